@@ -1,0 +1,1 @@
+"""CardiacFiber: the 3D fiber field of a heart from cardiac diffusion MRI."""

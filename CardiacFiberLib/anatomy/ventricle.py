@@ -1,0 +1,85 @@
+"""The anatomy that every method works on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+LEFT_WALL = 1
+RIGHT_WALL = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Landmarks:
+    """Points (3,) in RAS mm.
+
+    base, apex: the ends of the long axis.
+    rv_insertion: the anterior insertion of the right ventricle.
+    rv_source: where that came from: "anatomy", "orientation" or "user".
+    """
+
+    base: np.ndarray
+    apex: np.ndarray
+    rv_insertion: np.ndarray
+    rv_source: str
+
+    @property
+    def axis(self) -> np.ndarray:
+        """(3,) unit vector from the apex to the base."""
+        return (self.base - self.apex) / np.linalg.norm(self.base - self.apex)
+
+
+@dataclass(frozen=True, eq=False)
+class Tissues:
+    """Signed distances, in mm and negative inside, to the smooth surfaces of what an image of the heart shows.
+
+    affine: (4, 4), from an array index (i, j, k, 1) to RAS mm; isotropic, with a margin around the heart.
+    distances: float32 arrays of one shape, true within two voxels of each surface and of the right sign
+        elsewhere. "wall" (the left wall, as meshed) and "cavity" (all that it encloses) are always there;
+        "right_cavity" and "right_wall" where the anatomy shows them.
+    open_ends: whether the wall goes on unseen past the apical and the basal end of these arrays' wall, as when
+        it was drawn on a few slices.
+    """
+
+    affine: np.ndarray
+    distances: Mapping[str, np.ndarray]
+    open_ends: tuple[bool, bool] = (False, False)
+
+
+@dataclass(frozen=True, eq=False)
+class Ventricle:
+    """A tetrahedral wall with its coordinates. Arrays have one row per node, apart from `tetrahedra`.
+
+    points: (nodes, 3) in RAS mm.
+    tetrahedra: (cells, 4), each with positive volume.
+    depth: 0 on the endocardium to 1 on the epicardium, linear in path length.
+    circumferential: in [0, 1), from the anterior RV insertion along c: anterior, lateral, inferior, septal.
+    longitudinal: 0 at the apex, or at the apical rim of a ring, to 1 at the base.
+    frame: (nodes, 3, 3), whose rows are the orthonormal c, l and r: r outward, l towards the base, c = l x r.
+    aha_segment: 1 to 17; 0 in the right wall and where the level in the ventricle is unknown.
+    region: LEFT_WALL or RIGHT_WALL. The right wall's depth runs from its own endocardium, and its other two
+        coordinates continue the left wall's.
+    closed_apex: False for a ring.
+    tissues: None once read back from a result, which does not store them.
+    notes: what the user should know about the anatomy. They reach the result, so they name no patient or path.
+    """
+
+    points: np.ndarray
+    tetrahedra: np.ndarray
+    depth: np.ndarray
+    circumferential: np.ndarray
+    longitudinal: np.ndarray
+    frame: np.ndarray
+    aha_segment: np.ndarray
+    region: np.ndarray
+    landmarks: Landmarks
+    closed_apex: bool = True
+    tissues: Tissues | None = None
+    notes: tuple[str, ...] = ()
+
+    def node_volumes(self) -> np.ndarray:
+        """(nodes,) each node's share of the wall in mm³: the weights of any average over the wall."""
+        corners = self.points[self.tetrahedra]
+        a, b, c = (corners[:, k] - corners[:, 0] for k in (1, 2, 3))
+        volumes = np.einsum("ij,ij->i", np.cross(a, b), c) / 6
+        return np.bincount(self.tetrahedra.ravel(), np.repeat(volumes / 4, 4), len(self.points))

@@ -1,0 +1,17 @@
+"""The error that users see."""
+
+
+class InputError(ValueError):
+    """Input that cannot give a trustworthy result. The message names the input, the cause and the remedy."""
+
+
+class RepairableError(InputError):
+    """An `InputError` that one change of settings resolves, so that a panel can offer it as a button.
+
+    Each of `choices` pairs a label for the user with the settings to change, such as
+    `("Flip x", {"gradients": "-x,y,z"})`.
+    """
+
+    def __init__(self, message: str, choices: list[tuple[str, dict[str, object]]]) -> None:
+        super().__init__(message)
+        self.choices = choices

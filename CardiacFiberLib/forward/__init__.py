@@ -1,0 +1,1 @@
+"""What an image should show: slab sampling, the signal model and the robust loss."""

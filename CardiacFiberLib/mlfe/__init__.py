@@ -1,0 +1,1 @@
+"""The maximum likelihood fiber estimator: patches, the AICc search and the local correction."""

@@ -1,0 +1,31 @@
+"""The surface patches of Nagler 2017, section 2.2, in wall coordinates."""
+
+import numpy as np
+
+
+def corner_count(level: int) -> int:
+    """Corners on one surface: `level` around each of `level - 1` rings, and one at the apex."""
+    return level * (level - 1) + 1
+
+
+def corner_coordinates(level: int) -> tuple[np.ndarray, np.ndarray]:
+    """The corners' circumferential and longitudinal coordinates, each (corners,), the apex first."""
+    ring, around = np.divmod(np.arange(corner_count(level) - 1), level)
+    return np.r_[0.0, around / level], np.r_[0.0, (ring + 1) / max(level - 1, 1)]
+
+
+def patch_basis(level: int, circumferential: np.ndarray, longitudinal: np.ndarray) -> np.ndarray:
+    """(n, corners) weights that interpolate corner values bilinearly to n surface points; rows sum to 1."""
+    if level == 1:
+        return np.ones((len(longitudinal), 1))
+    along = np.clip(longitudinal, 0, 1)[:, None] * (level - 1) - np.arange(level)
+    around = (circumferential[:, None] * level - np.arange(level) + level / 2) % level - level / 2
+    along, around = np.maximum(1 - np.abs(along), 0), np.maximum(1 - np.abs(around), 0)
+    rings = along[:, 1:, None] * around[:, None, :]
+    return np.column_stack([along[:, 0], rings.reshape(len(along), -1)])
+
+
+def aicc(deviance: float, parameters: float, samples: int) -> float:
+    """The corrected Akaike criterion (equation 7), from twice the negative log-likelihood."""
+    spare = samples - parameters - 1
+    return deviance + 2 * parameters * samples / spare if spare > 0 else np.inf

@@ -1,0 +1,1 @@
+"""Where the heart was in each image, and which images to trust."""

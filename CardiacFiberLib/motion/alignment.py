@@ -1,0 +1,46 @@
+"""Where each image lies on the anatomy."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..scan.scan import Scan
+
+
+@dataclass(frozen=True, eq=False)
+class Alignment:
+    """An anatomy point x shows in image n at `centre + rotation @ (x - centre) + shifts[n]`, before any warp.
+
+    shifts: (images, 3) the heart's displacement in RAS mm.
+    rejected: for each image, why it is not used; empty where it is.
+    rotation, centre: (3, 3) and (3,), how the heart in the scan is turned against the anatomy.
+    warps: for an image's index, (rows, columns, 3) mm to add to its pixels' positions in the anatomy, where the
+        heart in the scan has another shape than the anatomy.
+    """
+
+    shifts: np.ndarray
+    rejected: tuple[str, ...]
+    rotation: np.ndarray = field(default_factory=lambda: np.eye(3))
+    centre: np.ndarray = field(default_factory=lambda: np.zeros(3))
+    warps: dict[int, np.ndarray] = field(default_factory=dict)
+
+    @property
+    def used(self) -> np.ndarray:
+        """(images,) bool."""
+        return np.array([not reason for reason in self.rejected])
+
+    def affine(self, scan: Scan, index: int) -> np.ndarray:
+        """(4, 4) from an image's (column, row, 0, 1) to the anatomy's RAS mm, without its warp."""
+        back = np.eye(4)
+        back[:3, :3] = self.rotation.T
+        back[:3, 3] = self.centre - self.rotation.T @ (self.centre + self.shifts[index])
+        return back @ scan.images[index].affine
+
+    def positions(self, scan: Scan, index: int) -> np.ndarray:
+        """(rows, columns, 3) an image's pixel centres in the anatomy's RAS mm."""
+        rigid = (scan.images[index].positions() - self.shifts[index] - self.centre) @ self.rotation + self.centre
+        return rigid + self.warps.get(index, 0.0)
+
+    def directions(self, scan: Scan) -> np.ndarray:
+        """(images, 3) gradient directions as the anatomy sees them."""
+        return scan.directions @ self.rotation

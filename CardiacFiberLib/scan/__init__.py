@@ -1,0 +1,1 @@
+"""Diffusion images, each with its own pose, thickness, b-value and direction, and their readers."""

@@ -1,0 +1,77 @@
+"""A diffusion scan as a set of 2D images."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Image:
+    """One 2D magnitude image.
+
+    pixels: (rows, columns), float32 and finite.
+    affine: (4, 4), from (column, row, 0, 1) to RAS mm. Its third column is the unit slice normal.
+    thickness: of the excited slab, in mm.
+    b: in s/mm².
+    direction: (3,) unit gradient direction in RAS; zero where the image has none.
+    slice, volume: its plane, and its place among that plane's images, both from 0.
+    """
+
+    pixels: np.ndarray
+    affine: np.ndarray
+    thickness: float
+    b: float
+    direction: np.ndarray
+    slice: int
+    volume: int
+
+    @property
+    def normal(self) -> np.ndarray:
+        return self.affine[:3, 2]
+
+    @property
+    def spacing(self) -> np.ndarray:
+        """(2,) mm between columns and between rows."""
+        return np.linalg.norm(self.affine[:3, :2], axis=0)
+
+    def positions(self) -> np.ndarray:
+        """(rows, columns, 3) pixel centres in RAS mm."""
+        rows, columns = np.indices(self.pixels.shape)
+        return self.affine[:3, 3] + columns[..., None] * self.affine[:3, 0] + rows[..., None] * self.affine[:3, 1]
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """Images ordered by slice, then volume. The images of one slice share their shape and affine.
+
+    exact_b: False where the b-values are only nominal (STEAM without RR intervals), which rules out MD.
+    notes: what the user should know about the reading. They reach the result, so they name no patient or path.
+    """
+
+    images: tuple[Image, ...]
+    exact_b: bool = True
+    notes: tuple[str, ...] = ()
+
+    @cached_property
+    def b(self) -> np.ndarray:
+        """(images,) in s/mm²."""
+        return np.array([image.b for image in self.images], dtype=float)
+
+    @cached_property
+    def directions(self) -> np.ndarray:
+        """(images, 3) in RAS."""
+        return np.array([image.direction for image in self.images], dtype=float)
+
+    @cached_property
+    def slices(self) -> np.ndarray:
+        """(images,) each image's slice number."""
+        return np.array([image.slice for image in self.images])
+
+    @cached_property
+    def shells(self) -> np.ndarray:
+        """(images,) number of each image's group of similar b-values, from 0 at the lowest."""
+        levels = np.unique(self.b)
+        # The heart rate spreads a STEAM shell, so only a clear step starts a new one.
+        starts = levels[1:][np.diff(levels) > np.maximum(0.25 * levels[1:], 40.0)]
+        return np.searchsorted(starts, self.b, side="right")

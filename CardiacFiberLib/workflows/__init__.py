@@ -1,0 +1,1 @@
+"""The verbs that the panels, the console and the command line share."""
