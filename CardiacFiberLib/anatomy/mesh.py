@@ -1,0 +1,169 @@
+"""A mesh of any cells, as a user's file holds it, and its split into tetrahedra and triangles."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+# VTK's cell types, which also fix the order of a cell's nodes.
+VERTEX, LINE, TRIANGLE, STRIP, POLYGON, QUAD = 1, 3, 5, 6, 7, 9
+TETRAHEDRON, VOXEL, HEXAHEDRON, WEDGE, PYRAMID = 10, 11, 12, 13, 14
+
+_HIGHER_ORDER = {
+    TRIANGLE: (22, 34, 69, 76),
+    QUAD: (23, 28, 30, 70, 77),
+    TETRAHEDRON: (24, 71, 78),
+    HEXAHEDRON: (25, 29, 33, 72, 79),
+    WEDGE: (26, 31, 32, 73, 80),
+    PYRAMID: (27, 37),
+}
+_CORNERS = {TRIANGLE: 3, QUAD: 4, TETRAHEDRON: 4, VOXEL: 8, HEXAHEDRON: 8, WEDGE: 6, PYRAMID: 5}
+_FACES = {
+    HEXAHEDRON: ((0, 3, 2, 1), (4, 5, 6, 7), (0, 1, 5, 4), (1, 2, 6, 5), (2, 3, 7, 6), (3, 0, 4, 7)),
+    VOXEL: ((0, 2, 3, 1), (4, 5, 7, 6), (0, 1, 5, 4), (1, 3, 7, 5), (3, 2, 6, 7), (2, 0, 4, 6)),
+    WEDGE: ((0, 1, 2), (3, 5, 4), (0, 3, 4, 1), (1, 4, 5, 2), (2, 5, 3, 0)),
+    PYRAMID: ((0, 3, 2, 1), (0, 1, 4), (1, 2, 4), (2, 3, 4), (3, 0, 4)),
+}
+SOLIDS = (TETRAHEDRON, *_FACES)
+
+
+@dataclass(frozen=True, eq=False)
+class Mesh:
+    """Nodes and cells in the order of their file.
+
+    points: (nodes, 3) in RAS, in the file's unit of length.
+    cell_types: (cells,) VTK's numbers.
+    offsets: (cells + 1,) where each cell starts in `connectivity`.
+    point_data, cell_data: arrays by name. Floating-point vectors (n, 3) and tensors (n, 9) are in RAS.
+    field_data: texts and arrays that describe the whole mesh.
+    space: "LPS" or "RAS": how the file stores positions and directions.
+    """
+
+    points: np.ndarray
+    cell_types: np.ndarray
+    offsets: np.ndarray
+    connectivity: np.ndarray
+    point_data: Mapping[str, np.ndarray] = field(default_factory=dict)
+    cell_data: Mapping[str, np.ndarray] = field(default_factory=dict)
+    field_data: Mapping[str, Any] = field(default_factory=dict)
+    space: str = "LPS"
+
+    @classmethod
+    def from_cells(cls, points: np.ndarray, cells: np.ndarray, cell_type: int = TETRAHEDRON, **data: Any) -> "Mesh":
+        """A mesh of one type of cell, from their nodes (cells, nodes per cell)."""
+        count, size = cells.shape
+        return cls(points, np.full(count, cell_type, np.uint8), np.arange(count + 1) * size, cells.ravel(), **data)
+
+    @property
+    def shapes(self) -> np.ndarray:
+        """(cells,) the cell types, with each higher-order type replaced by the linear one of its corners."""
+        linear = np.arange(256, dtype=np.uint8)
+        for shape, types in _HIGHER_ORDER.items():
+            linear[list(types)] = shape
+        return linear[self.cell_types]
+
+    @property
+    def solid(self) -> np.ndarray:
+        """(cells,) bool: which cells have a volume."""
+        return np.isin(self.shapes, SOLIDS)
+
+    def nodes_of(self, cells: np.ndarray, count: int) -> np.ndarray:
+        """(len(cells), count) the first nodes of the cells with these indices."""
+        return self.connectivity[self.offsets[cells, None] + np.arange(count)]
+
+    def cell_means(self, values: np.ndarray) -> np.ndarray:
+        """(cells, k) the mean of point values (nodes, k) over each cell's nodes."""
+        sums = [np.add.reduceat(column[self.connectivity], self.offsets[:-1]) for column in values.T]
+        return np.column_stack(sums) / np.diff(self.offsets)[:, None]
+
+    def centres(self) -> np.ndarray:
+        """(cells, 3) the mean of each cell's nodes."""
+        return self.cell_means(self.points)
+
+    def tetrahedra(self) -> tuple[np.ndarray, np.ndarray]:
+        """The solid cells as tetrahedra (n, 4) of positive volume, and the cell (n,) that each is part of.
+
+        Neighbours split a shared face alike, so a conforming mesh stays so. Higher-order cells are split by their
+        corners, and the flat parts of collapsed cells are left out.
+        """
+        parts, parents = [np.empty((0, 4), np.int64)], [np.empty(0, np.int64)]
+        for shape, cells, corners in self._groups(SOLIDS):
+            for rows, tetrahedra in _split(shape, corners):
+                parts.append(tetrahedra)
+                parents.append(cells[rows])
+        tetrahedra, parent = np.concatenate(parts), np.concatenate(parents)
+        volumes = signed_volumes(self.points, tetrahedra)
+        tetrahedra[volumes < 0] = tetrahedra[volumes < 0][:, [0, 2, 1, 3]]
+        kept = np.flatnonzero(np.abs(volumes) > 1e-9 * np.abs(volumes).sum() / max(len(volumes), 1))
+        kept = kept[np.argsort(parent[kept], kind="stable")]
+        return tetrahedra[kept], parent[kept]
+
+    def triangles(self) -> np.ndarray:
+        """(n, 3) the surface cells as triangles. For a solid's surface, see `boundary_triangles`."""
+        parts = [np.empty((0, 3), np.int64)]
+        for _, _, corners in self._groups((TRIANGLE, QUAD)):
+            parts += _fan(corners)
+        sizes = np.diff(self.offsets)
+        for size in np.unique(sizes[self.cell_types == POLYGON]):
+            parts += _fan(self.nodes_of(np.flatnonzero((self.cell_types == POLYGON) & (sizes == size)), size))
+        for size in np.unique(sizes[self.cell_types == STRIP]):
+            nodes = self.nodes_of(np.flatnonzero((self.cell_types == STRIP) & (sizes == size)), size)
+            parts += [nodes[:, [k + k % 2, k + 1 - k % 2, k + 2]] for k in range(size - 2)]
+        return np.concatenate(parts)
+
+    def is_consistent(self) -> bool:
+        """Whether every cell has the nodes that its type needs, and names only nodes that exist."""
+        needed = np.ones(256, int)
+        needed[list(_CORNERS)] = list(_CORNERS.values())
+        if len(self.offsets) != len(self.cell_types) + 1 or np.any(np.diff(self.offsets) < needed[self.shapes]):
+            return False
+        return bool(np.all((self.connectivity >= 0) & (self.connectivity < len(self.points))))
+
+    def _groups(self, wanted: tuple[int, ...]) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+        shapes = self.shapes
+        for shape in wanted:
+            cells = np.flatnonzero(shapes == shape)
+            if len(cells):
+                yield shape, cells, self.nodes_of(cells, _CORNERS[shape])
+
+
+def signed_volumes(points: np.ndarray, tetrahedra: np.ndarray) -> np.ndarray:
+    """(n,) volumes of tetrahedra (n, 4), positive in VTK's orientation."""
+    first = points[tetrahedra[:, 0]]
+    a, b, c = (points[tetrahedra[:, k]] - first for k in (1, 2, 3))
+    return np.einsum("ij,ij->i", np.cross(a, b), c) / 6
+
+
+def boundary_triangles(tetrahedra: np.ndarray) -> np.ndarray:
+    """(n, 3) the faces that only one of the positive tetrahedra has, with outward normals."""
+    faces = tetrahedra[:, [[0, 2, 1], [0, 1, 3], [1, 2, 3], [0, 3, 2]]].reshape(-1, 3)
+    a, b, c = faces.T.astype(np.int64)
+    low, high = np.minimum(np.minimum(a, b), c), np.maximum(np.maximum(a, b), c)
+    size = int(high.max()) + 1
+    edge = low * size + (a + b + c - low - high)
+    if size >= 2**21:  # three such indices do not fit in one key
+        edge = np.unique(edge, return_inverse=True)[1]
+    keys = edge * size + high
+    order = np.argsort(keys)
+    starts = np.r_[True, np.diff(keys[order]) != 0, True]
+    return faces[np.sort(order[starts[:-1] & starts[1:]])]
+
+
+def _fan(polygons: np.ndarray) -> list[np.ndarray]:
+    return [polygons[:, [0, k, k + 1]] for k in range(1, polygons.shape[1] - 1)]
+
+
+def _split(shape: int, corners: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Rows of `corners` and a tetrahedron of each, until the cells are filled."""
+    if shape == TETRAHEDRON:
+        yield np.arange(len(corners)), corners
+        return
+    # Cutting every face from its lowest node, and joining the pieces to the cell's lowest, needs no neighbour.
+    tip = corners.min(axis=1)
+    for face in _FACES[shape]:
+        rows = np.flatnonzero(corners[:, face].min(axis=1) != tip)
+        nodes = corners[rows][:, face]
+        turned = (nodes.argmin(axis=1)[:, None] + np.arange(len(face))) % len(face)
+        for triangles in _fan(np.take_along_axis(nodes, turned, axis=1)):
+            yield rows, np.column_stack([tip[rows], triangles])

@@ -1,0 +1,70 @@
+"""Reading and writing meshes. Files are LPS, as Slicer's are, unless they are tagged `SPACE=RAS`."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from ..errors import InputError
+from .mesh import Mesh
+
+MESH_SUFFIXES = (".vtu", ".vtk", ".vtp", ".stl", ".obj", ".ply")
+MAX_FILE_BYTES = 4 * 2**30
+
+_FLIP = np.array([-1, -1, 1], np.int8)
+
+
+def is_mesh_file(path: Path | str) -> bool:
+    """Whether the name is that of a mesh, as opposed to an image."""
+    return Path(path).suffix.lower() in MESH_SUFFIXES
+
+
+def read_mesh(path: Path | str) -> Mesh:
+    """A volume or surface mesh in RAS, with its arrays, in the file's order and unit."""
+    from .vtk_meshes import read_vtk
+
+    path = Path(path)
+    if not path.is_file():
+        raise InputError(f"{path} is not a file. Check the path of the mesh.")
+    if not is_mesh_file(path):
+        raise InputError(f"{path} is not a known kind of mesh. Give one of {', '.join(MESH_SUFFIXES)}.")
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise InputError(f"{path} is larger than the limit of {MAX_FILE_BYTES >> 30} GB. Use a coarser mesh.")
+    mesh, header = read_vtk(path)
+    if not mesh.is_consistent():
+        raise InputError(f"{path} has cells whose nodes are missing. Export the mesh again.")
+    if not np.isfinite(mesh.points).all():
+        raise InputError(f"{path} has nodes whose coordinates are not numbers. Export the mesh again.")
+    described = {name: value for name, value in mesh.field_data.items() if name != "SPACE"}
+    return converted(replace(mesh, field_data=described, space="RAS" if "SPACE=RAS" in header else "LPS"))
+
+
+def write_mesh(mesh: Mesh, path: Path | str) -> None:
+    """Write a RAS mesh to a .vtu or .vtk file, in the space that `mesh.space` names."""
+    from .vtk_meshes import write_vtk
+
+    path = Path(path)
+    if path.suffix.lower() not in (".vtu", ".vtk"):
+        raise InputError(f"{path} cannot hold a volume mesh. End its name in .vtu or .vtk.")
+    write_vtk(converted(mesh), path)
+
+
+def converted(mesh: Mesh) -> Mesh:
+    """Points, vectors and tensors taken from RAS to the file's space, or back: the two are the same turn."""
+    if mesh.space == "RAS":
+        return mesh
+    return replace(
+        mesh, points=mesh.points * _FLIP, point_data=_flipped(mesh.point_data), cell_data=_flipped(mesh.cell_data)
+    )
+
+
+def _flipped(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    tensor = np.outer(_FLIP, _FLIP)
+    signs = {(3,): _FLIP, (9,): tensor.ravel(), (3, 3): tensor}
+    return {
+        name: values * signs[values.shape[1:]]
+        if isinstance(values, np.ndarray) and values.dtype.kind == "f" and values.shape[1:] in signs
+        else values
+        for name, values in arrays.items()
+    }

@@ -1,0 +1,156 @@
+"""Meshes as VTK objects and in the file formats that VTK reads. Nothing here converts between LPS and RAS."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
+from vtkmodules.vtkCommonCore import (
+    VTK_ID_TYPE,
+    vtkLogger,
+    vtkOutputWindow,
+    vtkPoints,
+    vtkStringArray,
+    vtkStringOutputWindow,
+)
+from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkUnstructuredGrid
+
+from ..errors import InputError
+from .mesh import Mesh
+
+READERS = {
+    ".vtu": ("vtkIOXML", "vtkXMLUnstructuredGridReader"),
+    ".vtp": ("vtkIOXML", "vtkXMLPolyDataReader"),
+    ".vtk": ("vtkIOLegacy", "vtkDataSetReader"),
+    ".stl": ("vtkIOGeometry", "vtkSTLReader"),
+    ".obj": ("vtkIOGeometry", "vtkOBJReader"),
+    ".ply": ("vtkIOPLY", "vtkPLYReader"),
+}
+_POLYHEDRON = 42
+
+
+def to_vtk(mesh: Mesh) -> vtkUnstructuredGrid:
+    """A copy of the mesh as a VTK grid, with its arrays."""
+    grid, points, cells = vtkUnstructuredGrid(), vtkPoints(), vtkCellArray()
+    points.SetData(numpy_to_vtk(mesh.points, deep=True))
+    cells.SetData(*(numpy_to_vtk(ids, deep=True, array_type=VTK_ID_TYPE) for ids in (mesh.offsets, mesh.connectivity)))
+    grid.SetPoints(points)
+    grid.SetCells(numpy_to_vtk(mesh.cell_types.astype(np.uint8), deep=True), cells)
+    _add_arrays(grid.GetPointData(), mesh.point_data)
+    _add_arrays(grid.GetCellData(), mesh.cell_data)
+    _add_arrays(grid.GetFieldData(), mesh.field_data)
+    return grid
+
+
+def from_vtk(data: Any) -> Mesh:
+    """A copy of any VTK data set with at least one cell."""
+    grid = data
+    if not data.IsA("vtkUnstructuredGrid"):
+        from vtkmodules.vtkFiltersCore import vtkAppendFilter
+
+        append = vtkAppendFilter()
+        append.AddInputData(data)
+        append.Update()
+        grid = append.GetOutput()
+    try:
+        types = grid.GetCellTypes()
+    except TypeError:  # before VTK 9.6
+        types = grid.GetCellTypesArray()
+    return Mesh(
+        vtk_to_numpy(grid.GetPoints().GetData()).astype(float),
+        vtk_to_numpy(types).copy(),
+        vtk_to_numpy(grid.GetCells().GetOffsetsArray()).astype(np.int64),
+        vtk_to_numpy(grid.GetCells().GetConnectivityArray()).astype(np.int64),
+        _arrays(grid.GetPointData()),
+        _arrays(grid.GetCellData()),
+        _arrays(data.GetFieldData()),
+    )
+
+
+def read_vtk(path: Path) -> tuple[Mesh, str]:
+    """The mesh as stored, and the text in which Slicer names the file's space."""
+    suffix = path.suffix.lower()
+    module, name = READERS[suffix]
+    reader = getattr(import_module(f"vtkmodules.{module}"), name)()
+    reader.SetFileName(str(path))
+    if suffix == ".vtk":
+        for kind in ("Scalars", "Vectors", "Normals", "Tensors", "Fields"):
+            getattr(reader, f"ReadAll{kind}On")()
+    with _messages() as messages:
+        reader.Update()
+    data = reader.GetOutput()
+    # The legacy reader only warns of a file that ends early.
+    if "ERROR" in messages.GetOutput() or "Error reading" in messages.GetOutput() or data is None:
+        raise InputError(f"{path} is damaged, cut short or not a {suffix} mesh. Export or copy it again.")
+    if not data.GetNumberOfCells() or not data.GetNumberOfPoints():
+        raise InputError(f"{path} holds no cells. Give a mesh of tetrahedra, hexahedra or triangles.")
+    mesh = from_vtk(data)
+    if np.any(mesh.cell_types == _POLYHEDRON):
+        raise InputError(f"{path} has general polyhedra, which are not supported. Split them into tetrahedra.")
+    if suffix in (".vtu", ".vtp"):
+        return mesh, f"SPACE={mesh.field_data.get('SPACE')}"
+    with path.open("rb") as file:
+        return mesh, file.read(400).decode("latin-1") + f" SPACE={mesh.field_data.get('SPACE')}"
+
+
+def write_vtk(mesh: Mesh, path: Path) -> None:
+    """Write a .vtu or a legacy .vtk file, tagged with the mesh's space."""
+    grid = to_vtk(mesh)
+    _add_arrays(grid.GetFieldData(), {"SPACE": mesh.space})
+    if path.suffix.lower() == ".vtu":
+        writer = import_module("vtkmodules.vtkIOXML").vtkXMLUnstructuredGridWriter()
+        writer.SetDataModeToBinary()
+        writer.SetCompressionLevel(1)
+    else:
+        writer = import_module("vtkmodules.vtkIOLegacy").vtkUnstructuredGridWriter()
+        writer.SetFileTypeToBinary()
+        writer.SetFileVersion(42)  # many simulators' readers do not know version 5
+        writer.SetHeader(f"CardiacFiber output. SPACE={mesh.space}")
+    writer.SetInputData(grid)
+    writer.SetFileName(str(path))
+    with _messages():
+        written = writer.Write()
+    if not written or writer.GetErrorCode():
+        raise InputError(f"{path} could not be written. Check the folder's permissions and the free disk space.")
+
+
+@contextmanager
+def _messages() -> Iterator[vtkStringOutputWindow]:
+    """Collect what VTK would print, since its readers raise nothing."""
+    usual, window = vtkOutputWindow.GetInstance(), vtkStringOutputWindow()
+    verbosity = vtkLogger.GetCurrentVerbosityCutoff()
+    vtkOutputWindow.SetInstance(window)
+    vtkLogger.SetStderrVerbosity(vtkLogger.VERBOSITY_OFF)
+    try:
+        yield window
+    finally:
+        vtkLogger.SetStderrVerbosity(verbosity)
+        vtkOutputWindow.SetInstance(usual)
+
+
+def _arrays(data: Any) -> dict[str, Any]:
+    arrays: dict[str, Any] = {}
+    for array in map(data.GetAbstractArray, range(data.GetNumberOfArrays())):
+        if array.IsA("vtkStringArray"):
+            texts = [array.GetValue(k) for k in range(array.GetNumberOfValues())]
+            arrays[array.GetName()] = texts[0] if len(texts) == 1 else np.array(texts)
+        elif array.IsA("vtkDataArray") and array.GetName() and not array.IsA("vtkBitArray"):
+            arrays[array.GetName()] = vtk_to_numpy(array).copy()
+    return arrays
+
+
+def _add_arrays(data: Any, arrays: Mapping[str, Any]) -> None:
+    for name, given in arrays.items():
+        values = np.atleast_1d(given)
+        if values.dtype.kind == "U":
+            array = vtkStringArray()
+            for text in values.tolist():
+                array.InsertNextValue(text)
+        else:
+            values = values.astype(np.uint8) if values.dtype == bool else values
+            array = numpy_to_vtk(values.reshape(len(values), -1) if values.ndim > 2 else values, deep=True)
+        array.SetName(name)
+        data.AddArray(array)
