@@ -7,6 +7,7 @@ import numpy as np
 
 from .angles import local_components
 from .field import FiberField
+from .helix import local_helix_slope
 
 RULE_SHEET_ANGLE = 90.0
 """Degrees from the wall plane at which the rule lays sheetlets: straight across the wall."""
@@ -84,13 +85,13 @@ def tensor_measures(
 
 
 def point_measures(field: FiberField, *, exact_b: bool = True) -> dict[str, np.ndarray]:
-    """The measures at the nodes: always `ta`, and with a tensor also `md`, `fa`, `e2a` and `sheet` (nodes, 3).
+    """The measures at the nodes: `ta` and `helix_slope`, and with a tensor `md`, `fa`, `e2a` and `sheet` (nodes, 3).
 
     Where the field is not measured, `md`, `fa` and `e2a` are NaN and `sheet` is the rule's.
     exact_b: the scan's; False leaves `md` out.
     """
     frame = field.ventricle.frame
-    measures = {"ta": clinical_transverse_angle(frame, field.fiber)}
+    measures = {"ta": clinical_transverse_angle(frame, field.fiber), "helix_slope": local_helix_slope(field)}
     if field.tensor is not None:
         measures["sheet"], measured = sheet_directions(field)
         for name, values in tensor_measures(frame, field.fiber, field.tensor, exact_b=exact_b).items():

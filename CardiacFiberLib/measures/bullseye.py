@@ -1,0 +1,27 @@
+"""A value for each of the 17 AHA segments, in their order."""
+
+import numpy as np
+
+from ..field.helix import helix_slope
+from .samples import Samples
+from .wall import is_covered
+
+SEGMENTS = range(1, 18)
+
+
+def bullseye_values(wall: Samples, name: str, layer: str | None = None) -> np.ndarray:
+    """(17,) a measure's average in one layer or in all; NaN where the wall has no such segment or measure.
+
+    Segments between the slices have the field's value there: show them marked, by `covered_segments`.
+    """
+    wall = wall.only("helix_angle" if name == "helix_slope" else name).layer(layer)
+    parts = (wall.where(wall.segment == segment) for segment in SEGMENTS)
+    if name == "helix_slope":
+        return np.array([helix_slope(part.values["helix_angle"], part.depth, part.weight) for part in parts])
+    return np.array([part.typical(name) for part in parts])
+
+
+def covered_segments(wall: Samples) -> np.ndarray:
+    """(17,) True where slices pass through the segment."""
+    wall = wall.only("coverage")
+    return np.array([is_covered(wall.where(wall.segment == segment)) for segment in SEGMENTS])

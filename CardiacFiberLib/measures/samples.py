@@ -1,0 +1,91 @@
+"""Measures at weighted places in the wall, and their statistics."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Self
+
+import numpy as np
+
+from ..field.helix import doubled, halved, wrapped
+
+LAYERS = ("endo", "mid", "epi")
+"""The thirds of the wall's depth."""
+
+LINE_ANGLES = ("helix_angle", "ta")
+"""The measures for which 90° and -90° are the same."""
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """The cells of a mesh or the pixels of slices. Every array is (n,).
+
+    weight: the volume of wall that each stands for, in mm³.
+    depth, circumferential, segment, region: as in `Ventricle`.
+    values: measures by name, NaN where unknown. A mesh's cells also have `coverage`, from 0 to 1, if there is a scan.
+    """
+
+    weight: np.ndarray
+    depth: np.ndarray
+    circumferential: np.ndarray
+    segment: np.ndarray
+    region: np.ndarray
+    values: Mapping[str, np.ndarray]
+
+    def __len__(self) -> int:
+        return len(self.weight)
+
+    def where(self, chosen: np.ndarray) -> Self:
+        """The samples for which `chosen` (n,) is True."""
+        rows = np.flatnonzero(chosen)
+        places = (getattr(self, column.name)[rows] for column in fields(self)[:-1])
+        return type(self)(*places, {name: values[rows] for name, values in self.values.items()})
+
+    def only(self, *names: str) -> Self:
+        """The same samples with no other measures, which makes choosing among them quick."""
+        return replace(self, values={name: self.values[name] for name in names if name in self.values})
+
+    def layer(self, layer: str | None) -> Self:
+        """The samples in one of `LAYERS`; all for None."""
+        if layer is None:
+            return self
+        return self.where(np.clip((3 * self.depth).astype(int), 0, 2) == LAYERS.index(layer))
+
+    def known(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """A measure's values and weights where it is known; both empty if the samples do not have it."""
+        values = self.values.get(name, np.full(len(self), np.nan))
+        finite = np.isfinite(values)
+        return values[finite], self.weight[finite]
+
+    def typical(self, name: str) -> float:
+        """The customary average: the median of |E2A|, the axial mean of an angle, else the mean. NaN if unknown."""
+        values, weights = self.known(name)
+        if not len(values):
+            return np.nan
+        if name == "e2a":
+            return float(quantiles(values, weights, [0.5])[0])
+        if name in LINE_ANGLES:
+            return float(halved(weights @ doubled(values)))
+        return float(np.average(values, weights=weights))
+
+    def deviation(self, name: str) -> float:
+        """The standard deviation about `typical`."""
+        values, weights = self.known(name)
+        if len(values) < 2:
+            return np.nan
+        offsets = values - self.typical(name)
+        return float(np.sqrt(np.average((wrapped(offsets) if name in LINE_ANGLES else offsets) ** 2, weights=weights)))
+
+
+def quantiles(values: np.ndarray, weights: np.ndarray, shares: list[float]) -> np.ndarray:
+    """The values below which these shares of the weight lie; NaN if there are none."""
+    if not len(values):
+        return np.full(len(shares), np.nan)
+    order = np.argsort(values)
+    below = np.cumsum(weights[order]) - weights[order] / 2
+    return np.interp(np.multiply(shares, weights.sum()), below, values[order])
+
+
+def joined(parts: list[Samples]) -> Samples:
+    """One set from several that have the same measures."""
+    places = (np.concatenate([getattr(part, column.name) for part in parts]) for column in fields(Samples)[:-1])
+    return Samples(*places, {name: np.concatenate([part.values[name] for part in parts]) for name in parts[0].values})

@@ -1,0 +1,88 @@
+"""A field's measures throughout the wall, and how well the slices cover it."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from scipy import sparse
+
+from ..anatomy.mesh import signed_volumes
+from ..anatomy.ventricle import Ventricle
+from ..field.field import FiberField
+from ..field.helix import doubled, halved
+from ..field.measures import point_measures
+from ..motion.alignment import Alignment
+from ..scan.scan import Scan
+from .samples import LINE_ANGLES, Samples
+
+FULL_COVERAGE_IMAGES = 6
+"""Diffusion-weighted images through a point that make it fully covered: as many as a tensor has values."""
+
+LEAST_COVERAGE = 0.05
+"""Below this share, only the fringe of a slice or a few stray breaths reach a segment."""
+
+
+def node_measures(field: FiberField, scan: Scan | None) -> dict[str, np.ndarray]:
+    """Every scalar measure (nodes,) that the field has, by name."""
+    measures = {"helix_angle": field.helix_angle, **point_measures(field, exact_b=scan is None or scan.exact_b)}
+    if field.uncertainty is not None:
+        measures["uncertainty"] = field.uncertainty
+    return {name: values for name, values in measures.items() if values.ndim == 1}
+
+
+def interpolate(weights: sparse.csr_matrix, measures: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Node measures carried by weights (n, nodes), with angles kept right across ±90°."""
+    return {
+        name: halved(weights @ doubled(values)) if name in LINE_ANGLES else weights @ values
+        for name, values in measures.items()
+    }
+
+
+def sample_wall(field: FiberField, scan: Scan | None = None, alignment: Alignment | None = None) -> Samples:
+    """The field's measures at the centre of each cell."""
+    return cell_samples(field.ventricle, node_measures(field, scan), scan, alignment)
+
+
+def cell_samples(
+    ventricle: Ventricle, measures: Mapping[str, np.ndarray], scan: Scan | None, alignment: Alignment | None
+) -> Samples:
+    """Node measures at the cells' centres, which, unlike the nodes, weigh every depth by its volume."""
+    cells = ventricle.tetrahedra
+    means = sparse.csr_matrix(
+        (np.full(cells.size, 0.25), cells.ravel(), 4 * np.arange(len(cells) + 1)), (len(cells), len(ventricle.points))
+    )
+    values = interpolate(means, measures)
+    if scan is not None and alignment is not None:
+        values["coverage"] = np.minimum(images_through(means @ ventricle.points, scan, alignment), FULL_COVERAGE_IMAGES)
+        values["coverage"] = values["coverage"] / FULL_COVERAGE_IMAGES
+    # Labels cannot be averaged. Taking each corner in turn shares out the cells on a border fairly.
+    corner = cells[np.arange(len(cells)), np.arange(len(cells)) % 4]
+    return Samples(
+        signed_volumes(ventricle.points, cells),
+        means @ ventricle.depth,
+        ventricle.circumferential[corner],
+        ventricle.aha_segment[corner],
+        ventricle.region[corner],
+        values,
+    )
+
+
+def images_through(points: np.ndarray, scan: Scan, alignment: Alignment) -> np.ndarray:
+    """(n,) how many of the diffusion-weighted images in use hold each point (n, 3) of the anatomy in their slab."""
+    counts = np.zeros(len(points), int)
+    weighted = alignment.used & (scan.shells >= min(1, scan.shells.max()))
+    for number in np.unique(scan.slices[weighted]):
+        images = np.flatnonzero(weighted & (scan.slices == number))
+        first = scan.images[images[0]]
+        to_pixels = np.linalg.inv(alignment.affine(scan, images[0]))
+        planes = np.sort((alignment.shifts[images[0]] - alignment.shifts[images]) @ first.normal)
+        heights, half = points @ to_pixels[2, :3] + to_pixels[2, 3], first.thickness / 2
+        near = np.flatnonzero((heights > planes[0] - half) & (heights < planes[-1] + half))
+        pixels = points[near] @ to_pixels[:2, :3].T + to_pixels[:2, 3] + 0.5
+        seen = near[np.all((pixels >= 0) & (pixels <= first.pixels.shape[::-1]), axis=1)]
+        counts[seen] += np.searchsorted(planes, heights[seen] + half) - np.searchsorted(planes, heights[seen] - half)
+    return counts
+
+
+def is_covered(part: Samples) -> bool:
+    """Whether slices pass through enough of this part of the wall to report on it. Never so without a scan."""
+    return part.typical("coverage") >= LEAST_COVERAGE
