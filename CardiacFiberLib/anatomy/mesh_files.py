@@ -50,6 +50,15 @@ def write_mesh(mesh: Mesh, path: Path | str) -> None:
     write_vtk(converted(mesh), path)
 
 
+def in_millimetres(mesh: Mesh) -> Mesh:
+    """A heart's mesh scaled to mm where its size shows metres or micrometres.
+
+    Centimetres do not show, since a man's heart in cm is as large as a mouse's in mm.
+    """
+    size = np.ptp(mesh.points, axis=0).max()
+    return mesh if 1 <= size <= 2000 else replace(mesh, points=mesh.points * (1e3 if size < 1 else 1e-3))
+
+
 def converted(mesh: Mesh) -> Mesh:
     """Points, vectors and tensors taken from RAS to the file's space, or back: the two are the same turn."""
     if mesh.space == "RAS":

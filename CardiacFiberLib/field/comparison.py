@@ -1,0 +1,130 @@
+"""How two fiber fields of one heart differ, averaged over the wall's volume."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..errors import InputError
+from .angles import angle_between
+from .field import FiberField
+from .interpolation import interpolate_frames, interpolate_lines, strongest
+from .samples import Samples, Source, load_field, load_samples
+
+# Two meshes of one wall never share their surfaces exactly. This fraction of the heart's radius is about 1 mm in man.
+_REACH = 0.03
+_LEAST_OVERLAP = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """Differences in degrees at samples of the wall that both fields cover. Arrays have a row per sample.
+
+    fiber: the angle between the two fibers, 0 to 90.
+    helix, transverse: the first field's angle minus the second's.
+    segment, depth, region: of the sample's place in the wall.
+    These five are None where neither field has wall coordinates; `notes` then says why.
+    overlap: the compared volume, as a fraction of the first and of the second field's.
+    """
+
+    positions: np.ndarray
+    volumes: np.ndarray
+    fiber: np.ndarray
+    overlap: tuple[float, float]
+    helix: np.ndarray | None = None
+    transverse: np.ndarray | None = None
+    segment: np.ndarray | None = None
+    depth: np.ndarray | None = None
+    region: np.ndarray | None = None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def mean(self) -> float:
+        """The mean angle between the fibers."""
+        return float(np.average(self.fiber, weights=self.volumes))
+
+    def summary(self, where: np.ndarray | slice = slice(None)) -> dict[str, float]:
+        """Statistics over the samples chosen. A `_mean` is of absolute differences, a `_bias` of signed ones."""
+        volumes, fiber = self.volumes[where], self.fiber[where]
+        median, high = np.quantile(fiber, [0.5, 0.95], weights=volumes, method="inverted_cdf")
+        row = {"volume_ml": volumes.sum() / 1000, "fiber_mean": np.average(fiber, weights=volumes)}
+        row |= {"fiber_median": median, "fiber_p95": high}
+        for name, values in (("helix", self.helix), ("transverse", self.transverse)):
+            if values is not None:
+                row[f"{name}_mean"] = np.average(np.abs(values[where]), weights=volumes)
+                row[f"{name}_bias"] = np.average(values[where], weights=volumes)
+        return {name: float(value) for name, value in row.items()}
+
+    def segments(self) -> dict[int, dict[str, float]]:
+        """The `summary` of each AHA segment that both fields reach."""
+        if self.segment is None:
+            return {}
+        return {int(number): self.summary(self.segment == number) for number in np.unique(self.segment) if number}
+
+
+def mean_error(field: Source, truth: Source) -> float:
+    """The mean angle in degrees between two fields, each a `FiberField`, a result folder or a mesh file."""
+    return compare_fields(field, truth, angles=False).mean
+
+
+def compare_fields(first: Source, second: Source, *, angles: bool = True) -> Comparison:
+    """Compare two fields that lie in the same place. Without `angles`, only the fibers are compared."""
+    fields = load_samples(first), load_samples(second)
+    # Cell fibers are only known at the cells' centres, so that is where to compare.
+    sampled = 0 if fields[0].per_cell and not fields[1].per_cell else 1
+    other = fields[1 - sampled]
+    positions, own, volumes = fields[sampled].quadrature()
+    framed, notes = _with_coordinates(fields) if angles else (None, ())
+    weights = None if other.per_cell else other.locator.matrix(positions)
+    others, distance = (
+        other.at(positions) if weights is None else (interpolate_lines(weights[0], other.vectors), weights[1])
+    )
+    kept = (distance <= _reach(other)) & others.any(axis=1)
+    first_share, second_share = (min(float(volumes[kept].sum() / side.volumes.sum()), 1.0) for side in fields)
+    if max(first_share, second_share) < _LEAST_OVERLAP:
+        raise InputError(
+            f"{fields[0].name} and {fields[1].name} do not lie in the same place: they share only "
+            f"{max(first_share, second_share):.0%} of a wall. Check that both are LPS millimetres. For another pose "
+            "or heart, first `transfer` one field to the other's mesh."
+        )
+    a, b = (own[kept], others[kept]) if sampled == 0 else (others[kept], own[kept])
+    comparison = Comparison(positions[kept], volumes[kept], angle_between(a, b), (first_share, second_share))
+    if framed is None or framed.field is None:
+        return replace(comparison, notes=notes)
+    at = weights[0][kept] if framed is other and weights else framed.locator.matrix(positions[kept])[0]
+    ventricle, nearest = framed.field.ventricle, strongest(at)
+    helix, transverse = _angle_differences(interpolate_frames(at, ventricle), a, b)
+    place = {"segment": ventricle.aha_segment[nearest], "region": ventricle.region[nearest]}
+    return replace(comparison, helix=helix, transverse=transverse, depth=at @ ventricle.depth, **place)
+
+
+def node_differences(field: FiberField, other: Source) -> dict[str, np.ndarray]:
+    """Point arrays in degrees that map `field` minus `other` on the field's nodes; NaN where `other` has no wall."""
+    samples = load_samples(other)
+    fibers, distance = samples.at(field.ventricle.points)
+    helix, transverse = _angle_differences(field.ventricle.frame, field.fiber, fibers)
+    shared = (distance <= _reach(samples)) & fibers.any(axis=1)
+    differences = {"fiber": angle_between(field.fiber, fibers), "helix": helix, "transverse": transverse}
+    return {f"{name}_difference": np.where(shared, values, np.nan) for name, values in differences.items()}
+
+
+def _reach(samples: Samples) -> float:
+    return _REACH * float(np.sqrt(samples.positions.var(axis=0).sum()))
+
+
+def _with_coordinates(fields: tuple[Samples, Samples]) -> tuple[Samples | None, tuple[str, ...]]:
+    for side in fields:
+        if side.field is not None:
+            return side, ()
+    try:
+        return load_samples(load_field(fields[0])), ()
+    except InputError as error:
+        return None, (f"Helix and transverse angles and segments are left out. {error}",)
+
+
+def _angle_differences(frames: np.ndarray, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    a, b = np.einsum("nij,nj->in", frames, first), np.einsum("nij,nj->in", frames, second)
+    # Helix angles of 89° and -89° are 2° apart, and the transverse angle changes its sign between them.
+    b = np.where(a[0] * b[0] + a[1] * b[1] < 0, -b, b)
+    helix = np.arctan2(a[1] * b[0] - a[0] * b[1], a[0] * b[0] + a[1] * b[1])
+    transverse = np.arctan2(a[2], np.hypot(a[0], a[1])) - np.arctan2(b[2], np.hypot(b[0], b[1]))
+    return np.degrees(helix), np.degrees(np.where(a[0] < 0, -transverse, transverse))
