@@ -1,0 +1,1 @@
+"""Hearts whose fibers are known, and simulated scans of them."""

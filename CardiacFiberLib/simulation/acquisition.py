@@ -1,0 +1,142 @@
+"""How a simulated scan is taken, and what goes wrong in it."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+
+Vector = tuple[float, float, float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Acquisition:
+    """Lengths are mm, angles degrees. The defaults are the scan of Nagler 2017, section 3.2.
+
+    slices: how many short-axis slices to spread evenly; or their levels, from 0 at the apex to 1 at the base; or
+        None for a volume without gaps.
+    long_axis_slices: how many further slices contain the long axis.
+    pixel, thickness: the voxel. field_of_view: None fits it to the heart.
+    b_values, directions: the shells in s/mm², and how many directions each has. b = 0 has no direction.
+    noise: σ of the Rician noise, where the wall's unweighted signal is 100.
+    partial_volume: average over each voxel. Without it voxels are read at their centres, and the slices declare
+        themselves half a pixel thick.
+    breathing: SD of each image's shift along `breathing_direction` (RAS; None is the paper's).
+    jitter: SD of a further shift of each image along each axis. slice_jitter: likewise, shared by a slice's images.
+    blood: bright at low b. organs: a liver and a chest wall. shading: the coil's gain changes by this fraction
+        from the heart's centre to its edge. dropouts: the fraction of weighted images that lose signal.
+    offset: of the heart in the scan against its anatomy, in RAS. turn: likewise, about `turn_axis`.
+    thickening, narrowing: how much thicker the wall is in the scan, and how much nearer the axis.
+    distortion: the largest echo-planar displacement, along the images' columns.
+    """
+
+    slices: int | tuple[float, ...] | None = 5
+    long_axis_slices: int = 0
+    pixel: float = 2.0
+    thickness: float = 8.0
+    field_of_view: float | None = None
+    b_values: tuple[float, ...] = (0.0, 500.0)
+    directions: tuple[int, ...] = (1, 15)
+    repeats: int = 1
+    noise: float = 7.0
+    partial_volume: bool = False
+    breathing: float = 7.5
+    breathing_direction: Vector | None = None
+    jitter: float = 0.0
+    slice_jitter: float = 0.0
+    blood: bool = False
+    organs: bool = False
+    shading: float = 0.0
+    dropouts: float = 0.0
+    offset: Vector = (0.0, 0.0, 0.0)
+    turn: float = 0.0
+    turn_axis: Vector = (1.0, 0.0, 1.0)
+    thickening: float = 0.0
+    narrowing: float = 0.0
+    distortion: float = 0.0
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if value is not None and not np.all(np.isfinite(np.asarray(value, dtype=float))):
+                raise InputError(f"The scan's {name} is {value}. Give a finite number.")
+        for name in ("pixel", "thickness", "field_of_view", "directions", "repeats"):
+            if getattr(self, name) is not None and np.any(np.asarray(getattr(self, name)) <= 0):
+                raise InputError(f"The scan's {name} is {getattr(self, name)}. Give a number above 0.")
+        for name in ("slices", "long_axis_slices", "b_values", "noise", "breathing", "jitter", "slice_jitter", "seed"):
+            if getattr(self, name) is not None and np.any(np.asarray(getattr(self, name)) < 0):
+                raise InputError(f"The scan's {name} is {getattr(self, name)}. Give 0 or more.")
+        if not 0 <= self.dropouts <= 1:
+            raise InputError(f"The scan's dropouts is {self.dropouts}. Give a fraction from 0 to 1.")
+        if self.slices in (0, ()) and not self.long_axis_slices:
+            raise InputError("The scan has no slices. Ask for at least one.")
+        if not self.b_values or len(self.directions) != len(self.b_values):
+            raise InputError(
+                f"The scan has {len(self.b_values)} b-values and {len(self.directions)} counts of directions. "
+                "Give one count for each b-value."
+            )
+        if not any(self.turn_axis) or (self.breathing_direction is not None and not any(self.breathing_direction)):
+            raise InputError("The scan's turn_axis and breathing_direction must not be zero vectors.")
+
+
+PRESETS = {
+    "paper": Acquisition(),
+    "clinic": Acquisition(
+        pixel=2.5,
+        b_values=(50.0, 450.0),
+        directions=(3, 15),
+        repeats=2,
+        noise=5.0,
+        partial_volume=True,
+        breathing=3.0,
+        breathing_direction=(0.15, -0.3, 0.94),
+        blood=True,
+        organs=True,
+        shading=0.2,
+        dropouts=0.04,
+    ),
+    "dense": Acquisition(slices=None, pixel=1.0, thickness=1.0, b_values=(0.0, 1000.0), noise=3.0, breathing=0.0),
+}
+
+
+def make_acquisition(preset: str = "paper", **changes: Any) -> Acquisition:
+    """One of `PRESETS` with any field changed. A single count of `directions` is that of the highest b-value."""
+    if preset not in PRESETS:
+        raise InputError(f"There is no scan preset named {preset!r}. Choose one of {', '.join(PRESETS)}.")
+    start = PRESETS[preset]
+    changes = {name: tuple(value) if isinstance(value, list) else value for name, value in changes.items()}
+    count = changes.get("directions", start.directions[-1])
+    if not isinstance(count, tuple):
+        b_values = changes.get("b_values", start.b_values)
+        changes["directions"] = tuple(1 if b == 0 else 3 if b < min(100, max(b_values)) else count for b in b_values)
+    return replace(start, **changes)
+
+
+def gradient_table(acquisition: Acquisition) -> tuple[np.ndarray, np.ndarray]:
+    """One slice's b-values (images,) and unit directions (images, 3), in the heart's own axes."""
+    shells = zip(acquisition.b_values, acquisition.directions, strict=True)
+    directions = np.concatenate([_spread(count) if b else np.zeros((count, 3)) for b, count in shells])
+    b_values = np.repeat(acquisition.b_values, acquisition.directions).astype(float)
+    return np.tile(b_values, acquisition.repeats), np.tile(directions, (acquisition.repeats, 1))
+
+
+def _spread(count: int) -> np.ndarray:
+    """(count, 3) unit vectors that cover the half sphere evenly; 15 are those of the paper's table 1."""
+    if count <= 3:
+        return np.eye(3)[:count]
+    if count == 15:
+        in_plane = [[2, 1, 0], [-2, 1, 0], [1, 2, 0], [-1, 2, 0]]
+        edges = [[1, 0, 1], [1, 0, -1], [0, 1, 1], [0, 1, -1]]
+        corners = [[1, 1, 1], [-1, 1, 1], [-1, 1, -1], [1, 1, -1]]
+        table = np.vstack([np.eye(3), in_plane, edges, corners])
+        return table / np.linalg.norm(table, axis=1, keepdims=True)
+    z = (np.arange(count) + 0.5) / count
+    turn = np.pi * (3 - np.sqrt(5)) * np.arange(count)
+    vectors = np.column_stack([np.sqrt(1 - z**2) * np.cos(turn), np.sqrt(1 - z**2) * np.sin(turn), z])
+    # A spiral crowds the equator, where a line meets the others' opposite ends, so let the lines repel each other.
+    for _ in range(200):
+        cosines = vectors @ vectors.T - np.eye(count)
+        vectors -= 0.3 / count**1.5 * (cosines / (1.001 - cosines**2) ** 1.5) @ vectors
+        vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    return vectors

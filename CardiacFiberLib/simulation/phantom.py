@@ -1,0 +1,207 @@
+"""A left ventricle whose fibers and tensors are known everywhere: Nagler 2017, section 3.1, and its variants."""
+
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from ..errors import InputError
+from .heart import heart_pose, myocardial_tensors, to_heart, to_world
+from .shape import ANTERIOR_INSERTION, Coordinates, Shape
+
+IN_VIVO_DIFFUSIVITIES = (2.05, 1.33, 0.97)
+"""Eigenvalues in 10⁻³ mm²/s that give MD 1.45 and FA 0.36."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lesion:
+    """A round, transmural patch with a soft edge.
+
+    angle: degrees from the anterior RV insertion: 30 anterior, 120 lateral, 210 inferior, 300 septal.
+    level: 0 at the apex to 1 at the base.
+    radius: mm.
+    helix_factor, helix_shift: the helix angle is multiplied by the first, then the second is added, in degrees.
+    disarray: degrees (RMS) by which both angles wander, over about the patch's radius.
+    md_factor: multiplies MD. fa_factor: multiplies FA.
+    """
+
+    angle: float = 150.0
+    level: float = 0.5
+    radius: float = 16.0
+    helix_factor: float = 1.0
+    helix_shift: float = 0.0
+    disarray: float = 0.0
+    md_factor: float = 1.0
+    fa_factor: float = 1.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Phantom:
+    """A `Heart` in closed form. Angles are degrees, points RAS mm; the defaults are the paper's smooth phantom.
+
+    endo_helix, epi_helix: at the base. They shrink quadratically to `apex_factor` times that at the apex.
+    steepness: the paper's α, of the tanh that turns the helix across the wall; near 0 it turns evenly.
+    perturbed: the paper's patch of flatter endocardial fibers (equation 23).
+    transverse: the transverse angle at mid-wall, of opposite sign at the base and the apex.
+    variation: RMS of a smooth regional change of the helix angle, drawn from `seed`.
+    diffusivities: the tensor's eigenvalues in 10⁻³ mm²/s. sheet_angle: E2A.
+    base, axis: the centre of the base, and the direction from apex to base.
+    roll: turns the heart about its axis, from a septum that faces right and anterior.
+    """
+
+    shape: Shape = Shape()  # noqa: RUF009 (it is frozen)
+    endo_helix: float = 72.0
+    epi_helix: float = -60.0
+    apex_factor: float = 2 / 3
+    steepness: float = 1.5
+    perturbed: bool = False
+    transverse: float = 0.0
+    variation: float = 0.0
+    seed: int = 0
+    diffusivities: tuple[float, float, float] = (1.6, 1.0, 1.0)
+    sheet_angle: float = 0.0
+    lesion: Lesion | None = None
+    base: tuple[float, float, float] = (-15.0, 20.0, 15.0)
+    axis: tuple[float, float, float] = (0.6, -0.6, 0.53)
+    roll: float = 0.0
+
+    @cached_property
+    def pose(self) -> np.ndarray:
+        axis = np.array(self.axis) / np.linalg.norm(self.axis)
+        septal = np.array([1.0, 1.0, 0.0] if abs(axis[0] + axis[1]) < 1.4 else [0.0, 0.0, 1.0])
+        return heart_pose(np.array(self.base), axis, Rotation.from_rotvec(np.radians(self.roll) * axis).apply(septal))
+
+    @property
+    def extent(self) -> np.ndarray:
+        return self.shape.extent
+
+    @property
+    def apex(self) -> np.ndarray:
+        """(3,) the epicardial apex."""
+        return to_world(self.pose, np.array([0.0, 0.0, self.extent[0, 2]]))
+
+    @property
+    def rv_insertion(self) -> np.ndarray:
+        """(3,) the anterior insertion of the right ventricle, on the epicardium at mid-level."""
+        coordinates = np.array([1.0, 2 * np.pi / 3, ANTERIOR_INSERTION])
+        return to_world(self.pose, self.shape.position(*coordinates))
+
+    def label(self, points: np.ndarray) -> np.ndarray:
+        return self.shape.label(to_heart(self.pose, points))
+
+    def mesh(self, size: float = 2.0) -> tuple[np.ndarray, np.ndarray]:
+        """The wall's points (nodes, 3), about `size` mm apart, and tetrahedra (cells, 4)."""
+        points, tetrahedra = self.shape.mesh(size)
+        return to_world(self.pose, points), tetrahedra
+
+    def fiber(self, points: np.ndarray) -> np.ndarray:
+        """(n, 3) the true unit fibers at points (n, 3). Outside the wall, those of the nearest surface."""
+        return self._fiber_and_normal(self._coordinates(points))[0]
+
+    def lesion_weight(self, points: np.ndarray) -> np.ndarray:
+        """(n,) 1 in the lesion, 0.5 at its edge and 0 far from it."""
+        return self._lesion_weight(self._coordinates(points))
+
+    def tensor(self, points: np.ndarray) -> np.ndarray:
+        at = self._coordinates(points)
+        eigenvalues = np.array(self.diffusivities)
+        if self.lesion:
+            inside = self._lesion_weight(at)[:, None]
+            eigenvalues = eigenvalues + inside * (_diseased(eigenvalues, self.lesion) - eigenvalues)
+        return myocardial_tensors(*self._fiber_and_normal(at), eigenvalues, self.sheet_angle)
+
+    def _coordinates(self, points: np.ndarray) -> Coordinates:
+        depth, nu, phi = self.shape.coordinates(to_heart(self.pose, points))
+        return np.clip(depth, 0, 1), np.maximum(nu, np.pi / 2), phi
+
+    def _lesion_weight(self, at: Coordinates) -> np.ndarray:
+        _, nu, phi = at
+        if not self.lesion:
+            return np.zeros(len(nu))
+        centre = np.array([0.5, np.arccos(self.lesion.level - 1), ANTERIOR_INSERTION + np.radians(self.lesion.angle)])
+        offsets = self.shape.position(np.array(0.5), nu, phi, bulged=False) - self.shape.position(*centre, bulged=False)
+        return 1 / (1 + (np.einsum("ni,ni->n", offsets, offsets) / self.lesion.radius**2) ** 5)
+
+    def _fiber_and_normal(self, at: Coordinates) -> tuple[np.ndarray, np.ndarray]:
+        depth, nu, phi = at
+        places = self.shape.position(*at, bulged=False)
+        height = places[:, 2] / self.extent[0, 2]
+        helix = (
+            np.tanh(self.steepness * (1 - 2 * depth))
+            / np.tanh(self.steepness)
+            * (self.endo_helix * (1 - depth) - self.epi_helix * depth)
+            * (1 - (1 - self.apex_factor) * height**2)
+        )
+        transverse = self.transverse * 4 * depth * (1 - depth) * (1 - 2 * height)
+        if self.perturbed:
+            patch = (phi >= np.pi / 2) & (nu >= np.radians(108)) & (nu <= np.radians(144)) & (depth <= 0.5)
+            helix *= np.where(patch, 1 - 0.5 * np.sin(2 * phi - np.pi), 1)
+        if self.variation:
+            helix += self.variation * _waves(places / self.shape.length, (self.seed, 0))
+        if self.lesion:
+            inside = self._lesion_weight(at)
+            helix += inside * ((self.lesion.helix_factor - 1) * helix + self.lesion.helix_shift)
+            if self.lesion.disarray:
+                helix += inside * self.lesion.disarray * _waves(places / (2 * self.lesion.radius), (self.seed, 1))
+                transverse += inside * self.lesion.disarray * _waves(places / (2 * self.lesion.radius), (self.seed, 2))
+        helix, transverse = np.radians(helix)[:, None], np.radians(transverse)[:, None]
+        around, along, outward = np.moveaxis(self.shape.frame(*at), 1, 0)
+        fiber = np.cos(transverse) * (np.cos(helix) * around + np.sin(helix) * along) + np.sin(transverse) * outward
+        return fiber @ self.pose[:3, :3].T, outward @ self.pose[:3, :3].T
+
+
+def _waves(points: np.ndarray, seed: tuple[int, int]) -> np.ndarray:
+    """(n,) a smooth random field of unit RMS, whose wavelength is about one unit of `points`."""
+    rng = np.random.default_rng(seed)
+    count = 6
+    phases = points @ rng.normal(0, 2 * np.pi / np.sqrt(3), (3, count)) + rng.uniform(0, 2 * np.pi, count)
+    return np.sqrt(2 / count) * np.cos(phases).sum(axis=1)
+
+
+def _diseased(eigenvalues: np.ndarray, lesion: Lesion) -> np.ndarray:
+    """(3,) eigenvalues whose MD and FA are exactly the lesion's multiples of the healthy ones."""
+    mean = eigenvalues.mean()
+    spread = eigenvalues - mean
+    # With s = |spread|² / (3 mean²), FA² = 1.5 s / (1 + s).
+    healthy = spread @ spread / (3 * mean**2)
+    scale = lesion.fa_factor / np.sqrt(1 + healthy * (1 - lesion.fa_factor**2))
+    return lesion.md_factor * (mean + scale * spread)
+
+
+_CLINIC = Phantom(
+    shape=Shape(radius=24.0, length=82.0, thickness=9.5, apex_thickness=6.0, bulge=0.0),
+    endo_helix=65.0,
+    epi_helix=-55.0,
+    apex_factor=0.85,
+    steepness=0.8,
+    transverse=6.0,
+    variation=8.0,
+    diffusivities=IN_VIVO_DIFFUSIVITIES,
+    sheet_angle=25.0,
+)
+
+PHANTOMS = {
+    "smooth": Phantom(),
+    "perturbed": Phantom(perturbed=True),
+    "clinic": _CLINIC,
+    "scar": replace(_CLINIC, lesion=Lesion(helix_factor=0.5, disarray=15.0)),
+    "fibrosis": replace(_CLINIC, lesion=Lesion(md_factor=1.25, fa_factor=0.65)),
+    "hypertrophic": replace(
+        _CLINIC, shape=Shape(radius=7.0, length=70.0, thickness=17.0, septum=25.0, apex_thickness=12.0, bulge=0.0)
+    ),
+}
+
+
+def make_phantom(kind: str = "smooth", **changes: Any) -> Phantom:
+    """One of `PHANTOMS`, with any field of `Phantom` or of its `Shape` changed.
+
+    >>> make_phantom("clinic", thickness=12.0, lesion=Lesion(md_factor=1.2)).shape.thickness
+    12.0
+    """
+    if kind not in PHANTOMS:
+        raise InputError(f"There is no phantom named {kind!r}. Choose one of {', '.join(PHANTOMS)}.")
+    phantom = PHANTOMS[kind]
+    lengths = {field.name: changes.pop(field.name) for field in fields(Shape) if field.name in changes}
+    return replace(phantom, **{"shape": replace(phantom.shape, **lengths), **changes})
