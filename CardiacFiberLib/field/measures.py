@@ -18,9 +18,12 @@ def mean_diffusivity(tensor: np.ndarray) -> np.ndarray:
     return np.trace(tensor, axis1=-2, axis2=-1) / 3
 
 
-def fractional_anisotropy(tensor: np.ndarray) -> np.ndarray:
-    """(n,) from 0 to 1. A zero tensor gives 0, and a negative eigenvalue cannot take it past 1."""
-    squares = np.sum(tensor**2, axis=(-2, -1))
+def fractional_anisotropy(tensor: np.ndarray, noise: np.ndarray | float = 0.0) -> np.ndarray:
+    """(n,) from 0 to 1. A zero tensor gives 0, and a negative eigenvalue cannot take it past 1.
+
+    noise: the summed variance of the anisotropic part's entries, which would otherwise pass for anisotropy.
+    """
+    squares = np.sum(tensor**2, axis=(-2, -1)) - noise
     deviation = squares - 3 * mean_diffusivity(tensor) ** 2
     return np.sqrt(np.clip(1.5 * deviation / np.maximum(squares, 1e-30), 0, 1))
 

@@ -3,13 +3,13 @@
 import numpy as np
 
 from ..field.helix import helix_slope
-from .samples import Samples
+from .samples import WallSamples
 from .wall import is_covered
 
 SEGMENTS = range(1, 18)
 
 
-def bullseye_values(wall: Samples, name: str, layer: str | None = None) -> np.ndarray:
+def bullseye_values(wall: WallSamples, name: str, layer: str | None = None) -> np.ndarray:
     """(17,) a measure's average in one layer or in all; NaN where the wall has no such segment or measure.
 
     Segments between the slices have the field's value there: show them marked, by `covered_segments`.
@@ -21,7 +21,7 @@ def bullseye_values(wall: Samples, name: str, layer: str | None = None) -> np.nd
     return np.array([part.typical(name) for part in parts])
 
 
-def covered_segments(wall: Samples) -> np.ndarray:
+def covered_segments(wall: WallSamples) -> np.ndarray:
     """(17,) True where slices pass through the segment."""
     wall = wall.only("coverage")
     return np.array([is_covered(wall.where(wall.segment == segment)) for segment in SEGMENTS])

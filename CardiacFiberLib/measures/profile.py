@@ -6,7 +6,7 @@ import numpy as np
 
 from ..anatomy.ventricle import LEFT_WALL
 from ..field.helix import continuous_helix
-from .samples import Samples, quantiles
+from .samples import WallSamples, quantiles
 
 _BINS = 10
 
@@ -21,7 +21,7 @@ class Profile:
     high: np.ndarray
 
 
-def transmural_profile(wall: Samples, name: str = "helix_angle", region: int = LEFT_WALL) -> Profile:
+def transmural_profile(wall: WallSamples, name: str = "helix_angle", region: int = LEFT_WALL) -> Profile:
     """The profile over one wall. For part of it, pass `wall.where(...)`. The helix angle runs on past ±90°."""
     wall = wall.only(name)
     wall = wall.where((wall.region == region) & np.isfinite(wall.values.get(name, np.nan)))

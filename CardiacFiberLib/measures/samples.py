@@ -16,7 +16,7 @@ LINE_ANGLES = ("helix_angle", "ta")
 
 
 @dataclass(frozen=True, eq=False)
-class Samples:
+class WallSamples:
     """The cells of a mesh or the pixels of slices. Every array is (n,).
 
     weight: the volume of wall that each stands for, in mm³.
@@ -85,7 +85,9 @@ def quantiles(values: np.ndarray, weights: np.ndarray, shares: list[float]) -> n
     return np.interp(np.multiply(shares, weights.sum()), below, values[order])
 
 
-def joined(parts: list[Samples]) -> Samples:
+def joined(parts: list[WallSamples]) -> WallSamples:
     """One set from several that have the same measures."""
-    places = (np.concatenate([getattr(part, column.name) for part in parts]) for column in fields(Samples)[:-1])
-    return Samples(*places, {name: np.concatenate([part.values[name] for part in parts]) for name in parts[0].values})
+    places = (np.concatenate([getattr(part, column.name) for part in parts]) for column in fields(WallSamples)[:-1])
+    return WallSamples(
+        *places, {name: np.concatenate([part.values[name] for part in parts]) for name in parts[0].values}
+    )

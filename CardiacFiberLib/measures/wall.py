@@ -12,7 +12,7 @@ from ..field.helix import doubled, halved
 from ..field.measures import point_measures
 from ..motion.alignment import Alignment
 from ..scan.scan import Scan
-from .samples import LINE_ANGLES, Samples
+from .samples import LINE_ANGLES, WallSamples
 
 FULL_COVERAGE_IMAGES = 6
 """Diffusion-weighted images through a point that make it fully covered: as many as a tensor has values."""
@@ -37,14 +37,14 @@ def interpolate(weights: sparse.csr_matrix, measures: Mapping[str, np.ndarray]) 
     }
 
 
-def sample_wall(field: FiberField, scan: Scan | None = None, alignment: Alignment | None = None) -> Samples:
+def sample_wall(field: FiberField, scan: Scan | None = None, alignment: Alignment | None = None) -> WallSamples:
     """The field's measures at the centre of each cell."""
     return cell_samples(field.ventricle, node_measures(field, scan), scan, alignment)
 
 
 def cell_samples(
     ventricle: Ventricle, measures: Mapping[str, np.ndarray], scan: Scan | None, alignment: Alignment | None
-) -> Samples:
+) -> WallSamples:
     """Node measures at the cells' centres, which, unlike the nodes, weigh every depth by its volume."""
     cells = ventricle.tetrahedra
     means = sparse.csr_matrix(
@@ -52,11 +52,11 @@ def cell_samples(
     )
     values = interpolate(means, measures)
     if scan is not None and alignment is not None:
-        values["coverage"] = np.minimum(images_through(means @ ventricle.points, scan, alignment), FULL_COVERAGE_IMAGES)
-        values["coverage"] = values["coverage"] / FULL_COVERAGE_IMAGES
+        counts = images_through(means @ ventricle.points, scan, alignment)
+        values["coverage"] = np.minimum(counts / FULL_COVERAGE_IMAGES, 1)
     # Labels cannot be averaged. Taking each corner in turn shares out the cells on a border fairly.
     corner = cells[np.arange(len(cells)), np.arange(len(cells)) % 4]
-    return Samples(
+    return WallSamples(
         signed_volumes(ventricle.points, cells),
         means @ ventricle.depth,
         ventricle.circumferential[corner],
@@ -83,6 +83,6 @@ def images_through(points: np.ndarray, scan: Scan, alignment: Alignment) -> np.n
     return counts
 
 
-def is_covered(part: Samples) -> bool:
+def is_covered(part: WallSamples) -> bool:
     """Whether slices pass through enough of this part of the wall to report on it. Never so without a scan."""
     return part.typical("coverage") >= LEAST_COVERAGE
