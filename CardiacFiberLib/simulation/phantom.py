@@ -46,6 +46,7 @@ class Phantom:
     perturbed: the paper's patch of flatter endocardial fibers (equation 23).
     transverse: the transverse angle at mid-wall, of opposite sign at the base and the apex.
     variation: RMS of a smooth regional change of the helix angle, drawn from `seed`.
+    own_variation, own_seed: a second such change, for what sets one heart of a family apart.
     diffusivities: the tensor's eigenvalues in 10⁻³ mm²/s. sheet_angle: E2A.
     base, axis: the centre of the base, and the direction from apex to base.
     roll: turns the heart about its axis, from a septum that faces right and anterior.
@@ -60,6 +61,8 @@ class Phantom:
     transverse: float = 0.0
     variation: float = 0.0
     seed: int = 0
+    own_variation: float = 0.0
+    own_seed: int = 0
     diffusivities: tuple[float, float, float] = (1.6, 1.0, 1.0)
     sheet_angle: float = 0.0
     lesion: Lesion | None = None
@@ -140,6 +143,8 @@ class Phantom:
             helix *= np.where(patch, 1 - 0.5 * np.sin(2 * phi - np.pi), 1)
         if self.variation:
             helix += self.variation * _waves(places / self.shape.length, (self.seed, 0))
+        if self.own_variation:
+            helix += self.own_variation * _waves(places / self.shape.length, (self.own_seed, 3))
         if self.lesion:
             inside = self._lesion_weight(at)
             helix += inside * ((self.lesion.helix_factor - 1) * helix + self.lesion.helix_shift)
@@ -205,3 +210,33 @@ def make_phantom(kind: str = "smooth", **changes: Any) -> Phantom:
     phantom = PHANTOMS[kind]
     lengths = {field.name: changes.pop(field.name) for field in fields(Shape) if field.name in changes}
     return replace(phantom, **{"shape": replace(phantom.shape, **lengths), **changes})
+
+
+def make_family(count: int, seed: int = 0, kind: str = "clinic", **changes: Any) -> list[Phantom]:
+    """Hearts that share one regional pattern of fibers, and differ in shape, pose, helix and a pattern of their own.
+
+    They scatter about `make_phantom(kind, **changes)`. A larger family of the same seed starts with the same hearts.
+    """
+    typical = make_phantom(kind, **{"seed": seed, **changes})
+    family = []
+    for rng in np.random.default_rng(seed).spawn(count):
+        size = rng.uniform(0.9, 1.1)
+        lengths = {name: mm * size * rng.uniform(0.88, 1.12) for name, mm in vars(typical.shape).items() if mm}
+        family.append(
+            replace(
+                typical,
+                shape=replace(typical.shape, **lengths),
+                endo_helix=rng.normal(typical.endo_helix, 5),
+                epi_helix=rng.normal(typical.epi_helix, 5),
+                apex_factor=rng.normal(typical.apex_factor, 0.05),
+                steepness=typical.steepness * rng.uniform(0.7, 1.3),
+                transverse=rng.normal(typical.transverse, 2),
+                variation=typical.variation * rng.uniform(0.7, 1.3),
+                own_variation=2.5,
+                own_seed=int(rng.integers(2**31)),
+                base=tuple(rng.normal(typical.base, 8)),
+                axis=tuple(rng.normal(typical.axis, 0.1)),
+                roll=rng.normal(typical.roll, 8),
+            )
+        )
+    return family
