@@ -1,0 +1,116 @@
+"""The measures as NIfTI maps: on the anatomy's grid, and on the scan's slices both smooth and unsmoothed."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+from scipy import ndimage
+
+from ..anatomy.locator import Locator
+from ..anatomy.ventricle import Ventricle
+from ..field.interpolation import strongest
+from ..scan.nifti_file import save_nifti
+from ..scan.scan import Image
+from .study import Measures
+from .wall import interpolate
+
+Grid = tuple[tuple[int, ...], np.ndarray]
+"""A shape (i, j, k), and the affine (4, 4) from an index to RAS mm."""
+
+MOST_VOXELS = 20_000_000
+"""A larger grid, such as a CT's of the whole chest, is cropped to the wall. Its voxels stay where they are."""
+
+_VOXELS_PER_AXIS = 96  # for an anatomy that came as a mesh
+
+
+def write_maps(measures: Measures, folder: Path) -> None:
+    """Write `anatomy/`, and with a scan `slices/` and `slices_unsmoothed/`: a float32 map per measure, NaN outside."""
+    ventricle = measures.field.ventricle
+    locator = Locator(ventricle.points, ventricle.tetrahedra)
+    shape, affine = anatomy_grid(ventricle)
+    voxels = _voxels_near(ventricle.points, shape, affine, measures.probe.spacing)
+    inside, values = field_at(measures, locator, voxels @ affine[:3, :3].T + affine[:3, 3])
+    _write_volumes(folder / "anatomy", "", (shape, affine), voxels[inside], values)
+    if measures.scan is None:
+        return
+
+    planes = {image.slice: image for image in measures.scan.images}
+    for prefix, numbers, grid in _stacks(planes):
+        slices = [own for own in measures.slices if own.number in numbers]
+        if not slices:
+            continue
+        voxels = np.concatenate([np.insert(own.wall, 2, numbers.index(own.number), axis=1) for own in slices])
+        inside, values = field_at(measures, locator, np.concatenate([own.positions for own in slices]))
+        _write_volumes(folder / "slices", prefix, grid, voxels[inside], values)
+        voxels = np.concatenate([np.insert(own.pixels, 2, numbers.index(own.number), axis=1) for own in slices])
+        values = {
+            name: np.concatenate([own.samples.values[name] for own in slices]) for name in slices[0].samples.values
+        }
+        _write_volumes(folder / "slices_unsmoothed", prefix, grid, voxels, values)
+
+
+def field_at(measures: Measures, locator: Locator, points: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """Which points (n, 3) are in the wall, and at those the field's measures, `depth` and `aha_segment`."""
+    ventricle = measures.field.ventricle
+    inside = locator.cells(points) >= 0
+    weights = locator.matrix(points[inside])[0]
+    values = interpolate(weights, {**measures.nodes, "depth": ventricle.depth})
+    return inside, values | {"aha_segment": ventricle.aha_segment[strongest(weights)]}
+
+
+def anatomy_grid(ventricle: Ventricle) -> Grid:
+    """The label image's grid; for a mesh, cubic voxels along the RAS axes."""
+    grid = getattr(ventricle, "grid", None)
+    if grid is not None and np.prod(grid[0]) <= MOST_VOXELS:
+        return grid
+    size = np.ptp(ventricle.points, axis=0).max() / _VOXELS_PER_AXIS
+    affine = np.diag([size, size, size, 1]) if grid is None else grid[1].copy()
+    indices = _indices(ventricle.points, affine)
+    low = np.floor(indices.min(axis=0)) - 1
+    affine[:3, 3] += affine[:3, :3] @ low
+    return tuple((np.ceil(indices.max(axis=0)) + 2 - low).astype(int).tolist()), affine
+
+
+def _indices(points: np.ndarray, affine: np.ndarray) -> np.ndarray:
+    return (points - affine[:3, 3]) @ np.linalg.inv(affine[:3, :3]).T
+
+
+def _voxels_near(points: np.ndarray, shape: tuple[int, ...], affine: np.ndarray, reach: float) -> np.ndarray:
+    """(n, 3) indices of the voxels within about `reach` mm of any point, so that the search can skip the rest."""
+    near = np.zeros(shape, bool)
+    near[tuple(np.clip(np.round(_indices(points, affine)).astype(int), 0, np.array(shape) - 1).T)] = True
+    steps = np.ceil(reach / np.linalg.norm(affine[:3, :3], axis=0)).astype(int)
+    return np.argwhere(ndimage.maximum_filter(near, 2 * steps + 1))
+
+
+def _stacks(planes: Mapping[int, Image]) -> list[tuple[str, list[int], Grid]]:
+    """A file name's start, the slices and their grid: one for an even stack, else one for each slice."""
+    images = list(planes.values())
+    first = images[0]
+    step = (images[-1].affine[:3, 3] - first.affine[:3, 3]) / max(len(images) - 1, 1)
+    tolerance = 0.05 * first.spacing.min()
+    if abs(step @ first.normal) > tolerance and all(
+        image.pixels.shape == first.pixels.shape
+        and np.allclose(image.affine[:3, :2], first.affine[:3, :2], rtol=0, atol=tolerance / max(first.pixels.shape))
+        and np.allclose(image.affine[:3, 3], first.affine[:3, 3] + place * step, rtol=0, atol=tolerance)
+        for place, image in enumerate(images)
+    ):
+        return [("", list(planes), _stack_grid(first, step, len(images)))]
+    return [
+        (f"slice{number:02d}_" if len(planes) > 1 else "", [number], _stack_grid(one, one.normal * one.thickness, 1))
+        for number, one in planes.items()
+    ]
+
+
+def _stack_grid(first: Image, step: np.ndarray, count: int) -> Grid:
+    affine = first.affine.copy()
+    affine[:3, 2] = step
+    return (*first.pixels.shape[::-1], count), affine
+
+
+def _write_volumes(folder: Path, prefix: str, grid: Grid, voxels: np.ndarray, maps: Mapping[str, np.ndarray]) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    volume = np.full(grid[0][::-1], np.nan, np.float32)
+    for name, values in maps.items():
+        volume[tuple(voxels.T[::-1])] = values
+        save_nifti(folder / f"{prefix}{name}.nii.gz", [list(volume)], grid[1])

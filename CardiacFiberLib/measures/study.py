@@ -1,0 +1,69 @@
+"""All the measures of one fit, each worked out when it is first wanted."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ..field.field import FiberField
+from ..motion.alignment import Alignment
+from ..scan.scan import Scan
+from .probe import Probe
+from .samples import WallSamples, joined
+from .segments import Row, segment_rows, slice_rows, wall_row
+from .slices import SliceMeasures, measure_slices
+from .wall import cell_samples, node_measures
+
+
+@dataclass(frozen=True, eq=False)
+class Measures:
+    """`scan` and `alignment` are None for a method that reads no scan."""
+
+    field: FiberField
+    scan: Scan | None = None
+    alignment: Alignment | None = None
+
+    @cached_property
+    def nodes(self) -> dict[str, np.ndarray]:
+        """The field's scalar measures (nodes,), by name."""
+        return node_measures(self.field, self.scan)
+
+    @cached_property
+    def wall(self) -> WallSamples:
+        """The same at the centres of the cells, with their coverage."""
+        return cell_samples(self.field.ventricle, self.nodes, self.scan, self.alignment)
+
+    @cached_property
+    def probe(self) -> Probe:
+        return Probe(self.field.ventricle)
+
+    @cached_property
+    def slices(self) -> list[SliceMeasures]:
+        """The unsmoothed measures, slice by slice."""
+        if self.scan is None or self.alignment is None:
+            return []
+        return measure_slices(self.wall, self.scan, self.alignment, self.probe)
+
+    @cached_property
+    def pixels(self) -> WallSamples | None:
+        """Those of all slices together, with each one's `slice` among the values."""
+        numbered = [
+            replace(own.samples, values={**own.samples.values, "slice": np.full(len(own.samples), own.number)})
+            for own in self.slices
+        ]
+        return joined(numbered) if numbered else None
+
+    @cached_property
+    def segment_rows(self) -> list[Row]:
+        """The rows of segments.csv."""
+        return segment_rows(self.wall, self.pixels)
+
+    @cached_property
+    def wall_row(self) -> Row:
+        """The columns of segments.csv for the left wall as a whole, as far as slices cover it."""
+        return wall_row(self.wall, self.pixels)
+
+    @cached_property
+    def slice_rows(self) -> list[Row]:
+        """The rows of slices.csv."""
+        return slice_rows(self.slices)

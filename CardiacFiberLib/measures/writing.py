@@ -1,0 +1,28 @@
+"""The measures' files in a result folder."""
+
+import csv
+from pathlib import Path
+
+from ..field.field import FiberField
+from ..motion.alignment import Alignment
+from ..scan.scan import Scan
+from .maps import write_maps
+from .segments import Row
+from .study import Measures
+
+
+def write_measures(field: FiberField, scan: Scan | None, alignment: Alignment | None, folder: Path) -> Measures:
+    """Write segments.csv, maps/ and, if any pixel has a tensor of its own, slices.csv into an existing folder."""
+    measures = Measures(field, scan, alignment)
+    _write_rows(folder / "segments.csv", measures.segment_rows)
+    if measures.slice_rows:
+        _write_rows(folder / "slices.csv", measures.slice_rows)
+    write_maps(measures, folder / "maps")
+    return measures
+
+
+def _write_rows(path: Path, rows: list[Row]) -> None:
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file)
+        writer.writerow(rows[0])
+        writer.writerows([round(cell, 4) if isinstance(cell, float) else cell for cell in row.values()] for row in rows)
