@@ -1,0 +1,68 @@
+"""Piecewise linear functions of the wall coordinates.
+
+Everywhere in this package the axes are depth, circumferential and longitudinal, in that order. Each runs from 0 to 1,
+and the circumferential one is periodic.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import sparse
+
+AROUND = 1
+
+
+def knots(axis: int, count: int) -> np.ndarray:
+    """(count,) the coordinates at which a function along `axis` has its values."""
+    return np.linspace(0, 1, count, endpoint=axis != AROUND)
+
+
+def bracket(axis: int, count: int, coordinate: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For coordinates (n,): the knot below, the knot above, and the fraction of the way between them."""
+    if axis == AROUND:
+        scaled = coordinate * count
+        below = np.floor(scaled).astype(np.intp)
+        return below % count, (below + 1) % count, scaled - below
+    scaled = np.clip(coordinate, 0, 1) * (count - 1)
+    below = np.minimum(scaled.astype(np.intp), count - 2)
+    return below, below + 1, scaled - below
+
+
+def hats(axis: int, count: int, coordinate: np.ndarray) -> sparse.csr_array:
+    """(n, count) hat functions at coordinates (n,)."""
+    return grid_hats({axis: count}, {axis: coordinate})
+
+
+def grid_hats(counts: dict[int, int], coordinates: dict[int, np.ndarray] | np.ndarray) -> sparse.csr_array:
+    """(n, product of counts) interpolation from a C-ordered grid with `counts[axis]` knots along each of its axes.
+
+    coordinates: indexed by axis, each (n,).
+    """
+    columns, values = np.zeros((1, 1), np.intp), np.ones((1, 1))
+    for axis, count in counts.items():
+        below, above, fraction = bracket(axis, count, coordinates[axis])
+        columns = np.concatenate([columns * count + below, columns * count + above])
+        values = np.concatenate([values * (1 - fraction), values * fraction])
+    corners, rows = columns.shape
+    return sparse.csr_array(
+        (values.T.ravel(), columns.T.ravel(), np.arange(rows + 1) * corners),
+        shape=(rows, int(np.prod(list(counts.values())))),
+    )
+
+
+def interpolation(shape: Sequence[int], coordinates: np.ndarray) -> sparse.csr_array:
+    """(n, product of shape) trilinear interpolation from a grid over the wall to coordinates (n, 3)."""
+    return grid_hats(dict(enumerate(shape)), coordinates.T)
+
+
+def roughness(axis: int, count: int, order: int = 2) -> np.ndarray:
+    """(count, count) the quadratic form that sums a function's squared differences of the given order."""
+    identity = np.eye(count)
+    differences = np.diff(np.r_[identity, identity[:order]] if axis == AROUND else identity, order, axis=0)
+    return differences.T @ differences
+
+
+def cell_numbers(shape: Sequence[int], coordinates: np.ndarray) -> np.ndarray:
+    """(n,) which of a C-ordered grid of equal boxes holds each of the coordinates (n, 3)."""
+    cells = np.clip((coordinates * shape).astype(np.intp), 0, np.array(shape) - 1)
+    return np.ravel_multi_index(tuple(cells.T), shape)

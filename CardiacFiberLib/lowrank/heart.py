@@ -1,0 +1,73 @@
+"""A heart's measured fibers, placed in the wall coordinates of its own anatomy."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..anatomy.locator import Locator
+from ..anatomy.ventricle import LEFT_WALL, Ventricle
+from ..errors import InputError
+from ..field.field import FiberField
+from ..field.interpolation import interpolate_frames, strongest
+from ..forward.chart import heart_scale
+from .samples import WallSamples, mean_coordinates, wall_coordinates
+
+FEWEST_SAMPLES = 20
+REACH = 1.5
+"""How far outside the wall a sample may lie, in mm of a human-sized heart."""
+
+
+@dataclass(frozen=True, eq=False)
+class Heart:
+    """
+    positions, fibers: (n, 3) the same samples in RAS mm.
+    complete: whether the samples fill the wall.
+    kind: "result", "mesh" or "tensors".
+    synthetic: whether its source says that it was simulated.
+    name: what messages call it. It can be a path, so it reaches no output.
+    """
+
+    ventricle: Ventricle
+    samples: WallSamples
+    positions: np.ndarray
+    fibers: np.ndarray
+    complete: bool = True
+    kind: str = "mesh"
+    synthetic: bool = False
+    name: str = "the field"
+
+
+def heart_from_field(field: FiberField, name: str = "the field", *, measured_only: bool = False) -> Heart:
+    """The left wall's nodes; with `measured_only`, those that the field marks as measured, if any are."""
+    ventricle, volumes = field.ventricle, field.ventricle.node_volumes()
+    wall = (ventricle.region == LEFT_WALL) & (volumes > 0)
+    kept = wall & (np.linalg.norm(field.fiber, axis=1) > 0.5)
+    if measured_only and field.measured is not None and field.measured[kept].any():
+        kept &= field.measured
+    local = np.einsum("nij,nj->ni", ventricle.frame[kept], field.fiber[kept])
+    samples = WallSamples(wall_coordinates(ventricle)[kept], local, volumes[kept])
+    complete = bool(kept[wall].all())
+    return _checked(Heart(ventricle, samples, ventricle.points[kept], field.fiber[kept], complete, "result", name=name))
+
+
+def heart_from_points(
+    ventricle: Ventricle, positions: np.ndarray, fibers: np.ndarray, volumes: np.ndarray, name: str = "the field"
+) -> Heart:
+    """Those of the unit fibers (n, 3), at positions (n, 3) in RAS mm and with volumes (n,), that lie in the left wall."""
+    weights, distance = Locator(ventricle.points, ventricle.tetrahedra).matrix(positions)
+    kept = (distance <= REACH * heart_scale(ventricle)) & (ventricle.region[strongest(weights)] == LEFT_WALL)
+    weights = weights[kept]
+    local = np.einsum("nij,nj->ni", interpolate_frames(weights, ventricle), fibers[kept])
+    samples = WallSamples(mean_coordinates(weights, wall_coordinates(ventricle)), local, volumes[kept])
+    heart = _checked(Heart(ventricle, samples, positions[kept], fibers[kept], name=name))
+    wall = ventricle.node_volumes()[ventricle.region == LEFT_WALL].sum()
+    return replace(heart, complete=bool(samples.weights.sum() > 0.9 * wall))
+
+
+def _checked(heart: Heart) -> Heart:
+    if len(heart.samples) < FEWEST_SAMPLES:
+        raise InputError(
+            f"{heart.name} has {len(heart.samples)} fibers in the left ventricle's wall, and at least "
+            f"{FEWEST_SAMPLES} are needed. Check that the fibers and the anatomy belong together."
+        )
+    return heart

@@ -1,0 +1,143 @@
+"""One training heart, reduced to what the models need, so that building does not grow with its samples."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg, ndimage, sparse
+
+from .hats import AROUND, bracket, cell_numbers, hats, interpolation, knots, roughness
+from .samples import WallSamples
+
+KNOTS = (14, 24, 10)
+"""The values of a PGD mode's three functions."""
+GRID = (20, 200, 120)
+"""The grid that POD samples each heart on."""
+
+KEPT_SAMPLES = 60_000
+SIGN_LAYERS = 9
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingHeart:
+    """With B the products of hat functions on `KNOTS` at the samples, W their weights, and y their components:
+
+    gram: (knots, knots) sparse BᵀWB, with W summing to 1.
+    moments: (3, *KNOTS) BᵀWy, for each component.
+    smooth: (3, *KNOTS) the smooth field nearest the samples, which fills gaps and runs on to the surfaces.
+    count: how many samples went in.
+    samples: at most `KEPT_SAMPLES` of them, with consistent signs.
+    detail: (3, *GRID) what the samples add to `smooth`, or None where POD is not wanted.
+    """
+
+    gram: sparse.csr_array
+    moments: np.ndarray
+    smooth: np.ndarray
+    count: int
+    samples: WallSamples
+    detail: np.ndarray | None
+
+    def layers(self, component: int) -> np.ndarray:
+        """(20, 200, 120) float32, one component on POD's grid."""
+        assert self.detail is not None
+        return _refined(self.smooth[component]) + self.detail[component]
+
+    def smooth_at(self, coordinates: np.ndarray) -> np.ndarray:
+        """(n, 3) the smooth field at coordinates (n, 3)."""
+        return interpolation(KNOTS, coordinates) @ self.smooth.reshape(3, -1).T
+
+    @cached_property
+    def bands(self) -> np.ndarray:
+        """(28, 48, 20) the distinct entries of `gram`: along each axis, a knot with itself, then with the next."""
+        pairs = [(np.tile(np.arange(n), 2), np.r_[np.arange(n), np.arange(1, n + 1) % n]) for n in KNOTS]
+        rows, columns = (np.ravel_multi_index(np.ix_(*side), KNOTS) for side in zip(*pairs, strict=True))
+        return np.asarray(self.gram[rows.ravel(), columns.ravel()]).reshape(rows.shape)
+
+
+def prepare_heart(samples: WallSamples, *, with_grid: bool = True) -> TrainingHeart:
+    """Choose the fibers' signs and reduce the samples. `with_grid` is needed for POD only."""
+    basis = interpolation(KNOTS, samples.coordinates)
+    weighted = (sparse.diags_array(samples.weights / samples.weights.sum()) @ basis).T.tocsr()
+    gram = weighted @ basis
+    smoother = _Smoother(gram, len(samples))
+
+    # The rule v·c >= 0 would jump where the helix passes ±90°, so signs follow the heart's own smooth field.
+    samples = samples.facing(_layer_directions(samples))
+    samples = samples.facing(basis @ smoother.solve(weighted @ samples.local))
+    moments = weighted @ samples.local
+    smooth = smoother.solve(moments)
+    detail = _detail(samples, samples.local - basis @ smooth) if with_grid else None
+    return TrainingHeart(
+        gram,
+        moments.T.reshape(3, *KNOTS),
+        smooth.T.reshape(3, *KNOTS),
+        len(samples),
+        samples.thinned(KEPT_SAMPLES),
+        detail,
+    )
+
+
+def stiffness(count: int) -> float:
+    """The weight of second differences against the data's, which matters only where samples are few."""
+    return 0.002 + 100 / count
+
+
+def _layer_directions(samples: WallSamples) -> np.ndarray:
+    """(n, 3) the main direction of each sample's layer: along +c at mid-wall, and continuous from there."""
+    layer = cell_numbers((SIGN_LAYERS, 1, 1), samples.coordinates)
+    layers = samples.merged(layer)
+    helix = np.unwrap(np.arctan2(layers.local[:, 1], layers.local[:, 0]), period=np.pi)
+    helix -= np.pi * np.round(np.interp(0.5, layers.coordinates[:, 0], helix) / np.pi)
+    helix = np.interp(samples.coordinates[:, 0], layers.coordinates[:, 0], helix)
+    return np.column_stack([np.cos(helix), np.sin(helix), np.zeros_like(helix)])
+
+
+class _Smoother:
+    """Penalised least squares on `KNOTS`, factorised once."""
+
+    def __init__(self, gram: sparse.csr_array, count: int) -> None:
+        matrix = gram
+        for axis, size in enumerate(KNOTS):
+            # The helix runs on linearly to the surfaces; along the wall, a gap is better filled flat.
+            form = roughness(axis, size) + (0.1 if axis else 1e-4) * roughness(axis, size, 1)
+            before, after = (sparse.eye_array(int(np.prod(part))) for part in (KNOTS[:axis], KNOTS[axis + 1 :]))
+            penalty = sparse.kron(sparse.kron(before, sparse.csr_array(form)), after, format="csr")
+            matrix = matrix + 3 * stiffness(count) * gram.diagonal().mean() * penalty
+        # With the longitudinal axis slowest, the band is narrowest.
+        self.order = np.arange(matrix.shape[0]).reshape(KNOTS).transpose(2, 0, 1).ravel()
+        lower = sparse.tril(matrix[self.order][:, self.order], format="coo")
+        banded = np.zeros((np.max(lower.row - lower.col) + 1, matrix.shape[0]), order="F")
+        banded[lower.row - lower.col, lower.col] = lower.data
+        self.factor = linalg.cholesky_banded(banded, lower=True, overwrite_ab=True)
+
+    def solve(self, moments: np.ndarray) -> np.ndarray:
+        """(knots, 3) values from BᵀWy (knots, 3)."""
+        values = np.empty_like(moments)
+        values[self.order] = linalg.cho_solve_banded((self.factor, True), moments[self.order], check_finite=False)
+        return values
+
+
+def _refined(values: np.ndarray) -> np.ndarray:
+    """Values on `KNOTS`, interpolated to `GRID`."""
+    depth, around, along = (
+        hats(axis, KNOTS[axis], knots(axis, GRID[axis])).toarray().astype(np.float32) for axis in range(3)
+    )
+    return around @ np.tensordot(depth, values.astype(np.float32), 1) @ along.T
+
+
+def _detail(samples: WallSamples, residual: np.ndarray) -> np.ndarray:
+    """(3, *GRID) local means of `residual` (n, 3) over the samples' spacing, fading where there are none."""
+    nearest = []
+    for axis, size in enumerate(GRID):
+        below, above, fraction = bracket(axis, size, samples.coordinates[:, axis])
+        nearest.append(np.where(fraction < 0.5, below, above))
+    node = np.ravel_multi_index(nearest, GRID)
+    width = 0.5 * (np.prod(GRID) / len(samples)) ** (1 / 3)
+    edges = ["wrap" if axis == AROUND else "constant" for axis in range(3)]
+
+    def spread(values: np.ndarray) -> np.ndarray:
+        summed = np.bincount(node, values * samples.weights, np.prod(GRID)).astype(np.float32).reshape(GRID)
+        return ndimage.gaussian_filter(summed, width, mode=edges, truncate=3)
+
+    density = spread(np.ones(len(samples)))
+    return np.stack([spread(values) for values in residual.T]) / (density + 0.1 * density.mean())
