@@ -1,1 +1,49 @@
-"""CardiacFiber: the 3D fiber field of a heart from cardiac diffusion MRI."""
+"""CardiacFiber: the 3D fiber field of a heart from cardiac diffusion MRI.
+
+    import CardiacFiberLib as cf
+
+    result = cf.fit("dwi.nii.gz", anatomy="labels.nii.gz", out="result")
+    cf.transfer("result", to="heart.vtu", out="heart-with-fibers.vtu")
+
+Each verb is loaded when it is first used, so that importing the package costs nothing.
+"""
+
+from importlib import import_module
+from typing import Any
+
+from .errors import InputError, RepairableError
+from .version import __version__
+
+_VERBS = {
+    "demo": "workflows.demo.run_demo",
+    "fit": "workflows.verbs.fit",
+    "report": "workflows.verbs.report",
+    "inspect": "workflows.inspection.inspect_scan",
+    "simulate": "workflows.simulate.simulate",
+    "compare": "workflows.compare.compare",
+    "transfer": "workflows.transfer.transfer",
+    "batch": "workflows.batch.batch",
+    "build_atlas": "workflows.atlas.build_atlas",
+    "fit_atlas": "workflows.atlas.fit_atlas",
+    "evaluate_atlas": "workflows.atlas.evaluate_atlas",
+    "load_atlas": "lowrank.atlas.load_atlas",
+    "load_result": "workflows.folder.load_result",
+    "FitSettings": "workflows.settings.FitSettings",
+}
+__all__ = ["InputError", "RepairableError", "__version__"]
+__all__ += _VERBS
+
+# Python binds a subpackage's name here when it is first imported. That would hide the verb `report` later.
+import_module(".report", __name__)
+globals().pop("report", None)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _VERBS:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module, _, function = _VERBS[name].rpartition(".")
+    return getattr(import_module(f".{module}", __name__), function)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_VERBS})

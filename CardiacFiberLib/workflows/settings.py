@@ -1,11 +1,29 @@
 """Everything that a user can set for a fit."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import Any
+
+from ..errors import InputError
+from .setting_types import coerce_fields, option_name
 
 Point = tuple[float, float, float]
 
 METHODS = ("mlfe", "published", "clti", "voxelwise", "rule")
+
+_RANGES = {
+    "slice_thickness": (0.01, 50, " mm"),
+    "group": (1, 100_000, ""),
+    "levels": (0, 1, ""),
+    "mesh_size": (0.02, 20, " mm"),
+    "phi_max": (0, 90, " degrees"),
+    "patches": (1, 20, ""),
+    "fixed_patches": (1, 20, ""),
+    "threshold": (0, math.inf, ""),
+    "endo_angle": (-180, 180, " degrees"),
+    "epi_angle": (-180, 180, " degrees"),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,3 +61,28 @@ class FitSettings:
     endo_angle: float = 60.0  # the rule's helix angles
     epi_angle: float = -60.0
     check_slices: bool = False  # leave each slice out in turn
+
+    def __post_init__(self) -> None:
+        coerce_fields(self, _RANGES)
+        object.__setattr__(self, "method", self.method.lower())
+        if self.method not in METHODS:
+            raise InputError(f"There is no method '{self.method}'. Choose one of {', '.join(METHODS)}.")
+        for together in (("base", "apex"), ("scan_base", "scan_apex", "scan_rv_insertion")):
+            points = [getattr(self, name) for name in together]
+            options = " and ".join(map(option_name, together))
+            if any(points) and not all(points):
+                raise InputError(f"{options} go together. Give each of them, or none.")
+            if all(points) and points[0] == points[1]:
+                raise InputError(f"{options} put both ends of the long axis at one point. Place them apart.")
+        if self.levels and self.levels[0] >= self.levels[1]:
+            raise InputError("--levels takes the apical end first and the basal end second, such as 0.3 0.7.")
+        if self.atlas and self.method != "mlfe":
+            raise InputError(f"--atlas is a method of its own. Leave out --method {self.method}, or the atlas.")
+
+    def recorded(self) -> dict[str, Any]:
+        """The settings in JSON's types. A path can name a patient, so a file is only recorded as `True`."""
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {
+            name: True if isinstance(value, Path) else list(value) if isinstance(value, tuple) else value
+            for name, value in values.items()
+        }

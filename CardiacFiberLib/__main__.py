@@ -1,0 +1,8 @@
+"""`python -m CardiacFiberLib` is the `cardiacfiber` command."""
+
+import sys
+
+from .cli import main
+
+if __name__ == "__main__":
+    sys.exit(main())

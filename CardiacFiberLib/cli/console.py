@@ -1,0 +1,101 @@
+"""What a command tells a person in a terminal, or a program as JSON lines."""
+
+import json
+import shlex
+import shutil
+import sys
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ..workflows.plain import plain
+
+_INTERVAL = 0.1  # seconds between two reports of one stage
+_BAR = 24
+
+
+class Console:
+    """Results go to standard output; progress, warnings and errors to standard error."""
+
+    def __init__(self) -> None:
+        self._out, self._err = sys.stdout, sys.stderr
+        self._stage, self._time, self._width = "", 0.0, 0
+
+    def progress(self, stage: str, fraction: float) -> None:
+        """A `Progress`."""
+        if stage != self._stage or time.monotonic() - self._time > _INTERVAL:
+            self._show(stage, min(max(float(fraction), 0.0), 1.0))
+            self._stage, self._time = stage, time.monotonic()
+
+    def say(self, text: str) -> None:
+        self._print(text, self._out)
+
+    def warn(self, text: str) -> None:
+        self._print(f"Warning: {text}", self._err)
+
+    def start(self, pid: int) -> None:
+        """The work begins in this process."""
+
+    def finish(self, outcome: Mapping[str, Any]) -> None:
+        self._clear()
+
+    def fail(self, message: str, choices: Sequence[Mapping[str, Any]] = (), traceback: str = "") -> None:
+        """choices: each a `label`, the `settings` that repair the input, and the same as `options`."""
+        repairs = [f"  {shlex.join(choice['options'])}    {choice['label']}" for choice in choices]
+        advice = [f"Run it again with {'one of' if len(repairs) > 1 else 'this option'}:"] if repairs else []
+        self._print("\n".join([f"{traceback}Error: {message}", *advice, *repairs]), self._err)
+
+    def cancelled(self) -> None:
+        self._print("Cancelled. Nothing is left half written.", self._err)
+
+    def _show(self, stage: str, fraction: float) -> None:
+        if self._err.isatty():
+            line = f"[{'#' * round(_BAR * fraction):<{_BAR}}] {fraction:4.0%} {stage}"
+            line = line[: shutil.get_terminal_size().columns - 1]
+            print(f"\r{line:<{self._width}}", end="", file=self._err, flush=True)
+            self._width = len(line)
+        elif stage != self._stage:
+            self._print(f"{fraction:4.0%} {stage}", self._err)
+
+    def _clear(self) -> None:
+        if self._width:
+            print(f"\r{'':<{self._width}}\r", end="", file=self._err, flush=True)
+            self._width = 0
+
+    def _print(self, text: str, stream: Any) -> None:
+        self._clear()
+        print(text, file=stream, flush=True)
+
+
+class JsonConsole(Console):
+    """One JSON object a line on standard output. The last has the event "done", "error" or "cancelled"."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._line = threading.RLock()
+
+    def say(self, text: str) -> None:
+        self._send("message", text=text)
+
+    def warn(self, text: str) -> None:
+        self._send("warning", text=text)
+
+    def start(self, pid: int) -> None:
+        self._send("started", pid=pid)
+
+    def finish(self, outcome: Mapping[str, Any]) -> None:
+        self._send("done", **outcome)
+
+    def fail(self, message: str, choices: Sequence[Mapping[str, Any]] = (), traceback: str = "") -> None:
+        self._send("error", message=message, choices=choices, **({"traceback": traceback} if traceback else {}))
+
+    def cancelled(self) -> None:
+        self._send("cancelled")
+
+    def _show(self, stage: str, fraction: float) -> None:
+        self._send("progress", stage=stage, fraction=round(fraction, 4))
+
+    def _send(self, event: str, **content: Any) -> None:
+        with self._line:
+            self._print(json.dumps(plain({"event": event, **content})), self._out)

@@ -1,0 +1,66 @@
+"""The commands `fit` and `report`."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from .console import Console
+from .options import add_command, add_out, add_settings, settings_from
+
+SCAN_HELP = "a NIfTI with its .bval, .bvec and .json beside it, a DWI NRRD, or a DICOM folder; one or many"
+
+
+def add_commands(commands: Any) -> None:
+    example = "cardiacfiber fit dwi.nii.gz --anatomy labels.nii.gz --out result"
+    parser = add_command(commands, "fit", _fit, "measure the fiber field from a scan and an anatomy", example)
+    parser.usage = "%(prog)s [SCAN ...] --anatomy FILE --out DIR [options]"
+    parser.add_argument("scans", nargs="*", type=Path, metavar="SCAN", help=f"{SCAN_HELP}. The rule needs none")
+    parser.add_argument("--anatomy", type=Path, required=True, metavar="FILE", help="a label image, .seg.nrrd or mesh")
+    add_out(parser, "DIR", "the result folder to make")
+    parser.add_argument("--no-report", action="store_true", help="leave out report.html; `report` can add it later")
+    add_settings(parser)
+
+    parser = add_command(commands, "report", _report, "draw a result's report.html", "cardiacfiber report result")
+    parser.add_argument("folder", type=Path, metavar="DIR", help="a result folder")
+    add_out(parser, "FILE", "write the page here instead of into the folder", required=False)
+
+
+def describe_result(folder: Path, console: Console) -> dict[str, Any]:
+    """Tell a written result's warnings and key figures, and return them for `--json`."""
+    from ..measures.quantities import QUANTITIES
+    from ..workflows.folder import REPORT_FILE, read_description
+
+    description = read_description(folder)
+    summary, images = description["summary"], description["images"]
+    for warning in description["warnings"]:
+        console.warn(warning)
+    rows = {"Images used": f"{images['used']} of {images['count']}"} if images else {}
+    helix = [summary.get(f"helix_angle_{layer}") for layer in ("endo", "mid", "epi")]
+    if None not in helix:
+        rows["Helix angle, endo / mid / epi (°)"] = " / ".join(f"{angle:+z.0f}" for angle in helix)
+    for name in ("md", "fa", "e2a", "uncertainty"):
+        if summary.get(name) is not None:
+            rows[QUANTITIES[name].label] = QUANTITIES[name].text(summary[name])
+    rows["Result"] = str(folder)
+    if (folder / REPORT_FILE).exists():
+        rows["Report"] = str(folder / REPORT_FILE)
+    console.say("\n".join(f"{label:<{max(map(len, rows))}}  {value}" for label, value in rows.items()))
+    return {"out": folder, "summary": summary}
+
+
+def _fit(args: argparse.Namespace, console: Console) -> dict[str, Any]:
+    settings = settings_from(args)
+    from ..workflows.verbs import fit
+
+    options = {"report": not args.no_report, "overwrite": args.overwrite, "progress": console.progress}
+    fit(args.scans, args.anatomy, args.out, settings=settings, **options)
+    return describe_result(args.out, console)
+
+
+def _report(args: argparse.Namespace, console: Console) -> dict[str, Any]:
+    from ..workflows.verbs import report
+
+    console.progress("Drawing the report", 0.0)
+    path = report(args.folder, args.out, overwrite=args.overwrite)
+    console.say(f"Report: {path}")
+    return {"out": path}

@@ -1,0 +1,158 @@
+"""The options that several commands share, and their translation from and to settings."""
+
+import argparse
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, NoReturn
+
+from ..errors import InputError
+from ..workflows.setting_types import option_name, setting_types
+from ..workflows.settings import METHODS, FitSettings
+from .console import Console
+
+Run = Callable[[argparse.Namespace, Console], Mapping[str, Any] | None]
+"""A command. What it returns joins the last line of `--json`."""
+
+POINT = ("R", "A", "S")
+
+SETTINGS: dict[str, dict[str, tuple[Any, str]]] = {
+    "scan": {
+        "slice_thickness": ("MM", "thickness of the slices, where the files do not state it"),
+        "group": ("N", "which of the groups that `inspect` lists, where the files hold several"),
+        "images": ("CSV", "an edited images.csv, whose `used` column keeps or drops each image"),
+        "gradients": ("READING", "read the gradient table another way, such as -x,y,z or scanner:x,y,z"),
+        "accept_mirrored_helix": (None, "confirm that this heart's helix is mirrored"),
+        "phase": ("TEXT", "the cardiac phase that was measured, to be named in the outputs"),
+    },
+    "anatomy (points are RAS mm; each is found unaided unless given)": {
+        "myocardium": ("LABELS", "the left ventricle's wall: labels such as 2,3,4, or a segment's name"),
+        "right_wall": ("LABEL", "also fit the right ventricle's wall, which has this label or name"),
+        "base": (POINT, "the basal end of the long axis"),
+        "apex": (POINT, "the apical end of the long axis"),
+        "rv_insertion": (POINT, "the anterior insertion of the right ventricle"),
+        "levels": (("FROM", "TO"), "where the ends of a partial wall lie, from 0 at the apex to 1 at the base"),
+        "mesh_size": ("MM", "spacing of the mesh's nodes"),
+    },
+    "anatomy from an unrelated frame, such as a CT: the same landmarks in the scan": {
+        "scan_base": (POINT, "the basal end of the long axis"),
+        "scan_apex": (POINT, "the apical end of the long axis"),
+        "scan_rv_insertion": (POINT, "the anterior insertion of the right ventricle"),
+    },
+    "method": {
+        "method": ("NAME", f"one of {', '.join(METHODS)}"),
+        "atlas": ("FILE", "fit the modes of this atlas instead"),
+        "phi_max": ("DEGREES", "the patch model's largest transverse angle"),
+        "patches": ("N", "the finest level of patches to try"),
+        "fixed_patches": (("KH", "KT"), "use these levels for the helix and transverse angles, without a search"),
+        "threshold": ("VALUE", "the published method's threshold on the Hessian's eigenvalues"),
+        "endo_angle": ("DEGREES", "the rule's helix angle at the endocardium"),
+        "epi_angle": ("DEGREES", "the rule's helix angle at the epicardium"),
+        "check_slices": (None, "leave out each slice in turn, and report how well the others predict it"),
+    },
+}
+
+
+class UsageError(InputError):
+    """A command line that cannot be parsed."""
+
+
+class Parser(argparse.ArgumentParser):
+    """Raises its errors, and takes `-x,y,z` and `-1e-3` for values."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(allow_abbrev=False, **options)
+        self._negative_number_matcher = re.compile(r"-(\.?\d|[xyzXYZ]\s*,)")
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}. See `{self.prog} --help`.")
+
+
+def add_command(commands: Any, name: str, run: Run, summary: str, example: str = "") -> argparse.ArgumentParser:
+    """A command's parser, with the options by which another program steers it."""
+    parser = commands.add_parser(
+        name, help=summary, description=summary[0].upper() + summary[1:] + ".", epilog=example and f"Example: {example}"
+    )
+    parser.set_defaults(run=run)
+    steering = parser.add_argument_group("for programs")
+    steering.add_argument("--json", action="store_true", help="print progress, errors and the outcome as JSON lines")
+    steering.add_argument(
+        "--cancel-file",
+        type=Path,
+        metavar="FILE",
+        help="stop once this file exists, or its folder or the parent is gone",
+    )
+    steering.add_argument("--parent", type=int, metavar="PID", help="also stop once this process is gone")
+    return parser
+
+
+def add_out(parser: argparse.ArgumentParser, metavar: str, summary: str, *, required: bool = True) -> None:
+    """--out and --overwrite."""
+    parser.add_argument("--out", type=Path, required=required, metavar=metavar, help=summary)
+    parser.add_argument("--overwrite", action="store_true", help="replace an earlier output of this command")
+
+
+def add_settings(parser: argparse.ArgumentParser, names: Iterable[str] | None = None) -> None:
+    """An option for each of these `FitSettings` fields, or for all."""
+    wanted = set(setting_types(FitSettings) if names is None else names)
+    for title, options in SETTINGS.items():
+        chosen = {name: option for name, option in options.items() if name in wanted}
+        add_options(parser.add_argument_group(title), FitSettings, chosen)
+
+
+def add_options(group: Any, settings: type, options: Mapping[str, tuple[Any, str]]) -> None:
+    """An option for each field of a settings dataclass that `options` gives a metavar and a summary."""
+    for name, (metavar, summary) in options.items():
+        kind, count = setting_types(settings)[name]
+        default = getattr(settings, name)
+        if kind is bool:
+            action = argparse.BooleanOptionalAction if default else "store_true"
+            group.add_argument(option_name(name), action=action, default=None, help=summary)
+            continue
+        if default is not None:
+            shown = [f"{part:g}" if kind is float else str(part) for part in (default if count else [default])]
+            summary = f"{summary} (default: {' '.join(shown)})"
+        group.add_argument(option_name(name), type=kind, nargs=count, metavar=metavar, help=summary)
+
+
+def given_settings(args: argparse.Namespace, settings: type = FitSettings) -> dict[str, Any]:
+    """The fields of a settings dataclass that the command line sets."""
+    values = {name: getattr(args, name, None) for name in setting_types(settings)}
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def settings_from(args: argparse.Namespace) -> FitSettings:
+    """The checked settings of a parsed command line."""
+    return FitSettings(**given_settings(args))
+
+
+def as_options(settings: Mapping[str, Any]) -> list[str]:
+    """Arguments that set these settings. `None` and `False` need none."""
+    arguments = []
+    for name, value in settings.items():
+        if value is True:
+            arguments.append(option_name(name))
+        elif value is None or value is False:
+            continue
+        elif isinstance(value, str | Path):
+            arguments.append(f"{option_name(name)}={value.absolute() if isinstance(value, Path) else value}")
+        else:
+            arguments += [option_name(name), *map(str, value if isinstance(value, Iterable) else [value])]
+    return arguments
+
+
+def fit_arguments(
+    scans: Sequence[Path | str],
+    anatomy: Path | str,
+    out: Path | str,
+    settings: FitSettings,
+    *,
+    report: bool = False,
+    overwrite: bool = False,
+) -> list[str]:
+    """The arguments, from "fit" on, that run this fit."""
+    values = {field.name: getattr(settings, field.name) for field in fields(settings)}
+    changed = {name: value for name, value in values.items() if value != getattr(FitSettings, name)}
+    files = {"anatomy": Path(anatomy), "out": Path(out), "no_report": not report, "overwrite": overwrite}
+    return ["fit", *(str(Path(scan).absolute()) for scan in scans), *as_options(files | changed)]

@@ -1,0 +1,64 @@
+"""`fit` and `report`, from files to files."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from importlib.util import find_spec
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError
+from ..progress import Progress, silent, within
+from .folder import REPORT_FILE, load_result, save_result
+from .result import Result
+from .settings import FitSettings
+from .staging import check_folder, whole_file
+
+
+def fit(
+    scans: Path | str | Sequence[Path | str] | None = None,
+    anatomy: Path | str | None = None,
+    out: Path | str | None = None,
+    *,
+    settings: FitSettings | None = None,
+    report: bool = True,
+    overwrite: bool = False,
+    progress: Progress = silent,
+    **options: Any,
+) -> Result:
+    """Fit one or many scan files on an anatomy and, if `out` is given, write the result folder.
+
+    options: fields of `FitSettings`, such as `method="rule"`. They override those of `settings`.
+    """
+    settings = replace(settings or FitSettings(), **options)
+    paths = [Path(scans)] if isinstance(scans, str | PathLike) else [Path(scan) for scan in scans or ()]
+    if anatomy is None:
+        raise InputError("A fit needs an anatomy: a label image, a .seg.nrrd or a mesh.")
+    if out is not None:
+        check_folder(out, overwrite)
+        if report:
+            _check_matplotlib()
+    from .fit import run_fit
+
+    share = 1.0 if out is None else 0.8 if report else 0.93
+    result = run_fit(paths, Path(anatomy), settings, within(progress, 0, share))
+    if out is not None:
+        save_result(result, out, overwrite=overwrite, report=report, progress=within(progress, share, 1))
+    return result
+
+
+def report(folder: Path | str, out: Path | str | None = None, *, overwrite: bool = False) -> Path:
+    """Draw a result's report, and return its path. Without `out`, the folder's own report.html is written anew."""
+    _check_matplotlib()
+    from ..report.page import write_report
+
+    result = load_result(folder)
+    path = Path(folder) / REPORT_FILE if out is None else Path(out)
+    with whole_file(path, overwrite or out is None) as partial:
+        write_report(result, partial)
+    return path
+
+
+def _check_matplotlib() -> None:
+    if find_spec("matplotlib") is None:
+        raise InputError("The report needs matplotlib. Install it with `pip install matplotlib`, or use --no-report.")
