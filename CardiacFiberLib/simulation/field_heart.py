@@ -92,7 +92,7 @@ def _cropped(labels: np.ndarray, affine: np.ndarray) -> LabelImage:
 
 
 def _wall_normals(labels: np.ndarray, spacing: np.ndarray) -> np.ndarray:
-    """(..., 3) per index, the gradient of the distance from the left cavity, or failing that from the heart's middle."""
+    """(..., 3) per index, the gradient of the distance from the left cavity, or without one from the middle."""
     inside = labels == LEFT_BLOOD
     if not inside.any():
         inside[tuple(np.argwhere(labels == WALL).mean(axis=0).astype(int))] = True
@@ -114,7 +114,7 @@ def _from_tissues(tissues: Tissues) -> LabelImage:
 
 
 def _from_mesh(samples: Samples, pose: np.ndarray) -> LabelImage:
-    """Labels on a short-axis grid. Blood is what the wall encloses in each plane; a wall behind right blood is right."""
+    """Labels on a short-axis grid. Blood is what the wall encloses in a plane, and the right wall lies behind it."""
     local = to_heart(pose, samples.mesh.points)
     step = np.ptp(local, axis=0).max() / _VOXELS_ALONG_HEART
     low = local.min(axis=0) - 2.5 * step

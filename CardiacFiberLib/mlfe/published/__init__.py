@@ -1,0 +1,1 @@
+"""The estimator as Nagler 2017 has it, Steps 1 to 8."""
