@@ -5,6 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0])
+
 
 @dataclass(frozen=True, eq=False)
 class Image:
@@ -16,6 +18,8 @@ class Image:
     b: in s/mm².
     direction: (3,) unit gradient direction in RAS; zero where the image has none.
     slice, volume: its plane, and its place among that plane's images, both from 0.
+    table_axes: (3, 3), whose columns are the RAS directions in which the x, y and z of the file's gradient table
+        were read; None for an image that came from no table.
     """
 
     pixels: np.ndarray
@@ -25,6 +29,7 @@ class Image:
     direction: np.ndarray
     slice: int
     volume: int
+    table_axes: np.ndarray | None = None
 
     @property
     def normal(self) -> np.ndarray:

@@ -1,0 +1,168 @@
+"""Images that must not be pooled unasked: other patients, visits, sequences or cardiac phases."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+
+from ..errors import InputError, RepairableError
+from .planes import find_planes, overlap
+from .scan import Image
+from .series import UNWEIGHTED_B, Series, Source
+from .summary import counted, span
+
+Group = list[Series]
+
+ALL_GROUPS = 0
+SAME_PHASE = 40.0  # ms between trigger times of one slice
+# Slices taken one after another in a heartbeat are up to a repetition apart, and still one scan.
+_SAME_SCAN_PHASE = 150.0
+_SAME_ECHO, _SAME_SCAN_ECHO = 0.5, 5.0  # ms; the shortest echo time changes a little with a slice's tilt
+
+
+def cluster(values: Sequence[float], gap: float) -> list[int]:
+    """For each value, the rank of its cluster. Clusters are more than `gap` apart."""
+    levels = np.unique(values)
+    return np.searchsorted(levels[1:][np.diff(levels) > gap], values, side="right").tolist()
+
+
+def split(series: Sequence[Series]) -> list[Group]:
+    """The groups that have diffusion-weighted images, in order of appearance."""
+    groups = [list(series)]
+    for rule in _RULES:
+        groups = [part for group in groups for part in rule(group)]
+    weighted = [group for group in groups if any(image.b > UNWEIGHTED_B for image in _images(group))]
+    if weighted and (count := sum(len(_images(group)) for group in groups if group not in weighted)):
+        note = f"{count} unweighted images were left out, as their sequence or phase has no weighted ones."
+        weighted = [[replace(group[0], notes=(*group[0].notes, note)), *group[1:]] for group in weighted]
+    return weighted or [list(series)]
+
+
+def describe(groups: Sequence[Group]) -> list[str]:
+    """A line for each group that tells it from the others, with no name, identifier or description from the files."""
+    lines = []
+    for group in groups:
+        sources = [series.source for series in group]
+        parts = []
+        for word, key in (("patient", _patient), ("study", _study), ("sequence", _sequence), ("protocol", _label)):
+            values = list(dict.fromkeys(key(other[0].source) for other in groups))
+            parts += [f"{word} {values.index(key(sources[0])) + 1}"] * (len(values) > 1)
+        parts += sorted({source.form for source in sources} - {""}) + ["STEAM"] * sources[0].steam
+        parts += _span("series {}", [source.number for source in sources])
+        parts += _span("echo time {} ms", [source.echo_time for source in sources])
+        parts += _span("trigger time {} ms", [source.trigger_time for source in sources])
+        images = _images(group)
+        slices = counted(find_planes(images).max() + 1, "slice")
+        lines.append(f"{', '.join(parts)}: {slices}, {counted(len(images), 'image')}")
+    return lines
+
+
+def choose(name: str, groups: Sequence[Group], number: int | None) -> Group:
+    """Group `number`, counted from 1, or all of one patient's groups for `ALL_GROUPS`."""
+    one_patient = len({_patient(series.source) for group in groups for series in group} - {""}) <= 1
+    if len(groups) == 1 and number in (None, ALL_GROUPS):
+        return groups[0]
+    if number is not None and 1 <= number <= len(groups):
+        return groups[number - 1]
+    if number == ALL_GROUPS and one_patient:
+        note = f"{len(groups)} groups that differ in study, sequence or cardiac phase were pooled on request."
+        first, *rest = (series for group in groups for series in group)
+        return [replace(first, notes=(*first.notes, note)), *rest]
+    lines = [f"Group {index}: {line}" for index, line in enumerate(describe(groups), 1)]
+    if len(groups) == 1:
+        raise InputError(f"There is no group {number}: {name} holds one scan. Leave the group out.")
+    problem = (
+        f"{name} holds {len(groups)} groups of images, from different patients, sequences or cardiac phases."
+        if number is None
+        else "Different patients are never pooled."
+        if number == ALL_GROUPS
+        else f"There is no group {number} in {name}."
+    )
+    remedy = "Pick one with --group N" + (", or pool them with --group 0 if they are one scan." if one_patient else ".")
+    choices: list[tuple[str, dict[str, object]]] = [(line, {"group": index}) for index, line in enumerate(lines, 1)]
+    raise RepairableError("\n".join([f"{problem} {remedy}", *(f"  {line}" for line in lines)]), choices)
+
+
+def _images(group: Group) -> list[Image]:
+    return [image for series in group for image in series.images]
+
+
+def _span(form: str, values: Sequence[float | None]) -> list[str]:
+    known = [round(value, 1) for value in values if value is not None]
+    return [form.format(span(known))] if known else []
+
+
+def _patient(source: Source) -> str:
+    return source.patient
+
+
+def _study(source: Source) -> str:
+    return source.study
+
+
+def _sequence(source: Source) -> str:
+    """Without its numbers: Siemens writes the b-value and direction into the name."""
+    return re.sub(r"[^a-z]", "", source.sequence.lower())
+
+
+def _label(source: Source) -> str:
+    """Without what people add to tell repeats and b-values apart."""
+    words = re.findall(r"[^\W\d_]+", source.label.lower())
+    return " ".join(sorted(set(words) - {"b", "rep", "repeat", "avg", "average", "run", "ref", "wip", "dir"}))
+
+
+def _parts(group: Group, keys: Sequence[Hashable]) -> list[Group]:
+    parts = defaultdict(list)
+    for key, series in zip(keys, group, strict=True):
+        parts[key].append(series)
+    return list(parts.values())
+
+
+def _share_a_slice(parts: list[Group]) -> bool:
+    return any(overlap(_images(first), _images(second)) for first, second in combinations(parts, 2))
+
+
+def _by_name(key: Callable[[Source], str], *, anywhere: bool) -> Callable[[Group], list[Group]]:
+    """Split where names differ: `anywhere`, or only if they differ on one slice. An empty name matches any."""
+
+    def rule(group: Group) -> list[Group]:
+        parts = _parts(group, [key(series.source) for series in group])
+        named = [part for part in parts if key(part[0].source)]
+        return parts if len(named) > 1 and (anywhere or _share_a_slice(named)) else [group]
+
+    return rule
+
+
+def _by_time(key: Callable[[Source], float | None], gap: float, on_one_slice: float) -> Callable[[Group], list[Group]]:
+    """Split at steps of more than `gap` ms, and where one slice has times more than `on_one_slice` apart."""
+
+    def clustered(group: Group, step: float) -> list[Group]:
+        ranks = iter(cluster([time for series in group if (time := key(series.source)) is not None], step))
+        return _parts(group, [None if key(series.source) is None else next(ranks) for series in group])
+
+    def timed(parts: list[Group]) -> list[Group]:
+        return [part for part in parts if key(part[0].source) is not None]
+
+    def rule(group: Group) -> list[Group]:
+        if len(timed(coarse := clustered(group, gap))) > 1:
+            return [part for one in coarse for part in rule(one)]
+        fine = clustered(group, on_one_slice)
+        return fine if _share_a_slice(timed(fine)) else [group]
+
+    return rule
+
+
+_RULES = (
+    _by_name(_patient, anywhere=True),
+    _by_name(_study, anywhere=True),
+    # A scan beside its own conversion would otherwise count twice.
+    _by_name(lambda source: source.form, anywhere=False),
+    _by_name(lambda source: "STEAM" if source.steam else "spin echo", anywhere=True),
+    _by_name(_sequence, anywhere=True),
+    _by_time(lambda source: source.echo_time, _SAME_SCAN_ECHO, _SAME_ECHO),
+    _by_name(_label, anywhere=False),
+    _by_time(lambda source: source.trigger_time, _SAME_SCAN_PHASE, SAME_PHASE),
+)

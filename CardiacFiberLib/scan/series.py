@@ -1,0 +1,122 @@
+"""What every reader returns: images that are not yet numbered, with where they came from."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..errors import InputError
+from .scan import Image
+
+UNWEIGHTED_B = 50.0  # s/mm², up to which an image needs no direction
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source:
+    """The facts that decide whether images may be pooled. Empty or None where the files do not say.
+
+    patient, study, label: only ever compared, never shown. The label is the series' description.
+    form: the file format. number: the scanner's series number. Times are in ms.
+    """
+
+    form: str = ""
+    patient: str = ""
+    study: str = ""
+    sequence: str = ""
+    label: str = ""
+    steam: bool = False
+    echo_time: float | None = None
+    trigger_time: float | None = None
+    number: int | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """Images in stored order. Their thickness is NaN where unknown, and `slice` and `volume` are provisional.
+
+    name: the file or folder, for error messages only.
+    """
+
+    name: str
+    images: tuple[Image, ...]
+    source: Source = Source()
+    exact_b: bool = True
+    notes: tuple[str, ...] = ()
+
+    def with_b(self, b: np.ndarray) -> "Series":
+        images = tuple(replace(image, b=float(value)) for image, value in zip(self.images, b, strict=True))
+        return replace(self, images=images)
+
+
+def unit_vectors(vectors: np.ndarray) -> np.ndarray:
+    """(..., 3) scaled to length 1, or zero where they have none."""
+    lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
+    return np.where(lengths > 1e-3, vectors / np.maximum(lengths, 1e-3), 0.0)
+
+
+def plane_affine(name: str, origin: np.ndarray, across: np.ndarray, down: np.ndarray) -> np.ndarray:
+    """(4, 4) `Image.affine` from the first pixel's centre and the steps to the next column and row, in RAS mm."""
+    normal = np.cross(across, down)
+    area = np.linalg.norm(normal)
+    if not (np.isfinite(origin).all() and np.isfinite(area) and area > 1e-12):
+        raise InputError(f"{name} has no valid position and orientation. Export it again with its geometry.")
+    affine = np.eye(4)
+    affine[:3] = np.column_stack([across, down, normal / area, origin])
+    return affine
+
+
+def slice_axis(shape: tuple[int, ...], affine: np.ndarray, declared: int = 2) -> int:
+    """Which of (i, j, k) runs across the slices. Tools that reorient a volume move it from the last place."""
+    if min(shape) == 1:
+        return max(axis for axis in range(3) if shape[axis] == 1)
+    spacing = np.linalg.norm(affine[:3, :3], axis=0)
+    return int(spacing.argmax()) if spacing.max() > 1.5 * np.median(spacing) else declared
+
+
+def cut_volume(
+    name: str,
+    voxels: np.ndarray,
+    affine: np.ndarray,
+    b: np.ndarray,
+    vectors: np.ndarray,
+    table_axes: np.ndarray,
+    thickness: float,
+    declared_axis: int = 2,
+) -> tuple[Image, ...]:
+    """The images of a volume, as views, by slice and then by volume.
+
+    voxels: (volumes, k, j, i). affine: from (i, j, k, 1) to RAS mm.
+    b, vectors: (volumes,) and (volumes, 3); `table_axes` turns the vectors into RAS.
+    """
+    for values, what in ((b, "b-value"), (vectors, "gradient direction")):
+        if len(values) != len(voxels):
+            raise InputError(
+                f"{name} has {len(voxels)} volumes but {len(values)} {what}s. The counts must match: "
+                "images may have been dropped in conversion, or the table belongs to another scan."
+            )
+    # Some converters write NaN for the direction of an unweighted image.
+    vectors = np.where((b == 0)[:, None] & np.isnan(vectors), 0.0, vectors)
+    broken = ~np.isfinite(b) | (b < 0) | ~np.isfinite(vectors).all(axis=1)
+    if broken.any():
+        raise InputError(
+            f"The gradient table of {name} has a NaN, an infinite number or a negative b-value for volume "
+            f"{broken.argmax()} (counted from 0). Correct the table or convert the scan again."
+        )
+    through = slice_axis(voxels.shape[:0:-1], affine, declared_axis)
+    across, down = (axis for axis in range(3) if axis != through)
+    step = affine[:3, through]
+    first = plane_affine(name, affine[:3, 3], affine[:3, across], affine[:3, down])
+    stack = voxels.transpose(3 - through, 0, 3 - down, 3 - across)
+    if not np.isfinite(step).all() or (len(stack) > 1 and abs(step @ first[:3, 2]) < 1e-6):
+        raise InputError(f"{name} has no valid distance between its slices. Export it again with its geometry.")
+    if step @ first[:3, 2] < 0:
+        first[:3, 2] *= -1
+    directions = unit_vectors(vectors @ table_axes.T)
+    images = []
+    for number, plane in enumerate(stack):
+        pose = first.copy()
+        pose[:3, 3] += number * step
+        images += [
+            Image(pixels, pose, thickness, float(b[volume]), directions[volume], number, volume, table_axes)
+            for volume, pixels in enumerate(plane)
+        ]
+    return tuple(images)
