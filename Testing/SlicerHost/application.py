@@ -1,0 +1,155 @@
+"""Fills in `slicer.app`, `slicer.mrmlScene` and `slicer.modules`, and loads modules as Slicer does."""
+
+import importlib.util
+import os
+import shlex
+import sys
+import types
+from pathlib import Path
+
+import slicer
+from PySide6.QtCore import Property, QEvent, QObject, Signal
+from PySide6.QtWidgets import QApplication, QVBoxLayout, QWidget
+from vtkmodules.vtkCommonCore import vtkCollection
+
+from . import dialogs, scripted_module
+from .forms import QUiLoader
+from .pythonqt import Class, qt_module, wrap
+from .views import LayoutManager
+from .widgets import WIDGETS, qMRMLWidget, stored
+
+REPOSITORY = Path(__file__).resolve().parents[2]
+LOGICS = {
+    "Colors": "vtkSlicerColorLogic",
+    "Cameras": "vtkSlicerCamerasModuleLogic",
+    "SubjectHierarchy": "vtkSlicerSubjectHierarchyModuleLogic",
+    "Volumes": "vtkSlicerVolumesLogic",
+    "Models": "vtkSlicerModelsLogic",
+    "Markups": "vtkSlicerMarkupsLogic",
+    "Segmentations": "vtkSlicerSegmentationsModuleLogic",
+    "Sequences": "vtkSlicerSequencesLogic",
+    "Tables": "vtkSlicerTablesLogic",
+    "Plots": "vtkSlicerPlotsLogic",
+    "Texts": "vtkSlicerTextsLogic",
+    "Transforms": "vtkSlicerTransformLogic",
+}
+
+
+class Application(QObject):
+    startupCompleted = Signal()
+    applicationName = Property(str, lambda self: "Slicer")
+    temporaryPath = stored(str, "temporaryPath", "")
+
+    def applicationLogic(self):
+        return self._logic
+
+    def layoutManager(self):
+        return self._layouts
+
+    def topLevelWidgets(self):
+        return [self._window]
+
+    def processEvents(self, *flags):
+        QApplication.processEvents(*flags)
+
+    def testingEnabled(self):
+        return False
+
+    def pauseRender(self):
+        pass
+
+    def resumeRender(self):
+        pass
+
+
+class ModulePanel(qMRMLWidget):
+    """The parent of a module's widget."""
+
+    isEntered = stored(bool, "isEntered", False)
+
+
+def provide_imports():
+    """Make `qt`, `ctk` and the other imports of a scripted module work."""
+    sys.modules["qt"] = qt_module(
+        QUiLoader=QUiLoader, QFileDialog=dialogs.QFileDialog, QDesktopServices=dialogs.QDesktopServices
+    )
+    sys.modules["ctk"] = types.ModuleType("ctk")
+    sys.modules["ctk"].ctkMessageBox = Class(dialogs.ctkMessageBox)
+    sys.modules["slicer.ScriptedLoadableModule"] = scripted_module
+    for package, widgets in WIDGETS.items():
+        for widget in widgets:
+            setattr(sys.modules[package], widget.__name__, Class(widget))
+
+
+def start(folder):
+    """Start the application, with its temporary files under `folder`."""
+    os.environ["QT_QPA_PLATFORM"] = "offscreen"
+    os.environ.setdefault("VTK_DEFAULT_OPENGL_WINDOW", "vtkOSOpenGLRenderWindow")
+    application = Application()
+    application._qt = QApplication.instance() or QApplication([])
+    application._window = QWidget(objectName="qSlicerMainWindow")
+    for name in ("bin", "cache", "share/ColorFiles", "temporary é"):
+        (folder / name).mkdir(parents=True)
+    application.temporaryPath = str(folder / "temporary é")
+
+    # As in Slicer, the interpreter is the launcher's child, so killing the launcher does not end it.
+    launcher = folder / "bin" / "PythonSlicer"
+    launcher.write_text(f'#!/bin/sh\n{shlex.quote(sys.executable)} "$@"\nexit $?\n')
+    launcher.chmod(0o755)
+    os.environ["PATH"] = f"{launcher.parent}{os.pathsep}{os.environ['PATH']}"
+
+    scene = slicer.mrmlScene = slicer.vtkMRMLScene()
+    files = slicer.vtkDataIOManager()
+    files.SetCacheManager(slicer.vtkCacheManager())
+    files.GetCacheManager().SetRemoteCacheDirectory(str(folder / "cache"))
+    scene.SetDataIOManager(files)
+    scene.SetCacheManager(files.GetCacheManager())
+    application._logic = slicer.vtkSlicerApplicationLogic()
+    application._logic.SetHomeDirectory(str(folder))
+    application._logic.SetShareDirectory("share")
+    application._logic.SetMRMLScene(scene)
+    application._logic.SetSliceLogics(vtkCollection())
+    application._logic.SetTemporaryPath(str(folder / "cache"))
+    slicer.app = wrap(application)
+    slicer.modules = types.SimpleNamespace()
+    for name, kind in LOGICS.items():
+        logic = getattr(slicer, kind)()
+        logic.SetMRMLApplicationLogic(application._logic)
+        application._logic.SetModuleLogic(name, logic)
+        logic.SetMRMLScene(scene)
+        setattr(slicer.modules, name.lower(), types.SimpleNamespace(logic=lambda logic=logic: logic))
+    application._logic.SetColorLogic(slicer.modules.colors.logic())
+    application._layouts = LayoutManager()
+    application._layouts.setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
+
+
+def load_module(name):
+    """Execute a module's file and create its main class. Returns the Python module."""
+    if not hasattr(slicer.modules, name.lower()):
+        path = REPOSITORY / name / f"{name}.py"
+        specification = importlib.util.spec_from_file_location(name, path)
+        sys.modules[name] = importlib.util.module_from_spec(specification)
+        specification.loader.exec_module(sys.modules[name])
+        parent = types.SimpleNamespace(path=str(path), name=name)
+        setattr(slicer.modules, name.lower(), parent)
+        parent.instance = getattr(sys.modules[name], name)(parent)
+    return sys.modules[name]
+
+
+def open_panel(name):
+    """Create, set up and enter a module's widget."""
+    parent = ModulePanel()
+    QVBoxLayout(parent)
+    widget = getattr(load_module(name), f"{name}Widget")(wrap(parent))
+    widget.setup()
+    parent.resize(470, 900)
+    parent.show()
+    parent.isEntered = True
+    widget.enter()
+    return widget
+
+
+def close_panel(widget):
+    widget.cleanup()
+    widget.parent.deleteLater()
+    QApplication.sendPostedEvents(None, QEvent.DeferredDelete)

@@ -1,0 +1,51 @@
+"""The pytest fixtures of both modules' tests. Import them into a conftest.py."""
+
+import sys
+import traceback
+from pathlib import Path
+
+import pytest
+import slicer
+from vtkmodules.vtkCommonCore import vtkOutputWindow, vtkStringOutputWindow
+
+from . import application, dialogs
+
+application.provide_imports()
+
+
+@pytest.fixture(scope="session")
+def slicer_application(tmp_path_factory):
+    if not hasattr(slicer, "app"):
+        application.start(tmp_path_factory.mktemp("slicer"))
+    return slicer.app
+
+
+@pytest.fixture
+def scene(slicer_application, monkeypatch):
+    """An empty scene. The test fails on what Slicer would only log, and on temporary files left behind."""
+    slicer.mrmlScene.Clear(False)
+    for record in (dialogs.answers, dialogs.messages, dialogs.opened_urls):
+        record.clear()
+    swallowed, log, console = [], vtkStringOutputWindow(), vtkOutputWindow.GetInstance()
+    monkeypatch.setattr(sys, "excepthook", lambda *error: swallowed.extend(traceback.format_exception(*error)))
+    vtkOutputWindow.SetInstance(log)
+    yield slicer.mrmlScene
+    slicer.mrmlScene.Clear(False)
+    vtkOutputWindow.SetInstance(console)
+    assert not swallowed, "".join(swallowed)
+    assert not log.GetOutput(), log.GetOutput()
+    assert not list(Path(slicer_application.temporaryPath).iterdir())
+
+
+@pytest.fixture
+def open_panel(scene):
+    """A function from a module's name to its widget, set up and entered."""
+    widgets = []
+
+    def open_(name):
+        widgets.append(application.open_panel(name))
+        return widgets[-1]
+
+    yield open_
+    for widget in widgets:
+        application.close_panel(widget)
