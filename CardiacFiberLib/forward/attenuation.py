@@ -1,0 +1,123 @@
+"""How much of the wall's signal survives a diffusion gradient, averaged over a voxel.
+
+Tensors are written in the fiber's own frame: f along it, x across it in the wall's plane, and n = f x x. Their
+components are the mean diffusivity and five orthonormal traceless ones, all in 10⁻³ mm²/s:
+
+    axial (2ff - xx - nn)/√6, flat (xx - nn)/√2, tilt (xn + nx)/√2, helix (fx + xf)/√2, transverse (fn + nf)/√2
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .chart import DEGREES, depth_basis
+
+_ROOT2, _ROOT6 = 2**0.5, 6**0.5
+
+COMPONENTS = np.zeros((6, 3, 3))
+"""The tensors that the six components multiply."""
+COMPONENTS[:3] = [np.eye(3), np.diag([2, -1, -1]) / _ROOT6, np.diag([0, 1, -1]) / _ROOT2]
+for _component, _row, _column in ((3, 1, 2), (4, 0, 1), (5, 0, 2)):
+    COMPONENTS[_component, _row, _column] = COMPONENTS[_component, _column, _row] = 1 / _ROOT2
+
+# Three depths that match a voxel's mean, its variance and a kurtosis between a box's and a triangle's.
+_KURTOSIS = 2.1
+NODES = np.array([[-1], [0], [1]], np.float32) * _KURTOSIS**0.5
+WEIGHTS = np.array([[0.5], [_KURTOSIS - 1], [0.5]], np.float32) / _KURTOSIS
+
+
+@dataclass(frozen=True, eq=False)
+class Myocardium:
+    """A wall's fibers and diffusivities.
+
+    angles: (cells, 2, DEGREES) helix and transverse angle in radians, as coefficients of `depth_basis`.
+    tensor: (4,) mean diffusivity, axial, flat and tilt, the same everywhere.
+    phi_max: the transverse angle is cut off here, in radians.
+    """
+
+    angles: np.ndarray
+    tensor: np.ndarray
+    phi_max: float = np.inf
+
+    @classmethod
+    def isotropic(cls, cells: int, diffusivity: float = 0.0) -> "Myocardium":
+        """No fibers yet; the fiber frame is then the wall's c, l and r."""
+        return cls(np.zeros((cells, 2, DEGREES)), np.array([diffusivity, 0, 0, 0]))
+
+
+def fiber_frames(frame: np.ndarray, helix: np.ndarray, transverse: np.ndarray) -> np.ndarray:
+    """(n, 3, 3) with rows f, x and n, from wall frames (n, 3, 3) and angles (n,) in radians."""
+    turned = _turn(frame.transpose(1, 2, 0), helix, transverse)
+    return np.stack(turned[:3]).transpose(2, 0, 1)
+
+
+class Attenuation:
+    """The attenuation of n voxels, and its derivatives. Arrays of shape (3, n) have a row per quadrature depth."""
+
+    def __init__(
+        self,
+        myocardium: Myocardium,
+        cell: np.ndarray,
+        depth: np.ndarray,
+        depth_spread: np.ndarray,
+        b: np.ndarray,
+        direction: np.ndarray,
+    ) -> None:
+        """`b` (n,) is in 10³ s/mm², and `direction` (3, n) the gradient's components along c, l and r."""
+        self._b = b
+        self._tensor = myocardium.tensor.astype(np.float32)
+        self._depths = np.clip(depth + NODES * depth_spread, -0.05, 1.05)
+        self._basis = np.moveaxis(depth_basis(self._depths), -1, 0)
+        table = np.ascontiguousarray(myocardium.angles.transpose(1, 2, 0), np.float32).take(cell, axis=2)
+        helix, transverse = np.einsum("ajn,jkn->akn", table, self._basis)
+        transverse = np.clip(transverse, -np.float32(myocardium.phi_max), np.float32(myocardium.phi_max))
+        self._f, self._x, self._n, self._in_wall, self._cos, self._sin = _turn(direction, helix, transverse)
+        diffusivity = self._tensor[0] + np.tensordot(self._tensor[1:], self._traceless(3), 1)
+        self._at_depths = np.exp(-b * diffusivity)
+        self.mean = (WEIGHTS * self._at_depths).sum(axis=0)
+
+    def by_depth(self) -> np.ndarray:
+        """(n,) derivative by the voxel's mean depth."""
+        return (self._at_depths[2] - self._at_depths[0]) / np.maximum(self._depths[2] - self._depths[0], 1e-3)
+
+    def by_angles(self) -> np.ndarray:
+        """(2 * DEGREES, n) derivatives by the coefficients of the voxel's cell in `Myocardium.angles`."""
+        _, axial, flat, tilt = self._tensor
+        by_f = 4 / _ROOT6 * axial * self._f
+        by_x = (_ROOT2 * flat - 2 / _ROOT6 * axial) * self._x + _ROOT2 * tilt * self._n
+        by_n = (-_ROOT2 * flat - 2 / _ROOT6 * axial) * self._n + _ROOT2 * tilt * self._x
+        helix = (by_f * self._cos - by_n * self._sin) * self._x - by_x * self._in_wall
+        transverse = by_f * self._n - by_n * self._f
+        return self._by_profiles(np.stack([helix, transverse]) * self._by_diffusivity(), DEGREES)
+
+    def by_traceless(self, components: int, degrees: int) -> np.ndarray:
+        """(components * degrees, n) derivatives by depth profiles added to the first few traceless components."""
+        return self._by_profiles(self._traceless(components) * self._by_diffusivity(), degrees)
+
+    def by_amplitude(self, degrees: int) -> np.ndarray:
+        """(degrees, n) derivatives by a depth profile added to the log of the signal."""
+        return self._by_profiles((WEIGHTS * self._at_depths)[None], degrees)
+
+    def _by_diffusivity(self) -> np.ndarray:
+        return -self._b * WEIGHTS * self._at_depths
+
+    def _by_profiles(self, derivatives: np.ndarray, degrees: int) -> np.ndarray:
+        return np.einsum("akn,jkn->ajn", derivatives, self._basis[:degrees]).reshape(-1, len(self._b))
+
+    def _traceless(self, components: int) -> np.ndarray:
+        return traceless_weights(self._f, self._x, self._n, components)
+
+
+def traceless_weights(f: np.ndarray, x: np.ndarray, n: np.ndarray, components: int = 5) -> np.ndarray:
+    """(components, ...) how much each traceless component adds to the diffusivity along the direction (f, x, n)."""
+    xx, nn = x * x, n * n
+    products = [_ROOT2 * first * second for first, second in ((x, n), (f, x), (f, n))[: components - 2]]
+    return np.stack([(2 * f * f - xx - nn) / _ROOT6, (xx - nn) / _ROOT2, *products])
+
+
+def _turn(along: np.ndarray, helix: np.ndarray, transverse: np.ndarray) -> tuple[np.ndarray, ...]:
+    """From parts along c, l, r to f, x, n; then the part along f's projection on the wall, cos φ and sin φ."""
+    cos, sin = np.cos(helix), np.sin(helix)
+    in_wall, across = cos * along[0] + sin * along[1], cos * along[1] - sin * along[0]
+    cos, sin = np.cos(transverse), np.sin(transverse)
+    return cos * in_wall + sin * along[2], across, cos * along[2] - sin * in_wall, in_wall, cos, sin

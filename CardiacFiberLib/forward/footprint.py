@@ -1,0 +1,141 @@
+"""What one voxel of a thick slice contains, wherever it lies on the heart.
+
+All images of one orientation share a voxel shape, so the anatomy is averaged over that shape once, on a grid. A
+pixel then costs one lookup instead of many samples of its slab.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .wall_lookup import WallLookup
+
+GRID_STEP = 1.2
+"""mm of a human-sized heart."""
+MARGIN = 7.0
+"""mm of a human-sized heart around the wall that the signal model describes."""
+
+# After the tissue fractions come these, each multiplied by the wall's fraction.
+_DEPTH, _DEPTH_SQUARED, _AROUND, _LEVEL, _LONG, _RADIAL = 0, 1, slice(2, 4), 4, slice(5, 8), slice(8, 11)
+_MOMENTS = 11
+
+
+@dataclass(frozen=True, eq=False)
+class Contents:
+    """What n voxels hold, in float32. Wall coordinates are means over each voxel's share of the wall.
+
+    fractions: (n, tissues) of the voxel, the wall first.
+    slopes: (n, tissues + 1, 3) per RAS mm: gradients of the fractions, then of wall fraction times depth.
+    depth, depth_spread: (n,) mean and standard deviation.
+    frame: (n, 3, 3) with rows c, l and r.
+    """
+
+    fractions: np.ndarray
+    slopes: np.ndarray
+    depth: np.ndarray
+    depth_spread: np.ndarray
+    circumferential: np.ndarray
+    longitudinal: np.ndarray
+    frame: np.ndarray
+
+    @classmethod
+    def from_means(cls, means: np.ndarray, slopes: np.ndarray) -> "Contents":
+        """From the two arrays of `Footprint.sample`."""
+        fractions = means[:, :-_MOMENTS]
+        moments = means[:, -_MOMENTS:].T / np.maximum(fractions[:, 0], 1e-6)
+        radial = _unit(moments[_RADIAL])
+        long = _unit(moments[_LONG] - radial * (radial * moments[_LONG]).sum(axis=0))
+        return cls(
+            fractions,
+            slopes,
+            moments[_DEPTH],
+            np.sqrt(np.maximum(moments[_DEPTH_SQUARED] - moments[_DEPTH] ** 2, 1e-4)),
+            np.arctan2(*moments[_AROUND]) / np.float32(2 * np.pi) % 1,
+            moments[_LEVEL],
+            np.stack([np.cross(long, radial, axis=0), long, radial]).transpose(2, 0, 1),
+        )
+
+
+class Footprint:
+    """The anatomy on a grid whose axes (3, 3; rows) are an image's columns, rows and normal."""
+
+    def __init__(self, wall: WallLookup, axes: np.ndarray, thickness: float) -> None:
+        self.axes = axes
+        self.step = GRID_STEP * wall.scale
+        self.tissues = len(wall.tissues)
+        along = wall.points @ axes.T
+        margin = MARGIN * wall.scale + np.array([0, 0, thickness / 2])
+        self.origin = along.min(axis=0) - margin
+        self.shape = tuple(np.ceil((np.ptp(along, axis=0) + 2 * margin) / self.step).astype(int) + 1)
+        points = (np.indices(self.shape, np.float32).reshape(3, -1).T * self.step + self.origin) @ axes
+
+        fractions = np.clip(0.5 - wall.distances(points) / np.float32(self.step), 0, 1)
+        fractions[1:] *= (1 - fractions[0]) / np.maximum(fractions[1:].sum(axis=0), np.maximum(1 - fractions[0], 1e-6))
+        inside = np.flatnonzero(fractions[0])
+        table = np.zeros((len(points), self.tissues + _MOMENTS), np.float32)
+        table[:, : self.tissues] = fractions.T
+        table[inside, self.tissues :] = fractions[0, inside, None] * _moments(wall, points[inside])
+        self._slab = _box_filter(self.shape[2], thickness / self.step) @ table.reshape(*self.shape, -1)
+        self.table = self._slab
+
+    def blurred(self, widths: np.ndarray, channels: int | None = None) -> np.ndarray:
+        """The slab averages, or their first few channels, averaged over `widths` (2,) mm along columns and rows."""
+        table = np.ascontiguousarray(self._slab[..., :channels])
+        first, second = (_box_filter(self.shape[axis], widths[axis] / self.step) for axis in (0, 1))
+        across = (first @ table.reshape(self.shape[0], -1)).reshape(*self.shape[:2], -1)
+        return (second @ across).reshape(table.shape)
+
+    def sample(self, points: np.ndarray, table: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """The table's values (n, channels) at anatomy points (n, 3), and `Contents.slopes`."""
+        table = self.table if table is None else table
+        rows = table.reshape(-1, table.shape[-1])
+        strides = np.array([self.shape[1] * self.shape[2], self.shape[2], 1])
+        place = np.clip((points @ self.axes.T - self.origin) / self.step, 0, np.array(self.shape) - 1.001)
+        corner = place.astype(int)
+        offsets = np.indices((2, 2, 2)).reshape(3, 8).T @ strides
+        sloped = min(self.tissues + 1, rows.shape[1])
+        means = np.empty((len(points), rows.shape[1]), np.float32)
+        slopes = np.empty((len(points), sloped, 3), np.float32)
+        # Pieces that fit the processor's cache are several times faster than the whole at once.
+        for start in range(0, len(points), 4096):
+            piece = slice(start, start + 4096)
+            corners = rows.take((corner[piece] @ strides)[:, None] + offsets, axis=0)
+            mixed = _trilinear_weights((place[piece] - corner[piece]).astype(np.float32)) @ corners
+            means[piece] = mixed[:, 0]
+            slopes[piece] = mixed[:, 1:, :sloped].transpose(0, 2, 1)
+        return means, (slopes.reshape(-1, 3) @ (self.axes / self.step).astype(np.float32)).reshape(slopes.shape)
+
+
+def _trilinear_weights(fraction: np.ndarray) -> np.ndarray:
+    """(n, 4, 8) weights of a grid cell's corners for a value and for its three derivatives."""
+    factors = np.empty((3, 4, 2, len(fraction)), np.float32)
+    factors[:, :, 1] = fraction.T[:, None]
+    factors[:, :, 0] = 1 - factors[:, :, 1]
+    for axis in range(3):
+        factors[axis, axis + 1] = [[-1], [1]]
+    x, y, z = factors
+    weights = x[:, :, None, None] * y[:, None, :, None] * z[:, None, None, :]
+    return np.ascontiguousarray(weights.reshape(32, -1).T).reshape(-1, 4, 8)
+
+
+def _moments(wall: WallLookup, points: np.ndarray) -> np.ndarray:
+    node, depth = wall.nearest(points)
+    ventricle = wall.ventricle
+    depth = np.clip(depth, -0.05, 1.05)
+    turn, level = 2 * np.pi * ventricle.circumferential[node], ventricle.longitudinal[node]
+    frame = ventricle.frame[node]
+    return np.column_stack([depth, depth**2, np.sin(turn), np.cos(turn), level, frame[:, 1], frame[:, 2]])
+
+
+def _box_filter(size: int, width: float) -> np.ndarray:
+    """(size, size) average over `width` steps, less the blur that the grid and its interpolation bring anyway."""
+    offsets = np.arange(-np.ceil(width) - 1, np.ceil(width) + 2)
+    widths = np.linspace(1, max(width, 1) + 1, 64)
+    kernels = np.clip(widths[:, None] / 2 + 0.5 - np.abs(offsets), 0, 1)
+    narrowed = np.interp(width**2 / 12 - 1 / 4, kernels @ offsets**2 / kernels.sum(axis=1), widths)
+    matrix = np.clip(narrowed / 2 + 0.5 - np.abs(np.arange(size)[:, None] - np.arange(size)), 0, 1)
+    return (matrix / matrix.sum(axis=1, keepdims=True)).astype(np.float32)
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.maximum(np.sqrt((vectors**2).sum(axis=0)), 1e-6)

@@ -1,0 +1,40 @@
+"""How far a pixel may stray from its prediction: the Rician floor, the variance, and robust weights."""
+
+import numpy as np
+
+_DEGREES_OF_FREEDOM = 6
+
+
+def rician_mean(signal: np.ndarray, sigma: float) -> tuple[np.ndarray, np.ndarray]:
+    """The expected magnitude, within 1 % at any signal-to-noise ratio, and roughly its derivative by `signal`."""
+    power, noise = signal * signal, np.float32(sigma * sigma)
+    mean = np.sqrt(power + noise * (1 + np.float32(np.pi / 2 - 1) * np.exp(-np.minimum(power / (2.9 * noise), 30))))
+    # The true slope vanishes with the signal, which would leave a dark background undetermined.
+    return mean, np.maximum(signal / mean, 0.3)
+
+
+def robust_deviation(values: np.ndarray) -> float:
+    """The standard deviation about zero that outliers do not move."""
+    return 1.4826 * float(np.median(np.abs(values)))
+
+
+def student_weights(residual: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    """The least-squares weights of a Student-t likelihood."""
+    return (_DEGREES_OF_FREEDOM + 1) / (_DEGREES_OF_FREEDOM * variance + residual * residual)
+
+
+def fit_variance(residual: np.ndarray, sources: np.ndarray, floor: float) -> np.ndarray:
+    """(sources,) non-negative coefficients such that `floor + coefficients @ sources` is the residual's variance.
+
+    `sources` (sources, n) are non-negative, and the first is 1.
+    """
+    sources = sources.astype(float)
+    scale = np.maximum(sources.mean(axis=1), 1e-30)
+    squares = residual.astype(float) ** 2
+    coefficients = robust_deviation(residual) ** 2 / len(sources) / scale
+    for _ in range(25):
+        variance = floor + coefficients @ sources
+        # The multiplicative step keeps the coefficients positive; the cap keeps outliers from setting them.
+        wanted = sources @ (np.minimum(squares, 9 * variance) / variance**2)
+        coefficients *= wanted / np.maximum(sources @ (1 / variance), 1e-30)
+    return coefficients

@@ -1,0 +1,84 @@
+"""The pixels on and around the wall, from all images, as flat arrays."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from ..scan.scan import Image, Scan
+from .layout import Layout, image_axes
+from .wall_lookup import WallLookup
+
+MOST_PIXELS = 1_500_000
+"""Past this many, neighbouring pixels are averaged. That only happens where they are far finer than the mesh."""
+
+
+@dataclass(frozen=True, eq=False)
+class Pixels:
+    """Arrays with a row per pixel, ordered by station, then shell, then image.
+
+    image: index in the scan.
+    values: grey values.
+    positions: (n, 3) centres in the scanner's RAS mm.
+    bearing: 0 to 1, the pixel's direction from the middle of the wall in its image.
+    binning: how many of the scan's pixels along each side were averaged into one.
+    """
+
+    image: np.ndarray
+    values: np.ndarray
+    positions: np.ndarray
+    bearing: np.ndarray
+    binning: int
+
+    @classmethod
+    def near_wall(
+        cls, scan: Scan, layout: Layout, wall: WallLookup, affines: dict[int, np.ndarray], reach: float
+    ) -> "Pixels":
+        """Those within `reach` mm of the wall. `affines` takes each wanted image's pixel indices to the anatomy."""
+        corners = _box_corners(wall.points, reach + 4 * wall.scale)
+        order = sorted(affines, key=lambda index: (layout.stations[index], scan.shells[index], index))
+        trial = order[:: max(len(order) // 12, 1)]
+        counts = [len(_select(scan.images[index], affines[index], wall, corners, reach, 1)[0]) for index in trial]
+        binning = max(int(np.ceil(np.sqrt(np.mean(counts) * len(order) / MOST_PIXELS))), 1)
+
+        parts = [_select(scan.images[index], affines[index], wall, corners, reach, binning) for index in order]
+        image = np.repeat(order, [len(part[0]) for part in parts])
+        values, positions, bearing = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
+        return cls(image, values, positions, bearing, binning)
+
+    def __len__(self) -> int:
+        return len(self.image)
+
+    @cached_property
+    def runs(self) -> dict[int, slice]:
+        """Where each image's pixels are."""
+        return runs_of(self.image)
+
+
+def runs_of(labels: np.ndarray) -> dict[int, slice]:
+    """The span of each label in an array (n,) in which equal labels stand together."""
+    bounds = np.r_[np.flatnonzero(np.diff(labels, prepend=-1)), len(labels)].tolist()
+    return {int(labels[start]): slice(start, end) for start, end in pairwise(bounds)}
+
+
+def _box_corners(points: np.ndarray, margin: float) -> np.ndarray:
+    bounds = np.stack([points.min(axis=0) - margin, points.max(axis=0) + margin])
+    return np.stack(np.meshgrid(*bounds.T), axis=-1).reshape(8, 3)
+
+
+def _select(
+    image: Image, affine: np.ndarray, wall: WallLookup, corners: np.ndarray, reach: float, binning: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    box = np.linalg.solve(affine[:3, :3], (corners - affine[:3, 3]).T)[:2]
+    low = np.clip(np.floor(box.min(axis=1)), 0, image.pixels.shape[::-1]).astype(int)
+    columns, rows = (np.clip(np.ceil(box.max(axis=1)) + 1, 0, image.pixels.shape[::-1]).astype(int) - low) // binning
+    window = image.pixels[low[1] : low[1] + rows * binning, low[0] : low[0] + columns * binning]
+    values = window.reshape(rows, binning, columns, binning).mean(axis=(1, 3)).ravel()
+    index = np.indices((rows, columns)).reshape(2, -1).T[:, ::-1] * binning + low + (binning - 1) / 2
+    points = index @ affine[:3, :2].T + affine[:3, 3]
+    near = (wall.distances(points, 1)[0] < reach) & (wall.overhang(points) < image.thickness / 2)
+    positions = index[near] @ image.affine[:3, :2].T + image.affine[:3, 3]
+    flat = (positions - positions.sum(axis=0) / max(len(positions), 1)) @ image_axes(image)[:2].T
+    bearing = np.arctan2(flat[:, 1], flat[:, 0]) / (2 * np.pi) % 1
+    return values[near], positions.astype(np.float32), bearing.astype(np.float32)

@@ -1,0 +1,49 @@
+"""The wall's mean tensor against depth, by a linear fit that assumes nothing about the fibers."""
+
+import numpy as np
+
+from .attenuation import COMPONENTS, Myocardium, traceless_weights
+from .chart import DEGREES, depth_basis
+from .signal_model import SignalModel
+
+_DEGREES = 4
+_DEPTHS = np.linspace(0.15, 0.85, 15)
+
+
+class TensorProfiles:
+    """Fits what an isotropic `model` leaves over, for any reading of the gradient directions."""
+
+    def __init__(self, model: SignalModel) -> None:
+        self._myocardium = model.myocardium
+        rows = np.flatnonzero((model.weights > 0) & (model.contents.fractions[:, 0] > 0.5) & (model.b > 0))
+        rows = rows[:: len(rows) // 12_000 + 1]
+        self._image, self._frame = model.pixels.image[rows], model.contents.frame[rows]
+        root = np.sqrt(model.weights[rows])
+        signal = (model.wall_signal() * model.attenuation.mean)[rows]
+        gain = model.brightness.gains[self._image, 0]
+        # The images' gains have taken up part of the contrast between directions.
+        self._target = (model.residual[rows] + signal * (1 - 1 / gain)) * root
+        self._profiles = depth_basis(model.contents.depth[rows], _DEGREES).T * (-model.b[rows] * signal / gain * root)
+
+    def fit(self, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+        """With the images' gradients along `directions` (images, 3): at a few depths, the helix angle in radians and
+        the traceless diffusivity along that fiber in 10⁻³ mm²/s; then the standard error of the latter's mean."""
+        along = np.einsum("nij,nj->in", self._frame, directions.astype(np.float32)[self._image])
+        design = (traceless_weights(*along)[:, None] * self._profiles).reshape(5 * _DEGREES, -1)
+        # The wide prior only matters where the images cannot tell a component at all.
+        covariance = np.linalg.inv(design @ design.T + 4 * np.eye(len(design)))
+        profiles = depth_basis(_DEPTHS, _DEGREES) @ (covariance @ (design @ self._target)).reshape(5, -1).T
+        tensors = np.tensordot(profiles, COMPONENTS[1:], 1)
+        turning = (tensors[:, 0, 0] - tensors[:, 1, 1]) / 2 + 1j * tensors[:, 0, 1]
+        helix = np.unwrap(np.angle(turning)) / 2
+        helix -= np.pi * np.round(helix[len(helix) // 2] / np.pi)
+        error = np.sqrt(np.mean(np.diag(covariance)[::_DEGREES]))
+        return helix, np.abs(turning) - tensors[:, 2, 2] / 2, float(error)
+
+    def myocardium(self, directions: np.ndarray) -> Myocardium:
+        """A start for any estimator: the same straight helix profile everywhere."""
+        helix, excess, _ = self.fit(directions)
+        angles = np.zeros((len(self._myocardium.angles), 2, DEGREES))
+        angles[:, 0, :2] = np.linalg.lstsq(depth_basis(_DEPTHS, 2), helix)[0]
+        axial = max(float(excess.mean()), 0.02) * 1.5**0.5
+        return Myocardium(angles, np.array([self._myocardium.tensor[0], axial, 0, 0]))

@@ -1,0 +1,81 @@
+"""Tissues and wall coordinates at any point near the heart."""
+
+import numpy as np
+from scipy import ndimage
+from scipy.spatial import KDTree
+
+from ..anatomy.ventricle import LEFT_WALL, Ventricle
+from ..errors import InputError
+from .chart import heart_scale
+
+
+class WallLookup:
+    """One wall of a ventricle, continued straight on past any end where the anatomy merely stops.
+
+    tissues: the names of the tissues that images show, this wall first.
+    nodes: indices of this wall's nodes in the ventricle.
+    """
+
+    def __init__(self, ventricle: Ventricle, region: int = LEFT_WALL) -> None:
+        if ventricle.tissues is None:
+            raise InputError("A saved result holds no tissue surfaces. Give the segmentation or mesh as the anatomy.")
+        self.ventricle = ventricle
+        self.region = region
+        self.scale = heart_scale(ventricle)
+        self.nodes = np.flatnonzero(ventricle.region == region)
+        self._volumes = ventricle.tissues
+        wall = "wall" if region == LEFT_WALL else "right_wall"
+        self.tissues = [wall, *(name for name in self._volumes.distances if name != wall)]
+        self.points = ventricle.points[self.nodes]
+        self._tree = KDTree(self.points, balanced_tree=False, compact_nodes=False)
+        self._depth_gradient = nodal_gradient(ventricle, ventricle.depth, region)
+        self._ends = [_end_plane(ventricle, end) for end in (0, 1) if self._volumes.open_ends[end]]
+
+    def distances(self, points: np.ndarray, tissues: int | None = None) -> np.ndarray:
+        """(tissues, n) signed mm from points (n, 3) to the first few tissues' surfaces, negative inside."""
+        to_index = np.linalg.inv(self._volumes.affine)
+        index = to_index[:3, :3] @ self._within_ends(points).T + to_index[:3, 3:]
+        far = 100 * self.scale
+        volumes = [self._volumes.distances[name] for name in self.tissues[:tissues]]
+        return np.stack([ndimage.map_coordinates(volume, index, np.float32, order=1, cval=far) for volume in volumes])
+
+    def nearest(self, points: np.ndarray, reach: float = np.inf) -> tuple[np.ndarray, np.ndarray]:
+        """Each point's nearest node (-1 past `reach` mm), and its depth, which runs on linearly outside the wall."""
+        points = self._within_ends(points)
+        distance, found = self._tree.query(points, eps=0.2, distance_upper_bound=reach, workers=-1)
+        node = self.nodes[np.minimum(found, len(self.nodes) - 1)]
+        offset = points - self.ventricle.points[node]
+        depth = self.ventricle.depth[node] + np.einsum("ij,ij->i", offset, self._depth_gradient[node])
+        return np.where(np.isfinite(distance), node, -1), depth
+
+    def overhang(self, points: np.ndarray) -> np.ndarray:
+        """(n,) mm by which points lie past an open end; negative within."""
+        beyond = [points @ normal - height for normal, height in self._ends]
+        return np.max(beyond, axis=0) if beyond else np.full(len(points), -np.inf)
+
+    def _within_ends(self, points: np.ndarray) -> np.ndarray:
+        # The signed distances round the wall's rim off, so the section to continue is taken a little inside.
+        for normal, height in self._ends:
+            points = points - np.maximum(points @ normal - height + 2 * self.scale, 0)[:, None] * normal
+        return points
+
+
+def _end_plane(ventricle: Ventricle, end: int) -> tuple[np.ndarray, float]:
+    """The outward normal and the height of the plane through the apical (0) or basal (1) rim."""
+    rim = ventricle.points[(ventricle.region == LEFT_WALL) & (np.abs(ventricle.longitudinal - end) < 0.01)]
+    normal = np.linalg.eigh(np.cov(rim.T))[1][:, 0]
+    normal *= np.sign(normal @ ventricle.landmarks.axis) * (2 * end - 1)
+    return normal, float(rim.mean(axis=0) @ normal)
+
+
+def nodal_gradient(ventricle: Ventricle, values: np.ndarray, region: int) -> np.ndarray:
+    """(nodes, 3) per mm: the volume-weighted mean of the gradients in one wall's tetrahedra around each node."""
+    cells = ventricle.tetrahedra[(ventricle.region[ventricle.tetrahedra] == region).all(axis=1)].T
+    points = (ventricle.points - ventricle.points.mean(axis=0)).astype(np.float32)
+    edges = points[cells[1:]] - points[cells[0]]
+    rises = (values[cells[1:]] - values[cells[0]]).astype(np.float32)
+    faces = [np.cross(edges[k - 2], edges[k - 1]) for k in range(3)]
+    weighted = sum(rise[:, None] * face for rise, face in zip(rises, faces, strict=True))
+    columns = np.column_stack([weighted, np.einsum("ij,ij->i", edges[0], faces[0])])
+    sums = np.column_stack([np.bincount(cells.ravel(), np.tile(column, 4), len(values)) for column in columns.T])
+    return sums[:, :3] / np.maximum(sums[:, 3:], 1e-30)

@@ -1,0 +1,177 @@
+"""Follow the heart through a scan's images, against the signal model's own prediction."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from ..anatomy.ventricle import Ventricle
+from ..errors import InputError
+from ..forward.footprint import MARGIN
+from ..forward.pixels import Pixels, runs_of
+from ..forward.signal_model import SignalModel
+from ..forward.wall_lookup import WallLookup
+from ..progress import Progress, silent
+from ..scan.scan import Scan
+from .alignment import Alignment
+from .posterior import POSE, ROTATION, SHIFT, WARP, MotionPosterior
+from .rejection import DROPPED_BY_USER, MISSES_HEART, rejections
+from .search import search
+from .warp import WarpModes
+
+_STAGE = "Finding the heart in each image"
+_OVERDISPERSION = 2.0
+"""Neighbouring pixels share the model's errors, so an image knows less than its pixel count says."""
+
+
+class Registration:
+    """The heart's pose in every image, found without fibers and then refined as `model` learns them.
+
+    `choices` keeps (True) or drops (False) images by index, whatever they look like.
+    """
+
+    def __init__(
+        self, scan: Scan, ventricle: Ventricle, progress: Progress = silent, choices: Mapping[int, bool] | None = None
+    ) -> None:
+        progress(_STAGE, 0)
+        self.scan = scan
+        self._choices = dict(choices or {})
+        self.model = SignalModel(scan, WallLookup(ventricle))
+        self._scale = self.model.wall.scale
+        self._centre = self.model.wall.points.mean(axis=0)
+        self._set_rejected([""] * len(scan.images))
+        progress(_STAGE, 0.15)
+        found = search(self.model)
+        self.match = found.match
+        self._poses = np.zeros((len(scan.images), POSE))
+        self._poses[:, SHIFT] = found.shifts
+        self.posterior = MotionPosterior(self.model.layout.stations, found.covariance, self._scale)
+
+        # Soft edges first: they reach further, where the anatomy is a poor match.
+        self._select_pixels()
+        self.model.set_blur(2.0)
+        self._place()
+        self.model.fit_nuisance()
+        for step in range(12):
+            progress(_STAGE, 1 - 0.6 * 0.7**step)
+            moved = self.refine()
+            if step in (1, 5):
+                self.model.set_blur(self.model.fit_blur())
+                self._place()
+            elif step > 1 and moved < 0.15 * self._scale:
+                break
+        self.model.fit_diffusivity()
+
+    def refine(self) -> float:
+        """One Gauss-Newton step in all poses. Returns how far a typical pixel moved across the wall, in mm."""
+        model = self.model
+        model.fit_nuisance()
+        self._set_rejected(rejections(model))
+        precision, pull = self._equations()
+        before = model.points
+        self._poses = self.posterior.solve(
+            precision, pull + np.einsum("nij,nj->ni", precision, self._poses), model.trusted
+        )
+        self._place()
+        return self._across_wall(model.points - before)
+
+    def alignment(self) -> Alignment:
+        rigid = self._rigid()
+        # A deformation far below a pixel is not worth storing.
+        if self.mismatch() < 0.2 * self._scale:
+            return rigid
+        warps = {}
+        for index, image in enumerate(self.scan.images):
+            if (station := self.model.layout.stations[index]) in self._modes:
+                points = rigid.positions(self.scan, index).reshape(-1, 3)
+                modes = WarpModes.at(self.model.wall, points, self._middles[station], self._modes[station].axes)
+                warps[index] = modes.displacement(self._poses[index, WARP]).reshape(*image.pixels.shape, 3)
+        return Alignment(rigid.shifts, rigid.rejected, rigid.rotation, rigid.centre, warps)
+
+    def directions(self) -> np.ndarray:
+        """(images, 3) the gradient directions as the anatomy sees them."""
+        return self._rigid().directions(self.scan)
+
+    def mismatch(self) -> float:
+        """How far the wall in the scan lies from the rigidly moved anatomy's: root mean square, in mm."""
+        return self._across_wall(self.model.points - self._rigid_points(self.model.pixels))
+
+    def points_of(self, pixels: Pixels) -> np.ndarray:
+        """(n, 3) where pixels lie in the anatomy."""
+        points = self._rigid_points(pixels)
+        for station, run in runs_of(self.model.layout.stations[pixels.image]).items():
+            if station in self._modes:
+                modes = WarpModes.at(self.model.wall, points[run], self._middles[station], self._modes[station].axes)
+                points[run] += modes.displacement(self._poses[pixels.image[run.start], WARP])
+        return points
+
+    def _rigid(self) -> Alignment:
+        rotation = Rotation.from_rotvec(self._poses[0, ROTATION]).as_matrix()
+        return Alignment(self._poses[:, SHIFT].copy(), tuple(self._rejected), rotation, self._centre)
+
+    def _rigid_points(self, pixels: Pixels) -> np.ndarray:
+        rigid = self._rigid()
+        origins = (rigid.shifts + rigid.centre).astype(np.float32)
+        turned = (pixels.positions - origins.take(pixels.image, axis=0)) @ rigid.rotation.astype(np.float32)
+        return turned + rigid.centre.astype(np.float32)
+
+    def _select_pixels(self) -> None:
+        model, rigid = self.model, self._rigid()
+        affines = {index: rigid.affine(self.scan, index) for index in np.flatnonzero(model.trusted).tolist()}
+        pixels = Pixels.near_wall(self.scan, model.layout, model.wall, affines, (MARGIN - 2) * self._scale)
+        if len(pixels) < 100:
+            raise InputError(
+                "The scan's images hardly touch the anatomy's wall. Check that both show the same heart, from the "
+                "same examination."
+            )
+        model.watch(pixels)
+        points = self._rigid_points(pixels)
+        self._runs = runs_of(model.layout.stations[pixels.image])
+        self._middles = {station: points[run].mean(axis=0) for station, run in self._runs.items()}
+        self._modes = {}
+        for station, run in self._runs.items():
+            axes = model.footprints[model.layout.stacks[pixels.image[run.start]]].axes
+            self._modes[station] = WarpModes.at(model.wall, points[run], self._middles[station], axes)
+
+    def _place(self) -> None:
+        pixels = self.model.pixels
+        points = self._rigid_points(pixels)
+        for station, run in self._runs.items():
+            points[run] += self._modes[station].displacement(self._poses[pixels.image[run.start], WARP])
+        self.model.place(points, self.directions())
+
+    def _equations(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each image's Gauss-Newton matrix (images, POSE, POSE) and gradient (images, POSE)."""
+        model, rotation = self.model, self._rigid().rotation.astype(np.float32)
+        root = np.sqrt(model.own_weights / _OVERDISPERSION)
+        slope = model.by_position() * root[:, None]
+        sums = np.zeros((len(self._poses), POSE + 1, POSE + 1))
+        for station, run in self._runs.items():
+            lever = model.points[run] - self._centre.astype(np.float32)
+            rigid = [-rotation @ slope[run].T, rotation @ np.cross(slope[run], lever).T]
+            design = np.vstack([*rigid, self._modes[station].jacobian(slope[run]), model.residual[run] * root[run]])
+            for index, part in runs_of(model.pixels.image[run]).items():
+                sums[index] = design[:, part] @ design[:, part].T
+        return sums[:, :-1, :-1], sums[:, :-1, -1]
+
+    def _across_wall(self, displacement: np.ndarray) -> float:
+        contents = self.model.contents
+        weights = contents.fractions[:, 0] * self.model.trusted[self.model.pixels.image]
+        normal = np.einsum("ni,ni->n", displacement, contents.frame[:, 2])
+        return float(np.sqrt(weights @ normal**2 / max(weights.sum(), 1e-6)))
+
+    def _set_rejected(self, reasons: list[str]) -> None:
+        for index, keep in self._choices.items():
+            if not keep:
+                reasons[index] = DROPPED_BY_USER
+            elif reasons[index] != MISSES_HEART:
+                reasons[index] = ""
+        if all(reasons):
+            raise InputError("No image is left to fit: each is dropped, corrupt or off the heart. Check the scan.")
+        self._rejected = reasons
+        self.model.trusted = np.array([not reason for reason in reasons])
+
+
+def register(scan: Scan, ventricle: Ventricle, progress: Progress = silent) -> Alignment:
+    """Where the heart was in each image, from its outline alone."""
+    return Registration(scan, ventricle, progress).alignment()
