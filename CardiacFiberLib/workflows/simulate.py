@@ -1,0 +1,125 @@
+"""`simulate`: a scan, a label image and the true answer, as files that `fit` and `compare` read."""
+
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..anatomy.mesh import Mesh
+from ..anatomy.mesh_files import write_mesh
+from ..errors import InputError
+from ..field.samples import Source
+from ..progress import Progress, silent, within
+from ..scan.nifti import write_scan
+from ..scan.nifti_file import load_nifti, write_nifti
+from ..simulation.acquisition import Acquisition, make_acquisition
+from ..simulation.field_heart import FieldHeart, LabelImage
+from ..simulation.heart import label_image
+from ..simulation.phantom import Phantom, make_phantom
+from ..simulation.scanner import SimulatedScan, simulate_scan
+from .staging import check_folder, whole_folder
+
+LABELS_FILE = "labels.nii.gz"
+TRUTH_FILE = "truth.vtu"
+SHIFTS_FILE = "true-shifts.csv"
+
+_SCAN_ENDINGS = (".nii.gz", ".bval", ".bvec", ".json")
+
+
+@dataclass(frozen=True)
+class SimulatedCase:
+    """The files of a simulation: the scan's NIfTI files, the label image, and the mesh with the true fibers."""
+
+    scans: tuple[Path, ...]
+    anatomy: Path
+    truth: Path
+
+    def moved_to(self, folder: Path) -> "SimulatedCase":
+        return SimulatedCase(
+            tuple(folder / scan.name for scan in self.scans), folder / LABELS_FILE, folder / TRUTH_FILE
+        )
+
+
+def simulate(
+    field: Source | Phantom | None = None,
+    out: Path | str | None = None,
+    *,
+    phantom: str | None = None,
+    labels: Path | str | None = None,
+    preset: str = "paper",
+    overwrite: bool = False,
+    progress: Progress = silent,
+    **options: Any,
+) -> SimulatedCase:
+    """Scan a fiber field or a phantom, and write the folder `out`, whole or not at all.
+
+    field: a result folder, a mesh with a `fiber` array, a `FiberField` or a `Phantom`.
+    phantom: without a field, the name of one of `PHANTOMS`; by default the paper's smooth one.
+    labels: with a field, a NIfTI of its tissues: 1 left wall, 2 left blood, 3 right blood, 4 right wall.
+    preset, options: "paper", "clinic" or "dense", and the fields of `Acquisition` to change in it.
+    """
+    if out is None:
+        raise InputError("A simulation needs a folder to write to. Give --out.")
+    if field is not None and phantom is not None:
+        raise InputError("Both a field and a phantom were given. Choose one to scan.")
+    if labels is not None and (field is None or isinstance(field, Phantom)):
+        raise InputError("A phantom has its own labels. Leave out --labels, or give the field that they belong to.")
+    if unknown := set(options) - {option.name for option in fields(Acquisition)}:
+        raise InputError(f"A simulation has no option {min(unknown)!r}. The manual's page on simulation lists them.")
+    make_acquisition(preset, **options)
+    out = Path(out)
+    check_folder(out, overwrite, SHIFTS_FILE)
+
+    progress("Preparing the heart", 0.0)
+    if field is None or isinstance(field, Phantom):
+        heart: Phantom | FieldHeart = field or make_phantom(phantom or "smooth")
+    else:
+        heart = FieldHeart(field, None if labels is None else _read_labels(Path(labels)))
+    simulated = simulate_scan(heart, preset, progress=within(progress, 0.1, 0.8), **options)
+    progress("Writing the scan", 0.8)
+    with whole_folder(out, overwrite, SHIFTS_FILE, _earlier_scan(out)) as partial:
+        case = write_case(heart, simulated, partial)
+    return case.moved_to(out)
+
+
+def write_example(folder: Path | str, *, overwrite: bool = False, progress: Progress = silent) -> SimulatedCase:
+    """Write the example to try the program on: the paper's smooth phantom in the paper's scan."""
+    return simulate(out=folder, overwrite=overwrite, progress=progress)
+
+
+def write_case(heart: Phantom | FieldHeart, simulated: SimulatedScan, folder: Path) -> SimulatedCase:
+    """Write a simulation's files into a folder that exists."""
+    scans = write_scan(simulated.scan, folder)
+    if isinstance(heart, Phantom):
+        # A phantom of another size than a human heart gets voxels and cells in proportion.
+        scale = 2.0 ** np.round(np.log2(heart.shape.length / 90))
+        write_nifti(folder / LABELS_FILE, *label_image(heart, scale))
+        points, tetrahedra = heart.mesh(2 * scale)
+        truth = Mesh.from_cells(
+            points, tetrahedra, point_data={"fiber": heart.fiber(points)}, field_data={"synthetic": np.array([1])}
+        )
+    else:
+        write_nifti(folder / LABELS_FILE, heart.labels[0].astype(np.uint8), heart.labels[1])
+        samples = heart.samples
+        fibers = {"fiber": samples.vectors[samples.parents] if samples.per_cell else samples.vectors}
+        place = "cell_data" if samples.per_cell else "point_data"
+        truth = Mesh.from_cells(samples.mesh.points, samples.tetrahedra, **{place: fibers})  # type: ignore[arg-type]
+    write_mesh(truth, folder / TRUTH_FILE)
+    rows = np.column_stack(
+        [[(image.slice, image.volume) for image in simulated.scan.images], simulated.alignment.shifts]
+    )
+    header = "slice,volume,right_mm,anterior_mm,superior_mm"
+    np.savetxt(folder / SHIFTS_FILE, rows, fmt="%d,%d,%.3f,%.3f,%.3f", header=header, comments="")
+    return SimulatedCase(tuple(scans), folder / LABELS_FILE, folder / TRUTH_FILE)
+
+
+def _read_labels(path: Path) -> LabelImage:
+    nifti = load_nifti(path)
+    return nifti.voxels[0].T, nifti.affine
+
+
+def _earlier_scan(folder: Path) -> list[str]:
+    """The scan files that an earlier simulation left, which would be taken for part of the new one."""
+    patterns = [stem + ending for stem in ("dwi", "dwi-[0-9]", "dwi-[0-9][0-9]") for ending in _SCAN_ENDINGS]
+    return [path.name for pattern in patterns for path in folder.glob(pattern)]
