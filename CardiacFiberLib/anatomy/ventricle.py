@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .mesh import signed_volumes
+
 LEFT_WALL = 1
 RIGHT_WALL = 2
 
@@ -62,6 +64,8 @@ class Ventricle:
     closed_apex: False for a ring.
     tissues: None once read back from a result, which does not store them.
     notes: what the user should know about the anatomy. They reach the result, so they name no patient or path.
+    levels: for a ring, where its ends lie in the ventricle, from 0 at the apex to 1 at the base; None if unknown.
+    grid: the label image's shape (i, j, k) and its affine from (i, j, k, 1) to RAS mm; None for a mesh.
     """
 
     points: np.ndarray
@@ -76,10 +80,10 @@ class Ventricle:
     closed_apex: bool = True
     tissues: Tissues | None = None
     notes: tuple[str, ...] = ()
+    levels: tuple[float, float] | None = None
+    grid: tuple[tuple[int, ...], np.ndarray] | None = None
 
     def node_volumes(self) -> np.ndarray:
         """(nodes,) each node's share of the wall in mm³: the weights of any average over the wall."""
-        corners = self.points[self.tetrahedra]
-        a, b, c = (corners[:, k] - corners[:, 0] for k in (1, 2, 3))
-        volumes = np.einsum("ij,ij->i", np.cross(a, b), c) / 6
+        volumes = signed_volumes(self.points, self.tetrahedra)
         return np.bincount(self.tetrahedra.ravel(), np.repeat(volumes / 4, 4), len(self.points))

@@ -1,0 +1,172 @@
+"""A `Ventricle` from a file, a label image or a mesh."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError, RepairableError
+from ..progress import Progress, silent, within
+from .label_files import read_labels
+from .labels import LabelImage, label_image
+from .landmarks import Point, as_point, find_landmarks
+from .mesh import Mesh
+from .mesh_files import is_mesh_file, read_mesh
+from .meshing import mesh_shell
+from .roles import find_regions
+from .shell import Shell
+from .taper import UpsideDownError
+from .ventricle import Landmarks, Ventricle
+from .volume_shell import shell_from_volume
+
+
+@dataclass(frozen=True, kw_only=True)
+class AnatomyOptions:
+    """What a user can say about an anatomy. Everything left out is found unaided.
+
+    myocardium, right_wall: label values such as "2,3,4", or segments' names; for a mesh, values of its region tags.
+        The right wall is meshed only if given; "auto" finds it.
+    base, apex, rv_insertion: points in RAS mm.
+    levels: where a ring's two ends lie, from 0 at the apex to 1 at the base.
+    mesh_size: about the length of an edge, in mm.
+    slice_thickness: in mm, of the slices on which a mask was drawn, where the file only has their spacing.
+    """
+
+    myocardium: str | int | None = None
+    right_wall: str | int | None = None
+    base: Point | None = None
+    apex: Point | None = None
+    rv_insertion: Point | None = None
+    levels: tuple[float, float] | None = None
+    mesh_size: float | None = None
+    slice_thickness: float | None = None
+
+
+def load_ventricle(path: Path | str, *, progress: Progress = silent, **options: Any) -> Ventricle:
+    """The ventricle in a label image, a .seg.nrrd or a mesh file. `options` are those of `AnatomyOptions`."""
+    progress("Reading the anatomy", 0.0)
+    source, grid = _read(Path(path))
+    with _naming(path):
+        return replace(_build(source, AnatomyOptions(**options), progress), grid=grid)
+
+
+def ventricle_from_labels(
+    labels: np.ndarray,
+    affine: np.ndarray,
+    *,
+    names: Mapping[tuple[int, int], str] | None = None,
+    progress: Progress = silent,
+    **options: Any,
+) -> Ventricle:
+    """The ventricle in label values (i, j, k), or (layers, i, j, k) with segments' `names` by (layer, value).
+
+    affine: (4, 4) from (i, j, k, 1) to RAS mm. `options` are those of `AnatomyOptions`.
+    """
+    ventricle = _build(label_image(labels, affine, names), AnatomyOptions(**options), progress)
+    return replace(ventricle, grid=(np.atleast_3d(labels).shape[-3:], np.asarray(affine, float)))
+
+
+def ventricle_from_mesh(mesh: Mesh, *, progress: Progress = silent, **options: Any) -> Ventricle:
+    """The ventricle that a volume mesh fills or a closed surface bounds, in RAS mm, on tetrahedra of its own.
+
+    `options` are those of `AnatomyOptions`.
+    """
+    return _build(mesh, AnatomyOptions(**options), progress)
+
+
+def propose_landmarks(path: Path | str, **options: Any) -> Landmarks:
+    """The landmarks that `load_ventricle` would use, without the work of meshing."""
+    source = _read(Path(path))[0]
+    with _naming(path):
+        return _surfaces(source, AnatomyOptions(**options))[1]
+
+
+def _read(path: Path) -> tuple[LabelImage | Mesh, tuple[tuple[int, ...], np.ndarray] | None]:
+    if is_mesh_file(path):
+        return read_mesh(path), None
+    layers, affine, names, notes = read_labels(path)
+    with _naming(path):
+        return replace(label_image(layers, affine, names), notes=notes), (layers.shape[1:], affine)
+
+
+@contextmanager
+def _naming(path: Path | str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        error.args = (f"{path}: {error}",)
+        raise
+
+
+def _build(source: LabelImage | Mesh, options: AnatomyOptions, progress: Progress) -> Ventricle:
+    progress("Finding the wall's surfaces", 0.05)
+    shell, landmarks = _surfaces(source, options)
+    both = options.right_wall is not None
+    if both and (shell.whole is None or shell.right_cavity is None):
+        raise InputError(
+            "No right wall was found that encloses a cavity with the septum. "
+            "Choose the label of the right ventricle's wall, not of its blood, or leave the right wall out."
+        )
+    levels, notes = _levels(shell, landmarks, options)
+    if landmarks.rv_source == "orientation":
+        notes += (
+            "The anatomy shows no right ventricle, so the RV insertion comes from the patient's orientation and the "
+            "AHA segments may be turned. Give the insertion to fix them.",
+        )
+    ventricle = mesh_shell(
+        shell, landmarks, both=both, levels=levels, mesh_size=options.mesh_size, progress=within(progress, 0.4, 1.0)
+    )
+    return replace(ventricle, notes=shell.notes + notes)
+
+
+def _surfaces(source: LabelImage | Mesh, options: AnatomyOptions) -> tuple[Shell, Landmarks]:
+    base, apex = as_point(options.base, "base"), as_point(options.apex, "apex")
+    insertion = as_point(options.rv_insertion, "RV insertion")
+    try:
+        shell = _shell(source, options, None if base is None or apex is None else base - apex)
+        return shell, find_landmarks(shell, base, apex, insertion)
+    except UpsideDownError:
+        swapped = {name: None if end is None else tuple(end.tolist()) for name, end in (("base", apex), ("apex", base))}
+        raise RepairableError(
+            "The long axis is upside down: its apex lies at the ventricle's wide end. Swap the base and the apex.",
+            [("Swap base and apex", dict(swapped))],
+        ) from None
+
+
+def _shell(source: LabelImage | Mesh, options: AnatomyOptions, hint: np.ndarray | None) -> Shell:
+    myocardium, right_wall = (
+        None if text in (None, "auto") else str(text) for text in (options.myocardium, options.right_wall)
+    )
+    return shell_from_volume(find_regions(source, myocardium, right_wall, planar=False), hint)
+
+
+def _levels(
+    shell: Shell, landmarks: Landmarks, options: AnatomyOptions
+) -> tuple[tuple[float, float] | None, tuple[str, ...]]:
+    """Where a ring's ends lie in the ventricle, and a note on how that is known."""
+    if shell.floor is None:
+        return None, () if options.levels is None else ("The levels were not used, since the wall has its apex.",)
+    if options.levels is not None:
+        if len(options.levels) != 2 or not 0 <= options.levels[0] < options.levels[1] <= 1:
+            raise InputError(
+                "The levels must be two rising numbers from 0 at the apex to 1 at the base, such as 0.3 0.7."
+            )
+        return (float(options.levels[0]), float(options.levels[1])), ()
+    wall = shell.grid.world(np.argwhere(shell.wall < 0)) - landmarks.apex
+    length = np.linalg.norm(landmarks.base - landmarks.apex)
+    low, high = np.quantile(wall @ landmarks.axis, [0.002, 0.998]) / length
+    radius = np.quantile(np.linalg.norm(np.cross(wall, landmarks.axis), axis=1), 0.9)
+    # An axis that ends where the ring does, as the proposed one, says nothing of the rest of the ventricle.
+    if options.base is not None and options.apex is not None and low > 0.05 and length > 1.5 * radius:
+        return (float(min(low, 0.99)), float(min(high, 1))), ()
+    if shell.levels is not None:
+        return shell.levels, (
+            "The wall has no apex. Its AHA levels were estimated from how it narrows, taking its wide end as the base.",
+        )
+    return None, (
+        "The wall is a ring whose level in the ventricle is unknown, so it has no AHA segments. "
+        "Give its levels, or the ventricle's base and apex, to have them.",
+    )

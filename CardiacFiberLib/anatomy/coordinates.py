@@ -1,0 +1,118 @@
+"""The wall's three coordinates and its frame, on a mesh."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage, spatial
+
+from .grid import unit
+from .landmarks import Centreline
+from .laplace import Calculus
+
+_FRAME_BLUR = 2.2
+"""Voxels of a shell over which the outward direction is averaged."""
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    """One of a wall's two surfaces: which nodes (n,) are on it, and their unit normals (count, 3)."""
+
+    nodes: np.ndarray
+    normals: np.ndarray
+
+    def distance(self, points: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        """From the chosen nodes to the tangent plane at the nearest node, which goes on past the wall's end."""
+        own = points[self.nodes]
+        nearest = spatial.cKDTree(own, balanced_tree=False).query(points[chosen])[1]
+        return np.abs(np.einsum("ij,ij->i", points[chosen] - own[nearest], self.normals[nearest]))
+
+
+def transmural(
+    calculus: Calculus, inner: Side, outer: Side, cut: np.ndarray, past: np.ndarray | None = None
+) -> np.ndarray:
+    """(n,) depth: the share of the path through the wall, along the lines of a harmonic field.
+
+    cut: nodes where the wall is cut off. There the depth follows the distances to the two sides, since an insulating
+    boundary would bend the layers to meet the cut squarely.
+    past: how far each node lies beyond the outer side, where the mesh goes on there; otherwise 0.
+    """
+    count = len(calculus.points)
+    past = np.zeros(count) if past is None else past
+    outside = outer.nodes | (past > 0)
+    cut = cut & ~inner.nodes & ~outside
+    behind, ahead = np.zeros(count), -past
+    behind[cut], ahead[cut] = inner.distance(calculus.points, cut), outer.distance(calculus.points, cut)
+    field = np.where(inner.nodes, 0, np.where(outside, 1, 0.5))
+    field[cut] = _share(behind, ahead)[cut]
+    field = calculus.harmonic(inner.nodes | outside | cut, field)
+    flow = calculus.gradient(field, 1)
+    behind = calculus.path_length(field, flow, inner.nodes | cut, behind)
+    ahead = calculus.path_length(-field, -flow, outside | cut, ahead)
+    return np.where(inner.nodes, 0, np.where(outer.nodes, 1, _share(behind, ahead)))
+
+
+def longitudinal(calculus: Calculus, local: np.ndarray, base: np.ndarray, floor: np.ndarray | None) -> np.ndarray:
+    """(n,) the share of the path from the apex, or from the nodes of a ring's `floor`, to those of the `base`.
+
+    local: (n, 3) positions about the centreline.
+    """
+    start = np.zeros(len(local))
+    if floor is None:
+        radius = np.hypot(local[:, 0], local[:, 1])
+        radius[local[:, 2] > 0.5 * local[base, 2].mean()] = np.inf
+        floor = radius < radius.min() + calculus.size
+        start[floor] = radius[floor] - radius.min()
+    field = calculus.harmonic(floor | base, np.where(floor, 0.0, 1.0))
+    flow = calculus.gradient(field, 2)
+    behind = calculus.path_length(field, flow, floor, start)
+    ahead = calculus.path_length(-field, -flow, base, np.zeros(len(local)))
+    return np.clip(_share(behind, ahead), 0, 1)
+
+
+def wall_frame(calculus: Calculus, outward: np.ndarray, line: Centreline, voxel: float) -> np.ndarray:
+    """(n, 3, 3) rows c, l and r, from rough outward directions (n, 3). l lies in the plane through the centreline."""
+    rounds = int(np.clip(np.round(3 * (_FRAME_BLUR * voxel / calculus.size) ** 2), 1, 100))
+    radial = unit(calculus.smooth(outward, rounds))
+    turning = _turning(line.local(calculus.points), line)
+    # Where a surface faces around the axis, as at the right wall's junctions, that plane shows no direction.
+    facing = np.einsum("ij,ij->i", radial, turning)[:, None]
+    along = np.cross(radial, turning) + facing**4 * (line.axes[:, 2] - radial * (radial @ line.axes[:, 2:]))
+    along = unit(along)
+    return np.stack([np.cross(along, radial), along, radial], axis=1)
+
+
+def circumferential(
+    points: np.ndarray, line: Centreline, frame: np.ndarray, along: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """(n,) the share of the path around the wall, from the half-plane through the insertion.
+
+    along: the longitudinal coordinate. weights: each node's part in the wall whose paths are measured.
+    """
+    bands, sectors = 12, 72
+    local = line.local(points)
+    turn = np.arctan2(local[:, 1], local[:, 0]) / (2 * np.pi) % 1
+    slant = np.maximum(np.einsum("ij,ij->i", frame[:, 0], _turning(local, line)), 0.5)
+    speed = np.hypot(local[:, 0], local[:, 1]) / slant
+    cell = np.round(along * (bands - 1)).astype(int) * sectors + (turn * sectors).astype(int) % sectors
+    total, weight = (
+        ndimage.gaussian_filter(
+            np.bincount(cell, values, bands * sectors).reshape(bands, sectors), (0.8, 2.5), mode=("nearest", "wrap")
+        )
+        for values in (weights * speed, weights)
+    )
+    tiny = 1e-6 * weight.mean()
+    length = np.pad(np.cumsum((total + tiny * speed.mean()) / (weight + tiny), axis=1), ((0, 0), (1, 0)))
+    share = ndimage.map_coordinates(
+        length / length[:, -1:], [along * (bands - 1), turn * sectors], order=1, mode="nearest"
+    )
+    return np.where(share < 1, share, 0)
+
+
+def _turning(local: np.ndarray, line: Centreline) -> np.ndarray:
+    """(n, 3) unit vectors around the centreline."""
+    angle = np.arctan2(local[:, 1], local[:, 0])
+    return np.column_stack([-np.sin(angle), np.cos(angle)]) @ line.axes[:, :2].T
+
+
+def _share(behind: np.ndarray, ahead: np.ndarray) -> np.ndarray:
+    return behind / np.maximum(behind + ahead, 1e-9)

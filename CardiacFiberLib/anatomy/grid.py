@@ -1,0 +1,136 @@
+"""Regular grids, and the smooth signed distances that are stored on them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage, special
+
+REACH = 5.0
+"""Voxels from a surface at which a stored distance stops growing."""
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Voxel centres: `affine` (4, 4) takes an array index (i, j, k, 1) to RAS mm."""
+
+    shape: tuple[int, ...]
+    affine: np.ndarray
+
+    @classmethod
+    def around(cls, points: np.ndarray, axes: np.ndarray, spacing: float, margin: float) -> "Grid":
+        """Cubic voxels along the orthonormal columns of `axes`, covering points (n, 3) and a margin in mm."""
+        local = points @ axes
+        low, high = local.min(axis=0) - margin, local.max(axis=0) + margin
+        shape = np.ceil((high - low) / spacing).astype(int) + 1
+        affine = np.eye(4)
+        affine[:3, :3] = axes * spacing
+        affine[:3, 3] = axes @ (low + high - (shape - 1) * spacing) / 2
+        return cls(tuple(shape.tolist()), affine)
+
+    @property
+    def spacings(self) -> np.ndarray:
+        """(3,) mm between neighbours along each array axis."""
+        return np.linalg.norm(self.affine[:3, :3], axis=0)
+
+    @property
+    def spacing(self) -> float:
+        """The finest of `spacings`."""
+        return float(self.spacings.min())
+
+    def world(self, indices: np.ndarray) -> np.ndarray:
+        """RAS mm of array indices (..., 3)."""
+        return indices @ self.affine[:3, :3].T + self.affine[:3, 3]
+
+    def indices(self, points: np.ndarray) -> np.ndarray:
+        """Fractional array indices of points (..., 3) in RAS mm."""
+        return (points - self.affine[:3, 3]) @ np.linalg.inv(self.affine[:3, :3]).T
+
+    def part(self, start: np.ndarray, shape: tuple[int, ...], steps: np.ndarray | float = 1.0) -> "Grid":
+        """The grid that starts at an index of this one and goes on in `steps` of its voxels."""
+        affine = self.affine.copy()
+        affine[:3, 3] = self.world(np.asarray(start, float))
+        affine[:3, :3] *= steps
+        return Grid(tuple(shape), affine)
+
+    def resample(self, values: np.ndarray, source: "Grid", order: int = 1, beyond: float = 0.0) -> np.ndarray:
+        """Values stored on `source`, at this grid's voxels."""
+        matrix = np.linalg.inv(source.affine) @ self.affine
+        output = np.float32 if order else values.dtype
+        return ndimage.affine_transform(
+            values, matrix, output_shape=self.shape, output=output, order=order, cval=beyond
+        )
+
+
+def sample(values: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    """(n,) linear interpolation at fractional array indices (n, dimensions)."""
+    return ndimage.map_coordinates(values, indices.T, output=float, order=1, mode="nearest")
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    """Vectors (..., 3) at length 1; zero stays zero."""
+    return vectors / np.maximum(np.sqrt(np.einsum("...i,...i->...", vectors, vectors)), 1e-30)[..., None]
+
+
+def axes_about(axis: np.ndarray) -> np.ndarray:
+    """A rotation (3, 3) whose last column is the unit vector `axis`."""
+    first = unit(np.cross(np.eye(3)[np.argmin(np.abs(axis))], axis))
+    return np.column_stack([first, np.cross(axis, first), axis])
+
+
+def bounds(mask: np.ndarray, margin: int = 0) -> tuple[slice, ...]:
+    """The box that holds a mask that is not empty, widened as far as the array allows."""
+    used = [np.flatnonzero(mask.any(axis=tuple(set(range(mask.ndim)) - {axis}))) for axis in range(mask.ndim)]
+    return tuple(slice(max(along[0] - margin, 0), along[-1] + margin + 1) for along in used)
+
+
+def largest_part(mask: np.ndarray, *, corners: bool = False) -> np.ndarray:
+    """The largest connected part of a mask, whose voxels touch by faces or, if asked, by corners too."""
+    parts, count = ndimage.label(mask, np.ones((3,) * mask.ndim) if corners else None)
+    return mask if count < 2 else parts == 1 + np.argmax(np.bincount(parts[mask])[1:])
+
+
+def filled(mask: np.ndarray) -> np.ndarray:
+    """A mask with the holes filled that do not reach the array's border."""
+    parts = ndimage.label(np.pad(~mask, 1, constant_values=True))[0]
+    return parts[(slice(1, -1),) * mask.ndim] != parts.flat[0]
+
+
+def smooth_distance(fraction: np.ndarray, voxel: np.ndarray | float, blur: float = 1.9) -> np.ndarray:
+    """The signed distance in voxels, negative inside, to a smooth surface around a region.
+
+    fraction: how much of each voxel the region fills; an image or a volume.
+    voxel: the size of the voxels that the region was drawn on, along each axis, in voxels of `fraction`.
+    blur: the width over which their steps are smoothed away, in drawn voxels.
+
+    A blurred edge is the normal distribution function of the distance. Blurring pulls a curved surface inwards; that
+    loss is added back, and detail that the voxel steps cannot explain is restored.
+    """
+    size = np.broadcast_to(np.maximum(voxel, 1.0), fraction.ndim)
+    result = np.full(fraction.shape, REACH, np.float32)
+    if not np.any(fraction > 0.5):
+        return result
+    box = bounds(fraction > 0, int(4 * blur * size.max()))
+    fraction = fraction[box].astype(np.float32)
+    scale = float(size.min())
+    distance = _blurred_distance(fraction, blur * size, np.hypot(blur, 0.45) * scale)
+    distance += distance - _blur(distance, blur * size)
+    if size.max() > 1.5 * scale:
+        distance /= np.clip(np.sqrt(sum(slope**2 for slope in np.gradient(distance))), scale / size.max(), 1)
+    sharp = _blurred_distance(fraction, 0.7 * size, np.hypot(0.7, 0.45) * scale)
+    lost = np.clip(sharp, -1.5 * scale, 1.5 * scale) - np.clip(distance, -1.5 * scale, 1.5 * scale)
+    slack = 0.45 * float(size.max())
+    distance += 1.5 * _blur(lost - np.clip(lost, -slack, slack), 0.8 * size)
+    result[box] = np.clip(distance, -REACH, REACH)
+    return result
+
+
+def _blur(values: np.ndarray, sigma: np.ndarray, truncate: float = 3.0) -> np.ndarray:
+    return ndimage.gaussian_filter(values, sigma, mode="nearest", truncate=truncate)
+
+
+def _blurred_distance(fraction: np.ndarray, sigma: np.ndarray, width: float) -> np.ndarray:
+    blurred, tail = _blur(fraction, sigma, 4.0), 3e-4
+    distance = np.where(blurred > 0.5, 1, -1).astype(np.float32) * np.float32(width * special.ndtri(tail))
+    near = (blurred > tail) & (blurred < 1 - tail)
+    distance[near] = -width * special.ndtri(blurred[near])
+    return distance

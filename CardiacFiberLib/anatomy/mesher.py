@@ -1,0 +1,166 @@
+"""Tetrahedra for any region that signed distances bound.
+
+A body-centred cubic lattice is cut by each surface in turn. Nodes close to a surface first slide onto it along an edge,
+which keeps the pieces well shaped (after Labelle and Shewchuk's isosurface stuffing, 2007). Every boundary node lies on
+its surface, and edges where two surfaces meet stay sharp.
+"""
+
+from collections.abc import Sequence
+from itertools import combinations
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from .grid import bounds, sample
+from .mesh import signed_volumes
+
+EDGES = np.array(list(combinations(range(4), 2)))
+
+_SLIDE = 0.36  # of an edge's length
+_ON_SURFACE = 0.01  # likewise
+_FLATTEST = 0.2  # of a cell's volume, after its nodes have slid
+
+# What is left of a cell, by its count of nodes (inside, outside). Nodes are sorted: inside, on the surface, outside,
+# and by number within each. A pair is the cut of an edge. Quadrilaterals are split from their lowest node, as their
+# other cell does.
+_PIECES: dict[tuple[int, int], list[list]] = {
+    (1, 1): [[0, 1, 2, (0, 3)]],
+    (1, 2): [[0, 1, (0, 2), (0, 3)]],
+    (1, 3): [[0, (0, 1), (0, 2), (0, 3)]],
+    (2, 1): [[0, 1, (1, 3), 2], [0, (1, 3), (0, 3), 2]],
+    (2, 2): [[0, 1, (1, 2), (1, 3)], [0, (1, 2), (1, 3), (0, 3)], [0, (0, 2), (1, 2), (0, 3)]],
+    (3, 1): [[0, 1, 2, (2, 3)], [0, 1, (1, 3), (2, 3)], [0, (0, 3), (1, 3), (2, 3)]],
+}
+
+
+def mesh_region(distances: Sequence[np.ndarray], size: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The largest connected part of the region where all distances are negative.
+
+    distances: volumes of one shape. size: the lattice's cube in voxels, which is about the length of an edge.
+    Returns nodes (n, 3) as array indices, positive tetrahedra (m, 4), and (n, distances) whether a node is on each
+    surface.
+    """
+    points, cells = _lattice(distances, size)
+    surfaces = np.zeros(len(points), np.uint8)
+    for number, distance in enumerate(distances):
+        points, cells, surfaces = _cut(points, cells, surfaces, distance, 1 << number)
+    volumes = signed_volumes(points, cells)
+    cells[volumes < 0] = cells[volumes < 0][:, [0, 2, 1, 3]]
+    cells = cells[np.abs(volumes) > 1e-7 * size**3]
+    links = sparse.coo_matrix(
+        (np.ones(3 * len(cells), bool), (np.repeat(cells[:, 0], 3), cells[:, 1:].ravel())), (len(points),) * 2
+    )
+    part = csgraph.connected_components(links, directed=False)[1][cells[:, 0]]
+    used, cells = renumbered(cells[part == np.bincount(part, minlength=1).argmax()], len(points))
+    return points[used], cells, (surfaces[used, None] >> np.arange(len(distances))) & 1 > 0
+
+
+def renumbered(cells: np.ndarray, nodes: int) -> tuple[np.ndarray, np.ndarray]:
+    """The nodes that the cells use, and the cells in terms of those alone."""
+    used = np.zeros(nodes, bool)
+    used[cells] = True
+    return np.flatnonzero(used), (np.cumsum(used) - 1)[cells]
+
+
+def _lattice(distances: Sequence[np.ndarray], size: float) -> tuple[np.ndarray, np.ndarray]:
+    """The lattice's cells that have a node inside each of the surfaces."""
+    box = bounds(np.maximum.reduce(distances) < 0)
+    low, high = np.array([[side.start, side.stop - 1] for side in box], float).T
+    shape = np.ceil((high - low) / size).astype(int) + 5
+    corners = (low + high - (shape - 1) * size) / 2 + np.indices(shape).reshape(3, -1).T * size
+    points = np.stack([corners, corners + size / 2], axis=1).reshape(-1, 3)
+    inside = sum((sample(distance, points) < 0).astype(np.uint8) << k for k, distance in enumerate(distances))
+    every = (1 << len(distances)) - 1
+    corner = 2 * np.arange(len(corners)).reshape(shape)[:-1, :-1, :-1].ravel()
+    strides = 2 * np.array([shape[1] * shape[2], shape[2], 1])
+    cells = []
+    for axis in range(3):
+        # Two neighbouring centres and the four corners of the face between them span four cells.
+        along, u, v = np.roll(strides, -axis)
+        nodes = np.array([1, 1 + along, along, along + u, along + u + v, along + v])
+        near = corner[np.bitwise_or.reduce([np.take(inside, corner + node) for node in nodes]) == every]
+        cells += [near[:, None] + nodes[[0, 1, 2 + k, 2 + (k + 1) % 4]] for k in range(4)]
+    used, cells_ = renumbered(np.concatenate(cells), len(points))
+    return points[used], cells_
+
+
+def _cut(
+    points: np.ndarray, cells: np.ndarray, surfaces: np.ndarray, distance: np.ndarray, bit: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Keep what is inside one surface. `surfaces` has a bit for each surface that a node is on."""
+    count = len(points)
+    values = sample(distance, points)
+    side = np.sign(values).astype(np.int8)
+    inner, outer = _count(side < 0, cells), _count(side > 0, cells)
+    crossed = cells[(inner > 0) & (outer > 0)]
+    cells = cells[inner > 0]
+    first, second = crossed[:, EDGES[:, 0]].ravel(), crossed[:, EDGES[:, 1]].ravel()
+    first, second = np.where(side[first] < 0, [first, second], [second, first])
+    keys = np.sort((first * count + second)[side[first] * side[second] < 0])
+    keys = keys[np.diff(keys, prepend=-1) > 0]
+    first, second = np.divmod(keys, count)
+    share = _crossing(distance, points[first], points[second], values[first], values[second])
+    cuts = points[first] + share[:, None] * (points[second] - points[first])
+
+    points, on = _slide(points, cells, surfaces, np.r_[first, second], np.r_[second, first], np.r_[share, 1 - share])
+    side[on] = 0
+    inner, outer = _count(side < 0, cells), _count(side > 0, cells)
+    flat = cells[(inner == 0) & (outer == 0)]
+    span = np.linalg.norm(points[flat[:, 0]] - points[flat[:, 1]], axis=1)
+    pieces = [cells[(inner > 0) & (outer == 0)], flat[sample(distance, points[flat].mean(axis=1)) < -0.1 * span]]
+    for (inside, outside), patterns in _PIECES.items():
+        nodes = cells[(inner == inside) & (outer == outside)]
+        nodes = (np.sort(nodes + (side[nodes].astype(int) + 1) * count, axis=1) % count).T
+        for pattern in patterns:
+            columns = [
+                nodes[k] if isinstance(k, int) else count + np.searchsorted(keys, nodes[k[0]] * count + nodes[k[1]])
+                for k in pattern
+            ]
+            pieces.append(np.column_stack(columns))
+    surfaces = np.r_[surfaces | (side == 0) * np.uint8(bit), surfaces[first] & surfaces[second] | bit]
+    return np.concatenate([points, cuts]), np.concatenate(pieces), surfaces
+
+
+def _count(chosen: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """(cells,) how many of each cell's nodes are chosen."""
+    flags = chosen.view(np.int8)[cells]
+    return flags[:, 0] + flags[:, 1] + flags[:, 2] + flags[:, 3]
+
+
+def _crossing(
+    distance: np.ndarray, start: np.ndarray, end: np.ndarray, inside: np.ndarray, outside: np.ndarray
+) -> np.ndarray:
+    """How far along each edge the surface lies, by two steps of false position."""
+    share = inside / (inside - outside)
+    value = sample(distance, start + share[:, None] * (end - start))
+    beyond = value > 0
+    other, other_value = np.where(beyond, 0, 1), np.where(beyond, inside, outside)
+    return share + (other - share) * value / (value - other_value)
+
+
+def _slide(
+    points: np.ndarray, cells: np.ndarray, surfaces: np.ndarray, node: np.ndarray, other: np.ndarray, share: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Move nodes to their nearest cut, `share` of the way to `other`. Returns all nodes, and which are on the cut."""
+    on = np.zeros(len(points), bool)
+    on[node[share < _ON_SURFACE]] = True
+    # A node on an earlier surface may only slide along it.
+    allowed = np.flatnonzero((share < _SLIDE) & (surfaces[node] & ~surfaces[other] == 0))
+    allowed = allowed[np.argsort(share[allowed], kind="stable")]
+    best = allowed[np.unique(node[allowed], return_index=True)[1]]
+    node, other, share = node[best], other[best], share[best]
+    moved, sliding = points.copy(), np.zeros(len(points), bool)
+    moved[node] += share[:, None] * (points[other] - points[node])
+    sliding[node] = True
+    at_risk = cells[_count(sliding, cells) > 1]
+    before = signed_volumes(points, at_risk)
+    check = np.arange(len(at_risk))
+    while len(check):
+        crushed = at_risk[check][signed_volumes(moved, at_risk[check]) * before[check] < _FLATTEST * before[check] ** 2]
+        travel = np.linalg.norm(moved[crushed] - points[crushed], axis=2)
+        undone = np.zeros(len(points), bool)
+        undone[crushed[np.arange(len(crushed)), travel.argmax(axis=1)]] = True
+        moved[undone], sliding[undone] = points[undone], False
+        check = np.flatnonzero(_count(undone, at_risk))
+    return moved, on | sliding
