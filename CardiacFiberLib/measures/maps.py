@@ -6,10 +6,9 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
-from ..anatomy.locator import Locator
 from ..anatomy.ventricle import Ventricle
 from ..field.interpolation import strongest
-from ..scan.nifti_file import save_nifti
+from ..scan.nifti_file import write_nifti
 from ..scan.scan import Image
 from .study import Measures
 from .wall import interpolate
@@ -26,10 +25,9 @@ _VOXELS_PER_AXIS = 96  # for an anatomy that came as a mesh
 def write_maps(measures: Measures, folder: Path) -> None:
     """Write `anatomy/`, and with a scan `slices/` and `slices_unsmoothed/`: a float32 map per measure, NaN outside."""
     ventricle = measures.field.ventricle
-    locator = Locator(ventricle.points, ventricle.tetrahedra)
     shape, affine = anatomy_grid(ventricle)
     voxels = _voxels_near(ventricle.points, shape, affine, measures.probe.spacing)
-    inside, values = field_at(measures, locator, voxels @ affine[:3, :3].T + affine[:3, 3])
+    inside, values = field_at(measures, voxels @ affine[:3, :3].T + affine[:3, 3])
     _write_volumes(folder / "anatomy", "", (shape, affine), voxels[inside], values)
     if measures.scan is None:
         return
@@ -40,7 +38,7 @@ def write_maps(measures: Measures, folder: Path) -> None:
         if not slices:
             continue
         voxels = np.concatenate([np.insert(own.wall, 2, numbers.index(own.number), axis=1) for own in slices])
-        inside, values = field_at(measures, locator, np.concatenate([own.positions for own in slices]))
+        inside, values = field_at(measures, np.concatenate([own.positions for own in slices]))
         _write_volumes(folder / "slices", prefix, grid, voxels[inside], values)
         voxels = np.concatenate([np.insert(own.pixels, 2, numbers.index(own.number), axis=1) for own in slices])
         values = {
@@ -49,11 +47,11 @@ def write_maps(measures: Measures, folder: Path) -> None:
         _write_volumes(folder / "slices_unsmoothed", prefix, grid, voxels, values)
 
 
-def field_at(measures: Measures, locator: Locator, points: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+def field_at(measures: Measures, points: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """Which points (n, 3) are in the wall, and at those the field's measures, `depth` and `aha_segment`."""
     ventricle = measures.field.ventricle
-    inside = locator.cells(points) >= 0
-    weights = locator.matrix(points[inside])[0]
+    inside = measures.locator.cells(points) >= 0
+    weights = measures.locator.matrix(points[inside])[0]
     values = interpolate(weights, {**measures.nodes, "depth": ventricle.depth})
     return inside, values | {"aha_segment": ventricle.aha_segment[strongest(weights)]}
 
@@ -113,4 +111,4 @@ def _write_volumes(folder: Path, prefix: str, grid: Grid, voxels: np.ndarray, ma
     volume = np.full(grid[0][::-1], np.nan, np.float32)
     for name, values in maps.items():
         volume[tuple(voxels.T[::-1])] = values
-        save_nifti(folder / f"{prefix}{name}.nii.gz", [list(volume)], grid[1])
+        write_nifti(folder / f"{prefix}{name}.nii.gz", volume.T, grid[1])

@@ -21,7 +21,8 @@ class WallSamples:
 
     weight: the volume of wall that each stands for, in mm³.
     depth, circumferential, segment, region: as in `Ventricle`.
-    values: measures by name, NaN where unknown. A mesh's cells also have `coverage`, from 0 to 1, if there is a scan.
+    values: measures by name, NaN where unknown. A mesh's cells also have `longitudinal`, and with a scan
+        `coverage`, both from 0 to 1.
     """
 
     weight: np.ndarray

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ..anatomy.locator import Locator
 from ..field.field import FiberField
 from ..motion.alignment import Alignment
 from ..scan.scan import Scan
@@ -32,6 +33,10 @@ class Measures:
     def wall(self) -> WallSamples:
         """The same at the centres of the cells, with their coverage."""
         return cell_samples(self.field.ventricle, self.nodes, self.scan, self.alignment)
+
+    @cached_property
+    def locator(self) -> Locator:
+        return Locator(self.field.ventricle.points, self.field.ventricle.tetrahedra)
 
     @cached_property
     def probe(self) -> Probe:

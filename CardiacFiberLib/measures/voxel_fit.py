@@ -71,7 +71,7 @@ def fit_pixels(
 def _wall_signal(
     scan: Scan, alignment: Alignment, probe: Probe, images: np.ndarray, pixels: np.ndarray
 ) -> tuple[np.ndarray, ...]:
-    """Each (pixels, images): the wall's own signal, its weight, the mean and variance of its depth, its nearest node."""
+    """Each (pixels, images): the wall's own signal, its weight, its depth's mean and variance, its nearest node."""
     first = scan.images[images[0]]
     stack = np.stack([scan.images[index].pixels for index in images])
     affines = np.stack([alignment.affine(scan, index) for index in images])

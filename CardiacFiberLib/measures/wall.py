@@ -50,7 +50,7 @@ def cell_samples(
     means = sparse.csr_matrix(
         (np.full(cells.size, 0.25), cells.ravel(), 4 * np.arange(len(cells) + 1)), (len(cells), len(ventricle.points))
     )
-    values = interpolate(means, measures)
+    values = interpolate(means, {**measures, "longitudinal": ventricle.longitudinal})
     if scan is not None and alignment is not None:
         counts = images_through(means @ ventricle.points, scan, alignment)
         values["coverage"] = np.minimum(counts / FULL_COVERAGE_IMAGES, 1)

@@ -1,1 +1,1 @@
-"""Figures and the HTML page."""
+"""Self-contained HTML pages of a result and of a comparison. Drawn by matplotlib, without OpenGL."""

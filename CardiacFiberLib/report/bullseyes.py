@@ -1,0 +1,74 @@
+"""A row of AHA bullseyes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
+
+from ..anatomy.aha import BULLSEYE
+from ..measures.quantities import Quantity
+from .drawing import GREY, PALE, WIDTH, add_scale, add_sheet, colours, legible_on, new_figure, png
+
+HEIGHT = 3.2
+
+_RADIUS = 1.06
+_CENTRE = 1.52
+_STEP = WIDTH / 4
+
+
+@dataclass(frozen=True, eq=False)
+class Bullseye:
+    """values: (17,), NaN for a blank segment. inferred: (17,) True where no slice covers one, or None."""
+
+    title: str
+    quantity: Quantity
+    values: np.ndarray
+    inferred: np.ndarray | None = None
+
+
+def draw_bullseyes(plots: Sequence[Bullseye]) -> bytes:
+    """Up to four, side by side."""
+    figure = new_figure(HEIGHT)
+    add_bullseyes(add_sheet(figure), plots, (WIDTH - _STEP * len(plots)) / 2)
+    return png(figure)
+
+
+def add_bullseyes(sheet: Axes, plots: Sequence[Bullseye], left: float) -> None:
+    """Neighbours that show the same quantity share a scale."""
+    for place, plot in enumerate(plots):
+        _add_bullseye(sheet, plot, left + (place + 0.5) * _STEP)
+    for quantity, run in groupby(plot.quantity for plot in plots):
+        span = _STEP * len(list(run))
+        width = min(0.66 * span, 3.0)
+        add_scale(sheet, quantity, (left + (span - width) / 2, _CENTRE + _RADIUS + 0.16, width, 0.09), quantity.label)
+        left += span
+
+
+def _add_bullseye(sheet: Axes, plot: Bullseye, centre: float) -> None:
+    def position(radius: np.ndarray | float, degrees: np.ndarray | float) -> np.ndarray:
+        turn = np.radians(degrees)
+        return np.stack([centre + _RADIUS * radius * np.cos(turn), _CENTRE - _RADIUS * radius * np.sin(turn)], axis=-1)
+
+    known = np.isfinite(plot.values)
+    inferred = known & (False if plot.inferred is None else plot.inferred)
+    fills = colours(plot.quantity, plot.values)
+    fills[inferred] = 0.55 + 0.45 * fills[inferred]
+    outlines = []
+    for segment, (inner, outer, first, last) in enumerate(BULLSEYE):
+        arc = np.linspace(first, last, 40)
+        outlines.append(np.concatenate([position(outer, arc), position(inner, arc[::-1])[: 40 if inner else 0]]))
+        if known[segment]:
+            x, y = position((inner + outer) / 2 if inner else 0.0, (first + last) / 2)
+            text = plot.quantity.text(plot.values[segment])
+            # The rings are narrow, so at the sides a long number runs along its ring.
+            slant = (first + last) / 2 % 180 - 90 if inner and len(text) > 3 else 0
+            style = {"ha": "center", "va": "center", "rotation": slant, "color": legible_on(fills[segment])}
+            sheet.text(x, y, f"({text})" if inferred[segment] else text, style, size=7.5)
+    faces = [tuple(fill) if shown else PALE for fill, shown in zip(fills, known, strict=True)]
+    sheet.add_collection(PolyCollection(outlines, facecolors=faces, edgecolors="white", linewidths=1), autolim=False)
+    sheet.text(centre, 0.06, plot.title, ha="center", va="top", size=9.5, weight="bold")
+    sheet.text(centre, _CENTRE - _RADIUS - 0.03, "anterior", ha="center", va="bottom", color=GREY, size=7)
+    sheet.text(centre - _RADIUS - 0.02, _CENTRE, "septal", ha="right", va="center", rotation=90, color=GREY, size=7)

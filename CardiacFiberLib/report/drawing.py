@@ -1,0 +1,98 @@
+"""What all figures share. They are laid out by hand, in inches, because automatic layout draws each one twice."""
+
+import io
+from contextlib import AbstractContextManager
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.figure import Figure
+
+from ..field.helix import wrapped
+from ..measures.quantities import Quantity
+
+WIDTH = 10.0
+INK, GREY, PALE, BLUE, RED, GREEN, AMBER = "#1f2933", "#5b6673", "#e8ebef", "#2c63b8", "#c8372d", "#2e8b62", "#d98a00"
+
+Box = tuple[float, float, float, float]
+"""Left, top, width and height, in inches from a figure's top left corner."""
+
+_STYLE: dict[Any, Any] = {
+    "font.size": 8.5,
+    "axes.titlesize": 9.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": GREY,
+    "axes.titley": 1.0,
+    "legend.frameon": False,
+    "text.parse_math": False,
+    "text.color": INK,
+    "axes.labelcolor": INK,
+    "xtick.color": GREY,
+    "ytick.color": GREY,
+}
+
+
+def house_style() -> AbstractContextManager:
+    """Draw within this, whatever the user's own matplotlib settings. They are restored afterwards."""
+    return mpl.rc_context({key: value for key, value in mpl.rcParamsDefault.items() if key != "backend"} | _STYLE)
+
+
+def new_figure(height: float) -> Figure:
+    """A figure as wide as the page."""
+    figure = Figure((WIDTH, height), dpi=160)
+    FigureCanvasAgg(figure)
+    return figure
+
+
+def add_axes(figure: Figure, box: Box, **options: Any) -> Axes:
+    left, top, width, height = box
+    tall = figure.get_figheight()
+    return figure.add_axes((left / WIDTH, 1 - (top + height) / tall, width / WIDTH, height / tall), **options)
+
+
+def add_sheet(figure: Figure) -> Axes:
+    """Invisible axes over the whole figure, in inches from its top left corner. One is far quicker than many."""
+    sheet = figure.add_axes((0, 0, 1, 1), xlim=(0, WIDTH), ylim=(figure.get_figheight(), 0))
+    sheet.set_axis_off()
+    return sheet
+
+
+def paste(sheet: Axes, image: np.ndarray, box: Box) -> None:
+    """Show (rows, columns, 3) colours, the first row on top."""
+    left, top, width, height = box
+    sheet.imshow(image, extent=(left, left + width, top + height, top), aspect="auto", interpolation="nearest")
+
+
+def colours(quantity: Quantity, values: np.ndarray) -> np.ndarray:
+    """(..., 3) red, green and blue from 0 to 1. Values past the range take the colour of its end; NaN is black."""
+    low, high = quantity.range
+    values = wrapped(values) if quantity.colours[0] == quantity.colours[-1] else values
+    return LinearSegmentedColormap.from_list("", list(quantity.colours))((values - low) / (high - low))[..., :3]
+
+
+def legible_on(colour: np.ndarray) -> str:
+    return INK if colour[:3] @ [0.3, 0.59, 0.11] > 0.52 else "white"
+
+
+def add_scale(sheet: Axes, quantity: Quantity, box: Box, label: str = "") -> None:
+    """A colour scale: upright with its numbers on the right, or level with its numbers and `label` below."""
+    left, top, width, height = box
+    ramp = colours(quantity, np.linspace(*quantity.range, 128))
+    paste(sheet, ramp[None] if width > height else ramp[::-1, None], box)
+    for share in np.linspace(0, 1, 5 if width > 2.5 else 3):
+        text = f"{np.interp(share, [0, 1], quantity.range):.4g}".replace("-", "−")
+        if width > height:
+            sheet.text(left + share * width, top + height + 0.04, text, ha="center", va="top", color=GREY, size=8)
+        else:
+            sheet.text(left + width + 0.05, top + (1 - share) * height, text, va="center", color=GREY, size=8)
+    sheet.text(left + width / 2, top + height + 0.2, label, ha="center", va="top")
+
+
+def png(figure: Figure) -> bytes:
+    stream = io.BytesIO()
+    figure.canvas.print_png(stream, pil_kwargs={"compress_level": 3})  # type: ignore[attr-defined]
+    return stream.getvalue()

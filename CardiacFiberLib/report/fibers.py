@@ -1,0 +1,183 @@
+"""The fibers in 3D: short streamlines on layers of the wall, painted from back to front."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.backend_bases import RendererBase
+from matplotlib.transforms import Transform
+from scipy.spatial import KDTree
+
+from ..anatomy.mesh import Mesh
+from ..anatomy.ventricle import Landmarks
+from ..anatomy.vtk_meshes import from_vtk, to_vtk
+from ..field.field import FiberField
+from ..field.helix import doubled, halved
+from ..field.interpolation import unit
+from ..measures.quantities import QUANTITIES
+from .drawing import GREY, WIDTH, add_scale, add_sheet, colours, new_figure, png
+
+DEPTHS = (0.15, 0.5, 0.85)
+
+_CELLS = 34  # across the heart's longest side; there is about one streamline in each
+_STEPS = 3  # of a streamline to either side of its seed
+_PANEL = (WIDTH / 4 - 0.15, 3.2)
+
+
+@dataclass(frozen=True, eq=False)
+class _Layer:
+    """A coarse surface's corners and outward normals (triangles, 3, 3), and its streamlines (lines, points, 3)."""
+
+    corners: np.ndarray
+    normals: np.ndarray
+    lines: np.ndarray
+    line_normals: np.ndarray
+    line_colours: np.ndarray
+
+
+class _Triangles(Artist):
+    """Smoothly shaded triangles (n, 3, 2) with corner colours (n, 3, 3), drawn in order in one call."""
+
+    def __init__(self, corners: np.ndarray, shades: np.ndarray, transform: Transform) -> None:
+        super().__init__()
+        self._arguments = corners, np.insert(np.clip(shades, 0, 1), 3, 1, axis=2), transform
+
+    def draw(self, renderer: RendererBase) -> None:
+        renderer.draw_gouraud_triangles(renderer.new_gc(), *self._arguments)
+
+
+def anatomical_axes(landmarks: Landmarks) -> np.ndarray:
+    """(3, 3) rows towards the lateral wall, the anterior wall and the apex: right, up and near on a bullseye."""
+    insertion = landmarks.rv_insertion - landmarks.apex
+    outward = unit(insertion - landmarks.axis * (insertion @ landmarks.axis))
+    anterior = np.cos(np.pi / 6) * outward + np.sin(np.pi / 6) * np.cross(landmarks.axis, outward)
+    return np.array([np.cross(landmarks.axis, anterior), anterior, -landmarks.axis])
+
+
+def draw_fibers(field: FiberField) -> bytes:
+    """Three layers seen from the anterior wall, and the outermost from the apex."""
+    ventricle = field.ventricle
+    below = anatomical_axes(ventricle.landmarks)
+    tilt = np.radians(14 if ventricle.closed_apex else 32)
+    front = np.array([[1, 0, 0], [0, -np.sin(tilt), -np.cos(tilt)], [0, np.cos(tilt), -np.sin(tilt)]]) @ below
+    cell = np.ptp(ventricle.points @ below.T, axis=0).max() / _CELLS
+    layers = [_layer(field, depth, cell) for depth in DEPTHS]
+    spans = np.max([np.ptp(ventricle.points @ view[:2].T, axis=0) for view in (front, below)], axis=0)
+    scale = np.min(_PANEL / spans)
+    height = scale * spans[1]
+
+    figure = new_figure(height + 1.1)
+    sheet = add_sheet(figure)
+    titles = ("Subendocardium", "Mid-wall", "Subepicardium", "Subepicardium")
+    for place, (title, layer) in enumerate(zip(titles, [*layers, layers[-1]], strict=True)):
+        view, centre = below if place == 3 else front, (place + 0.5) * WIDTH / 4
+        corners, shades = _paint(layer, view, cell)
+        seen = ventricle.points @ view[:2].T
+        corners = (corners - (seen.min(axis=0) + seen.max(axis=0)) / 2) * [scale, -scale] + [centre, 0.45 + height / 2]
+        figure.add_artist(_Triangles(corners, shades, sheet.transData))
+        sheet.text(centre, 0.06, title, ha="center", va="top", size=9.5, weight="bold")
+        side = "from the apex" if place == 3 else "from the anterior wall"
+        sheet.text(centre, 0.24, side, ha="center", va="top", color=GREY, size=8)
+    helix = QUANTITIES["helix_angle"]
+    add_scale(sheet, helix, (WIDTH / 2 - 1.5, height + 0.6, 3, 0.09), helix.label)
+    return png(figure)
+
+
+def _layer(field: FiberField, depth: float, cell: float) -> _Layer:
+    surface = _surface(field, depth)
+    points, triangles = surface.points.astype(float), surface.triangles()
+    normals = unit(surface.point_data["normal"])
+    boxes = np.floor((points - points.min(axis=0)) / cell).astype(int)
+    group = np.unique(np.ravel_multi_index(tuple(boxes.T), tuple(boxes.max(axis=0) + 1)), return_inverse=True)[1]
+    centres, facing = (np.column_stack([np.bincount(group, column) for column in a.T]) for a in (points, normals))
+    centres /= np.bincount(group)[:, None]
+    coarse = group[triangles]
+    coarse = coarse[np.all(coarse != np.roll(coarse, 1, axis=1), axis=1)]
+
+    tree = KDTree(points)
+    fibers = np.linalg.eigh(surface.point_data["dyad"].reshape(-1, 3, 3))[1][..., -1]
+    random = np.random.default_rng(0)
+    seeds = tree.query(
+        centres[random.random(len(centres)) < np.bincount(group) / np.percentile(np.bincount(group), 90)]
+    )[1]
+    halves = [_trace(tree, fibers, normals, seeds, sign * 0.8 * cell) for sign in (-1, 1)]
+    lines, nearest = (np.concatenate([back[:, :0:-1], on], axis=1) for back, on in zip(*halves, strict=True))
+    helix = halved(surface.point_data["helix"] @ [1, 1j])
+    return _Layer(
+        centres[coarse],
+        unit(facing)[coarse],
+        lines,
+        normals[nearest],
+        colours(QUANTITIES["helix_angle"], helix[nearest]),
+    )
+
+
+def _surface(field: FiberField, depth: float) -> Mesh:
+    from vtkmodules.vtkFiltersCore import vtkContourFilter
+
+    ventricle = field.ventricle
+    cells = ventricle.tetrahedra
+    cells = cells[(ventricle.depth > depth)[cells].sum(axis=1) % 4 > 0]
+    # Each wall has its own depth, so the cells that join two would give a false surface.
+    cells = cells[np.ptp(ventricle.region[cells], axis=1) == 0]
+    helix = doubled(field.helix_angle)
+    arrays = {
+        "depth": ventricle.depth,
+        "normal": ventricle.frame[:, 2],
+        "dyad": (field.fiber[:, :, None] * field.fiber[:, None]).reshape(-1, 9),
+        "helix": np.column_stack([helix.real, helix.imag]),
+    }
+    grid = to_vtk(Mesh.from_cells(ventricle.points, cells, point_data=arrays))
+    grid.GetPointData().SetActiveScalars("depth")
+    contour = vtkContourFilter()
+    contour.SetInputData(grid)
+    contour.ComputeNormalsOff()
+    contour.SetValue(0, depth)
+    contour.Update()
+    return from_vtk(contour.GetOutput())
+
+
+def _trace(
+    tree: KDTree, fibers: np.ndarray, normals: np.ndarray, seeds: np.ndarray, step: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Points (seeds, steps + 1, 3) along the fibers within a surface, and the surface's point nearest to each."""
+    points, nearest, heading = [tree.data[seeds]], [seeds], fibers[seeds] * step
+    for _ in range(_STEPS):
+        ahead = fibers[tree.query(points[-1] + heading / 2)[1]]
+        heading = ahead * abs(step) * np.sign(np.sum(ahead * heading, axis=1, keepdims=True))
+        nearest.append(tree.query(points[-1] + heading)[1])
+        offset = points[-1] + heading - tree.data[nearest[-1]]
+        offset -= normals[nearest[-1]] * np.sum(offset * normals[nearest[-1]], axis=1, keepdims=True)
+        # A line stops at the surface's rim.
+        length = np.maximum(np.linalg.norm(offset, axis=1, keepdims=True), 1e-9)
+        points.append(tree.data[nearest[-1]] + offset * np.minimum(1, 0.4 * abs(step) / length))
+    return np.stack(points, axis=1), np.stack(nearest, axis=1)
+
+
+def _paint(layer: _Layer, view: np.ndarray, cell: float) -> tuple[np.ndarray, np.ndarray]:
+    """Triangles (n, 3, 2) in mm to the right and up, farthest first, and their corners' colours (n, 3, 3)."""
+
+    def light(normals: np.ndarray) -> np.ndarray:
+        seen = normals @ view.T
+        outside = 0.55 + 0.5 * np.maximum(seen @ [-0.35, 0.35, 0.87], 0)
+        return np.where(seen[..., 2] > -0.15, outside, 0.5 - 0.12 * seen[..., 2])[..., None]
+
+    lines = layer.lines @ view.T
+    along = np.gradient(lines, axis=1)
+    taper = np.sin(np.linspace(0.25, np.pi - 0.25, lines.shape[1]))[:, None] ** 0.7
+    across = unit(np.cross(along, [0, 0, 1]).reshape(-1, 3)).reshape(lines.shape)
+    across *= np.where(across @ [-0.6, 1, 0] < 0, -1, 1)[:, [_STEPS], None] * 0.16 * cell * taper
+    shades = layer.line_colours * light(layer.line_normals)
+    # A ribbon that is lighter along one edge looks round.
+    ribbons, tints = _ribbons(lines + across, lines - across), _ribbons(0.12 + shades, 0.62 * shades)
+    surface = layer.corners @ view.T
+    nearness = np.r_[surface[..., 2].mean(axis=1) - 1.2 * cell, ribbons[..., 2].mean(axis=1)]
+    order = np.argsort(nearness)
+    ground = light(layer.normals) * [0.9, 0.89, 0.88]
+    return np.concatenate([surface, ribbons])[order, :, :2], np.concatenate([ground, tints])[order]
+
+
+def _ribbons(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """(triangles, 3, 3) values at the corners of the strips between two edges (lines, points, 3)."""
+    halves = ([first[:, :-1], second[:, :-1], first[:, 1:]], [second[:, :-1], second[:, 1:], first[:, 1:]])
+    return np.concatenate([np.stack(half, axis=2).reshape(-1, 3, 3) for half in halves])

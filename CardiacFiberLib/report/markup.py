@@ -1,0 +1,83 @@
+"""HTML in which any plain string is text. Only `Html` passes as markup, and only this module makes it."""
+
+import base64
+from collections.abc import Iterable, Sequence
+from html import escape
+from pathlib import Path
+
+from ..version import __version__
+
+RESEARCH_USE = "For research use only. Not a medical device, and not for diagnosis or treatment."
+
+# The page may load nothing and run nothing, whatever it holds.
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+
+
+class Html(str):
+    """Finished markup."""
+
+
+def tag(name: str, *children: str, kind: str = "", **attributes: str) -> Html:
+    """An element of CSS class `kind`."""
+    attributes |= {"class": kind} if kind else {}
+    start = "".join([name, *(f' {key}="{escape(value)}"' for key, value in attributes.items())])
+    content = "".join(child if isinstance(child, Html) else escape(child) for child in children)
+    return Html(f"<{start}>" if name in ("img", "meta") else f"<{start}>{content}</{name}>")
+
+
+def picture(png: bytes, description: str, caption: str) -> Html:
+    """A figure that carries its image. `description` is for those who cannot see it."""
+    source = "data:image/png;base64," + base64.b64encode(png).decode()
+    return tag("figure", tag("img", src=source, alt=description), tag("figcaption", caption))
+
+
+def table(head: Sequence[str], rows: Iterable[Sequence[str]], kind: str = "numbers") -> Html:
+    """A table whose first column names its rows."""
+    body = (tag("tr", tag("th", row[0], scope="row"), *(tag("td", cell) for cell in row[1:])) for row in rows)
+    top = [tag("thead", tag("tr", *(tag("th", cell, scope="col") for cell in head)))] if head else []
+    return tag("div", tag("table", *top, tag("tbody", *body), kind=kind), kind="scroll")
+
+
+def facts(rows: Iterable[Sequence[str]]) -> Html:
+    """Names and values."""
+    return table((), rows, "facts")
+
+
+def bullets(items: Iterable[str]) -> Html:
+    return tag("ul", *(tag("li", item) for item in items))
+
+
+def cards(figures: Iterable[tuple[str, str, str]]) -> Html:
+    """Key figures, each a name, a value and a remark."""
+    return tag(
+        "div",
+        *(tag("div", tag("span", name), tag("b", value), tag("small", remark)) for name, value, remark in figures),
+        kind="cards",
+    )
+
+
+def section(title: str, *parts: str) -> Html:
+    """A titled part of the page; nothing at all if its parts are empty."""
+    return tag("section", tag("h2", title), *parts) if any(parts) else Html()
+
+
+def document(title: str, subtitle: str, badges: Sequence[str], *sections: str) -> str:
+    """The whole page."""
+    head = tag(
+        "head",
+        tag("meta", charset="utf-8"),
+        tag("meta", content=_POLICY, **{"http-equiv": "Content-Security-Policy"}),
+        Html('<meta name="viewport" content="width=device-width, initial-scale=1">'),
+        tag("title", title),
+        tag("style", Html(Path(__file__).with_name("page.css").read_text(encoding="utf-8"))),
+    )
+    marks = tag("p", *(tag("span", badge) for badge in (*badges, "Research use only")), kind="badges")
+    header = tag("header", tag("div", tag("h1", title), tag("p", subtitle)), marks)
+    footer = tag("footer", f"{RESEARCH_USE} Made by CardiacFiber {__version__}.")
+    return (
+        "<!DOCTYPE html>\n" + tag("html", head, tag("body", header, tag("main", *sections), footer), lang="en") + "\n"
+    )
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

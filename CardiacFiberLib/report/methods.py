@@ -1,0 +1,136 @@
+"""The methods paragraph, written from what was done, with its settings and references."""
+
+import numpy as np
+
+from ..anatomy.ventricle import RIGHT_WALL
+from ..measures.study import Measures
+from ..version import __version__
+from .markup import Html, facts, tag
+from .subject import Reportable, method_of
+from .tables import plain_text
+
+TITLES = {
+    "mlfe": "Maximum likelihood fiber estimator with a local tensor correction",
+    "published": "Maximum likelihood fiber estimator, as published",
+    "clti": "Curvilinear tensor interpolation",
+    "voxelwise": "Voxelwise tensors",
+    "rule": "Rule-based fibers",
+    "atlas": "Low-rank fiber atlas",
+}
+
+_REFERENCES = {
+    "nagler": "Nagler A, Bertoglio C, Stoeck CT, Kozerke S, Wall WA. Maximum likelihood estimation of cardiac fiber "
+    "bundle orientation from arbitrarily spaced diffusion weighted images. Medical Image Analysis, 2017.",
+    "toussaint": "Toussaint N, Stoeck CT, Schaeffter T, Kozerke S, Sermesant M, Batchelor P. In vivo human cardiac "
+    "fibre architecture estimation using shape-based diffusion tensor processing. Medical Image Analysis 17, "
+    "1243–1255, 2013.",
+    "stimm": "Stimm J et al. Low-rank representation of cardiomyocyte orientation in shape-adapted coordinates. "
+    "Proceedings of the ISMRM, 2020.",
+    "aha": "Cerqueira MD et al. Standardized myocardial segmentation and nomenclature for tomographic imaging of the "
+    "heart. Circulation 105, 539–542, 2002.",
+}
+_INSERTION = {
+    "anatomy": "found in the anatomy",
+    "orientation": "inferred from the patient's orientation",
+    "user": "placed by the user",
+}
+# Every other setting is shown whenever it is set.
+_SETTING_METHODS = {
+    "phi_max": ("mlfe", "published"),
+    "patches": ("mlfe", "published"),
+    "endo_angle": ("rule",),
+    "epi_angle": ("rule",),
+    "method": ("mlfe", "published", "clti", "voxelwise", "rule"),
+}
+
+
+def methods(result: Reportable, measures: Measures) -> list[Html]:
+    cited: list[str] = []
+    text = " ".join([_anatomy(result), *_estimation(result), *_measuring(measures)])
+    for key in sorted((key for key in _REFERENCES if f"[{key}]" in text), key=lambda key: text.index(f"[{key}]")):
+        cited.append(_REFERENCES[key])
+        text = text.replace(f"[{key}]", f"[{len(cited)}]")
+    method = method_of(result)
+    settings = [
+        ("--" + name.replace("_", "-"), plain_text(value))
+        for name, value in result.settings.items()
+        if value is not None and value is not False and method in _SETTING_METHODS.get(name, (method,))
+    ]
+    return [
+        tag("p", text),
+        *([tag("h3", "Settings"), facts(settings)] if settings else []),
+        *([tag("h3", "References"), tag("ol", *(tag("li", line) for line in cited), kind="note")] if cited else []),
+    ]
+
+
+def _anatomy(result: Reportable) -> str:
+    ventricle = result.field.ventricle
+    wall = "The left ventricular wall" if ventricle.closed_apex else "A ring of the left ventricular wall"
+    wall += " and the right free wall were" if RIGHT_WALL in ventricle.region else " was"
+    insertion = _INSERTION.get(ventricle.landmarks.rv_source, "given")
+    return (
+        f"The analysis used CardiacFiber {__version__}. {wall} meshed with {len(ventricle.tetrahedra):,} tetrahedra. "
+        f"The anterior right ventricular insertion was {insertion}."
+    )
+
+
+def _estimation(result: Reportable) -> list[str]:
+    field, settings, method = result.field, result.settings, method_of(result)
+    fitted, sentences = field.parameters, []
+    if result.alignment is not None:
+        used = result.alignment.used
+        shape = ", with a smooth deformation per slice" if result.alignment.warps else ""
+        sentences.append(
+            f"Each diffusion image was registered to the anatomy in three dimensions{shape}, and {np.sum(~used)} of "
+            f"{len(used)} were excluded."
+        )
+    if method in ("mlfe", "published"):
+        sentences.append(
+            "Helix and transverse angles on surface patches were fitted to the images' grey values by maximum "
+            "likelihood [nagler]."
+        )
+    if "patches" in fitted:
+        how = "were fixed" if settings.get("fixed_patches") else "had the least corrected Akaike criterion"
+        sentences.append(
+            f"Patch levels of {fitted['patches'][0]} (helix) and {fitted['patches'][1]} (transverse) {how}."
+        )
+    if method == "mlfe":
+        sentences.append(
+            "The signal model was averaged over each voxel's slab, with robust weights and a smoothness prior, and the "
+            "patch model was then corrected by a local tensor regression whose strength was cross-validated."
+        )
+    elif method == "clti":
+        sentences.append("A tensor was fitted in each voxel and interpolated in curvilinear coordinates [toussaint].")
+    elif method == "voxelwise":
+        sentences.append("A tensor was fitted robustly in each voxel, and each node took those of the voxels near it.")
+    elif method == "rule":
+        sentences.append(
+            f"The helix angle was set to change linearly from {fitted['endo_angle']:g}° at the endocardium to "
+            f"{fitted['epi_angle']:g}° at the epicardium, with no transverse angle."
+        )
+    elif method == "atlas":
+        ruled = field.measured is not None and not field.measured.any()
+        target = "fitted to the images" if result.scan else "laid on the wall" if ruled else "fitted to a fiber field"
+        model = str(fitted["atlas"].get("method", "low-rank")).upper()
+        sentences.append(f"{'The mean of a' if ruled else 'A'} {model} atlas of fiber fields [stimm] was {target}.")
+    return sentences
+
+
+def _measuring(measures: Measures) -> list[str]:
+    sentences = [
+        "Angles refer to a frame that follows the wall; the helix angle (HA) is positive for a right-handed helix. "
+        "Layers are thirds of the wall's depth, and the helix slope is fitted between 10 % and 90 % of it."
+    ]
+    if measures.field.tensor is not None:
+        sentences.append(
+            "Mean diffusivity (MD), fractional anisotropy (FA) and the absolute angle of the second eigenvector "
+            "(|E2A|) come from the 3D tensor field."
+        )
+    if measures.pixels:
+        sentences.append(
+            "Unsmoothed measures come from a robust tensor fit in each pixel, corrected for partial volume, for the "
+            "helix's turn within the voxel and, in FA, for noise."
+        )
+    if measures.wall.segment.any():
+        sentences.append("Averages are weighted by volume within the 17 AHA segments [aha].")
+    return sentences

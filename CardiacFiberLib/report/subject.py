@@ -1,0 +1,36 @@
+"""What a report is about."""
+
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+from ..field.field import FiberField
+from ..motion.alignment import Alignment
+from ..scan.scan import Scan
+
+
+class Reportable(Protocol):
+    """The parts of a `workflows.result.Result`, which this package may not import."""
+
+    @property
+    def field(self) -> FiberField: ...
+    @property
+    def scan(self) -> Scan | None: ...
+    @property
+    def alignment(self) -> Alignment | None: ...
+    @property
+    def settings(self) -> Mapping[str, Any]: ...
+    @property
+    def checks(self) -> Mapping[str, Any]: ...
+    @property
+    def warnings(self) -> tuple[str, ...]: ...
+
+
+def method_of(result: Reportable) -> str:
+    """One of the fit's methods, or "atlas"."""
+    return "atlas" if "atlas" in result.field.parameters else result.settings.get("method", "mlfe")
+
+
+def is_synthetic(result: Reportable) -> bool:
+    """Whether any note says that the scan, the heart or the atlas was made up."""
+    notes = [*result.warnings, *result.field.notes, *result.field.ventricle.notes, *getattr(result.scan, "notes", ())]
+    return any(word in note.lower() for note in notes for word in ("synthetic", "simulated"))
