@@ -97,9 +97,10 @@ def read_vtk(path: Path) -> tuple[Mesh, str]:
 
 
 def write_vtk(mesh: Mesh, path: Path) -> None:
-    """Write a .vtu or a legacy .vtk file, tagged with the mesh's space."""
+    """Write a .vtu or a legacy .vtk file."""
     grid = to_vtk(mesh)
-    _add_arrays(grid.GetFieldData(), {"SPACE": mesh.space})
+    if mesh.space == "RAS":  # LPS goes without saying, and meshio cannot open a file that holds a text
+        _add_arrays(grid.GetFieldData(), {"SPACE": mesh.space})
     if path.suffix.lower() == ".vtu":
         writer = import_module("vtkmodules.vtkIOXML").vtkXMLUnstructuredGridWriter()
         writer.SetDataModeToBinary()

@@ -1,4 +1,4 @@
-"""The commands `fit` and `report`."""
+"""The commands `demo`, `fit` and `report`."""
 
 import argparse
 from pathlib import Path
@@ -11,13 +11,17 @@ SCAN_HELP = "a NIfTI with its .bval, .bvec and .json beside it, a DWI NRRD, or a
 
 
 def add_commands(commands: Any) -> None:
+    summary = "simulate a scan of a phantom, fit it, and print the error against the truth"
+    parser = add_command(commands, "demo", _demo, summary, "cardiacfiber demo --out demo")
+    _add_result_folder(parser)
+    add_settings(parser, ["method"])
+
     example = "cardiacfiber fit dwi.nii.gz --anatomy labels.nii.gz --out result"
     parser = add_command(commands, "fit", _fit, "measure the fiber field from a scan and an anatomy", example)
     parser.usage = "%(prog)s [SCAN ...] --anatomy FILE --out DIR [options]"
     parser.add_argument("scans", nargs="*", type=Path, metavar="SCAN", help=f"{SCAN_HELP}. The rule needs none")
     parser.add_argument("--anatomy", type=Path, required=True, metavar="FILE", help="a label image, .seg.nrrd or mesh")
-    add_out(parser, "DIR", "the result folder to make")
-    parser.add_argument("--no-report", action="store_true", help="leave out report.html; `report` can add it later")
+    _add_result_folder(parser)
     add_settings(parser)
 
     parser = add_command(commands, "report", _report, "draw a result's report.html", "cardiacfiber report result")
@@ -46,6 +50,23 @@ def describe_result(folder: Path, console: Console) -> dict[str, Any]:
         rows["Report"] = str(folder / REPORT_FILE)
     console.say("\n".join(f"{label:<{max(map(len, rows))}}  {value}" for label, value in rows.items()))
     return {"out": folder, "summary": summary}
+
+
+def _add_result_folder(parser: argparse.ArgumentParser) -> None:
+    add_out(parser, "DIR", "the result folder to make")
+    parser.add_argument("--no-report", action="store_true", help="leave out report.html; `report` can add it later")
+
+
+def _demo(args: argparse.Namespace, console: Console) -> dict[str, Any]:
+    method = settings_from(args).method
+    from ..workflows.demo import run_demo
+
+    demo = run_demo(
+        args.out, method=method, report=not args.no_report, overwrite=args.overwrite, progress=console.progress
+    )
+    outcome = describe_result(args.out, console)
+    console.say(f"\nMean fiber error against the simulated truth: {demo.error:.1f}°")
+    return outcome | {"error": demo.error}
 
 
 def _fit(args: argparse.Namespace, console: Console) -> dict[str, Any]:

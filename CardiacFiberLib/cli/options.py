@@ -20,7 +20,7 @@ POINT = ("R", "A", "S")
 SETTINGS: dict[str, dict[str, tuple[Any, str]]] = {
     "scan": {
         "slice_thickness": ("MM", "thickness of the slices, where the files do not state it"),
-        "group": ("N", "which of the groups that `inspect` lists, where the files hold several"),
+        "group": ("N", "which of the groups that `inspect` lists, where the files hold several; 0 pools them"),
         "images": ("CSV", "an edited images.csv, whose `used` column keeps or drops each image"),
         "gradients": ("READING", "read the gradient table another way, such as -x,y,z or scanner:x,y,z"),
         "accept_mirrored_helix": (None, "confirm that this heart's helix is mirrored"),
@@ -98,7 +98,7 @@ def add_settings(parser: argparse.ArgumentParser, names: Iterable[str] | None = 
     wanted = set(setting_types(FitSettings) if names is None else names)
     for title, options in SETTINGS.items():
         chosen = {name: option for name, option in options.items() if name in wanted}
-        add_options(parser.add_argument_group(title), FitSettings, chosen)
+        add_options(parser.add_argument_group(title) if names is None else parser, FitSettings, chosen)
 
 
 def add_options(group: Any, settings: type, options: Mapping[str, tuple[Any, str]]) -> None:

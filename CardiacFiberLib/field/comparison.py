@@ -4,10 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..anatomy.locator import interpolation_matrix
 from ..errors import InputError
 from .angles import angle_between
 from .field import FiberField
-from .interpolation import interpolate_frames, interpolate_lines, strongest
+from .interpolation import interpolate_coordinates, interpolate_frames, interpolate_lines, strongest
 from .samples import Samples, Source, load_field, load_samples
 
 # Two meshes of one wall never share their surfaces exactly. This fraction of the heart's radius is about 1 mm in man.
@@ -21,8 +22,9 @@ class Comparison:
 
     fiber: the angle between the two fibers, 0 to 90.
     helix, transverse: the first field's angle minus the second's.
-    segment, depth, region: of the sample's place in the wall.
-    These five are None where neither field has wall coordinates; `notes` then says why.
+    segment, region, depth, circumferential, longitudinal: the sample's place in the wall.
+    field: the first field, on the ventricle that gave those.
+    All of these but `fiber` are None where neither field has wall coordinates; `notes` then says why.
     overlap: the compared volume, as a fraction of the first and of the second field's.
     """
 
@@ -35,6 +37,9 @@ class Comparison:
     segment: np.ndarray | None = None
     depth: np.ndarray | None = None
     region: np.ndarray | None = None
+    circumferential: np.ndarray | None = None
+    longitudinal: np.ndarray | None = None
+    field: FiberField | None = None
     notes: tuple[str, ...] = ()
 
     @property
@@ -73,11 +78,14 @@ def compare_fields(first: Source, second: Source, *, angles: bool = True) -> Com
     sampled = 0 if fields[0].per_cell and not fields[1].per_cell else 1
     other = fields[1 - sampled]
     positions, own, volumes = fields[sampled].quadrature()
-    framed, notes = _with_coordinates(fields) if angles else (None, ())
-    weights = None if other.per_cell else other.locator.matrix(positions)
-    others, distance = (
-        other.at(positions) if weights is None else (interpolate_lines(weights[0], other.vectors), weights[1])
-    )
+    weights = None
+    if _share_samples(*fields):
+        others, distance = other.quadrature()[1], np.zeros(len(positions))
+    elif other.per_cell:
+        others, distance = other.at(positions)
+    else:
+        weights, distance = other.locator.matrix(positions)
+        others = interpolate_lines(weights, other.vectors)
     kept = (distance <= _reach(other)) & others.any(axis=1)
     first_share, second_share = (min(float(volumes[kept].sum() / side.volumes.sum()), 1.0) for side in fields)
     if max(first_share, second_share) < _LEAST_OVERLAP:
@@ -88,13 +96,31 @@ def compare_fields(first: Source, second: Source, *, angles: bool = True) -> Com
         )
     a, b = (own[kept], others[kept]) if sampled == 0 else (others[kept], own[kept])
     comparison = Comparison(positions[kept], volumes[kept], angle_between(a, b), (first_share, second_share))
-    if framed is None or framed.field is None:
-        return replace(comparison, notes=notes)
-    at = weights[0][kept] if framed is other and weights else framed.locator.matrix(positions[kept])[0]
-    ventricle, nearest = framed.field.ventricle, strongest(at)
-    helix, transverse = _angle_differences(interpolate_frames(at, ventricle), a, b)
-    place = {"segment": ventricle.aha_segment[nearest], "region": ventricle.region[nearest]}
-    return replace(comparison, helix=helix, transverse=transverse, depth=at @ ventricle.depth, **place)
+    if not angles:
+        return comparison
+    try:
+        field = _first_with_coordinates(*fields)
+    except InputError as error:
+        return replace(comparison, notes=(f"Helix and transverse angles and segments are left out. {error}",))
+    ventricle = field.ventricle
+    if weights is not None and other.field is not None and other.field.ventricle is ventricle:
+        weights = weights[kept]
+    else:
+        weights = interpolation_matrix(ventricle.points, ventricle.tetrahedra, positions[kept])[0]
+    helix, transverse = _angle_differences(interpolate_frames(weights, ventricle), a, b)
+    circumferential, longitudinal, depth = interpolate_coordinates(weights, ventricle)
+    nearest = strongest(weights)
+    return replace(
+        comparison,
+        helix=helix,
+        transverse=transverse,
+        segment=ventricle.aha_segment[nearest],
+        region=ventricle.region[nearest],
+        depth=depth,
+        circumferential=circumferential,
+        longitudinal=longitudinal,
+        field=field,
+    )
 
 
 def node_differences(field: FiberField, other: Source) -> dict[str, np.ndarray]:
@@ -111,14 +137,17 @@ def _reach(samples: Samples) -> float:
     return _REACH * float(np.sqrt(samples.positions.var(axis=0).sum()))
 
 
-def _with_coordinates(fields: tuple[Samples, Samples]) -> tuple[Samples | None, tuple[str, ...]]:
-    for side in fields:
-        if side.field is not None:
-            return side, ()
-    try:
-        return load_samples(load_field(fields[0])), ()
-    except InputError as error:
-        return None, (f"Helix and transverse angles and segments are left out. {error}",)
+def _share_samples(first: Samples, second: Samples) -> bool:
+    same_kind = first.per_cell == second.per_cell and np.array_equal(first.tetrahedra, second.tetrahedra)
+    return same_kind and np.array_equal(first.positions, second.positions)
+
+
+def _first_with_coordinates(first: Samples, second: Samples) -> FiberField:
+    """The first field on its own ventricle or, if only the second has one, on that."""
+    if first.field is not None or second.field is None:
+        return load_field(first)
+    fibers, distance = first.at(second.field.ventricle.points)
+    return FiberField(second.field.ventricle, fibers, measured=(distance <= _reach(first)) & fibers.any(axis=1))
 
 
 def _angle_differences(frames: np.ndarray, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -37,6 +37,19 @@ def interpolate_frames(weights: sparse.csr_matrix, ventricle: Ventricle) -> np.n
     return frames
 
 
+def interpolate_coordinates(
+    weights: sparse.csr_matrix, ventricle: Ventricle
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The circumferential and longitudinal coordinates and the depth, each (n,), true across the seam at 0 and 1."""
+    turn = weights @ (np.exp(2j * np.pi * ventricle.circumferential) * (ventricle.longitudinal + pole_gap(ventricle)))
+    return np.angle(turn) / (2 * np.pi) % 1 % 1, weights @ ventricle.longitudinal, weights @ ventricle.depth
+
+
+def pole_gap(ventricle: Ventricle) -> float:
+    """The radius of the wall's apical end, when the wall is laid out as a disc or ring of width 1."""
+    return 0.0 if ventricle.closed_apex else 1.0
+
+
 def _main_axes(upper: np.ndarray) -> np.ndarray:
     """The eigenvectors of the largest eigenvalue, in closed form, of symmetric matrices given as (n, 6)."""
     xx, xy, xz, yy, yz, zz = upper.T

@@ -40,14 +40,21 @@ def field_to_mesh(field: FiberField, derived: Mapping[str, np.ndarray] | None = 
         "format_version": FORMAT_VERSION,
         "landmarks": landmarks_to_json(ventricle.landmarks),
         "closed_apex": bool(ventricle.closed_apex),
+        "levels": ventricle.levels and [float(level) for level in ventricle.levels],
+        "grid": ventricle.grid and {"shape": list(map(int, ventricle.grid[0])), "affine": ventricle.grid[1].tolist()},
         "arrays": list(field.arrays),
     }
     return Mesh.from_cells(
         ventricle.points,
         ventricle.tetrahedra,
         point_data={"fiber": field.fiber, **single},
-        field_data={_DESCRIPTION: json.dumps(description)},
+        field_data={_DESCRIPTION: as_bytes(json.dumps(description))},
     )
+
+
+def as_bytes(text: str) -> np.ndarray:
+    """A text as a mesh's field data. Some readers, such as meshio, cannot open a file with a string array."""
+    return np.frombuffer(text.encode(), np.uint8)
 
 
 def is_stored_field(mesh: Mesh) -> bool:
@@ -58,7 +65,7 @@ def is_stored_field(mesh: Mesh) -> bool:
 def field_from_mesh(mesh: Mesh, name: str) -> FiberField:
     """The field that `field_to_mesh` stored, without its parameters and notes. `name` is for messages."""
     try:
-        description = json.loads(mesh.field_data[_DESCRIPTION])
+        description = json.loads(bytes(mesh.field_data[_DESCRIPTION]))
         if description["format_version"] > FORMAT_VERSION:
             raise InputError(f"{name} was written by a newer CardiacFiber. Update CardiacFiber to open it.")
         return _field(mesh, description)
@@ -74,7 +81,7 @@ def landmarks_to_json(landmarks: Landmarks) -> dict:
 
 def _field(mesh: Mesh, description: dict) -> FiberField:
     arrays = {name: a.astype(float) if a.dtype.kind == "f" else a for name, a in mesh.point_data.items()}
-    marks = description["landmarks"]
+    marks, levels, grid = description["landmarks"], description["levels"], description["grid"]
     base, apex, insertion = (np.array(marks[name]) for name in ("base", "apex", "rv_insertion"))
     ventricle = Ventricle(
         points=mesh.points,
@@ -87,6 +94,8 @@ def _field(mesh: Mesh, description: dict) -> FiberField:
         region=arrays["region"],
         landmarks=Landmarks(base, apex, insertion, marks["rv_source"]),
         closed_apex=description["closed_apex"],
+        levels=levels and tuple(levels),
+        grid=grid and (tuple(grid["shape"]), np.array(grid["affine"])),
     )
     return FiberField(
         ventricle,

@@ -14,14 +14,14 @@ from .study import Measures
 def write_measures(field: FiberField, scan: Scan | None, alignment: Alignment | None, folder: Path) -> Measures:
     """Write segments.csv, maps/ and, if any pixel has a tensor of its own, slices.csv into an existing folder."""
     measures = Measures(field, scan, alignment)
-    _write_rows(folder / "segments.csv", measures.segment_rows)
+    write_rows(folder / "segments.csv", measures.segment_rows)
     if measures.slice_rows:
-        _write_rows(folder / "slices.csv", measures.slice_rows)
+        write_rows(folder / "slices.csv", measures.slice_rows)
     write_maps(measures, folder / "maps")
     return measures
 
 
-def _write_rows(path: Path, rows: list[Row]) -> None:
+def write_rows(path: Path, rows: list[Row]) -> None:
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
         writer.writerow(rows[0])

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from ..field.comparison import mean_error
 from ..progress import Progress, silent, within
-from .folder import _OPTIONAL, write_result
+from .folder import OPTIONAL_FILES, write_result
 from .result import Result
 from .simulate import SimulatedCase, write_example
 from .staging import whole_folder
-from .verbs import _check_matplotlib, fit
+from .verbs import check_matplotlib, fit
 
 EXAMPLE_FOLDER = "example"
 
@@ -28,8 +28,8 @@ def run_demo(
 ) -> Demo:
     """Write a result folder, with the scan, the labels and the truth in its subfolder `example`."""
     if report:
-        _check_matplotlib()
-    with whole_folder(out, overwrite, stale=_OPTIONAL) as partial:
+        check_matplotlib()
+    with whole_folder(out, overwrite, stale=OPTIONAL_FILES) as partial:
         case = write_example(partial / EXAMPLE_FOLDER, progress=within(progress, 0, 0.1))
         result = fit(case.scans, case.anatomy, method=method, progress=within(progress, 0.1, 0.75))
         progress("Comparing with the truth", 0.75)

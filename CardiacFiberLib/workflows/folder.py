@@ -22,14 +22,14 @@ from .staging import PROGRAM, RESULTS_FILE, whole_folder
 
 REPORT_FILE = "report.html"
 
-_OPTIONAL = (IMAGES_FILE, "images.csv", "slices.csv", "maps", REPORT_FILE)
+OPTIONAL_FILES = (IMAGES_FILE, "images.csv", "slices.csv", "maps", REPORT_FILE)
 
 
 def save_result(
     result: Result, folder: Path | str, *, overwrite: bool = False, report: bool = True, progress: Progress = silent
 ) -> None:
     """Write the result folder, whole or not at all."""
-    with whole_folder(folder, overwrite, stale=_OPTIONAL) as partial:
+    with whole_folder(folder, overwrite, stale=OPTIONAL_FILES) as partial:
         write_result(result, partial, report=report, progress=progress)
 
 

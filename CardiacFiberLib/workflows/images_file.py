@@ -1,6 +1,5 @@
 """A result's images.npz: the scan cropped to the heart, with where each image lies."""
 
-import json
 import zipfile
 from dataclasses import replace
 from pathlib import Path
@@ -9,14 +8,13 @@ import numpy as np
 
 from ..anatomy.ventricle import Ventricle
 from ..errors import InputError
-from ..field.storage import FORMAT_VERSION
 from ..motion.alignment import Alignment
-from ..scan.scan import Image, Scan
+from ..scan.archive import read_archive, save_scan
+from ..scan.scan import Scan
 
 IMAGES_FILE = "images.npz"
 
 _MARGIN = 0.3  # of the wall's size on each side, which shows the right ventricle
-_PER_IMAGE = ("affine", "thickness", "b", "direction", "slice", "volume")
 
 
 def crop_to_heart(scan: Scan, alignment: Alignment, ventricle: Ventricle) -> tuple[Scan, Alignment]:
@@ -46,41 +44,32 @@ def crop_to_heart(scan: Scan, alignment: Alignment, ventricle: Ventricle) -> tup
 
 
 def write_images(scan: Scan, alignment: Alignment, path: Path) -> None:
-    """Store a scan and its alignment, without pickles."""
-    description = {"exact_b": bool(scan.exact_b), "notes": scan.notes, "rejected": alignment.rejected}
-    arrays = {name: np.array([getattr(image, name) for image in scan.images]) for name in _PER_IMAGE}
-    arrays |= {"format_version": np.array(FORMAT_VERSION), "description": np.array(json.dumps(description))}
-    arrays |= {"shifts": alignment.shifts, "rotation": alignment.rotation, "centre": alignment.centre}
-    for number in np.unique(scan.slices):
-        pixels = [scan.images[index].pixels for index in np.flatnonzero(scan.slices == number)]
-        arrays[f"pixels_{number}"] = np.array(pixels, np.float32)
+    """Store the scan as `save_scan` does, so that the file can be fitted again, with the alignment beside it."""
+    arrays = {"shifts": alignment.shifts, "rotation": alignment.rotation, "centre": alignment.centre}
+    arrays |= {"rejected": np.array(alignment.rejected, str), "warp": np.full(len(scan.images), -1)}
     # The images of a slice mostly share one warp, which is then stored once.
-    arrays["warp"] = np.full(len(scan.images), -1)
     last = -1
     for index, warp in sorted(alignment.warps.items()):
         if last < 0 or not np.array_equal(warp, alignment.warps[last]):
             last = index
             arrays[f"warp_{index}"] = warp.astype(np.float32)
         arrays["warp"][index] = last
-    np.savez(path, **arrays)  # type: ignore[arg-type]
+    with zipfile.ZipFile(save_scan(scan, path), "a") as archive:
+        for name, values in arrays.items():
+            with archive.open(f"{name}.npy", "w") as entry:
+                np.save(entry, values)
 
 
 def read_images(path: Path) -> tuple[Scan, Alignment]:
     """What `write_images` stored."""
     try:
-        with path.open("rb") as stream, np.load(stream) as file:
-            arrays = dict(file)
-        description = json.loads(arrays["description"].item())
-        pixels = {number: iter(arrays[f"pixels_{number}"]) for number in np.unique(arrays["slice"])}
-        images = tuple(
-            Image(next(pixels[number]), affine, float(thickness), float(b), direction, int(number), int(volume))
-            for affine, thickness, b, direction, number, volume in zip(
-                *map(arrays.__getitem__, _PER_IMAGE), strict=True
-            )
-        )
-        warps = {index: arrays[f"warp_{source}"] for index, source in enumerate(arrays["warp"]) if source >= 0}
-        return Scan(images, description["exact_b"], tuple(description["notes"])), Alignment(
-            arrays["shifts"], tuple(description["rejected"]), arrays["rotation"], arrays["centre"], warps
-        )
-    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+        series = read_archive(path)
+        with np.load(path) as arrays:
+            sources = arrays["warp"]
+            stored = {source: arrays[f"warp_{source}"] for source in np.unique(sources[sources >= 0])}
+            warps = {index: stored[source] for index, source in enumerate(sources) if source >= 0}
+            rejected = tuple(arrays["rejected"].tolist())
+            alignment = Alignment(arrays["shifts"], rejected, arrays["rotation"], arrays["centre"], warps)
+    except (OSError, ValueError, KeyError, zipfile.BadZipFile) as error:
         raise InputError(f"{path} is missing or damaged. Copy the whole result folder again, or refit.") from error
+    return Scan(series.images, series.exact_b, series.notes), alignment

@@ -14,7 +14,7 @@ METHODS = ("mlfe", "published", "clti", "voxelwise", "rule")
 
 _RANGES = {
     "slice_thickness": (0.01, 50, " mm"),
-    "group": (1, 100_000, ""),
+    "group": (0, 100_000, ""),
     "levels": (0, 1, ""),
     "mesh_size": (0.02, 20, " mm"),
     "phi_max": (0, 90, " degrees"),

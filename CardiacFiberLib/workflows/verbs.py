@@ -37,7 +37,7 @@ def fit(
     if out is not None:
         check_folder(out, overwrite)
         if report:
-            _check_matplotlib()
+            check_matplotlib()
     from .fit import run_fit
 
     share = 1.0 if out is None else 0.8 if report else 0.93
@@ -49,7 +49,7 @@ def fit(
 
 def report(folder: Path | str, out: Path | str | None = None, *, overwrite: bool = False) -> Path:
     """Draw a result's report, and return its path. Without `out`, the folder's own report.html is written anew."""
-    _check_matplotlib()
+    check_matplotlib()
     from ..report.page import write_report
 
     result = load_result(folder)
@@ -59,6 +59,7 @@ def report(folder: Path | str, out: Path | str | None = None, *, overwrite: bool
     return path
 
 
-def _check_matplotlib() -> None:
+def check_matplotlib() -> None:
+    """Refuse to start work that ends in a figure, if none can be drawn."""
     if find_spec("matplotlib") is None:
         raise InputError("The report needs matplotlib. Install it with `pip install matplotlib`, or use --no-report.")

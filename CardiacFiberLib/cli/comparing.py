@@ -1,0 +1,50 @@
+"""The command `compare`."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from .console import Console
+from .options import add_command, add_out
+
+_COLUMNS = {
+    "fiber_mean": "fiber",
+    "fiber_median": "median",
+    "fiber_p95": "95 %",
+    "helix_mean": "|helix|",
+    "helix_bias": "helix",
+    "transverse_mean": "|transv.|",
+    "transverse_bias": "transv.",
+}
+
+
+def add_commands(commands: Any) -> None:
+    summary = "measure how two fiber fields of one heart differ"
+    parser = add_command(commands, "compare", _compare, summary, "cardiacfiber compare result truth.vtu")
+    parser.add_argument("first", type=Path, metavar="FIELD", help="a result folder, or a mesh with a `fiber` array")
+    parser.add_argument("second", type=Path, metavar="FIELD", help="the reference, which is subtracted")
+    add_out(parser, "DIR", "also write the table, a map and a page with bullseyes to this folder", required=False)
+    parser.add_argument("--no-report", action="store_true", help="leave out that page")
+
+
+def _compare(args: argparse.Namespace, console: Console) -> dict[str, Any]:
+    from ..workflows.compare import compare, comparison_rows
+
+    options = {"report": not args.no_report, "overwrite": args.overwrite, "progress": console.progress}
+    comparison = compare(args.first, args.second, args.out, **options)
+    for note in comparison.notes:
+        console.warn(note)
+    rows = comparison_rows(comparison)
+    columns = [name for name in _COLUMNS if name in rows[0]]
+    lines = [
+        f"Mean fiber difference: {comparison.mean:.2f}°",
+        "Compared: {:.0%} of the first wall and {:.0%} of the second".format(*comparison.overlap),
+        "",
+        f"{'Degrees, by volume':<24}" + "".join(f"{_COLUMNS[name]:>10}" for name in columns),
+    ]
+    for row in rows:
+        lines.append(
+            f"{row['segment'] or '':>2} {row['name']:<21}" + "".join(f"{row[name]:z10.1f}" for name in columns)
+        )
+    console.say("\n".join(lines))
+    return {"out": args.out, "mean": comparison.mean, "overlap": comparison.overlap, "rows": rows}

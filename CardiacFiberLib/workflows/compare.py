@@ -1,0 +1,75 @@
+"""`compare`: two fields' differences as numbers, a map and a page."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..anatomy.aha import NAMES
+from ..anatomy.mesh_files import write_mesh
+from ..anatomy.ventricle import RIGHT_WALL
+from ..field.comparison import Comparison, compare_fields, node_differences
+from ..field.samples import Source, load_samples
+from ..field.storage import FORMAT_VERSION, field_to_mesh
+from ..measures.writing import write_rows
+from ..progress import Progress, silent
+from ..version import __version__
+from .plain import plain
+from .staging import check_folder, whole_folder
+from .verbs import check_matplotlib
+
+COMPARISON_FILE = "comparison.json"
+DIFFERENCE_FILE = "difference.vtu"
+PAGE_FILE = "comparison.html"
+
+
+def compare(
+    first: Source,
+    second: Source,
+    out: Path | str | None = None,
+    *,
+    report: bool = True,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> Comparison:
+    """Compare two fields of one heart, each a result folder, a mesh with fibers or a `FiberField`.
+
+    out: a folder for comparison.json and comparison.csv and, given wall coordinates, the map and the page.
+    """
+    if out is not None:
+        check_folder(out, overwrite, COMPARISON_FILE)
+        if report:
+            check_matplotlib()
+    progress("Comparing the fields", 0.0)
+    fields = load_samples(first), load_samples(second)
+    comparison = compare_fields(*fields)
+    if out is None:
+        return comparison
+    progress("Writing the comparison", 0.5)
+    with whole_folder(out, overwrite, COMPARISON_FILE, (DIFFERENCE_FILE, PAGE_FILE)) as folder:
+        rows = comparison_rows(comparison)
+        write_rows(folder / "comparison.csv", rows)
+        versions = {"program_version": __version__, "format_version": FORMAT_VERSION}
+        content = plain(versions | {"overlap": comparison.overlap, "warnings": comparison.notes, "rows": rows})
+        (folder / COMPARISON_FILE).write_text(json.dumps(content, indent=1) + "\n", encoding="utf-8")
+        if comparison.field is not None:
+            differences = node_differences(comparison.field, fields[1])
+            if fields[0].field is None and comparison.field.measured is not None:
+                differences = {name: np.where(comparison.field.measured, a, np.nan) for name, a in differences.items()}
+            write_mesh(field_to_mesh(replace(comparison.field, arrays=differences)), folder / DIFFERENCE_FILE)
+            if report:
+                from ..report.difference import write_comparison
+
+                write_comparison(comparison, folder / PAGE_FILE)
+    return comparison
+
+
+def comparison_rows(comparison: Comparison) -> list[dict[str, Any]]:
+    """A row for the whole wall, one for each AHA segment, and one for the right wall if it was compared."""
+    rows = [{"segment": 0, "name": "whole wall", **comparison.summary()}]
+    rows += [{"segment": number, "name": NAMES[number - 1], **row} for number, row in comparison.segments().items()]
+    if comparison.region is not None and RIGHT_WALL in comparison.region:
+        rows.append({"segment": 0, "name": "right wall", **comparison.summary(comparison.region == RIGHT_WALL)})
+    return rows
