@@ -27,6 +27,9 @@ _FACES = {
 }
 SOLIDS = (TETRAHEDRON, *_FACES)
 
+TAGS = "region_tag"
+"""The cell array that holds an openCARP or Gmsh file's region tags."""
+
 
 @dataclass(frozen=True, eq=False)
 class Mesh:

@@ -7,9 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import InputError
+from .carp_meshes import CARP_SUFFIXES, read_carp
+from .gmsh_meshes import read_gmsh
 from .mesh import Mesh
 
-MESH_SUFFIXES = (".vtu", ".vtk", ".vtp", ".stl", ".obj", ".ply")
+MESH_SUFFIXES = (".vtu", ".vtk", ".vtp", ".stl", ".obj", ".ply", ".msh", *CARP_SUFFIXES)
 MAX_FILE_BYTES = 4 * 2**30
 
 _FLIP = np.array([-1, -1, 1], np.int8)
@@ -20,18 +22,28 @@ def is_mesh_file(path: Path | str) -> bool:
     return Path(path).suffix.lower() in MESH_SUFFIXES
 
 
+def mesh_path(path: Path | str) -> Path:
+    """The path as given or, if it is the bare name by which openCARP knows a mesh, that of its .pts file."""
+    points = Path(f"{path}.pts")
+    return points if points.is_file() and not Path(path).is_file() else Path(path)
+
+
 def read_mesh(path: Path | str) -> Mesh:
     """A volume or surface mesh in RAS, with its arrays, in the file's order and unit."""
     from .vtk_meshes import read_vtk
 
-    path = Path(path)
+    path = mesh_path(path)
     if not path.is_file():
         raise InputError(f"{path} is not a file. Check the path of the mesh.")
     if not is_mesh_file(path):
         raise InputError(f"{path} is not a known kind of mesh. Give one of {', '.join(MESH_SUFFIXES)}.")
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise InputError(f"{path} is larger than the limit of {MAX_FILE_BYTES >> 30} GB. Use a coarser mesh.")
-    mesh, header = read_vtk(path)
+    for part in map(path.with_suffix, CARP_SUFFIXES) if path.suffix.lower() in CARP_SUFFIXES else [path]:
+        if part.is_file() and part.stat().st_size > MAX_FILE_BYTES:
+            raise InputError(f"{part} is larger than the limit of {MAX_FILE_BYTES >> 30} GB. Use a coarser mesh.")
+    if path.suffix.lower() in CARP_SUFFIXES:
+        mesh, header = read_carp(path), ""
+    else:
+        mesh, header = (read_gmsh(path), "") if path.suffix.lower() == ".msh" else read_vtk(path)
     if not mesh.is_consistent():
         raise InputError(f"{path} has cells whose nodes are missing. Export the mesh again.")
     if not np.isfinite(mesh.points).all():
