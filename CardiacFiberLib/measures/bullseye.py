@@ -16,6 +16,8 @@ def bullseye_values(wall: WallSamples, name: str, layer: str | None = None) -> n
     """
     wall = wall.only("helix_angle" if name == "helix_slope" else name).layer(layer)
     parts = (wall.where(wall.segment == segment) for segment in SEGMENTS)
+    if name != "coverage":
+        parts = (part.measured() for part in parts)
     if name == "helix_slope":
         return np.array([helix_slope(part.values["helix_angle"], part.depth, part.weight) for part in parts])
     return np.array([part.typical(name) for part in parts])

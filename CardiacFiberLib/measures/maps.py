@@ -9,7 +9,7 @@ from scipy import ndimage
 from ..anatomy.ventricle import Ventricle
 from ..field.interpolation import strongest
 from ..scan.nifti_file import write_nifti
-from ..scan.scan import Image
+from ..scan.stacks import regular_stacks
 from .study import Measures
 from .wall import interpolate
 
@@ -32,8 +32,11 @@ def write_maps(measures: Measures, folder: Path) -> None:
     if measures.scan is None:
         return
 
-    planes = {image.slice: image for image in measures.scan.images}
-    for prefix, numbers, grid in _stacks(planes):
+    stacks = regular_stacks(measures.scan)
+    for stack in stacks:
+        numbers = [images[0].slice for images in stack.slices]
+        grid = (*stack.slices[0][0].pixels.shape[::-1], len(numbers)), stack.affine
+        prefix = f"from_slice_{numbers[0]:03d}_" if len(stacks) > 1 else ""
         slices = [own for own in measures.slices if own.number in numbers]
         if not slices:
             continue
@@ -58,7 +61,7 @@ def field_at(measures: Measures, points: np.ndarray) -> tuple[np.ndarray, dict[s
 
 def anatomy_grid(ventricle: Ventricle) -> Grid:
     """The label image's grid; for a mesh, cubic voxels along the RAS axes."""
-    grid = getattr(ventricle, "grid", None)
+    grid = ventricle.grid
     if grid is not None and np.prod(grid[0]) <= MOST_VOXELS:
         return grid
     size = np.ptp(ventricle.points, axis=0).max() / _VOXELS_PER_AXIS
@@ -79,31 +82,6 @@ def _voxels_near(points: np.ndarray, shape: tuple[int, ...], affine: np.ndarray,
     near[tuple(np.clip(np.round(_indices(points, affine)).astype(int), 0, np.array(shape) - 1).T)] = True
     steps = np.ceil(reach / np.linalg.norm(affine[:3, :3], axis=0)).astype(int)
     return np.argwhere(ndimage.maximum_filter(near, 2 * steps + 1))
-
-
-def _stacks(planes: Mapping[int, Image]) -> list[tuple[str, list[int], Grid]]:
-    """A file name's start, the slices and their grid: one for an even stack, else one for each slice."""
-    images = list(planes.values())
-    first = images[0]
-    step = (images[-1].affine[:3, 3] - first.affine[:3, 3]) / max(len(images) - 1, 1)
-    tolerance = 0.05 * first.spacing.min()
-    if abs(step @ first.normal) > tolerance and all(
-        image.pixels.shape == first.pixels.shape
-        and np.allclose(image.affine[:3, :2], first.affine[:3, :2], rtol=0, atol=tolerance / max(first.pixels.shape))
-        and np.allclose(image.affine[:3, 3], first.affine[:3, 3] + place * step, rtol=0, atol=tolerance)
-        for place, image in enumerate(images)
-    ):
-        return [("", list(planes), _stack_grid(first, step, len(images)))]
-    return [
-        (f"slice{number:02d}_" if len(planes) > 1 else "", [number], _stack_grid(one, one.normal * one.thickness, 1))
-        for number, one in planes.items()
-    ]
-
-
-def _stack_grid(first: Image, step: np.ndarray, count: int) -> Grid:
-    affine = first.affine.copy()
-    affine[:3, 2] = step
-    return (*first.pixels.shape[::-1], count), affine
 
 
 def _write_volumes(folder: Path, prefix: str, grid: Grid, voxels: np.ndarray, maps: Mapping[str, np.ndarray]) -> None:

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from ..anatomy.ventricle import Ventricle
-from ..forward.wall_lookup import nodal_gradient as nodal_gradient
+from ..forward.wall_lookup import nodal_gradient
 
 
 class Probe:

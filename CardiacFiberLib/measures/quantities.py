@@ -36,10 +36,10 @@ QUANTITIES = {
     "md": Quantity("MD", "10⁻³ mm²/s", (0.5, 2.5), _AMOUNT, 2),
     "fa": Quantity("FA", "", (0, 0.8), _AMOUNT, 2),
     "e2a": Quantity("|E2A|", "°", (0, 90), _SIGNED),
-    "uncertainty": Quantity("Uncertainty, 95 % cone", "°", (0, 45), _HEAT),
+    "uncertainty": Quantity("Uncertainty, 95 % cone", "°", (0, 40), _HEAT),
     "coverage": Quantity("Slice coverage", "", (0, 1), _AMOUNT, 2),
     "depth": Quantity("Depth", "", (0, 1), _AMOUNT, 2),
-    "fiber_difference": Quantity("Angle between fibers", "°", (0, 45), _HEAT),
+    "fiber_difference": Quantity("Angle between fibers", "°", (0, 40), _HEAT),
     "helix_difference": Quantity("Helix angle difference", "°", (-30, 30), _SIGNED),
     "transverse_difference": Quantity("Transverse angle difference", "°", (-30, 30), _SIGNED),
 }

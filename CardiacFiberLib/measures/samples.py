@@ -21,8 +21,8 @@ class WallSamples:
 
     weight: the volume of wall that each stands for, in mm³.
     depth, circumferential, segment, region: as in `Ventricle`.
-    values: measures by name, NaN where unknown. A mesh's cells also have `longitudinal`, and with a scan
-        `coverage`, both from 0 to 1.
+    values: measures by name, NaN where unknown. A mesh's cells also have `longitudinal`, with a scan `coverage`,
+        and where the field is partly ruled `measured`, all from 0 to 1.
     """
 
     weight: np.ndarray
@@ -43,13 +43,18 @@ class WallSamples:
 
     def only(self, *names: str) -> Self:
         """The same samples with no other measures, which makes choosing among them quick."""
-        return replace(self, values={name: self.values[name] for name in names if name in self.values})
+        return replace(self, values={name: self.values[name] for name in (*names, "measured") if name in self.values})
 
     def layer(self, layer: str | None) -> Self:
         """The samples in one of `LAYERS`; all for None."""
         if layer is None:
             return self
         return self.where(np.clip((3 * self.depth).astype(int), 0, 2) == LAYERS.index(layer))
+
+    def measured(self) -> Self:
+        """Without the cells that a rule fills in, unless there are no others."""
+        measured = self.values.get("measured", np.zeros(0)) > 0.5
+        return self.where(measured) if measured.any() and not measured.all() else self
 
     def known(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         """A measure's values and weights where it is known; both empty if the samples do not have it."""

@@ -9,7 +9,7 @@ from ..anatomy.ventricle import LEFT_WALL, RIGHT_WALL
 from .bullseye import SEGMENTS
 from .samples import WallSamples
 from .slices import SliceMeasures
-from .statistics import angle_intervals, describe, tensor_intervals
+from .statistics import angle_intervals, centred_helix, describe, tensor_intervals
 from .wall import is_covered
 
 Row = dict[str, int | float | str | None]
@@ -40,7 +40,7 @@ def slice_rows(slices: list[SliceMeasures]) -> list[Row]:
             part = _select(own.samples, number, name)
             if len(part):
                 head: Row = {"slice": own.number, "segment": number, "name": name, "images": len(own.images)}
-                rows.append(head | {"pixels": len(part)} | _cells(describe(part)))
+                rows.append(head | {"pixels": len(part)} | _cells(describe(part) | centred_helix(part)))
     return rows
 
 
@@ -65,6 +65,7 @@ def _field_row(which: tuple[int, str], wall: WallSamples, pixels: WallSamples | 
     head: Row = {"segment": which[0], "name": which[1], "volume_ml": float(part.weight.sum() / 1000)}
     head["coverage"] = part.typical("coverage") if scanned and len(part) else 0.0
     head["source"] = "no scan" if not scanned else "scan" if is_covered(part) else "not covered"
+    part = part.measured()
     measures = _cells(describe(part) | angle_intervals(part) | tensor_intervals(part, own_pixels))
     return head | (dict.fromkeys(measures) if head["source"] == "not covered" else measures)
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import stdtrit
 
-from ..field.helix import helix_slope
+from ..field.helix import helix_slope, wrapped
 from .samples import LAYERS, WallSamples, quantiles
 
 TENSOR_MEASURES = ("md", "fa", "e2a")
@@ -26,6 +26,20 @@ def describe(part: WallSamples) -> dict[str, float]:
         else:
             row[f"{name}_sd"] = part.deviation(name)
         row |= {f"{name}_{layer}": own.typical(name) for layer, own in layers.items()}
+    return row
+
+
+def centred_helix(pixels: WallSamples) -> dict[str, float]:
+    """Each layer's helix angle, moved along the slope from its pixels' mean depth to the layer's middle.
+
+    Pixels at the surfaces are left out, so a thin wall's lie nearer mid-wall and would make its helix look flatter.
+    """
+    slope = np.nan_to_num(100 * helix_slope(pixels.values["helix_angle"], pixels.depth, pixels.weight))
+    row = {}
+    for place, layer in enumerate(LAYERS):
+        if len(own := pixels.layer(layer)):
+            shift = slope * ((place + 0.5) / 3 - np.average(own.depth, weights=own.weight))
+            row[f"helix_angle_{layer}"] = float(wrapped(own.typical("helix_angle") + shift))
     return row
 
 

@@ -13,7 +13,7 @@ from .probe import Probe
 from .samples import WallSamples, joined
 from .segments import Row, segment_rows, slice_rows, wall_row
 from .slices import SliceMeasures, measure_slices
-from .wall import cell_samples, node_measures
+from .wall import node_measures, sample_wall
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +32,7 @@ class Measures:
     @cached_property
     def wall(self) -> WallSamples:
         """The same at the centres of the cells, with their coverage."""
-        return cell_samples(self.field.ventricle, self.nodes, self.scan, self.alignment)
+        return sample_wall(self.field, self.scan, self.alignment, self.nodes)
 
     @cached_property
     def locator(self) -> Locator:

@@ -6,7 +6,6 @@ import numpy as np
 from scipy import sparse
 
 from ..anatomy.mesh import signed_volumes
-from ..anatomy.ventricle import Ventricle
 from ..field.field import FiberField
 from ..field.helix import doubled, halved
 from ..field.measures import point_measures
@@ -37,23 +36,26 @@ def interpolate(weights: sparse.csr_matrix, measures: Mapping[str, np.ndarray]) 
     }
 
 
-def sample_wall(field: FiberField, scan: Scan | None = None, alignment: Alignment | None = None) -> WallSamples:
-    """The field's measures at the centre of each cell."""
-    return cell_samples(field.ventricle, node_measures(field, scan), scan, alignment)
-
-
-def cell_samples(
-    ventricle: Ventricle, measures: Mapping[str, np.ndarray], scan: Scan | None, alignment: Alignment | None
+def sample_wall(
+    field: FiberField,
+    scan: Scan | None = None,
+    alignment: Alignment | None = None,
+    measures: Mapping[str, np.ndarray] | None = None,
 ) -> WallSamples:
-    """Node measures at the cells' centres, which, unlike the nodes, weigh every depth by its volume."""
-    cells = ventricle.tetrahedra
+    """The field's measures at the cells' centres, which, unlike the nodes, weigh every depth by its volume.
+
+    measures: its `node_measures`, if they are at hand.
+    """
+    ventricle, cells = field.ventricle, field.ventricle.tetrahedra
     means = sparse.csr_matrix(
         (np.full(cells.size, 0.25), cells.ravel(), 4 * np.arange(len(cells) + 1)), (len(cells), len(ventricle.points))
     )
-    values = interpolate(means, {**measures, "longitudinal": ventricle.longitudinal})
+    values = interpolate(means, {**(measures or node_measures(field, scan)), "longitudinal": ventricle.longitudinal})
+    if field.measured is not None:
+        values["measured"] = means @ field.measured.astype(float)
     if scan is not None and alignment is not None:
         counts = images_through(means @ ventricle.points, scan, alignment)
-        values["coverage"] = np.minimum(counts / FULL_COVERAGE_IMAGES, 1)
+        values["coverage"] = np.minimum(counts / FULL_COVERAGE_IMAGES, 1) * values.get("measured", 1)
     # Labels cannot be averaged. Taking each corner in turn shares out the cells on a border fairly.
     corner = cells[np.arange(len(cells)), np.arange(len(cells)) % 4]
     return WallSamples(

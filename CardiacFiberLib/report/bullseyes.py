@@ -7,12 +7,15 @@ from itertools import groupby
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
+from matplotlib.colors import to_rgb
+from matplotlib.patches import Circle
 
 from ..anatomy.aha import BULLSEYE
 from ..measures.quantities import Quantity
-from .drawing import GREY, PALE, WIDTH, add_scale, add_sheet, colours, legible_on, new_figure, png
+from .drawing import GREY, PALE, WIDTH, add_scale, add_sheet, colours, legible_on, new_figure, paste, png
 
 HEIGHT = 3.2
+THIRDS = ("Endocardial third", "Middle third", "Epicardial third")
 
 _RADIUS = 1.06
 _CENTRE = 1.52
@@ -29,17 +32,33 @@ class Bullseye:
     inferred: np.ndarray | None = None
 
 
-def draw_bullseyes(plots: Sequence[Bullseye]) -> bytes:
+@dataclass(frozen=True, eq=False)
+class UnrolledWall:
+    """values: (size, size) on the square around a bullseye's disc, the first row on top; NaN where there is none."""
+
+    title: str
+    quantity: Quantity
+    values: np.ndarray
+
+
+def draw_bullseyes(plots: Sequence[Bullseye | UnrolledWall]) -> bytes:
     """Up to four, side by side."""
     figure = new_figure(HEIGHT)
     add_bullseyes(add_sheet(figure), plots, (WIDTH - _STEP * len(plots)) / 2)
     return png(figure)
 
 
-def add_bullseyes(sheet: Axes, plots: Sequence[Bullseye], left: float) -> None:
+def add_bullseyes(sheet: Axes, plots: Sequence[Bullseye | UnrolledWall], left: float) -> None:
     """Neighbours that show the same quantity share a scale."""
     for place, plot in enumerate(plots):
-        _add_bullseye(sheet, plot, left + (place + 0.5) * _STEP)
+        centre = left + (place + 0.5) * _STEP
+        if isinstance(plot, Bullseye):
+            _add_segments(sheet, plot, centre)
+        else:
+            _add_map(sheet, plot, centre)
+        sheet.text(centre, 0.06, plot.title, ha="center", va="top", size=9.5, weight="bold")
+        sheet.text(centre, _CENTRE - _RADIUS - 0.03, "anterior", ha="center", va="bottom", color=GREY, size=7)
+        sheet.text(centre - _RADIUS - 0.02, _CENTRE, "septal", ha="right", va="center", rotation=90, color=GREY, size=7)
     for quantity, run in groupby(plot.quantity for plot in plots):
         span = _STEP * len(list(run))
         width = min(0.66 * span, 3.0)
@@ -47,7 +66,13 @@ def add_bullseyes(sheet: Axes, plots: Sequence[Bullseye], left: float) -> None:
         left += span
 
 
-def _add_bullseye(sheet: Axes, plot: Bullseye, centre: float) -> None:
+def _add_map(sheet: Axes, plot: UnrolledWall, centre: float) -> None:
+    image = np.where(np.isfinite(plot.values)[..., None], colours(plot.quantity, plot.values), to_rgb(PALE))
+    shown = paste(sheet, image, (centre - _RADIUS, _CENTRE - _RADIUS, 2 * _RADIUS, 2 * _RADIUS))
+    shown.set_clip_path(sheet.add_patch(Circle((centre, _CENTRE), _RADIUS, fill=False, color=GREY, linewidth=0.5)))
+
+
+def _add_segments(sheet: Axes, plot: Bullseye, centre: float) -> None:
     def position(radius: np.ndarray | float, degrees: np.ndarray | float) -> np.ndarray:
         turn = np.radians(degrees)
         return np.stack([centre + _RADIUS * radius * np.cos(turn), _CENTRE - _RADIUS * radius * np.sin(turn)], axis=-1)
@@ -60,8 +85,10 @@ def _add_bullseye(sheet: Axes, plot: Bullseye, centre: float) -> None:
     for segment, (inner, outer, first, last) in enumerate(BULLSEYE):
         arc = np.linspace(first, last, 40)
         outlines.append(np.concatenate([position(outer, arc), position(inner, arc[::-1])[: 40 if inner else 0]]))
-        if known[segment]:
-            x, y = position((inner + outer) / 2 if inner else 0.0, (first + last) / 2)
+        x, y = position((inner + outer) / 2 if inner else 0.0, (first + last) / 2)
+        if not known[segment]:
+            sheet.text(x, y, "–", ha="center", va="center", color=GREY)
+        else:
             text = plot.quantity.text(plot.values[segment])
             # The rings are narrow, so at the sides a long number runs along its ring.
             slant = (first + last) / 2 % 180 - 90 if inner and len(text) > 3 else 0
@@ -69,6 +96,3 @@ def _add_bullseye(sheet: Axes, plot: Bullseye, centre: float) -> None:
             sheet.text(x, y, f"({text})" if inferred[segment] else text, style, size=7.5)
     faces = [tuple(fill) if shown else PALE for fill, shown in zip(fills, known, strict=True)]
     sheet.add_collection(PolyCollection(outlines, facecolors=faces, edgecolors="white", linewidths=1), autolim=False)
-    sheet.text(centre, 0.06, plot.title, ha="center", va="top", size=9.5, weight="bold")
-    sheet.text(centre, _CENTRE - _RADIUS - 0.03, "anterior", ha="center", va="bottom", color=GREY, size=7)
-    sheet.text(centre - _RADIUS - 0.02, _CENTRE, "septal", ha="right", va="center", rotation=90, color=GREY, size=7)

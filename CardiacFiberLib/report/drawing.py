@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
 
 from ..field.helix import wrapped
 from ..measures.quantities import Quantity
@@ -61,10 +62,10 @@ def add_sheet(figure: Figure) -> Axes:
     return sheet
 
 
-def paste(sheet: Axes, image: np.ndarray, box: Box) -> None:
+def paste(sheet: Axes, image: np.ndarray, box: Box) -> AxesImage:
     """Show (rows, columns, 3) colours, the first row on top."""
     left, top, width, height = box
-    sheet.imshow(image, extent=(left, left + width, top + height, top), aspect="auto", interpolation="nearest")
+    return sheet.imshow(image, extent=(left, left + width, top + height, top), aspect="auto", interpolation="nearest")
 
 
 def colours(quantity: Quantity, values: np.ndarray) -> np.ndarray:

@@ -24,8 +24,8 @@ _REFERENCES = {
     "toussaint": "Toussaint N, Stoeck CT, Schaeffter T, Kozerke S, Sermesant M, Batchelor P. In vivo human cardiac "
     "fibre architecture estimation using shape-based diffusion tensor processing. Medical Image Analysis 17, "
     "1243–1255, 2013.",
-    "stimm": "Stimm J et al. Low-rank representation of cardiomyocyte orientation in shape-adapted coordinates. "
-    "Proceedings of the ISMRM, 2020.",
+    "stimm": "Stimm J, Buoso S, Genet M, Kozerke S, Stoeck CT. 3D sub-millimeter personalized estimation of "
+    "cardiomyocyte orientation using dimensionality reduction. Proceedings of the ISMRM, 0786, 2020.",
     "aha": "Cerqueira MD et al. Standardized myocardial segmentation and nomenclature for tomographic imaging of the "
     "heart. Circulation 105, 539–542, 2002.",
 }
@@ -102,7 +102,7 @@ def _estimation(result: Reportable) -> list[str]:
     elif method == "clti":
         sentences.append("A tensor was fitted in each voxel and interpolated in curvilinear coordinates [toussaint].")
     elif method == "voxelwise":
-        sentences.append("A tensor was fitted robustly in each voxel, and each node took those of the voxels near it.")
+        sentences.append("A tensor was fitted robustly in each voxel. Between the slices, the fibers follow a rule.")
     elif method == "rule":
         sentences.append(
             f"The helix angle was set to change linearly from {fitted['endo_angle']:g}° at the endocardium to "

@@ -8,7 +8,7 @@ from ..measures.bullseye import bullseye_values, covered_segments
 from ..measures.quantities import QUANTITIES
 from ..measures.samples import LAYERS
 from ..measures.study import Measures
-from .bullseyes import Bullseye, draw_bullseyes
+from .bullseyes import THIRDS, Bullseye, draw_bullseyes
 from .curves import draw_aicc, draw_motion, draw_profiles, draw_uncertainty
 from .drawing import house_style
 from .fibers import DEPTHS, draw_fibers
@@ -16,17 +16,15 @@ from .markup import Html, document, picture, section, tag
 from .methods import TITLES, methods
 from .slice_maps import draw_slices, shown_slices
 from .subject import Reportable, is_synthetic, method_of
-from .tables import acquisition_table, measure_table, record_tables, records_table, rejected_table
+from .tables import acquisition_table, check_table, held_out_table, measure_table, rejected_table
 from .verdict import key_figures, verdict
 
 _HELD_OUT = "held_out_slices"
-_THIRDS = ("Endocardial third", "Middle third", "Epicardial third")
 
 
 def write_report(result: Reportable, path: Path, measures: Measures | None = None) -> None:
     """Write one self-contained page. `measures` are this result's, if they are at hand."""
     measures = measures or Measures(result.field, result.scan, result.alignment)
-    checks = {name: value for name, value in result.checks.items() if name != _HELD_OUT}
     with house_style():
         sections = [
             verdict(result, measures),
@@ -38,7 +36,7 @@ def write_report(result: Reportable, path: Path, measures: Measures | None = Non
             section("Transmural profiles", _profiles(measures)),
             section("Uncertainty and coverage", *_uncertainty(result, measures)),
             section("Choice of patches", *_aicc(result)),
-            section("Checks of the input", *record_tables(checks)),
+            section("Checks of the input", check_table(result.checks)),
             section("Methods", *methods(result, measures)),
         ]
     phase = result.settings.get("phase")
@@ -48,7 +46,7 @@ def write_report(result: Reportable, path: Path, measures: Measures | None = Non
 
 
 def _fibers(result: Reportable) -> Html:
-    depths = ", ".join(f"{100 * depth:.0f} %" for depth in DEPTHS)
+    depths = "{:.0f} %, {:.0f} % and {:.0f} %".format(*np.multiply(DEPTHS, 100))
     caption = f"Fiber paths at {depths} of the wall's depth. The septum is on the left."
     return picture(draw_fibers(result.field), "Fibers in three layers of the wall", caption)
 
@@ -90,10 +88,10 @@ def _bullseyes(measures: Measures) -> list[Html]:
     def plot(title: str, name: str, layer: str | None = None) -> Bullseye:
         return Bullseye(title, QUANTITIES[name], bullseye_values(wall, name, layer), inferred)
 
-    helix = [plot(title, "helix_angle", layer) for title, layer in zip(_THIRDS, LAYERS, strict=True)]
+    helix = [plot(title, "helix_angle", layer) for title, layer in zip(THIRDS, LAYERS, strict=True)]
     caption = "The mean helix angle in each third of the wall, and its slope."
     if inferred.any():
-        caption += " No slice covers the pale segments in brackets, whose values are inferred, or the grey ones."
+        caption += " No slice covers the pale segments in brackets: their values are inferred."
     parts = [picture(draw_bullseyes([*helix, plot("Slope", "helix_slope")]), "Helix angle bullseyes", caption)]
     if measures.field.tensor is not None:
         plots = [plot(QUANTITIES[name].title, name) for name in ("ta", "md", "fa", "e2a") if name in wall.values]
@@ -140,11 +138,7 @@ def _uncertainty(result: Reportable, measures: Measures) -> list[Html]:
     caption = " ".join(captions[name] for name in names)
     parts = [picture(draw_uncertainty(wall, plots * bool(wall.segment.any())), "Uncertainty and coverage", caption)]
     if result.checks.get(_HELD_OUT):
-        text = (
-            "Each slice was left out in turn, and the fit without it compared with what that slice shows. This needs "
-            "no truth. It overstates the error between the slices, because leaving one out doubles the gap."
-        )
-        parts += [tag("h3", "Leave-one-slice-out check"), tag("p", text), records_table(result.checks[_HELD_OUT])]
+        parts += held_out_table(result.checks[_HELD_OUT])
     return parts
 
 
@@ -156,7 +150,7 @@ def _aicc(result: Reportable) -> list[Html]:
         "The corrected Akaike criterion weighs the fit against the number of patches; lower is better. The levels in "
         "use are outlined, and grey cells were not fitted."
     )
-    if "diffusivities" in parameters and result.scan is not None and result.scan.exact_b:
+    if parameters.get("diffusivities") and result.scan is not None and result.scan.exact_b:
         along, across = parameters["diffusivities"][:2]
         caption += f" The model's diffusivity is {along:.2f} along the fiber and {across:.2f} across it, in 10⁻³ mm²/s."
     return [picture(draw_aicc(parameters), "The AICc map", caption)]

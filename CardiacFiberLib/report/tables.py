@@ -12,7 +12,16 @@ from ..scan.scan import Scan
 from .markup import Html, counted, facts, table, tag
 
 _MOST_LISTED = 30
-_UNITS = {"mm": "mm", "degrees": "°", "percent": "%", "ml": "ml"}
+_CHECKS = {
+    ("registration", "match"): ("Match of images and anatomy", "{}, where 1 is perfect"),
+    ("registration", "breathing_mm"): ("Breathing", "SD {} mm along its main direction"),
+    ("registration", "rotation_degrees"): ("Turn against the anatomy", "{}°, corrected"),
+    ("registration", "mismatch_mm"): ("Difference in shape", "{} mm RMS, corrected"),
+    ("gradient_table", "readings_tried"): ("Gradient table", "compared with {} other readings of its axes"),
+    ("gradient_table", "best_other_ratio"): ("The best other reading", "gives {} times the anisotropy in the wall"),
+    ("gradient_table", "anisotropy_to_noise"): ("Anisotropy", "{} times its noise"),
+    ("gradient_table", "helix"): ("Handedness of the helix", "{}"),
+}
 _COLUMNS = {
     "helix_angle_endo": ("HA endo (°)", "helix_angle"),
     "helix_angle_mid": ("HA mid (°)", "helix_angle"),
@@ -38,7 +47,7 @@ def acquisition_table(scan: Scan, alignment: Alignment) -> Html:
         rows.append(("Slices", "in more than one orientation"))
     elif len(planes) > 1:
         heights = np.sort([image.affine[:3, 3] @ normals[0] for image in planes.values()])
-        rows.append(("Slices", f"parallel, {_span(np.diff(heights))} mm apart"))
+        rows.append(("Slices", f"parallel, {_span(np.diff(heights), 1)} mm from centre to centre"))
     for shell in np.unique(scan.shells):
         own = scan.shells == shell
         directions = _distinct_lines(scan.directions[own])
@@ -81,7 +90,7 @@ def rejected_table(scan: Scan, alignment: Alignment) -> Html:
         )
         for reason, names in reasons.items()
     ]
-    return table(("Reason", "Images", "Slice/volume, each from 0"), rows, "facts")
+    return table(("Reason", "Images", "Slice/volume, each from 0"), rows, "reasons")
 
 
 def measure_table(rows: Sequence[Row], leading: Mapping[str, Sequence[str]]) -> Html:
@@ -103,39 +112,32 @@ def _cell(row: Mapping[str, Any], key: str, name: str) -> str:
     return tag("span", quantity.text(row[key]), tag("small", f" ±{quantity.text(interval)}"))
 
 
-def record_tables(record: Mapping[str, Any]) -> list[Html]:
-    """Values in JSON's types under self-explaining keys: one list of facts, then a table for each list of records."""
-    flat = _flattened(record)
-    lists = {
-        key: value for key, value in flat.items() if isinstance(value, list) and value and isinstance(value[0], Mapping)
-    }
-    simple = [
-        (_heading(key), plain_text(value))
-        for key, value in flat.items()
-        if key not in lists and value not in (None, [], "")
+def check_table(checks: Mapping[str, Any]) -> Html:
+    """What was measured about the match of scan and anatomy, and about the gradient table."""
+    rows = [
+        (title, form.format(plain_text(checks[group][key])))
+        for (group, key), (title, form) in _CHECKS.items()
+        if checks.get(group, {}).get(key) is not None
     ]
-    parts = [facts(simple)] if simple else []
-    for key, records in lists.items():
-        parts += [tag("h3", _heading(key)), records_table(records)]
-    return parts
+    return facts(rows) if rows else Html()
 
 
-def records_table(records: Sequence[Mapping[str, Any]]) -> Html:
-    keys = list(dict.fromkeys(key for record in records for key in record))
-    return table([_heading(key) for key in keys], [[plain_text(record.get(key)) for key in keys] for record in records])
-
-
-def _flattened(record: Mapping[str, Any], start: str = "") -> dict[str, Any]:
-    flat = {}
-    for key, value in record.items():
-        flat |= _flattened(value, f"{start}{key}: ") if isinstance(value, Mapping) else {start + key: value}
-    return flat
-
-
-def _heading(key: str) -> str:
-    *words, last = key.split("_")
-    text = " ".join([*words, f"({_UNITS[last]})" if words and last in _UNITS else last])
-    return text[:1].upper() + text[1:]
+def held_out_table(slices: Sequence[Mapping[str, float]]) -> list[Html]:
+    text = (
+        "Each slice was left out in turn, and the fit without it compared with the result at that slice. This needs no "
+        "truth. Leaving a slice out doubles a gap, so the difference tends to overstate the error between slices."
+    )
+    rows = [
+        (
+            f"Slice {row['slice']:.0f}",
+            f"{row['difference']:.1f}",
+            f"{row['uncertainty']:.1f}",
+            f"{100 * row['within_cone']:.0f}",
+        )
+        for row in slices
+    ]
+    head = ("Left out", "Mean difference (°)", "Uncertainty without it (°)", "Within that cone (%)")
+    return [tag("h3", "Leave-one-slice-out check"), tag("p", text), table(head, rows)]
 
 
 def plain_text(value: Any) -> str:

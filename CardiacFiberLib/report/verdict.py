@@ -12,7 +12,6 @@ from .subject import Reportable, method_of
 
 _WIDE_CONE = 45.0  # degrees: such a cone holds almost a third of all directions
 _FLAT_SLOPE = -0.3  # degrees per % of depth, a quarter of a healthy heart's
-_MANY_REJECTED = 0.25
 
 
 def verdict(result: Reportable, measures: Measures) -> Html:
@@ -60,9 +59,7 @@ def _concerns(result: Reportable, measures: Measures) -> list[str]:
     if result.alignment is None:
         return []
     concerns = []
-    rejected, slope = np.mean(~result.alignment.used), measures.wall_row["helix_slope"]
-    if rejected > _MANY_REJECTED:
-        concerns.append(f"{100 * rejected:.0f} % of the images were not used. The reasons are listed below.")
+    slope = measures.wall_row["helix_slope"]
     if measures.wall.typical("uncertainty") > _WIDE_CONE:
         concerns.append(
             f"The mean uncertainty passes {_WIDE_CONE:.0f}°, so the scan says little about much of the wall."
@@ -80,13 +77,13 @@ def key_figures(measures: Measures) -> Html:
     row: dict[str, Any] = dict(measures.wall_row)
     angles = [row[f"helix_angle_{layer}"] for layer in ("endo", "mid", "epi")]
     helix = " / ".join("–" if angle is None else _shown("helix_angle", angle) for angle in angles)
-    figures = [("Helix angle", helix, "endocardial / mid / epicardial third")]
+    figures = [("Helix angle", helix, "endo / mid / epi third")]
     if row["helix_slope"] is not None:
         figures.append(("Helix slope", _shown("helix_slope", row["helix_slope"]), QUANTITIES["helix_slope"].unit))
     if row["ta"] is not None:
         figures.append(("Transverse angle, TA", _shown("ta", row["ta"]), f"SD {row['ta_sd'] or 0:.0f}°"))
     if row["uncertainty"] is not None:
-        figures.append(("Uncertainty", _shown("uncertainty", row["uncertainty"]), "mean half-angle of the 95 % cone"))
+        figures.append(("Uncertainty", _shown("uncertainty", row["uncertainty"]), "mean 95 % cone, half-angle"))
 
     where = ""
     if row["fa"] is None and measures.pixels and len(measures.pixels) > 1:

@@ -1,0 +1,127 @@
+"""The page of `compare`: where two fields differ, as maps and bullseyes."""
+
+from pathlib import Path
+
+import numpy as np
+from scipy import ndimage
+
+from ..anatomy.aha import NAMES, bullseye_angle
+from ..anatomy.ventricle import LEFT_WALL, RIGHT_WALL
+from ..field.comparison import Comparison
+from ..field.helix import doubled, halved
+from ..measures.bullseye import bullseye_values
+from ..measures.quantities import QUANTITIES
+from ..measures.samples import LAYERS, WallSamples
+from .bullseyes import THIRDS, Bullseye, UnrolledWall, draw_bullseyes
+from .drawing import house_style
+from .markup import Html, bullets, cards, document, picture, section, table, tag
+
+_SIZE = 160  # pixels across a map
+_SAMPLES_PER_BLUR = 3
+_DIFFERENCES = {"fiber_difference": "Fiber", "helix_difference": "Helix", "transverse_difference": "Transverse"}
+_COLUMNS = {
+    "fiber_mean": "Fiber, mean",
+    "fiber_median": "Median",
+    "fiber_p95": "95th percentile",
+    "helix_mean": "Helix, mean size",
+    "helix_bias": "Signed mean",
+    "transverse_mean": "Transverse, mean size",
+    "transverse_bias": "Signed mean",
+}
+
+
+def write_comparison(comparison: Comparison, path: Path) -> None:
+    """Write one self-contained page of a comparison that has wall coordinates."""
+    wall = _samples(comparison)
+    ring = comparison.field is not None and not comparison.field.ventricle.closed_apex
+    with house_style():
+        sections = [
+            tag("section", tag("h2", "Warnings"), bullets(comparison.notes), kind="verdict caution")
+            if comparison.notes
+            else Html(),
+            _key_figures(comparison),
+            section("Difference maps", *_maps(wall.where(wall.region == LEFT_WALL), ring)),
+            section("By segment", *_bullseyes(wall), *_table(comparison)),
+        ]
+    subtitle = "Signed differences are the first field minus the second."
+    Path(path).write_text(document("Comparison of two fiber fields", subtitle, [], *sections), encoding="utf-8")
+
+
+def _samples(comparison: Comparison) -> WallSamples:
+    def known(name: str) -> np.ndarray:
+        values = getattr(comparison, name)
+        if values is None:
+            raise ValueError("A comparison without wall coordinates has no maps.")
+        return values
+
+    values = {name: known(name.removesuffix("_difference")) for name in (*_DIFFERENCES, "longitudinal")}
+    return WallSamples(comparison.volumes, *map(known, ("depth", "circumferential", "segment", "region")), values)
+
+
+def _key_figures(comparison: Comparison) -> Html:
+    whole = {key: _degrees(value) + "°" for key, value in comparison.summary().items()}
+    first, second = (f"{100 * share:.0f} %" for share in comparison.overlap)
+    figures = [
+        ("Mean angle between fibers", whole["fiber_mean"], f"median {whole['fiber_median']}"),
+        ("Mean helix difference", whole["helix_mean"], f"signed mean {whole['helix_bias']}"),
+        ("Mean transverse difference", whole["transverse_mean"], f"signed mean {whole['transverse_bias']}"),
+        ("Wall compared", first, f"of the first field; {second} of the second"),
+    ]
+    return cards(figures)
+
+
+def _maps(wall: WallSamples, ring: bool) -> list[Html]:
+    captions = {
+        "fiber_difference": "The angle between the two fibers in the left wall, laid out as on a bullseye, with the "
+        "apical end inside and the basal end outside. Nothing was compared where it is grey.",
+        "helix_difference": "The helix angle of the first field minus that of the second.",
+    }
+    parts = []
+    for name, caption in captions.items():
+        layers = zip((*THIRDS, "Whole depth"), (*LAYERS, None), strict=True)
+        plots = [
+            UnrolledWall(title, QUANTITIES[name], _unrolled(wall.layer(layer), name, ring)) for title, layer in layers
+        ]
+        parts.append(picture(draw_bullseyes(plots), f"Maps of the {QUANTITIES[name].title.lower()}", caption))
+    return parts
+
+
+def _unrolled(wall: WallSamples, name: str, ring: bool) -> np.ndarray:
+    """(size, size) local means on the bullseye's disc, the first row on top; NaN where there is no sample near."""
+    level = wall.values["longitudinal"]
+    disc = (0.5 + 0.5 * level if ring else level) * np.exp(1j * np.radians(bullseye_angle(wall.circumferential)))
+    places = ((np.stack([-disc.imag, disc.real]) + 1) / 2 * _SIZE).astype(int)
+    pixel = np.ravel_multi_index(tuple(places), (_SIZE, _SIZE), mode="clip")
+    blur = max(1.5, _SIZE * np.sqrt(_SAMPLES_PER_BLUR / (8 * max(len(wall), 1))))
+
+    def spread(weights: np.ndarray) -> np.ndarray:
+        return ndimage.gaussian_filter(np.bincount(pixel, weights, _SIZE**2).reshape(_SIZE, _SIZE), blur, output=float)
+
+    values, total = wall.values[name], spread(wall.weight)
+    if name == "helix_difference":
+        turns = wall.weight * doubled(values)
+        means = halved(spread(turns.real) + 1j * spread(turns.imag))
+    else:
+        means = spread(wall.weight * values) / np.maximum(total, 1e-300)
+    empty = np.bincount(pixel, minlength=_SIZE**2).reshape(_SIZE, _SIZE) == 0
+    return np.where((total > 0) & (ndimage.distance_transform_edt(empty) <= 2.5 * blur), means, np.nan)
+
+
+def _bullseyes(wall: WallSamples) -> list[Html]:
+    if not wall.segment.any():
+        return []
+    plots = [Bullseye(title, QUANTITIES[name], bullseye_values(wall, name)) for name, title in _DIFFERENCES.items()]
+    return [picture(draw_bullseyes(plots), "Bullseyes of the differences", "Means over each AHA segment's volume.")]
+
+
+def _table(comparison: Comparison) -> list[Html]:
+    rows = {"whole wall": comparison.summary()}
+    rows |= {f"{number} {NAMES[number - 1]}": row for number, row in comparison.segments().items()}
+    if comparison.region is not None and RIGHT_WALL in comparison.region:
+        rows["right wall"] = comparison.summary(comparison.region == RIGHT_WALL)
+    lines = [[name, *(_degrees(row[key]) for key in _COLUMNS)] for name, row in rows.items()]
+    return [table(["Segment", *_COLUMNS.values()], lines), tag("p", "All values are degrees.", kind="note")]
+
+
+def _degrees(value: float) -> str:
+    return f"{value:z.1f}".replace("-", "−")
