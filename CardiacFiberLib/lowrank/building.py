@@ -20,7 +20,7 @@ FOLDS = 8
 
 @dataclass(frozen=True)
 class Recipe:
-    """Which model to build. The counts default to the paper's; `svd_modes` is for PGD, and at most hearts - 1 are kept."""
+    """Which model to build. The counts default to the paper's. Of PGD's `svd_modes`, hearts - 1 at most are kept."""
 
     method: str = "pgd"
     modes: int = 5

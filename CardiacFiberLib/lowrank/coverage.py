@@ -51,7 +51,8 @@ class Extent:
             low, high = self.levels
             if other.levels[0] < low - LEVEL_TOLERANCE or other.levels[1] > high + LEVEL_TOLERANCE:
                 return None
-            return (other.levels[0] - low) / (high - low), (other.levels[1] - low) / (high - low)
+            start, end, first, last = _along_wall(np.array([low, high, *other.levels]))
+            return (first - start) / (end - start), (last - start) / (end - start)
         alike = not self.closed_apex and 1 / HEIGHT_TOLERANCE <= self.height / other.height <= HEIGHT_TOLERANCE
         return (0.0, 1.0) if alike else None
 
@@ -70,3 +71,11 @@ def covered_boxes(heart: Heart) -> np.ndarray:
     """(8, 6) bool: which boxes around and along the wall hold any of the heart's fibers."""
     counts = np.bincount(cell_numbers(BOXES, heart.samples.coordinates), minlength=np.prod(BOXES))
     return (counts > 0).reshape(BOXES[1:]) | heart.complete
+
+
+def _along_wall(levels: np.ndarray) -> np.ndarray:
+    """The longitudinal coordinate at levels along the axis, in half an ellipsoid of a ventricle's proportions."""
+    angle = np.linspace(0, np.pi / 2, 65)
+    height, radius = 1 - np.cos(angle), np.sin(angle) / 2.8
+    path = np.r_[0, np.cumsum(np.hypot(np.diff(height), np.diff(radius)))]
+    return np.interp(levels, height, path / path[-1])

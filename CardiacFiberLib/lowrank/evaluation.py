@@ -20,6 +20,9 @@ MOST_MODES = 8
 MOST_SVD_MODES = 5
 MOST_SLICES = 11
 SCORED_SAMPLES = 10_000
+LABELS = {"pgd": "PGD", "pod": "POD", "mean": "Training mean", "rule": "Rule, 60° to −60°"}
+BASELINES = ("mean", "rule")
+SERIES = {"modes": "Modes", "svd_modes": "SVD modes of PGD", "slices": "Slices of 2.5 x 2.5 x 8 mm"}
 
 
 @dataclass(frozen=True)
@@ -43,8 +46,38 @@ class Score:
     within_cone: float | None
 
 
+@dataclass(frozen=True)
+class Evaluation:
+    scores: tuple[Score, ...]
+    synthetic: bool
+    notes: tuple[str, ...]
+
+    @property
+    def hearts(self) -> int:
+        return max(score.heart for score in self.scores)
+
+    def curve(self, series: str, method: str, measure: str = "median") -> np.ndarray:
+        """(counts, 4) rows of a count, and the mean, least and greatest of a `Score`'s measure over the hearts."""
+        chosen = [score for score in self.scores if (score.series, score.method) == (series, method)]
+        rows = []
+        for count in sorted({score.count for score in chosen}):
+            values = np.array([getattr(score, measure) for score in chosen if score.count == count], float)
+            rows.append([count, values.mean(), values.min(), values.max()])
+        return np.reshape(rows, (-1, 4))
+
+    def summary(self) -> dict[str, dict[str, float]]:
+        """For each method and baseline, the hearts' mean of the median fiber error, helix error and mean error."""
+        rows = {}
+        for method in LABELS:
+            series = "unfitted" if method in BASELINES else "whole"
+            if len(self.curve(series, method)):
+                measures = ("median", "helix_median", "mean")
+                rows[method] = {name: float(self.curve(series, method, name)[0, 1]) for name in measures}
+        return rows
+
+
 def coarse_scans(heart: Heart) -> list[WallSamples]:
-    """The heart as 1, 2, ... evenly spread short-axis slices of `VOXEL` mm would measure it, for as many as it holds."""
+    """The heart as 1, 2, ... evenly spread short-axis slices of `VOXEL` mm would measure it, while they fit."""
     landmarks = heart.ventricle.landmarks
     across = np.cross(landmarks.axis, landmarks.rv_insertion - landmarks.apex)
     across /= np.linalg.norm(across)
@@ -68,10 +101,10 @@ def leave_one_out(
     scans: Sequence[Sequence[WallSamples]],
     recipes: Sequence[Recipe],
     progress: Progress = silent,
-) -> list[Score]:
+) -> Evaluation:
     """Score every heart with atlases built from the others alone. `scans` holds each heart's `coarse_scans`."""
     check_count(len(members), 3, "An evaluation")
-    check_population(members)
+    notes = check_population(members)
     slices = min(map(len, scans))
     scores: list[Score] = []
     for index, member in enumerate(members):
@@ -82,17 +115,7 @@ def leave_one_out(
             done = (index + step / len(recipes)) / len(members)
             progress(f"{recipe.method.upper()} without heart {index + 1} of {len(members)}", done)
             scores += trial.fits(others, recipe, scans[index][:slices])
-    return scores
-
-
-def curve(scores: Sequence[Score], series: str, method: str, measure: str = "median") -> np.ndarray:
-    """(counts, 4) rows of a count, and the mean, least and greatest of a measure over the hearts."""
-    chosen = [score for score in scores if (score.series, score.method) == (series, method)]
-    rows = []
-    for count in sorted({score.count for score in chosen}):
-        values = [getattr(score, measure) for score in chosen if score.count == count]
-        rows.append([count, np.mean(values), min(values), max(values)])
-    return np.reshape(rows, (-1, 4))
+    return Evaluation(tuple(scores), any(member.origin.synthetic for member in members), notes)
 
 
 class _Trial:

@@ -25,7 +25,7 @@ NEAR = 4.0
 REFUSED_MISFIT = 25.0
 
 
-def mean_field(atlas: Atlas, ventricle: Ventricle) -> FiberField:
+def atlas_mean(atlas: Atlas, ventricle: Ventricle) -> FiberField:
     """The atlas's mean on an anatomy, with cones as wide as its hearts differ."""
     field = laid_field(atlas, ventricle, Posterior.prior(atlas.model))
     note = "No fiber was measured in this heart: these are the atlas's mean."

@@ -53,7 +53,7 @@ def heart_from_field(field: FiberField, name: str = "the field", *, measured_onl
 def heart_from_points(
     ventricle: Ventricle, positions: np.ndarray, fibers: np.ndarray, volumes: np.ndarray, name: str = "the field"
 ) -> Heart:
-    """Those of the unit fibers (n, 3), at positions (n, 3) in RAS mm and with volumes (n,), that lie in the left wall."""
+    """Unit fibers (n, 3) at positions (n, 3) in RAS mm, with volumes (n,). Those outside the left wall are dropped."""
     weights, distance = Locator(ventricle.points, ventricle.tetrahedra).matrix(positions)
     kept = (distance <= REACH * heart_scale(ventricle)) & (ventricle.region[strongest(weights)] == LEFT_WALL)
     weights = weights[kept]

@@ -1,0 +1,104 @@
+"""The commands `atlas build`, `atlas fit` and `atlas evaluate`."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from .console import Console
+from .fitting import describe_result
+from .options import add_command, add_out, add_settings, given_settings
+
+_FIELD = "a result folder, a mesh with a `fiber` array, or a tensor volume (NRRD or NIfTI)"
+_LANDMARKS = ("myocardium", "base", "apex", "rv_insertion", "levels", "mesh_size")
+
+
+def add_commands(commands: Any) -> None:
+    atlas = commands.add_parser("atlas", help="build, fit and evaluate low-rank fiber atlases")
+    verbs = atlas.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    example = "cardiacfiber atlas build heart1 heart2 heart3.vtu --method pgd --out atlas.npz"
+    parser = add_command(verbs, "build", _build, "build an atlas from the fiber fields of several hearts", example)
+    add_out(parser, "FILE.npz", "the atlas to write")
+    _add_population(parser, "pgd (default) or pod")
+    parser.add_argument("--description", metavar="TEXT", help="where the hearts came from, to be stored in the atlas")
+
+    example = "cardiacfiber atlas fit atlas.npz sparse.vtu --out result"
+    parser = add_command(verbs, "fit", _fit, "denoise or complete a measured field with an atlas", example)
+    parser.add_argument("atlas_file", type=Path, metavar="FILE.npz", help="the atlas")
+    parser.add_argument("field", type=Path, metavar="FIELD", help=_FIELD)
+    add_out(parser, "DIR", "the result folder to make")
+    parser.add_argument("--no-report", action="store_true", help="leave out report.html")
+    parser.add_argument("--anatomy", type=Path, metavar="FILE", help="the wall to fill, if not the field's own mesh")
+    _add_landmarks(parser)
+
+    example = "cardiacfiber atlas evaluate heart1 heart2 heart3.vtu --out evaluation"
+    summary = "leave each heart out in turn, and give its error against the number of modes and of slices"
+    parser = add_command(verbs, "evaluate", _evaluate, summary, example)
+    add_out(parser, "DIR", "the folder to make")
+    parser.add_argument("--no-report", action="store_true", help="leave out evaluation.html")
+    _add_population(parser, "pgd or pod (default: both)")
+
+
+def _add_population(parser: argparse.ArgumentParser, methods: str) -> None:
+    table = "or a .csv with a row per heart: `field`, and any of the options that differ between hearts"
+    parser.add_argument("fields", nargs="+", type=Path, metavar="FIELD", help=f"{_FIELD}; {table}")
+    parser.add_argument("--method", dest="model", metavar="NAME", help=methods)
+    parser.add_argument("--modes", type=int, metavar="N", help="PGD or POD modes per component (default: 5)")
+    parser.add_argument("--svd-modes", type=int, metavar="K", help="PGD's SVD modes (default: 3, at most hearts - 1)")
+    parser.add_argument("--synthetic", action="store_true", help="label the hearts as synthetic")
+    segmentation = "a tensor volume's segmentation; once for each, in order"
+    parser.add_argument("--anatomy", type=Path, action="append", default=[], metavar="FILE", help=segmentation)
+    _add_landmarks(parser)
+
+
+def _add_landmarks(parser: argparse.ArgumentParser) -> None:
+    axes = "fsl, image, ras or lps: a tensor volume's axes, where they are not the usual ones for its format"
+    parser.add_argument("--tensor-axes", metavar="NAME", help=axes)
+    add_settings(parser, _LANDMARKS)
+
+
+def _options(args: argparse.Namespace, console: Console, *names: str) -> dict[str, Any]:
+    """The keywords that all three verbs take, and those of `names`, as far as they are given."""
+    options = {name: getattr(args, name) for name in ("anatomy", "tensor_axes", "overwrite", *names)}
+    options |= {"method": getattr(args, "model", None), "progress": console.progress, **given_settings(args)}
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _build(args: argparse.Namespace, console: Console) -> dict[str, Any]:
+    from ..workflows.atlas import build_atlas
+
+    atlas = build_atlas(
+        args.fields, args.out, **_options(args, console, "modes", "svd_modes", "synthetic", "description")
+    )
+    for note in atlas.notes:
+        console.warn(note)
+    console.say(f"{atlas.summary()}\nAtlas: {args.out}")
+    return {"out": args.out, "errors": atlas.shortfall.errors}
+
+
+def _fit(args: argparse.Namespace, console: Console) -> dict[str, Any]:
+    from ..workflows.atlas import fit_atlas
+
+    result = fit_atlas(args.atlas_file, args.field, args.out, report=not args.no_report, **_options(args, console))
+    outcome = describe_result(args.out, console)
+    before, after = (result.field.parameters[f"median_difference_{when}"] for when in ("before", "after"))
+    console.say(f"\nMedian difference from the given fibers: {after:.1f}° (the atlas's mean: {before:.1f}°)")
+    return outcome | {"difference": after}
+
+
+def _evaluate(args: argparse.Namespace, console: Console) -> dict[str, Any]:
+    from ..lowrank.evaluation import LABELS
+    from ..workflows.atlas import evaluate_atlas
+
+    options = _options(args, console, "modes", "svd_modes", "synthetic")
+    evaluation = evaluate_atlas(args.fields, args.out, report=not args.no_report, **options)
+    for note in evaluation.notes:
+        console.warn(note)
+    summary = evaluation.summary()
+    lines = [
+        f"Median error on a heart left out, averaged over {evaluation.hearts} {'SYNTHETIC ' * evaluation.synthetic}hearts"
+    ]
+    lines.append(f"{'':<20}{'fiber':>7}{'helix':>7}")
+    lines += [f"{LABELS[name]:<20}{row['median']:>6.1f}°{row['helix_median']:>6.1f}°" for name, row in summary.items()]
+    console.say("\n".join([*lines, f"Evaluation: {args.out}"]))
+    return {"out": args.out, "summary": summary}
