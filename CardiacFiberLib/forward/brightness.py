@@ -49,6 +49,7 @@ class Brightness:
         amounts = amounts * self.gains.T[np.minimum(np.arange(tissues), 1)][:, self._image]
         ring = 2 * np.eye(SECTORS) - np.roll(np.eye(SECTORS), 1, 0) - np.roll(np.eye(SECTORS), -1, 0)
         penalty = np.kron(np.diag([_WALL_STEP**-2] + [_OTHER_STEP**-2] * (tissues - 1)), ring)
+        faint = 0.02 * float(np.abs(target).mean()) + 1e-12
         for group, run in self._runs.items():
             design = (amounts[:, None, run] * self._sectors[:, run]).reshape(tissues * SECTORS, -1)
             weighted = design * weights[run]
@@ -56,7 +57,7 @@ class Brightness:
             self.support[group] = normal[:SECTORS, :SECTORS].sum(axis=1)
             if self.support[group].sum() <= 0:
                 continue
-            typical = max(right[:SECTORS].sum() / self.support[group].sum(), 1e-3 * float(target[run].max()), 1e-20)
+            typical = max(right[:SECTORS].sum() / self.support[group].sum(), faint)
             # A tissue that these images hardly show keeps the level that it had.
             damping = 0.25 / typical**2
             normal += penalty / typical**2 + damping * np.eye(len(normal))

@@ -77,7 +77,7 @@ def _select(
     values = window.reshape(rows, binning, columns, binning).mean(axis=(1, 3)).ravel()
     index = np.indices((rows, columns)).reshape(2, -1).T[:, ::-1] * binning + low + (binning - 1) / 2
     points = index @ affine[:3, :2].T + affine[:3, 3]
-    near = (wall.distances(points, 1)[0] < reach) & (wall.overhang(points) < image.thickness / 2)
+    near = wall.near(points, reach) & (wall.overhang(points) < image.thickness / 2)
     positions = index[near] @ image.affine[:3, :2].T + image.affine[:3, 3]
     flat = (positions - positions.sum(axis=0) / max(len(positions), 1)) @ image_axes(image)[:2].T
     bearing = np.arctan2(flat[:, 1], flat[:, 0]) / (2 * np.pi) % 1

@@ -105,9 +105,10 @@ class SignalModel:
 
     def fit_nuisance(self) -> None:
         """Refit what is not the fibers or the position: brightness, mean diffusivity and noise."""
+        target = self.pixels.values
         if self._variance_model is not None:
             self._fit_noise(refit=False)
-        target = self._signal + self.residual / self._slope
+            target = self._signal + self.residual / self._slope
         self.brightness.fit_levels(self._amounts, target, self.weights * self._slope**2)
         self.predict()
         self.brightness.fit_gains(self._parts, self.residual / self._slope, self.own_weights * self._slope**2)

@@ -26,6 +26,7 @@ class WallLookup:
         self._volumes = ventricle.tissues
         wall = "wall" if region == LEFT_WALL else "right_wall"
         self.tissues = [wall, *(name for name in self._volumes.distances if name != wall)]
+        self._furthest = 0.98 * float(self._volumes.distances[wall].max())
         self.points = ventricle.points[self.nodes]
         self._tree = KDTree(self.points, balanced_tree=False, compact_nodes=False)
         self._depth_gradient = nodal_gradient(ventricle, ventricle.depth, region)
@@ -38,6 +39,10 @@ class WallLookup:
         far = 100 * self.scale
         volumes = [self._volumes.distances[name] for name in self.tissues[:tissues]]
         return np.stack([ndimage.map_coordinates(volume, index, np.float32, order=1, cval=far) for volume in volumes])
+
+    def near(self, points: np.ndarray, reach: float) -> np.ndarray:
+        """(n,) bool: within `reach` mm of the wall, or as far out as its distances go."""
+        return self.distances(points, 1)[0] < min(reach, self._furthest)
 
     def nearest(self, points: np.ndarray, reach: float = np.inf) -> tuple[np.ndarray, np.ndarray]:
         """Each point's nearest node (-1 past `reach` mm), and its depth, which runs on linearly outside the wall."""

@@ -1,6 +1,7 @@
 """Follow the heart through a scan's images, against the signal model's own prediction."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -14,6 +15,7 @@ from ..forward.wall_lookup import WallLookup
 from ..progress import Progress, silent
 from ..scan.scan import Scan
 from .alignment import Alignment
+from .placement import UNMOVED, Placement
 from .posterior import POSE, ROTATION, SHIFT, WARP, MotionPosterior
 from .rejection import DROPPED_BY_USER, MISSES_HEART, rejections
 from .search import search
@@ -27,14 +29,21 @@ _OVERDISPERSION = 2.0
 class Registration:
     """The heart's pose in every image, found without fibers and then refined as `model` learns them.
 
-    `choices` keeps (True) or drops (False) images by index, whatever they look like.
+    `choices` keeps (True) or drops (False) images by index, whatever they look like. `placement` is the start for an
+    anatomy from another frame.
     """
 
     def __init__(
-        self, scan: Scan, ventricle: Ventricle, progress: Progress = silent, choices: Mapping[int, bool] | None = None
+        self,
+        scan: Scan,
+        ventricle: Ventricle,
+        progress: Progress = silent,
+        choices: Mapping[int, bool] | None = None,
+        placement: Placement = UNMOVED,
     ) -> None:
         progress(_STAGE, 0)
-        self.scan = scan
+        self._placement = placement
+        self.scan = scan = placement.moved(scan)
         self._choices = dict(choices or {})
         self.model = SignalModel(scan, WallLookup(ventricle))
         self._scale = self.model.wall.scale
@@ -79,22 +88,29 @@ class Registration:
         rigid = self._rigid()
         # A deformation far below a pixel is not worth storing.
         if self.mismatch() < 0.2 * self._scale:
-            return rigid
+            return self._placement.undone(rigid)
         warps = {}
         for index, image in enumerate(self.scan.images):
             if (station := self.model.layout.stations[index]) in self._modes:
                 points = rigid.positions(self.scan, index).reshape(-1, 3)
                 modes = WarpModes.at(self.model.wall, points, self._middles[station], self._modes[station].axes)
                 warps[index] = modes.displacement(self._poses[index, WARP]).reshape(*image.pixels.shape, 3)
-        return Alignment(rigid.shifts, rigid.rejected, rigid.rotation, rigid.centre, warps)
+        return self._placement.undone(replace(rigid, warps=warps))
 
-    def directions(self) -> np.ndarray:
-        """(images, 3) the gradient directions as the anatomy sees them."""
-        return self._rigid().directions(self.scan)
+    def directions(self, others: np.ndarray | None = None) -> np.ndarray:
+        """(images, 3) the gradient directions, or `others` in the scanner's RAS, as the anatomy sees them."""
+        placed = self.scan.directions if others is None else others @ self._placement.rotation.T
+        return placed @ self.rotation()
 
     def mismatch(self) -> float:
         """How far the wall in the scan lies from the rigidly moved anatomy's: root mean square, in mm."""
         return self._across_wall(self.model.points - self._rigid_points(self.model.pixels))
+
+    def pixels_near(self, wall: WallLookup) -> Pixels:
+        """The trusted images' pixels on and around a wall."""
+        rigid = self._rigid()
+        affines = {index: rigid.affine(self.scan, index) for index in np.flatnonzero(self.model.trusted).tolist()}
+        return Pixels.near_wall(self.scan, self.model.layout, wall, affines, (MARGIN - 2) * self._scale)
 
     def points_of(self, pixels: Pixels) -> np.ndarray:
         """(n, 3) where pixels lie in the anatomy."""
@@ -105,9 +121,12 @@ class Registration:
                 points[run] += modes.displacement(self._poses[pixels.image[run.start], WARP])
         return points
 
+    def rotation(self) -> np.ndarray:
+        """(3, 3) how the heart in the scan is turned against the anatomy, beyond the placement."""
+        return Rotation.from_rotvec(self._poses[0, ROTATION]).as_matrix()
+
     def _rigid(self) -> Alignment:
-        rotation = Rotation.from_rotvec(self._poses[0, ROTATION]).as_matrix()
-        return Alignment(self._poses[:, SHIFT].copy(), tuple(self._rejected), rotation, self._centre)
+        return Alignment(self._poses[:, SHIFT].copy(), tuple(self._rejected), self.rotation(), self._centre)
 
     def _rigid_points(self, pixels: Pixels) -> np.ndarray:
         rigid = self._rigid()
@@ -116,9 +135,8 @@ class Registration:
         return turned + rigid.centre.astype(np.float32)
 
     def _select_pixels(self) -> None:
-        model, rigid = self.model, self._rigid()
-        affines = {index: rigid.affine(self.scan, index) for index in np.flatnonzero(model.trusted).tolist()}
-        pixels = Pixels.near_wall(self.scan, model.layout, model.wall, affines, (MARGIN - 2) * self._scale)
+        model = self.model
+        pixels = self.pixels_near(model.wall)
         if len(pixels) < 100:
             raise InputError(
                 "The scan's images hardly touch the anatomy's wall. Check that both show the same heart, from the "
@@ -142,7 +160,7 @@ class Registration:
 
     def _equations(self) -> tuple[np.ndarray, np.ndarray]:
         """Each image's Gauss-Newton matrix (images, POSE, POSE) and gradient (images, POSE)."""
-        model, rotation = self.model, self._rigid().rotation.astype(np.float32)
+        model, rotation = self.model, self.rotation().astype(np.float32)
         root = np.sqrt(model.own_weights / _OVERDISPERSION)
         slope = model.by_position() * root[:, None]
         sums = np.zeros((len(self._poses), POSE + 1, POSE + 1))

@@ -1,0 +1,133 @@
+"""The main job: a scan and an anatomy to a checked fiber field."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..anatomy.building import load_ventricle
+from ..anatomy.ventricle import Landmarks, Ventricle
+from ..baselines.rule import fit_rule
+from ..errors import InputError
+from ..field.field import FiberField
+from ..mlfe.estimator import fit_mlfe
+from ..mlfe.held_out import held_out_slices
+from ..motion.placement import UNMOVED, Placement
+from ..motion.registration import Registration
+from ..progress import Progress, silent, within
+from ..scan.gradients import reread
+from ..scan.reading import read_scan
+from ..scan.scan import Scan
+from ..scan.table import read_choices
+from .gradient_check import check_gradients
+from .match_check import check_match, describe_match
+from .plain import plain
+from .result import Result
+from .settings import FitSettings
+
+
+def run_fit(scan_paths: Sequence[Path], anatomy: Path, settings: FitSettings, progress: Progress = silent) -> Result:
+    """Read the files and fit them."""
+    scan = None
+    if scan_paths and settings.method != "rule":
+        scan = read_scan(
+            scan_paths,
+            slice_thickness=settings.slice_thickness,
+            group=settings.group,
+            progress=within(progress, 0, 0.1),
+        )
+    _check_request(scan, settings)
+    ventricle = load_ventricle(
+        anatomy,
+        myocardium=settings.myocardium,
+        right_wall=settings.right_wall,
+        base=settings.base,
+        apex=settings.apex,
+        rv_insertion=settings.rv_insertion,
+        levels=settings.levels,
+        mesh_size=settings.mesh_size,
+        slice_thickness=scan.images[0].thickness if scan else settings.slice_thickness,
+        progress=within(progress, 0.1, 0.3),
+    )
+    return fit_scan(scan, ventricle, settings, within(progress, 0.3, 1))
+
+
+def fit_scan(
+    scan: Scan | None, ventricle: Ventricle, settings: FitSettings | None = None, progress: Progress = silent
+) -> Result:
+    """Register, check and fit a scan in memory. The rule and an atlas's mean need no scan."""
+    settings = settings or FitSettings()
+    _check_request(scan, settings)
+    if scan is None or settings.method == "rule":
+        field = _without_scan(ventricle, settings)
+        return Result(field, None, None, settings.recorded(), {}, (*ventricle.notes, *field.notes))
+
+    as_read, scan = scan, reread(scan, settings.gradients) if settings.gradients else scan
+    choices = read_choices(settings.images, scan) if settings.images else None
+    registration = Registration(scan, ventricle, within(progress, 0, 0.4), choices, _placement(ventricle, settings))
+    check_match(registration)
+    progress("Checking the gradient table", 0.4)
+    checks: dict[str, Any] = {
+        "gradient_table": check_gradients(as_read, registration, settings.gradients, settings.accept_mirrored_helix)
+    }
+    field = _estimate(scan, registration, settings, within(progress, 0.45, 0.7 if settings.check_slices else 1))
+    check_match(registration)
+    checks["registration"], warnings = describe_match(registration)
+    if settings.check_slices:
+        checks["held_out_slices"] = held_out_slices(registration, field, settings.phi_max, within(progress, 0.7, 1))
+    if checks["gradient_table"]["helix"] == "mirrored":
+        warnings.append("The helix is mirrored, which was accepted on request.")
+    if checks["gradient_table"]["anisotropy_to_noise"] < 6:
+        warnings.append(
+            "The images show almost no anisotropy above their noise, so these fibers are not a measurement."
+        )
+    warnings = [*warnings, *field.notes, *scan.notes, *ventricle.notes]
+    return Result(field, scan, registration.alignment(), settings.recorded(), plain(checks), tuple(warnings))
+
+
+def _check_request(scan: Scan | None, settings: FitSettings) -> None:
+    if scan is None and settings.method != "rule" and not settings.atlas:
+        raise InputError("A fit needs a diffusion scan. Give one, or ask for --method rule, which needs none.")
+    if settings.check_slices and (scan is None or settings.method != "mlfe" or settings.atlas):
+        raise InputError("--check-slices tests the default method on a scan. Leave it out, or use that method.")
+
+
+def _placement(ventricle: Ventricle, settings: FitSettings) -> Placement:
+    if settings.scan_base is None:
+        return UNMOVED
+    base, apex, insertion = np.array([settings.scan_base, settings.scan_apex, settings.scan_rv_insertion])
+    return Placement.between(Landmarks(base, apex, insertion, "user"), ventricle.landmarks)
+
+
+def _without_scan(ventricle: Ventricle, settings: FitSettings) -> FiberField:
+    if settings.atlas is None:
+        return fit_rule(ventricle, settings.endo_angle, settings.epi_angle)
+    from ..lowrank.atlas import load_atlas
+    from ..lowrank.field_fit import atlas_mean
+
+    return atlas_mean(load_atlas(settings.atlas), ventricle)
+
+
+def _estimate(scan: Scan, registration: Registration, settings: FitSettings, progress: Progress) -> FiberField:
+    # Each method's imports cost start-up time, so only the chosen one pays.
+    if settings.atlas is not None:
+        from ..lowrank.atlas import load_atlas
+        from ..lowrank.scan_fit import fit_atlas_to_scan
+
+        return fit_atlas_to_scan(load_atlas(settings.atlas), registration, progress)
+    shape: dict[str, Any] = {name: getattr(settings, name) for name in ("patches", "phi_max", "fixed_patches")}
+    if settings.method == "mlfe":
+        return fit_mlfe(registration, progress=progress, **shape)
+    inputs = scan, registration.model.wall.ventricle, registration.alignment()
+    if settings.method == "published":
+        from ..mlfe.published.estimator import fit_published
+
+        return fit_published(*inputs, threshold=settings.threshold, progress=progress, **shape)
+    if settings.method == "clti":
+        from ..baselines.clti import fit_clti
+
+        return fit_clti(*inputs, progress)
+    from ..baselines.voxelwise import fit_voxelwise
+
+    return fit_voxelwise(*inputs, progress)
