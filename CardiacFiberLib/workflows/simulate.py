@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from ..anatomy.label_files import read_labels
 from ..anatomy.mesh import Mesh
 from ..anatomy.mesh_files import write_mesh
 from ..errors import InputError
 from ..field.samples import Source
 from ..progress import Progress, silent, within
 from ..scan.nifti import write_scan
-from ..scan.nifti_file import load_nifti, write_nifti
+from ..scan.nifti_file import write_nifti
 from ..simulation.acquisition import Acquisition, make_acquisition
 from ..simulation.field_heart import FieldHeart, LabelImage
 from ..simulation.heart import label_image
@@ -56,7 +57,7 @@ def simulate(
 
     field: a result folder, a mesh with a `fiber` array, a `FiberField` or a `Phantom`.
     phantom: without a field, the name of one of `PHANTOMS`; by default the paper's smooth one.
-    labels: with a field, a NIfTI of its tissues: 1 left wall, 2 left blood, 3 right blood, 4 right wall.
+    labels: with a field, an image of its tissues: 1 left wall, 2 left blood, 3 right blood, 4 right wall.
     preset, options: "paper", "clinic" or "dense", and the fields of `Acquisition` to change in it.
     """
     if out is None:
@@ -115,8 +116,8 @@ def write_case(heart: Phantom | FieldHeart, simulated: SimulatedScan, folder: Pa
 
 
 def _read_labels(path: Path) -> LabelImage:
-    nifti = load_nifti(path)
-    return nifti.voxels[0].T, nifti.affine
+    layers, affine, *_ = read_labels(path)
+    return layers.max(axis=0), affine
 
 
 def _earlier_scan(folder: Path) -> list[str]:
