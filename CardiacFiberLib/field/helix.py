@@ -18,7 +18,9 @@ def wrapped(angle: np.ndarray) -> np.ndarray:
 
 def doubled(angle: np.ndarray) -> np.ndarray:
     """Angles of lines as complex numbers, which can be averaged and interpolated."""
-    return np.exp(2j * np.radians(angle))
+    # Single precision is good to a ten-thousandth of a degree, and several times faster.
+    turn = np.multiply(angle, np.pi / 90, dtype=np.float32)
+    return np.cos(turn) + 1j * np.sin(turn)
 
 
 def halved(number: np.ndarray) -> np.ndarray:

@@ -4,14 +4,15 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
-from scipy import ndimage
 
+from ..anatomy.mesh import Mesh
 from ..anatomy.ventricle import Ventricle
+from ..anatomy.vtk_meshes import to_vtk
 from ..field.interpolation import strongest
 from ..scan.nifti_file import write_nifti
 from ..scan.stacks import regular_stacks
 from .study import Measures
-from .wall import interpolate
+from .wall import from_columns, interpolate, to_columns
 
 Grid = tuple[tuple[int, ...], np.ndarray]
 """A shape (i, j, k), and the affine (4, 4) from an index to RAS mm."""
@@ -25,10 +26,8 @@ _VOXELS_PER_AXIS = 96  # for an anatomy that came as a mesh
 def write_maps(measures: Measures, folder: Path) -> None:
     """Write `anatomy/`, and with a scan `slices/` and `slices_unsmoothed/`: a float32 map per measure, NaN outside."""
     ventricle = measures.field.ventricle
-    shape, affine = anatomy_grid(ventricle)
-    voxels = _voxels_near(ventricle.points, shape, affine, measures.probe.spacing)
-    inside, values = field_at(measures, voxels @ affine[:3, :3].T + affine[:3, 3])
-    _write_volumes(folder / "anatomy", "", (shape, affine), voxels[inside], values)
+    grid = anatomy_grid(ventricle)
+    _write_volumes(folder / "anatomy", "", grid, *_rasterised(measures, grid))
     if measures.scan is None:
         return
 
@@ -76,12 +75,30 @@ def _indices(points: np.ndarray, affine: np.ndarray) -> np.ndarray:
     return (points - affine[:3, 3]) @ np.linalg.inv(affine[:3, :3]).T
 
 
-def _voxels_near(points: np.ndarray, shape: tuple[int, ...], affine: np.ndarray, reach: float) -> np.ndarray:
-    """(n, 3) indices of the voxels within about `reach` mm of any point, so that the search can skip the rest."""
-    near = np.zeros(shape, bool)
-    near[tuple(np.clip(np.round(_indices(points, affine)).astype(int), 0, np.array(shape) - 1).T)] = True
-    steps = np.ceil(reach / np.linalg.norm(affine[:3, :3], axis=0)).astype(int)
-    return np.argwhere(ndimage.maximum_filter(near, 2 * steps + 1))
+def _rasterised(measures: Measures, grid: Grid) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """The voxels (n, 3) in the wall, and `field_at` them. Filling each cell is far quicker than locating each voxel."""
+    from vtkmodules.util.numpy_support import vtk_to_numpy
+    from vtkmodules.vtkCommonDataModel import vtkImageData
+    from vtkmodules.vtkFiltersCore import vtkProbeFilter
+
+    ventricle = measures.field.ventricle
+    indices, nodes = _indices(ventricle.points, grid[1]), {**measures.nodes, "depth": ventricle.depth}
+    low, high = np.clip([indices.min(axis=0), indices.max(axis=0) + 1], 0, np.array(grid[0]) - 1).astype(int)
+    arrays = {"point_data": {"columns": to_columns(nodes)}, "cell_data": {"segment": measures.wall.segment}}
+    box, probe = vtkImageData(), vtkProbeFilter()
+    box.SetDimensions(*(high - low + 1))
+    probe.SetInputData(box)
+    probe.SetSourceData(to_vtk(Mesh.from_cells(indices - low, ventricle.tetrahedra, **arrays)))
+    probe.ComputeToleranceOff()
+    probe.SetTolerance(1e-6)
+    probe.Update()
+    found = probe.GetOutput().GetPointData()
+    mask, columns, segment = (
+        vtk_to_numpy(found.GetArray(name)) for name in ("vtkValidPointMask", "columns", "segment")
+    )
+    inside = np.flatnonzero(mask)
+    voxels = np.column_stack(np.unravel_index(inside, high - low + 1, order="F")) + low
+    return voxels, from_columns(nodes, columns[inside]) | {"aha_segment": segment[inside]}
 
 
 def _write_volumes(folder: Path, prefix: str, grid: Grid, voxels: np.ndarray, maps: Mapping[str, np.ndarray]) -> None:

@@ -37,6 +37,8 @@ class WallSamples:
 
     def where(self, chosen: np.ndarray) -> Self:
         """The samples for which `chosen` (n,) is True."""
+        if chosen.all():
+            return self
         rows = np.flatnonzero(chosen)
         places = (getattr(self, column.name)[rows] for column in fields(self)[:-1])
         return type(self)(*places, {name: values[rows] for name, values in self.values.items()})
@@ -54,13 +56,13 @@ class WallSamples:
     def measured(self) -> Self:
         """Without the cells that a rule fills in, unless there are no others."""
         measured = self.values.get("measured", np.zeros(0)) > 0.5
-        return self.where(measured) if measured.any() and not measured.all() else self
+        return self.where(measured) if measured.any() else self
 
     def known(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         """A measure's values and weights where it is known; both empty if the samples do not have it."""
-        values = self.values.get(name, np.full(len(self), np.nan))
+        values = self.values[name] if name in self.values else np.full(len(self), np.nan)
         finite = np.isfinite(values)
-        return values[finite], self.weight[finite]
+        return (values, self.weight) if finite.all() else (values[finite], self.weight[finite])
 
     def typical(self, name: str) -> float:
         """The customary average: the median of |E2A|, the axial mean of an angle, else the mean. NaN if unknown."""
@@ -70,7 +72,7 @@ class WallSamples:
         if name == "e2a":
             return float(quantiles(values, weights, [0.5])[0])
         if name in LINE_ANGLES:
-            return float(halved(weights @ doubled(values)))
+            return float(halved(np.sum(weights * doubled(values))))
         return float(np.average(values, weights=weights))
 
     def deviation(self, name: str) -> float:

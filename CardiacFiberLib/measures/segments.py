@@ -10,7 +10,7 @@ from .bullseye import SEGMENTS
 from .samples import WallSamples
 from .slices import SliceMeasures
 from .statistics import angle_intervals, centred_helix, describe, tensor_intervals
-from .wall import is_covered
+from .wall import LEAST_COVERAGE, is_covered
 
 Row = dict[str, int | float | str | None]
 
@@ -27,9 +27,9 @@ def wall_row(wall: WallSamples, pixels: WallSamples | None) -> Row:
     """The same columns for the whole left wall, without the segments that no slice covers."""
     if "coverage" not in wall.values:
         return _field_row((0, WHOLE_WALL), wall, pixels)
-    cover = wall.only("coverage")
-    covered = [number for number in np.unique(wall.segment) if is_covered(cover.where(wall.segment == number))]
-    return _field_row((0, WHOLE_WALL), wall.where(np.isin(wall.segment, covered or wall.segment)), pixels)
+    volumes, covered = (np.bincount(wall.segment, wall.weight * share) for share in (1, wall.values["coverage"]))
+    kept = (covered >= LEAST_COVERAGE * volumes)[wall.segment]
+    return _field_row((0, WHOLE_WALL), wall.where(kept) if kept.any() else wall, pixels)
 
 
 def slice_rows(slices: list[SliceMeasures]) -> list[Row]:

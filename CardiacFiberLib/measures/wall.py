@@ -1,6 +1,6 @@
 """A field's measures throughout the wall, and how well the slices cover it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 from scipy import sparse
@@ -28,12 +28,23 @@ def node_measures(field: FiberField, scan: Scan | None) -> dict[str, np.ndarray]
     return {name: values for name, values in measures.items() if values.ndim == 1}
 
 
+def to_columns(measures: Mapping[str, np.ndarray]) -> np.ndarray:
+    """(n, k) float32 that can be interpolated linearly: two columns for the angle of a line, one for the rest."""
+    columns = []
+    for name, values in measures.items():
+        columns += [(turns := doubled(values)).real, turns.imag] if name in LINE_ANGLES else [values]
+    return np.stack(columns, axis=1, dtype=np.float32)
+
+
+def from_columns(names: Iterable[str], columns: np.ndarray) -> dict[str, np.ndarray]:
+    """The inverse of `to_columns`."""
+    left = iter(np.ascontiguousarray(columns.T))
+    return {name: halved(next(left) + 1j * next(left)) if name in LINE_ANGLES else next(left) for name in names}
+
+
 def interpolate(weights: sparse.csr_matrix, measures: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """Node measures carried by weights (n, nodes), with angles kept right across ±90°."""
-    return {
-        name: halved(weights @ doubled(values)) if name in LINE_ANGLES else weights @ values
-        for name, values in measures.items()
-    }
+    return from_columns(measures, weights @ to_columns(measures))
 
 
 def sample_wall(
@@ -47,12 +58,18 @@ def sample_wall(
     measures: its `node_measures`, if they are at hand.
     """
     ventricle, cells = field.ventricle, field.ventricle.tetrahedra
-    means = sparse.csr_matrix(
-        (np.full(cells.size, 0.25), cells.ravel(), 4 * np.arange(len(cells) + 1)), (len(cells), len(ventricle.points))
-    )
-    values = interpolate(means, {**(measures or node_measures(field, scan)), "longitudinal": ventricle.longitudinal})
+    nodes = {
+        **(measures or node_measures(field, scan)),
+        "depth": ventricle.depth,
+        "longitudinal": ventricle.longitudinal,
+    }
     if field.measured is not None:
-        values["measured"] = means @ field.measured.astype(float)
+        nodes["measured"] = field.measured
+    quarters = np.full(cells.size, 0.25, np.float32)
+    means = sparse.csr_matrix(
+        (quarters, cells.ravel(), 4 * np.arange(len(cells) + 1)), (len(cells), len(ventricle.points))
+    )
+    values = interpolate(means, nodes)
     if scan is not None and alignment is not None:
         counts = images_through(means @ ventricle.points, scan, alignment)
         values["coverage"] = np.minimum(counts / FULL_COVERAGE_IMAGES, 1) * values.get("measured", 1)
@@ -60,7 +77,7 @@ def sample_wall(
     corner = cells[np.arange(len(cells)), np.arange(len(cells)) % 4]
     return WallSamples(
         signed_volumes(ventricle.points, cells),
-        means @ ventricle.depth,
+        values.pop("depth"),
         ventricle.circumferential[corner],
         ventricle.aha_segment[corner],
         ventricle.region[corner],

@@ -19,7 +19,7 @@ from .drawing import GREY, WIDTH, add_scale, add_sheet, colours, new_figure, png
 
 DEPTHS = (0.15, 0.5, 0.85)
 
-_CELLS = 34  # across the heart's longest side; there is about one streamline in each
+_CELLS = 34  # across the heart's longest side; there is a streamline in about every other one
 _STEPS = 3  # of a streamline to either side of its seed
 _PANEL = (WIDTH / 4 - 0.15, 3.2)
 
@@ -96,10 +96,8 @@ def _layer(field: FiberField, depth: float, cell: float) -> _Layer:
 
     tree = KDTree(points)
     fibers = np.linalg.eigh(surface.point_data["dyad"].reshape(-1, 3, 3))[1][..., -1]
-    random = np.random.default_rng(0)
-    seeds = tree.query(
-        centres[random.random(len(centres)) < np.bincount(group) / np.percentile(np.bincount(group), 90)]
-    )[1]
+    sizes = np.bincount(group)
+    seeds = tree.query(centres[np.random.default_rng(0).random(len(sizes)) < 0.5 * sizes / np.percentile(sizes, 90)])[1]
     halves = [_trace(tree, fibers, normals, seeds, sign * 0.8 * cell) for sign in (-1, 1)]
     lines, nearest = (np.concatenate([back[:, :0:-1], on], axis=1) for back, on in zip(*halves, strict=True))
     helix = halved(surface.point_data["helix"] @ [1, 1j])
@@ -159,8 +157,8 @@ def _paint(layer: _Layer, view: np.ndarray, cell: float) -> tuple[np.ndarray, np
 
     def light(normals: np.ndarray) -> np.ndarray:
         seen = normals @ view.T
-        outside = 0.55 + 0.5 * np.maximum(seen @ [-0.35, 0.35, 0.87], 0)
-        return np.where(seen[..., 2] > -0.15, outside, 0.5 - 0.12 * seen[..., 2])[..., None]
+        outside = 0.66 + 0.4 * np.maximum(seen @ [-0.35, 0.35, 0.87], 0)
+        return np.where(seen[..., 2] > -0.15, outside, 0.6 - 0.12 * seen[..., 2])[..., None]
 
     lines = layer.lines @ view.T
     along = np.gradient(lines, axis=1)
@@ -169,7 +167,7 @@ def _paint(layer: _Layer, view: np.ndarray, cell: float) -> tuple[np.ndarray, np
     across *= np.where(across @ [-0.6, 1, 0] < 0, -1, 1)[:, [_STEPS], None] * 0.16 * cell * taper
     shades = layer.line_colours * light(layer.line_normals)
     # A ribbon that is lighter along one edge looks round.
-    ribbons, tints = _ribbons(lines + across, lines - across), _ribbons(0.12 + shades, 0.62 * shades)
+    ribbons, tints = _ribbons(lines + across, lines - across), _ribbons(0.12 + shades, 0.68 * shades)
     surface = layer.corners @ view.T
     nearness = np.r_[surface[..., 2].mean(axis=1) - 1.2 * cell, ribbons[..., 2].mean(axis=1)]
     order = np.argsort(nearness)

@@ -148,8 +148,8 @@ def _aicc(result: Reportable) -> list[Html]:
         return []
     caption = (
         "The corrected Akaike criterion weighs the fit against the number of patches; lower is better. The levels in "
-        "use are outlined, and grey cells were not fitted."
-    )
+        "use are outlined."
+    ) + " Grey cells were not fitted." * any(None in row for row in parameters["aicc_map"])
     if parameters.get("diffusivities") and result.scan is not None and result.scan.exact_b:
         along, across = parameters["diffusivities"][:2]
         caption += f" The model's diffusivity is {along:.2f} along the fiber and {across:.2f} across it, in 10⁻³ mm²/s."

@@ -147,5 +147,5 @@ def plain_text(value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, float):
-        return f"{value:z.0f}" if abs(value) >= 100 else f"{value:z.3g}"
+        return f"{round(value, 2):zg}" if abs(value) >= 0.1 else f"{value:z.2g}"
     return "" if value is None else str(value)
