@@ -55,14 +55,11 @@ def sample_wall(
 ) -> WallSamples:
     """The field's measures at the cells' centres, which, unlike the nodes, weigh every depth by its volume.
 
-    measures: its `node_measures`, if they are at hand.
+    measures: arrays (nodes,) to sample in place of its `node_measures`.
     """
     ventricle, cells = field.ventricle, field.ventricle.tetrahedra
-    nodes = {
-        **(measures or node_measures(field, scan)),
-        "depth": ventricle.depth,
-        "longitudinal": ventricle.longitudinal,
-    }
+    nodes = dict(node_measures(field, scan) if measures is None else measures)
+    nodes |= {"depth": ventricle.depth, "longitudinal": ventricle.longitudinal}
     if field.measured is not None:
         nodes["measured"] = field.measured
     quarters = np.full(cells.size, 0.25, np.float32)
