@@ -7,6 +7,7 @@ import numpy as np
 
 from ..anatomy.locator import Locator
 from ..field.field import FiberField
+from ..field.measures import point_measures
 from ..motion.alignment import Alignment
 from ..scan.scan import Scan
 from .probe import Probe
@@ -25,9 +26,14 @@ class Measures:
     alignment: Alignment | None = None
 
     @cached_property
+    def points(self) -> dict[str, np.ndarray]:
+        """The field's `point_measures`."""
+        return point_measures(self.field, exact_b=self.scan is None or self.scan.exact_b)
+
+    @cached_property
     def nodes(self) -> dict[str, np.ndarray]:
         """The field's scalar measures (nodes,), by name."""
-        return node_measures(self.field, self.scan)
+        return node_measures(self.field, self.scan, self.points)
 
     @cached_property
     def wall(self) -> WallSamples:

@@ -20,9 +20,12 @@ LEAST_COVERAGE = 0.05
 """Below this share, only the fringe of a slice or a few stray breaths reach a segment."""
 
 
-def node_measures(field: FiberField, scan: Scan | None) -> dict[str, np.ndarray]:
-    """Every scalar measure (nodes,) that the field has, by name."""
-    measures = {"helix_angle": field.helix_angle, **point_measures(field, exact_b=scan is None or scan.exact_b)}
+def node_measures(
+    field: FiberField, scan: Scan | None, points: Mapping[str, np.ndarray] | None = None
+) -> dict[str, np.ndarray]:
+    """Every scalar measure (nodes,) that the field has, by name. `points` are its `point_measures`, if at hand."""
+    points = points or point_measures(field, exact_b=scan is None or scan.exact_b)
+    measures = {"helix_angle": field.helix_angle, **points}
     if field.uncertainty is not None:
         measures["uncertainty"] = field.uncertainty
     return {name: values for name, values in measures.items() if values.ndim == 1}
