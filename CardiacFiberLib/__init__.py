@@ -27,6 +27,7 @@ _VERBS = {
     "fit_atlas": "workflows.atlas.fit_atlas",
     "evaluate_atlas": "workflows.atlas.evaluate_atlas",
     "load_atlas": "lowrank.atlas.load_atlas",
+    "HeartFile": "workflows.atlas_hearts.HeartFile",
     "load_result": "workflows.folder.load_result",
     "FitSettings": "workflows.settings.FitSettings",
 }

@@ -1,7 +1,7 @@
 """A mesh of any cells, as a user's file holds it, and its split into tetrahedra and triangles."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,9 @@ SOLIDS = (TETRAHEDRON, *_FACES)
 
 TAGS = "region_tag"
 """The cell array that holds an openCARP or Gmsh file's region tags."""
+
+_TAG_NAMES = (TAGS, "elemtag", "elemtags", "modelregionid", "gmsh:physical", "cellentityids", "tags", "tag", "region")
+_TAG_NAMES += ("regions", "ventricle", "material", "materials", "material_id", "label", "labels", "id")
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +73,31 @@ class Mesh:
     def solid(self) -> np.ndarray:
         """(cells,) bool: which cells have a volume."""
         return np.isin(self.shapes, SOLIDS)
+
+    def tags_name(self) -> str | None:
+        """The cell array of region tags: one with a customary name, or else the only one with a few whole numbers."""
+        whole = [
+            name
+            for name, values in self.cell_data.items()
+            if np.ndim(values) == 1
+            and values.dtype.kind in "iuf"
+            and np.all(np.round(values) == values)
+            and name not in ("measured", "fiber_source")
+            and (name == TAGS or len(np.unique(values)) <= 255)
+        ]
+        named = [name for usual in _TAG_NAMES for name in whole if name.lower() == usual]
+        return named[0] if named else whole[0] if len(whole) == 1 else None
+
+    def only(self, chosen: np.ndarray) -> "Mesh":
+        """The cells that a mask (cells,) chooses, in their order, with all the nodes."""
+        sizes = np.diff(self.offsets)
+        return replace(
+            self,
+            cell_types=self.cell_types[chosen],
+            offsets=np.r_[0, np.cumsum(sizes[chosen])],
+            connectivity=self.connectivity[np.repeat(chosen, sizes)],
+            cell_data={name: values[chosen] for name, values in self.cell_data.items()},
+        )
 
     def nodes_of(self, cells: np.ndarray, count: int) -> np.ndarray:
         """(len(cells), count) the first nodes of the cells with these indices."""
