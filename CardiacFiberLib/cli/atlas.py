@@ -95,9 +95,8 @@ def _evaluate(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     for note in evaluation.notes:
         console.warn(note)
     summary = evaluation.summary()
-    lines = [
-        f"Median error on a heart left out, averaged over {evaluation.hearts} {'SYNTHETIC ' * evaluation.synthetic}hearts"
-    ]
+    hearts = f"{evaluation.hearts} {'SYNTHETIC ' * evaluation.synthetic}hearts"
+    lines = [f"Median error on a heart left out, averaged over {hearts}"]
     lines.append(f"{'':<20}{'fiber':>7}{'helix':>7}")
     lines += [f"{LABELS[name]:<20}{row['median']:>6.1f}°{row['helix_median']:>6.1f}°" for name, row in summary.items()]
     console.say("\n".join([*lines, f"Evaluation: {args.out}"]))

@@ -22,6 +22,8 @@ FORMAT_VERSION = 1
 MAX_MODES = 20
 MAX_BYTES = 64 * 2**20
 
+_SHORTFALL_NUMBERS = ("misfit", "spread", "noise")
+
 
 @dataclass(frozen=True)
 class Origin:
@@ -84,8 +86,7 @@ def save_atlas(atlas: Atlas, path: Path) -> None:
         "description": atlas.description,
         "hearts": [asdict(heart) for heart in atlas.hearts],
         "extent": asdict(atlas.extent),
-        "misfit": shortfall.pop("misfit"),
-        "spread": shortfall.pop("spread"),
+        **{name: shortfall.pop(name) for name in _SHORTFALL_NUMBERS},
         "notes": atlas.notes,
     }
     arrays = {name: values.astype(np.float32) for name, values in (asdict(atlas.model) | shortfall).items()}
@@ -147,14 +148,16 @@ def _atlas(described: dict[str, Any], file: Any) -> Atlas:
 
     hearts = tuple(Origin(**heart) for heart in described["hearts"])
     extent = described["extent"]
-    misfit, spread, height = (float(value) for value in (described["misfit"], described["spread"], extent["height"]))
+    misfit, spread, noise = (float(described[name]) for name in _SHORTFALL_NUMBERS)
+    height = float(extent["height"])
     levels = extent["levels"] and (float(extent["levels"][0]), float(extent["levels"][1]))
-    if not (0 <= misfit <= 90 and 1 <= spread < np.inf and height > 0 and (not levels or levels[0] < levels[1])):
+    rising = not levels or levels[0] < levels[1]
+    if not (0 <= misfit <= 90 and 1 <= spread < np.inf and 0 <= noise < 1 and height > 0 and rising):
         raise ValueError("its description holds impossible numbers")
     errors = array("errors", len(hearts)), array("mean_errors", len(hearts))
     return Atlas(
         model,
-        Shortfall(array("residual", *RESIDUAL_KNOTS.values()), *errors, misfit, spread),
+        Shortfall(array("residual", *RESIDUAL_KNOTS.values()), *errors, misfit, spread, noise),
         Extent(bool(extent["closed_apex"]), levels, height),
         array("coverage", *BOXES[1:]).astype(int),
         hearts,

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from ..field.angles import angle_between
 from .fitting import Posterior, angular_variance, directions, fit_samples
@@ -14,6 +15,9 @@ from .samples import WallSamples, quantile
 RESIDUAL_KNOTS = {0: 5, 2: 5}
 MISFIT_CELLS = (5, 18, 8)
 CHECKED_SAMPLES = 4000
+MOST_NOISE = 0.95
+WALL_SIZE = np.array([10, 170, 90])
+"""Roughly the mm that each coordinate runs over, to tell which samples are neighbours."""
 CONE = -np.log(0.05)
 """The squared 95 % radius of an error in two directions, over its mean square."""
 
@@ -27,6 +31,7 @@ class Shortfall:
     mean_errors: (hearts,) the same for the atlas's mean, before any fit.
     misfit: the hearts' mean `misfit`.
     spread: at least 1; how much wider than the prior's the cones must be to hold these hearts with no fit.
+    noise: the share of the error's variance that is the hearts' own noise from sample to sample, and so no error.
     """
 
     residual: np.ndarray
@@ -34,6 +39,7 @@ class Shortfall:
     mean_errors: np.ndarray
     misfit: float
     spread: float
+    noise: float
 
     @property
     def unexplained(self) -> float:
@@ -49,7 +55,8 @@ class Shortfall:
         determined = posterior.weights.size - np.trace(posterior.covariance)
         surprise = (np.sum(posterior.weights**2) + 3) / (determined + 3)
         weights_part = max(self.spread**2, surprise) * _weights_cone_squared(model, posterior, coordinates)
-        residual = _residual_at(self.residual, coordinates) * max(1, misfit / max(self.misfit, 0.1))
+        widening = max(1, misfit / max(self.misfit, 0.1))
+        residual = _residual_at(self.residual, coordinates) * np.sqrt(1 - self.noise) * widening
         residual = np.maximum(residual, misfit * np.sqrt(CONE / np.log(2)))
         return np.minimum(np.sqrt(residual**2 + weights_part), 90)
 
@@ -63,10 +70,11 @@ def misfit(model: Model, weights: np.ndarray, samples: WallSamples) -> float:
 
 def measure_shortfall(trials: Sequence[tuple[Model, WallSamples]]) -> Shortfall:
     """From each heart's samples, paired with a model that has not seen that heart."""
-    checked, misfits, after, before, prior_cones = [], [], [], [], []
+    checked, misfits, powers, after, before, prior_cones = [], [], [], [], [], []
     for model, samples in trials:
         weights, prior = fit_samples(model, samples).weights, Posterior.prior(model)
         misfits.append(misfit(model, weights, samples))
+        powers.append(_residual_powers(model, weights, samples))
         few = samples.thinned(CHECKED_SAMPLES)
         checked.append(few)
         after.append(angle_between(few.local, directions(model, weights, few.coordinates)))
@@ -85,7 +93,23 @@ def measure_shortfall(trials: Sequence[tuple[Model, WallSamples]]) -> Shortfall:
     missing = np.concatenate(before) ** 2 - _residual_at(residual, coordinates) ** 2
     # With two hearts, each trial's model has one heart and no variance: the residual is then the whole error.
     needed = quantile(missing / np.maximum(np.concatenate(prior_cones), 1e-9), volumes, 0.95) if len(trials) > 2 else 1
-    return Shortfall(residual, medians(after), medians(before), float(np.mean(misfits)), float(np.sqrt(max(needed, 1))))
+    total, continuous = np.sum(powers, axis=0)
+    noise = float(np.clip(1 - continuous / max(total, 1e-12), 0, MOST_NOISE))
+    spread = float(np.sqrt(max(needed, 1)))
+    return Shortfall(residual, medians(after), medians(before), float(np.mean(misfits)), spread, noise)
+
+
+def _residual_powers(model: Model, weights: np.ndarray, samples: WallSamples) -> tuple[float, float]:
+    """The mean square of a fit's residual, and the part of it that is continuous in space.
+
+    That part is the residual's covariance between neighbours, extrapolated to no distance from one and two spacings.
+    """
+    fitted = directions(model, weights, samples.coordinates)
+    residual = samples.facing(fitted).local - fitted
+    places, some = samples.coordinates * WALL_SIZE, slice(None, None, len(samples) // CHECKED_SAMPLES + 1)
+    neighbours = KDTree(places).query(places[some], [1, 2, 12])[1]
+    own, near, far = np.einsum("ni,nki->k", residual[some], residual[neighbours]) / len(neighbours)
+    return own, min(max(near, 2 * near - far), own)
 
 
 def _weights_cone_squared(model: Model, posterior: Posterior, coordinates: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
+from scipy.spatial import KDTree
 
 from ..anatomy.ventricle import LEFT_WALL, Ventricle
 from ..baselines.rule import fit_rule
@@ -102,8 +103,6 @@ def _misfit_notes(atlas: Atlas, misfit: float) -> list[str]:
 
 def _given_at_nodes(heart: Heart) -> tuple[np.ndarray, np.ndarray]:
     """The heart's own fibers at its nodes (nodes, 3), from the nearest samples, and which nodes have any near."""
-    from scipy.spatial import KDTree
-
     ventricle, count = heart.ventricle, 8
     distance, index = KDTree(heart.positions).query(ventricle.points, count)
     near = (heart.complete | (distance[:, 0] <= NEAR * heart_scale(ventricle))) & (ventricle.region == LEFT_WALL)
