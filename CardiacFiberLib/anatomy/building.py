@@ -10,6 +10,7 @@ import numpy as np
 
 from ..errors import InputError, RepairableError
 from ..progress import Progress, silent, within
+from .grid import bounds
 from .label_files import read_labels
 from .labels import LabelImage, label_image
 from .landmarks import Point, as_point, find_landmarks
@@ -17,10 +18,14 @@ from .mesh import Mesh
 from .mesh_files import is_mesh_file, read_mesh
 from .meshing import mesh_shell
 from .roles import find_regions
-from .shell import Shell
+from .shell import Shell, check_heart_size
+from .splitting import isolate_left_wall
+from .stack import find_stack
+from .stack_shell import shell_from_stack
 from .taper import UpsideDownError
 from .ventricle import Landmarks, Ventricle
 from .volume_shell import shell_from_volume
+from .voxelising import regions_of_mesh
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -140,7 +145,17 @@ def _shell(source: LabelImage | Mesh, options: AnatomyOptions, hint: np.ndarray 
     myocardium, right_wall = (
         None if text in (None, "auto") else str(text) for text in (options.myocardium, options.right_wall)
     )
-    return shell_from_volume(find_regions(source, myocardium, right_wall, planar=False), hint)
+    if isinstance(source, Mesh):
+        return shell_from_volume(regions_of_mesh(source, myocardium, right_wall), hint)
+    stack = find_stack(source)
+    planar = stack is not None
+    regions = find_regions(stack.image if stack else source, myocardium, right_wall, planar=planar)
+    sides = np.array(regions.wall[bounds(regions.wall)].shape) * regions.grid.spacings
+    check_heart_size(float(sides[: 2 if planar else 3].max()), "wall")
+    regions = isolate_left_wall(regions, planar=planar)
+    if stack is None:
+        return shell_from_volume(regions, hint)
+    return shell_from_stack(regions, stack, hint, options.slice_thickness)
 
 
 def _levels(

@@ -5,6 +5,8 @@ from scipy import ndimage
 
 from .grid import bounds, sample
 
+PAPILLARY_NOTE = "Papillary muscles were left out of the wall."
+
 _PLUGS = (1.5, 2.5, 4.0, 6.0, 9.0)
 _PAPILLARY_RADIUS = 10.0
 _PAPILLARY_HEIGHT = 6.0
@@ -52,6 +54,8 @@ def papillary_muscles(cavity: np.ndarray) -> np.ndarray:
     """
     found = np.zeros(cavity.shape, np.float32)
     step = 2 if cavity.ndim == 3 else 1
+    if not cavity.any():
+        return found
     box = bounds(cavity)
     pad = int(_PAPILLARY_RADIUS / step) + 2
     small = np.pad(cavity[box][(slice(None, None, step),) * cavity.ndim], pad)

@@ -35,6 +35,13 @@ def enclosed(mask: np.ndarray, *, planar: bool = False) -> np.ndarray:
     return share >= max(0.2, 0.7 * float(np.quantile(share[share > 0.2], 0.8)))
 
 
+def closes_cavity(wall: np.ndarray, other: np.ndarray, *, planar: bool = False) -> bool:
+    """Whether a second mask closes off a space against a wall, as the right wall does against the septum."""
+    alone = ndimage.binary_dilation(enclosure(wall, planar=planar) > 0.3)
+    gained = (enclosure(wall | other, planar=planar) > 0.6) & ~alone
+    return bool(gained.sum() > 0.15 * other.sum())
+
+
 def sphere_directions(count: int) -> np.ndarray:
     """(count, 3) evenly spread unit vectors."""
     height = 1 - (2 * np.arange(count) + 1) / count

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage, special
+from scipy import ndimage, spatial, special
 
 REACH = 5.0
 """Voxels from a surface at which a stored distance stops growing."""
@@ -52,13 +52,15 @@ class Grid:
         affine[:3, :3] *= steps
         return Grid(tuple(shape), affine)
 
-    def resample(self, values: np.ndarray, source: "Grid", order: int = 1, beyond: float = 0.0) -> np.ndarray:
-        """Values stored on `source`, at this grid's voxels."""
+    def cropped(self, box: tuple[slice, ...]) -> "Grid":
+        """The grid of `array[box]`, for slices without steps."""
+        spans = [range(size)[side] for size, side in zip(self.shape, box, strict=True)]
+        return self.part(np.array([span.start for span in spans]), tuple(len(span) for span in spans))
+
+    def resample(self, values: np.ndarray, source: "Grid") -> np.ndarray:
+        """Values stored on `source`, interpolated linearly at this grid's voxels; 0 beyond it."""
         matrix = np.linalg.inv(source.affine) @ self.affine
-        output = np.float32 if order else values.dtype
-        return ndimage.affine_transform(
-            values, matrix, output_shape=self.shape, output=output, order=order, cval=beyond
-        )
+        return ndimage.affine_transform(values, matrix, output_shape=self.shape, output=np.float32, order=1)
 
 
 def sample(values: np.ndarray, indices: np.ndarray) -> np.ndarray:
@@ -93,6 +95,43 @@ def filled(mask: np.ndarray) -> np.ndarray:
     """A mask with the holes filled that do not reach the array's border."""
     parts = ndimage.label(np.pad(~mask, 1, constant_values=True))[0]
     return parts[(slice(1, -1),) * mask.ndim] != parts.flat[0]
+
+
+def within_hull(indices: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """The mask of the convex hull of array indices (n, dimensions); empty if they span no area or volume."""
+    try:
+        faces = spatial.ConvexHull(indices).equations
+    except (spatial.QhullError, ValueError):
+        return np.zeros(shape, bool)
+    # Each face bounds every column of the array from above or from below.
+    columns = np.indices(shape[:-1]).reshape(len(shape) - 1, -1).T
+    slope = np.where(np.abs(faces[:, -2]) < 1e-9, 1e-9, faces[:, -2])
+    limits = (1e-3 - columns @ faces[:, :-2].T - faces[:, -1]) / slope
+    low, high = limits[:, slope < 0].max(axis=1), limits[:, slope > 0].min(axis=1)
+    levels = np.arange(shape[-1])
+    return ((levels >= low[:, None]) & (levels <= high[:, None])).reshape(shape)
+
+
+def block_means(mask: np.ndarray, grid: Grid, steps: np.ndarray) -> tuple[np.ndarray, Grid]:
+    """The share of each block of voxels that a mask fills, and the blocks' grid."""
+    means = np.pad(mask, [(0, -size % step) for size, step in zip(mask.shape, steps, strict=True)])
+    for axis, step in enumerate(steps):
+        along = np.moveaxis(means, axis, 0)
+        means = np.moveaxis(sum((along[k::step] for k in range(step)), np.float32(0)), 0, axis)
+    return means / np.float32(steps.prod()), grid.part((steps - 1) / 2, means.shape, steps)
+
+
+def coarsened(mask: np.ndarray, grid: Grid, across: int, *, planar: bool = False) -> tuple[np.ndarray, Grid]:
+    """A mask with about `across` voxels along its longest side, in which a thin wall stays whole, and its grid.
+
+    planar: leave the last axis as it is.
+    """
+    dimensions = 2 if planar else 3
+    extent = (grid.spacings * mask.shape)[:dimensions].max()
+    steps = np.maximum(np.round(extent / across / grid.spacings), 1).astype(int)
+    steps[dimensions:] = 1
+    means, coarse = block_means(mask, grid, steps)
+    return means > 0.3, coarse
 
 
 def smooth_distance(fraction: np.ndarray, voxel: np.ndarray | float, blur: float = 1.9) -> np.ndarray:

@@ -38,8 +38,15 @@ def _check_size(name: str, sizes: Sequence[int]) -> None:
 
 
 def _read_nifti(path: Path) -> tuple[np.ndarray, np.ndarray, Names, tuple[str, ...]]:
-    image = load_nifti(path)
-    return image.voxels.transpose(0, 3, 2, 1), image.affine, {}, ()
+    image = load_nifti(path, _check_size)
+    affine = image.affine.copy()
+    notes: tuple[str, ...] = ()
+    steps = np.linalg.norm(affine[:3, :3], axis=0)
+    # Some tools write a matrix of directions alone. Slicer then takes the voxel size from the header, too.
+    if np.allclose(steps, 1) and np.all(image.spacings > 0) and not np.allclose(steps, image.spacings, rtol=0.01):
+        affine[:3, :3] *= image.spacings
+        notes = ("The segmentation's position matrix contradicts its voxel size; the voxel size was used.",)
+    return image.voxels.transpose(0, 3, 2, 1), affine, {}, notes
 
 
 def _read_with_itk(path: Path) -> tuple[np.ndarray, np.ndarray, Names, tuple[str, ...]]:

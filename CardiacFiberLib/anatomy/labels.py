@@ -115,7 +115,7 @@ def label_image(
         )
         for key in keys
     )
-    grid = Grid(drawn.shape, affine).part(np.array([side.start for side in box]), codes.shape)
+    grid = Grid(drawn.shape, affine).cropped(box)
     return LabelImage(codes, grid, segments)
 
 

@@ -102,7 +102,7 @@ def _lattice_size(distance: np.ndarray, spacing: float, mesh_size: float | None)
     if not finest <= mesh_size <= coarsest:
         raise InputError(
             f"A mesh size of {mesh_size:g} mm does not suit this heart. Choose one from {finest * 1.05:.2g} mm, which "
-            f"gives the limit of about {MAX_NODES:,} nodes, to {coarsest * 0.95:.2g} mm, which barely resolves the wall."
+            f"gives the limit of about {MAX_NODES:,} nodes, to {coarsest * 0.95:.2g} mm, which barely spans the wall."
         )
     return mesh_size / spacing
 

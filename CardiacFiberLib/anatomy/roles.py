@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from ..errors import InputError, RepairableError
-from .enclosure import NO_CAVITY, enclosed, enclosure
+from .enclosure import NO_CAVITY, closes_cavity, enclosed, enclosure
 from .grid import Grid, bounds, largest_part
 from .labels import LabelImage
 
@@ -38,7 +38,7 @@ def find_regions(image: LabelImage, myocardium: str | None, right_wall: str | No
     right -= wall
     box = _surroundings(image, wall)
     image = image.within((*box[:2], slice(0, None)) if planar else box)
-    small = image.coarse(80)
+    small = image.coarse(56)
     wall -= _painted_over(small, wall, planar)
     inside = enclosed(small.mask(wall), planar=planar)
     if not inside.any():
@@ -76,7 +76,7 @@ def _likeliest_wall(image: LabelImage, excluded: set[int], planar: bool) -> set[
         )
     if len(candidates) == 1:
         return candidates[0]
-    small = image.coarse(80)
+    small = image.coarse(56)
     scores = []
     for codes in candidates:
         mask = small.mask(codes - _painted_over(small, codes, planar))
@@ -151,13 +151,9 @@ def _right_ventricle(
     """The codes of the right cavity and the right wall, among those outside the left wall."""
     contact = touch[:, list(wall)].sum(axis=1)
     beside = sorted((code for code in others if contact[code] > 0.02 * contact.sum()), key=lambda code: -contact[code])
-    left = image.mask(wall)
-    alone = enclosure(left, planar=planar) > 0.6 if beside and not right else None
-    for code in beside[:3] if alone is not None else []:
-        # With the septum, a right wall closes off a space that the left wall alone does not.
-        mask = image.codes == code
-        gained = (enclosure(left | mask, planar=planar) > 0.6) & ~ndimage.binary_dilation(alone)
-        if gained.sum() > 0.15 * mask.sum() and touch[code, 0] > 0.25 * touch[code].sum():
+    for code in [] if right else beside[:3]:
+        exposed = touch[code, 0] > 0.25 * touch[code].sum()
+        if exposed and closes_cavity(image.mask(wall), image.codes == code, planar=planar):
             right = {code}
             break
     return set([code for code in beside if code not in right][:1]), right

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from ..errors import InputError
 from .grid import REACH, Grid
 from .ventricle import Tissues
 
@@ -80,6 +81,15 @@ def with_least_thickness(inner: np.ndarray, outer: np.ndarray) -> np.ndarray:
     """The outer of two distances, moved out where it comes closer to the inner than `THINNEST`."""
     # Far from both surfaces the distances level off, and their difference says nothing.
     return np.where(inner < REACH - 1, np.maximum(np.minimum(outer, inner - THINNEST), -REACH), outer)
+
+
+def check_heart_size(length: float, what: str) -> None:
+    """Refuse an anatomy whose longest side in mm is no heart's, from a mouse's to a horse's."""
+    if not 3 <= length <= 450:
+        guess = "metres or centimetres" if length < 3 else "micrometres"
+        raise InputError(
+            f"The {what} is {length:.4g} mm long, which no heart is; its unit may be {guess}. Scale it to millimetres."
+        )
 
 
 def shell_spacing(volume: float, diameter: float) -> float:

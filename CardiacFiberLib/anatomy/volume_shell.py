@@ -1,12 +1,14 @@
 """Smooth surfaces from masks that resolve the heart in all three directions."""
 
+from itertools import pairwise
+
 import numpy as np
 from scipy import ndimage, spatial
 
 from ..errors import InputError
-from .cavity import cavity_at, outside_of, papillary_muscles
-from .enclosure import find_opening
-from .grid import Grid, axes_about, bounds, largest_part, smooth_distance
+from .cavity import PAPILLARY_NOTE, cavity_at, outside_of, papillary_muscles
+from .enclosure import enclosure, find_opening
+from .grid import Grid, axes_about, block_means, bounds, coarsened, largest_part, smooth_distance
 from .rim import continued, distance_above, rim_surface
 from .roles import Regions
 from .shell import MARGIN, Shell, shell_spacing, with_least_thickness
@@ -43,10 +45,15 @@ def shell_from_volume(regions: Regions, hint: np.ndarray | None) -> Shell:
     wall = np.maximum(wall, plugs)
     reach = 2 * int(np.ceil(0.6 * voxel.max())) + 1
     cavity, solid = _sides(wall, inside, reach)
+    if np.sum((solid > 0.5) & (wall < 0.5) & ~inside) > 0.1 * np.sum(wall >= 0.5):
+        raise InputError(
+            "The wall encloses two cavities that could not be told apart. Give the left wall a label or a region tag "
+            "of its own, and choose that as the myocardium."
+        )
     muscles = papillary_muscles(inside)
     if muscles.any():
         cavity = np.maximum(cavity, muscles)
-        notes += ("Papillary muscles were left out of the wall.",)
+        notes += (PAPILLARY_NOTE,)
     endocardium = smooth_distance(cavity, voxel)
     epicardium = with_least_thickness(endocardium, smooth_distance(solid, voxel))
 
@@ -54,7 +61,7 @@ def shell_from_volume(regions: Regions, hint: np.ndarray | None) -> Shell:
     if right_wall is not None:
         tissue = np.minimum(solid + right_wall, 1)
         if right_cavity is None:
-            hollow = largest_part(~outside_of(tissue >= 0.5) & (tissue < 0.5))
+            hollow = largest_part(enclosure(tissue >= 0.5, planar=True) > 0.7)
             right_cavity = _sides(tissue, hollow, reach)[0] if hollow.sum() > 0.02 * inside.sum() else None
         both = tissue if right_cavity is None else np.minimum(tissue + right_cavity, 1)
         whole = smooth_distance(_sides(both, np.zeros_like(inside), reach)[1], voxel)
@@ -77,12 +84,7 @@ def _aligned_grid(
 ) -> tuple[Grid, np.ndarray, bool, tuple[float, float] | None, tuple[str, ...]]:
     """The shell's grid, a point in the cavity, whether the wall is a ring, its levels, and notes."""
     box = bounds(regions.wall)
-    extent = (np.array(regions.wall[box].shape) * regions.grid.spacings).max()
-    steps = np.maximum(np.round(extent / 48 / regions.grid.spacings), 1).astype(int)
-    every = tuple(slice(None, None, step) for step in steps)
-    # A thin wall must not fall apart on the coarse grid.
-    wall = ndimage.maximum_filter(regions.wall[box], steps)[every]
-    coarse = regions.grid.part(np.array([side.start for side in box]) - (1 - steps % 2) / 2, wall.shape, steps)
+    wall, coarse = coarsened(regions.wall[box], regions.grid.cropped(box), 44)
     centre, axis, ring = find_opening(wall, coarse)
     points = coarse.world(np.argwhere(wall))
     levels, notes = None, ()
@@ -103,7 +105,8 @@ def _aligned_grid(
     heights = points @ axis
     for mask in (regions.right_cavity, regions.right_wall):
         if mask is not None:
-            beside = regions.grid.world(np.argwhere(mask[every]) * steps)
+            small, its_grid = coarsened(mask, regions.grid, 64)
+            beside = its_grid.world(np.argwhere(small))
             cover.append(beside[(beside @ axis > heights.min() - 5 * spacing) & (beside @ axis < heights.max())])
     grid = Grid.around(np.concatenate(cover), axes, spacing, MARGIN * spacing + regions.grid.spacings.max() / 2)
     return grid, centre, ring, levels if ring else None, notes
@@ -114,7 +117,7 @@ def _outline(points: np.ndarray, axis: np.ndarray) -> tuple[np.ndarray, np.ndarr
     local = points @ axes_about(axis)
     edges = np.linspace(*np.quantile(local[:, 2], [0.005, 0.995]), 7)
     radii = []
-    for low, high in zip(edges[:-1], edges[1:], strict=False):
+    for low, high in pairwise(edges):
         band = local[np.abs(local[:, 2] - (low + high) / 2) <= max((high - low) / 2, np.ptp(local[:, 0]) / 40), :2]
         radii.append(np.sqrt(spatial.ConvexHull(band, qhull_options="QJ").volume / np.pi))
     return (edges[1:] + edges[:-1]) / 2, np.array(radii)
@@ -123,14 +126,10 @@ def _outline(points: np.ndarray, axis: np.ndarray) -> tuple[np.ndarray, np.ndarr
 def _fraction(mask: np.ndarray, source: Grid, grid: Grid) -> np.ndarray:
     """How much of each of the grid's voxels a mask fills."""
     box = bounds(mask)
-    start = np.array([side.start for side in box])
     # Much finer voxels are averaged in blocks, since sampling would skip most of them.
-    steps = np.maximum((grid.spacing / source.spacings + 0.1).astype(int), 1)
-    padded = np.pad(mask[box], [(step, step + -size % step) for size, step in zip(mask[box].shape, steps, strict=True)])
-    blocks = np.zeros(np.array(padded.shape) // steps, np.float32)
-    for offset in np.ndindex(*steps):
-        blocks += padded[tuple(slice(first, None, step) for first, step in zip(offset, steps, strict=True))]
-    return grid.resample(blocks / np.float32(steps.prod()), source.part(start - (steps + 1) / 2, blocks.shape, steps))
+    steps = np.maximum((grid.spacing / source.spacings + 0.25).astype(int), 1)
+    means, blocks = block_means(mask[box], source.cropped(box), steps)
+    return grid.resample(np.pad(means, 1), blocks.part(-np.ones(3), ()))
 
 
 def _sides(wall: np.ndarray, inside: np.ndarray, reach: int) -> tuple[np.ndarray, np.ndarray]:

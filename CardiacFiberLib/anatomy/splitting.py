@@ -1,0 +1,124 @@
+"""Telling the left wall from what is drawn or meshed in one piece with it: the right wall, atria and vessels."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import ndimage
+
+from ..errors import InputError
+from .enclosure import along_rays, closes_cavity, enclosure, sphere_directions
+from .grid import Grid, bounds, coarsened, largest_part, sample, within_hull
+from .roles import Regions
+
+
+def isolate_left_wall(regions: Regions, *, planar: bool) -> Regions:
+    """Regions whose wall is the left ventricle's alone, without islands.
+
+    planar: they are a stack of short-axis slices across the last axis, which are treated one by one.
+    """
+    if not planar:
+        regions = replace(regions, wall=_one_piece(regions.wall))
+    if regions.right_wall is not None:
+        return regions
+    box = bounds(regions.wall)
+    grid = regions.grid.cropped(box)
+    attached = np.zeros_like(regions.wall)
+    if planar:
+        for k in range(grid.shape[2]):
+            attached[box][:, :, k : k + 1] = _attached(regions.wall[box][:, :, k : k + 1], grid, planar=True)
+    else:
+        attached[box] = _attached(regions.wall[box], grid, planar=False)
+    if not attached.any():
+        return regions
+    wall = regions.wall & ~attached
+    wall = wall if planar else largest_part(wall, corners=True)
+    left, rest = (coarsened(mask[box], grid, 56, planar=planar)[0] for mask in (wall, attached))
+    if closes_cavity(left, rest, planar=planar):
+        note = "The wall came in one piece with the right ventricle's; the two were told apart by shape."
+        return replace(regions, wall=wall, right_wall=attached, notes=(*regions.notes, note))
+    note = "Thin parts that stand far out from the left wall were left out."
+    return replace(regions, wall=wall, notes=(*regions.notes, note))
+
+
+def _one_piece(wall: np.ndarray) -> np.ndarray:
+    box = bounds(wall)
+    kept = np.zeros_like(wall)
+    kept[box] = largest_part(wall[box], corners=True)
+    if kept.sum() < 0.6 * wall.sum():
+        raise InputError(
+            "The wall is in several separate pieces. If it was drawn on slices, save it on the grid of those slices; "
+            "otherwise remove what is not the left ventricle's wall."
+        )
+    return kept
+
+
+def _attached(wall: np.ndarray, grid: Grid, *, planar: bool) -> np.ndarray:
+    """What stands far out from the left ventricle, taken as the body that a large ball can sweep with its cavity."""
+    none = np.zeros_like(wall)
+    small, coarse = coarsened(wall, grid, 80 if planar else 48, planar=planar)
+    pad = np.array([1, 1, 0 if planar else 1])
+    small = np.pad(small, np.column_stack([pad, pad]))
+    coarse = coarse.part(-pad, small.shape)
+    step = float(coarse.spacings[: 2 if planar else 3].max())
+
+    def depth_in(mask: np.ndarray) -> np.ndarray:
+        return ndimage.distance_transform_edt(mask, sampling=coarse.spacings)
+
+    cavity = _left_cavity(small, coarse, planar)
+    if cavity is None or not cavity.any():
+        return none
+    inside = depth_in(small | cavity)
+    # No large ball fits in a short ring.
+    if inside.max() < 0.13 * np.max(coarse.spacings * small[bounds(small)].shape * pad):
+        return none
+    ball = (0.7 if planar else 0.5) * inside.max()
+    centres = largest_part(inside > ball)
+    beyond = depth_in(~centres) - ball
+    found = small & (beyond > max(0.6 * ball * (0.7 if planar else 1), 3 * step))
+    if not found.any():
+        return none
+    # From the far parts, follow the tissue down to the body, but not along its edges, which the ball also misses.
+    neighbours = np.ones((3, 3, 3), bool)
+    for _ in range(int(ball / step) + 3):
+        higher = ndimage.maximum_filter(np.where(found, beyond, -np.inf), footprint=neighbours)
+        found |= small & (beyond > 0) & (higher > beyond + 0.45 * step)
+    voxels = np.argwhere(wall)
+    indices = coarse.indices(grid.world(voxels))
+    near = sample(ndimage.maximum_filter(found, footprint=neighbours).astype(np.float32), indices) > 0.5
+    none[*voxels.T] = near & (sample(beyond, indices) > 0.3 * step)
+    return none
+
+
+def _left_cavity(wall: np.ndarray, grid: Grid, planar: bool) -> np.ndarray | None:
+    """The convex hull of the cavity with the thickest wall."""
+    room = ndimage.distance_transform_edt(~wall, sampling=grid.spacings)
+    room *= enclosure(wall, planar=planar) > 0.4
+    if not room.any():
+        return None
+    if planar:
+        angles = np.linspace(0, 2 * np.pi, 120, endpoint=False)
+        directions = np.column_stack([np.cos(angles), np.sin(angles)]) @ (grid.affine[:3, :2] / grid.spacings[:2]).T
+    else:
+        directions = sphere_directions(400)
+    voxels = np.argwhere(room > 0.2 * room.max())
+    points, left = grid.world(voxels), room[*voxels.T]
+    seeds = []
+    while left.any() and len(seeds) < 8:
+        seed, radius = points[left.argmax()], left.max()
+        left = left * (np.linalg.norm(points - seed, axis=1) > 2 * radius)
+        hits = along_rays(wall, grid, seed, directions)
+        runs = np.sum(
+            hits & (np.cumsum(hits[:, 1:] < hits[:, :-1], axis=1)[:, np.r_[0, : hits.shape[1] - 1]] == 0), axis=1
+        )
+        thickness = np.quantile(runs[runs > 0], 0.3) * 0.7 * grid.spacing if runs.any() else 0
+        # A void or a crevice also has thick walls; but it is small, or mostly open.
+        seeds.append((thickness * np.mean(runs > 0) ** 0.5 * radius**0.25, thickness, seed))
+    _, thickness, seed = max(seeds, key=lambda entry: entry[0])
+    # Rays that leave through a valve meet only thin walls, which do not count.
+    core = ndimage.distance_transform_edt(wall, sampling=grid.spacings) > 0.3 * thickness
+    hits = along_rays(ndimage.binary_dilation(core) & wall, grid, seed, directions)
+    reach = 0.7 * grid.spacing * (hits.argmax(axis=1) + 1)
+    ends = grid.indices(seed + directions * reach[:, None])[hits.any(axis=1)]
+    if planar:
+        return within_hull(ends[:, :2], wall.shape[:2])[:, :, None]
+    return within_hull(ends, wall.shape)
