@@ -7,6 +7,7 @@ pixel then costs one lookup instead of many samples of its slab.
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from .wall_lookup import WallLookup
 
@@ -76,7 +77,13 @@ class Footprint:
         table[:, : self.tissues] = fractions.T
         table[inside, self.tissues :] = fractions[0, inside, None] * _moments(wall, points[inside])
         self._slab = _box_filter(self.shape[2], thickness / self.step) @ table.reshape(*self.shape, -1)
-        self.table = self._slab
+        self._thickness = thickness
+        # How the wall's surfaces lie to the slices: the mean squares of their normal's three parts.
+        self._facing = np.mean((wall.ventricle.frame[wall.nodes, 2] @ axes.T) ** 2, axis=0)
+
+    def set_widths(self, widths: np.ndarray) -> None:
+        """Make `sample` describe voxels of `widths` (2,) mm in plane."""
+        self._widths, self._table = widths, self.blurred(widths)
 
     def blurred(self, widths: np.ndarray, channels: int | None = None) -> np.ndarray:
         """The slab averages, or their first few channels, averaged over `widths` (2,) mm along columns and rows."""
@@ -85,9 +92,41 @@ class Footprint:
         across = (first @ table.reshape(self.shape[0], -1)).reshape(*self.shape[:2], -1)
         return (second @ across).reshape(table.shape)
 
-    def sample(self, points: np.ndarray, table: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """The table's values (n, channels) at anatomy points (n, 3), and `Contents.slopes`."""
-        table = self.table if table is None else table
+    def sample(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The voxel's means (n, channels) at anatomy points (n, 3), and `Contents.slopes`."""
+        return self._sharpened(*self._interpolate(self._table, points), self._widths)
+
+    def fractions(self, points: np.ndarray, widths: np.ndarray) -> np.ndarray:
+        """(n, tissues) at anatomy points (n, 3), for voxels of other `widths`."""
+        return self._sharpened(*self._interpolate(self.blurred(widths, self.tissues), points), widths)[0]
+
+    def _sharpened(self, means: np.ndarray, slopes: np.ndarray, widths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Undo the grid's own blur for voxels smaller than it, taking a voxel for a Gaussian cut by one surface."""
+        wanted = np.r_[widths, self._thickness] ** 2 / 12
+        factor = min(float(self._facing @ np.maximum(wanted, self.step**2 / 4) / (self._facing @ wanted)) ** 0.5, 4)
+        if factor < 1.05:
+            return means, slopes
+        soft = np.clip(means[:, : self.tissues], 1e-5, 1 - 1e-5)
+        inside = special.ndtri(soft)
+        sharp = special.ndtr(factor * inside)
+        gain = factor * np.exp((1 - factor**2) * inside**2 / 2)
+        if means.shape[1] > self.tissues:
+            moments = means[:, self.tissues :]
+            moments /= soft[:, :1]
+            depth = moments[:, _DEPTH].copy()
+            shift, shrink = _truncated(inside[:, 0])
+            new_shift, new_shrink = _truncated(np.maximum(factor * inside[:, 0], -4))
+            sigma = np.sqrt(np.maximum(moments[:, _DEPTH_SQUARED] - depth**2, 0) / shrink)
+            moments[:, _DEPTH] += np.sign(depth - 0.5) * sigma * (shift - new_shift / factor)
+            moments[:, _DEPTH_SQUARED] = moments[:, _DEPTH] ** 2 + (sigma / factor) ** 2 * new_shrink
+            moments *= sharp[:, :1]
+            through = (slopes[:, -1] - depth[:, None] * slopes[:, 0]) * sharp[:, :1] / soft[:, :1]
+            slopes[:, -1] = through + gain[:, :1] * depth[:, None] * slopes[:, 0]
+        slopes[:, : self.tissues] *= gain[:, :, None]
+        means[:, : self.tissues] = sharp
+        return means, slopes
+
+    def _interpolate(self, table: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         rows = table.reshape(-1, table.shape[-1])
         strides = np.array([self.shape[1] * self.shape[2], self.shape[2], 1])
         place = np.clip((points @ self.axes.T - self.origin) / self.step, 0, np.array(self.shape) - 1.001)
@@ -104,6 +143,12 @@ class Footprint:
             means[piece] = mixed[:, 0]
             slopes[piece] = mixed[:, 1:, :sloped].transpose(0, 2, 1)
         return means, (slopes.reshape(-1, 3) @ (self.axes / self.step).astype(np.float32)).reshape(slopes.shape)
+
+
+def _truncated(inside: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and the variance of a standard normal variable above `-inside`."""
+    mean = np.exp(-(inside**2) / 2) / (2 * np.pi) ** 0.5 / special.ndtr(inside)
+    return mean, 1 - mean * (inside + mean)
 
 
 def _trilinear_weights(fraction: np.ndarray) -> np.ndarray:

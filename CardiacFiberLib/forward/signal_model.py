@@ -14,8 +14,7 @@ from .noise import fit_variance, rician_mean, robust_deviation, student_weights
 from .pixels import Pixels, runs_of
 from .wall_lookup import WallLookup
 
-_BLURS = (0.0, 0.7, 1.0, 1.3, 1.7, 2.2, 3.0)
-"""In-plane widths to choose from, in pixels: scanners filter and interpolate, so a pixel's size is only a guess."""
+_MOST_BLUR = 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +68,7 @@ class SignalModel:
         """Take the images' in-plane resolution to be `blur` pixels."""
         self.blur = blur
         for stack, footprint in enumerate(self.footprints):
-            footprint.table = footprint.blurred(self._widths(stack, blur))
+            footprint.set_widths(self._widths(stack, blur))
 
     def place(self, points: np.ndarray, directions: np.ndarray) -> None:
         """Put the pixels at `points` (n, 3) in the anatomy, with the images' gradients along `directions`."""
@@ -149,18 +148,29 @@ class SignalModel:
         return self.myocardium.tensor + np.r_[0, step]
 
     def fit_blur(self) -> float:
-        """The in-plane resolution, in pixels, that explains the wall's edges best."""
-        costs = np.zeros(len(_BLURS))
-        for stack, run in self._stack_runs.items():
-            footprint = self.footprints[stack]
-            some = np.arange(run.start, run.stop, len(self.pixels) // 15_000 + 1)
-            some = some[self.trusted[self.pixels.image[some]]]
-            for number, blur in enumerate(_BLURS):
-                table = footprint.blurred(self._widths(stack, blur), footprint.tissues)
-                amounts = self._amounts_from(footprint.sample(self.points[some], table)[0], self.attenuation.mean[some])
-                expected, _ = rician_mean((amounts * self._levels[:, some]).sum(axis=0), self.sigma)
-                costs[number] += np.log1p(((self.pixels.values[some] - expected) / (3 * self.sigma)) ** 2).sum()
-        return _BLURS[int(np.argmin(costs))]
+        """The in-plane resolution, in pixels and near the present one, that explains the wall's edges best.
+
+        Scanners filter and interpolate, so a pixel's size is only a first guess.
+        """
+        candidates = np.maximum(self.blur, 0.7) * np.array([0.0 if self.blur < 0.8 else 0.6, 0.8, 1.0, 1.25])
+        some = np.flatnonzero(self.weights > 0)
+        some = some[:: len(some) // 15_000 + 1]
+        stacks = runs_of(self.layout.stacks[self.pixels.image[some]])
+        costs = []
+        for blur in candidates:
+            fractions = [
+                self.footprints[stack].fractions(self.points[some[run]], self._widths(stack, blur))
+                for stack, run in stacks.items()
+            ]
+            parts = self._amounts_from(np.concatenate(fractions), self.attenuation.mean[some]) * self._levels[:, some]
+            expected, slope = rician_mean(parts.sum(axis=0), self.sigma)
+            residual = self.pixels.values[some] - expected
+            # The levels have adapted to the present blur, so each candidate gets to rescale them.
+            design = (parts * slope).T
+            residual -= design @ np.linalg.lstsq(design, residual)[0]
+            costs.append(np.log1p((residual / (3 * self.sigma)) ** 2).sum())
+        fine = np.linspace(candidates[0], candidates[-1], 40)
+        return min(float(fine[np.argmin(np.polyval(np.polyfit(candidates, costs, 3), fine))]), _MOST_BLUR)
 
     def wall_signal(self) -> np.ndarray:
         """(n,) derivative of the prediction by the attenuation."""

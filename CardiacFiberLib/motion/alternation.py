@@ -38,7 +38,7 @@ def fit_with_motion(registration: Registration, model: AngleModel, progress: Pro
     for step in range(8):
         progress("Fitting fibers and motion", 1 - 0.7**step)
         turned = improve_fibers(signal, model)
-        moved = registration.refine()
+        moved = registration.refine(refit_blur=step == 1)
         if step > 1 and turned < 1 and moved < 0.04 * signal.wall.scale:
             break
     signal.fit_diffusivity()

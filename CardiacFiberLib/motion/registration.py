@@ -58,25 +58,24 @@ class Registration:
 
         # Soft edges first: they reach further, where the anatomy is a poor match.
         self._select_pixels()
-        self.model.set_blur(2.0)
+        self.model.set_blur(1.5)
         self._place()
         self.model.fit_nuisance()
         for step in range(12):
             progress(_STAGE, 1 - 0.6 * 0.7**step)
-            moved = self.refine()
-            if step in (1, 5):
-                self.model.set_blur(self.model.fit_blur())
-                self._place()
-            elif step > 1 and moved < 0.15 * self._scale:
+            moved = self.refine(refit_blur=True)
+            if step > 2 and moved < 0.1 * self._scale:
                 break
         self.model.fit_diffusivity()
 
-    def refine(self) -> float:
+    def refine(self, refit_blur: bool = False) -> float:
         """One Gauss-Newton step in all poses. Returns how far a typical pixel moved across the wall, in mm."""
         model = self.model
         model.fit_nuisance()
         self._set_rejected(rejections(model))
         precision, pull = self._equations()
+        if refit_blur and abs((blur := model.fit_blur()) - model.blur) > 0.03:
+            model.set_blur(blur)
         before = model.points
         self._poses = self.posterior.solve(
             precision, pull + np.einsum("nij,nj->ni", precision, self._poses), model.trusted
