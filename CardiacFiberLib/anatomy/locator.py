@@ -46,18 +46,25 @@ class Locator:
         # VTK leaves 0 where it finds no cell.
         return vtk_to_numpy(probe.GetOutput().GetPointData().GetArray("number")).astype(np.int64) - 1
 
-    def matrix(self, queries: np.ndarray) -> tuple[sparse.csr_matrix, np.ndarray]:
+    def matrix(self, queries: np.ndarray, reach: float = np.inf) -> tuple[sparse.csr_matrix, np.ndarray]:
         """Weights (n, nodes) that interpolate node values linearly, and each query's distance (n,) from the mesh.
 
         Every row has four entries, none negative, that sum to 1. A query outside takes the nearest point of the
-        surface; the distance of one inside is 0.
+        surface; the distance of one inside is 0. Those well beyond `reach` get an infinite distance and any weights,
+        which saves most of the time that they would take.
         """
         queries = np.asarray(queries, float).reshape(-1, 3)
         cells = self.cells(queries)
         nodes, weights, distance = self.tetrahedra[cells], np.zeros((len(queries), 4)), np.zeros(len(queries))
         for rows in _chunks(np.flatnonzero(cells >= 0)):
             weights[rows] = _barycentric(self.points[nodes[rows]], queries[rows])
-        for rows in _chunks(np.flatnonzero(cells < 0)):
+        outside = np.flatnonzero(cells < 0)
+        if len(outside) and np.isfinite(reach):
+            _, tree, radius = self._surface
+            distance[outside] = tree.query(queries[outside], distance_upper_bound=reach + radius)[0]
+            weights[outside, 0] = 1
+            outside = outside[np.isfinite(distance[outside])]
+        for rows in _chunks(outside):
             triangles, weights[rows, :3], distance[rows] = self._nearest(queries[rows])
             nodes[rows] = triangles[:, [0, 1, 2, 2]]
         starts = 4 * np.arange(len(queries) + 1)
@@ -80,15 +87,18 @@ class Locator:
         return grid
 
     @cached_property
-    def _surface(self) -> tuple[np.ndarray, Any]:
+    def _surface(self) -> tuple[np.ndarray, Any, float]:
+        """The boundary's triangles, a search tree of their centres, and the farthest that a corner is from one."""
         from scipy.spatial import KDTree
 
         triangles = boundary_triangles(self.tetrahedra)
-        return triangles, KDTree(self.points[triangles].mean(axis=1), 32, compact_nodes=False, balanced_tree=False)
+        centres = self.points[triangles].mean(axis=1)
+        radius = np.linalg.norm(self.points[triangles] - centres[:, None], axis=2).max()
+        return triangles, KDTree(centres, 32, balanced_tree=False), radius
 
     def _nearest(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The best of the triangles with the nearest centres: its nodes (n, 3), weights (n, 3) and distance (n,)."""
-        triangles, tree = self._surface
+        triangles, tree, _ = self._surface
         count = min(_CANDIDATES, len(triangles))
         candidates = triangles[tree.query(queries, count)[1].ravel()]
         weights, squares = _on_triangles(self.points[candidates], np.repeat(queries, count, axis=0))

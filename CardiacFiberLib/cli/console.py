@@ -31,6 +31,11 @@ class Console:
     def say(self, text: str) -> None:
         self._print(text, self._out)
 
+    def table(self, rows: Mapping[str, str]) -> None:
+        """Say labelled values, one under the other."""
+        width = max(map(len, rows))
+        self.say("\n".join(f"{label:<{width}}  {value}" for label, value in rows.items()))
+
     def warn(self, text: str) -> None:
         self._print(f"Warning: {text}", self._err)
 

@@ -48,7 +48,7 @@ def describe_result(folder: Path, console: Console) -> dict[str, Any]:
     rows["Result"] = str(folder)
     if (folder / REPORT_FILE).exists():
         rows["Report"] = str(folder / REPORT_FILE)
-    console.say("\n".join(f"{label:<{max(map(len, rows))}}  {value}" for label, value in rows.items()))
+    console.table(rows)
     return {"out": folder, "summary": summary}
 
 

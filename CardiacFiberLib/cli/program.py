@@ -9,7 +9,7 @@ from contextlib import redirect_stdout, suppress
 
 from ..errors import InputError, RepairableError
 from ..version import __version__
-from . import atlas, comparing, fitting, scans
+from . import atlas, comparing, fitting, scans, transferring
 from .cancelling import CANCELLED, cancellable
 from .console import Console, JsonConsole
 from .options import Parser, UsageError, as_options
@@ -25,7 +25,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
-    for module in (fitting, scans, comparing, atlas):
+    for module in (fitting, scans, comparing, transferring, atlas):
         module.add_commands(commands)
     return parser
 

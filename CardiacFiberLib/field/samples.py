@@ -11,7 +11,7 @@ from scipy import sparse
 
 from ..anatomy.locator import Locator
 from ..anatomy.mesh import Mesh, signed_volumes
-from ..anatomy.mesh_files import in_millimetres, read_mesh
+from ..anatomy.mesh_files import in_millimetres, mesh_path, read_mesh
 from ..errors import InputError
 from .field import FiberField
 from .interpolation import interpolate_lines, unit
@@ -123,7 +123,7 @@ def load_samples(source: Source) -> Samples:
     path = Path(source)
     if path.is_dir() and not (path / FIBERS_FILE).is_file():
         raise InputError(f"{path} is not a result folder: it has no {FIBERS_FILE}. Give the --out folder of a fit.")
-    if not path.exists():
+    if not mesh_path(path).exists():
         raise InputError(f"{path} does not exist. Give a result folder, or a mesh with a 'fiber' array.")
     mesh = read_mesh(path / FIBERS_FILE if path.is_dir() else path)
     if is_stored_field(mesh):

@@ -7,7 +7,6 @@ from typing import Any
 
 from ..anatomy.mesh_files import read_mesh, write_mesh
 from ..errors import InputError
-from ..field.measures import point_measures
 from ..field.storage import FIBERS_FILE, FORMAT_VERSION, field_from_mesh, field_to_mesh, landmarks_to_json
 from ..measures.study import Measures
 from ..measures.writing import write_measures
@@ -37,12 +36,11 @@ def write_result(result: Result, folder: Path, *, report: bool = True, progress:
     """Write a result's files into a folder that exists, such as one from `whole_folder`."""
     progress("Writing the result", 0.0)
     field, scan, alignment = result.field, result.scan, result.alignment
-    derived = point_measures(field, exact_b=scan is None or scan.exact_b)
-    write_mesh(field_to_mesh(field, derived), folder / FIBERS_FILE)
+    measures = write_measures(field, scan, alignment, folder)
+    write_mesh(field_to_mesh(field, measures.points), folder / FIBERS_FILE)
     if scan is not None and alignment is not None:
         write_images(*crop_to_heart(scan, alignment, field.ventricle), folder / IMAGES_FILE)
         write_table(folder / "images.csv", scan, _alignment_columns(alignment))
-    measures = write_measures(field, scan, alignment, folder)
     text = json.dumps(plain(_description(result, measures)), indent=1)
     (folder / RESULTS_FILE).write_text(text + "\n", encoding="utf-8")
     if report:

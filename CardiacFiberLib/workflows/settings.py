@@ -12,7 +12,7 @@ Point = tuple[float, float, float]
 
 METHODS = ("mlfe", "published", "clti", "voxelwise", "rule")
 
-_RANGES = {
+RANGES = {
     "slice_thickness": (0.01, 50, " mm"),
     "group": (0, 100_000, ""),
     "levels": (0, 1, ""),
@@ -63,7 +63,7 @@ class FitSettings:
     check_slices: bool = False  # leave each slice out in turn
 
     def __post_init__(self) -> None:
-        coerce_fields(self, _RANGES)
+        coerce_fields(self, RANGES)
         object.__setattr__(self, "method", self.method.lower())
         if self.method not in METHODS:
             raise InputError(f"There is no method '{self.method}'. Choose one of {', '.join(METHODS)}.")

@@ -1,0 +1,53 @@
+"""openCARP's text files: NAME.pts, NAME.elem and NAME.lon, with the marks as element data in .dat files."""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from ..anatomy.carp_meshes import CARP_ELEMENTS
+from ..anatomy.mesh import HEXAHEDRON, VOXEL, Mesh
+from ..anatomy.mesh_files import converted
+from ..anatomy.number_text import write_numbers
+from ..errors import InputError
+from .directions import Directions
+from .target import Target
+
+
+def write_opencarp(target: Target, directions: Directions, path: Path, millimetres: float, *, geometry: bool) -> None:
+    """Write the .lon and, with `geometry`, the mesh: as it is if it is openCARP's, else in micrometres.
+
+    millimetres: in one unit of the mesh.
+    """
+    arrays = {"fiber": directions.fiber, "sheet": directions.sheet, "tag": target.tags, **directions.marks()}
+    mesh = converted(replace(target.mesh, cell_data=arrays))
+    if not target.is_carp:
+        mesh = mesh.only(mesh.solid)
+        _write_geometry(mesh, path, 1000 * millimetres, target.name)
+    elif geometry and target.path:
+        for suffix in (".pts", ".elem"):
+            shutil.copyfile(target.path.with_suffix(suffix), path.with_suffix(suffix))
+    with path.with_suffix(".lon").open("w", newline="\n") as file:
+        file.write("2\n")
+        write_numbers(
+            file, "%.8f %.8f %.8f %.8f %.8f %.8f\n", np.hstack([mesh.cell_data["fiber"], mesh.cell_data["sheet"]])
+        )
+    for name in directions.marks():
+        with path.with_name(f"{path.stem}_{name}.dat").open("w", newline="\n") as file:
+            write_numbers(file, "%.4g\n", np.nan_to_num(mesh.cell_data[name], nan=-1)[:, None])
+
+
+def _write_geometry(mesh: Mesh, path: Path, scale: float, name: str) -> None:
+    elements = {**CARP_ELEMENTS, VOXEL: ("Hx", np.array([0, 1, 3, 2, 4, 5, 7, 6])[CARP_ELEMENTS[HEXAHEDRON][1]])}
+    if not np.isin(mesh.cell_types, list(elements)).all():
+        raise InputError(f"{name} has cells of a higher order, which openCARP lacks. Give a first-order mesh.")
+    with path.with_suffix(".pts").open("w", newline="\n") as file:
+        file.write(f"{len(mesh.points)}\n")
+        write_numbers(file, "%.10g %.10g %.10g\n", mesh.points * scale)
+    with path.with_suffix(".elem").open("w", newline="\n") as file:
+        file.write(f"{len(mesh.cell_types)}\n")
+        for cells in np.split(np.arange(len(mesh.cell_types)), np.flatnonzero(np.diff(mesh.cell_types)) + 1):
+            kind, order = elements[mesh.cell_types[cells[0]]]
+            rows = np.column_stack([mesh.nodes_of(cells, len(order))[:, order], mesh.cell_data["tag"][cells]])
+            write_numbers(file, kind + " %d" * rows.shape[1] + "\n", rows)

@@ -1,0 +1,38 @@
+"""Directions as arrays of a VTK file: for any viewer, for FEniCS and for svMultiPhysics."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from ..anatomy.mesh import Mesh
+from ..anatomy.mesh_files import write_mesh
+from .directions import MEASURED, SOURCES, Directions
+
+PLAIN_NAMES = ("fiber", "sheet", "normal")
+FENICS_NAMES = ("f0", "s0", "n0")
+
+
+def with_directions(mesh: Mesh, places: Sequence[Directions], names: Sequence[str] = PLAIN_NAMES) -> Mesh:
+    """The mesh with the fiber, sheet and normal under these names, and the marks. Its other arrays stay."""
+    arrays = {False: dict(mesh.point_data), True: dict(mesh.cell_data)}
+    for directions in places:
+        vectors = dict(zip(names, (directions.fiber, directions.sheet, directions.normal), strict=True))
+        arrays[directions.per_cell] |= vectors | directions.marks()
+    if not any(directions.per_cell for directions in places):
+        arrays[True] |= _cell_marks(mesh, places[0].source)
+    return replace(mesh, point_data=arrays[False], cell_data=arrays[True])
+
+
+def write_svmultiphysics(mesh: Mesh, directions: Directions, path: Path) -> None:
+    """The fiber at `path`, and the sheet and the normal in a file each beside it, all as Float64 `FIB_DIR`."""
+    for ending, vectors in (("", directions.fiber), ("_sheet", directions.sheet), ("_normal", directions.normal)):
+        arrays = {**mesh.cell_data, "FIB_DIR": vectors, **directions.marks()}
+        write_mesh(replace(mesh, cell_data=arrays).only(mesh.solid), path.with_stem(path.stem + ending))
+
+
+def _cell_marks(mesh: Mesh, node_sources: np.ndarray) -> Mapping[str, np.ndarray]:
+    """Each cell marked as most of its nodes are."""
+    source = mesh.cell_means((node_sources[:, None] == list(SOURCES)).astype(np.float32)).argmax(axis=1)
+    return {"measured": (source == MEASURED).astype(np.uint8), "fiber_source": source.astype(np.uint8)}
