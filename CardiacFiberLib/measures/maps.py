@@ -54,8 +54,14 @@ def field_at(measures: Measures, points: np.ndarray) -> tuple[np.ndarray, dict[s
     ventricle = measures.field.ventricle
     inside = measures.locator.cells(points) >= 0
     weights = measures.locator.matrix(points[inside])[0]
-    values = interpolate(weights, {**measures.nodes, "depth": ventricle.depth})
+    values = interpolate(weights, _mapped(measures))
     return inside, values | {"aha_segment": ventricle.aha_segment[strongest(weights)]}
+
+
+def _mapped(measures: Measures) -> dict[str, np.ndarray]:
+    field = measures.field
+    ruled = {} if field.measured is None or field.measured.all() else {"measured": field.measured}
+    return {**measures.nodes, "depth": field.ventricle.depth, **ruled}
 
 
 def anatomy_grid(ventricle: Ventricle) -> Grid:
@@ -82,7 +88,7 @@ def _rasterised(measures: Measures, grid: Grid) -> tuple[np.ndarray, dict[str, n
     from vtkmodules.vtkFiltersCore import vtkProbeFilter
 
     ventricle = measures.field.ventricle
-    indices, nodes = _indices(ventricle.points, grid[1]), {**measures.nodes, "depth": ventricle.depth}
+    indices, nodes = _indices(ventricle.points, grid[1]), _mapped(measures)
     low, high = np.clip([indices.min(axis=0), indices.max(axis=0) + 1], 0, np.array(grid[0]) - 1).astype(int)
     arrays = {"point_data": {"columns": to_columns(nodes)}, "cell_data": {"segment": measures.wall.segment}}
     box, probe = vtkImageData(), vtkProbeFilter()

@@ -22,6 +22,7 @@ class Probe:
         self.depth_gradient = np.sum(gradients, axis=0, dtype=np.float32)
         ends = ventricle.points[ventricle.tetrahedra[::7, :2]]
         self.spacing = float(np.percentile(np.linalg.norm(ends[:, 1] - ends[:, 0], axis=1), 95))
+        self._length = np.ptp(ventricle.points @ ventricle.landmarks.axis)
         self._tree = KDTree(ventricle.points, compact_nodes=False, balanced_tree=False)
 
     def nearest(self, points: np.ndarray, margin: float = 0.0) -> np.ndarray:
@@ -34,15 +35,16 @@ class Probe:
         rise = np.einsum("...j,...j->...", points - self.ventricle.points[node], self.depth_gradient[node])
         return np.where(node >= 0, self.ventricle.depth[node] + rise, np.nan)
 
-    def past_base(self, points: np.ndarray, node: np.ndarray, reach: np.ndarray) -> np.ndarray:
-        """Whether a point, or the vector `reach` (3,) to either side of it, leaves a whole ventricle by its base."""
+    def past_base(self, points: np.ndarray, node: np.ndarray, edges: np.ndarray | None = None) -> np.ndarray:
+        """Whether a point, or a box around it whose `edges` (3, 3) are columns, leaves the ventricle by its base."""
         ventricle = self.ventricle
-        length = np.linalg.norm(ventricle.landmarks.base - ventricle.landmarks.apex)
-        room = (1 - ventricle.longitudinal[node]) * length
         past = np.zeros(node.shape, bool)
-        if ventricle.closed_apex:
-            near = room < 2 * self.spacing + np.linalg.norm(reach)
-            upwards = self.frame[node[near], 1]
-            rise = np.sum((points[near] - ventricle.points[node[near]]) * upwards, axis=-1)
-            past[near] = rise + np.abs(upwards @ reach) > room[near]
+        if not ventricle.closed_apex and (ventricle.levels is None or ventricle.levels[1] < 0.99):
+            return past
+        edges = np.zeros((3, 3)) if edges is None else edges
+        room = (1 - ventricle.longitudinal[node]) * self._length
+        near = room < 2 * self.spacing + np.linalg.norm(edges)
+        upwards = self.frame[node[near], 1]
+        rise = np.sum((points[near] - ventricle.points[node[near]]) * upwards, axis=-1)
+        past[near] = rise + np.abs(upwards @ edges).sum(axis=-1) / 2 > room[near]
         return past

@@ -20,14 +20,15 @@ class WallSamples:
     """The cells of a mesh or the pixels of slices. Every array is (n,).
 
     weight: the volume of wall that each stands for, in mm³.
-    depth, circumferential, segment, region: as in `Ventricle`.
-    values: measures by name, NaN where unknown. A mesh's cells also have `longitudinal`, with a scan `coverage`,
-        and where the field is partly ruled `measured`, all from 0 to 1.
+    depth, circumferential, longitudinal, segment, region: as in `Ventricle`.
+    values: measures by name, NaN where unknown. A mesh's cells also have, from 0 to 1, `coverage` with a scan and
+        `measured` where the field is partly ruled.
     """
 
     weight: np.ndarray
     depth: np.ndarray
     circumferential: np.ndarray
+    longitudinal: np.ndarray
     segment: np.ndarray
     region: np.ndarray
     values: Mapping[str, np.ndarray]

@@ -52,7 +52,7 @@ def _measure(
     positions = alignment.positions(scan, images[0])
     node = probe.nearest(positions)
     depth = probe.depth(positions, node)
-    inside = (depth >= 0) & (depth <= 1) & ~probe.past_base(positions, node, np.zeros(3))
+    inside = (depth >= 0) & (depth <= 1) & ~probe.past_base(positions, node)
     wall, node = np.argwhere(inside)[:, ::-1], node[inside]
 
     pixels, samples = [], []
@@ -62,7 +62,8 @@ def _measure(
         nodes = node[own[fit.kept]]
         pixels.append(wall[own[fit.kept]])
         volumes = np.full(len(nodes), first.spacing.prod() * first.thickness)
-        places = (ventricle.circumferential[nodes], ventricle.aha_segment[nodes], ventricle.region[nodes])
+        coordinates = (ventricle.circumferential, ventricle.longitudinal, ventricle.aha_segment, ventricle.region)
+        places = (values[nodes] for values in coordinates)
         samples.append(WallSamples(volumes, fit.depth, *places, _pixel_measures(fit, scan.exact_b)))
     return SliceMeasures(first.slice, images, wall, positions[inside], np.concatenate(pixels), joined(samples))
 

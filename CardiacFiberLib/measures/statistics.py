@@ -10,7 +10,7 @@ TENSOR_MEASURES = ("md", "fa", "e2a")
 
 # A normal error that a cone holds with 95 % probability has, along one axis, this much of the cone as its 95 % bound.
 _AXIS_PER_CONE = 1.96 / np.sqrt(-2 * np.log(0.05))
-_SECTORS = 48
+_SECTORS, _BANDS = 48, 16
 _LEAST_SECTORS = 4
 
 
@@ -67,7 +67,8 @@ def tensor_intervals(part: WallSamples, pixels: WallSamples | None) -> dict[str,
     row = dict.fromkeys((f"{name}_ci95" for name in TENSOR_MEASURES), np.nan)
     if pixels is None:
         return row
-    keys = pixels.values["slice"] * _SECTORS + (pixels.circumferential * _SECTORS).astype(int)
+    around, along = (_SECTORS * pixels.circumferential).astype(int), (_BANDS * pixels.longitudinal).astype(int)
+    keys = (pixels.values["slice"] * _SECTORS + around) * (_BANDS + 1) + along
     sectors, sector = np.unique(keys, return_inverse=True)
     count = len(sectors)
     for name in TENSOR_MEASURES:

@@ -100,7 +100,7 @@ def _wall_signal(
 
     order = np.broadcast_to(np.arange(len(images)), depth.shape)
     signal = stack[order, taken[..., 1], taken[..., 0]]
-    usable = seen & (wall >= LEAST_WALL) & ~probe.past_base(points, node, 0.4 * edges[:, 2])
+    usable = seen & (wall >= LEAST_WALL) & ~probe.past_base(points, node, 0.8 * edges)
     for share, distance, side in ((inner, depth, -1), (outer, 1 - depth, 1)):
         mixed = usable & (share > 0)
         steps = np.minimum((distance + across + through)[mixed] / in_plane[mixed] + 0.5, 5)

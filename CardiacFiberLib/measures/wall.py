@@ -79,6 +79,7 @@ def sample_wall(
         signed_volumes(ventricle.points, cells),
         values.pop("depth"),
         ventricle.circumferential[corner],
+        values.pop("longitudinal"),
         ventricle.aha_segment[corner],
         ventricle.region[corner],
         values,

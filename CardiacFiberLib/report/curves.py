@@ -82,12 +82,12 @@ def draw_uncertainty(wall: WallSamples, bullseyes: list[Bullseye]) -> bytes:
     figure = new_figure(HEIGHT)
     add_bullseyes(add_sheet(figure), bullseyes, WIDTH - WIDTH / 4 * len(bullseyes))
     axes = add_axes(figure, (0.65, 0.35, min(WIDTH - 1 - WIDTH / 4 * len(bullseyes), 6.5), 2.3), xlim=(0, 100))
-    left = wall.only("longitudinal", "uncertainty", "coverage").where(wall.region == LEFT_WALL)
-    bands = np.clip((left.values["longitudinal"] * 40).astype(int), 0, 39)
+    left = wall.only("uncertainty", "coverage").where(wall.region == LEFT_WALL)
+    bands = np.clip((left.longitudinal * 40).astype(int), 0, 39)
     volumes = np.bincount(bands, left.weight)
     means = {
         name: np.bincount(bands, left.weight * values)[volumes > 0] / volumes[volumes > 0]
-        for name, values in left.values.items()
+        for name, values in {**left.values, "longitudinal": left.longitudinal}.items()
     }
     level = 100 * means["longitudinal"]
     if "coverage" in means:

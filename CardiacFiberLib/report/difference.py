@@ -54,8 +54,10 @@ def _samples(comparison: Comparison) -> WallSamples:
             raise ValueError("A comparison without wall coordinates has no maps.")
         return values
 
-    values = {name: known(name.removesuffix("_difference")) for name in (*_DIFFERENCES, "longitudinal")}
-    return WallSamples(comparison.volumes, *map(known, ("depth", "circumferential", "segment", "region")), values)
+    values = {name: known(name.removesuffix("_difference")) for name in _DIFFERENCES}
+    return WallSamples(
+        comparison.volumes, *map(known, ("depth", "circumferential", "longitudinal", "segment", "region")), values
+    )
 
 
 def _key_figures(comparison: Comparison) -> Html:
@@ -65,7 +67,7 @@ def _key_figures(comparison: Comparison) -> Html:
         ("Mean angle between fibers", whole["fiber_mean"], f"median {whole['fiber_median']}"),
         ("Mean helix difference", whole["helix_mean"], f"signed mean {whole['helix_bias']}"),
         ("Mean transverse difference", whole["transverse_mean"], f"signed mean {whole['transverse_bias']}"),
-        ("Wall compared", first, f"of the first field; {second} of the second"),
+        ("Wall compared", first, f"of the first; {second} of the second"),
     ]
     return cards(figures)
 
@@ -88,7 +90,7 @@ def _maps(wall: WallSamples, ring: bool) -> list[Html]:
 
 def _unrolled(wall: WallSamples, name: str, ring: bool) -> np.ndarray:
     """(size, size) local means on the bullseye's disc, the first row on top; NaN where there is no sample near."""
-    level = wall.values["longitudinal"]
+    level = wall.longitudinal
     disc = (0.5 + 0.5 * level if ring else level) * np.exp(1j * np.radians(bullseye_angle(wall.circumferential)))
     places = ((np.stack([-disc.imag, disc.real]) + 1) / 2 * _SIZE).astype(int)
     pixel = np.ravel_multi_index(tuple(places), (_SIZE, _SIZE), mode="clip")

@@ -108,7 +108,7 @@ def _tile(
     places = np.stack([ndimage.map_coordinates(axis, where[:, ::2, ::2], order=1, cval=1e9) for axis in positions.T.mT])
     places, probe = np.moveaxis(places, 0, -1), measures.probe
     node = probe.nearest(places)
-    depth = np.where(probe.past_base(places, node, np.zeros(3)), np.nan, probe.depth(places, node))
+    depth = np.where(probe.past_base(places, node), np.nan, probe.depth(places, node))
     return _Tile(own.number, ndimage.map_coordinates(mean, where, order=1), depth, maps)
 
 

@@ -46,6 +46,9 @@ def _findings(result: Reportable, measures: Measures) -> list[str]:
             findings.append(f"Slices pass through {'all' if covered == 17 else f'{covered} of the'} 17 AHA segments.")
     if not measures.wall.segment.any():
         findings.append("The wall's level in the ventricle is unknown, so there are no AHA segments.")
+    ruled = 1 - measures.wall.typical("measured")
+    if ruled >= 0.005:
+        findings.append(f"In {100 * ruled:.0f} % of the wall they follow a rule.")
     cone = measures.wall.typical("uncertainty")
     if np.isfinite(cone):
         findings.append(f"On average over the wall, the true fiber lies within {cone:.0f}° with 95 % probability.")
