@@ -77,6 +77,7 @@ def transfer(
     phase = settings.phase or _phase(field)
     samples = None if field is None else load_samples(field.field if isinstance(field, Result) else field)
     target = _target(to, samples, settings)
+    settings = replace(settings, mapping="position", unit="mm") if to is None else settings
     progress("Matching the mesh to the field", 0.15)
     plan, warnings = plan_transfer(samples, target, settings)
     if form == "opencarp":
