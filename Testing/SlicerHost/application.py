@@ -33,6 +33,8 @@ LOGICS = {
     "Texts": "vtkSlicerTextsLogic",
     "Transforms": "vtkSlicerTransformLogic",
 }
+samples = []
+"""What the modules have registered with Sample Data."""
 
 
 class Application(QObject):
@@ -76,6 +78,14 @@ def provide_imports():
     sys.modules["ctk"] = types.ModuleType("ctk")
     sys.modules["ctk"].ctkMessageBox = Class(dialogs.ctkMessageBox)
     sys.modules["slicer.ScriptedLoadableModule"] = scripted_module
+
+    # Slicer's own takes lists of equal length, even with a custom downloader.
+    def register(*, uris, fileNames, **source):
+        assert len(uris) == len(fileNames)
+        samples.append(source)
+
+    sys.modules["SampleData"] = types.ModuleType("SampleData")
+    sys.modules["SampleData"].SampleDataLogic = types.SimpleNamespace(registerCustomSampleDataSource=register)
     for package, widgets in WIDGETS.items():
         for widget in widgets:
             setattr(sys.modules[package], widget.__name__, Class(widget))

@@ -1,0 +1,1 @@
+"""What the two Slicer panels share. Imports qt."""

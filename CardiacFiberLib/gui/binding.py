@@ -1,0 +1,74 @@
+"""Widgets that show and change one field of `FitSettings` each."""
+
+from typing import Any
+
+import qt
+
+from .status import Status
+
+
+def bind(status: Status, **widgets: Any) -> None:
+    """Tie each setting to a check box, a line of text, a number box, or a check box with two number boxes.
+
+    An empty line, a number box that shows its special text, and an unchecked pair all mean the default.
+    """
+    for name, widget in widgets.items():
+        _bind(status, name, widget if isinstance(widget, tuple) else (widget,))
+
+
+def _bind(status: Status, name: str, widgets: tuple[Any, ...]) -> None:
+    panel, (first, *pair) = status.panel, widgets
+
+    def read() -> Any:
+        if pair:
+            return [_read(box) for box in pair] if first.checked else None
+        return _read(first)
+
+    def store() -> None:
+        if read() != panel.logic.setting(name):
+            status.attempt(lambda: panel.logic.configure(**{name: read()}))
+
+    def show() -> None:
+        value = panel.logic.setting(name)
+        _write(first, value is not None if pair else value)
+        for number, box in enumerate(pair):
+            box.enabled = value is not None
+            if value is not None:
+                _write(box, value[number])
+
+    for widget in widgets:
+        panel.on(widget, _signal(widget), store)
+    panel.refreshers.append(show)
+
+
+def _signal(widget: Any) -> str:
+    if isinstance(widget, qt.QCheckBox):
+        return "toggled(bool)"
+    if isinstance(widget, qt.QLineEdit):
+        return "editingFinished()"
+    return "valueChanged(int)" if isinstance(widget, qt.QSpinBox) else "valueChanged(double)"
+
+
+def _read(widget: Any) -> Any:
+    if isinstance(widget, qt.QCheckBox):
+        return widget.checked
+    if isinstance(widget, qt.QLineEdit):
+        return widget.text.strip() or None
+    return None if widget.specialValueText and widget.value == widget.minimum else widget.value
+
+
+def _write(widget: Any, value: Any) -> None:
+    if isinstance(widget, qt.QCheckBox):
+        widget.checked = bool(value)
+    elif isinstance(widget, qt.QLineEdit):
+        if not (widget.focus and widget.modified):
+            widget.text = "" if value is None else str(value)
+    elif _read(widget) != value:
+        widget.value = widget.minimum if value is None else value
+
+
+def set_items(box: Any, texts: list[str]) -> None:
+    """Give a combo box these entries, but leave it alone, open or not, if it has them."""
+    if [box.itemText(index) for index in range(box.count)] != texts:
+        box.clear()
+        box.addItems(texts)

@@ -1,0 +1,6 @@
+from .panel import Section
+
+
+class TransferSection(Section):
+    def __init__(self, panel, placeholder):
+        super().__init__(panel, placeholder, "Transfer")

@@ -1,0 +1,91 @@
+"""Slicer's own plots and tables."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import slicer
+from vtkmodules.util.numpy_support import numpy_to_vtk
+from vtkmodules.vtkCommonCore import vtkStringArray
+from vtkmodules.vtkCommonDataModel import vtkTable
+
+from .layout import View
+from .models import Colour, spelled
+from .nodes import NodeGroup
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    name: str
+    values: np.ndarray
+    colour: Colour
+    dashed: bool = False
+
+
+def show_chart(
+    group: NodeGroup,
+    role: str,
+    view: View,
+    axes: tuple[str, str],
+    x: np.ndarray,
+    curves: Sequence[Curve],
+    *,
+    title: str = "",
+    legend: bool = True,
+) -> Any:
+    """Plot curves over shared positions `x`, with the titles of the two `axes`. Returns the chart node."""
+    table = _fill_table(group, f"{role} values", {axes[0]: x} | {curve.name: curve.values for curve in curves})
+    chart = group.node(role, "vtkMRMLPlotChartNode")
+    chart.RemoveAllPlotSeriesNodeIDs()
+    for number, curve in enumerate(curves):
+        series = group.node(f"{role} curve {number}", "vtkMRMLPlotSeriesNode")
+        with slicer.util.NodeModify(series):
+            series.SetName(curve.name)
+            series.SetPlotType(series.PlotTypeScatter)
+            series.SetAndObserveTableNodeID(table.GetID())
+            series.SetXColumnName(axes[0])
+            series.SetYColumnName(curve.name)
+            series.SetMarkerStyle(series.MarkerStyleNone)
+            series.SetLineStyle(series.LineStyleDash if curve.dashed else series.LineStyleSolid)
+            series.SetLineWidth(1.5 if curve.dashed else 3)
+            series.SetColor(curve.colour)
+        chart.AddAndObservePlotSeriesNodeID(series.GetID())
+    with slicer.util.NodeModify(chart):
+        chart.SetTitle(spelled(title))
+        chart.SetTitleVisibility(bool(title))
+        chart.SetXAxisTitle(spelled(axes[0]))
+        chart.SetYAxisTitle(spelled(axes[1]))
+        chart.SetLegendVisibility(legend)
+        chart.SetTitleFontSize(13)
+        chart.SetAxisTitleFontSize(13)
+        chart.SetAxisLabelFontSize(12)
+        chart.SetLegendFontSize(12)
+    view.node.SetDoPropagatePlotChartSelection(False)
+    view.node.SetPlotChartNodeID(chart.GetID())
+    return chart
+
+
+def show_table(group: NodeGroup, role: str, view: View, columns: Mapping[str, Sequence[str]]) -> None:
+    """A table of text that cannot be edited."""
+    table = _fill_table(group, role, columns)
+    table.SetLocked(True)
+    table.SetUseColumnTitleAsColumnHeader(True)
+    view.node.SetDoPropagateTableSelection(False)
+    view.node.SetTableNodeID(table.GetID())
+
+
+def _fill_table(group: NodeGroup, role: str, columns: Mapping[str, Any]) -> Any:
+    table = vtkTable()
+    for name, values in columns.items():
+        if isinstance(values, np.ndarray):
+            column = numpy_to_vtk(values.astype(float), deep=True)
+        else:
+            column = vtkStringArray()
+            for text in values:
+                column.InsertNextValue(text)
+        column.SetName(name)
+        table.AddColumn(column)
+    node = group.node(role, "vtkMRMLTableNode")
+    node.SetAndObserveTable(table)
+    return node
