@@ -58,7 +58,7 @@ def labels_from_contours(
 
 
 def _planes(heights: np.ndarray, thickness: float | None, width: float) -> tuple[float, np.ndarray, int]:
-    """The spacing of a grid that has a plane through each slice, each slice's plane, and how many more it fills a side."""
+    """The spacing of a grid through all slices, each slice's plane, and how many more each fills a side."""
     if thickness is not None and not 0 < thickness < width:
         raise InputError(f"A slice thickness of {thickness:g} mm does not suit contours that are {width:.0f} mm wide.")
     offsets = heights - heights.min()

@@ -169,15 +169,15 @@ def _insertion_from_anatomy(shell: Shell, wall: np.ndarray, middle: np.ndarray, 
     else:
         return None
     axes = axes_about(axis)
-    indices = np.argwhere(right & (shell.solid < 3) & (shell.ends < 0))
+    indices = np.argwhere(right & (shell.solid < 2) & (shell.ends < 0))
     local = (shell.grid.world(indices) - middle) @ axes
     local = local[np.abs(local[:, 2]) < max(0.2 * np.ptp(wall @ axis), 4 * shell.grid.spacing)]
     if len(local) < 20:
         return None
     across = local[:, 0] + 1j * local[:, 1]
     septum = np.mean(across / np.abs(across))
-    # Contact is spread evenly along the septum, so its end follows from a high quantile without a stray voxel's say.
-    angle = np.angle(septum) + np.quantile(np.angle(across / septum), 0.95) / 0.9
+    angles, band = np.angle(across / septum), np.floor(local[:, 2] / (2 * shell.grid.spacing))
+    angle = np.angle(septum) + np.median([angles[band == number].max() for number in np.unique(band)])
     return _on_epicardium(shell, middle, axes[:, :2] @ [np.cos(angle), np.sin(angle)])
 
 

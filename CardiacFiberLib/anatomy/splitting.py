@@ -102,20 +102,20 @@ def _left_cavity(wall: np.ndarray, grid: Grid, planar: bool) -> np.ndarray | Non
         directions = sphere_directions(400)
     voxels = np.argwhere(room > 0.2 * room.max())
     points, left = grid.world(voxels), room[*voxels.T]
+    depth = ndimage.distance_transform_edt(wall, sampling=grid.spacings)
     seeds = []
     while left.any() and len(seeds) < 8:
         seed, radius = points[left.argmax()], left.max()
         left = left * (np.linalg.norm(points - seed, axis=1) > 2 * radius)
-        hits = along_rays(wall, grid, seed, directions)
-        runs = np.sum(
-            hits & (np.cumsum(hits[:, 1:] < hits[:, :-1], axis=1)[:, np.r_[0, : hits.shape[1] - 1]] == 0), axis=1
-        )
-        thickness = np.quantile(runs[runs > 0], 0.3) * 0.7 * grid.spacing if runs.any() else 0
+        depths = along_rays(depth, grid, seed, directions)
+        passed = np.maximum.accumulate((depths == 0) & (np.cumsum(depths, axis=1) > 0), axis=1)
+        halves = np.where(passed, 0, depths).max(axis=1)
+        half = np.quantile(halves[halves > 0], 0.3) if halves.any() else 0.0
         # A void or a crevice also has thick walls; but it is small, or mostly open.
-        seeds.append((thickness * np.mean(runs > 0) ** 0.5 * radius**0.25, thickness, seed))
-    _, thickness, seed = max(seeds, key=lambda entry: entry[0])
+        seeds.append((half * np.mean(halves > 0) ** 0.5 * radius**0.25, half, seed))
+    _, half, seed = max(seeds, key=lambda entry: entry[0])
     # Rays that leave through a valve meet only thin walls, which do not count.
-    core = ndimage.distance_transform_edt(wall, sampling=grid.spacings) > 0.3 * thickness
+    core = depth > 0.6 * half
     hits = along_rays(ndimage.binary_dilation(core) & wall, grid, seed, directions)
     reach = 0.7 * grid.spacing * (hits.argmax(axis=1) + 1)
     ends = grid.indices(seed + directions * reach[:, None])[hits.any(axis=1)]

@@ -85,6 +85,8 @@ def shell_from_stack(regions: Regions, stack: Stack, hint: np.ndarray | None, th
     right_cavity = whole = None
     if any(distance is not None for distance in right):
         right_cavity = np.maximum(_crescent(heights, right, count), -epicardium)
+        if tips:
+            right_cavity = np.maximum(right_cavity, np.float32(heights[0] - half) - np.arange(count, dtype=np.float32))
     if regions.right_wall is not None:
         both = [plane_distance(fraction(part, mask), pixel) for part, mask in zip(slices, wholes, strict=True)]
         both = [own if found is None else found for own, found in zip(outer, both, strict=True)]
@@ -187,8 +189,9 @@ def _tips(heights: np.ndarray, outer: list, inner: list, half: float, separate: 
     tip = float(np.clip(tip, heights[0] - _LONGEST_CAP, heights[0] - 1))
     if first:
         return tip, max(inner_tip, heights[first - 1] + 0.5)
-    thinnest = max(0.4 * (radii[0] - inner_radii[0]), 2.5)
-    inner_tip = min(max(inner_tip, tip + thinnest), heights[0] - max(half / 2, 1.5))
+    # The first slice shows a cavity, so the cap starts no higher than that slice's lower face.
+    thinnest = max(0.6 * (radii[0] - inner_radii[0]), 3.0)
+    inner_tip = min(max(inner_tip, tip + thinnest), heights[0] - max(0.8 * half, 1.5))
     return max(min(tip, inner_tip - thinnest), heights[0] - _LONGEST_CAP), inner_tip
 
 
@@ -200,7 +203,13 @@ def _spline(heights: np.ndarray, count: int) -> np.ndarray:
         weight * np.diff(levels, order, axis=0).T @ np.diff(levels, order, axis=0)
         for order, weight in ((3, 1.0), (2, 40.0**-2), (1, 1e-8))
     )
-    return np.linalg.solve(at.T @ at + _STIFFNESS * bending, at.T)
+    weights = np.linalg.solve(at.T @ at + _STIFFNESS * bending, at.T)
+    if len(heights) > 1:
+        # Carried on past the basal slice, the spline's curvature would flare the rim.
+        last, before = at[-1] @ weights, at[-2] @ weights
+        past = (np.arange(count) - heights[-1])[:, None] / (heights[-1] - heights[-2])
+        weights = np.where(past > 0, last + past * (last - before), weights)
+    return weights
 
 
 def _surface(heights: np.ndarray, distances: list, tip: float | None, count: int) -> np.ndarray:
