@@ -3,13 +3,14 @@
 import numpy as np
 from scipy import sparse
 from scipy.linalg import block_diag
-from scipy.sparse.linalg import splu
 
 from ...anatomy.laplace import Calculus
 from ...anatomy.ventricle import LEFT_WALL, Ventricle
 from ..patches import corner_coordinates, patch_basis
 
 _ON_SURFACE = 1e-6
+_TOLERANCE = 1e-5  # RMS difference between a node and its neighbours' mean
+_COLUMNS = 32
 
 
 class Lifting:
@@ -25,31 +26,32 @@ class Lifting:
         self._ventricle = ventricle
         left = ventricle.region == LEFT_WALL
         self.tetrahedra = ventricle.tetrahedra[left[ventricle.tetrahedra].all(axis=1)]
-        self._surfaces = [np.flatnonzero(left & (np.abs(ventricle.depth - side) < _ON_SURFACE)) for side in (0, 1)]
-        self._inner = np.setdiff1d(np.flatnonzero(left), np.concatenate(self._surfaces))
+        self._left = np.flatnonzero(left)
+        inside = (ventricle.depth > _ON_SURFACE) & (ventricle.depth < 1 - _ON_SURFACE)
+        self._inner = np.flatnonzero(left & inside)
         links = Calculus(ventricle.points, ventricle.tetrahedra).links[self._inner] @ sparse.diags(left.astype(float))
-        self._to_surfaces = [links[:, nodes] for nodes in self._surfaces]
-        # The tiny excess keeps the matrix regular should a node have no path to a surface.
-        diagonal = np.asarray(links.sum(axis=1)).ravel() * (1 + 1e-10) + 1e-30
-        laplacian = (sparse.diags(diagonal) - links[:, self._inner]).tocsc()
-        self._factors = splu(laplacian, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
-
-    def lift(self, level: int, values: np.ndarray) -> np.ndarray:
-        """(nodes, ...) Z times corner values (corners, ...); zero in a right wall."""
-        nodal = np.zeros((len(self._ventricle.points), *values.shape[1:]))
-        load = np.zeros((len(self._inner), *values.shape[1:]))
-        for nodes, links, corners in zip(self._surfaces, self._to_surfaces, np.split(values, 2), strict=True):
-            basis = self._basis(level, self._ventricle.circumferential[nodes], self._ventricle.longitudinal[nodes])
-            nodal[nodes] = basis @ corners
-            load += links @ nodal[nodes]
-        nodal[self._inner] = self._factors.solve(load)
-        return nodal
+        sums = np.maximum(np.asarray(links.sum(axis=1)).ravel(), 1e-30)
+        self._neighbour_mean = (sparse.diags(1 / sums) @ links).astype(np.float32)
+        # Scaled to a unit diagonal, which is Jacobi's preconditioner.
+        scale = sparse.diags(sums**-0.5)
+        self._laplacian = (
+            (sparse.identity(len(sums)) - scale @ links[:, self._inner] @ scale).tocsr().astype(np.float32)
+        )
+        self._scale = np.sqrt(sums / np.median(sums)).astype(np.float32)[:, None]
 
     def operator(self, level: int) -> np.ndarray:
-        """(nodes, corners) Z itself, in float32."""
-        columns = np.eye(self.size(level))
-        blocks = np.array_split(columns, 1 + len(columns) // 32, axis=1)
-        return np.hstack([self.lift(level, block).astype(np.float32) for block in blocks])
+        """(nodes, corners) Z in float32; zero in a right wall."""
+        ventricle, left = self._ventricle, self._left
+        basis = self._basis(level, ventricle.circumferential[left], ventricle.longitudinal[left]).astype(np.float32)
+        depth = ventricle.depth[left, None].astype(np.float32)
+        # Linear in depth is right on the surfaces, and a good first guess between them.
+        lifted = np.zeros((len(ventricle.points), self.size(level)), dtype=np.float32)
+        lifted[left] = np.hstack([(1 - depth) * basis, depth * basis])
+        for start in range(0, lifted.shape[1], _COLUMNS):
+            block = lifted[:, start : start + _COLUMNS]
+            excess = self._neighbour_mean @ np.ascontiguousarray(block) - block[self._inner]
+            block[self._inner] += _conjugate_gradients(self._laplacian, self._scale * excess) / self._scale
+        return lifted
 
     def size(self, level: int) -> int:
         """κ, the number of corners on both surfaces."""
@@ -70,3 +72,23 @@ class Lifting:
         if self._ventricle.closed_apex or level == 1:
             return circumferential, longitudinal
         return circumferential[1:], (longitudinal[1:] * (level - 1) - 1) / max(level - 2, 1)
+
+
+def _conjugate_gradients(matrix: sparse.csr_matrix, residual: np.ndarray) -> np.ndarray:
+    """Solve for all columns of `residual` (n, k) at once, using it up.
+
+    A wall is few nodes thick, so this takes few steps, where a factorisation of a thick one takes half a gigabyte.
+    """
+    solution, direction = np.zeros_like(residual), residual.copy()
+    squares = np.einsum("nk,nk->k", residual, residual)
+    for _ in range(len(residual)):
+        if squares.max() <= _TOLERANCE**2 * len(residual):
+            break
+        pushed = matrix @ direction
+        length = squares / np.maximum(np.einsum("nk,nk->k", direction, pushed), 1e-30)
+        solution += length * direction
+        residual -= length * pushed
+        previous, squares = squares, np.einsum("nk,nk->k", residual, residual)
+        direction *= squares / np.maximum(previous, 1e-30)
+        direction += residual
+    return solution

@@ -43,7 +43,8 @@ class Search:
         for finer in range(2, level):
             fit = self._solve(finer, finer, self._start(finer, finer, fit, fit), None)
         hessian = self._likelihood(level, level).hessian(self._start(level, level, fit, fit))
-        return max(float(np.linalg.eigvalsh(hessian)[0]), LEAST_THRESHOLD)
+        eigenvalues, vectors = np.linalg.eigh(hessian)
+        return max(float(eigenvalues[~_of_constants(vectors)][0]), LEAST_THRESHOLD)
 
     def fit_all(self, last: tuple[int, int], threshold: float, progress: Progress) -> dict[tuple[int, int], Fit]:
         """Step 7: the fit of every (k_h, k_t) up to `last`."""
@@ -85,9 +86,13 @@ class Search:
         # Without a threshold the start may be far off, so a second run follows with a fresh Hessian (section 2.6).
         for _ in range(2 if threshold is None else 1):
             eigenvalues, vectors = np.linalg.eigh(likelihood.hessian(alpha))
-            free = np.abs(vectors).argmax(axis=0) >= len(alpha) - CONSTANTS
-            free |= True if threshold is None else eigenvalues >= threshold
+            free = _of_constants(vectors) | (eigenvalues >= (-np.inf if threshold is None else threshold))
             curvatures = np.maximum(np.abs(eigenvalues[free]), LEAST_THRESHOLD)
             alpha, value = minimise(likelihood.evaluate, alpha, vectors[:, free], curvatures, bounds)
         theta, phi, constants = likelihood.split(alpha)
         return Fit(theta, phi, constants, aicc(2 * value, len(alpha), len(self._data.values)), int(free.sum()))
+
+
+def _of_constants(vectors: np.ndarray) -> np.ndarray:
+    """Which eigenvectors (columns) lie mostly along β, λ or σ. Section 2.5 never holds them."""
+    return np.abs(vectors).argmax(axis=0) >= len(vectors) - CONSTANTS
