@@ -17,10 +17,21 @@ ELEMENT_NUMBERS = "gmsh_element"
 _HEXAHEDRON_20 = [*range(9), 11, 13, 9, 16, 18, 19, 17, 10, 12, 14, 15]
 # For Gmsh's type, VTK's, and which of Gmsh's nodes stands at each of VTK's places.
 _TYPES = {
-    1: (3, range(2)), 2: (5, range(3)), 3: (9, range(4)), 15: (1, range(1)),
-    4: (10, range(4)), 5: (12, range(8)), 6: (13, range(6)), 7: (14, range(5)),
-    8: (21, range(3)), 9: (22, range(6)), 10: (28, range(9)), 16: (23, range(8)),
-    11: (24, [*range(8), 9, 8]), 17: (25, _HEXAHEDRON_20), 12: (29, [*_HEXAHEDRON_20, 22, 23, 21, 24, 20, 25, 26]),
+    1: (3, range(2)),
+    2: (5, range(3)),
+    3: (9, range(4)),
+    15: (1, range(1)),
+    4: (10, range(4)),
+    5: (12, range(8)),
+    6: (13, range(6)),
+    7: (14, range(5)),
+    8: (21, range(3)),
+    9: (22, range(6)),
+    10: (28, range(9)),
+    16: (23, range(8)),
+    11: (24, [*range(8), 9, 8]),
+    17: (25, _HEXAHEDRON_20),
+    12: (29, [*_HEXAHEDRON_20, 22, 23, 21, 24, 20, 25, 26]),
 }
 _INT, _SIZE, _REAL = "<i4", "<u8", "<f8"
 

@@ -2,12 +2,13 @@
 
 import argparse
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import fields
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NoReturn
 
 from ..errors import InputError
+from ..workflows.arguments import as_options as as_options
+from ..workflows.arguments import fit_arguments as fit_arguments
 from ..workflows.setting_types import option_name, setting_types
 from ..workflows.settings import METHODS, FitSettings
 from .console import Console
@@ -98,7 +99,7 @@ def add_settings(parser: argparse.ArgumentParser, names: Iterable[str] | None = 
     wanted = set(setting_types(FitSettings) if names is None else names)
     for title, options in SETTINGS.items():
         chosen = {name: option for name, option in options.items() if name in wanted}
-        add_options(parser.add_argument_group(title) if names is None else parser, FitSettings, chosen)
+        add_options(parser.add_argument_group(title), FitSettings, chosen)
 
 
 def add_options(group: Any, settings: type, options: Mapping[str, tuple[Any, str]]) -> None:
@@ -125,34 +126,3 @@ def given_settings(args: argparse.Namespace, settings: type = FitSettings) -> di
 def settings_from(args: argparse.Namespace) -> FitSettings:
     """The checked settings of a parsed command line."""
     return FitSettings(**given_settings(args))
-
-
-def as_options(settings: Mapping[str, Any]) -> list[str]:
-    """Arguments that set these settings. `None` and `False` need none."""
-    arguments = []
-    for name, value in settings.items():
-        if value is True:
-            arguments.append(option_name(name))
-        elif value is None or value is False:
-            continue
-        elif isinstance(value, str | Path):
-            arguments.append(f"{option_name(name)}={value.absolute() if isinstance(value, Path) else value}")
-        else:
-            arguments += [option_name(name), *map(str, value if isinstance(value, Iterable) else [value])]
-    return arguments
-
-
-def fit_arguments(
-    scans: Sequence[Path | str],
-    anatomy: Path | str,
-    out: Path | str,
-    settings: FitSettings,
-    *,
-    report: bool = False,
-    overwrite: bool = False,
-) -> list[str]:
-    """The arguments, from "fit" on, that run this fit."""
-    values = {field.name: getattr(settings, field.name) for field in fields(settings)}
-    changed = {name: value for name, value in values.items() if value != getattr(FitSettings, name)}
-    files = {"anatomy": Path(anatomy), "out": Path(out), "no_report": not report, "overwrite": overwrite}
-    return ["fit", *(str(Path(scan).absolute()) for scan in scans), *as_options(files | changed)]

@@ -9,12 +9,13 @@ from contextlib import redirect_stdout, suppress
 
 from ..errors import InputError, RepairableError
 from ..version import __version__
-from . import atlas, comparing, fitting, scans, transferring
+from ..workflows.arguments import as_options
+from . import atlas, batching, comparing, fitting, scans, transferring
 from .cancelling import CANCELLED, cancellable
 from .console import Console, JsonConsole
-from .options import Parser, UsageError, as_options
+from .options import Parser, UsageError
 
-REFUSED, BAD_USAGE, FAULT = 1, 2, 70
+REFUSED, BAD_USAGE, SOME_FAILED, FAULT = 1, 2, 3, 70
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -25,7 +26,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
-    for module in (fitting, scans, comparing, transferring, atlas):
+    for module in (fitting, scans, comparing, transferring, atlas, batching):
         module.add_commands(commands)
     return parser
 
@@ -42,8 +43,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             return BAD_USAGE
         with cancellable(args.cancel_file, args.parent, console.cancelled), redirect_stdout(sys.stderr):
             console.start(os.getpid())
-            outcome = args.run(args, console)
-        console.finish(outcome or {})
+            outcome = args.run(args, console) or {}
+        console.finish(outcome)
     except KeyboardInterrupt:
         with suppress(OSError):
             console.cancelled()
@@ -65,4 +66,4 @@ def main(arguments: Sequence[str] | None = None) -> int:
         message = f"This is a fault in CardiacFiber {__version__}; please report it. {type(error).__name__}: {error}"
         console.fail(message, traceback=traceback.format_exc())
         return FAULT
-    return 0
+    return SOME_FAILED if outcome.get("failed") else 0
