@@ -145,6 +145,8 @@ def _atlas(described: dict[str, Any], file: Any) -> Atlas:
         model = PodModel(array("patterns", 3, modes, *GRID[1:]), *profiles)
     else:
         raise ValueError("its method is neither PGD nor POD")
+    if not model.mean.any():
+        raise ValueError("its mean is zero")
 
     hearts = tuple(Origin(**heart) for heart in described["hearts"])
     extent = described["extent"]
