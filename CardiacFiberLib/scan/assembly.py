@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import groupby
 
 import numpy as np
 
@@ -26,19 +27,27 @@ def assemble(name: str, series: Sequence[Series], slice_thickness: float | None 
     check_size(name, len(images), sum(image.pixels.size for image in images), 0)
     notes = [note for one in series for note in one.notes]
     images = _with_thickness(images, slice_thickness, notes)
-    planes = find_planes(images)
-    by_plane: list[list[Image]] = [[] for _ in range(planes.max() + 1)]
-    for plane, image in zip(planes, images, strict=True):
-        by_plane[plane].append(image)
-    order = spatial_order([plane[0] for plane in by_plane], stored=series[0].source.number is not None)
     usable = _directed(name, images, notes)
-    slices = [[(volume, image) for volume, image in enumerate(by_plane[plane]) if image in usable] for plane in order]
+    slices = [[pair for pair in plane if pair[1] in usable] for plane in _by_slice(images, series)]
     numbered = [
         [_placed(image, members[0][1].affine, number, volume) for volume, image in members]
         for number, members in enumerate(filter(None, slices))
     ]
     mended = mend_pixels(name, numbered, notes)
     return Scan(tuple(mended), all(one.exact_b for one in series), tuple(dict.fromkeys(notes)))
+
+
+def _by_slice(images: list[Image], series: Sequence[Series]) -> list[list[tuple[int, Image]]]:
+    """For each slice in order, its images with their volume numbers."""
+    if len(series) == 1 and series[0].source.form != "DICOM":
+        return [[(image.volume, image) for image in run] for _, run in groupby(images, lambda image: image.slice)]
+    planes = find_planes(images)
+    by_plane: list[list[Image]] = [[] for _ in range(planes.max() + 1)]
+    for plane, image in zip(planes, images, strict=True):
+        by_plane[plane].append(image)
+    source = series[0].source
+    order = spatial_order([plane[0] for plane in by_plane], stored=source.form == "DICOM" or source.number is not None)
+    return [list(enumerate(by_plane[plane])) for plane in order]
 
 
 def _placed(image: Image, affine: np.ndarray, number: int, volume: int) -> Image:

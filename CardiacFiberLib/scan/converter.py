@@ -13,6 +13,7 @@ from ..errors import InputError
 from . import fsl
 from .dicom_header import Frame
 from .groups import SAME_PHASE, cluster
+from .nifti import is_magnitude
 from .nifti_file import load_nifti
 from .problems import MissingConverterError
 from .scan import Image
@@ -59,7 +60,7 @@ def convert(name: str, frames: list[Frame]) -> list[tuple[Image, Frame | None]]:
             creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
         )
         images: list[Image] = []
-        converted = 0
+        converted, uneven = 0, False
         for path in sorted(folder.glob("*.nii")):
             if path.stem.endswith(("_ADC", "_Eq_1")):
                 continue
@@ -68,17 +69,25 @@ def convert(name: str, frames: list[Frame]) -> list[tuple[Image, Frame | None]]:
             whole = path.with_name(f"{path.stem}_ADC.nii")
             volumes, slices = (load_nifti(whole) if whole.exists() else nifti).voxels.shape[:2]
             converted += volumes if frames[0].mosaic else volumes * slices
+            if not is_magnitude(path):
+                continue
             if path.with_suffix(".bvec").exists():
                 b, vectors = fsl.read_bval(path.with_suffix(".bval")), fsl.read_bvec(path.with_suffix(".bvec"))
             elif all(frame.b == 0 for frame in frames):
                 b, vectors = np.zeros(len(nifti.voxels)), np.zeros((len(nifti.voxels), 3))
             else:
                 return []
-            if path.with_name(f"{path.stem}_Eq_1.nii").exists():
-                raise InputError(f"Series {frames[0].source.number} of {name} has slices at uneven distances.")
+            uneven |= path.with_name(f"{path.stem}_Eq_1.nii").exists()
             axes = fsl.table_axes(nifti.voxels.shape[:0:-1], nifti.affine)
             images += cut_volume(name, nifti.voxels, nifti.affine, b, vectors, axes, frames[0].thickness)
-    if run.returncode or converted != len(frames):
+    if uneven:
+        # It spaces them evenly, which would misplace them.
+        places = defaultdict(list)
+        for frame in frames:
+            places[_place(frame)].append(frame)
+        if len(places) > 1 and len(files) == len(frames):
+            return [pair for alone in places.values() for pair in convert(name, alone)]
+    if uneven or run.returncode or converted != len(frames):
         raise InputError(
             f"Images were dropped in conversion: series {frames[0].source.number} of {name} has {len(frames)}, and "
             f"dcm2niix returned {converted}. The series is probably incomplete; export it again."

@@ -4,12 +4,13 @@ Frames that state their own b-value and patient-space direction are taken one by
 RR interval and slice position. Mosaics and vendors' private conventions go through dcm2niix.
 """
 
+import hashlib
 import math
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import groupby
 from pathlib import Path
 
@@ -23,7 +24,7 @@ from .dicom_pixels import read_pixels
 from .limits import check_size
 from .problems import ONLY_TRACE, STRIPPED, NoDiffusionError
 from .scan import LPS_TO_RAS, Image
-from .series import UNWEIGHTED_B, Series, unit_vectors
+from .series import UNWEIGHTED_B, Series, unit_vectors, with_note
 
 _LEFT_OUT = {
     "other": "from other kinds of series",
@@ -55,8 +56,7 @@ def read_dicom(name: str, files: Sequence[Path], progress: Progress = silent) ->
     if not any(image.b > UNWEIGHTED_B for series in found for image in series.images):
         raise _nothing_usable(name, len(frames), left_out)
     if reasons := [f"{left_out[kind]} {words}" for kind, words in _LEFT_OUT.items() if left_out[kind]]:
-        note = f"DICOM images left out: {'; '.join(reasons)}."
-        found = [replace(series, notes=(*series.notes, note)) for series in found]
+        found = with_note(found, f"DICOM images left out: {'; '.join(reasons)}.")
     return found
 
 
@@ -108,25 +108,23 @@ def _read_series(name: str, frames: list[Frame], left_out: Counter[str]) -> list
 
 def _without_copies(frames: list[Frame]) -> list[Frame]:
     """Anonymisers can give different images one identifier, so a copy must also have the same content."""
-    kept: dict[tuple[str, int], list[Frame]] = defaultdict(list)
-    contents = lru_cache(maxsize=None)(lambda path: hash(path.read_bytes()))
-    unique = []
+    counts = Counter((frame.uid, frame.index) for frame in frames)
+    content = cache(lambda path: hashlib.sha256(path.read_bytes()).digest())
+    unique: dict[tuple, Frame] = {}
     for frame in frames:
-        earlier = kept[frame.uid, frame.index]
-        if not any(contents(frame.path) == contents(other.path) for other in earlier):
-            earlier.append(frame)
-            unique.append(frame)
-    return unique
+        key = frame.uid, frame.index
+        unique.setdefault((key, counts[key] > 1 and content(frame.path)), frame)
+    return list(unique.values())
 
 
 def _read_directly(frames: list[Frame], left_out: Counter[str]) -> list[tuple[Image, Frame | None]]:
     pairs: list[tuple[Image, Frame | None]] = []
-    # Siemens leaves the tags out of some unweighted images; elsewhere a frame without them has lost them.
-    unweighted = [frame.b is None and frame.source.sequence.endswith("b0") for frame in frames]
+    # A reference needs no direction.
+    reference = max(UNWEIGHTED_B, min(frame.b for frame in frames if frame.b is not None))
     stored = lru_cache(maxsize=1)(read_pixels)
-    for frame, is_unweighted in zip(frames, unweighted, strict=True):
-        b = 0.0 if is_unweighted else frame.b
-        if b is None or (frame.direction is None and b > UNWEIGHTED_B and not _is_lowest(b, frames)):
+    for frame in frames:
+        b = frame.b
+        if b is None or (frame.direction is None and b > reference):
             left_out["stripped"] += 1
             continue
         direction = np.zeros(3) if frame.direction is None else frame.direction
@@ -142,10 +140,6 @@ def _read_directly(frames: list[Frame], left_out: Counter[str]) -> list[tuple[Im
             (Image(pixels, frame.affine, frame.thickness, b, unit_vectors(direction), 0, 0, LPS_TO_RAS), frame)
         )
     return pairs
-
-
-def _is_lowest(b: float, frames: list[Frame]) -> bool:
-    return all(frame.b is None or frame.b >= b for frame in frames)
 
 
 def _labelled(name: str, pairs: list[tuple[Image, Frame | None]], frames: list[Frame]) -> list[Series]:

@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 import pydicom
 from pydicom.dataset import Dataset
 from pydicom.multival import MultiValue
+from pydicom.tag import Tag
 
 from ..errors import InputError
 from . import steam
@@ -18,6 +20,7 @@ from .scan import LPS_TO_RAS
 from .series import Source, plane_affine
 
 _SIEMENS_B, _SIEMENS_DIRECTION, _SIEMENS_B_MATRIX = 0x0019100C, 0x0019100E, 0x00191027
+_SIEMENS_DIRECTIONALITY = 0x0019100D
 _PHILIPS_B, _PHILIPS_DIRECTION, _PHILIPS_SCALE = 0x20011003, (0x200510B0, 0x200510B1, 0x200510B2), 0x2005100E
 _PHILIPS_FRAME = 0x2005140F
 _GE_B, _UIH_B = 0x00431039, 0x00651009
@@ -72,19 +75,19 @@ class _Fields:
     """Looks a tag up in a frame's own functional groups, then in the shared ones, then in the file."""
 
     def __init__(self, dataset: Dataset, groups: list[Dataset]) -> None:
-        self.places = [item for group in groups for name in _GROUPS if name in group for item in _items(group, name)]
+        places = [item for group in groups for name in _GROUPS for item in _items(group, name)]
         for name in ("DiffusionGradientDirectionSequence", "DiffusionBMatrixSequence"):
-            self.places += [item for place in [*self.places, dataset] if name in place for item in _items(place, name)]
-        self.places.append(dataset)
+            places += [item for place in [*places, dataset] for item in _items(place, name)]
+        self.places = [(set(map(int, place.keys())), place) for place in [*places, dataset]]
 
     def value(self, *tags: str | int) -> Any:
-        for tag in tags:
-            for place in self.places:
-                if tag in place and not place[tag].is_empty:
+        for tag in map(_number, tags):
+            for present, place in self.places:
+                if tag in present and not place[tag].is_empty:
                     return place[tag].value
         return None
 
-    def text(self, *tags: str) -> str:
+    def text(self, *tags: str | int) -> str:
         return " ".join(str(value) for tag in tags if (value := self.value(tag)) is not None)
 
     def numbers(self, tag: str | int, raw: str | None = None) -> np.ndarray:
@@ -102,8 +105,14 @@ class _Fields:
         return {str(word).upper() for word in (value if isinstance(value, MultiValue) else [value])}
 
 
+@cache
+def _number(tag: str | int) -> int:
+    return int(Tag(tag))
+
+
 def _items(dataset: Dataset, tag: Any) -> list[Dataset]:
-    return list(dataset[tag].value[:1]) if dataset[tag].VR == "SQ" else []
+    element = dataset.get(_number(tag))
+    return list(element.value[:1]) if element is not None and element.VR == "SQ" else []
 
 
 def read_frames(path: Path) -> list[Frame]:
@@ -111,7 +120,8 @@ def read_frames(path: Path) -> list[Frame]:
     try:
         dataset = pydicom.dcmread(path, defer_size=1024, force=True)
         kind = dataset.get("SOPClassUID") or dataset.file_meta.get("MediaStorageSOPClassUID")
-        if kind and kind not in _MR_CLASSES:
+        # A file can be cut off in the middle of this very value.
+        if kind and not any(known.startswith(kind) for known in _MR_CLASSES):
             return []
         if "SeriesInstanceUID" not in dataset and "PixelData" not in dataset:
             raise EOFError
@@ -239,8 +249,12 @@ def _diffusion(fields: _Fields, maker: str) -> tuple[float | None, np.ndarray | 
             direction = np.concatenate([fields.numbers(tag, "<f4") for tag in _PHILIPS_DIRECTION])
     elif b is None and _OWN_CONVENTIONS.search(maker):
         b = fields.number(_GE_B, _UIH_B) if not isinstance(fields.value(_UIH_B), bytes) else None
-    if fields.text("DiffusionDirectionality") == "ISOTROPIC":
+    directionality = fields.text("DiffusionDirectionality", *[_SIEMENS_DIRECTIONALITY] * ("SIEMENS" in maker))
+    sequence = fields.text("SequenceName")
+    if "ISOTROPIC" in directionality or re.search(r"ep_b\d+t$", sequence):
         return b, np.zeros(3)
+    if b is None and (sequence.endswith("ep_b0") or "NONE" in directionality):
+        return 0.0, None
     if not direction.any() and len(matrix) == 6 and matrix.any():
         direction = np.linalg.eigh(matrix[[0, 1, 2, 1, 3, 4, 2, 4, 5]].reshape(3, 3))[1][:, -1]
     return b, LPS_TO_RAS @ direction if len(direction) == 3 else None

@@ -10,10 +10,10 @@ from ..errors import InputError
 from ..progress import Progress, within
 from .archive import read_archive
 from .limits import MAX_FILES, check_size
-from .nifti import is_magnitude, is_nifti, read_nifti, table_file
+from .nifti import companion, is_magnitude, is_nifti, read_nifti, table_file
 from .nrrd import is_diffusion_nrrd, read_nrrd
 from .problems import NoDiffusionError
-from .series import Series
+from .series import Series, with_note
 from .voxels import reporting_damage
 
 _COMPANIONS = (".bval", ".bvals", ".bvec", ".bvecs", ".json", ".csv", ".raw", ".raw.gz")
@@ -24,16 +24,19 @@ def find_series(name: str, paths: Sequence[Path], progress: Progress) -> list[Se
     """Read every file that is named, and the diffusion images anywhere under every folder."""
     volumes: dict[Path, tuple[Path, str]] = {}
     dicom: dict[Path, Path] = {}
+    without_table = 0
     for path in paths:
         if path.is_dir():
             files = _walk(path)
             # One folder per subject is the usual layout, and anonymised files have nothing else to tell them apart.
             found = [file for file in files if _is_diffusion_volume(file)]
             volumes |= {file.resolve(): (file, str(file.parent.relative_to(path))) for file in found}
-            images = {file.resolve(): file for file in files if _is_dicom(file)}
+            images = {file.resolve(): file for file in _dicom_among(files)}
             if not found and not images:
                 raise _empty_folder(path, files)
             dicom |= images
+            # A sidecar marks a converted series, as against a segmentation.
+            without_table += sum(bool(companion(file, ".json")) for file in set(filter(is_nifti, files)) - set(found))
         elif not path.is_file():
             raise InputError(f"{path} does not exist. Give {_FORMATS}.")
         elif is_nifti(path) or _is_nrrd(path) or path.suffix.lower() == ".npz":
@@ -54,6 +57,8 @@ def find_series(name: str, paths: Sequence[Path], progress: Progress) -> list[Se
         except NoDiffusionError:
             if not series:
                 raise
+    if without_table:
+        return with_note(series, f"NIfTI files left out for want of a gradient table: {without_table}.")
     return series
 
 
@@ -70,10 +75,9 @@ def _read_volumes(name: str, files: list[tuple[Path, str]], progress: Progress) 
         images, pixels = images + len(series.images), pixels + sum(image.pixels.size for image in series.images)
         check_size(name, images, pixels, 0)
     if skipped and not found:
-        raise InputError(f"{name} holds only phase images or derived maps. Give the magnitude diffusion images.")
+        raise InputError(f"{name} holds only phase images, traces or maps. Give the original magnitude images.")
     if skipped:
-        note = f"NIfTI files left out as phase images or derived maps: {skipped}."
-        found = [replace(series, notes=(*series.notes, note)) for series in found]
+        found = with_note(found, f"NIfTI files left out as phase images, traces or maps: {skipped}.")
     return sorted(found, key=lambda series: series.source.number or 0)
 
 
@@ -109,6 +113,17 @@ def _is_dicom(path: Path) -> bool:
         start = file.read(132)
     # Old archives leave out the preamble, and start with the first tags of group 8.
     return start[128:] == b"DICM" or start[:4] in (b"\x08\0\0\0", b"\x08\0\x05\0", b"\x08\0\x08\0")
+
+
+def _dicom_among(files: list[Path]) -> list[Path]:
+    """With those cut off before the DICOM mark, which only their neighbours' names give away."""
+
+    def pattern(file: Path) -> tuple[Path, str]:
+        return file.parent, re.sub(r"\d+", "0", file.name)
+
+    marked = set(filter(_is_dicom, files))
+    patterns = set(map(pattern, marked))
+    return [file for file in files if file in marked or (pattern(file) in patterns and file.stat().st_size < 132)]
 
 
 def _empty_folder(folder: Path, files: list[Path]) -> InputError:

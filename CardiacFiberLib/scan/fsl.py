@@ -68,9 +68,8 @@ def _read_numbers(path: Path) -> list[list[float]]:
     lines = [line.partition("#")[0].replace('"', " ") for line in read_text(path).splitlines()]
     numeric = "\n".join(line for line in lines if not re.search(r"[a-zA-Z]{2}", line))
     # Commas are decimal where something else separates the numbers: "0,5 0,7" but not "0,5,7" or "0, 5".
-    decimal_comma = (
-        not re.search(r"\.|,[-+]?\d*,|,\s|,[-+]|,$", numeric) and re.search(r"\d[ \t;|]+[-+−]?\d", numeric) is not None
-    )
+    other_separator = re.search(r"\d[\s;|]+[-+−]?\d", numeric)
+    decimal_comma = other_separator and not re.search(r"\.|,[-+]?\d*,|,\s|,[-+]|,$", numeric)
     rows: list[list[float]] = []
     for number, line in enumerate(lines, 1):
         cells = re.findall(r"[^\s;|\[\]]+" if decimal_comma else r"[^\s,;|\[\]]+", line)

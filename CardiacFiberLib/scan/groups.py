@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from ..errors import InputError, RepairableError
 from .planes import find_planes, overlap
 from .scan import Image
-from .series import UNWEIGHTED_B, Series, Source
+from .series import UNWEIGHTED_B, Series, Source, with_note
 from .summary import counted, span
 
 Group = list[Series]
@@ -37,7 +36,7 @@ def split(series: Sequence[Series]) -> list[Group]:
     weighted = [group for group in groups if any(image.b > UNWEIGHTED_B for image in _images(group))]
     if weighted and (count := sum(len(_images(group)) for group in groups if group not in weighted)):
         note = f"{count} unweighted images were left out, as their sequence or phase has no weighted ones."
-        weighted = [[replace(group[0], notes=(*group[0].notes, note)), *group[1:]] for group in weighted]
+        weighted = [with_note(group, note) for group in weighted]
     return weighted or [list(series)]
 
 
@@ -69,8 +68,7 @@ def choose(name: str, groups: Sequence[Group], number: int | None) -> Group:
         return groups[number - 1]
     if number == ALL_GROUPS and one_patient:
         note = f"{len(groups)} groups that differ in study, sequence or cardiac phase were pooled on request."
-        first, *rest = (series for group in groups for series in group)
-        return [replace(first, notes=(*first.notes, note)), *rest]
+        return with_note([series for group in groups for series in group], note)
     lines = [f"Group {index}: {line}" for index, line in enumerate(describe(groups), 1)]
     if len(groups) == 1:
         raise InputError(f"There is no group {number}: {name} holds one scan. Leave the group out.")
@@ -109,8 +107,8 @@ def _sequence(source: Source) -> str:
 
 
 def _label(source: Source) -> str:
-    """Without what people add to tell repeats and b-values apart."""
-    words = re.findall(r"[^\W\d_]+", source.label.lower())
+    """Without what people add to tell repeats and b-values apart, but with the order of motion compensation."""
+    words = re.findall(r"(?<![a-z])m[0-3](?!\d)|[^\W\d_]+", source.label.lower())
     return " ".join(sorted(set(words) - {"b", "rep", "repeat", "avg", "average", "run", "ref", "wip", "dir"}))
 
 
@@ -150,7 +148,15 @@ def _by_time(key: Callable[[Source], float | None], gap: float, on_one_slice: fl
         if len(timed(coarse := clustered(group, gap))) > 1:
             return [part for one in coarse for part in rule(one)]
         fine = clustered(group, on_one_slice)
-        return fine if _share_a_slice(timed(fine)) else [group]
+        if not _share_a_slice(timed(fine)):
+            return [group]
+        # If every slice was scanned equally often, its first time goes with the other slices' first, and so on.
+        by_slice = _parts(group, find_planes([series.images[0] for series in group]).tolist())
+        ranked = [sorted(clustered(one, on_one_slice), key=lambda part: key(part[0].source) or 0) for one in by_slice]
+        if len({len(parts) for parts in ranked}) > 1 or len(ranked[0]) == 1:
+            return fine
+        rank = {series: place for parts in ranked for place, part in enumerate(parts) for series in part}
+        return _parts(group, [rank[series] for series in group])
 
     return rule
 

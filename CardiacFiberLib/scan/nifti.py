@@ -43,7 +43,7 @@ def is_magnitude(path: Path) -> bool:
     """False for the phase images and maps that a converter writes beside a scan."""
     types = {str(word).upper() for word in np.ravel(_Sidecar(path).get("imagetype", []))}
     named = re.search(r"(_ph|_real|_imaginary|_ADC)$|_part-(phase|real|imag)", _ENDING.sub("", path.name))
-    return not named and not types & {"P", "PHASE", "REAL", "IMAGINARY", "ADC", "FA", "COLFA"}
+    return not named and not types & {"P", "PHASE", "REAL", "IMAGINARY", "ADC", "FA", "COLFA", "TRACEW"}
 
 
 def read_nifti(path: Path) -> Series:
@@ -119,7 +119,7 @@ class _Sidecar(dict[str, Any]):
     def number(self, name: str) -> float | None:
         text = self.text(name)
         try:
-            value = parse_number(text.removesuffix("mm")) if text else math.nan
+            value = math.nan if text in ("", "n/a") else parse_number(text.removesuffix("mm"))
         except ValueError:
             raise InputError(f"{self.path}: {name} must be a number, not '{text[:40]}'.") from None
         return value if math.isfinite(value) else None

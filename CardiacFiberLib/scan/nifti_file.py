@@ -4,6 +4,7 @@ import gzip
 import io
 import math
 import struct
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,16 +34,20 @@ _Header = dict[str, tuple]
 
 @dataclass(frozen=True, eq=False)
 class Nifti:
-    """voxels: (volumes, k, j, i) float32. affine: from (i, j, k, 1) to RAS mm. slice_axis: as the header has it."""
+    """voxels: (volumes, k, j, i) float32. affine: from (i, j, k, 1) to RAS mm.
+
+    spacings, slice_axis: the voxel size (3,) in mm and the axis across the slices, as the header states them.
+    """
 
     voxels: np.ndarray
     affine: np.ndarray
+    spacings: np.ndarray
     slice_axis: int
     notes: tuple[str, ...]
 
 
-def load_nifti(path: Path) -> Nifti:
-    """Read a NIfTI-1 or NIfTI-2 file of up to one non-spatial axis."""
+def load_nifti(path: Path, check: Callable[[str, Sequence[int]], None] = check_grid) -> Nifti:
+    """Read a NIfTI-1 or NIfTI-2 file of up to one non-spatial axis. `check` sees its name and four sizes first."""
     with reporting_damage(path), path.open("rb") as file:
         stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
         header, order = _read_header(path, stream)
@@ -51,7 +56,7 @@ def load_nifti(path: Path) -> Nifti:
         if sum(size > 1 for size in dim[3:]) > 1:
             raise InputError(f"{path} has {rank} dimensions. Save the scan with four: three of space, then volumes.")
         sizes = [*dim[:3], math.prod(dim[3:])]
-        check_grid(str(path), sizes)
+        check(str(path), sizes)
         if header["datatype"][0] not in _TYPES:
             raise InputError(f"{path} holds colours or another type that is no MR signal. Give the diffusion images.")
         affine, notes = _affine(path, header)
@@ -61,7 +66,8 @@ def load_nifti(path: Path) -> Nifti:
     if slope != 0 and (slope, intercept) != (1, 0):
         voxels *= slope
         voxels += intercept
-    return Nifti(voxels, affine, ((header["dim_info"][0] >> 4 & 3) - 1) % 3, notes)
+    spacings = np.abs(header["pixdim"][1:4]) * _unit(header)
+    return Nifti(voxels, affine, spacings, ((header["dim_info"][0] >> 4 & 3) - 1) % 3, notes)
 
 
 def write_nifti(path: Path, voxels: np.ndarray, affine: np.ndarray) -> None:
@@ -115,10 +121,14 @@ def _affine(path: Path, header: _Header) -> tuple[np.ndarray, tuple[str, ...]]:
         )
     sform, qform = np.reshape(header["sform"], (3, 4)), _qform(header)
     affine = np.eye(4)
-    affine[:3] = (sform if has_sform else qform) * _MILLIMETRES.get(header["units"][0] & 7, 1.0)
+    affine[:3] = (sform if has_sform else qform) * _unit(header)
     if has_qform and has_sform and not np.allclose(sform, qform, atol=0.05 * np.abs(sform[:, :3]).max()):
         return affine, ("The scan's NIfTI header holds two different positions; the sform was used, not the qform.",)
     return affine, ()
+
+
+def _unit(header: _Header) -> float:
+    return _MILLIMETRES.get(header["units"][0] & 7, 1.0)
 
 
 def _qform(header: _Header) -> np.ndarray:

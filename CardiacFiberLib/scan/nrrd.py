@@ -176,7 +176,9 @@ def _read_data(header: _Header, sizes: list[int]) -> np.ndarray:
     code = _TYPES.get(header["type"].lower().removesuffix("_t"))
     if code is None:
         raise header.unreadable("type", "a number type, such as short or float")
-    dtype = np.dtype((">" if header.get("endian", "").lower() == "big" else "<") + code)
+    dtype = np.dtype(code)
+    if dtype.itemsize > 1:
+        dtype = dtype.newbyteorder(">" if header["endian"].lower() == "big" else "<")
     encoding = header["encoding"].lower()
     if encoding not in ("raw", "gz", "gzip", "bz2", "bzip2"):
         raise header.unreadable("encoding", "raw, gzip or bzip2")
@@ -201,4 +203,7 @@ def _read_data(header: _Header, sizes: list[int]) -> np.ndarray:
             stream.seek(start)
         elif skip:
             stream.seek(skip, io.SEEK_CUR)
-        return read_voxels(stream, dtype, sizes, header.volume_axis)
+        voxels = read_voxels(stream, dtype, sizes, header.volume_axis)
+        if stream.read(4).strip():
+            raise InputError(f"{path} holds more data than the header's sizes and type account for. Export it again.")
+    return voxels

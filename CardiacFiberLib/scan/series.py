@@ -47,6 +47,11 @@ class Series:
         return replace(self, images=images)
 
 
+def with_note(series: list[Series], note: str) -> list[Series]:
+    """The note goes on every series, since any one of them may end up in the scan."""
+    return [replace(one, notes=(*one.notes, note)) for one in series]
+
+
 def unit_vectors(vectors: np.ndarray) -> np.ndarray:
     """(..., 3) scaled to length 1, or zero where they have none."""
     lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)

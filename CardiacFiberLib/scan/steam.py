@@ -61,8 +61,8 @@ def without_intervals(series: Series) -> Series:
 
 
 def is_scmr_table(path: Path) -> bool:
-    """Whether a CSV file beside a scan is meant as its table of b-values, and is not something else."""
-    return path.is_file() and re.search(r"(?i)b.value|dim.idx|nominal.interval", read_text(path)) is not None
+    """Whether a CSV file beside a scan is meant as its table of b-values, be it an empty one."""
+    return re.search(r"(?i)b.value|dim.idx|nominal.interval|\A\s*\Z", read_text(path)) is not None
 
 
 def apply_scmr_table(series: Series, path: Path) -> Series:

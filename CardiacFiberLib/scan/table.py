@@ -36,15 +36,19 @@ def write_table(path: Path, scan: Scan, extra: Mapping[str, Sequence[object]] | 
 def read_choices(path: Path, scan: Scan) -> dict[int, bool]:
     """For an image's index in the scan, whether the `used` column keeps it.
 
-    An image whose row is missing, or whose cell is empty, has no entry: the fit decides.
+    An image whose cell is empty has no entry: the fit decides. A table of those three columns alone may list only
+    some images; in a whole images.csv, a missing row is refused, as the user may have meant it to drop the image.
     """
     indices = {(image.slice, image.volume): index for index, image in enumerate(scan.images)}
     choices: dict[int, bool] = {}
-    for row in read_rows(Path(path), ("slice", "volume", USED)):
+    rows = read_rows(Path(path), ("slice", "volume", USED))
+    unlisted = set(indices)
+    for row in rows:
         key = row.index("slice"), row.index("volume")
         if key not in indices:
             raise row.error(f"the scan has no slice {key[0]}, volume {key[1]}. Is this table from another scan?")
         index = indices[key]
+        unlisted.discard(key)
         _check_same_image(row, scan.images[index].b)
         word = row.cells[USED].lower()
         if not word:
@@ -53,6 +57,12 @@ def read_choices(path: Path, scan: Scan) -> dict[int, bool]:
             raise row.error(f"{USED} must be yes or no (or 1 or 0), or empty, not '{row.cells[USED]}'.")
         if choices.setdefault(index, word in _KEEP) != (word in _KEEP):
             raise row.error(f"slice {key[0]}, volume {key[1]} is both kept and dropped. Remove one of its rows.")
+    if unlisted and (not rows or "gx" in rows[0].cells):
+        number, volume = min(unlisted)
+        raise InputError(
+            f"{path} has no row for slice {number}, volume {volume}. To drop an image, keep its row and set {USED} "
+            "to no. If no row was deleted, the table is from another scan."
+        )
     if len(choices) == len(scan.images) and not any(choices.values()):
         raise InputError(f"{path} drops every image. Set {USED} to yes for those to keep.")
     return choices
