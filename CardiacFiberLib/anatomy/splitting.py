@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from ..errors import InputError
 from .enclosure import along_rays, closes_cavity, enclosure, sphere_directions
-from .grid import Grid, bounds, coarsened, largest_part, sample, within_hull
+from .grid import Grid, bounds, coarsened, filled, largest_part, sample, within_hull
 from .roles import Regions
 
 
@@ -67,7 +67,9 @@ def _attached(wall: np.ndarray, grid: Grid, *, planar: bool) -> np.ndarray:
     cavity = _left_cavity(small, coarse, planar)
     if cavity is None or not cavity.any():
         return none
-    inside = depth_in(small | cavity)
+    # The hull's flat faces leave slits along the endocardium, each of which would stop the ball.
+    body = small | ndimage.binary_dilation(cavity, iterations=2)
+    inside = depth_in(filled(body[:, :, 0])[:, :, None] if planar else filled(body))
     # No large ball fits in a short ring.
     if inside.max() < 0.13 * np.max(coarse.spacings * small[bounds(small)].shape * pad):
         return none
@@ -92,7 +94,8 @@ def _attached(wall: np.ndarray, grid: Grid, *, planar: bool) -> np.ndarray:
 def _left_cavity(wall: np.ndarray, grid: Grid, planar: bool) -> np.ndarray | None:
     """The convex hull of the cavity with the thickest wall."""
     room = ndimage.distance_transform_edt(~wall, sampling=grid.spacings)
-    room *= enclosure(wall, planar=planar) > 0.4
+    share = enclosure(wall, planar=planar)
+    room *= share > 0.4
     if not room.any():
         return None
     if planar:
@@ -119,6 +122,9 @@ def _left_cavity(wall: np.ndarray, grid: Grid, planar: bool) -> np.ndarray | Non
     hits = along_rays(ndimage.binary_dilation(core) & wall, grid, seed, directions)
     reach = 0.7 * grid.spacing * (hits.argmax(axis=1) + 1)
     ends = grid.indices(seed + directions * reach[:, None])[hits.any(axis=1)]
-    if planar:
-        return within_hull(ends[:, :2], wall.shape[:2])[:, :, None]
-    return within_hull(ends, wall.shape)
+    hull = within_hull(ends[:, :2], wall.shape[:2])[:, :, None] if planar else within_hull(ends, wall.shape)
+    # The hull falls short of a thin apex or a thinned scar; what is enclosed there belongs to the same cavity.
+    parts = ndimage.label(share > 0.75)[0]
+    overlaps = np.bincount(parts[hull], minlength=parts.max() + 1)
+    mostly = overlaps > 0.5 * np.bincount(parts.ravel())
+    return hull | (mostly[parts] & (parts > 0))
