@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
-from ..cli.options import as_options, fit_arguments
 from ..errors import InputError
 from ..scene import layout
 from ..scene.parameters import Parameters
+from ..workflows.arguments import as_options, fit_arguments
 from ..workflows.settings import FitSettings
 from .worker import Job, Worker
 
