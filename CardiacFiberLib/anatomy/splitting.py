@@ -70,14 +70,16 @@ def _attached(wall: np.ndarray, grid: Grid, *, planar: bool) -> np.ndarray:
     # The hull's flat faces leave slits along the endocardium, each of which would stop the ball.
     body = small | ndimage.binary_dilation(cavity, iterations=2)
     inside = depth_in(filled(body[:, :, 0])[:, :, None] if planar else filled(body))
-    # No large ball fits in a short ring.
-    if inside.max() < 0.13 * np.max(coarse.spacings * small[bounds(small)].shape * pad):
-        return none
     ball = (0.7 if planar else 0.5) * inside.max()
     centres = largest_part(inside > ball)
     beyond = depth_in(~centres) - ball
     found = small & (beyond > max(0.6 * ball * (0.7 if planar else 1), 3 * step))
-    if not found.any():
+    # The ball also misses a pointed apex and the rims of a short ring, but those line the cavity.
+    away, nearest = ndimage.distance_transform_edt(~cavity, sampling=coarse.spacings, return_indices=True)
+    found[found] = _off_the_lining(np.argwhere(found), nearest[:, found].T, body) | (
+        away[found] > 4.5 * np.median(away[small & (beyond <= 0)])
+    )
+    if found.sum() < 0.003 * small.sum():
         return none
     # From the far parts, follow the tissue down to the body, but not along its edges, which the ball also misses.
     neighbours = np.ones((3, 3, 3), bool)
@@ -89,6 +91,12 @@ def _attached(wall: np.ndarray, grid: Grid, *, planar: bool) -> np.ndarray:
     near = sample(ndimage.maximum_filter(found, footprint=neighbours).astype(np.float32), indices) > 0.5
     none[*voxels.T] = near & (sample(beyond, indices) > 0.3 * step)
     return none
+
+
+def _off_the_lining(voxels: np.ndarray, nearest: np.ndarray, body: np.ndarray) -> np.ndarray:
+    """(n,) whether the straight way from voxels (n, 3) to the cavity's `nearest` (n, 3) leads through open space."""
+    ways = np.round(voxels + np.linspace(0, 1, 24)[:, None, None] * (nearest - voxels)).astype(int)
+    return np.mean(~body[*ways.T], axis=1) * np.linalg.norm(nearest - voxels, axis=1) > 1.5
 
 
 def _left_cavity(wall: np.ndarray, grid: Grid, planar: bool) -> np.ndarray | None:
