@@ -78,7 +78,7 @@ def _read_numbers(path: Path) -> list[list[float]]:
         try:
             values = [parse_number(cell) for cell in cells]
         except ValueError:
-            if rows or re.match(r"\s*[-+.\d]", line):
+            if rows or sum(bool(re.match(r"[-+−.]?\d", cell)) for cell in cells) > len(cells) / 2:
                 raise InputError(f"{path}, line {number}: '{line.strip()[:60]}' is not a list of numbers.") from None
             continue
         if values:

@@ -57,7 +57,7 @@ def read_nifti(path: Path) -> Series:
         )
     b, vectors, sidecar = fsl.read_bval(bval), fsl.read_bvec(bvec), _Sidecar(path)
     notes: tuple[str, ...] = ()
-    if len(b) == len(vectors):
+    if len(b) == len(vectors) and not np.isinf(vectors).any():
         b, notes = fsl.apply_lengths(bvec, b, vectors)
     nifti = load_nifti(path)
     axes = fsl.table_axes(nifti.voxels.shape[:0:-1], nifti.affine)
@@ -66,7 +66,8 @@ def read_nifti(path: Path) -> Series:
     series = Series(str(path), images, sidecar.source(), notes=notes + nifti.notes)
     table = companion(path, ".csv")
     if table and steam.is_scmr_table(table):
-        return steam.apply_scmr_table(replace(series, source=replace(series.source, steam=True)), table)
+        series = replace(series, source=replace(series.source, steam=True))
+        return steam.apply_scmr_table(series, table, sidecar.text("ImageComments"))
     return steam.without_intervals(series) if series.source.steam else series
 
 

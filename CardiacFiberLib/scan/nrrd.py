@@ -42,8 +42,11 @@ class _Header(dict[str, str]):
     def __init__(self, path: Path) -> None:
         self.path = path
         with reporting_damage(path), path.open("rb") as file:
-            if b"NRRD" not in file.readline(100):
+            first = file.readline(100)
+            if b"NRRD" not in first:
                 raise InputError(f"{path} is not a NRRD file. Export the scan again.")
+            if b"\r" in first.rstrip():
+                raise InputError(f"{path} has old Mac (CR) line ends, which NRRD forbids. Save it with LF or CRLF.")
             while raw := file.readline(MAX_TEXT_BYTES):
                 if file.tell() > MAX_TEXT_BYTES:
                     raise InputError(f"{path} has a header with no end. Export the scan again.")

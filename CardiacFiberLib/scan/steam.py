@@ -65,17 +65,19 @@ def is_scmr_table(path: Path) -> bool:
     return re.search(r"(?i)b.value|dim.idx|nominal.interval|\A\s*\Z", read_text(path)) is not None
 
 
-def apply_scmr_table(series: Series, path: Path) -> Series:
-    """Take each image's b-value from the SCMR export's table, which has scaled it by the RR interval already."""
+def apply_scmr_table(series: Series, path: Path, comment: str) -> Series:
+    """Take each image's b-value from the SCMR export's table, which as a rule has scaled it by the RR interval."""
     table: dict[tuple[int, int], float] = {}
-    timed = False
+    beats: dict[tuple[int, int], float] = {}
     for row in read_rows(path, _TABLE_COLUMNS):
         key, value = (row.index("slice_dim_idx"), row.index("frame_dim_idx")), row.number("b_value")
         if not 0 <= value < np.inf:
             raise row.error(f"b_value must be a finite number from 0, not {value}.")
         if table.setdefault(key, value) != value:
             raise row.error(f"slice {key[0]}, frame {key[1]} is listed twice, with different b-values.")
-        timed |= re.search("[1-9]", row.cells.get("nominal_interval", "")) is not None
+        # The export writes 0 or "None" where the scanner recorded no interval.
+        timed = re.search("[1-9]", row.cells.get("nominal_interval", ""))
+        beats[key] = row.number("nominal_interval") if timed else 0.0
     keys = [(image.slice, image.volume) for image in series.images]
     if differing := set(keys) ^ set(table):
         number, frame = min(differing)
@@ -92,11 +94,17 @@ def apply_scmr_table(series: Series, path: Path) -> Series:
             f"The b-values in {path} differ from those in the .bval file by more than a heart rate can explain. "
             "The two may belong to different scans; export the scan again."
         )
-    if not timed and np.allclose(ratio, 1):
-        return without_intervals(series.with_b(b))
+    intervals = np.array([beats[key] for key in keys])
+    if np.allclose(ratio, 1) and _still_nominal(b, intervals, weighted):
+        return scale_by_heartbeat(series.with_b(b), intervals.tolist(), [comment] * len(b))
     return replace(
         series.with_b(b), notes=(*series.notes, "STEAM: each image's b-value comes from the export's table.")
     )
+
+
+def _still_nominal(b: np.ndarray, intervals: np.ndarray, weighted: np.ndarray) -> bool:
+    """Whether a table that repeats the .bval file shows that neither has been scaled by the intervals."""
+    return not intervals.any() or b.min() == 0 or (np.ptp(b[weighted]) == 0 and np.ptp(intervals[weighted]) > 0)
 
 
 def _plausible(interval: float) -> bool:

@@ -139,3 +139,11 @@ def test_readings_are_put_in_words():
     assert describe("scanner:-x,-y,z") == "take the table in the scanner's frame (RAS)"
     with pytest.raises(InputError, match="once each"):
         describe("x,x,z")
+
+
+def test_a_bad_cell_in_the_first_row_is_not_taken_for_a_header(volume, tmp_path):
+    path = volume.nifti(tmp_path)
+    rows = [",".join(f"{value:.6f}" for value in row) for row in volume.bvecs]
+    (tmp_path / "dwi.bvec").write_text("\n".join(["n/a,0,0", *rows[1:]]))
+    with pytest.raises(InputError, match="line 1: 'n/a,0,0'"):
+        read_scan(path)

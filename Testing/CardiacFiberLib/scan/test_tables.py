@@ -57,6 +57,16 @@ def test_the_scmr_table_gives_each_image_its_b_value(volume, tmp_path, saved):
     assert scan.exact_b
 
 
+def test_a_table_of_nominal_b_values_is_scaled_by_its_intervals_once(volume, tmp_path):
+    (tmp_path / "dwi.csv").write_text(scmr_table(np.tile(volume.b, (3, 1))))
+    scaled = 0.8 * np.maximum(volume.b, 30)
+    np.testing.assert_allclose(read_scan(volume.nifti(tmp_path)).b, np.tile(scaled, 3))
+    (tmp_path / "dwi.csv").write_text(scmr_table(np.tile(scaled, (3, 1))))
+    np.testing.assert_allclose(read_scan(volume.but(b=scaled).nifti(tmp_path)).b, np.tile(scaled, 3))
+    (tmp_path / "dwi.csv").write_text(scmr_table(np.tile(volume.b, (3, 1))).replace(",800", ",None"))
+    assert not read_scan(volume.nifti(tmp_path)).exact_b
+
+
 def test_a_missing_short_or_foreign_scmr_table_gives_no_md(volume, tmp_path):
     path = volume.nifti(tmp_path, SeriesDescription="STEAM")
     assert not read_scan(path).exact_b
