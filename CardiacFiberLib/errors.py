@@ -5,6 +5,10 @@ class InputError(ValueError):
     """Input that cannot give a trustworthy result. The message names the input, the cause and the remedy."""
 
 
+class MismatchError(InputError):
+    """An anatomy that does not lie where the scan shows the heart."""
+
+
 class RepairableError(InputError):
     """An `InputError` that one change of settings resolves, so that a panel can offer it as a button.
 

@@ -14,6 +14,9 @@ from .mesh import Mesh
 MESH_SUFFIXES = (".vtu", ".vtk", ".vtp", ".stl", ".obj", ".ply", ".msh", *CARP_SUFFIXES)
 MAX_FILE_BYTES = 4 * 2**30
 
+UNITS = {"mm": 1.0, "cm": 10.0, "m": 1000.0, "um": 0.001}
+"""Millimetres in each unit of length that a mesh can have."""
+
 _FLIP = np.array([-1, -1, 1], np.int8)
 
 
@@ -28,8 +31,11 @@ def mesh_path(path: Path | str) -> Path:
     return points if points.is_file() and not Path(path).is_file() else Path(path)
 
 
-def read_mesh(path: Path | str) -> Mesh:
-    """A volume or surface mesh in RAS, with its arrays, in the file's order and unit."""
+def read_mesh(path: Path | str, space: str | None = None) -> Mesh:
+    """A volume or surface mesh in RAS, with its arrays, in the file's order and unit.
+
+    space: "LPS" or "RAS", if the user knows better than the file.
+    """
     from .vtk_meshes import read_vtk
 
     path = mesh_path(path)
@@ -49,7 +55,7 @@ def read_mesh(path: Path | str) -> Mesh:
     if not np.isfinite(mesh.points).all():
         raise InputError(f"{path} has nodes whose coordinates are not numbers. Export the mesh again.")
     described = {name: value for name, value in mesh.field_data.items() if name != "SPACE"}
-    return converted(replace(mesh, field_data=described, space="RAS" if "SPACE=RAS" in header else "LPS"))
+    return converted(replace(mesh, field_data=described, space=space or ("RAS" if "SPACE=RAS" in header else "LPS")))
 
 
 def write_mesh(mesh: Mesh, path: Path | str) -> None:
@@ -62,13 +68,19 @@ def write_mesh(mesh: Mesh, path: Path | str) -> None:
     write_vtk(converted(mesh), path)
 
 
-def in_millimetres(mesh: Mesh) -> Mesh:
-    """A heart's mesh scaled to mm where its size shows metres or micrometres.
+def in_millimetres(mesh: Mesh, unit: str | None = None) -> Mesh:
+    """A heart's mesh scaled to mm from one of `UNITS`, by default the one that its size shows."""
+    scale = UNITS[unit or unit_by_size(mesh)]
+    return mesh if scale == 1 else replace(mesh, points=mesh.points * scale)
+
+
+def unit_by_size(mesh: Mesh) -> str:
+    """Which of `UNITS` gives a mesh the size of a heart.
 
     Centimetres do not show, since a man's heart in cm is as large as a mouse's in mm.
     """
     size = np.ptp(mesh.points, axis=0).max()
-    return mesh if 1 <= size <= 2000 else replace(mesh, points=mesh.points * (1e3 if size < 1 else 1e-3))
+    return "m" if size < 1 else "um" if size > 2000 else "mm"
 
 
 def converted(mesh: Mesh) -> Mesh:

@@ -7,8 +7,6 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from ..errors import InputError
-from ..workflows.arguments import as_options as as_options
-from ..workflows.arguments import fit_arguments as fit_arguments
 from ..workflows.setting_types import option_name, setting_types
 from ..workflows.settings import METHODS, FitSettings
 from .console import Console
@@ -17,6 +15,8 @@ Run = Callable[[argparse.Namespace, Console], Mapping[str, Any] | None]
 """A command. What it returns joins the last line of `--json`."""
 
 POINT = ("R", "A", "S")
+
+_STEERING = "for programs"
 
 SETTINGS: dict[str, dict[str, tuple[Any, str]]] = {
     "scan": {
@@ -35,6 +35,8 @@ SETTINGS: dict[str, dict[str, tuple[Any, str]]] = {
         "rv_insertion": (POINT, "the anterior insertion of the right ventricle"),
         "levels": (("FROM", "TO"), "where the ends of a partial wall lie, from 0 at the apex to 1 at the base"),
         "mesh_size": ("MM", "spacing of the mesh's nodes"),
+        "anatomy_unit": ("UNIT", "of a mesh: mm, cm, m or um; by default mm, unless its size shows m or um"),
+        "anatomy_space": ("SPACE", "of a mesh: LPS or RAS; by default LPS, unless the file is tagged RAS"),
     },
     "anatomy from an unrelated frame, such as a CT: the same landmarks in the scan": {
         "scan_base": (POINT, "the basal end of the long axis"),
@@ -66,6 +68,10 @@ class Parser(argparse.ArgumentParser):
         super().__init__(allow_abbrev=False, **options)
         self._negative_number_matcher = re.compile(r"-(\.?\d|[xyzXYZ]\s*,)")
 
+    def format_help(self) -> str:
+        self._action_groups.sort(key=lambda group: group.title == _STEERING)
+        return super().format_help()
+
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message}. See `{self.prog} --help`.")
 
@@ -76,7 +82,7 @@ def add_command(commands: Any, name: str, run: Run, summary: str, example: str =
         name, help=summary, description=summary[0].upper() + summary[1:] + ".", epilog=example and f"Example: {example}"
     )
     parser.set_defaults(run=run)
-    steering = parser.add_argument_group("for programs")
+    steering = parser.add_argument_group(_STEERING)
     steering.add_argument("--json", action="store_true", help="print progress, errors and the outcome as JSON lines")
     steering.add_argument(
         "--cancel-file",

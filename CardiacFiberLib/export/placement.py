@@ -7,10 +7,9 @@ from scipy.spatial import KDTree
 
 from ..anatomy.locator import Locator
 from ..anatomy.mesh import signed_volumes
+from ..anatomy.mesh_files import UNITS
 from ..anatomy.ventricle import LEFT_WALL, Ventricle
 from .target import Target
-
-UNITS = {"mm": 1.0, "cm": 10.0, "m": 1000.0, "um": 0.001}
 
 _PROBES = 3000
 _GAP = 0.03  # of the wall's radius, about 1 mm in man: how far two surfaces may part and still be the same

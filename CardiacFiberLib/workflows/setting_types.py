@@ -1,7 +1,7 @@
 """The types of a settings dataclass's fields, from which its checks and its options follow."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from types import NoneType, UnionType
@@ -27,7 +27,7 @@ def setting_types(settings: type) -> dict[str, tuple[type, int | None]]:
     return kinds
 
 
-def coerce_fields(settings: Any, ranges: Ranges) -> None:
+def coerce_fields(settings: Any, ranges: Ranges, choices: Mapping[str, Sequence[str]]) -> None:
     """Give a frozen dataclass's fields their declared types, and refuse what has no such form or is out of range."""
     for name, (kind, count) in setting_types(type(settings)).items():
         value = getattr(settings, name)
@@ -47,7 +47,18 @@ def coerce_fields(settings: Any, ranges: Ranges) -> None:
             allowed = f"from {low:g} to {high:g}" if math.isfinite(high) else f"at least {low:g}"
             given = " ".join(f"{part:g}" for part in values)
             raise InputError(f"{option_name(name)} must be {allowed}{unit}, not {given}.")
+        if name in choices:
+            values = [_chosen(name, values[0], choices[name])]
         object.__setattr__(settings, name, tuple(values) if count else values[0])
+
+
+def _chosen(name: str, given: str, choices: Sequence[str]) -> str:
+    """The choice that is meant, in any letter case, and with the micro sign for u."""
+    spelled = given.casefold().replace("μ", "u")
+    for choice in choices:
+        if choice.casefold() == spelled:
+            return choice
+    raise InputError(f"{option_name(name)} must be one of {', '.join(choices)}, not '{given}'.")
 
 
 def _coerced(value: Any, kind: type) -> Any:

@@ -11,6 +11,9 @@ from .setting_types import coerce_fields, option_name
 Point = tuple[float, float, float]
 
 METHODS = ("mlfe", "published", "clti", "voxelwise", "rule")
+UNIT_NAMES = ("mm", "cm", "m", "um")
+
+_CHOICES = {"method": METHODS, "anatomy_unit": UNIT_NAMES, "anatomy_space": ("LPS", "RAS")}
 
 RANGES = {
     "slice_thickness": (0.01, 50, " mm"),
@@ -45,6 +48,8 @@ class FitSettings:
     rv_insertion: Point | None = None
     levels: tuple[float, float] | None = None  # where a ring's ends lie, from 0 at the apex to 1 at the base
     mesh_size: float | None = None  # mm
+    anatomy_unit: str | None = None  # of a mesh; by default mm, unless its size shows m or um
+    anatomy_space: str | None = None  # of a mesh; by default LPS, unless it is tagged RAS
     # The same three landmarks in the scan, to bring in an anatomy from an unrelated frame
     scan_base: Point | None = None
     scan_apex: Point | None = None
@@ -63,10 +68,7 @@ class FitSettings:
     check_slices: bool = False  # leave each slice out in turn
 
     def __post_init__(self) -> None:
-        coerce_fields(self, RANGES)
-        object.__setattr__(self, "method", self.method.lower())
-        if self.method not in METHODS:
-            raise InputError(f"There is no method '{self.method}'. Choose one of {', '.join(METHODS)}.")
+        coerce_fields(self, RANGES, _CHOICES)
         for together in (("base", "apex"), ("scan_base", "scan_apex", "scan_rv_insertion")):
             points = [getattr(self, name) for name in together]
             options = " and ".join(map(option_name, together))

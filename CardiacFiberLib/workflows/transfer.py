@@ -9,14 +9,13 @@ import numpy as np
 
 from ..anatomy.carp_meshes import CARP_SUFFIXES
 from ..anatomy.mesh import TAGS, Mesh
-from ..anatomy.mesh_files import mesh_path, read_mesh, write_mesh
+from ..anatomy.mesh_files import UNITS, mesh_path, read_mesh, write_mesh
 from ..errors import InputError, RepairableError
 from ..export.assignment import Assignment
 from ..export.directions import KEPT, MEASURED, RULED, SOURCES, Directions
 from ..export.febio import write_febio
 from ..export.gmsh import write_gmsh
 from ..export.opencarp import write_opencarp
-from ..export.placement import UNITS
 from ..export.target import Target
 from ..export.vtk_formats import FENICS_NAMES, PLAIN_NAMES, with_directions, write_svmultiphysics
 from ..field.measures import has_tensor

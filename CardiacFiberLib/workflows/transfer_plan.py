@@ -7,12 +7,12 @@ from typing import TypeVar
 
 import numpy as np
 
-from ..anatomy.mesh_files import in_millimetres
+from ..anatomy.mesh_files import unit_by_size
 from ..anatomy.ventricle import Ventricle
 from ..errors import InputError
 from ..export.assignment import Assignment, Rule, own_ventricle
 from ..export.correspondence import Correspondence
-from ..export.placement import UNITS, Placement, find_placement
+from ..export.placement import Placement, find_placement
 from ..export.target import Target
 from ..field.samples import Samples, load_field
 from .transfer_settings import TransferSettings
@@ -25,7 +25,7 @@ _SAME_FRAME = np.cos(np.radians(25))
 def plan_transfer(samples: Samples | None, target: Target, settings: TransferSettings) -> tuple[Assignment, list[str]]:
     """How the mesh gets its directions, and what the user should know about that."""
     rule = Rule(settings.endo_angle, settings.epi_angle, settings.sheet_angle)
-    as_read = Placement(settings.unit or _unit_by_size(target), False, False, ~target.bath)
+    as_read = Placement(settings.unit or unit_by_size(target.mesh), False, False, ~target.bath)
     field = None if samples is None else _with_right_wall(lambda wall: load_field(samples, right_wall=wall), None)
     plan = Assignment(target, as_read, rule, field, samples, keep=not settings.replace_fibers)
     if samples is not None and field is not None:
@@ -64,11 +64,6 @@ def _with_right_wall(build: Callable[[str | None], Built], right_wall: str | Non
         with suppress(InputError):
             return build("auto")
     return build(right_wall)
-
-
-def _unit_by_size(target: Target) -> str:
-    size = np.ptp(in_millimetres(target.mesh).points) / np.ptp(target.mesh.points)
-    return next(name for name, scale in UNITS.items() if np.isclose(size, scale))
 
 
 def _reading_notes(placement: Placement, target: Target) -> list[str]:

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 
 from ..errors import InputError
-from .setting_types import coerce_fields, option_name
-from .settings import RANGES, Point
+from .setting_types import coerce_fields
+from .settings import RANGES, UNIT_NAMES, Point
 
 CHOICES = {
     "format": ("vtk", "opencarp", "svmultiphysics", "febio", "fenics", "gmsh"),
     "at": ("nodes", "cells"),
     "mapping": ("position", "coordinates"),
-    "unit": ("mm", "cm", "m", "um"),
+    "unit": UNIT_NAMES,
 }
 
 
@@ -41,11 +41,6 @@ class TransferSettings:
     levels: tuple[float, float] | None = None
 
     def __post_init__(self) -> None:
-        coerce_fields(self, {**RANGES, "sheet_angle": (-180, 180, " degrees")})
-        for name, choices in CHOICES.items():
-            if (given := getattr(self, name)) is not None:
-                object.__setattr__(self, name, given.lower().replace("µ", "u"))
-                if getattr(self, name) not in choices:
-                    raise InputError(f"{option_name(name)} must be one of {', '.join(choices)}, not '{given}'.")
+        coerce_fields(self, {**RANGES, "sheet_angle": (-180, 180, " degrees")}, CHOICES)
         if (self.base is None) != (self.apex is None):
             raise InputError("--base and --apex go together. Give each of them, or none.")
