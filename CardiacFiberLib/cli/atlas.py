@@ -1,4 +1,4 @@
-"""The commands `atlas build`, `atlas fit` and `atlas evaluate`."""
+"""The commands under `atlas`."""
 
 import argparse
 from pathlib import Path
@@ -38,6 +38,18 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("--no-report", action="store_true", help="leave out evaluation.html")
     _add_population(parser, "pgd or pod (default: both)")
 
+    example = "cardiacfiber atlas coordinates heart3.vtu --out coordinates.vtu"
+    summary = "write a heart as an atlas sees it, to check its landmarks and its three coordinates"
+    parser = add_command(verbs, "coordinates", _coordinates, summary, example)
+    parser.add_argument("field", type=Path, metavar="FIELD", help=_FIELD)
+    add_out(parser, "FILE.vtu", "the mesh to write")
+    parser.add_argument("--anatomy", type=Path, metavar="FILE", help="the wall, if not the field's own mesh")
+    _add_landmarks(parser)
+
+    summary = "generate five synthetic hearts to build from, and a sixth to fit"
+    parser = add_command(verbs, "example", _example, summary, "cardiacfiber atlas example --out example")
+    add_out(parser, "DIR", "the folder to make")
+
 
 def _add_population(parser: argparse.ArgumentParser, methods: str) -> None:
     table = "or a .csv with a row per heart: `field`, and any of the options that differ between hearts"
@@ -58,7 +70,7 @@ def _add_landmarks(parser: argparse.ArgumentParser) -> None:
 
 
 def _options(args: argparse.Namespace, console: Console, *names: str) -> dict[str, Any]:
-    """The keywords that all three verbs take, and those of `names`, as far as they are given."""
+    """The keywords that all verbs on hearts take, and those of `names`, as far as they are given."""
     options = {name: getattr(args, name) for name in ("anatomy", "tensor_axes", "overwrite", *names)}
     options |= {"method": getattr(args, "model", None), "progress": console.progress, **given_settings(args)}
     return {name: value for name, value in options.items() if value is not None}
@@ -101,3 +113,23 @@ def _evaluate(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     lines += [f"{LABELS[name]:<20}{row['median']:>6.1f}°{row['helix_median']:>6.1f}°" for name, row in summary.items()]
     console.say("\n".join([*lines, f"Evaluation: {args.out}"]))
     return {"out": args.out, "summary": summary}
+
+
+def _coordinates(args: argparse.Namespace, console: Console) -> dict[str, Any]:
+    from ..workflows.atlas import place_heart
+
+    ventricle = place_heart(args.field, args.out, **_options(args, console)).ventricle
+    for note in ventricle.notes:
+        console.warn(note)
+    points = {"Base": "base", "Apex": "apex", "RV insertion": "rv_insertion"}
+    rows = {label: "{:.1f} {:.1f} {:.1f}".format(*getattr(ventricle.landmarks, name)) for label, name in points.items()}
+    console.table(rows | {"Coordinates": str(args.out)})
+    return {"out": args.out, "notes": ventricle.notes}
+
+
+def _example(args: argparse.Namespace, console: Console) -> dict[str, Any]:
+    from ..workflows.atlas_example import write_atlas_example
+
+    made = write_atlas_example(args.out, overwrite=args.overwrite, progress=console.progress)
+    console.say(f"{len(made.hearts)} SYNTHETIC hearts, and one more as a noisy field and as a scan, are in {args.out}")
+    return {"out": args.out, "hearts": made.hearts, "target": made.target, **vars(made.case)}

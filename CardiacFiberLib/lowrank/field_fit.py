@@ -3,26 +3,20 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
-from scipy.spatial import KDTree
 
 from ..anatomy.ventricle import LEFT_WALL, Ventricle
 from ..baselines.rule import fit_rule
 from ..errors import InputError
 from ..field.angles import angle_between
 from ..field.field import FiberField
-from ..field.interpolation import interpolate_lines
-from ..forward.chart import heart_scale
 from .atlas import Atlas
 from .cones import misfit
 from .coverage import BOXES
 from .fitting import Posterior, directions, fit_samples
 from .hats import cell_numbers
-from .heart import Heart
+from .heart import Heart, field_of_heart
 from .samples import quantile, wall_coordinates
 
-NEAR = 4.0
-"""A node counts as measured within this many mm of a sample, in a human-sized heart."""
 REFUSED_MISFIT = 25.0
 
 
@@ -43,7 +37,8 @@ def fit_heart(atlas: Atlas, heart: Heart) -> FiberField:
     samples = replace(heart.samples, coordinates=atlas.extent.place(ventricle, heart.samples.coordinates))
     posterior = fit_samples(model, samples, atlas.shortfall.unexplained)
     field = laid_field(atlas, ventricle, posterior, misfit(model, posterior.weights, samples))
-    given, near = _given_at_nodes(heart)
+    given = field_of_heart(heart)
+    difference = np.where(given.fiber.any(axis=1), angle_between(given.fiber, field.fiber), np.nan)
     medians = {
         f"median_difference_{when}": quantile(
             angle_between(samples.local, directions(model, weights, samples.coordinates)), samples.weights, 0.5
@@ -52,8 +47,8 @@ def fit_heart(atlas: Atlas, heart: Heart) -> FiberField:
     }
     return replace(
         field,
-        measured=near,
-        arrays={"given_fiber": given, "difference": np.where(near, angle_between(given, field.fiber), np.nan)},
+        measured=given.measured,
+        arrays={"given_fiber": given.fiber, "difference": difference},
         parameters={**field.parameters, **medians},
     )
 
@@ -99,14 +94,3 @@ def _misfit_notes(atlas: Atlas, misfit: float) -> list[str]:
     if misfit > max(2 * usual, usual + 5):
         return [f"This heart is unlike the atlas's: {finding}. The uncertainty is widened to match."]
     return []
-
-
-def _given_at_nodes(heart: Heart) -> tuple[np.ndarray, np.ndarray]:
-    """The heart's own fibers at its nodes (nodes, 3), from the nearest samples, and which nodes have any near."""
-    ventricle, count = heart.ventricle, 8
-    distance, index = KDTree(heart.positions).query(ventricle.points, count)
-    near = (heart.complete | (distance[:, 0] <= NEAR * heart_scale(ventricle))) & (ventricle.region == LEFT_WALL)
-    closeness = (distance[:, :1] + 1e-6) ** 4 / (distance + 1e-6) ** 4
-    entries = closeness.ravel(), index.ravel(), count * np.arange(len(index) + 1)
-    weights = sparse.csr_array(entries, shape=(len(index), len(heart.positions)))
-    return interpolate_lines(weights, heart.fibers) * near[:, None], near

@@ -3,18 +3,22 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
+from scipy.spatial import KDTree
 
 from ..anatomy.locator import Locator
 from ..anatomy.ventricle import LEFT_WALL, Ventricle
 from ..errors import InputError
 from ..field.field import FiberField
-from ..field.interpolation import interpolate_frames, strongest
+from ..field.interpolation import interpolate_frames, interpolate_lines, strongest
 from ..forward.chart import heart_scale
 from .samples import WallSamples, mean_coordinates, wall_coordinates
 
 FEWEST_SAMPLES = 20
 REACH = 1.5
 """How far outside the wall a sample may lie, in mm of a human-sized heart."""
+NEAR = 4.0
+"""A node counts as measured within this many mm of a sample, in a human-sized heart."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +66,17 @@ def heart_from_points(
     heart = _checked(Heart(ventricle, samples, positions[kept], fibers[kept], name=name))
     wall = ventricle.node_volumes()[ventricle.region == LEFT_WALL].sum()
     return replace(heart, complete=bool(samples.weights.sum() > 0.9 * wall))
+
+
+def field_of_heart(heart: Heart) -> FiberField:
+    """The heart's own fibers at its nodes, from the nearest samples. Where none is near: zero, and not `measured`."""
+    ventricle, count = heart.ventricle, 8
+    distance, index = KDTree(heart.positions).query(ventricle.points, count)
+    near = (heart.complete | (distance[:, 0] <= NEAR * heart_scale(ventricle))) & (ventricle.region == LEFT_WALL)
+    closeness = (distance[:, :1] + 1e-6) ** 4 / (distance + 1e-6) ** 4
+    entries = closeness.ravel(), index.ravel(), count * np.arange(len(index) + 1)
+    weights = sparse.csr_array(entries, shape=(len(index), len(heart.positions)))
+    return FiberField(ventricle, interpolate_lines(weights, heart.fibers) * near[:, None], measured=near)
 
 
 def _checked(heart: Heart) -> Heart:

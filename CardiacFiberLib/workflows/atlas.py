@@ -1,4 +1,4 @@
-"""The verbs `atlas build`, `atlas fit` and `atlas evaluate`."""
+"""The verbs `atlas build`, `atlas fit`, `atlas evaluate` and `atlas coordinates`."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -6,17 +6,20 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from ..anatomy.mesh_files import write_mesh
 from ..errors import InputError
+from ..field.field import FiberField
 from ..lowrank.atlas import Atlas, load_atlas, save_atlas
 from ..lowrank.building import METHODS, Recipe, atlas_of
 from ..lowrank.evaluation import Evaluation, Score, coarse_scans, leave_one_out
 from ..lowrank.field_fit import fit_heart
-from ..lowrank.heart import Heart
+from ..lowrank.heart import Heart, field_of_heart
 from ..lowrank.population import check_count, member_of
 from ..measures.writing import write_rows
 from ..progress import Progress, silent, within
 from ..version import __version__
-from .atlas_hearts import HeartFile, Source, listed_hearts, read_heart
+from .atlas_hearts import Source, labelled_mesh, listed_hearts, one_heart, read_heart
+from .atlas_table import HeartFile
 from .folder import save_result
 from .result import Result
 from .settings import FitSettings
@@ -80,7 +83,7 @@ def fit_atlas(
 
     landmarks: fields of `HeartFile`. With `anatomy`, the fit fills that wall, of which the field may cover a part.
     """
-    source = HeartFile(Path(field), **landmarks) if isinstance(field, Path | str) else field
+    source = one_heart(field, **landmarks)
     if out is not None:
         check_folder(out, overwrite)
         if report:
@@ -130,6 +133,30 @@ def evaluate_atlas(
         with whole_folder(out, overwrite, EVALUATION_FILE, stale=[EVALUATION_PAGE]) as folder:
             _write_evaluation(evaluation, folder, report)
     return evaluation
+
+
+def place_heart(
+    field: Source,
+    out: Path | str | None = None,
+    *,
+    overwrite: bool = False,
+    progress: Progress = silent,
+    **landmarks: Any,
+) -> FiberField:
+    """A heart as an atlas sees it: its wall, coordinates, landmarks and own fibers. `out` is a .vtu to write."""
+    source = one_heart(field, **landmarks)
+    if out is not None:
+        if Path(out).suffix.lower() != ".vtu":
+            raise InputError(f"{out} cannot hold the coordinates. End its name in .vtu.")
+        check_file(out, overwrite)
+    progress("Finding the heart's coordinates", 0.0)
+    heart = read_heart(source, "the field")
+    placed = field_of_heart(heart)
+    if out is not None:
+        progress("Writing the coordinates", 0.9)
+        with whole_file(out, overwrite) as partial:
+            write_mesh(labelled_mesh(placed, heart.synthetic), partial)
+    return placed
 
 
 def load_evaluation(folder: Path | str) -> Evaluation:

@@ -1,8 +1,7 @@
-"""The hearts that the atlas verbs are given: files with their own landmarks, or a table of them."""
+"""The hearts that the atlas verbs are given: results, meshes and tensor volumes, in their wall coordinates."""
 
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,55 +12,18 @@ from ..anatomy.building import load_ventricle, ventricle_from_mesh
 from ..anatomy.mesh import Mesh
 from ..anatomy.mesh_files import is_mesh_file, read_mesh
 from ..anatomy.ventricle import Ventricle
-from ..errors import InputError
+from ..errors import InputError, RepairableError
 from ..field.field import FiberField
 from ..field.interpolation import unit
 from ..field.samples import FIBER_NAMES, Samples, load_samples, vector_name
+from ..field.storage import field_to_mesh
 from ..lowrank.heart import Heart, heart_from_field, heart_from_points
-from ..lowrank.tensors import AXES, heart_from_tensors, is_tensor_file
-from ..measures.writing import write_rows
+from ..lowrank.tensors import heart_from_tensors, is_tensor_file
 from ..report.subject import is_synthetic
-from ..scan.delimited import Row, read_rows
-from ..scan.text import parse_number
+from .atlas_table import HeartFile, read_heart_table
 from .folder import load_result
 from .result import Result
-from .setting_types import coerce_fields, setting_types
-from .settings import FitSettings, Point
 from .staging import RESULTS_FILE
-
-ANATOMY_SETTINGS = ("myocardium", "base", "apex", "rv_insertion", "levels", "mesh_size")
-
-
-@dataclass(frozen=True)
-class HeartFile:
-    """One heart on disk. The landmarks and the rest are as in `FitSettings`, and are found unaided if left out.
-
-    field: a result folder, a mesh with a `fiber` array, or a tensor volume.
-    anatomy: the wall in which the fibers lie. A tensor volume needs it; the others bring their own.
-    tensor_axes: the axes in which a tensor volume is expressed, where they are not the usual ones for its format.
-    """
-
-    field: Path
-    anatomy: Path | None = None
-    myocardium: str | None = None
-    base: Point | None = None
-    apex: Point | None = None
-    rv_insertion: Point | None = None
-    levels: tuple[float, float] | None = None
-    mesh_size: float | None = None
-    tensor_axes: str | None = None
-
-    def __post_init__(self) -> None:
-        coerce_fields(self, {})
-        FitSettings(**self.anatomy_settings())
-        if self.tensor_axes is not None:
-            object.__setattr__(self, "tensor_axes", self.tensor_axes.lower())
-        if self.tensor_axes not in (None, *AXES):
-            raise InputError(f"--tensor-axes is one of {', '.join(AXES)}, not '{self.tensor_axes}'.")
-
-    def anatomy_settings(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ANATOMY_SETTINGS if getattr(self, name) is not None}
-
 
 Source = HeartFile | FiberField | Result | Path | str
 
@@ -93,13 +55,26 @@ def listed_hearts(
     for index, anatomy in zip(bare, given, strict=True):
         files[index] = replace(files[index], anatomy=Path(anatomy))
     for index, heart in files.items():
-        for path in (heart.field, heart.anatomy):
-            if path is not None and not path.exists():
-                raise InputError(f"{path} does not exist. Check the path.")
-        hearts[index] = replace(
-            heart, **{name: value for name, value in shared.items() if getattr(heart, name) is None}
-        )
+        unset = {name: value for name, value in shared.items() if getattr(heart, name) is None}
+        hearts[index] = _existing(replace(heart, **unset))
     return hearts
+
+
+def one_heart(source: Source, **landmarks: Any) -> HeartFile | FiberField | Result:
+    """`landmarks` are fields of `HeartFile`, for a heart on disk."""
+    if isinstance(source, FiberField | Result):
+        if landmarks:
+            raise InputError(f"A field in memory keeps its own anatomy. Leave out {', '.join(landmarks)}, or save it.")
+        return source
+    return _existing(
+        replace(source, **landmarks) if isinstance(source, HeartFile) else HeartFile(Path(source), **landmarks)
+    )
+
+
+def labelled_mesh(field: FiberField, synthetic: bool) -> Mesh:
+    """A field as a mesh from which `read_heart` learns whether it is synthetic."""
+    mesh = field_to_mesh(field)
+    return replace(mesh, field_data={**mesh.field_data, "synthetic": np.array([1])}) if synthetic else mesh
 
 
 def read_heart(source: HeartFile | FiberField | Result, name: str, *, measured_only: bool = False) -> Heart:
@@ -111,8 +86,21 @@ def read_heart(source: HeartFile | FiberField | Result, name: str, *, measured_o
         return heart_from_field(source, name, measured_only=measured_only)
     if isinstance(source, Result):
         return replace(read_heart(source.field, name, measured_only=measured_only), synthetic=is_synthetic(source))
-    if not is_tensor_file(source.field):
-        return _read_field(source, measured_only)
+    try:
+        return _read_tensors(source) if is_tensor_file(source.field) else _read_field(source, measured_only)
+    except RepairableError as error:
+        # Its repair is a setting of a fit, and would change every heart or the wrong one.
+        raise InputError(str(error)) from error
+
+
+def _existing(heart: HeartFile) -> HeartFile:
+    for path in (heart.field, heart.anatomy):
+        if path is not None and not path.exists():
+            raise InputError(f"{path} does not exist. Check the path.")
+    return heart
+
+
+def _read_tensors(source: HeartFile) -> Heart:
     if source.anatomy is None:
         raise InputError(f"{source.field} is taken for a tensor volume, which needs its segmentation. Give --anatomy.")
     ventricle = load_ventricle(source.anatomy, **source.anatomy_settings())
@@ -164,48 +152,3 @@ def _read_points(mesh: Mesh, ventricle: Ventricle, name: str) -> Heart:
     known = fibers.any(axis=1)
     heart = heart_from_points(ventricle, mesh.points[known], fibers[known], np.ones(known.sum()), name)
     return replace(heart, complete=False, synthetic="synthetic" in mesh.field_data)
-
-
-def read_heart_table(path: Path) -> list[HeartFile]:
-    """A row per heart, with columns named as the fields of `HeartFile`. Paths are relative to the table."""
-    hearts = []
-    for row in read_rows(path, ["field"]):
-        if not row.cells["field"]:
-            raise row.error("the column `field` is empty. Name the heart's file, or remove the row.")
-        values = {name: _cell(row, name) for name in setting_types(HeartFile) if row.cells.get(name)}
-        try:
-            hearts.append(HeartFile(**values))
-        except InputError as error:
-            raise row.error(str(error)) from error
-    if not hearts:
-        raise InputError(f"{path} lists no hearts. Add a row for each, under the header.")
-    return hearts
-
-
-def write_heart_table(path: Path, hearts: Sequence[HeartFile]) -> None:
-    def cell(value: Any) -> Any:
-        return (
-            " ".join(map(str, value))
-            if isinstance(value, tuple)
-            else value.absolute()
-            if isinstance(value, Path)
-            else value
-        )
-
-    write_rows(path, [{name: cell(value) for name, value in vars(heart).items()} for heart in hearts])
-
-
-def _cell(row: Row, name: str) -> Any:
-    kind, count = setting_types(HeartFile)[name]
-    text = row.cells[name]
-    if kind is Path:
-        return row.path.parent / Path(text).expanduser()
-    if kind is str:
-        return text
-    if count is None:
-        return row.number(name)
-    parts = re.split(r"[,;]?\s+|;", text.strip("()[] "))
-    try:
-        return [parse_number(part) for part in (parts if len(parts) > 1 else parts[0].split(","))]
-    except ValueError:
-        raise row.error(f"{name} must be {count} numbers with spaces between them, not '{text}'.") from None

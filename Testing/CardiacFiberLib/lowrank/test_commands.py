@@ -15,7 +15,8 @@ from CardiacFiberLib.lowrank.population import member_of
 from CardiacFiberLib.scan.nifti_file import write_nifti
 from CardiacFiberLib.simulation.heart import label_image
 from CardiacFiberLib.workflows.atlas import load_evaluation
-from CardiacFiberLib.workflows.atlas_hearts import HeartFile, read_heart
+from CardiacFiberLib.workflows.atlas_hearts import read_heart
+from CardiacFiberLib.workflows.atlas_table import HeartFile
 
 
 @pytest.fixture(scope="module")

@@ -11,13 +11,8 @@ from CardiacFiberLib.field.angles import angle_between
 from CardiacFiberLib.lowrank.heart import heart_from_field
 from CardiacFiberLib.lowrank.tensors import heart_from_tensors
 from CardiacFiberLib.lowrank.training import prepare_heart
-from CardiacFiberLib.workflows.atlas_hearts import (
-    HeartFile,
-    listed_hearts,
-    read_heart,
-    read_heart_table,
-    write_heart_table,
-)
+from CardiacFiberLib.workflows.atlas_hearts import listed_hearts, read_heart
+from CardiacFiberLib.workflows.atlas_table import HeartFile, read_heart_table, write_heart_table
 
 FSL, DIPY, MRTRIX = [0, 1, 2, 4, 5, 8], [0, 1, 4, 2, 5, 8], [0, 4, 8, 1, 2, 5]
 
@@ -57,7 +52,8 @@ def test_nrrd_tensors_are_read_in_their_measurement_frame(volume, phantom_ventri
     tensors, affine = volume
     origin = ",".join(map(str, affine[:3, 3] * [-1, -1, 1]))
     header = (
-        f"NRRD0005\ntype: float\ndimension: 4\nspace: left-posterior-superior\nsizes: 9 {' '.join(map(str, tensors.shape[:3]))}\n"
+        "NRRD0005\ntype: float\ndimension: 4\nspace: left-posterior-superior\n"
+        f"sizes: 9 {' '.join(map(str, tensors.shape[:3]))}\n"
         "space directions: none (-4,0,0) (0,-4,0) (0,0,4)\nkinds: 3D-matrix domain domain domain\nendian: little\n"
         f"encoding: raw\nspace origin: ({origin})\nmeasurement frame: (0,-1,0) (0,0,1) (-1,0,0)\n\n"
     )
