@@ -8,6 +8,7 @@ from .grid import bounds, sample
 PAPILLARY_NOTE = "Papillary muscles were left out of the wall."
 
 _PLUGS = (1.5, 2.5, 4.0, 6.0, 9.0)
+_DEEPEST_HOLE = 12
 _PAPILLARY_RADIUS = 10.0
 _PAPILLARY_HEIGHT = 6.0
 
@@ -38,7 +39,10 @@ def cavity_at(
             gaps, count = ndimage.label(~wall & (inner > radius) & (outer > radius))
             leaks = np.zeros(count + 1, bool)
             leaks[np.intersect1d(gaps[inner < radius + 1.5], gaps[outer < radius + 1.5])] = True
-            plugs = (leaks[gaps] & (gaps > 0)) | (~wall & (np.abs(inner - outer) < 1.5) & (inner < radius + 2))
+            # A hole may lead on into a narrow part of the cavity, which must stay open.
+            holes = leaks[gaps] & (gaps > 0)
+            plugs = ndimage.binary_dilation(holes & (outer < radius + 1.5), iterations=_DEEPEST_HOLE, mask=holes)
+            plugs |= ~wall & (np.abs(inner - outer) < 1.5) & (inner < radius + 2)
             if (cavity := _closed_part(~wall & ~plugs, seed)) is not None:
                 return cavity, plugs
         if radius > 3 and blood is not None and not (outside := outside_of(wall | blood))[seed]:

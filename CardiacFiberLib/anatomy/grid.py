@@ -91,6 +91,13 @@ def largest_part(mask: np.ndarray, *, corners: bool = False) -> np.ndarray:
     return mask if count < 2 else parts == 1 + np.argmax(np.bincount(parts[mask])[1:])
 
 
+def without_specks(mask: np.ndarray) -> np.ndarray:
+    """A mask without the parts that are far smaller than its largest."""
+    parts = ndimage.label(mask, np.ones((3,) * mask.ndim))[0]
+    sizes = np.bincount(parts[mask], minlength=1)
+    return mask & (sizes > 0.1 * sizes.max())[parts]
+
+
 def filled(mask: np.ndarray) -> np.ndarray:
     """A mask with the holes filled that do not reach the array's border."""
     parts = ndimage.label(np.pad(~mask, 1, constant_values=True))[0]

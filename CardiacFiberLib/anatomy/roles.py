@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from ..errors import InputError, RepairableError
 from .enclosure import NO_CAVITY, closes_cavity, enclosed, enclosure
-from .grid import Grid, bounds, largest_part
+from .grid import Grid, bounds, largest_part, without_specks
 from .labels import LabelImage
 
 MAX_UNAIDED = 32
@@ -135,8 +135,8 @@ def _parts_of_wall(
     if not others:
         return set()
     away = ndimage.distance_transform_edt(~largest_part(cavity), sampling=image.grid.spacings)
-    reach = 1.15 * np.quantile(away[image.mask(wall)], 0.98)
-    layer = {code for code in others if np.quantile(away[image.codes == code], 0.9) <= reach}
+    reach = 1.15 * np.quantile(away[without_specks(image.mask(wall))], 0.98)
+    layer = {code for code in others if np.quantile(away[without_specks(image.codes == code)], 0.9) <= reach}
     found: set[int] = set()
     while joined := {
         code for code in layer - found if touch[code, list(wall | found)].sum() > 0.08 * touch[code].sum()

@@ -28,7 +28,7 @@ def isolate_left_wall(regions: Regions, *, planar: bool) -> Regions:
             attached[box][:, :, k : k + 1] = _attached(regions.wall[box][:, :, k : k + 1], grid, planar=True)
     else:
         attached[box] = _attached(regions.wall[box], grid, planar=False)
-    if not attached.any():
+    if attached.sum() < 0.01 * regions.wall.sum():
         return regions
     wall = regions.wall & ~attached
     wall = wall if planar else largest_part(wall, corners=True)
@@ -69,7 +69,10 @@ def _attached(wall: np.ndarray, grid: Grid, *, planar: bool) -> np.ndarray:
         return none
     # The hull's flat faces leave slits along the endocardium, each of which would stop the ball.
     body = small | ndimage.binary_dilation(cavity, iterations=2)
-    inside = depth_in(filled(body[:, :, 0])[:, :, None] if planar else filled(body))
+    holes = (filled(body[:, :, 0])[:, :, None] if planar else filled(body)) & ~body
+    parts = ndimage.label(holes)[0]
+    body |= holes & (np.bincount(parts.ravel()) < 0.03 * cavity.sum())[parts]
+    inside = depth_in(body)
     ball = (0.7 if planar else 0.5) * inside.max()
     centres = largest_part(inside > ball)
     beyond = depth_in(~centres) - ball

@@ -78,6 +78,7 @@ def shell_from_stack(regions: Regions, stack: Stack, hint: np.ndarray | None, th
         notes += ("The slices end short of the apex, so an apical cap was added.",)
     count = grid.shape[2]
     endocardium = _surface(heights[first:], lumen, tips and tips[1], count)
+    endocardium = np.minimum(endocardium, _thread(heights[first:], lumen, count, closed=tips is not None))
     epicardium = with_least_thickness(endocardium, _surface(heights, outer, tips and tips[0], count))
 
     cavities, wholes = zip(*(_right_masks(regions, part) for part in slices), strict=True)
@@ -225,6 +226,17 @@ def _surface(heights: np.ndarray, distances: list, tip: float | None, count: int
     if tip is not None:
         distance = np.maximum(distance, tip - 1 - np.arange(count, dtype=np.float32))
     return np.clip(distance, -REACH, REACH)
+
+
+def _thread(heights: np.ndarray, lumen: list, count: int, *, closed: bool) -> np.ndarray:
+    """The signed distance to the narrowest cavity through the slices' own, which interpolation might pinch off.
+
+    closed: it ends at the first slice. Otherwise it goes on, as a ring's cavity must.
+    """
+    middles = np.array([np.argwhere(distance < distance.min() + 0.5).mean(axis=0) for distance in lumen])
+    x, y, z = np.ogrid[: lumen[0].shape[0], : lumen[0].shape[1], :count]
+    across = np.hypot(x - np.interp(z, heights, middles[:, 0]), y - np.interp(z, heights, middles[:, 1]))
+    return (np.hypot(across, closed * np.maximum(heights[0] - z, 0)) - _NARROWEST_CAVITY).astype(np.float32)
 
 
 def _right_masks(regions: Regions, part: _Slice) -> tuple[np.ndarray, np.ndarray]:
