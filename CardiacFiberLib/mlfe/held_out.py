@@ -12,7 +12,6 @@ from ..motion.alternation import improve_fibers
 from ..motion.registration import Registration
 from ..progress import Progress
 from .smooth_patches import SmoothPatches
-from .uncertainty import cone
 from .wall_fit import finish_wall
 
 _MOST_SLICES = 12
@@ -31,9 +30,8 @@ def held_out_slices(
     nodes = signal.wall.nodes
     volumes = field.ventricle.node_volumes()[nodes]
     rows = []
-    for done, station in enumerate(
-        tried := stations[:: (len(stations) - 1) // _MOST_SLICES + 1] if len(stations) > 1 else []
-    ):
+    tried = stations[:: (len(stations) - 1) // _MOST_SLICES + 1] if len(stations) > 1 else []
+    for done, station in enumerate(tried):
         progress("Leaving out each slice in turn", done / len(tried))
         members = signal.layout.stations == station
         image = np.flatnonzero(members & trusted)[0]
@@ -50,10 +48,7 @@ def held_out_slices(
         for _ in range(3):
             improve_fibers(signal, patches)
         fit = finish_wall(signal, patches, phi_max, None)
-        difference, width = (
-            angle_between(np.linalg.eigh(fit.tensor)[1][:, :, 2], field.fiber[nodes]),
-            cone(fit.variances),
-        )
+        difference, width = angle_between(fit.fiber, field.fiber[nodes]), fit.uncertainty
         figures = np.average([difference, width, difference <= width], axis=1, weights=weights)
         rows.append(
             {"slice": slab.slice} | dict(zip(("difference", "uncertainty", "within_cone"), figures, strict=True))

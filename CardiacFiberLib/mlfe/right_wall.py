@@ -1,12 +1,15 @@
-"""The right ventricle's free wall, fitted on the left wall's registration."""
+"""The right ventricle's free wall, fitted on the left wall's registration.
+
+Its prior is the rule, with the left wall's handedness, so where the images say little the fibers fall back on it.
+"""
 
 from dataclasses import replace
 
 import numpy as np
 
 from ..anatomy.ventricle import RIGHT_WALL
-from ..forward.attenuation import Myocardium
-from ..forward.chart import DEGREES
+from ..forward.attenuation import COMPONENTS, Myocardium, fiber_frames
+from ..forward.chart import DEGREES, depth_basis
 from ..forward.signal_model import SignalModel
 from ..forward.wall_lookup import WallLookup
 from ..motion.alternation import improve_fibers
@@ -16,36 +19,43 @@ from .wall_fit import WallFit, finish_wall
 
 _RULE_SLOPE = np.radians(60) / 3**0.5
 """The first Legendre coefficient of a helix from 60° to -60°."""
-RULE_DOUBT = 20.0
+_RULE_DOUBT = 20.0
 """Degrees by which each coefficient of a real right wall may differ from the rule's."""
+_RULE_VARIANCES = np.radians([28.0, 12.0]) ** 2
+"""Of a real right wall's helix and transverse angle about the rule."""
 
 
-def fit_right_wall(registration: Registration, level: int, phi_max: float, cell_size: float) -> WallFit | None:
-    """None if the images do not show it. The prior is the rule, with the left wall's handedness, so where the images
-    say little the fibers fall back on it."""
-    left = registration.model
-    signal = SignalModel(left.scan, WallLookup(left.wall.ventricle, RIGHT_WALL), cell_size)
-    pixels = registration.pixels_near(signal.wall)
+def fit_right_wall(registration: Registration, left: WallFit, level: int, phi_max: float) -> tuple[WallFit, np.ndarray]:
+    """The fit at patch level `level`, and (nodes,) bool: where the images rather than the rule set the fiber."""
+    model = registration.model
+    wall = WallLookup(model.wall.ventricle, RIGHT_WALL)
+    rule = np.zeros((2, DEGREES))
+    rule[0, 1] = np.copysign(_RULE_SLOPE, model.myocardium.angles[:, 0, 1].mean())
+    # The sheetlets of one wall say nothing of the other's.
+    tensor = model.myocardium.tensor * [1, 1, 0, 0]
+    pixels = registration.pixels_near(wall)
     if len(pixels) < 200:
-        return None
-    signal.trusted = left.trusted
+        return _ruled(wall, rule, tensor, left.has_diffusivity), np.zeros(len(wall.nodes), bool)
+
+    signal = SignalModel(model.scan, wall)
+    signal.trusted = model.trusted
     signal.watch(pixels)
-    signal.set_blur(left.blur)
-    rule = rule_profile(left.myocardium)
-    signal.myocardium = Myocardium(np.tile(rule, (len(signal.chart), 1, 1)), left.myocardium.tensor * [1, 1, 0, 0])
+    signal.set_blur(model.blur)
+    signal.myocardium = Myocardium(np.tile(rule, (len(signal.chart), 1, 1)), tensor)
     signal.place(registration.points_of(pixels), registration.directions())
-    patches = SmoothPatches(signal.chart, (level, level), rule, RULE_DOUBT)
+    patches = SmoothPatches(signal.chart, (level, level), rule, _RULE_DOUBT)
     signal.fit_nuisance()
     for _ in range(5):
         signal.fit_nuisance()
         improve_fibers(signal, patches)
         # A thin wall's own anisotropy is too weak a measurement to set the step's length.
-        signal.set_myocardium(replace(signal.myocardium, tensor=left.myocardium.tensor * [1, 1, 0, 0]))
-    return finish_wall(signal, patches, phi_max, None)
+        signal.set_myocardium(replace(signal.myocardium, tensor=tensor))
+    fit = finish_wall(signal, patches, phi_max, None)
+    return fit, fit.variances[:, 0] < _RULE_VARIANCES[0] / 2
 
 
-def rule_profile(left: Myocardium) -> np.ndarray:
-    """(2, DEGREES) the rule's helix and transverse angle."""
-    profile = np.zeros((2, DEGREES))
-    profile[0, 1] = np.copysign(_RULE_SLOPE, left.angles[:, 0, 1].mean())
-    return profile
+def _ruled(wall: WallLookup, rule: np.ndarray, tensor: np.ndarray, has_diffusivity: bool) -> WallFit:
+    ventricle = wall.ventricle
+    frames = fiber_frames(ventricle.frame[wall.nodes], *rule @ depth_basis(ventricle.depth[wall.nodes]).T)
+    tensors = frames.transpose(0, 2, 1) @ np.tensordot(tensor, COMPONENTS[:4], 1) @ frames
+    return WallFit(frames[:, 0], tensors, np.tile(_RULE_VARIANCES, (len(frames), 1)), {}, has_diffusivity)

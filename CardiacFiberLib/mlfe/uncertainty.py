@@ -1,31 +1,44 @@
-"""How far the true fiber may lie from the estimate."""
+"""How far the true fiber may lie from the estimate.
+
+The two posteriors know the noise, and how little the images say far from the slices. They are blind to what no smooth
+field can represent, and to errors in the anatomy, so three further terms stand for those. The constants were set so
+that cones cover about 93 % of the wall on phantoms and on two measured hearts, scanned with one to ten slices.
+"""
 
 import numpy as np
-from scipy import sparse
 
-from ..forward.chart import depth_basis
+from ..forward.chart import axis_distances
 from ..forward.signal_model import SignalModel
 from .correction import Correction
+from .node_profiles import NodeProfiles
+
+_DEPTH_DOUBT = (0.04, 0.17)
+"""mm of a human-sized heart by which a node's depth is off: within the wall, and further at its surfaces."""
+_AXIS_DOUBT = 0.3
+"""mm by which the pole of the wall's frame misses the fibers' own, which turns the frame most near the apex."""
 
 
 def angle_variances(
-    signal: SignalModel, patch_covariances: np.ndarray, correction: Correction, to_nodes: sparse.csr_array
+    signal: SignalModel, profiles: NodeProfiles, patches: np.ndarray, correction: Correction, gaps: np.ndarray
 ) -> np.ndarray:
-    ventricle, nodes = signal.wall.ventricle, signal.wall.nodes
-    basis = depth_basis(ventricle.depth[nodes].astype(float))
+    """(nodes, 2) of the helix and the transverse angle, in rad².
 
-    def at_nodes(c):
-        k = c.shape[-1]
-        return np.einsum(
-            "najk,nj,nk->na",
-            (to_nodes @ c.reshape(len(c), -1)).reshape(-1, 2, k, k),
-            basis[:, :k],
-            basis[:, :k],
-            optimize=True,
-        )
+    `patches` is `SmoothPatches.covariances`, and `gaps` (nodes,) each tensor's first eigenvalue above the other two.
+    """
+    wall, ventricle = signal.wall, signal.wall.ventricle
+    usual_gap = max(1.5**0.5 * float(signal.myocardium.tensor[1]), 0.01)
+    # Fibers that scatter within a voxel weaken the axial component, so its variation measures the unseen roughness.
+    roughness = float(np.sqrt((correction.strengths[1] ** 2 + np.median(correction.strengths[1:] ** 2)) / 2))
+    surface = (2 * ventricle.depth[wall.nodes] - 1) ** 4
 
-    gap = 1.5**0.5 * signal.myocardium.tensor[1]
-    return at_nodes(patch_covariances) + at_nodes(correction.covariances[:, 4:]) / (2 * gap**2)
+    posterior = profiles.variances(patches) * (0.65 + 5 * roughness / usual_gap)
+    posterior += profiles.variances(correction.covariances[:, 4:]) / (2 * usual_gap**2)
+    unresolved = 1.4 * (1 + 2 * surface) * (roughness / np.maximum(gaps, usual_gap / 2)) ** 2
+    depth_variance = (_DEPTH_DOUBT[0] ** 2 + _DEPTH_DOUBT[1] ** 2 * surface) * (wall.scale / wall.thickness()) ** 2
+    misplaced = np.sum(profiles.slopes(signal.myocardium.angles) ** 2, axis=1) * depth_variance
+    radius = axis_distances(ventricle)[wall.nodes] / wall.scale
+    pole = _AXIS_DOUBT**2 / (radius**2 + 9) * (ventricle.longitudinal[wall.nodes] < 0.4)
+    return posterior + (unresolved + misplaced + pole)[:, None]
 
 
 def cone(variances: np.ndarray) -> np.ndarray:

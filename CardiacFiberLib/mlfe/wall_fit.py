@@ -1,27 +1,41 @@
 """One wall's fibers at its nodes, from fitted patches and the local correction."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ..forward.attenuation import COMPONENTS, fiber_frames
-from ..forward.chart import depth_basis
 from ..forward.signal_model import SignalModel
 from ..motion.alternation import improve_fibers
 from .correction import fit_correction
+from .node_profiles import NodeProfiles
 from .smooth_patches import SmoothPatches
-from .uncertainty import angle_variances
+from .uncertainty import angle_variances, cone
+
+_LEAST_DIFFUSIVITY = 0.01
+"""In 10⁻³ mm²/s. A linearised correction can overshoot to below zero."""
 
 
 @dataclass(frozen=True, eq=False)
 class WallFit:
-    """tensor: (nodes, 3, 3) in RAS and 10⁻³ mm²/s. variances: (nodes, 2) of helix and transverse angle, in rad²."""
+    """Arrays have a row per node of the wall.
 
+    fiber: (nodes, 3) in RAS. tensor: (nodes, 3, 3) in RAS and 10⁻³ mm²/s, only traceless without `has_diffusivity`.
+    variances: (nodes, 2) of the helix and the transverse angle, in rad².
+    """
+
+    fiber: np.ndarray
     tensor: np.ndarray
     variances: np.ndarray
     parameters: dict[str, Any]
     has_diffusivity: bool
+
+    @cached_property
+    def uncertainty(self) -> np.ndarray:
+        """(nodes,) the 95 % cone's half-angle in degrees."""
+        return cone(self.variances)
 
 
 def finish_wall(signal: SignalModel, patches: SmoothPatches, phi_max: float, finest: int | None) -> WallFit:
@@ -29,33 +43,24 @@ def finish_wall(signal: SignalModel, patches: SmoothPatches, phi_max: float, fin
 
     `patches` is a converged fit to `signal`, and `phi_max` is in degrees.
     """
-    parameters: dict[str, Any] = {}
     improve_fibers(signal, patches)
+    # Coarser patches have less freedom, but the heart has not, so the finest ones give the uncertainty.
     covariances = patches.covariances()
-    if finest is not None:
-        equations = signal.angle_equations()
-        values = patches.aicc_map(signal.myocardium.angles, equations, finest)
-        helix, transverse = np.unravel_index(np.argmin(values), values.shape)
-        patches.levels = (int(helix) + 1, int(transverse) + 1)
-        parameters["aicc_map"] = [[float(value) if np.isfinite(value) else None for value in row] for row in values]
-        angles = patches.update(signal.myocardium.angles, equations)
-        signal.set_myocardium(replace(signal.myocardium, angles=angles))
+    parameters = {} if finest is None else {"aicc_map": _choose_levels(signal, patches, finest)}
     signal.set_myocardium(replace(signal.myocardium, phi_max=np.radians(phi_max)))
     has_diffusivity = signal.fit_diffusivity(tie=True)
     correction = fit_correction(signal, has_diffusivity)
 
-    ventricle, nodes, myocardium = signal.wall.ventricle, signal.wall.nodes, signal.myocardium
-    to_nodes = signal.chart.interpolation(ventricle.circumferential[nodes], ventricle.longitudinal[nodes])
-    basis = depth_basis(ventricle.depth[nodes].astype(float))
-
-    def at_nodes(table: np.ndarray) -> np.ndarray:
-        profiles = (to_nodes @ table.reshape(len(table), -1)).reshape(len(nodes), *table.shape[1:])
-        return np.einsum("naj,nj->an", profiles, basis[:, : table.shape[-1]])
-
-    helix, transverse = at_nodes(myocardium.angles)
-    frames = fiber_frames(ventricle.frame[nodes], helix, np.clip(transverse, -myocardium.phi_max, myocardium.phi_max))
-    components = at_nodes(correction.coefficients).T + np.r_[myocardium.tensor, 0, 0]
-    tensor = frames.transpose(0, 2, 1) @ np.tensordot(components, COMPONENTS, 1) @ frames
+    myocardium, profiles = signal.myocardium, NodeProfiles(signal.wall, signal.chart)
+    helix, transverse = profiles.values(myocardium.angles).T
+    transverse = np.clip(transverse, -myocardium.phi_max, myocardium.phi_max)
+    frames = fiber_frames(signal.wall.ventricle.frame[signal.wall.nodes], helix, transverse)
+    components = profiles.values(correction.coefficients) + np.r_[myocardium.tensor, 0, 0]
+    values, vectors = np.linalg.eigh(np.tensordot(components, COMPONENTS, 1))
+    vectors = frames.transpose(0, 2, 1) @ vectors
+    gaps = values[:, 2] - values[:, :2].mean(axis=1)
+    if has_diffusivity:
+        values = np.maximum(values, _LEAST_DIFFUSIVITY)
 
     mean, axial = myocardium.tensor[:2]
     parameters |= {
@@ -70,5 +75,16 @@ def finish_wall(signal: SignalModel, patches: SmoothPatches, phi_max: float, fin
             "bandwidths_mm": (correction.bandwidths * signal.wall.scale).tolist(),
         },
     }
-    variances = angle_variances(signal, covariances, correction, to_nodes)
-    return WallFit(tensor, variances, parameters, has_diffusivity)
+    variances = angle_variances(signal, profiles, covariances, correction, gaps)
+    tensor = vectors * values[:, None] @ vectors.transpose(0, 2, 1)
+    return WallFit(vectors[:, :, 2], tensor, variances, parameters, has_diffusivity)
+
+
+def _choose_levels(signal: SignalModel, patches: SmoothPatches, finest: int) -> Any:
+    """Refit at the levels of least AICc, and return the map in JSON's types."""
+    equations = signal.angle_equations()
+    values = patches.aicc_map(signal.myocardium.angles, equations, finest)
+    helix, transverse = np.unravel_index(np.argmin(values), values.shape)
+    patches.levels = (int(helix) + 1, int(transverse) + 1)
+    signal.set_myocardium(replace(signal.myocardium, angles=patches.update(signal.myocardium.angles, equations)))
+    return [[float(value) if np.isfinite(value) else None for value in row] for row in values]
