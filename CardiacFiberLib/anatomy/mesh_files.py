@@ -16,6 +16,8 @@ MAX_FILE_BYTES = 4 * 2**30
 
 UNITS = {"mm": 1.0, "cm": 10.0, "m": 1000.0, "um": 0.001}
 """Millimetres in each unit of length that a mesh can have."""
+SMALL_HEART = 30.0
+"""A mesh shorter than this is a rodent's heart in mm, or a larger one in cm."""
 
 _FLIP = np.array([-1, -1, 1], np.int8)
 

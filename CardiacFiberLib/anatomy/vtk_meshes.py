@@ -1,5 +1,6 @@
 """Meshes as VTK objects and in the file formats that VTK reads. Nothing here converts between LPS and RAS."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib import import_module
@@ -29,7 +30,11 @@ READERS = {
     ".obj": ("vtkIOGeometry", "vtkOBJReader"),
     ".ply": ("vtkIOPLY", "vtkPLYReader"),
 }
+MAX_COUNT = 100_000_000
+"""Of nodes, and of cells."""
+
 _POLYHEDRON = 42
+_COUNT = re.compile(rb"(?:NumberOf(?:Points|Cells|Polys) *= *[\"'] *|\nPOINTS +|\nelement (?:vertex|face) +)(\d{1,30})")
 
 
 def to_vtk(mesh: Mesh) -> vtkUnstructuredGrid:
@@ -73,6 +78,13 @@ def from_vtk(data: Any) -> Mesh:
 def read_vtk(path: Path) -> tuple[Mesh, str]:
     """The mesh as stored, and the text in which Slicer names the file's space."""
     suffix = path.suffix.lower()
+    with path.open("rb") as file:
+        start = file.read(2**20)
+    # VTK allocates what a file announces, and ends the process if it cannot.
+    if (count := max(map(int, _COUNT.findall(start)), default=0)) > MAX_COUNT:
+        raise InputError(
+            f"{path} announces {count:,} nodes or cells, and the limit is {MAX_COUNT:,}. Use a coarser mesh."
+        )
     module, name = READERS[suffix]
     reader = getattr(import_module(f"vtkmodules.{module}"), name)()
     reader.SetFileName(str(path))
@@ -92,8 +104,7 @@ def read_vtk(path: Path) -> tuple[Mesh, str]:
         raise InputError(f"{path} has general polyhedra, which are not supported. Split them into tetrahedra.")
     if suffix in (".vtu", ".vtp"):
         return mesh, f"SPACE={mesh.field_data.get('SPACE')}"
-    with path.open("rb") as file:
-        return mesh, file.read(400).decode("latin-1") + f" SPACE={mesh.field_data.get('SPACE')}"
+    return mesh, start[:400].decode("latin-1") + f" SPACE={mesh.field_data.get('SPACE')}"
 
 
 def write_vtk(mesh: Mesh, path: Path) -> None:

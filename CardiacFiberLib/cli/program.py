@@ -1,6 +1,7 @@
 """Parsing a command line, running it, and turning what goes wrong into a message and an exit status."""
 
 import argparse
+import io
 import os
 import sys
 import traceback
@@ -34,6 +35,10 @@ def build_parser() -> argparse.ArgumentParser:
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command line, by default the process's own, and return the exit status."""
     arguments = list(map(str, sys.argv[1:] if arguments is None else arguments))
+    for stream in (sys.stdout, sys.stderr):
+        # A Windows pipe has no "⁻³", and no stream has every file name.
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
     console = JsonConsole() if "--json" in arguments else Console()
     try:
         parser = build_parser()

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.spatial import KDTree
 
 from ..anatomy.locator import Locator
 from ..anatomy.mesh import TAGS
@@ -69,9 +70,13 @@ class Assignment:
         wall = self.placement.wall & (mesh.solid | ~has_own) if per_cell else self.placement.wall & mesh.solid
         out = Directions.empty(len(points), per_cell)
         rows = np.flatnonzero(target.spread(wall, per_cell))
+        reach = _REACH * wall_radius(self._wall)
         for start in range(0, len(rows), _CHUNK):
             part = rows[start : start + _CHUNK]
-            self._fill_wall(out, part, points[part], has_own[part])
+            self._fill_wall(out, part, points[part], has_own[part], reach)
+        rim = self._rim(rows, out.source[rows] != NONE, points, per_cell, 2 * reach)
+        if len(rim):
+            self._fill_wall(out, rim, points[rim], np.zeros(len(rim), bool), 2 * reach)
 
         kept = np.flatnonzero((out.source == NONE) & has_own)
         out.fill(kept, own_fiber[kept], own_sheet[kept], KEPT)
@@ -100,8 +105,22 @@ class Assignment:
         assert self.field is not None
         return sheet_directions(self.field, self.rule.sheet)[0]
 
-    def _fill_wall(self, out: Directions, rows: np.ndarray, points: np.ndarray, has_own: np.ndarray) -> None:
-        wall, reach = self._wall, _REACH * wall_radius(self._wall)
+    def _rim(
+        self, rows: np.ndarray, filled: np.ndarray, points: np.ndarray, per_cell: bool, reach: float
+    ) -> np.ndarray:
+        """The unfilled `rows` that are only the wall's own ragged end: near it, of its regions, and leading nowhere."""
+        tags = self.target.tags_at(per_cell)[rows]
+        own = [tag for tag in np.unique(tags[filled]) if filled[tags == tag].mean() > 0.5]
+        left = rows[~filled]
+        distance = self._locator.matrix(points[left], reach)[1]
+        rim = left[(distance > 0) & (distance <= reach) & np.isin(tags[~filled], own)]
+        beyond = KDTree(points[left[distance > reach]], balanced_tree=False, compact_nodes=False)
+        return rim[np.isinf(beyond.query(points[rim], distance_upper_bound=2 * reach)[0])]
+
+    def _fill_wall(
+        self, out: Directions, rows: np.ndarray, points: np.ndarray, has_own: np.ndarray, reach: float
+    ) -> None:
+        wall = self._wall
         weights, distance = self._locator.matrix(points, reach)
         around, along, depth = interpolate_coordinates(weights, wall)
         # Past the wall's ends begin atria and valves, whose fibers are not to be touched.
@@ -142,5 +161,7 @@ def own_ventricle(target: Target, placement: Placement, options: Mapping[str, An
     """The mesh's wall coordinates, in RAS mm. `options` are those of `AnatomyOptions`."""
     from ..anatomy.building import ventricle_from_mesh
 
+    if target.ventricle is not None and all(value in (None, "auto") for value in options.values()):
+        return target.ventricle
     mesh = replace(target.mesh, points=placement.to_world(target.mesh.points), cell_data={TAGS: target.tags})
     return ventricle_from_mesh(mesh.only(mesh.solid & ~target.bath), **options)

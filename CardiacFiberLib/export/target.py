@@ -9,6 +9,7 @@ from scipy import sparse
 
 from ..anatomy.carp_meshes import CARP_SUFFIXES
 from ..anatomy.mesh import Mesh
+from ..anatomy.ventricle import Ventricle
 from ..errors import InputError
 from ..field.interpolation import interpolate_lines, unit
 from ..field.samples import FIBER_NAMES, SHEET_NAMES, vector_name
@@ -16,11 +17,15 @@ from ..field.samples import FIBER_NAMES, SHEET_NAMES, vector_name
 
 @dataclass(frozen=True, eq=False)
 class Target:
-    """mesh: as read, in its own unit. path: None for a mesh in memory. tags_name: its cell array of region tags."""
+    """mesh: as read, in its own unit. path: None for a mesh in memory. tags_name: its cell array of region tags.
+
+    ventricle: its wall coordinates, if it is a result's mesh.
+    """
 
     mesh: Mesh
     path: Path | None = None
     tags_name: str | None = None
+    ventricle: Ventricle | None = None
 
     def __post_init__(self) -> None:
         if not self.mesh.solid.any():
@@ -58,6 +63,14 @@ class Target:
         if not self.is_carp or "fiber" not in self.mesh.cell_data or not self.mesh.cell_data["fiber"].any():
             return np.zeros(len(self.mesh.cell_types), bool)
         return ~self.mesh.cell_data["fiber"].any(axis=1)
+
+    def tags_at(self, per_cell: bool) -> np.ndarray:
+        """The cells' tags or, at each node, that of one of its cells."""
+        if per_cell:
+            return self.tags
+        tags = np.zeros(len(self.mesh.points), int)
+        tags[self.mesh.connectivity] = np.repeat(self.tags, np.diff(self.mesh.offsets))
+        return tags
 
     def spread(self, cells: np.ndarray, per_cell: bool) -> np.ndarray:
         """A mask of cells as it is, or as that of their nodes."""

@@ -16,7 +16,7 @@ FENICS_NAMES = ("f0", "s0", "n0")
 
 def with_directions(mesh: Mesh, places: Sequence[Directions], names: Sequence[str] = PLAIN_NAMES) -> Mesh:
     """The mesh with the fiber, sheet and normal under these names, and the marks. Its other arrays stay."""
-    arrays = {False: dict(mesh.point_data), True: dict(mesh.cell_data)}
+    arrays = {False: _unmarked(mesh.point_data), True: _unmarked(mesh.cell_data)}
     for directions in places:
         vectors = dict(zip(names, (directions.fiber, directions.sheet, directions.normal), strict=True))
         arrays[directions.per_cell] |= vectors | directions.marks()
@@ -28,8 +28,14 @@ def with_directions(mesh: Mesh, places: Sequence[Directions], names: Sequence[st
 def write_svmultiphysics(mesh: Mesh, directions: Directions, path: Path) -> None:
     """The fiber at `path`, and the sheet and the normal in a file each beside it, all as Float64 `FIB_DIR`."""
     for ending, vectors in (("", directions.fiber), ("_sheet", directions.sheet), ("_normal", directions.normal)):
-        arrays = {**mesh.cell_data, "FIB_DIR": vectors, **directions.marks()}
+        arrays = {**_unmarked(mesh.cell_data), "FIB_DIR": vectors, **directions.marks()}
         write_mesh(replace(mesh, cell_data=arrays).only(mesh.solid), path.with_stem(path.stem + ending))
+
+
+def _unmarked(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Without the marks of an earlier transfer, which say nothing about the new fibers."""
+    stale = ("measured", "fiber_source", "uncertainty") if "fiber_source" in arrays else ()
+    return {name: values for name, values in arrays.items() if name not in stale}
 
 
 def _cell_marks(mesh: Mesh, node_sources: np.ndarray) -> Mapping[str, np.ndarray]:

@@ -82,17 +82,17 @@ def compare_fields(first: Source, second: Source, *, angles: bool = True) -> Com
     if _share_samples(*fields):
         others, distance = other.quadrature()[1], np.zeros(len(positions))
     elif other.per_cell:
-        others, distance = other.at(positions)
+        others, distance = other.at(positions, _reach(other))
     else:
-        weights, distance = other.locator.matrix(positions)
+        weights, distance = other.locator.matrix(positions, _reach(other))
         others = interpolate_lines(weights, other.vectors)
     kept = (distance <= _reach(other)) & others.any(axis=1)
     first_share, second_share = (min(float(volumes[kept].sum() / side.volumes.sum()), 1.0) for side in fields)
     if max(first_share, second_share) < _LEAST_OVERLAP:
         raise InputError(
             f"{fields[0].name} and {fields[1].name} do not lie in the same place: they share only "
-            f"{max(first_share, second_share):.0%} of a wall. Check that both are LPS millimetres. For another pose "
-            "or heart, first `transfer` one field to the other's mesh."
+            f"{max(first_share, second_share):.0%} of a wall. {_likely_cause(*fields)} `transfer` puts one field on "
+            "the other's mesh, whatever its space, unit or pose; then compare them there."
         )
     a, b = (own[kept], others[kept]) if sampled == 0 else (others[kept], own[kept])
     comparison = Comparison(positions[kept], volumes[kept], angle_between(a, b), (first_share, second_share))
@@ -135,6 +135,15 @@ def node_differences(field: FiberField, other: Source) -> dict[str, np.ndarray]:
 
 def _reach(samples: Samples) -> float:
     return _REACH * float(np.sqrt(samples.positions.var(axis=0).sum()))
+
+
+def _likely_cause(first: Samples, second: Samples) -> str:
+    ours, theirs = first.positions.mean(axis=0), second.positions.mean(axis=0)
+    if 5 < max(_reach(first), _reach(second)) / max(min(_reach(first), _reach(second)), 1e-30) < 20:
+        return f"{min(first, second, key=_reach).name} is a tenth of the size, and may be in centimetres."
+    if np.linalg.norm(ours - theirs * [-1, -1, 1]) < 0.5 * np.linalg.norm(ours - theirs):
+        return "One seems to hold RAS coordinates, but a mesh file is read as LPS unless it is tagged SPACE=RAS."
+    return "They differ in pose or shape."
 
 
 def _share_samples(first: Samples, second: Samples) -> bool:

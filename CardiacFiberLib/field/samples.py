@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from scipy import sparse
@@ -58,18 +58,19 @@ class Samples:
     def locator(self) -> Locator:
         return Locator(self.mesh.points, self.tetrahedra)
 
-    def at(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def at(self, points: np.ndarray, reach: float = np.inf) -> tuple[np.ndarray, np.ndarray]:
         """The fibers (n, 3) at points (n, 3), and each point's distance (n,) from the wall, 0 inside.
 
         Point fibers are interpolated. A cell's fiber holds in all of the cell. Outside, the nearest surface's holds.
+        Points well beyond `reach` get an infinite distance and any fiber.
         """
         if not self.per_cell:
-            weights, distance = self.locator.matrix(points)
+            weights, distance = self.locator.matrix(points, reach)
             return interpolate_lines(weights, self.vectors), distance
         cells = self.locator.cells(points)
         fibers, distance, outside = self.vectors[self.parents[cells]], np.zeros(len(points)), cells < 0
         if outside.any():
-            weights, distance[outside] = self.locator.matrix(points[outside])
+            weights, distance[outside] = self.locator.matrix(points[outside], reach)
             fibers[outside] = interpolate_lines(weights, self.at_nodes)
         return fibers, distance
 
@@ -107,13 +108,23 @@ class Samples:
         return self.vectors.any(axis=1) & (self._shares > 0)
 
 
-Source = Samples | FiberField | Mesh | Path | str
+@runtime_checkable
+class Fitted(Protocol):
+    """What holds a field, as the result of a fit does."""
+
+    @property
+    def field(self) -> FiberField: ...
+
+
+Source = Samples | FiberField | Fitted | Mesh | Path | str
 
 
 def load_samples(source: Source) -> Samples:
-    """The fibers of a result folder, a mesh file, or a `Mesh` or `FiberField` in memory."""
+    """The fibers of a result folder, a mesh file, or a result, `Mesh` or `FiberField` in memory."""
     if isinstance(source, Samples):
         return source
+    if isinstance(source, Fitted):
+        return load_samples(source.field)
     if isinstance(source, FiberField):
         points, tetrahedra = source.ventricle.points, source.ventricle.tetrahedra
         mesh = Mesh.from_cells(points, tetrahedra)

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -75,11 +76,20 @@ def _without_paths(message: str, case: Case) -> str:
     names = {str(path.parent): "[folder]" for path in case.files if path.parent != path.parent.parent}
     for path in case.files:
         role = "[scan]" if path in case.scans else "[anatomy]" if path == case.anatomy else "[file]"
-        stem = Path(path.name.removesuffix(".gz")).stem
-        names |= {str(path.parent / stem): role, f" {stem}.": f" {role}."} if stem else {}
-    for name in sorted(names, key=len, reverse=True):
-        message = message.replace(name, names[name])
-    return message
+        names[str(path)] = role
+        for file in [path, *path.rglob("*")] if os.path.isdir(path) else [path]:  # noqa: PTH112 - any name may be given
+            # The stem also stands for the file's companions, such as its .bval.
+            stem = Path(file.name.removesuffix(".gz")).stem
+            names |= {str(file): role, f"{file.parent / stem}.": f"{role}.", f"{stem}.": f"{role}.", file.name: role}
+    # These identify nobody, and can be a word or a number of the message itself.
+    found = [
+        name
+        for name in names
+        if name in message
+        and not re.fullmatch(r"(scans?|dicom|anatomy|labels|images|dwi|mesh|data)?\.?|\d{1,4}\.?", name)
+    ]
+    pattern = "|".join(map(re.escape, sorted(found, key=len, reverse=True)))
+    return re.sub(rf"(?<!\w)(?:{pattern})", lambda match: names[match[0]], message) if found else message
 
 
 def _write(path: Path, rows: list[dict[str, Any]]) -> None:

@@ -27,7 +27,7 @@ def setting_types(settings: type) -> dict[str, tuple[type, int | None]]:
     return kinds
 
 
-def coerce_fields(settings: Any, ranges: Ranges, choices: Mapping[str, Sequence[str]]) -> None:
+def coerce_fields(settings: Any, ranges: Ranges, choices: Mapping[str, Sequence[str]] | None = None) -> None:
     """Give a frozen dataclass's fields their declared types, and refuse what has no such form or is out of range."""
     for name, (kind, count) in setting_types(type(settings)).items():
         value = getattr(settings, name)
@@ -47,7 +47,7 @@ def coerce_fields(settings: Any, ranges: Ranges, choices: Mapping[str, Sequence[
             allowed = f"from {low:g} to {high:g}" if math.isfinite(high) else f"at least {low:g}"
             given = " ".join(f"{part:g}" for part in values)
             raise InputError(f"{option_name(name)} must be {allowed}{unit}, not {given}.")
-        if name in choices:
+        if choices and name in choices:
             values = [_chosen(name, values[0], choices[name])]
         object.__setattr__(settings, name, tuple(values) if count else values[0])
 

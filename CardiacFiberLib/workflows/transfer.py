@@ -9,7 +9,8 @@ import numpy as np
 
 from ..anatomy.carp_meshes import CARP_SUFFIXES
 from ..anatomy.mesh import TAGS, Mesh
-from ..anatomy.mesh_files import UNITS, mesh_path, read_mesh, write_mesh
+from ..anatomy.mesh_files import SMALL_HEART, UNITS, mesh_path, read_mesh, write_mesh
+from ..anatomy.ventricle import Ventricle
 from ..errors import InputError, RepairableError
 from ..export.assignment import Assignment
 from ..export.directions import KEPT, MEASURED, RULED, SOURCES, Directions
@@ -20,7 +21,7 @@ from ..export.target import Target
 from ..export.vtk_formats import FENICS_NAMES, PLAIN_NAMES, with_directions, write_svmultiphysics
 from ..field.measures import has_tensor
 from ..field.samples import Samples, Source, load_samples
-from ..field.storage import FIBERS_FILE, FORMAT_VERSION, as_bytes
+from ..field.storage import FIBERS_FILE, FORMAT_VERSION, as_bytes, field_from_mesh, is_stored_field
 from ..progress import Progress, silent
 from ..version import __version__
 from .folder import read_description
@@ -52,7 +53,7 @@ class Transfer:
 
 
 def transfer(
-    field: Source | Result | None = None,
+    field: Source | None = None,
     to: Mesh | Path | str | None = None,
     out: Path | str | None = None,
     *,
@@ -63,18 +64,20 @@ def transfer(
     """Put a field on the mesh `to`, by default its own, and write it to `out` if that is given.
 
     field: a result or its folder, a `FiberField` or a mesh with fibers; None with `rule=True`.
+    to: a mesh, its file, or a result folder for its mesh.
     options: fields of `TransferSettings`.
     """
     settings = TransferSettings(**options)
     if (field is None) != settings.rule or (settings.rule and to is None):
         raise InputError("Give either a field to transfer, or --rule and the mesh to lay the rule on.")
-    to = mesh_path(to) if isinstance(to, str | Path) else to
+    if isinstance(to, str | Path):
+        to = Path(to) / FIBERS_FILE if (Path(to) / FIBERS_FILE).is_file() else mesh_path(to)
     form, path = _format(settings, to, None if out is None else Path(out))
     if path is not None:
         check_file(path, overwrite)
     progress("Reading the field and the mesh", 0.0)
     phase = settings.phase or _phase(field)
-    samples = None if field is None else load_samples(field.field if isinstance(field, Result) else field)
+    samples = None if field is None else load_samples(field)
     target = _target(to, samples, settings)
     settings = replace(settings, mapping="position", unit="mm") if to is None else settings
     progress("Matching the mesh to the field", 0.15)
@@ -91,8 +94,7 @@ def transfer(
         places.append(plan.directions(not per_cell))
     info = _info(plan, places[0], form, phase, warnings)
     mesh = with_directions(target.mesh, places, names)
-    described = {**mesh.field_data, "CardiacFiberTransfer": as_bytes(json.dumps(info))}
-    mesh = replace(mesh, field_data=described)
+    mesh = replace(mesh, field_data={**mesh.field_data, "CardiacFiberTransfer": as_bytes(json.dumps(info))})
     if path is None:
         return Transfer(mesh, places[0], info, ())
 
@@ -121,7 +123,7 @@ def _format(settings: TransferSettings, to: Mesh | Path | None, out: Path | None
     return form, out.with_suffix(".lon") if out and out.suffix.lower() in CARP_SUFFIXES else out
 
 
-def _phase(field: Source | Result | None) -> str | None:
+def _phase(field: Source | None) -> str | None:
     if isinstance(field, Result):
         return field.settings.get("phase")
     if not isinstance(field, str | Path):
@@ -132,21 +134,28 @@ def _phase(field: Source | Result | None) -> str | None:
 
 def _target(to: Mesh | Path | None, samples: Samples | None, settings: TransferSettings) -> Target:
     if isinstance(to, Path):
-        return Target(read_mesh(to), to, settings.tags)
+        mesh = read_mesh(to)
+        if is_stored_field(mesh):
+            return _bare_target(field_from_mesh(mesh, str(to)).ventricle, to)
+        return Target(mesh, to, settings.tags)
     if to is not None:
         return Target(to, None, settings.tags)
     assert samples is not None
     if samples.field is None:
         return Target(samples.mesh, None, settings.tags)
-    ventricle = samples.field.ventricle
+    return _bare_target(samples.field.ventricle)
+
+
+def _bare_target(ventricle: Ventricle, path: Path | None = None) -> Target:
+    """A result's mesh without its arrays, whose angles and tensors would not be those of the new fibers."""
     tags = {TAGS: ventricle.region[ventricle.tetrahedra].max(axis=1).astype(np.int32)}
-    return Target(Mesh.from_cells(ventricle.points, ventricle.tetrahedra, cell_data=tags))
+    return Target(Mesh.from_cells(ventricle.points, ventricle.tetrahedra, cell_data=tags), path, ventricle=ventricle)
 
 
 def _check_unit(plan: Assignment, settings: TransferSettings) -> None:
     """openCARP's files are in micrometres, so a mesh converted for it must not have a guessed unit."""
     guessed = not (settings.unit or plan.target.is_carp or plan.placement.covered)
-    if guessed and plan.placement.unit == "mm" and np.ptp(plan.target.mesh.points, axis=0).max() < 30:
+    if guessed and plan.placement.unit == "mm" and np.ptp(plan.target.mesh.points, axis=0).max() < SMALL_HEART:
         raise RepairableError(
             f"{plan.target.name} is as small as a mouse's heart in mm or a man's in cm, and openCARP needs its size.",
             [("The mesh is in millimetres", {"unit": "mm"}), ("The mesh is in centimetres", {"unit": "cm"})],

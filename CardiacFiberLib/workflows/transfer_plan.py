@@ -37,7 +37,7 @@ def plan_transfer(samples: Samples | None, target: Target, settings: TransferSet
             )
         if settings.mapping == "position" or (placement.in_place and settings.mapping is None):
             return replace(plan, placement=placement), _reading_notes(placement, target)
-        if placement.covered > 0.3:
+        if placement.covered > 0.3 and target.ventricle is None:
             plan = replace(plan, placement=replace(placement, in_place=False, wall=~target.bath))
 
     options = {name: getattr(settings, name) for name in ("myocardium", "base", "apex", "rv_insertion", "levels")}

@@ -7,7 +7,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError
+import numpy as np
+
+from ..anatomy.mesh_files import SMALL_HEART, is_mesh_file, read_mesh, unit_by_size
+from ..errors import InputError, MismatchError, RepairableError
 from ..progress import Progress, silent, within
 from .folder import REPORT_FILE, load_result, save_result
 from .result import Result
@@ -34,6 +37,9 @@ def fit(
     paths = [Path(scans)] if isinstance(scans, str | PathLike) else [Path(scan) for scan in scans or ()]
     if anatomy is None:
         raise InputError("A fit needs an anatomy: a label image, a .seg.nrrd or a mesh.")
+    for path in (settings.images, settings.atlas):
+        if path and not path.is_file():
+            raise InputError(f"{path} is not a file. Check the path.")
     if out is not None:
         check_folder(out, overwrite)
         if report:
@@ -41,7 +47,12 @@ def fit(
     from .fit import run_fit
 
     share = 1.0 if out is None else 0.8 if report else 0.93
-    result = run_fit(paths, Path(anatomy), settings, within(progress, 0, share))
+    try:
+        result = run_fit(paths, Path(anatomy), settings, within(progress, 0, share))
+    except MismatchError as error:
+        if not is_mesh_file(anatomy):
+            raise
+        raise _misread_mesh(error, anatomy, settings) from error
     if out is not None:
         save_result(result, out, overwrite=overwrite, report=report, progress=within(progress, share, 1))
     return result
@@ -57,6 +68,20 @@ def report(folder: Path | str, out: Path | str | None = None, *, overwrite: bool
     with whole_file(path, overwrite or out is None) as partial:
         write_report(result, partial)
     return path
+
+
+def _misread_mesh(error: MismatchError, path: Path | str, settings: FitSettings) -> RepairableError:
+    """A mesh file seldom states its space and never its unit, so these are the first suspects."""
+    mesh = read_mesh(path, settings.anatomy_space)
+    unit, other = settings.anatomy_unit or unit_by_size(mesh), "LPS" if mesh.space == "RAS" else "RAS"
+    choices: list[tuple[str, dict[str, object]]] = [(f"The mesh's coordinates are {other}", {"anatomy_space": other})]
+    if unit == "mm" and (size := np.ptp(mesh.points, axis=0).max()) < SMALL_HEART:
+        choices.insert(0, (f"The mesh, {size:.3g} long, is in centimetres", {"anatomy_unit": "cm"}))
+    return RepairableError(
+        f"{path} does not fit the scan when read as {mesh.space} coordinates in {unit}; its space or unit may be "
+        f"another. {error}",
+        choices,
+    )
 
 
 def check_matplotlib() -> None:
