@@ -29,7 +29,7 @@ class WallLookup:
         self._furthest = 0.98 * float(self._volumes.distances[wall].max())
         self.points = ventricle.points[self.nodes]
         self._tree = KDTree(self.points, balanced_tree=False, compact_nodes=False)
-        self._depth_gradient = _nodal_gradient(ventricle, ventricle.depth, region)
+        self._depth_gradient = nodal_gradient(ventricle, ventricle.depth, region)
         self._ends = [_end_plane(ventricle, end) for end in (0, 1) if self._volumes.open_ends[end]]
 
     def distances(self, points: np.ndarray, tissues: int | None = None) -> np.ndarray:
@@ -77,7 +77,7 @@ def _end_plane(ventricle: Ventricle, end: int) -> tuple[np.ndarray, float]:
     return normal, float(rim.mean(axis=0) @ normal)
 
 
-def _nodal_gradient(ventricle: Ventricle, values: np.ndarray, region: int) -> np.ndarray:
+def nodal_gradient(ventricle: Ventricle, values: np.ndarray, region: int) -> np.ndarray:
     """(nodes, 3) per mm: the volume-weighted mean of the gradients in one wall's tetrahedra around each node."""
     cells = ventricle.tetrahedra[(ventricle.region[ventricle.tetrahedra] == region).all(axis=1)].T
     points = (ventricle.points - ventricle.points.mean(axis=0)).astype(np.float32)
