@@ -6,6 +6,7 @@ then choose each component's bandwidth and shrinkage.
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from scipy import linalg
@@ -19,6 +20,8 @@ BANDWIDTHS = (8.0, 16.0, 32.0)
 _SHRINKAGES = (0.25, 1.0, 3.0)
 """Factors on the proposed prior variance."""
 _FOLDS = 3
+_CONSTANT = 0.3
+"""The share of a field's variance that is the same everywhere."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,10 +177,6 @@ class _Regression:
         return weights
 
 
-_CONSTANT = 0.3
-"""The share of a field's variance that is the same everywhere."""
-
-
 def _apply(hessian: np.ndarray, fields: np.ndarray) -> np.ndarray:
     return (hessian @ fields[:, :, None])[:, :, 0]
 
@@ -189,7 +188,7 @@ def _decoupling(mean: np.ndarray) -> np.ndarray:
     """
     bounds = np.r_[0, 2:8] * CORRECTION_DEGREES
     blocks = []
-    for start, end in zip(bounds[:-1], bounds[1:], strict=True):
+    for start, end in pairwise(bounds):
         block = mean[start:end, start:end]
         upper = linalg.cholesky(block + (1e-6 * np.trace(block) + 1e-12) * np.eye(end - start))
         blocks.append(np.linalg.inv(upper / np.diag(upper)[:, None]))

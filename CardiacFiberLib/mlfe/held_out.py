@@ -37,6 +37,7 @@ def held_out_slices(
         image = np.flatnonzero(members & trusted)[0]
         middle = signal.points[(members & trusted)[signal.pixels.image]].mean(axis=0)
         slab = registration.scan.images[image]
+        number = registration.source.slices[registration.first_members[image]]
         away = np.abs((signal.wall.points - middle) @ (slab.normal @ registration.rotation()))
         weights = volumes * (away <= max(slab.thickness / 2, 2 * signal.wall.scale))
         if not weights.any():
@@ -51,7 +52,7 @@ def held_out_slices(
         difference, width = angle_between(fit.fiber, field.fiber[nodes]), fit.uncertainty
         figures = np.average([difference, width, difference <= width], axis=1, weights=weights)
         rows.append(
-            {"slice": slab.slice} | dict(zip(("difference", "uncertainty", "within_cone"), figures, strict=True))
+            {"slice": int(number)} | dict(zip(("difference", "uncertainty", "within_cone"), figures, strict=True))
         )
     signal.trusted, signal.brightness = trusted, brightness
     signal.set_myocardium(myocardium)

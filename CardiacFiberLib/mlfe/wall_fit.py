@@ -14,9 +14,6 @@ from .node_profiles import NodeProfiles
 from .smooth_patches import SmoothPatches
 from .uncertainty import angle_variances, cone
 
-_LEAST_DIFFUSIVITY = 0.01
-"""In 10⁻³ mm²/s. A linearised correction can overshoot to below zero."""
-
 
 @dataclass(frozen=True, eq=False)
 class WallFit:
@@ -59,8 +56,6 @@ def finish_wall(signal: SignalModel, patches: SmoothPatches, phi_max: float, fin
     values, vectors = np.linalg.eigh(np.tensordot(components, COMPONENTS, 1))
     vectors = frames.transpose(0, 2, 1) @ vectors
     gaps = values[:, 2] - values[:, :2].mean(axis=1)
-    if has_diffusivity:
-        values = np.maximum(values, _LEAST_DIFFUSIVITY)
 
     mean, axial = myocardium.tensor[:2]
     parameters |= {

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from ..anatomy.ventricle import Ventricle
-from ..errors import InputError
+from ..errors import InputError, MismatchError
 from ..forward.footprint import MARGIN
 from ..forward.pixels import Pixels, runs_of
 from ..forward.signal_model import SignalModel
@@ -15,6 +15,7 @@ from ..forward.wall_lookup import WallLookup
 from ..progress import Progress, silent
 from ..scan.scan import Scan
 from .alignment import Alignment
+from .coarsening import Coarsening
 from .placement import UNMOVED, Placement
 from .posterior import POSE, ROTATION, SHIFT, WARP, MotionPosterior
 from .rejection import DROPPED_BY_USER, MISSES_HEART, rejections
@@ -22,6 +23,8 @@ from .search import search
 from .warp import WarpModes
 
 _STAGE = "Finding the heart in each image"
+_FINEST_VOXEL = 2.2
+"""mm of a human-sized heart. The signal model is smooth, and gains nothing from smaller voxels."""
 _OVERDISPERSION = 2.0
 """Neighbouring pixels share the model's errors, so an image knows less than its pixel count says."""
 
@@ -31,6 +34,10 @@ class Registration:
 
     `choices` keeps (True) or drops (False) images by index, whatever they look like. `placement` is the start for an
     anatomy from another frame.
+
+    source: the scan as given, to which `alignment` refers.
+    scan: what `model` describes: in the anatomy's frame, and in larger voxels if `is_volume`.
+    first_members: for each image of `scan`, one image of `source` that went into it.
     """
 
     def __init__(
@@ -43,10 +50,14 @@ class Registration:
     ) -> None:
         progress(_STAGE, 0)
         self._placement = placement
-        self.scan = scan = placement.moved(scan)
-        self._choices = dict(choices or {})
-        self.model = SignalModel(scan, WallLookup(ventricle))
-        self._scale = self.model.wall.scale
+        self.source, wall = scan, WallLookup(ventricle)
+        self._scale = wall.scale
+        self._dropped = {index for index, keep in (choices or {}).items() if not keep}
+        coarse = Coarsening.of(scan, _FINEST_VOXEL * self._scale, self._dropped)
+        self.is_volume, self._owner, self.first_members = coarse.is_volume, coarse.owner, coarse.first_members()
+        self._kept = {int(self._owner[index]) for index, keep in (choices or {}).items() if keep}
+        self.scan = scan = placement.moved(coarse.scan)
+        self.model = SignalModel(scan, wall)
         self._centre = self.model.wall.points.mean(axis=0)
         self._set_rejected([""] * len(scan.images))
         progress(_STAGE, 0.15)
@@ -83,22 +94,33 @@ class Registration:
         self._place()
         return self._across_wall(model.points - before)
 
-    def alignment(self) -> Alignment:
-        rigid = self._rigid()
+    def alignment(self, *, with_warps: bool = True) -> Alignment:
+        """Where each image of `source` lies."""
+        rejected = [DROPPED_BY_USER if k in self._dropped else self._rejected[own] for k, own in enumerate(self._owner)]
+        rigid = self._placement.undone(
+            Alignment(self._poses[self._owner, SHIFT], tuple(rejected), self.rotation(), self._centre)
+        )
         # A deformation far below a pixel is not worth storing.
-        if self.mismatch() < 0.2 * self._scale:
-            return self._placement.undone(rigid)
-        warps = {}
-        for index, image in enumerate(self.scan.images):
-            if (station := self.model.layout.stations[index]) in self._modes:
-                points = rigid.positions(self.scan, index).reshape(-1, 3)
-                modes = WarpModes.at(self.model.wall, points, self._middles[station], self._modes[station].axes)
-                warps[index] = modes.displacement(self._poses[index, WARP]).reshape(*image.pixels.shape, 3)
-        return self._placement.undone(replace(rigid, warps=warps))
+        if not with_warps or self.mismatch() < 0.2 * self._scale:
+            return rigid
+        warps: dict[int, np.ndarray] = {}
+        last = 0
+        for index, (image, own) in enumerate(zip(self.source.images, self._owner, strict=True)):
+            if (station := self.model.layout.stations[own]) not in self._modes:
+                continue
+            # A warp is smooth, so a slice's images at nearly one position share theirs.
+            moved = np.linalg.norm(rigid.shifts[index] - rigid.shifts[last])
+            if last in warps and image.slice == self.source.slices[last] and moved < 0.5 * self._scale:
+                warps[index] = warps[last]
+                continue
+            last, points = index, rigid.positions(self.source, index).reshape(-1, 3)
+            modes = WarpModes.at(self.model.wall, points, self._middles[station], self._modes[station].axes)
+            warps[index] = modes.displacement(self._poses[own, WARP]).reshape(*image.pixels.shape, 3)
+        return replace(rigid, warps=warps)
 
     def directions(self, others: np.ndarray | None = None) -> np.ndarray:
-        """(images, 3) the gradient directions, or `others` in the scanner's RAS, as the anatomy sees them."""
-        placed = self.scan.directions if others is None else others @ self._placement.rotation.T
+        """(images, 3) the gradient directions of `scan`, or `others` given for `source`, as the anatomy sees them."""
+        placed = self.scan.directions if others is None else others[self.first_members] @ self._placement.rotation.T
         return placed @ self.rotation()
 
     def mismatch(self) -> float:
@@ -137,7 +159,7 @@ class Registration:
         model = self.model
         pixels = self.pixels_near(model.wall)
         if len(pixels) < 100:
-            raise InputError(
+            raise MismatchError(
                 "The scan's images hardly touch the anatomy's wall. Check that both show the same heart, from the "
                 "same examination."
             )
@@ -178,11 +200,11 @@ class Registration:
         return float(np.sqrt(weights @ normal**2 / max(weights.sum(), 1e-6)))
 
     def _set_rejected(self, reasons: list[str]) -> None:
-        for index, keep in self._choices.items():
-            if not keep:
-                reasons[index] = DROPPED_BY_USER
-            elif reasons[index] != MISSES_HEART:
+        for index in self._kept:
+            if reasons[index] != MISSES_HEART:
                 reasons[index] = ""
+        for index in np.setdiff1d(self._owner, np.delete(self._owner, list(self._dropped))):
+            reasons[index] = DROPPED_BY_USER
         if all(reasons):
             raise InputError("No image is left to fit: each is dropped, corrupt or off the heart. Check the scan.")
         self._rejected = reasons

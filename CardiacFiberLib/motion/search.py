@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import fft, ndimage
 
-from ..errors import InputError
+from ..errors import MismatchError
 from ..forward.footprint import Footprint
 from ..forward.signal_model import SignalModel
 from ..scan.scan import Image
@@ -43,7 +43,7 @@ def search(model: SignalModel) -> Search:
             np.linalg.norm(image.positions() - model.wall.points.mean(axis=0), axis=-1).min()
             for image in scan.images[:: len(scan.images) // 50 + 1]
         )
-        raise InputError(
+        raise MismatchError(
             f"The scan and the anatomy do not overlap: the nearest pixel is {distance:.0f} mm from the heart's centre, "
             "or the images are blank there. Use an anatomy from the same examination, or give the base, the apex and "
             "the RV insertion in the scan to bring in one from another frame."

@@ -42,7 +42,7 @@ def check_gradients(
 ) -> dict[str, Any]:
     """Raise `RepairableError` if another reading fits clearly better or the helix is mirrored; else say what was seen.
 
-    `scan` is as read from its files, and `registration`, not yet refined with fibers, has it under the reading `applied`.
+    `scan` is as read from its files, and `registration`, not yet refined with fibers, has it read as `applied`.
     """
     profiles = TensorProfiles(registration.model)
 
@@ -67,8 +67,8 @@ def check_gradients(
         repairable = repair.helix == "normal" and repair.excess > 0.8 * given.excess
         remedy = f" It comes out normal if you {describe(repair.reading)}." * repairable
         raise RepairableError(
-            "The helix comes out mirrored: left-handed at the endocardium and right-handed at the epicardium. A flipped "
-            f"axis in the scan's gradient table does that, and so can situs inversus.{remedy} "
+            "The helix comes out mirrored: left-handed at the endocardium and right-handed at the epicardium. A "
+            f"flipped axis in the scan's gradient table does that, and so can situs inversus.{remedy} "
             "Repair the table, or confirm that this heart's helix is mirrored.",
             [choice] * repairable + [("The helix really is mirrored", {"accept_mirrored_helix": True})],
         )

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from ..errors import InputError
+from ..errors import MismatchError
 from ..motion.registration import Registration
 from ..motion.rejection import DROPPED_BY_USER, MISSES_HEART
 
@@ -20,22 +20,22 @@ _REMEDY = (
 
 
 def check_match(registration: Registration) -> None:
-    """Raise `InputError` unless the anatomy fits the images well enough to trust a depth in the wall."""
+    """Raise `MismatchError` unless the anatomy fits the images well enough to trust a depth in the wall."""
     if registration.match < _LEAST_MATCH:
-        raise InputError(f"The anatomy's wall was not found in the scan's images. {_REMEDY}")
+        raise MismatchError(f"The anatomy's wall was not found in the scan's images. {_REMEDY}")
     mismatch, limit = registration.mismatch(), _MOST_MISMATCH * registration.model.wall.scale
     if mismatch > limit:
-        raise InputError(
+        raise MismatchError(
             f"The wall in the scan lies {mismatch:.1f} mm from the anatomy's, and more than {limit:.1f} mm cannot be "
             f"corrected reliably. {_REMEDY}"
         )
     if (turn := _degrees(registration.rotation())) > _MOST_ROTATION:
-        raise InputError(f"The heart in the scan is turned by {turn:.0f}° against the anatomy. {_REMEDY}")
+        raise MismatchError(f"The heart in the scan is turned by {turn:.0f}° against the anatomy. {_REMEDY}")
 
 
 def describe_match(registration: Registration) -> tuple[dict[str, Any], list[str]]:
     """The registration's figures for the result, and warnings."""
-    alignment, mismatch = registration.alignment(), registration.mismatch()
+    alignment, mismatch = registration.alignment(with_warps=False), registration.mismatch()
     shifts = alignment.shifts[alignment.used]
     spreads, directions = np.linalg.eigh(np.cov(shifts.T, bias=True))
     figures = {
