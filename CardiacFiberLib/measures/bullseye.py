@@ -25,5 +25,5 @@ def bullseye_values(wall: WallSamples, name: str, layer: str | None = None) -> n
 
 def covered_segments(wall: WallSamples) -> np.ndarray:
     """(17,) True where slices pass through the segment."""
-    wall = wall.only("coverage")
+    wall = wall.only("crossing")
     return np.array([is_covered(wall.where(wall.segment == segment)) for segment in SEGMENTS])

@@ -21,8 +21,8 @@ class WallSamples:
 
     weight: the volume of wall that each stands for, in mm³.
     depth, circumferential, longitudinal, segment, region: as in `Ventricle`.
-    values: measures by name, NaN where unknown. A mesh's cells also have, from 0 to 1, `coverage` with a scan and
-        `measured` where the field is partly ruled.
+    values: measures by name, NaN where unknown. A mesh's cells also have `coverage` and `crossing` with a scan (see
+        `slice_shares`), and `measured`, from 0 to 1, where the field is partly ruled.
     """
 
     weight: np.ndarray

@@ -10,7 +10,7 @@ from .bullseye import SEGMENTS
 from .samples import WallSamples
 from .slices import SliceMeasures
 from .statistics import angle_intervals, centred_helix, describe, tensor_intervals
-from .wall import LEAST_COVERAGE, is_covered
+from .wall import LEAST_CROSSING, is_covered
 
 Row = dict[str, int | float | str | None]
 
@@ -27,8 +27,8 @@ def wall_row(wall: WallSamples, pixels: WallSamples | None) -> Row:
     """The same columns for the whole left wall, without the segments that no slice covers."""
     if "coverage" not in wall.values:
         return _field_row((0, WHOLE_WALL), wall, pixels)
-    volumes, covered = (np.bincount(wall.segment, wall.weight * share) for share in (1, wall.values["coverage"]))
-    kept = (covered >= LEAST_COVERAGE * volumes)[wall.segment]
+    volumes, covered = (np.bincount(wall.segment, wall.weight * share) for share in (1, wall.values["crossing"]))
+    kept = (covered >= LEAST_CROSSING * volumes)[wall.segment]
     return _field_row((0, WHOLE_WALL), wall.where(kept) if kept.any() else wall, pixels)
 
 

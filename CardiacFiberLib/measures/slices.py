@@ -75,5 +75,6 @@ def _pixel_measures(fit: PixelTensors, exact_b: bool) -> dict[str, np.ndarray]:
         "helix_angle": np.degrees(angles_from_fibers(frame, fiber)[0]),
         "ta": clinical_transverse_angle(frame, fiber),
         **tensor_measures(frame, fiber, fit.tensor, exact_b=exact_b),
-        "fa": fractional_anisotropy(fit.tensor, fit.noise),
+        # Of the anisotropy's five components, noise lengthens it only along the four at right angles to it.
+        "fa": fractional_anisotropy(fit.tensor, 0.8 * fit.noise),
     }

@@ -78,5 +78,7 @@ def tensor_intervals(part: WallSamples, pixels: WallSamples | None) -> dict[str,
             error = np.sqrt(sums @ sums * count / (count - 1)) / len(values)
             if name == "e2a":
                 error *= np.sqrt(np.pi / 2)  # a median is that much less precise than a mean
-            row[f"{name}_ci95"] = np.hypot(stdtrit(count - 1, 0.975) * error, part.typical(name) - pixels.typical(name))
+            scatter, gap = stdtrit(count - 1, 0.975) * error, abs(part.typical(name) - pixels.typical(name))
+            # MD is smoothed least, so the field shares the pixels' noise there, and the two do not partly cancel.
+            row[f"{name}_ci95"] = scatter + gap if name == "md" else np.hypot(scatter, gap)
     return row

@@ -20,6 +20,7 @@ LEAST_WALL = 0.7
 _MOST_VARIANCE = 4.0  # of a pixel's tensor, against one that every image sees whole
 _TRUSTED_SHARE = 0.15  # of other tissue, which halves a value's weight
 _ROUNDS = 3
+_LEAST_FREEDOM = 0.15
 _DEGREES_OF_FREEDOM = 5.0
 _ROOT_2 = np.sqrt(np.float32(2))
 
@@ -157,18 +158,20 @@ def _robust_fit(design: np.ndarray, signal: np.ndarray, weights: np.ndarray) -> 
     the predicted signal and not from the measured one.
     """
     logarithm = np.log(signal) - np.log(np.median(signal[weights > 0])) if len(signal) else signal
-    counts = np.count_nonzero(weights, axis=1)
-    spare = (weights > 0) & (counts > 7)[:, None]
-    gain = np.sqrt(counts / np.maximum(counts - 7, 1))[:, None].astype(np.float32)
     current, noise = weights, 0.0
-    for _ in range(_ROUNDS):
+    for done in range(_ROUNDS):
         inverse = _inverse(design, current)
+        if done < 2:
+            # A value that alone fixes a parameter is fitted exactly, and its residual says nothing of the noise.
+            freedom = 1 - current * np.einsum("pni,pni->pn", design @ inverse.astype(np.float32), design)
+            spare, gain = (weights > 0) & (freedom > _LEAST_FREEDOM), np.maximum(freedom, _LEAST_FREEDOM) ** -0.5
         values = (inverse @ ((current * logarithm)[:, None] @ design).transpose(0, 2, 1))[..., 0]
         predicted = (design @ values[..., None].astype(np.float32))[..., 0]
         current = precision = weights * np.exp(2 * np.clip(predicted, -5, 5))
         if spare.any():
             residual = gain * np.sqrt(precision) * (logarithm - predicted)
-            noise = max(1.4826 * float(np.median(np.abs(residual[spare]))), 1e-4)
+            if done < 2:  # later rounds favour the values that already agree
+                noise = max(1.4826 * float(np.median(np.abs(residual[spare]))), 1e-4)
             current = precision * (_DEGREES_OF_FREEDOM + 1) / (_DEGREES_OF_FREEDOM + (residual / noise) ** 2)
     return values, noise**2 * _inverse(design, precision)
 

@@ -13,11 +13,10 @@ from ..motion.alignment import Alignment
 from ..scan.scan import Scan
 from .samples import LINE_ANGLES, WallSamples
 
-FULL_COVERAGE_IMAGES = 6
-"""Diffusion-weighted images through a point that make it fully covered: as many as a tensor has values."""
+LEAST_CROSSING = 0.1
+"""A slice through a segment gives about 0.3. Below this, only its fringe or a few stray breaths reach there."""
 
-LEAST_COVERAGE = 0.05
-"""Below this share, only the fringe of a slice or a few stray breaths reach a segment."""
+_TENSOR_VALUES = 6  # a slice with fewer images counts only in part
 
 
 def node_measures(
@@ -71,8 +70,8 @@ def sample_wall(
     )
     values = interpolate(means, nodes)
     if scan is not None and alignment is not None:
-        counts = images_through(means @ ventricle.points, scan, alignment)
-        values["coverage"] = np.minimum(counts / FULL_COVERAGE_IMAGES, 1) * values.get("measured", 1)
+        shares = slice_shares(means @ ventricle.points, scan, alignment)
+        values["coverage"], values["crossing"] = (share * values.get("measured", 1) for share in shares)
     # Labels cannot be averaged. Taking each corner in turn shares out the cells on a border fairly.
     corner = cells[np.arange(len(cells)), np.arange(len(cells)) % 4]
     return WallSamples(
@@ -86,9 +85,14 @@ def sample_wall(
     )
 
 
-def images_through(points: np.ndarray, scan: Scan, alignment: Alignment) -> np.ndarray:
-    """(n,) how many of the diffusion-weighted images in use hold each point (n, 3) of the anatomy in their slab."""
-    counts = np.zeros(len(points), int)
+def slice_shares(points: np.ndarray, scan: Scan, alignment: Alignment) -> tuple[np.ndarray, np.ndarray]:
+    """The `coverage` and the `crossing`, each (n,), of points (n, 3) throughout the wall.
+
+    A slice covers a point by the share of its diffusion-weighted images whose slab holds it, so that a few stray
+    breaths count for little. In `crossing`, a slice thinner than a tenth of the heart weighs as much as one that thick.
+    """
+    coverage, crossing = np.zeros((2, len(points)))
+    usual_thickness = np.ptp(points[::16], axis=0).max() / 10
     weighted = alignment.used & (scan.shells >= min(1, scan.shells.max()))
     for number in np.unique(scan.slices[weighted]):
         images = np.flatnonzero(weighted & (scan.slices == number))
@@ -99,10 +103,13 @@ def images_through(points: np.ndarray, scan: Scan, alignment: Alignment) -> np.n
         near = np.flatnonzero((heights > planes[0] - half) & (heights < planes[-1] + half))
         pixels = points[near] @ to_pixels[:2, :3].T + to_pixels[:2, 3] + 0.5
         seen = near[np.all((pixels >= 0) & (pixels <= first.pixels.shape[::-1]), axis=1)]
-        counts[seen] += np.searchsorted(planes, heights[seen] + half) - np.searchsorted(planes, heights[seen] - half)
-    return counts
+        counts = np.searchsorted(planes, heights[seen] + half) - np.searchsorted(planes, heights[seen] - half)
+        share = counts / max(len(images), _TENSOR_VALUES)
+        coverage[seen] += share
+        crossing[seen] += share * max(1, usual_thickness / first.thickness)
+    return np.minimum(coverage, 1), crossing
 
 
 def is_covered(part: WallSamples) -> bool:
     """Whether slices pass through enough of this part of the wall to report on it. Never so without a scan."""
-    return part.typical("coverage") >= LEAST_COVERAGE
+    return part.typical("crossing") >= LEAST_CROSSING
