@@ -1,5 +1,7 @@
 """The error that users see."""
 
+Choice = tuple[str, dict[str, object]]
+
 
 class InputError(ValueError):
     """Input that cannot give a trustworthy result. The message names the input, the cause and the remedy."""
@@ -16,6 +18,6 @@ class RepairableError(InputError):
     `("Flip x", {"gradients": "-x,y,z"})`.
     """
 
-    def __init__(self, message: str, choices: list[tuple[str, dict[str, object]]]) -> None:
+    def __init__(self, message: str, choices: list[Choice]) -> None:
         super().__init__(message)
         self.choices = choices

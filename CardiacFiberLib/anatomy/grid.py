@@ -124,7 +124,7 @@ def block_means(mask: np.ndarray, grid: Grid, steps: np.ndarray) -> tuple[np.nda
     means = np.pad(mask, [(0, -size % step) for size, step in zip(mask.shape, steps, strict=True)])
     for axis, step in enumerate(steps):
         along = np.moveaxis(means, axis, 0)
-        means = np.moveaxis(sum((along[k::step] for k in range(step)), np.float32(0)), 0, axis)
+        means = np.moveaxis(sum((along[k::step] for k in range(step)), np.zeros((), np.float32)), 0, axis)
     return means / np.float32(steps.prod()), grid.part((steps - 1) / 2, means.shape, steps)
 
 

@@ -66,12 +66,12 @@ def _read_with_itk(path: Path) -> tuple[np.ndarray, np.ndarray, Names, tuple[str
     affine = np.eye(4)
     affine[:3] = np.column_stack([np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing(), image.GetOrigin()])
     affine[:2] *= -1
-    tags = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys()}
+    tags: dict[str, str] = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys()}
     names = {}
     for key, name in tags.items():
         if match := re.fullmatch(r"(Segment(\d+)_)Name", key):
             # Files from before Slicer 4.11 have a layer for each segment, and say neither.
-            place = tags.get(match[1] + "Layer", match[2]), tags.get(match[1] + "LabelValue", "1")
+            place = tags.get(match[1] + "Layer", str(match[2])), tags.get(match[1] + "LabelValue", "1")
             if not all(text.strip().isdecimal() for text in place):
                 raise InputError(f"{path} gives no valid layer and label for segment '{name}'. Save it again.")
             names[int(place[0]), int(place[1])] = name

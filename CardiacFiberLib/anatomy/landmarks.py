@@ -97,8 +97,8 @@ def find_centreline(shell: Shell, landmarks: Landmarks) -> Centreline:
     else:
         band = ((height[whole] - low) / (high - low) * 11.999).astype(int)
         counts = np.bincount(band)
-        middles = np.column_stack([np.bincount(band, column) for column in local[whole].T])[counts > 0]
-        middles /= counts[counts > 0, None]
+        sums = np.column_stack([np.bincount(band, column) for column in local[whole].T])
+        middles = sums[counts > 0] / counts[counts > 0, None]
         long = high - low > 35 * shell.grid.spacing
         terms = [1, 2, 3] if shell.floor is None else [0, 1, 2] if long else [0, 1]
         offsets = polynomial.polyfit(middles[:, 2], middles[:, :2], terms)

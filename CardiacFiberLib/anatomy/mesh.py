@@ -30,8 +30,8 @@ SOLIDS = (TETRAHEDRON, *_FACES)
 TAGS = "region_tag"
 """The cell array that holds an openCARP or Gmsh file's region tags."""
 
-_TAG_NAMES = (TAGS, "elemtag", "elemtags", "modelregionid", "gmsh:physical", "cellentityids", "tags", "tag", "region")
-_TAG_NAMES += ("regions", "ventricle", "material", "materials", "material_id", "label", "labels", "id")
+_TAG_NAMES = [TAGS, "elemtag", "elemtags", "modelregionid", "gmsh:physical", "cellentityids", "tags", "tag", "region"]
+_TAG_NAMES += ["regions", "ventricle", "material", "materials", "material_id", "label", "labels", "id"]
 
 
 @dataclass(frozen=True, eq=False)

@@ -61,8 +61,8 @@ def find_regions(image: LabelImage, myocardium: str | None, right_wall: str | No
         code for code in others if within[code] < 0.5 * sizes[code] and sizes[code] > 0.02 * sizes[list(wall)].sum()
     }
     right_cavity, right = _right_ventricle(small, wall, right, others, touch, planar)
-    masks = (image.mask(codes) if codes else None for codes in (blood, right_cavity, right))
-    return Regions(image.grid, image.mask(wall), *masks, notes=(*image.notes, *notes))  # type: ignore[misc]
+    masks = [image.mask(codes) if codes else None for codes in (blood, right_cavity, right)]
+    return Regions(image.grid, image.mask(wall), masks[0], masks[1], masks[2], notes=(*image.notes, *notes))
 
 
 def _likeliest_wall(image: LabelImage, excluded: set[int], planar: bool) -> set[int]:

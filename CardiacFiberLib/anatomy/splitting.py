@@ -117,7 +117,7 @@ def _left_cavity(wall: np.ndarray, grid: Grid, planar: bool) -> np.ndarray | Non
     voxels = np.argwhere(room > 0.2 * room.max())
     points, left = grid.world(voxels), room[*voxels.T]
     depth = ndimage.distance_transform_edt(wall, sampling=grid.spacings)
-    seeds = []
+    seeds: list[tuple[float, float, np.ndarray]] = []
     while left.any() and len(seeds) < 8:
         seed, radius = points[left.argmax()], left.max()
         left = left * (np.linalg.norm(points - seed, axis=1) > 2 * radius)

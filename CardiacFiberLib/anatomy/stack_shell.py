@@ -94,7 +94,7 @@ def shell_from_stack(regions: Regions, stack: Stack, hint: np.ndarray | None, th
         whole = np.minimum(_surface(heights, both, tips and tips[0], count), epicardium)
 
     low, high = heights[0] - half, heights[-1] + half
-    radii = np.array([_radius(distance) for distance in outer])
+    radii = np.array([_radius(distance) for distance in outer if distance is not None])
     levels = None if tips else ring_levels(heights, radii, low, high)
     return Shell(
         grid,
@@ -148,7 +148,7 @@ def _grid(regions: Regions, slices: list[_Slice], normal: np.ndarray) -> Grid:
         pixels = np.argwhere(np.logical_or.reduce([part.section.solid, *masks]))
         cover.append(part.grid.world(np.pad(pixels, ((0, 0), (0, 1)))))
     reach = (_LONGEST_CAP + 2) * spacing, max(regions.grid.spacings[2] / 2, _USUAL_THICKNESS * spacing)
-    cover += [[slices[0].centre - normal * max(reach), slices[-1].centre + normal * reach[1]]]
+    cover.append(np.array([slices[0].centre - normal * max(reach), slices[-1].centre + normal * reach[1]]))
     return Grid.around(np.concatenate(cover), axes_about(normal), spacing, MARGIN * spacing + regions.grid.spacing)
 
 

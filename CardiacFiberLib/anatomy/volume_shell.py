@@ -87,7 +87,8 @@ def _aligned_grid(
     wall, coarse = coarsened(regions.wall[box], regions.grid.cropped(box), 44)
     centre, axis, ring = find_opening(wall, coarse)
     points = coarse.world(np.argwhere(wall))
-    levels, notes = None, ()
+    levels = None
+    notes: tuple[str, ...] = ()
     if ring:
         heights, radii = _outline(points, axis)
         forward, notes = points_to_base(axis, float(radii[0]), float(radii[-1]), hint)
@@ -115,7 +116,8 @@ def _aligned_grid(
 def _outline(points: np.ndarray, axis: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Heights of a few bands along the axis, and the wall's outer radius in each."""
     local = points @ axes_about(axis)
-    edges = np.linspace(*np.quantile(local[:, 2], [0.005, 0.995]), 7)
+    low, high = np.quantile(local[:, 2], [0.005, 0.995])
+    edges = np.linspace(low, high, 7)
     radii = []
     for low, high in pairwise(edges):
         band = local[np.abs(local[:, 2] - (low + high) / 2) <= max((high - low) / 2, np.ptp(local[:, 0]) / 40), :2]

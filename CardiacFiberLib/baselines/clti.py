@@ -69,7 +69,7 @@ def _interpolate(voxels: SliceTensors, chosen: np.ndarray) -> tuple[np.ndarray, 
             for rest, place, wanted, share in folds
         )
 
-    best = (3, 5, 5)
+    best: tuple[int, ...] = (3, 5, 5)
     while loss(better := min(_neighbours(best), key=loss, default=best)) < loss(best):
         best = better
     return regress(gather(at, values, robust), widths(best)), widths(best)

@@ -39,7 +39,8 @@ def write_opencarp(target: Target, directions: Directions, path: Path, millimetr
 
 
 def _write_geometry(mesh: Mesh, path: Path, scale: float, name: str) -> None:
-    elements = {**CARP_ELEMENTS, VOXEL: ("Hx", np.array([0, 1, 3, 2, 4, 5, 7, 6])[CARP_ELEMENTS[HEXAHEDRON][1]])}
+    corners = [0, 1, 3, 2, 4, 5, 7, 6]
+    elements = {**CARP_ELEMENTS, VOXEL: ("Hx", [corners[node] for node in CARP_ELEMENTS[HEXAHEDRON][1]])}
     if not np.isin(mesh.cell_types, list(elements)).all():
         raise InputError(f"{name} has cells of a higher order, which openCARP lacks. Give a first-order mesh.")
     with path.with_suffix(".pts").open("w", newline="\n") as file:

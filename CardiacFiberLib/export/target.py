@@ -62,7 +62,7 @@ class Target:
         """(cells,) bool: what openCARP takes for blood or torso, which is every element whose fiber is zero."""
         if not self.is_carp or "fiber" not in self.mesh.cell_data or not self.mesh.cell_data["fiber"].any():
             return np.zeros(len(self.mesh.cell_types), bool)
-        return ~self.mesh.cell_data["fiber"].any(axis=1)
+        return np.count_nonzero(self.mesh.cell_data["fiber"], axis=1) == 0
 
     def tags_at(self, per_cell: bool) -> np.ndarray:
         """The cells' tags or, at each node, that of one of its cells."""

@@ -36,8 +36,8 @@ def mean_helix(helix: np.ndarray, depth: np.ndarray, weights: np.ndarray) -> tup
         np.bincount(bins, values, _BINS) for values in (weights, weights * depth, turns.real, turns.imag)
     )
     filled = total > 0
-    depths, angles = depths[filled] / total[filled], np.unwrap(halved(real + 1j * imaginary)[filled], period=180)
-    return depths, angles - 180 * np.round(np.interp(0.5, depths, angles) / 180)
+    centres, angles = depths[filled] / total[filled], np.unwrap(halved(real + 1j * imaginary)[filled], period=180)
+    return centres, angles - 180 * np.round(np.interp(0.5, centres, angles) / 180)
 
 
 def continuous_helix(helix: np.ndarray, depth: np.ndarray, weights: np.ndarray) -> np.ndarray:

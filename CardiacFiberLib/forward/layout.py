@@ -57,4 +57,4 @@ def _alike(image: Image, other: Image) -> bool:
     # A voxel turned by a few degrees holds the same tissue.
     parallel = abs(image.normal @ other.normal) > np.cos(np.radians(3))
     sizes = [np.r_[np.sort(each.spacing), each.thickness] for each in (image, other)]
-    return bool(parallel and np.allclose(*sizes, rtol=0.05))
+    return bool(parallel and np.allclose(sizes[0], sizes[1], rtol=0.05))

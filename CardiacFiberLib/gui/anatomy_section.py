@@ -13,7 +13,10 @@ from .scan_section import ScanSection
 from .status import Status, show_warnings
 
 # The entries that stand before an anatomy's own segments, and the settings that they mean.
-_SPECIAL = {"myocardium": {"Find it": None}, "right_wall": {"Leave it out": None, "Find it": "auto"}}
+_SPECIAL: dict[str, dict[str, str | None]] = {
+    "myocardium": {"Find it": None},
+    "right_wall": {"Leave it out": None, "Find it": "auto"},
+}
 
 
 class AnatomySection(Section):
@@ -31,6 +34,7 @@ class AnatomySection(Section):
         self.on_click(ui.nextSliceButton, self._next_slice)
         self.on_click(ui.segmentButton, lambda: self._choose(self.logic.drawing.make_segmentation))
         bind(self.status, levels=(ui.levelsCheck, ui.lowLevelBox, ui.highLevelBox), mesh_size=ui.meshSizeBox)
+        bind(self.status, anatomy_unit=ui.unitBox, anatomy_space=ui.spaceBox)
 
     def refresh(self) -> None:
         ui, node = self.ui, self.logic.anatomy.node
@@ -45,6 +49,7 @@ class AnatomySection(Section):
         if node is not None and node.IsA("vtkMRMLSegmentationNode"):
             events = slicer.vtkSegmentation
             self.panel.watch(node, events.SegmentAdded, events.SegmentRemoved, events.SegmentModified)
+        ui.unitBox.enabled = ui.spaceBox.enabled = node is not None and bool(node.IsA("vtkMRMLModelNode"))
         show_warnings(ui.notesLabel, self.logic.parameters.get("anatomy_notes", ()) if node else ())
 
         ready, drawn, number = bool(self.logic.scan.summary), self.logic.drawing.drawn(), self._scan.slice

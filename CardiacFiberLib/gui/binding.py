@@ -8,9 +8,9 @@ from .status import Status
 
 
 def bind(status: Status, **widgets: Any) -> None:
-    """Tie each setting to a check box, a line of text, a number box, or a check box with two number boxes.
+    """Tie each setting to a check box, a line of text, a list, a number box, or a check box with two number boxes.
 
-    An empty line, a number box that shows its special text, and an unchecked pair all mean the default.
+    An empty line, a list's first entry, a number box's special text and an unchecked pair all mean the default.
     """
     for name, widget in widgets.items():
         _bind(status, name, widget if isinstance(widget, tuple) else (widget,))
@@ -21,8 +21,8 @@ def _bind(status: Status, name: str, widgets: tuple[Any, ...]) -> None:
 
     def read() -> Any:
         if pair:
-            return [_read(box) for box in pair] if first.checked else None
-        return _read(first)
+            return [value_of(box) for box in pair] if first.checked else None
+        return value_of(first)
 
     def store() -> None:
         if read() != panel.logic.setting(name):
@@ -30,11 +30,11 @@ def _bind(status: Status, name: str, widgets: tuple[Any, ...]) -> None:
 
     def show() -> None:
         value = panel.logic.setting(name)
-        _write(first, value is not None if pair else value)
+        set_value(first, value is not None if pair else value)
         for number, box in enumerate(pair):
             box.enabled = value is not None
             if value is not None:
-                _write(box, value[number])
+                set_value(box, value[number])
 
     for widget in widgets:
         panel.on(widget, _signal(widget), store)
@@ -46,24 +46,30 @@ def _signal(widget: Any) -> str:
         return "toggled(bool)"
     if isinstance(widget, qt.QLineEdit):
         return "editingFinished()"
+    if isinstance(widget, qt.QComboBox):
+        return "currentIndexChanged(int)"
     return "valueChanged(int)" if isinstance(widget, qt.QSpinBox) else "valueChanged(double)"
 
 
-def _read(widget: Any) -> Any:
+def value_of(widget: Any) -> Any:
     if isinstance(widget, qt.QCheckBox):
         return widget.checked
     if isinstance(widget, qt.QLineEdit):
         return widget.text.strip() or None
+    if isinstance(widget, qt.QComboBox):
+        return widget.currentText if widget.currentIndex > 0 else None
     return None if widget.specialValueText and widget.value == widget.minimum else widget.value
 
 
-def _write(widget: Any, value: Any) -> None:
+def set_value(widget: Any, value: Any) -> None:
     if isinstance(widget, qt.QCheckBox):
         widget.checked = bool(value)
     elif isinstance(widget, qt.QLineEdit):
         if not (widget.focus and widget.modified):
             widget.text = "" if value is None else str(value)
-    elif _read(widget) != value:
+    elif isinstance(widget, qt.QComboBox):
+        widget.currentIndex = 0 if value is None else widget.findText(value)
+    elif value_of(widget) != value:
         widget.value = widget.minimum if value is None else value
 
 

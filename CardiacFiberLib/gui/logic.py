@@ -74,7 +74,8 @@ class FitLogic(ScriptedLoadableModuleLogic):
         if settings.keys() & {"slice_thickness", "group"} and self.scan.copy is not None:
             self.scan.copy.RemoveNodeReferenceIDs(_LAST_FIT)
             self.scan.reread()
-        if settings.keys() & {"myocardium", "right_wall", "base"} and self.anatomy.node is not None:
+        rereads = {"myocardium", "right_wall", "base", "anatomy_unit", "anatomy_space"}
+        if settings.keys() & rereads and self.anatomy.node is not None:
             self.anatomy.propose()
 
     def setting(self, name: str) -> Any:
@@ -102,17 +103,17 @@ class FitLogic(ScriptedLoadableModuleLogic):
         self.configure(**settings)
         return self.start_fit().wait()
 
-    def start_fit(self, name: str = "", atlas: Path | None = None) -> Job:
-        """name: of the result's folder in the scene. atlas: a file to fit, for this once."""
+    def start_fit(self, name: str = "") -> Job:
+        """name: of the result's folder in the scene."""
         if self.missing():
             raise InputError(f"{self.missing()}.")
         stored = {field: self.parameters.get(field) for field in _FIELDS if field != "group"}
-        settings = FitSettings(**stored | self.anatomy.landmark_settings() | ({"atlas": atlas} if atlas else {}))
+        settings = FitSettings(**stored | self.anatomy.landmark_settings())
 
         def prepare(folder: Path) -> list[str]:
             scan, choices = self.scan.write(folder) if self.scan.summary and settings.method != "rule" else (None, None)
-            anatomy = self.anatomy.write(folder)
-            return fit_arguments([scan] if scan else [], anatomy, folder / "result", replace(settings, images=choices))
+            files = replace(settings, images=choices, atlas=self._atlas_file(folder))
+            return fit_arguments([scan] if scan else [], self.anatomy.write(folder), folder / "result", files)
 
         def finish(folder: Path, _: dict[str, Any]) -> "ResultView":
             view = self.open_result(
@@ -128,12 +129,12 @@ class FitLogic(ScriptedLoadableModuleLogic):
     def rejected_images(self) -> dict[int, str]:
         """Why the shown result left out images, by their index; empty unless it is the present scan's last fit."""
         view, copy = self.result, self.scan.copy
-        if not (view and copy and copy.GetNodeReference(_LAST_FIT) is view.node and view.result.alignment):
+        if not (view and copy and copy.GetNodeReference(_LAST_FIT) is view.node):
             return {}
-        reasons = {
-            (i.slice, i.volume): why
-            for i, why in zip(view.result.scan.images, view.result.alignment.rejected, strict=True)
-        }
+        scan, alignment = view.result.scan, view.result.alignment
+        if scan is None or alignment is None:
+            return {}
+        reasons = {(image.slice, image.volume): why for image, why in zip(scan.images, alignment.rejected, strict=True)}
         numbers = [(image.slice, image.volume) for image in self.scan.read().images]
         return {index: reasons[number] for index, number in enumerate(numbers) if reasons.get(number)}
 
@@ -142,18 +143,21 @@ class FitLogic(ScriptedLoadableModuleLogic):
         return self.start_example().wait()
 
     def start_example(self) -> Job:
+        return self.worker.start(
+            lambda folder: ["simulate", f"--out={folder / 'example'}"], lambda _, made: self._take_example(made)
+        )
+
+    def _take_example(self, made: dict[str, Any]) -> Any:
+        """Make a simulated case the inputs, and return a model with its true fibers."""
         from ..anatomy.mesh_files import read_mesh
         from ..scene.anatomy_nodes import add_model
 
-        def finish(folder: Path, made: dict[str, Any]) -> Any:
-            self.set_scan(made["scans"])
-            self.set_anatomy(made["anatomy"]).SetName(slicer.mrmlScene.GenerateUniqueName("Synthetic example"))
-            truth = add_model(read_mesh(made["truth"]), "True fibers of the synthetic example")
-            truth.GetDisplayNode().SetVisibility(False)
-            truth.SetAttribute(TRUTH_MARK, "yes")
-            return truth
-
-        return self.worker.start(lambda folder: ["simulate", f"--out={folder / 'example'}"], finish)
+        self.set_scan(made["scans"])
+        self.set_anatomy(made["anatomy"]).SetName(slicer.mrmlScene.GenerateUniqueName("Synthetic example"))
+        truth = add_model(read_mesh(made["truth"]), "True fibers of the synthetic example")
+        truth.GetDisplayNode().SetVisibility(False)
+        truth.SetAttribute(TRUTH_MARK, "yes")
+        return truth
 
     @property
     def result(self) -> "ResultView | None":
@@ -184,9 +188,17 @@ class FitLogic(ScriptedLoadableModuleLogic):
         """Write the present result's report, an HTML file. Needs matplotlib."""
         return self._start_on_result("report", Path(path), {"overwrite": overwrite})
 
-    def start_transfer(self, mesh: Path | str, out: Path | str, **options: Any) -> Job:
-        """Put the present result on a simulator's mesh. `options` are those of the command `transfer`."""
-        return self._start_on_result("transfer", Path(out), {"to": Path(mesh), **options})
+    def start_transfer(self, mesh: Path | str | None, out: Path | str, **options: Any) -> Job:
+        """Put the present result on a simulator's mesh, or on its own. `options` are those of `transfer`."""
+        if not options.get("rule"):
+            return self._start_on_result("transfer", Path(out), {"to": Path(mesh) if mesh else None, **options})
+
+        def prepare(folder: Path) -> list[str]:
+            if not mesh:
+                self._required().save(folder / "result")
+            return ["transfer", *as_options({"to": Path(mesh or folder / "result"), "out": Path(out), **options})]
+
+        return self.worker.start(prepare, lambda _, outcome: outcome, Path(out))
 
     def start_batch(self, cohort: Path | str, out: Path | str, **options: Any) -> Job:
         """Fit every case of a CSV file. `options` are those of the command `batch`."""
@@ -201,6 +213,10 @@ class FitLogic(ScriptedLoadableModuleLogic):
             return [verb, str(folder / "result"), *as_options({"out": out, **options})]
 
         return self.worker.start(prepare, lambda _, outcome: outcome, out)
+
+    def _atlas_file(self, folder: Path) -> Path | None:
+        """The atlas to fit, if any. It may be written into a job's folder."""
+        return self.setting("atlas")
 
     def _required(self) -> "ResultView":
         if self.result is None:

@@ -121,7 +121,7 @@ class ResultsSection(Section):
         self._compare(dialogs.open_file("A mesh with a fiber array", f"Meshes ({dialogs.MESHES})"))
 
     def _compare(self, other: Any) -> None:
-        def compare() -> None:
+        def compare(view: ResultView) -> None:
             difference = view.compare(other)
             self.logic.parameters.refer("Other", None if isinstance(other, Path) else other)
             self.compare_status.say(
@@ -130,8 +130,8 @@ class ResultsSection(Section):
                 difference.notes,
             )
 
-        if other is not None and (view := self.logic.result):
-            self.compare_status.attempt(compare)
+        if other is not None and (shown := self.logic.result):
+            self.compare_status.attempt(lambda: compare(shown))
 
 
 def _file_name(view: ResultView) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 import qt
 import slicer
 
-from ..errors import InputError, RepairableError
+from ..errors import Choice, InputError, RepairableError
 from ..scan.problems import MissingConverterError, UnknownThicknessError
 from .packages import ensure_package
 from .panel import Panel, Section
@@ -32,14 +32,15 @@ def show_warnings(label: Any, warnings: Any) -> None:
 
 
 class Status(Section):
-    """Takes no room while it has nothing to show."""
+    """Takes no room while it has nothing to show. `apply` takes a repair's settings; by default, the fit does."""
 
-    def __init__(self, panel: Panel, placeholder: Any) -> None:
+    def __init__(self, panel: Panel, placeholder: Any, apply: Callable[..., None] | None = None) -> None:
         super().__init__(panel, placeholder, "Status")
+        self._apply = apply or self.logic.configure
         self.job: Job | None = None
         self.buttons: list[Any] = []
         self._placeholder = placeholder
-        self._choices: list[tuple[str, dict[str, Any]]] = []
+        self._choices: list[Choice] = []
         self._retry: Callable[[], Any] | None = None
         self.ui.cancelButton.connect("clicked()", self.logic.worker.cancel)
         self.on_click(self.ui.thicknessButton, lambda: self._repair({"slice_thickness": self.ui.thicknessBox.value}))
@@ -116,7 +117,7 @@ class Status(Section):
         self._offer(error.choices if isinstance(error, RepairableError) else [])
         self._placeholder.visible = True
 
-    def _offer(self, choices: list[tuple[str, dict[str, Any]]]) -> None:
+    def _offer(self, choices: list[Choice]) -> None:
         self._choices = choices
         while len(self.buttons) < len(choices):
             self._add_button(len(self.buttons))
@@ -137,7 +138,7 @@ class Status(Section):
 
     def _repair(self, settings: dict[str, Any]) -> None:
         retry = self._retry
-        if self.attempt(lambda: self.logic.configure(**settings), retry) and retry is not None:
+        if self.attempt(lambda: self._apply(**settings), retry) and retry is not None:
             retry()
 
     def _allow_thickness(self, thickness: float) -> None:

@@ -100,7 +100,7 @@ class Job:
         environment = qt.QProcessEnvironment.systemEnvironment()
         environment.insert("CARDIACFIBER_JOB", json.dumps([str(_PACKAGE_PARENT), [*map(str, arguments), *steering]]))
         environment.insert("TMPDIR", str(self.folder))
-        self._process: Any = qt.QProcess()
+        self._process: Any = qt.QProcess(slicer.app)  # without a parent, PythonQt would delete it inside its own signal
         self._process.setProcessEnvironment(environment)
         self._process.connect("readyReadStandardOutput()", self._read)
         self._process.connect("finished(int,QProcess::ExitStatus)", self._end)
@@ -180,7 +180,7 @@ class Worker:
         job = self.job = Job(prepare, finish, out)
         scene = slicer.mrmlScene
         observer = scene.AddObserver(scene.StartCloseEvent, lambda *_: job.cancel())
-        job.listeners.append(lambda: job.running or scene.RemoveObserver(observer))
+        job.listeners.append(lambda: None if job.running else scene.RemoveObserver(observer))
         return job
 
     def cancel(self) -> None:

@@ -21,7 +21,11 @@ MOST_VOXELS = 2_000_000
 
 # Where each of a tensor's nine entries is among six stored values, and the axes that such files usually have.
 _UPPER = (0, 1, 2, 1, 3, 4, 2, 4, 5)
-_ORDERS = {_UPPER: "fsl", (0, 1, 3, 1, 2, 4, 3, 4, 5): "fsl", (0, 3, 4, 3, 1, 5, 4, 5, 2): "ras"}
+_ORDERS: dict[tuple[int, ...], str] = {
+    _UPPER: "fsl",
+    (0, 1, 3, 1, 2, 4, 3, 4, 5): "fsl",
+    (0, 3, 4, 3, 1, 5, 4, 5, 2): "ras",
+}
 _IN_WALL = 22.0
 """Degrees. The median transverse angle of real fibers is below this, and that of random lines is 30."""
 

@@ -90,11 +90,12 @@ def _rasterised(measures: Measures, grid: Grid) -> tuple[np.ndarray, dict[str, n
     ventricle = measures.field.ventricle
     indices, nodes = _indices(ventricle.points, grid[1]), _mapped(measures)
     low, high = np.clip([indices.min(axis=0), indices.max(axis=0) + 1], 0, np.array(grid[0]) - 1).astype(int)
-    arrays = {"point_data": {"columns": to_columns(nodes)}, "cell_data": {"segment": measures.wall.segment}}
+    at_nodes, at_cells = {"columns": to_columns(nodes)}, {"segment": measures.wall.segment}
+    source = Mesh.from_cells(indices - low, ventricle.tetrahedra, point_data=at_nodes, cell_data=at_cells)
     box, probe = vtkImageData(), vtkProbeFilter()
     box.SetDimensions(*(high - low + 1))
     probe.SetInputData(box)
-    probe.SetSourceData(to_vtk(Mesh.from_cells(indices - low, ventricle.tetrahedra, **arrays)))
+    probe.SetSourceData(to_vtk(source))
     probe.ComputeToleranceOff()
     probe.SetTolerance(1e-6)
     probe.Update()

@@ -19,7 +19,7 @@ class Probe:
         self.ventricle = ventricle
         self.frame = ventricle.frame.astype(np.float32)
         gradients = [nodal_gradient(ventricle, ventricle.depth, region) for region in np.unique(ventricle.region)]
-        self.depth_gradient = np.sum(gradients, axis=0, dtype=np.float32)
+        self.depth_gradient = np.asarray(np.sum(gradients, axis=0), np.float32)
         ends = ventricle.points[ventricle.tetrahedra[::7, :2]]
         self.spacing = float(np.percentile(np.linalg.norm(ends[:, 1] - ends[:, 0], axis=1), 95))
         self._length = np.ptp(ventricle.points @ ventricle.landmarks.axis)

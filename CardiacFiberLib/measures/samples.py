@@ -1,7 +1,7 @@
 """Measures at weighted places in the wall, and their statistics."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -13,6 +13,8 @@ LAYERS = ("endo", "mid", "epi")
 
 LINE_ANGLES = ("helix_angle", "ta")
 """The measures for which 90° and -90° are the same."""
+
+_PLACES = ("weight", "depth", "circumferential", "longitudinal", "segment", "region")
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,8 +43,8 @@ class WallSamples:
         if chosen.all():
             return self
         rows = np.flatnonzero(chosen)
-        places = (getattr(self, column.name)[rows] for column in fields(self)[:-1])
-        return type(self)(*places, {name: values[rows] for name, values in self.values.items()})
+        places = {name: getattr(self, name)[rows] for name in _PLACES}
+        return replace(self, **places, values={name: values[rows] for name, values in self.values.items()})
 
     def only(self, *names: str) -> Self:
         """The same samples with no other measures, which makes choosing among them quick."""
@@ -96,7 +98,7 @@ def quantiles(values: np.ndarray, weights: np.ndarray, shares: list[float]) -> n
 
 def joined(parts: list[WallSamples]) -> WallSamples:
     """One set from several that have the same measures."""
-    places = (np.concatenate([getattr(part, column.name) for part in parts]) for column in fields(WallSamples)[:-1])
+    places = {name: np.concatenate([getattr(part, name) for part in parts]) for name in _PLACES}
     return WallSamples(
-        *places, {name: np.concatenate([part.values[name] for part in parts]) for name in parts[0].values}
+        **places, values={name: np.concatenate([part.values[name] for part in parts]) for name in parts[0].values}
     )

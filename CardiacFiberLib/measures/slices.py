@@ -62,9 +62,9 @@ def _measure(
         nodes = node[own[fit.kept]]
         pixels.append(wall[own[fit.kept]])
         volumes = np.full(len(nodes), first.spacing.prod() * first.thickness)
-        coordinates = (ventricle.circumferential, ventricle.longitudinal, ventricle.aha_segment, ventricle.region)
-        places = (values[nodes] for values in coordinates)
-        samples.append(WallSamples(volumes, fit.depth, *places, _pixel_measures(fit, scan.exact_b)))
+        around, along = ventricle.circumferential[nodes], ventricle.longitudinal[nodes]
+        labels = ventricle.aha_segment[nodes], ventricle.region[nodes]
+        samples.append(WallSamples(volumes, fit.depth, around, along, *labels, _pixel_measures(fit, scan.exact_b)))
     return SliceMeasures(first.slice, images, wall, positions[inside], np.concatenate(pixels), joined(samples))
 
 

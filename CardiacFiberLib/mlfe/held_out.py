@@ -30,7 +30,7 @@ def held_out_slices(
     nodes = signal.wall.nodes
     volumes = field.ventricle.node_volumes()[nodes]
     rows = []
-    tried = stations[:: (len(stations) - 1) // _MOST_SLICES + 1] if len(stations) > 1 else []
+    tried = stations[:: (len(stations) - 1) // _MOST_SLICES + 1] if len(stations) > 1 else stations[:0]
     for done, station in enumerate(tried):
         progress("Leaving out each slice in turn", done / len(tried))
         members = signal.layout.stations == station

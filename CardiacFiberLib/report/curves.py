@@ -91,8 +91,8 @@ def draw_uncertainty(wall: WallSamples, bullseyes: list[Bullseye]) -> bytes:
     }
     level = 100 * means["longitudinal"]
     if "coverage" in means:
-        band = {"transform": axes.get_xaxis_transform(), "color": GREY, "alpha": 0.2, "linewidth": 0}
-        axes.fill_between(level, means["coverage"], label="slice coverage, 0 to 1", **band)
+        label, height = "slice coverage, 0 to 1", axes.get_xaxis_transform()
+        axes.fill_between(level, means["coverage"], label=label, transform=height, color=GREY, alpha=0.2, linewidth=0)
     if "uncertainty" in means:
         axes.plot(level, means["uncertainty"], color=RED, linewidth=2, label="uncertainty")
         axes.set(ylim=(0, 1.2 * np.nanmax(means["uncertainty"]) + 0.1), ylabel=QUANTITIES["uncertainty"].label)
@@ -114,8 +114,8 @@ def draw_motion(scan: Scan, alignment: Alignment) -> bytes:
         axes.plot(np.where(used, shifts, np.nan), ".", color=colour, markersize=5 if len(used) < 400 else 2, label=name)
     if not used.all():
         rejected = np.flatnonzero(~used)
-        mark = {"transform": axes.get_xaxis_transform(), "color": RED, "markersize": 5}
-        axes.plot(rejected, np.full(len(rejected), 0.04), "x", label="rejected image", **mark)
+        foot, height = np.full(len(rejected), 0.04), axes.get_xaxis_transform()
+        axes.plot(rejected, foot, "x", label="rejected image", transform=height, color=RED, markersize=5)
     numbers, starts, counts = np.unique(scan.slices, return_index=True, return_counts=True)
     step = -(-len(numbers) // _MOST_LABELS)
     if step == 1:

@@ -55,9 +55,8 @@ def _samples(comparison: Comparison) -> WallSamples:
         return values
 
     values = {name: known(name.removesuffix("_difference")) for name in _DIFFERENCES}
-    return WallSamples(
-        comparison.volumes, *map(known, ("depth", "circumferential", "longitudinal", "segment", "region")), values
-    )
+    places = {name: known(name) for name in ("depth", "circumferential", "longitudinal", "segment", "region")}
+    return WallSamples(comparison.volumes, **places, values=values)
 
 
 def _key_figures(comparison: Comparison) -> Html:

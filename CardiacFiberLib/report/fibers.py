@@ -89,8 +89,8 @@ def _layer(field: FiberField, depth: float, cell: float) -> _Layer:
     normals = unit(surface.point_data["normal"])
     boxes = np.floor((points - points.min(axis=0)) / cell).astype(int)
     group = np.unique(np.ravel_multi_index(tuple(boxes.T), tuple(boxes.max(axis=0) + 1)), return_inverse=True)[1]
-    centres, facing = (np.column_stack([np.bincount(group, column) for column in a.T]) for a in (points, normals))
-    centres /= np.bincount(group)[:, None]
+    sums, facing = (np.column_stack([np.bincount(group, column) for column in a.T]) for a in (points, normals))
+    centres = sums / np.bincount(group)[:, None]
     coarse = group[triangles]
     coarse = coarse[np.all(coarse != np.roll(coarse, 1, axis=1), axis=1)]
 

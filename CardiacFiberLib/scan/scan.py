@@ -42,8 +42,8 @@ class Image:
 
     def positions(self) -> np.ndarray:
         """(rows, columns, 3) pixel centres in RAS mm."""
-        rows, columns = np.indices(self.pixels.shape)
-        return self.affine[:3, 3] + columns[..., None] * self.affine[:3, 0] + rows[..., None] * self.affine[:3, 1]
+        indices = np.indices(self.pixels.shape)[..., None]
+        return self.affine[:3, 3] + indices[1] * self.affine[:3, 0] + indices[0] * self.affine[:3, 1]
 
 
 @dataclass(frozen=True, eq=False)

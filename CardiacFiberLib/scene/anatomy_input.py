@@ -12,6 +12,7 @@ from .packing import scratch_folder
 from .parameters import Parameters
 
 _ROLE = "Anatomy"
+_READING = ("myocardium", "right_wall", "slice_thickness", "anatomy_unit", "anatomy_space")
 _BLUE, _GREEN, _ORANGE = (0.1, 0.4, 0.85), (0.05, 0.55, 0.3), (0.9, 0.45, 0.05)
 
 
@@ -46,12 +47,13 @@ class AnatomyInput:
         for landmark in (self.axis, self.insertion):
             landmark.remove()
         self._parameters.set(myocardium=None, right_wall=None, levels=None, rv_source=None, anatomy_notes=notes)
+        self._parameters.set(anatomy_unit=None, anatomy_space=None)
         self._parameters.refer(_ROLE, node)
 
     def propose(self, *, again: bool = False) -> None:
         """Find the landmarks that the user has not placed; with `again`, all of them."""
         wanted = [mark for mark in (self.axis, self.insertion) if again or mark.state != "placed"]
-        options = {name: self._parameters.get(name) for name in ("myocardium", "right_wall", "slice_thickness")}
+        options = {name: self._parameters.get(name) for name in _READING}
         for landmark in wanted:
             landmark.remove()
         with scratch_folder() as folder:

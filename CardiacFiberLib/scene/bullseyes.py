@@ -42,4 +42,5 @@ def _add_bullseye(figure: Figure, centre: np.ndarray, values: np.ndarray, covere
             figure.draw(centre + hatching, inside[:, 1:] & inside[:, :-1], white=True)
         elif np.isfinite(value):
             middle = (inner + outer) / 2 * arc[len(arc) // 2] if inner else 0
-            figure.write(figure.quantity.text(value), *(centre + middle), value)
+            x, y = centre + middle
+            figure.write(figure.quantity.text(value), x, y, value)

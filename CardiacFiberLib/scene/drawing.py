@@ -63,13 +63,14 @@ class Drawing:
                 raise InputError(
                     f"Slice {number} has no {surface.lower()}. Draw it, or delete the slice's other curve."
                 )
-        outlines = [
-            [slicer.util.arrayFromMarkupsCurvePoints(own[surface], True).astype(float) for surface in SURFACES]
-            for own in curves.values()
-        ]
+        outlines = [(_points(own["Endocardium"]), _points(own["Epicardium"])) for own in curves.values()]
         thickness = float(np.median([image.thickness for image in scan.images]))
         labels, affine = labels_from_contours(outlines, thickness)
         for own in curves.values():
             for curve in own.values():
                 curve.GetDisplayNode().SetVisibility(False)
         return add_segmentation(labels[None], affine, {(0, 1): "Left wall", (0, 2): "Left blood"}, "Drawn wall")
+
+
+def _points(curve: Any) -> np.ndarray:
+    return slicer.util.arrayFromMarkupsCurvePoints(curve, True).astype(float)

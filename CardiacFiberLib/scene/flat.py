@@ -46,6 +46,11 @@ class Figure:
     def show(self, group: NodeGroup, role: str, view: View, bounds: tuple[float, float, float, float]) -> None:
         """bounds: left, right, bottom and top of what the view must hold."""
         node = clear_view(view)
+        corners = _placed(np.reshape(bounds, (2, 2)).T, 0)
+        # A label's point is drawn as a dot, which would spoil a digit. The points lie behind a page, and show through.
+        node.SetMarkupsOcclusionEnabled(False)
+        page = np.reshape(bounds, (2, 2))[(0, 1), [(0, 0), (1, 0), (1, 1), (0, 1)]]
+        show_model(group, f"{role} page", _faces(page[None], -1), node, _WHITE, lit=False)
         quads, values = np.concatenate(self._quads), np.concatenate(self._values)
         known = np.isfinite(values)
         coloured = _faces(quads[known])
@@ -57,7 +62,6 @@ class Figure:
             display = show_model(group, f"{role} {name}", lines, node, _WHITE if white else INK, lit=False)
             display.SetLineWidth(1.5 if white else 2)
         self._show_labels(group.node(f"{role} labels", "vtkMRMLMarkupsFiducialNode"), node)
-        corners = _placed(np.reshape(bounds, (2, 2)).T, 0)
         frame_points(view, corners, np.array([0, 0, 1]), np.array([0, 1, 0]))
 
     def _show_labels(self, markups: Any, view: Any) -> None:
@@ -77,7 +81,7 @@ class Figure:
         with slicer.util.NodeModify(markups):
             markups.RemoveAllControlPoints()
             for text, place, light in self._labels:
-                markups.SetNthControlPointSelected(markups.AddControlPoint(_placed(place, 3), text), not light)
+                markups.SetNthControlPointSelected(markups.AddControlPoint(_placed(place, -20), text), not light)
             markups.SetLocked(True)
             markups.SetAttribute(_MARK, "yes")
             markups.SetSelectable(False)
@@ -103,5 +107,5 @@ def _placed(points: np.ndarray, layer: int) -> np.ndarray:
     return _ORIGIN + np.concatenate([_MILLIMETRES * points, np.full((*points.shape[:-1], 1), float(layer))], axis=-1)
 
 
-def _faces(quads: np.ndarray) -> Any:
-    return polydata.polygons(_placed(quads, 0).reshape(-1, 3), np.arange(4 * len(quads)).reshape(-1, 4))
+def _faces(quads: np.ndarray, layer: int = 0) -> Any:
+    return polydata.polygons(_placed(quads, layer).reshape(-1, 3), np.arange(4 * len(quads)).reshape(-1, 4))

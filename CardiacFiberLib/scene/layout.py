@@ -1,13 +1,13 @@
 """The extension's layouts, their views and their cameras."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import slicer
 
-from .models import LEGEND_SHARE
+from .models import LEGEND_WIDTH, view_size
 
 
 @dataclass(frozen=True)
@@ -89,9 +89,9 @@ def is_result_layout() -> bool:
     return has_views() and slicer.app.layoutManager().layout in numbers
 
 
-def keep_out_of_results(node: Any) -> None:
+def keep_out_of_results(node: Any, views: Iterable[View] = (FIBERS, IMAGE, BULLSEYES, AICC)) -> None:
     """Confine an input's node to the other views, where it hides no fiber."""
-    taken = [view.node for view in (FIBERS, IMAGE, BULLSEYES, AICC)]
+    taken = [view.node for view in views]
     others = [view for view in slicer.util.getNodesByClass("vtkMRMLAbstractViewNode") if view not in taken]
     for display in map(node.GetNthDisplayNode, range(node.GetNumberOfDisplayNodes())):
         shown = [view.GetID() for view in others if display.IsDisplayableInView(view.GetID())]
@@ -119,8 +119,8 @@ def frame_points(view: View, points: np.ndarray, towards: np.ndarray, up: np.nda
     axes = np.array([right, np.cross(towards, right), towards], float)
     axes /= np.linalg.norm(axes, axis=1, keepdims=True)
     low, high = (points @ axes.T).min(axis=0), (points @ axes.T).max(axis=0)
-    widget = slicer.app.layoutManager().viewWidget(view.node).threeDView()
-    aspect, kept = max(widget.width, 1) / max(widget.height, 1), LEGEND_SHARE * legend
+    width, height = view_size(view.node)
+    aspect, kept = width / height, legend * LEGEND_WIDTH / width
     scale = 0.53 * max(high[1] - low[1], (high[0] - low[0]) / (aspect * (1 - kept)))
     focus = (low + high) / 2 @ axes + kept * aspect * scale * axes[0]
     view.node.SetFieldOfView(scale)

@@ -1,5 +1,6 @@
 """Model nodes in one view each, plain or coloured by a quantity, with a legend."""
 
+import textwrap
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,10 @@ from .nodes import NodeGroup
 Colour = tuple[float, float, float]
 
 INK: Colour = (0.13, 0.14, 0.16)
-LEGEND_SHARE = 0.16
-"""The share of a view's width, at its right, that is kept free for a legend."""
+LEGEND_WIDTH = 104
+"""The pixels at a view's right that are kept free for a legend."""
+
+_FONT = 13  # pixels
 
 # VTK's own font has Latin-1 only, and its text renderer takes "|" for the edge of a table's column.
 _SPELLED = {"−": "-", "⁻³": "^-3", " φ": "", "|E2A|": "Absolute E2A", "Δ": "delta "}
@@ -88,20 +91,29 @@ def show_coloured(
         _show_legend(group.find(role), view, quantity)
 
 
+def view_size(view: Any) -> tuple[int, int]:
+    """The width and height in pixels of a 3D view's node."""
+    widget = slicer.app.layoutManager().viewWidget(view).threeDView()
+    return max(widget.width, 2 * LEGEND_WIDTH), max(widget.height, LEGEND_WIDTH)
+
+
 def _show_legend(model: Any, view: Any, quantity: Quantity) -> None:
     legend = slicer.vtkSlicerColorLogic.AddDefaultColorLegendDisplayNode(model)
-    span = quantity.range[1] - quantity.range[0]
+    span, (width, height) = quantity.range[1] - quantity.range[0], view_size(view)
+    title = textwrap.wrap(spelled(quantity.label), 14, break_long_words=False, break_on_hyphens=False)
+    # Slicer scales the text until the labels fill the legend's width, so that width sets the font.
+    letters = max(len(quantity.text(end)) for end in quantity.range)
     with slicer.util.NodeModify(legend):
         legend.SetViewNodeIDs([view.GetID()])
         legend.SetVisibility(True)
-        legend.SetTitleText(spelled(quantity.label))
+        legend.SetTitleText("\n".join([*title, " "]))
         legend.SetLabelFormat(f"%.{quantity.decimals}f")
         legend.SetNumberOfLabels(7 if span % 3 == 0 else 4 if span % 1.5 == 0 else 5)
-        legend.SetSize(LEGEND_SHARE - 0.02, 0.72)
-        legend.SetPosition(0.98, 0.5)
+        legend.SetSize((0.6 * _FONT * letters + 2) / 0.8 / width, min(0.88, 320 / height))
+        legend.SetPosition(1 - 8 / width, 0.5)
         for text in (legend.GetTitleTextProperty(), legend.GetLabelTextProperty()):
             text.SetColor(INK)
-            text.SetFontSize(13)
+            text.SetFontSize(_FONT)
             text.BoldOff()
             text.ItalicOff()
             text.ShadowOff()

@@ -45,7 +45,7 @@ _BLUE = (0.12, 0.35, 0.65)
 
 
 class ResultView:
-    """`node` is the text node that holds the whole result folder. The others lie beside it, in one folder."""
+    """`node` is the text node that stands for the result. The others lie beside it, in one folder."""
 
     def __init__(self, node: Any) -> None:
         self.node, self.group = node, NodeGroup(node)
@@ -101,7 +101,7 @@ class ResultView:
     @property
     def style(self) -> Style:
         stored = json.loads(self.node.GetAttribute(_STYLE) or "{}")
-        style = Style(**{name: tuple(value) if name == "depth" else value for name, value in stored.items()})
+        style = Style(**stored | {"depth": tuple(stored.get("depth", Style.depth))})
         return style if style.colour in self.arrays else replace(style, colour=Style.colour)
 
     @property

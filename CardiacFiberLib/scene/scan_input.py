@@ -19,7 +19,7 @@ from ..scan.sufficiency import check_fittable
 from ..scan.summary import summarise
 from ..scan.table import USED, read_choices, write_table
 from .nodes import NodeGroup
-from .packing import pack, scratch_folder, unpack
+from .packing import discard, is_packed, pack, scratch_folder, unpack
 from .parameters import Parameters
 from .scan_nodes import fingerprint, series_of
 
@@ -47,7 +47,7 @@ class ScanInput:
     def summary(self) -> str:
         """One line; empty until a scan has been read."""
         copy = self.copy
-        readable = copy is not None and (self._scan is not None or self.nodes or copy.GetAttribute("Packed"))
+        readable = copy is not None and (self._scan is not None or self.nodes or is_packed(copy))
         return (copy.GetAttribute("Summary") or "") if readable else ""
 
     def choose(self, sources: Sequence[Any], *, add: bool = False, **settings: Any) -> Scan:
@@ -86,9 +86,8 @@ class ScanInput:
         if not (self._files or nodes):
             return self._restore(copy)
         self._scan = None
-        for name in ("Summary", "Packed"):
-            copy.RemoveAttribute(name)
-        copy.SetText("")
+        copy.RemoveAttribute("Summary")
+        discard(copy)
         if get("group") != get("scan_group"):  # the choices name images by number, and these are other images
             self._parameters.set(image_choices=None, scan_group=get("group"))
         names = [path.name for path in self._files] + [node.GetName() for node in nodes]
@@ -100,7 +99,6 @@ class ScanInput:
         if sum(image.pixels.size for image in scan.images) <= _MOST_KEPT_PIXELS:
             with scratch_folder() as folder:
                 pack(copy, folder, [save_scan(scan, folder / _FILE)])
-            copy.SetAttribute("Packed", "yes")
         self._parameters.set(scan_fingerprint=fingerprint(nodes))
         return self._keep(copy, scan)
 
@@ -113,7 +111,7 @@ class ScanInput:
             raise InputError("The scan's node was deleted. Choose the scan again.")
         if copy is None or len(now) != len(before) or not np.allclose(now, before, rtol=0, atol=2e-3):
             return self.reread()
-        return self._scan or (self._restore(copy) if copy.GetAttribute("Packed") else self.reread())
+        return self._scan or (self._restore(copy) if is_packed(copy) else self.reread())
 
     def holds(self, scan: Scan) -> bool:
         """Whether this is still the scan that `read` gave."""
@@ -142,14 +140,14 @@ class ScanInput:
 
     @property
     def copy(self) -> Any:
-        """The text node that holds the images, or None."""
+        """The node that owns the scene's copy of the images, or None."""
         copy = self._parameters.reference(_COPY)
         if copy is not self._copy:  # the scene was closed or opened, or another logic chose a scan
             self._copy, self._files, self._scan = copy, [], None
         return copy
 
     def _restore(self, copy: Any) -> Scan:
-        if not copy.GetAttribute("Packed"):
+        if not is_packed(copy):
             raise InputError("The scene does not hold the scan's images. Choose its files again.")
         with scratch_folder() as folder:
             scan = read_scan(unpack(copy, folder) / _FILE, slice_thickness=self._parameters.get("slice_thickness"))

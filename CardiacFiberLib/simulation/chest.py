@@ -14,7 +14,7 @@ class Chest:
     def __init__(self, heart: Heart) -> None:
         self.centre = box_corners(heart).mean(axis=0)
         self._size = float(np.ptp(heart.extent[:, 2]))
-        grid = np.stack(np.meshgrid(*np.linspace(*heart.extent, 24).T), axis=-1).reshape(-1, 3)
+        grid = np.stack(np.meshgrid(*np.linspace(heart.extent[0], heart.extent[1], 24).T), axis=-1).reshape(-1, 3)
         points = to_world(heart.pose, grid)
         tissue = points[heart.label(points) > 0] - self.centre
         self._liver = self.centre + ((tissue @ _TOWARDS_LIVER).max() + 0.52 * self._size) * _TOWARDS_LIVER

@@ -47,6 +47,8 @@ def run_fit(scan_paths: Sequence[Path], anatomy: Path, settings: FitSettings, pr
         rv_insertion=settings.rv_insertion,
         levels=settings.levels,
         mesh_size=settings.mesh_size,
+        anatomy_unit=settings.anatomy_unit,
+        anatomy_space=settings.anatomy_space,
         slice_thickness=scan.images[0].thickness if scan else settings.slice_thickness,
         progress=within(progress, 0.1, 0.3),
     )

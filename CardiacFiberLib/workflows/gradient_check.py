@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import RepairableError
+from ..errors import Choice, RepairableError
 from ..forward.profile import TensorProfiles
 from ..motion.registration import Registration
 from ..scan.gradients import describe, directions_of, readings
@@ -55,7 +55,7 @@ def check_gradients(
     best = max(others, key=lambda other: other.excess, default=given)
     rivals = [other for other in others if other.excess > _AS_GOOD * best.excess and other.helix != "mirrored"]
     repair = max(rivals, key=lambda other: other.excess, default=best)
-    choice = (f"Repair the table: {describe(repair.reading)}", {"gradients": repair.reading})
+    choice: Choice = (f"Repair the table: {describe(repair.reading)}", {"gradients": repair.reading})
 
     if best.excess > _CLEARLY_BETTER * given.excess + 5 * best.error:
         raise RepairableError(

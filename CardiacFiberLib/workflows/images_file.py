@@ -26,7 +26,7 @@ def crop_to_heart(scan: Scan, alignment: Alignment, ventricle: Ventricle) -> tup
         indices = np.flatnonzero(scan.slices == number)
         first = images[indices[0]]
         trusted = indices[used[indices]] if used[indices].any() else indices
-        back = np.linalg.inv([alignment.affine(scan, index) for index in trusted])[:, :2]
+        back = np.linalg.inv([alignment.affine(scan, index) for index in trusted.tolist()])[:, :2]
         pixels, shifts = wall @ back[0, :, :3].T, back[:, :, 3]
         size = np.array(first.pixels.shape[::-1])
         low = np.nan_to_num(pixels.min(axis=0) + shifts.min(axis=0) - margin / first.spacing)

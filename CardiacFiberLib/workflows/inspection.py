@@ -79,7 +79,9 @@ def _slice_lines(scan: Scan) -> list[str]:
     slices = [tuple(images) for _, images in groupby(scan.images, key=lambda image: image.slice)]
     hidden = len(slices) - _MOST_SLICES_SHOWN
     shown = slices if hidden <= 0 else slices[:3] + slices[-3:]
-    rows = [("slice", "images", "matrix", "voxel (mm)", "centre (RAS mm)", "normal (RAS)", "b (s/mm²)")]
+    rows: list[tuple[str, ...]] = [
+        ("slice", "images", "matrix", "voxel (mm)", "centre (RAS mm)", "normal (RAS)", "b (s/mm²)")
+    ]
     rows += [_slice_row(images) for images in shown]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows]

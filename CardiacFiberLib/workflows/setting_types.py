@@ -20,7 +20,7 @@ def option_name(setting: str) -> str:
 @cache
 def setting_types(settings: type) -> dict[str, tuple[type, int | None]]:
     """For each field, the type of its values and, if it is a tuple, their number."""
-    kinds = {}
+    kinds: dict[str, tuple[type, int | None]] = {}
     for name, hint in get_type_hints(settings).items():
         given = next(part for part in get_args(hint) if part is not NoneType) if get_origin(hint) is UnionType else hint
         kinds[name] = (get_args(given)[0], len(get_args(given))) if get_origin(given) is tuple else (given, None)
@@ -29,7 +29,8 @@ def setting_types(settings: type) -> dict[str, tuple[type, int | None]]:
 
 def coerce_fields(settings: Any, ranges: Ranges, choices: Mapping[str, Sequence[str]] | None = None) -> None:
     """Give a frozen dataclass's fields their declared types, and refuse what has no such form or is out of range."""
-    for name, (kind, count) in setting_types(type(settings)).items():
+    declared: type = type(settings)
+    for name, (kind, count) in setting_types(declared).items():
         value = getattr(settings, name)
         if value is None:
             object.__setattr__(settings, name, getattr(type(settings), name))

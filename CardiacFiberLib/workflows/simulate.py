@@ -94,7 +94,7 @@ def write_case(heart: Phantom | FieldHeart, simulated: SimulatedScan, folder: Pa
     scans = write_scan(simulated.scan, folder)
     if isinstance(heart, Phantom):
         # A phantom of another size than a human heart gets voxels and cells in proportion.
-        scale = 2.0 ** np.round(np.log2(heart.shape.length / 90))
+        scale = 2.0 ** round(float(np.log2(heart.shape.length / 90)))
         write_nifti(folder / LABELS_FILE, *label_image(heart, scale))
         points, tetrahedra = heart.mesh(2 * scale)
         truth = Mesh.from_cells(

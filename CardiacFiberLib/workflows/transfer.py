@@ -29,16 +29,8 @@ from .plain import plain
 from .result import Result
 from .staging import PROGRAM, RESULTS_FILE, check_file, whole_file
 from .transfer_plan import plan_transfer
-from .transfer_settings import TransferSettings
+from .transfer_settings import SUFFIXES, TransferSettings
 
-SUFFIXES = {
-    "vtk": (".vtu", ".vtk"),
-    "opencarp": (".lon", ".pts", ".elem"),
-    "svmultiphysics": (".vtu",),
-    "febio": (".feb",),
-    "fenics": (".vtu",),
-    "gmsh": (".msh",),
-}
 _ONLY_CELLS = ("opencarp", "svmultiphysics", "febio")
 
 

@@ -6,8 +6,16 @@ from ..errors import InputError
 from .setting_types import coerce_fields
 from .settings import RANGES, UNIT_NAMES, Point
 
+SUFFIXES = {
+    "vtk": (".vtu", ".vtk"),
+    "opencarp": (".lon", ".pts", ".elem"),
+    "svmultiphysics": (".vtu",),
+    "febio": (".feb",),
+    "fenics": (".vtu",),
+    "gmsh": (".msh",),
+}
 CHOICES = {
-    "format": ("vtk", "opencarp", "svmultiphysics", "febio", "fenics", "gmsh"),
+    "format": tuple(SUFFIXES),
     "at": ("nodes", "cells"),
     "mapping": ("position", "coordinates"),
     "unit": UNIT_NAMES,

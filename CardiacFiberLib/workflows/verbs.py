@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..anatomy.mesh_files import SMALL_HEART, is_mesh_file, read_mesh, unit_by_size
-from ..errors import InputError, MismatchError, RepairableError
+from ..errors import Choice, InputError, MismatchError, RepairableError
 from ..progress import Progress, silent, within
 from .folder import REPORT_FILE, load_result, save_result
 from .result import Result
@@ -74,7 +74,7 @@ def _misread_mesh(error: MismatchError, path: Path | str, settings: FitSettings)
     """A mesh file seldom states its space and never its unit, so these are the first suspects."""
     mesh = read_mesh(path, settings.anatomy_space)
     unit, other = settings.anatomy_unit or unit_by_size(mesh), "LPS" if mesh.space == "RAS" else "RAS"
-    choices: list[tuple[str, dict[str, object]]] = [(f"The mesh's coordinates are {other}", {"anatomy_space": other})]
+    choices: list[Choice] = [(f"The mesh's coordinates are {other}", {"anatomy_space": other})]
     if unit == "mm" and (size := np.ptp(mesh.points, axis=0).max()) < SMALL_HEART:
         choices.insert(0, (f"The mesh, {size:.3g} long, is in centimetres", {"anatomy_unit": "cm"}))
     return RepairableError(

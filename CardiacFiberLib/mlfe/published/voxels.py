@@ -45,7 +45,7 @@ def wall_voxels(scan: Scan, alignment: Alignment, images: np.ndarray, wall: Loca
 
     pilot = rng.permutation(images)[:40]
     pilot_share = min(1.0, 20_000 / sum(scan.images[index].pixels.size for index in pilot))
-    found = np.count_nonzero(wall.cells(np.concatenate([draw(index, pilot_share)[0] for index in pilot])) >= 0)
+    found = int(np.sum(wall.cells(np.concatenate([draw(index, pilot_share)[0] for index in pilot])) >= 0))
     share = min(1.0, MAX_VOXELS * pilot_share * len(pilot) / len(images) / max(found, 1))
 
     drawn = [draw(index, share) for index in images]

@@ -68,7 +68,7 @@ unseen pig, a whole ventricle from other data, the paper has 15.8° with PGD and
 The median angle between each pig's in-vivo and ex-vivo field, as measured and after fitting the in-vivo field with an
 atlas of the other pigs' ex-vivo fields. The last column uses nothing of that pig's fibers.
 
-{table(["", "As measured", "PGD fit", "POD fit", "Atlas's mean"], [*rows, ["Mean", *np.mean(pairs, axis=0).tolist()]])}"""
+{table(["", "As measured", "PGD fit", "POD fit", "Atlas mean"], [*rows, ["Mean", *np.mean(pairs, 0).tolist()]])}"""
 
 
 def _read(path):
@@ -86,7 +86,7 @@ def _two_slices(run):
     header = ["", "No atlas", "PGD", "POD", "PGD's mean, no scan", "In PGD's cone", "In POD's cone"]
     return f"""### Two slices of a phantom
 
-Five synthetic hearts of one family and of different shapes, with {NOISE:.0f}° of noise in each direction, train the atlas.
+Five synthetic hearts of one family and of different shapes train the atlas, with {NOISE:.0f}° of noise each way.
 A sixth is scanned with the clinic preset in two slices, and fitted with `fit --atlas`. Figures are the mean error over
 the whole wall. The aim is at most 7°, and less than without an atlas. A family shares a pattern by construction, so
 real hearts will gain less.
