@@ -15,7 +15,7 @@ from .label_files import read_labels
 from .labels import LabelImage, label_image
 from .landmarks import Point, as_point, find_landmarks
 from .mesh import Mesh
-from .mesh_files import is_mesh_file, read_mesh
+from .mesh_files import in_millimetres, is_mesh_file, read_mesh
 from .meshing import mesh_shell
 from .roles import find_regions
 from .shell import Shell, check_heart_size
@@ -38,6 +38,7 @@ class AnatomyOptions:
     levels: where a ring's two ends lie, from 0 at the apex to 1 at the base.
     mesh_size: about the length of an edge, in mm.
     slice_thickness: in mm, of the slices on which a mask was drawn, where the file only has their spacing.
+    anatomy_unit, anatomy_space: of a mesh file, as for `in_millimetres` and `read_mesh`.
     """
 
     myocardium: str | int | None = None
@@ -48,14 +49,17 @@ class AnatomyOptions:
     levels: tuple[float, float] | None = None
     mesh_size: float | None = None
     slice_thickness: float | None = None
+    anatomy_unit: str | None = None
+    anatomy_space: str | None = None
 
 
 def load_ventricle(path: Path | str, *, progress: Progress = silent, **options: Any) -> Ventricle:
     """The ventricle in a label image, a .seg.nrrd or a mesh file. `options` are those of `AnatomyOptions`."""
     progress("Reading the anatomy", 0.0)
-    source, grid = _read(Path(path))
+    given = AnatomyOptions(**options)
+    source, grid = _read(Path(path), given)
     with _naming(path):
-        return replace(_build(source, AnatomyOptions(**options), progress), grid=grid)
+        return replace(_build(source, given, progress), grid=grid)
 
 
 def ventricle_from_labels(
@@ -84,14 +88,17 @@ def ventricle_from_mesh(mesh: Mesh, *, progress: Progress = silent, **options: A
 
 def propose_landmarks(path: Path | str, **options: Any) -> Landmarks:
     """The landmarks that `load_ventricle` would use, without the work of meshing."""
-    source = _read(Path(path))[0]
+    given = AnatomyOptions(**options)
+    source = _read(Path(path), given)[0]
     with _naming(path):
-        return _surfaces(source, AnatomyOptions(**options))[1]
+        return _surfaces(source, given)[1]
 
 
-def _read(path: Path) -> tuple[LabelImage | Mesh, tuple[tuple[int, ...], np.ndarray] | None]:
+def _read(path: Path, options: AnatomyOptions) -> tuple[LabelImage | Mesh, tuple[tuple[int, ...], np.ndarray] | None]:
     if is_mesh_file(path):
-        return read_mesh(path), None
+        return in_millimetres(read_mesh(path, options.anatomy_space), options.anatomy_unit), None
+    if options.anatomy_unit or options.anatomy_space:
+        raise InputError(f"{path} is an image, which states its own unit and space. Leave those two settings out.")
     layers, affine, names, notes = read_labels(path)
     with _naming(path):
         return replace(label_image(layers, affine, names), notes=notes), (layers.shape[1:], affine)
