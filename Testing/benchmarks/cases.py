@@ -16,6 +16,9 @@ from CardiacFiberLib.field.samples import load_samples
 from CardiacFiberLib.simulation.field_heart import FieldHeart
 from CardiacFiberLib.simulation.heart import label_image
 from CardiacFiberLib.simulation.phantom import make_phantom
+from CardiacFiberLib.simulation.scanner import simulate_scan
+from CardiacFiberLib.workflows.fit import fit_scan
+from CardiacFiberLib.workflows.settings import FitSettings
 
 from .frame import SHARED
 
@@ -98,3 +101,18 @@ def scan_files(name) -> list[Path]:
     folder = SHARED / "scans" / name
     files = [path for path in sorted(folder.iterdir()) if path.name.endswith((".nii.gz", ".nrrd")) or path.is_dir()]
     return [path for path in files if path.name != "labels.nii.gz"]
+
+
+def scan_and_fit(name, preset, method="mlfe", **acquisition):
+    """The result of a new scan of one of `any_heart`, and the truth on its ventricle."""
+    heart, truth = any_heart(name)
+    scan = simulate_scan(heart, preset, **acquisition).scan
+    return fit_scan(scan, truth.ventricle, FitSettings(method=method)), truth
+
+
+def shift_error(name, scan, alignment):
+    """The median distance in mm between the true and the found shifts of a reference scan's images in use."""
+    rows = np.loadtxt(SHARED / "scans" / name / "true-shifts.csv", delimiter=",", skiprows=1)
+    true = {(int(row[0]), int(row[1])): row[2:] for row in rows}
+    wanted = np.array([true[image.slice, image.volume] for image in scan.images])
+    return float(np.median(np.linalg.norm(alignment.shifts - wanted, axis=1)[alignment.used]))

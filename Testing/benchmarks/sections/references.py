@@ -1,0 +1,67 @@
+"""The reference scans, which were simulated apart from this program, with every method."""
+
+import numpy as np
+
+from CardiacFiberLib.field.angles import angle_between, angles_from_fibers, fibers_from_angles
+from CardiacFiberLib.field.helix import mean_helix
+from CardiacFiberLib.motion.registration import register
+from CardiacFiberLib.scan.reading import read_scan
+from CardiacFiberLib.workflows.fit import fit_scan
+from CardiacFiberLib.workflows.settings import METHODS, FitSettings
+
+from ..cases import reference, scan_files, shift_error
+from ..frame import table
+
+ORDER = 10
+CASES = ("clinic", "clinic-scar", "dog", "rabbit", "paper-smooth", "paper-perturbed")
+
+
+def section(run):
+    assert run.shared
+    names = CASES[-2:-1] if run.quick else CASES
+    found = dict(zip(names, run.map(_case, names), strict=True))
+    errors = [[name, *(case[method] for method in METHODS)] for name, case in found.items()]
+    trust = [[name, *case["trust"]] for name, case in found.items()]
+    header = ["Scan", "Mean cone", "Truth in the cone", "Shift error before the fit (mm)", "After it (mm)"]
+    notes = [note for case in found.values() for note in case["notes"]]
+    return f"""## Reference scans
+
+Six scans of five slices, simulated by other code than this program's. The dog (the Auckland canine model) and the
+rabbit (UCLA Computational Biomechanics Group) have measured anatomy and fibers; the others are phantoms. The two
+paper scans follow Nagler et al. with 7.5 mm of breathing. The others have 2.5 x 2.5 x 8 mm voxels, partial volume,
+bright blood, neighbouring organs and dropouts. Figures are mean errors in degrees.
+
+{table(["Scan", *(f"`{method}`" for method in METHODS)], errors)}
+
+The default method's 95 % cones, and the median error of each image's 3D position:
+
+{table(header, trust)}
+
+{chr(10).join(f"- {note}" for note in notes)}"""
+
+
+def _case(name):
+    truth, scan = reference(name), read_scan(scan_files(name))
+    results = {method: fit_scan(scan, truth.ventricle, FitSettings(method=method)) for method in METHODS}
+    field, notes = results["mlfe"].field, []
+    _, cone, held = truth.cones(field)
+    shifts = (shift_error(name, scan, own) for own in (register(scan, truth.ventricle), results["mlfe"].alignment))
+    if name.startswith("paper"):
+        along, across = results["published"].field.parameters["diffusivities"]
+        notes.append(f"On {name}, `published` finds λ = {along:.2f} and {across:.2f}. The truth is 1.6 and 1.0.")
+    if name == "clinic-scar":
+        unusual = _from_mean_profile(truth)
+        patch = unusual > np.quantile(unusual, 0.97)
+        notes.append(
+            f"The scar is taken as the 3 % of the wall whose true fibers lie furthest from the heart's mean helix "
+            f"profile, {truth.mean(unusual, patch):.1f}° on average. The default's error there is "
+            f"{truth.error(field, patch):.1f}°."
+        )
+    errors = {method: truth.error(result.field) for method, result in results.items()}
+    return errors | {"trust": [cone, f"{held:.0%}", *(f"{shift:.2f}" for shift in shifts)], "notes": notes}
+
+
+def _from_mean_profile(truth):
+    frame, depth = truth.nearest(truth.ventricle.frame), truth.weights @ truth.ventricle.depth
+    profile = mean_helix(np.degrees(angles_from_fibers(frame, truth.fibers)[0]), depth, truth.volumes)
+    return angle_between(truth.fibers, fibers_from_angles(frame, np.radians(np.interp(depth, *profile))))
