@@ -24,7 +24,9 @@ def interpolate_lines(weights: sparse.spmatrix | np.ndarray, lines: np.ndarray) 
 
 def strongest(weights: sparse.csr_matrix) -> np.ndarray:
     """(n,) the node that weighs most in each row of a `Locator.matrix`: where to look up a label."""
-    return weights.indices[weights.indptr[:-1] + weights.data.reshape(-1, 4).argmax(axis=1)]
+    # A row has four entries, or fewer once SciPy has merged a repeated node.
+    entries = np.minimum(weights.indptr[:-1, None] + np.arange(4), weights.indptr[1:, None] - 1)
+    return weights.indices[weights.indptr[:-1] + weights.data[entries].argmax(axis=1)]
 
 
 def interpolate_frames(weights: sparse.csr_matrix, ventricle: Ventricle) -> np.ndarray:

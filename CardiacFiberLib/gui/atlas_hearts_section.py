@@ -53,7 +53,7 @@ class HeartsSection(Section):
 
     @property
     def _row(self) -> int:
-        return self.ui.heartList.currentRow()
+        return self.ui.heartList.currentRow
 
     def load_example(self) -> None:
         self.panel.clear_messages()

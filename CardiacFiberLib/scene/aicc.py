@@ -21,7 +21,7 @@ def show_aicc(group: NodeGroup, parameters: Mapping[str, Any]) -> None:
     top = max(float(np.nanpercentile(excess, 75)), 4.0)
     unit = 4 * 10 ** np.floor(np.log10(top / 4))
     scale = (0, float(unit * np.ceil(top / unit)))
-    figure = Figure(Quantity("AICc above its minimum", "", scale, QUANTITIES["depth"].colours[::-1]))
+    figure = Figure(Quantity("Excess AICc", "", scale, QUANTITIES["depth"].colours[::-1]))
     rows, columns = criterion.shape
     cell = 1 / max(rows, columns)
     centres = np.stack(np.meshgrid(np.arange(columns) + 0.5, np.arange(rows) + 0.5), axis=-1).reshape(-1, 1, 2)

@@ -109,8 +109,8 @@ def _show_legend(model: Any, view: Any, quantity: Quantity) -> None:
         legend.SetTitleText("\n".join([*title, " "]))
         legend.SetLabelFormat(f"%.{quantity.decimals}f")
         legend.SetNumberOfLabels(7 if span % 3 == 0 else 4 if span % 1.5 == 0 else 5)
-        legend.SetSize((0.6 * _FONT * letters + 2) / 0.8 / width, min(0.88, 320 / height))
-        legend.SetPosition(1 - 8 / width, 0.5)
+        legend.SetSize((0.6 * _FONT * letters + 2) / 0.8 / width, min(0.72, 320 / height))
+        legend.SetPosition(1 - 8 / width, 0.25)  # low, since the title may rise past the legend's top
         for text in (legend.GetTitleTextProperty(), legend.GetLabelTextProperty()):
             text.SetColor(INK)
             text.SetFontSize(_FONT)
