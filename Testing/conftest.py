@@ -1,6 +1,11 @@
+import os
 from pathlib import Path
 
 import pytest
+
+# The tests run a process to a core, so further threads would only get in each other's way.
+for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS", "LP_NUM_THREADS"):
+    os.environ.setdefault(name, "1")
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
@@ -52,3 +57,49 @@ def phantom_scan(phantom):
     from CardiacFiberLib.simulation.scanner import simulate_scan
 
     return simulate_scan(phantom, "clinic", slices=4, directions=12, repeats=1, noise=3.0, dropouts=0.0)
+
+
+@pytest.fixture(scope="session")
+def phantom_result(phantom_scan, phantom_ventricle):
+    """The default fit of that scan on that mesh."""
+    from CardiacFiberLib.workflows.fit import fit_scan
+
+    return fit_scan(phantom_scan.scan, phantom_ventricle)
+
+
+@pytest.fixture(scope="session")
+def result_folder(tmp_path_factory, phantom_result):
+    """That fit as a folder, without a report. Tests must not change it."""
+    from CardiacFiberLib.workflows.folder import save_result
+
+    folder = tmp_path_factory.mktemp("fitted") / "result"
+    save_result(phantom_result, folder, report=False)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def error_of(phantom):
+    """A function from a field to its mean error against the phantom, or against another function of points."""
+    import numpy as np
+
+    from CardiacFiberLib.field.angles import angle_between
+
+    def error(field, fiber=phantom.fiber, where=True):
+        errors = angle_between(field.fiber, fiber(field.ventricle.points))
+        return np.average(errors, weights=field.ventricle.node_volumes() * where)
+
+    return error
+
+
+@pytest.fixture(scope="session")
+def case(tmp_path_factory, phantom_scan, phantom_labels):
+    """The small scan and its labels as files, in a folder with a space and an accent in its name."""
+    from types import SimpleNamespace
+
+    from CardiacFiberLib.scan.nifti import write_scan
+    from CardiacFiberLib.scan.nifti_file import write_nifti
+
+    folder = tmp_path_factory.mktemp("case") / "Zoë 01"
+    folder.mkdir()
+    write_nifti(folder / "labels.nii.gz", *phantom_labels)
+    return SimpleNamespace(folder=folder, scans=write_scan(phantom_scan.scan, folder), labels=folder / "labels.nii.gz")

@@ -1,0 +1,57 @@
+"""Scans that were simulated apart from this program, of phantoms and of measured hearts."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from benchmarks.cases import Truth, scan_files, shift_error, truth_file
+
+from CardiacFiberLib.anatomy.building import load_ventricle
+from CardiacFiberLib.anatomy.ventricle import RIGHT_WALL
+from CardiacFiberLib.field.samples import load_samples
+from CardiacFiberLib.measures.study import Measures
+from CardiacFiberLib.scan.reading import read_scan
+from CardiacFiberLib.workflows.fit import fit_scan
+from CardiacFiberLib.workflows.settings import FitSettings
+
+LIMITS = {"paper-smooth": 3.2, "paper-perturbed": 3.7, "clinic": 5, "clinic-scar": 5.5, "dog": 12.5, "rabbit": 21}
+
+
+def truth_of(shared, name, **options):
+    # A coarser mesh than the default keeps the tests short.
+    ventricle = load_ventricle(shared / "scans" / name / "labels.nii.gz", mesh_size=2.5, **options)
+    return Truth.on(ventricle, *load_samples(truth_file(name)).quadrature())
+
+
+@pytest.mark.parametrize("name", LIMITS)
+def test_the_default_meets_its_aims(shared, name):
+    truth, scan = truth_of(shared, name), read_scan(scan_files(name))
+    result = fit_scan(scan, truth.ventricle)
+    error, cone, held = truth.cones(result.field)
+    assert error < LIMITS[name]
+    assert shift_error(name, scan, result.alignment) < 0.3
+    assert cone < 3.5 * error
+    assert name == "rabbit" or 0.85 < held < 0.99
+    if name == "clinic":
+        row = Measures(result.field, scan, result.alignment).wall_row
+        assert np.all(np.abs([row["md"] - 1.45, row["fa"] - 0.36, row["e2a"] - 25]) < [0.07, 0.03, 5])
+    if name == "paper-smooth":
+        published = fit_scan(scan, truth.ventricle, FitSettings(method="published", patches=5)).field
+        assert truth.error(published) < 6
+        assert published.parameters["diffusivities"] == pytest.approx([1.6, 1.0], rel=0.05)
+
+
+def test_a_dense_volume_gives_both_walls_and_a_few_slices_leave_the_right_one_to_the_rule(shared):
+    truth, scan = truth_of(shared, "dog-dense", right_wall="4"), read_scan(scan_files("dog-dense"))
+    right = truth.nearest(truth.ventricle.region) == RIGHT_WALL
+    dense = fit_scan(scan, truth.ventricle).field
+    assert truth.error(dense) < 8
+    assert truth.error(dense, right) < 10.5
+
+    few = read_scan(scan_files("dog"))
+    few = replace(few, images=tuple(image for image in few.images if image.slice == 2))
+    ventricle = load_ventricle(shared / "scans" / "dog" / "labels.nii.gz", right_wall="4", mesh_size=3.5)
+    sparse = fit_scan(few, ventricle)
+    assert "follows a rule" in " ".join(sparse.warnings)
+    assert np.all(ventricle.region[~sparse.field.measured] == RIGHT_WALL)
+    assert sparse.field.uncertainty[~sparse.field.measured].mean() > 35
