@@ -21,10 +21,13 @@ _SCAN_KINDS = np.array([0, 0, 0, 1, 1, 1, 2, 2])
 
 
 class MotionPosterior:
-    """`covariance` (3, 3) is the breathing's, in mm². `scale` is the heart's size against a human's."""
+    """`covariance` (3, 3) is the breathing's, in mm². `scale` is the heart's size against a human's.
+
+    slack: the most that stations' offsets may scatter, as an SD in mm of a human-sized heart.
+    """
 
     def __init__(self, stations: np.ndarray, covariance: np.ndarray, scale: float) -> None:
-        self.covariance = covariance
+        self.covariance, self.slack = covariance, 3.0
         self._stations, self._scale = stations, scale
         self._strays = np.zeros(len(stations), bool)
         # No surface is known better than this, so no slice's level may rest on less.
@@ -68,6 +71,7 @@ class MotionPosterior:
             self._station_variance = _by_evidence(
                 station, variance / station_prior, _STATION_KINDS, self._station_floor
             )
+            self._station_variance[-1] = min(self._station_variance[-1], (self.slack * self._scale) ** 2)
             unexplained = np.diag(scan_spread) / scan_prior
             self._scan_variance = _by_evidence(scan[None], unexplained[None], _SCAN_KINDS, self._scan_floor)
         poses = np.zeros((len(pull), POSE))

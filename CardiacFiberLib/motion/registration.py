@@ -74,16 +74,21 @@ class Registration:
         self.model.fit_nuisance()
         for step in range(12):
             progress(_STAGE, 1 - 0.6 * 0.7**step)
-            moved = self.refine(refit_blur=True)
-            if step > 2 and moved < 0.1 * self._scale:
+            # A narrower heart looks like a slice nearer the apex. Only slices that keep their distances can tell.
+            self.posterior.slack = 0.5 if step < 3 else 3.0
+            moved = self.refine(refit_blur=True, judge=step > 3)
+            if step > 3 and moved < 0.1 * self._scale:
                 break
         self.model.fit_diffusivity()
 
-    def refine(self, refit_blur: bool = False) -> float:
-        """One Gauss-Newton step in all poses. Returns how far a typical pixel moved across the wall, in mm."""
+    def refine(self, refit_blur: bool = False, judge: bool = True) -> float:
+        """One Gauss-Newton step in all poses. Returns how far a typical pixel moved across the wall, in mm.
+
+        judge: reject the images that stand out. Until a slice is deformed to match, all of its images may.
+        """
         model = self.model
         model.fit_nuisance()
-        self._set_rejected(rejections(model))
+        self._set_rejected([reason if judge or reason == MISSES_HEART else "" for reason in rejections(model)])
         precision, pull = self._equations()
         if refit_blur and abs((blur := model.fit_blur()) - model.blur) > 0.03:
             model.set_blur(blur)
