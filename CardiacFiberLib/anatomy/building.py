@@ -162,7 +162,8 @@ def _shell(source: LabelImage | Mesh, options: AnatomyOptions, hint: np.ndarray 
     regions = isolate_left_wall(regions, planar=planar)
     if stack is None:
         return shell_from_volume(regions, hint)
-    return shell_from_stack(regions, stack, hint, options.slice_thickness)
+    shell = shell_from_stack(regions, stack, hint, options.slice_thickness)
+    return replace(shell, slice_step=float(stack.image.grid.spacings[2]))
 
 
 def _levels(

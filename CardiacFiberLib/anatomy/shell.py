@@ -27,7 +27,7 @@ class Shell:
     right_cavity: where the anatomy shows it.
     whole: to the epicardium of both ventricles together, where it shows the right wall.
     levels: where a ring's ends lie, from 0 at the apex to 1 at the base, if its shape shows that.
-    open_ends, notes: as in `Tissues` and `Ventricle`.
+    open_ends, slice_step, notes: as in `Tissues` and `Ventricle`.
     """
 
     grid: Grid
@@ -40,6 +40,7 @@ class Shell:
     levels: tuple[float, float] | None = None
     open_ends: tuple[bool, bool] = (False, False)
     notes: tuple[str, ...] = ()
+    slice_step: float = 0.0
 
     @property
     def ends(self) -> np.ndarray:
@@ -74,7 +75,7 @@ class Shell:
             name: (np.clip(distance, -REACH, REACH) * self.grid.spacing).astype(np.float32)
             for name, distance in distances.items()
         }
-        return Tissues(self.grid.affine, scaled, self.open_ends)
+        return Tissues(self.grid.affine, scaled, self.open_ends, self.slice_step)
 
 
 def with_least_thickness(inner: np.ndarray, outer: np.ndarray) -> np.ndarray:

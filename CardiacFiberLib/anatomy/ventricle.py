@@ -41,11 +41,13 @@ class Tissues:
         "right_cavity" and "right_wall" where the anatomy shows them.
     open_ends: whether the wall goes on unseen past the apical and the basal end of these arrays' wall, as when
         it was drawn on a few slices.
+    slice_step: mm between the thick slices that the surfaces were interpolated from; 0 for a volume or a mesh.
     """
 
     affine: np.ndarray
     distances: Mapping[str, np.ndarray]
     open_ends: tuple[bool, bool] = (False, False)
+    slice_step: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)

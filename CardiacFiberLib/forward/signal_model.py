@@ -213,8 +213,8 @@ class SignalModel:
         """The variance grows at edges, where the anatomy is never exact, and with each kind of signal."""
         edges = self.by_position()
         sources = np.vstack([np.ones(len(edges), np.float32), np.einsum("ni,ni->n", edges, edges), self._parts**2])
-        # Noise-free data still differ from the model, which must not be taken for outliers.
-        floor = (0.005 * self._peak) ** 2
+        # Noise-free data still differ from the model, which must be taken neither for outliers nor for fibers.
+        floor = (0.02 * self._peak) ** 2
         if refit or self._variance_model is None:
             trusted = self.trusted[self.pixels.image]
             self._variance_model = np.full((self._shell_count, len(sources)), 0.0)

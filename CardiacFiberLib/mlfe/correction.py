@@ -29,12 +29,14 @@ class Correction:
     """coefficients: (cells, 6, CORRECTION_DEGREES) to add to the components of `attenuation`, in 10⁻³ mm²/s.
     covariances: (cells, 6, CORRECTION_DEGREES, CORRECTION_DEGREES) their posterior's.
     strengths: (6,) each component's prior standard deviation. bandwidths: (6,).
+    sizes: (6,) the root mean square of each component where the images show it.
     """
 
     coefficients: np.ndarray
     covariances: np.ndarray
     strengths: np.ndarray
     bandwidths: np.ndarray
+    sizes: np.ndarray
 
 
 def fit_correction(signal: SignalModel, with_diffusivity: bool) -> Correction:
@@ -68,6 +70,7 @@ def fit_correction(signal: SignalModel, with_diffusivity: bool) -> Correction:
         np.einsum("ajr,akr,cr->cajk", profiles, profiles, variance, optimize=True),
         np.sqrt(np.einsum("ajr,r->a", profiles**2, variances)),
         np.take(BANDWIDTHS, choices[degrees::degrees]),
+        np.sqrt(np.mean(mean[regression.seen] ** 2, axis=0).reshape(7, degrees)[1:].sum(axis=1)),
     )
 
 
@@ -91,23 +94,23 @@ class _Regression:
         hessians, gradients = np.array([fold.hessian for fold in folds]), np.array([fold.gradient for fold in folds])
         total = hessians.sum(axis=0)
         amount = np.einsum("cii->c", total[:, 2 * CORRECTION_DEGREES :, 2 * CORRECTION_DEGREES :])
-        self._seen = amount > 1e-3 * np.quantile(amount[amount > 0], 0.75)
-        amount = amount[self._seen] / amount[self._seen].mean()
-        mean = total[self._seen].mean(axis=0)
+        self.seen = amount > 1e-3 * np.quantile(amount[amount > 0], 0.75)
+        amount = amount[self.seen] / amount[self.seen].mean()
+        mean = total[self.seen].mean(axis=0)
         self.rotation = _decoupling(mean)
         self._information = np.einsum("ir,ij,jr->r", self.rotation, mean, self.rotation)
         rotation = self.rotation.astype(np.float32)
-        self._hessians = rotation.T @ hessians[:, self._seen].astype(np.float32) @ rotation
-        self._gradients = gradients[:, self._seen].astype(np.float32) @ rotation
+        self._hessians = rotation.T @ hessians[:, self.seen].astype(np.float32) @ rotation
+        self._gradients = gradients[:, self.seen].astype(np.float32) @ rotation
 
         self._spectra, self._modes = [], []
         for bandwidth in BANDWIDTHS:
-            kernel = (_CONSTANT + matern(positions, positions[self._seen], bandwidth)) * np.sqrt(amount)
-            spectrum, vectors = linalg.eigh(np.sqrt(amount)[:, None] * kernel[self._seen], driver="evd")
+            kernel = (_CONSTANT + matern(positions, positions[self.seen], bandwidth)) * np.sqrt(amount)
+            spectrum, vectors = linalg.eigh(np.sqrt(amount)[:, None] * kernel[self.seen], driver="evd")
             kept = spectrum > 1e-6 * spectrum[-1]
             self._spectra.append(spectrum[kept])
             self._modes.append((kernel @ (vectors[:, kept] / np.sqrt(spectrum[kept]))).astype(np.float32))
-        self._seen_modes = [modes[self._seen] for modes in self._modes]
+        self._seen_modes = [modes[self.seen] for modes in self._modes]
 
     def by_evidence(self, choice: int, caps: np.ndarray) -> np.ndarray:
         """(rows,) the most probable prior variances up to `caps`, with one bandwidth."""
@@ -131,7 +134,7 @@ class _Regression:
     def posterior(self, choices: np.ndarray, variances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Mean and variance, each (cells, rows), at every cell; row r has bandwidth `choices[r]`."""
         weights = self._solve(self._hessians.sum(axis=0), self._gradients.sum(axis=0), choices, variances, 25)
-        variance = np.empty((len(self._seen), len(choices)))
+        variance = np.empty((len(self.seen), len(choices)))
         for choice in np.unique(choices):
             rows = choices == choice
             exposure = self._spectra[choice][:, None] * (variances * self._information)[rows]

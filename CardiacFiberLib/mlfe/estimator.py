@@ -11,7 +11,7 @@ from ..progress import Progress, silent, within
 from .detail import add_detail
 from .right_wall import fit_right_wall, joined
 from .smooth_patches import SmoothPatches
-from .uncertainty import cone
+from .uncertainty import cone, warp_variance
 from .wall_fit import finish_wall
 
 _LEAST_DIFFUSIVITY = 0.01
@@ -65,7 +65,7 @@ def fit_mlfe(
         ventricle,
         vectors[:, :, 2],
         tensor if left.has_diffusivity else None,
-        cone(variances),
+        cone(variances + warp_variance(registration.mismatch() / signal.wall.scale)),
         None if measured.all() else measured,
         parameters=left.parameters,
         notes=(*[_ONE_SHELL] * (not left.has_diffusivity), *_ruled_note(ventricle, measured)),

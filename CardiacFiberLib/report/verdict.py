@@ -10,7 +10,6 @@ from ..measures.study import Measures
 from .markup import Html, bullets, cards, counted, tag
 from .subject import Reportable, method_of
 
-_WIDE_CONE = 45.0  # degrees: such a cone holds almost a third of all directions
 _FLAT_SLOPE = -0.3  # degrees per % of depth, a quarter of a healthy heart's
 
 
@@ -63,10 +62,6 @@ def _concerns(result: Reportable, measures: Measures) -> list[str]:
         return []
     concerns = []
     slope = measures.wall_row["helix_slope"]
-    if measures.wall.typical("uncertainty") > _WIDE_CONE:
-        concerns.append(
-            f"The mean uncertainty passes {_WIDE_CONE:.0f}°, so the scan says little about much of the wall."
-        )
     if isinstance(slope, float) and slope > _FLAT_SLOPE:
         concerns.append(
             "The helix angle does not fall from the endocardium to the epicardium as it does in a normal heart. "

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..anatomy.building import load_ventricle
-from ..anatomy.ventricle import Landmarks, Ventricle
+from ..anatomy.ventricle import LEFT_WALL, Landmarks, Ventricle
 from ..baselines.rule import fit_rule
 from ..errors import InputError
 from ..field.field import FiberField
@@ -25,6 +25,8 @@ from .match_check import check_match, describe_match
 from .plain import plain
 from .result import Result
 from .settings import FitSettings
+
+_WIDE_CONE = 40.0  # degrees: such a cone holds a quarter of all directions
 
 
 def run_fit(scan_paths: Sequence[Path], anatomy: Path, settings: FitSettings, progress: Progress = silent) -> Result:
@@ -84,6 +86,11 @@ def fit_scan(
         warnings.append(
             "The images show almost no anisotropy above their noise, so these fibers are not a measurement."
         )
+    elif field.uncertainty is not None and (width := _mean_cone(field)) > _WIDE_CONE:
+        warnings.append(
+            f"The fibers are poorly determined: their 95 % cones are {width:.0f}° wide on average. Check the outlines "
+            "over the images; if they fit, the scan has too few slices for this heart."
+        )
     warnings = [*warnings, *field.notes, *scan.notes, *ventricle.notes]
     return Result(field, scan, registration.alignment(), settings.recorded(), plain(checks), tuple(warnings))
 
@@ -93,6 +100,12 @@ def _check_request(scan: Scan | None, settings: FitSettings) -> None:
         raise InputError("A fit needs a diffusion scan. Give one, or ask for --method rule, which needs none.")
     if settings.check_slices and (scan is None or settings.method != "mlfe" or settings.atlas):
         raise InputError("--check-slices tests the default method on a scan. Leave it out, or use that method.")
+
+
+def _mean_cone(field: FiberField) -> float:
+    """In degrees, over the left wall."""
+    volumes = field.ventricle.node_volumes() * (field.ventricle.region == LEFT_WALL)
+    return float(volumes @ np.asarray(field.uncertainty) / volumes.sum())
 
 
 def _placement(ventricle: Ventricle, settings: FitSettings) -> Placement:

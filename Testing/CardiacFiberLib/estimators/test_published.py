@@ -5,6 +5,7 @@ import pytest
 
 from CardiacFiberLib.mlfe.patches import aicc, corner_coordinates, corner_count, patch_basis
 from CardiacFiberLib.mlfe.published.likelihood import Attenuations, Likelihood
+from CardiacFiberLib.simulation.scanner import simulate_scan
 from CardiacFiberLib.workflows.fit import fit_scan
 from CardiacFiberLib.workflows.settings import FitSettings
 
@@ -49,8 +50,9 @@ def test_the_levels_and_the_threshold_can_be_fixed(phantom_scan, phantom_ventric
     assert field.arrays["unweighted_signal"].min() > 0
 
 
-@pytest.mark.parametrize(("method", "limit"), [("clti", 9), ("voxelwise", 14)])
-def test_a_baseline_is_right_where_it_measures(method, limit, phantom_scan, phantom_ventricle, error_of):
-    field = fit_scan(phantom_scan.scan, phantom_ventricle, FitSettings(method=method)).field
+@pytest.mark.parametrize(("method", "limit"), [("clti", 7), ("voxelwise", 10)])
+def test_a_baseline_is_right_where_it_measures_a_still_heart(method, limit, phantom, phantom_ventricle, error_of):
+    scan = simulate_scan(phantom, "clinic", noise=2.0, repeats=1, breathing=0.0).scan
+    field = fit_scan(scan, phantom_ventricle, FitSettings(method=method)).field
     assert error_of(field, where=True if field.measured is None else field.measured) < limit
     assert method == "clti" or 0.2 < field.measured.mean() < 0.7

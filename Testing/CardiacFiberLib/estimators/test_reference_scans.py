@@ -18,8 +18,7 @@ LIMITS = {"paper-smooth": 3.2, "paper-perturbed": 3.7, "clinic": 5, "clinic-scar
 
 
 def truth_of(shared, name, **options):
-    # A coarser mesh than the default keeps the tests short.
-    ventricle = load_ventricle(shared / "scans" / name / "labels.nii.gz", mesh_size=2.5, **options)
+    ventricle = load_ventricle(shared / "scans" / name / "labels.nii.gz", **options)
     return Truth.on(ventricle, *load_samples(truth_file(name)).quadrature())
 
 
@@ -46,7 +45,7 @@ def test_a_dense_volume_gives_both_walls_and_a_few_slices_leave_the_right_one_to
     right = truth.nearest(truth.ventricle.region) == RIGHT_WALL
     dense = fit_scan(scan, truth.ventricle).field
     assert truth.error(dense) < 8
-    assert truth.error(dense, right) < 10.5
+    assert truth.error(dense, right) < 10
 
     few = read_scan(scan_files("dog"))
     few = replace(few, images=tuple(image for image in few.images if image.slice == 2))

@@ -2,14 +2,17 @@
 
 import json
 from dataclasses import replace
+from xml.etree import ElementTree
 
 import meshio
 import numpy as np
 import pytest
 from benchmarks.anatomies import hexahedra
+from pyfebio.mesh import Mesh as FebioMesh
 from scipy.spatial.transform import Rotation
 
 import CardiacFiberLib as cf
+from CardiacFiberLib.anatomy.mesh import Mesh, signed_volumes
 from CardiacFiberLib.field.angles import angle_between
 from CardiacFiberLib.simulation.heart import to_heart
 
@@ -58,11 +61,15 @@ def test_order_unit_and_tags_are_kept(tmp_path, phantom_field, mesh, check, scal
     assert (info["mapping"], info["measured_phase"], info["sheets"]) == ("position", "end systole", "measured")
 
 
-def test_a_mesh_in_place_loses_under_half_a_degree(result_folder, phantom):
-    done = cf.transfer(result_folder, hexahedra(phantom, 1.5))
-    assert cf.compare(done.mesh, result_folder).mean < 1
-    tetrahedra = cf.transfer(result_folder, type(done.mesh).from_cells(*phantom.mesh(1.5)))
-    assert cf.compare(result_folder, tetrahedra.mesh).mean < 0.5
+@pytest.mark.parametrize("cubes", [False, True])
+def test_a_mesh_in_place_loses_under_half_a_degree(result_folder, phantom, error_of, cubes):
+    done = cf.transfer(
+        result_folder, hexahedra(phantom, 2.0) if cubes else Mesh.from_cells(*phantom.mesh(2.0)), at="cells"
+    )
+    volumes = None if cubes else signed_volumes(*phantom.mesh(2.0))
+    after = np.average(angle_between(done.directions.fiber, phantom.fiber(done.mesh.centres())), weights=volumes)
+    assert done.info["mapping"] == "position"
+    assert after < error_of(cf.load_result(result_folder).field) + 0.5
 
 
 def test_opencarp(tmp_path, phantom_field, mesh, mesh_file, check):
@@ -88,19 +95,20 @@ def test_svmultiphysics_and_fenics(tmp_path, phantom_field, mesh_file, check):
 
 
 def test_febio(tmp_path, phantom_field, mesh, mesh_file, check):
-    from xml.etree import ElementTree
-
-    from pyfebio.mesh import Mesh
-
     cf.transfer(phantom_field, mesh_file, tmp_path / "heart.feb")
     root = ElementTree.parse(tmp_path / "heart.feb").getroot()
-    geometry = Mesh.from_xml(ElementTree.tostring(root.find("Mesh")))
-    assert len(geometry.nodes[0].all_nodes) == len(mesh.points)
     axes = np.zeros((2, len(mesh.cells[0]), 3))
-    for domain in geometry.elements:
-        for entry in root.find(f"MeshData/ElementData[@type='mat_axis'][@elem_set='{domain.name}']"):
-            axes[:, domain.all_elements[int(entry.get("lid")) - 1].id - 1] = [axis.text.split(",") for axis in entry]
+    for domain in root.findall("Mesh/Elements"):
+        for entry in root.find(f"MeshData/ElementData[@type='mat_axis'][@elem_set='{domain.get('name')}']"):
+            axes[:, int(domain[int(entry.get("lid")) - 1].get("id")) - 1] = [axis.text.split(",") for axis in entry]
     check(*axes)
+
+    # pyfebio's time grows with the square of the entries, so it gets the first few of each list.
+    for entries in [*root.find("Mesh"), *root.find("MeshData")]:
+        del entries[20:]
+    geometry = FebioMesh.from_xml(ElementTree.tostring(root.find("Mesh")))
+    first = geometry.elements[0].all_elements[0]
+    assert sorted(map(int, first.text.split(","))) == sorted(mesh.cells[0].data[first.id - 1] + 1)
 
 
 @pytest.mark.parametrize("binary", [False, True])

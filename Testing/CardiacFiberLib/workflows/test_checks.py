@@ -55,7 +55,7 @@ def test_a_mismatch_costs_at_most_two_degrees(change, phantom, phantom_ventricle
     assert error_of(result.field) < error_of(phantom_result.field) + 2
 
 
-@pytest.mark.parametrize("change", [{"narrowing": 10, "thickening": 7}, {"offset": (0, 0, 300)}, {"turn": 40}])
+@pytest.mark.parametrize("change", [{"narrowing": 10, "thickening": 7}, {"offset": (0, 0, 300)}, {"turn": 22}])
 def test_a_mismatch_too_large_to_trust_is_refused(change, phantom, phantom_ventricle):
     with pytest.raises(MismatchError):
         fit_scan(simulate_scan(phantom, "clinic", **SMALL, **change).scan, phantom_ventricle)

@@ -1,0 +1,6 @@
+import slicer
+
+
+def test_the_self_test(module):
+    module.CardiacFiberLowRankTest().runTest()
+    assert slicer.util.getNode("Fibers (synthetic PGD atlas)")
