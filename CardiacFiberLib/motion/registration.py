@@ -20,6 +20,7 @@ from .placement import UNMOVED, Placement
 from .posterior import POSE, ROTATION, SHIFT, WARP, MotionPosterior
 from .rejection import DROPPED_BY_USER, MISSES_HEART, rejections
 from .search import search
+from .start import start_from
 from .warp import WarpModes
 
 _STAGE = "Finding the heart in each image"
@@ -64,8 +65,9 @@ class Registration:
         found = search(self.model)
         self.match = found.match
         self._poses = np.zeros((len(scan.images), POSE))
-        self._poses[:, SHIFT] = found.shifts
-        self.posterior = MotionPosterior(self.model.layout.stations, found.covariance, self._scale)
+        start = start_from(self.model, found)
+        self._poses[:, SHIFT], self._poses[:, ROTATION] = start.shifts, start.turn
+        self.posterior = MotionPosterior(self.model.layout.stations, start.covariance, self._scale)
 
         # Soft edges first: they reach further, where the anatomy is a poor match.
         self._select_pixels()

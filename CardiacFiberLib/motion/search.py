@@ -63,30 +63,7 @@ def search(model: SignalModel) -> Search:
             images = rest[start : start + _SAMPLE]
             found, precision, _ = _peaks(scores_of(images), mean, covariance + (2 * scale) ** 2 * np.eye(3), scale)
             shifts[images] = _shrunk(found, precision, mean, covariance)
-    levelled = _levelled(model, shifts)
-    if np.abs(levelled - shifts).max() > 2 * scale:
-        shifts, covariance = levelled, np.cov(levelled[everything].T) + (0.3 * scale) ** 2 * np.eye(3)
     return Search(shifts, covariance, float(np.quantile(match, 0.7)))
-
-
-def _levelled(model: SignalModel, shifts: np.ndarray) -> np.ndarray:
-    """The shifts with a stack's slices back at their stated distances.
-
-    Where the heart is wider or narrower than its anatomy, each slice slides to the level that has its width. It
-    slides least where the wall tapers most, so those slices set the stack's level.
-    """
-    shifts, layout, wall = shifts.copy(), model.layout, model.wall
-    for stack, footprint in enumerate(model.footprints):
-        normal = footprint.axes[2]
-        stations = [layout.stations == station for station in np.unique(layout.stations[layout.stacks == stack])]
-        heights = np.array([np.median(shifts[members] @ normal) for members in stations])
-        planes = [model.scan.images[members.argmax()].affine[:3, 3] @ normal for members in stations] - heights
-        levels, taper = wall.points[::8] @ normal, (wall.ventricle.frame[wall.nodes[::8], 2] @ normal) ** 2
-        weights = [taper[np.abs(levels - plane) < 4 * wall.scale].sum() + 1e-9 for plane in planes]
-        common = np.quantile(heights, 0.5, weights=weights, method="inverted_cdf")
-        for members, height in zip(stations, heights, strict=True):
-            shifts[members] += (common - height) * normal
-    return shifts
 
 
 @dataclass(frozen=True, eq=False)

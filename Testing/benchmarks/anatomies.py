@@ -16,10 +16,10 @@ def mask_on_slices(heart, scan):
 
 
 def between_slices(scan, points):
-    """(n,) bool: which points lie between the outer slices, or within a single one."""
+    """(n,) bool: which points lie between the outer slices, or near the middle of a single one, which shows no taper."""
     normal = scan.images[0].normal
     heights = [image.affine[:3, 3] @ normal for image in scan.images]
-    margin = scan.images[0].thickness / 2 if np.ptp(heights) < 1e-3 else 0
+    margin = scan.images[0].thickness / 4 if np.ptp(heights) < 1e-3 else 0
     return (points @ normal >= min(heights) - margin) & (points @ normal <= max(heights) + margin)
 
 

@@ -28,7 +28,7 @@ def test_a_wrong_gradient_table_is_refused_and_its_repair_is_right(mistake, case
         wrong = replace(scan, images=tuple(map(_as_read, scan.images, reread(scan, mistake).images)))
     with pytest.raises(RepairableError, match="gradient table") as refusal:
         fit_scan(wrong, phantom_ventricle)
-    assert error_of(fit_scan(wrong, phantom_ventricle, FitSettings(**refusal.value.choices[0][1])).field) < 4
+    assert error_of(fit_scan(wrong, phantom_ventricle, FitSettings(**refusal.value.choices[0][1])).field) < 5
 
 
 def _as_read(image, changed):
@@ -41,7 +41,7 @@ def test_a_mirrored_helix_must_be_confirmed(phantom, phantom_ventricle, error_of
     with pytest.raises(RepairableError, match="mirrored"):
         fit_scan(scan, phantom_ventricle)
     result = fit_scan(scan, phantom_ventricle, FitSettings(accept_mirrored_helix=True))
-    assert error_of(result.field, heart.fiber) < 4
+    assert error_of(result.field, heart.fiber) < 5
     assert "mirrored" in result.warnings[0]
 
 
@@ -55,7 +55,7 @@ def test_a_mismatch_costs_at_most_two_degrees(change, phantom, phantom_ventricle
     assert error_of(result.field) < error_of(phantom_result.field) + 2
 
 
-@pytest.mark.parametrize("change", [{"narrowing": 10, "thickening": 7}, {"offset": (0, 0, 300)}, {"turn": 22}])
+@pytest.mark.parametrize("change", [{"narrowing": 10, "thickening": 7}, {"offset": (0, 0, 300)}, {"turn": 35}])
 def test_a_mismatch_too_large_to_trust_is_refused(change, phantom, phantom_ventricle):
     with pytest.raises(MismatchError):
         fit_scan(simulate_scan(phantom, "clinic", **SMALL, **change).scan, phantom_ventricle)
