@@ -44,6 +44,7 @@ class CardiacFiberLowRankLogic(AtlasLogic):
     """The whole job without the panel. In Slicer's Python console:
 
     from CardiacFiberLowRank import CardiacFiberLowRankLogic
+
     logic = CardiacFiberLowRankLogic()
     logic.hearts.add(["heart1.vtu", "heart2.vtu", "heart3.vtu"])
     logic.build(method="pgd").save("atlas.npz")

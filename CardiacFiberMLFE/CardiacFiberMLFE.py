@@ -44,6 +44,7 @@ class CardiacFiberMLFELogic(FitLogic):
     """The whole job without the panel. In Slicer's Python console:
 
     from CardiacFiberMLFE import CardiacFiberMLFELogic
+
     logic = CardiacFiberMLFELogic()
     logic.set_scan("dwi.nii.gz")
     logic.set_anatomy("labels.nii.gz")

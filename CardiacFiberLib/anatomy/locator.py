@@ -40,6 +40,13 @@ class Locator:
         cloud.SetPoints(positions)
         probe.SetInputData(cloud)
         probe.SetSourceData(self._grid)
+        if not hasattr(probe, "SetCellLocator"):
+            # Before VTK 9.7, the probe passes over the grid's own locator.
+            from vtkmodules.vtkCommonDataModel import vtkCellLocatorStrategy
+
+            strategy = vtkCellLocatorStrategy()
+            strategy.SetCellLocator(self._grid.GetCellLocator())
+            probe.SetFindCellStrategy(strategy)
         probe.ComputeToleranceOff()
         probe.SetTolerance(1e-9 * self._grid.GetLength())
         probe.Update()

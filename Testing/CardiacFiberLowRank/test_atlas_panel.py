@@ -57,9 +57,9 @@ def test_an_atlas_is_built_explored_fitted_and_kept_in_the_scene(panel, hearts, 
     run(panel, build.buildButton)
     assert "POD atlas of 3 SYNTHETIC hearts" in build.summaryLabel.text
     fibers = panel.logic.atlas.group.find("Fibers along the mode")
-    before = np.mean(np.abs(slicer.util.arrayFromModelPointData(fibers, "value")))
+    before = np.mean(np.abs(slicer.util.arrayFromModelPointData(fibers, "helix_angle")))
     explore.deviationSlider.value = 2.0
-    assert abs(np.mean(np.abs(slicer.util.arrayFromModelPointData(fibers, "value"))) - before) > 0.2
+    assert abs(np.mean(np.abs(slicer.util.arrayFromModelPointData(fibers, "helix_angle"))) - before) > 0.2
     choose(explore.componentBox, "Radial")
     run(panel, explore.evaluateButton)
     assert "Training mean" in explore.errorsLabel.text

@@ -25,7 +25,6 @@ SESSION = """
 import pathlib, sys
 from SlicerHost import application
 
-assert __builtins__.__import__.__name__ == "guarded"
 application.provide_imports()
 application.start(pathlib.Path(sys.argv[1]))
 application.open_panel("CardiacFiberLowRank")
@@ -34,6 +33,7 @@ logic.set_scan(sys.argv[2])
 logic.set_anatomy(sys.argv[3])
 logic.fit(mesh_size=4).restyle(colour="uncertainty", shape="glyphs")
 print("shown", flush=True)
+exec("import matplotlib", {"__name__": "CardiacFiberLib"})
 """
 
 
@@ -43,3 +43,4 @@ def test_fitting_and_viewing_import_nothing_that_slicer_lacks(tmp_path, case):
     command = [sys.executable, "-c", SESSION, tmp_path / "slicer", case.scans[0], case.labels]
     done = subprocess.run(command, env=os.environ | {"PYTHONPATH": path}, capture_output=True, text=True)
     assert "shown" in done.stdout, done.stderr
+    assert "CardiacFiberLib imports matplotlib" in done.stderr, "the guard was not in place"

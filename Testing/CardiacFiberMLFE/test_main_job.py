@@ -72,7 +72,7 @@ def test_a_result_is_restyled_saved_reported_and_compared(panel, result_folder, 
     ui.depthRange.setValues(0.0, 30.0)
     counts.append(view.group.find("Fibers").GetMesh().GetNumberOfCells())
     assert 0 < counts[1] < 0.6 * counts[0]
-    assert np.median(slicer.util.arrayFromModelPointData(view.group.find("Fibers"), "value")) > 30
+    assert np.median(slicer.util.arrayFromModelPointData(view.group.find("Fibers"), "helix_angle")) > 30
     hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
     assert len({hierarchy.GetItemParent(hierarchy.GetItemByDataNode(n)) for n in view.group.members().values()}) == 1
 

@@ -10,7 +10,8 @@ from pathlib import Path
 import slicer
 from PySide6.QtCore import Property, QEvent, QObject, Signal
 from PySide6.QtWidgets import QApplication, QVBoxLayout, QWidget
-from vtkmodules.vtkCommonCore import vtkCollection
+from vtkmodules.util.misc import calldata_type
+from vtkmodules.vtkCommonCore import VTK_OBJECT, vtkCollection
 
 from . import dialogs, scripted_module
 from .forms import QUiLoader
@@ -129,8 +130,25 @@ def start(folder):
         logic.SetMRMLScene(scene)
         setattr(slicer.modules, name.lower(), types.SimpleNamespace(logic=lambda logic=logic: logic))
     application._logic.SetColorLogic(slicer.modules.colors.logic())
+    _keep_hierarchy(scene)
     application._layouts = LayoutManager()
     application._layouts.setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
+
+
+def _keep_hierarchy(scene):
+    """As Slicer's application does: merge an opened scene's subject hierarchy before any view asks for it."""
+
+    def resolve(*_):
+        slicer.vtkMRMLSubjectHierarchyNode.ResolveSubjectHierarchy(scene)
+
+    @calldata_type(VTK_OBJECT)
+    def added(caller, event, node):
+        if node.IsA("vtkMRMLSubjectHierarchyNode"):
+            resolve()
+
+    scene.AddObserver(scene.NodeAddedEvent, added)
+    scene.AddObserver(scene.EndImportEvent, resolve, 10.0)
+    scene.AddObserver(scene.EndCloseEvent, resolve)
 
 
 def load_module(name):

@@ -1,5 +1,6 @@
 """The pytest fixtures of both modules' tests. Import them into a conftest.py."""
 
+import re
 import sys
 import traceback
 from pathlib import Path
@@ -11,6 +12,9 @@ from vtkmodules.vtkCommonCore import vtkOutputWindow, vtkStringOutputWindow
 from . import application, dialogs
 
 application.provide_imports()
+
+# Slicer logs the first for any saved scene with an oblique slice view. slicer-core lacks the second's colour table.
+_HARMLESS = re.compile("invalid orientation preset name: Reformat|GenericColors.txt can't be found")
 
 
 @pytest.fixture(scope="session")
@@ -33,7 +37,7 @@ def scene(slicer_application, monkeypatch):
     slicer.mrmlScene.Clear(False)
     vtkOutputWindow.SetInstance(console)
     assert not swallowed, "".join(swallowed)
-    assert not log.GetOutput(), log.GetOutput()
+    assert not [entry for entry in log.GetOutput().split("\n\n") if entry.strip() and not _HARMLESS.search(entry)]
     assert not list(Path(slicer_application.temporaryPath).iterdir())
 
 
