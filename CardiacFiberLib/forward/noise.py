@@ -38,3 +38,8 @@ def fit_variance(residual: np.ndarray, sources: np.ndarray, floor: float) -> np.
         wanted = sources @ (np.minimum(squares, 9 * variance) / variance**2)
         coefficients *= wanted / np.maximum(sources @ (1 / variance), 1e-30)
     return coefficients
+
+
+def pixel_noise(images: list[np.ndarray], level: float) -> float:
+    """The noise's standard deviation, from second differences of the pixels above `level`. Edges only add to it."""
+    return robust_deviation(np.concatenate([np.diff(image, 2)[image[:, 1:-1] > level] for image in images])) / 6**0.5

@@ -10,7 +10,7 @@ from .brightness import Brightness
 from .chart import Chart
 from .footprint import Contents, Footprint
 from .layout import Layout, image_axes
-from .noise import fit_variance, rician_mean, robust_deviation, student_weights
+from .noise import fit_variance, pixel_noise, rician_mean, robust_deviation, student_weights
 from .pixels import Pixels, runs_of
 from .wall_lookup import WallLookup
 
@@ -63,6 +63,11 @@ class SignalModel:
         self._shell = self.scan.shells[pixels.image]
         self._stack_runs = runs_of(self.layout.stacks[pixels.image])
         self._peak = float(np.quantile(pixels.values[:: len(pixels) // 20_000 + 1], 0.99)) or 1.0
+        # Binning leaves mostly the model's error in the residual, which must not be scaled up as if it were noise.
+        self._most_noise = np.inf
+        if pixels.binning > 1:
+            some = np.unique(pixels.image[:: len(pixels) // 12])
+            self._most_noise = pixel_noise([self.scan.images[index].pixels for index in some], 0.2 * self._peak)
 
     def set_blur(self, blur: float) -> None:
         """Take the images' in-plane resolution to be `blur` pixels."""
@@ -224,7 +229,7 @@ class SignalModel:
                 self._variance_model[shell] = fit_variance(self.residual[some], sources[:, some], floor)
             share = self.contents.fractions[some, 0]
             purest = self.residual[some[share >= min(0.9, np.quantile(share, 0.8))]]
-            self.sigma = max(robust_deviation(purest) * self.pixels.binning, 1e-4 * self._peak)
+            self.sigma = max(min(robust_deviation(purest) * self.pixels.binning, self._most_noise), 1e-4 * self._peak)
         coefficients = self._variance_model.astype(np.float32).T[:, self._shell]
         self.variance = np.float32(floor) + np.einsum("sn,sn->n", coefficients, sources)
         self.predict()

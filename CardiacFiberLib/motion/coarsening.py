@@ -15,7 +15,7 @@ _FEWEST_SLICES = 16
 class Coarsening:
     """scan: the coarser scan, or the given one if that is no still volume.
     owner: (images,) for each image of the given scan, the image of `scan` that it went into.
-    is_volume: whether the given scan is mostly thin slices that touch, with no motion between them.
+    is_volume: whether the given scan is mostly thin, close slices, with no motion between them.
     """
 
     scan: Scan
@@ -32,7 +32,7 @@ class Coarsening:
 
         slabs = [[slices[0]]]
         for members, touches in zip(slices[1:], joined, strict=True):
-            if touches and len(slabs[-1]) < round(size / scan.images[members[0]].thickness):
+            if touches and len(slabs[-1]) < round(size / _step(scan.images[slabs[-1][-1][0]], scan.images[members[0]])):
                 slabs[-1].append(members)
             else:
                 slabs.append([members])
@@ -52,7 +52,7 @@ class Coarsening:
 
 
 def _continues(scan: Scan, lower: np.ndarray, upper: np.ndarray) -> bool:
-    """Whether two slices touch, and were taken on one grid with one gradient table."""
+    """Whether two slices lie about as close as their pixels, and were taken on one grid with one gradient table."""
     first, second = scan.images[lower[0]], scan.images[upper[0]]
     if len(lower) != len(upper) or first.pixels.shape != second.pixels.shape:
         return False
@@ -61,11 +61,15 @@ def _continues(scan: Scan, lower: np.ndarray, upper: np.ndarray) -> bool:
     return bool(
         np.allclose(first.affine[:3, :2], second.affine[:3, :2], atol=1e-3 * first.thickness)
         and np.linalg.norm(step - height * first.normal) < 0.1 * first.spacing.min()
-        and abs(abs(height) / first.thickness - 1) < 0.25
-        and first.thickness < 2.1 * first.spacing.max()
+        and 0.75 * first.thickness < abs(height) < 2.1 * first.spacing.max()
         and np.allclose(scan.b[lower], scan.b[upper], rtol=0.02)
         and np.allclose(scan.directions[lower], scan.directions[upper], atol=0.01)
     )
+
+
+def _step(first: Image, second: Image) -> float:
+    """mm between two parallel slices."""
+    return float(abs((second.affine[:3, 3] - first.affine[:3, 3]) @ first.normal))
 
 
 def _is_still(scan: Scan, slices: list[np.ndarray], joined: list[bool]) -> bool:
@@ -89,4 +93,4 @@ def _merged(parts: list[Image], kept: list[Image], size: float) -> Image:
     affine[:3, 3] += affine[:3, :2] @ [(across - 1) / 2, (down - 1) / 2]
     affine[:3, :2] *= [across, down]
     pixels = np.reshape(mean, (rows, down, columns, across)).mean(axis=(1, 3))
-    return replace(first, pixels=pixels, affine=affine, thickness=first.thickness * len(parts))
+    return replace(first, pixels=pixels, affine=affine, thickness=_step(first, parts[-1]) + first.thickness)

@@ -24,7 +24,7 @@ from .start import start_from
 from .warp import WarpModes
 
 _STAGE = "Finding the heart in each image"
-_FINEST_VOXEL = 2.2
+_FINEST_VOXEL = 3.3
 """mm of a human-sized heart. The signal model is smooth, and gains nothing from smaller voxels."""
 _OVERDISPERSION = 2.0
 """Neighbouring pixels share the model's errors, so an image knows less than its pixel count says."""

@@ -13,6 +13,8 @@ def rejections(model: SignalModel) -> list[str]:
     image, share = model.pixels.image, model.contents.fractions[:, 0]
     count = len(model.scan.images)
     wall = np.bincount(image, share, count)
+    if not wall.any():
+        return [MISSES_HEART] * count
     squares = np.minimum(model.residual**2 / model.variance, 25)
     misfit = np.bincount(image, share * squares, count) / np.maximum(wall, 1e-6)
     shown = wall > max(0.03 * np.quantile(wall[wall > 0], 0.9), 3)
