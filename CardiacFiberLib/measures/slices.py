@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..cores import thread_map
 from ..field.angles import angles_from_fibers
 from ..field.helix import mean_helix
 from ..field.measures import clinical_transverse_angle, fractional_anisotropy, tensor_measures
@@ -37,10 +38,8 @@ def measure_slices(wall: WallSamples, scan: Scan, alignment: Alignment, probe: P
     parts = {int(region): wall.only("helix_angle").where(wall.region == region) for region in np.unique(wall.region)}
     helices = {region: mean_helix(own.values["helix_angle"], own.depth, own.weight) for region, own in parts.items()}
     used = alignment.used
-    return [
-        _measure(scan, alignment, probe, np.flatnonzero(used & (scan.slices == number)), helices)
-        for number in np.unique(scan.slices[used])
-    ]
+    members = [np.flatnonzero(used & (scan.slices == number)) for number in np.unique(scan.slices[used])]
+    return thread_map(lambda images: _measure(scan, alignment, probe, images, helices), members)
 
 
 def _measure(

@@ -146,9 +146,12 @@ def _design(b: np.ndarray, gradient: np.ndarray, angle: np.ndarray | float, spre
     return np.stack([np.ones_like(f), *(-b * term for term in terms)], axis=-1)
 
 
+def _normal(design: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return (design * weights[..., None]).transpose(0, 2, 1) @ design + 1e-5 * np.eye(7)
+
+
 def _inverse(design: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    normal = (design * weights[..., None]).transpose(0, 2, 1) @ design
-    return np.linalg.inv(normal + 1e-5 * np.eye(7))
+    return np.linalg.inv(_normal(design, weights))
 
 
 def _robust_fit(design: np.ndarray, signal: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -160,18 +163,20 @@ def _robust_fit(design: np.ndarray, signal: np.ndarray, weights: np.ndarray) -> 
     logarithm = np.log(signal) - np.log(np.median(signal[weights > 0])) if len(signal) else signal
     current, noise = weights, 0.0
     for done in range(_ROUNDS):
-        inverse = _inverse(design, current)
-        if done < 2:
+        load = ((current * logarithm)[:, None] @ design).transpose(0, 2, 1)
+        if done == _ROUNDS - 1:
+            values = np.linalg.solve(_normal(design, current), load)[..., 0]
+        else:
+            inverse = _inverse(design, current)
+            values = (inverse @ load)[..., 0]
             # A value that alone fixes a parameter is fitted exactly, and its residual says nothing of the noise.
             freedom = 1 - current * np.einsum("pni,pni->pn", design @ inverse.astype(np.float32), design)
             spare, gain = (weights > 0) & (freedom > _LEAST_FREEDOM), np.maximum(freedom, _LEAST_FREEDOM) ** -0.5
-        values = (inverse @ ((current * logarithm)[:, None] @ design).transpose(0, 2, 1))[..., 0]
         predicted = (design @ values[..., None].astype(np.float32))[..., 0]
         current = precision = weights * np.exp(2 * np.clip(predicted, -5, 5))
-        if spare.any():
+        if done < _ROUNDS - 1 and spare.any():
             residual = gain * np.sqrt(precision) * (logarithm - predicted)
-            if done < 2:  # later rounds favour the values that already agree
-                noise = max(1.4826 * float(np.median(np.abs(residual[spare]))), 1e-4)
+            noise = max(1.4826 * float(np.median(np.abs(residual[spare]))), 1e-4)
             current = precision * (_DEGREES_OF_FREEDOM + 1) / (_DEGREES_OF_FREEDOM + (residual / noise) ** 2)
     return values, noise**2 * _inverse(design, precision)
 

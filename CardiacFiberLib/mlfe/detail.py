@@ -13,6 +13,7 @@ from scipy.sparse import linalg
 from ..anatomy.locator import Locator
 from ..anatomy.ventricle import Ventricle
 from ..baselines.tensor_fit import TensorModel, to_tensors, to_vectors
+from ..cores import thread_map
 from ..forward.wall_lookup import WallLookup
 from ..motion.alignment import Alignment
 from ..motion.coarsening import Coarsening
@@ -120,7 +121,7 @@ def _voxel_tensors(
     level = float(np.median([np.median(signals) for _, _, signals in parts]))
     noises = [model.noise(signals[:: len(signals) // 300 + 1] / level, typical_md) for model, _, signals in parts]
     noise = max(float(np.median(noises)), 0.005)
-    tensors, variances = zip(*(model.fit(s / level, noise, typical_md) for model, _, s in parts), strict=True)
+    tensors, variances = zip(*thread_map(lambda p: p[0].fit(p[2] / level, noise, typical_md), parts), strict=True)
     return np.concatenate([places for _, places, _ in parts]), np.concatenate(tensors), np.concatenate(variances)
 
 

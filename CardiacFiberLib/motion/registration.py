@@ -51,6 +51,7 @@ class Registration:
     ) -> None:
         progress(_STAGE, 0)
         self._placement = placement
+        self._warps: dict[int, np.ndarray] = {}
         self.source, wall = scan, WallLookup(ventricle)
         self._scale = wall.scale
         self._dropped = {index for index, keep in (choices or {}).items() if not keep}
@@ -110,20 +111,8 @@ class Registration:
         # A deformation far below a pixel is not worth storing.
         if not with_warps or self.mismatch() < 0.2 * self._scale:
             return rigid
-        warps: dict[int, np.ndarray] = {}
-        last = 0
-        for index, (image, own) in enumerate(zip(self.source.images, self._owner, strict=True)):
-            if (station := self.model.layout.stations[own]) not in self._modes:
-                continue
-            # A warp is smooth, so a slice's images at nearly one position share theirs.
-            moved = np.linalg.norm(rigid.shifts[index] - rigid.shifts[last])
-            if last in warps and image.slice == self.source.slices[last] and moved < 0.5 * self._scale:
-                warps[index] = warps[last]
-                continue
-            last, points = index, rigid.positions(self.source, index).reshape(-1, 3)
-            modes = WarpModes.at(self.model.wall, points, self._middles[station], self._modes[station].axes)
-            warps[index] = modes.displacement(self._poses[own, WARP]).reshape(*image.pixels.shape, 3)
-        return replace(rigid, warps=warps)
+        self._warps = self._warps or self._image_warps(rigid)
+        return replace(rigid, warps=self._warps)
 
     def directions(self, others: np.ndarray | None = None) -> np.ndarray:
         """(images, 3) the gradient directions of `scan`, or `others` given for `source`, as the anatomy sees them."""
@@ -153,6 +142,22 @@ class Registration:
         """(3, 3) how the heart in the scan is turned against the anatomy, beyond the placement."""
         return Rotation.from_rotvec(self._poses[0, ROTATION]).as_matrix()
 
+    def _image_warps(self, rigid: Alignment) -> dict[int, np.ndarray]:
+        warps: dict[int, np.ndarray] = {}
+        last = 0
+        for index, (image, own) in enumerate(zip(self.source.images, self._owner, strict=True)):
+            if (station := self.model.layout.stations[own]) not in self._modes:
+                continue
+            # A warp is smooth, so a slice's images at nearly one position share theirs.
+            moved = np.linalg.norm(rigid.shifts[index] - rigid.shifts[last])
+            if last in warps and image.slice == self.source.slices[last] and moved < 0.5 * self._scale:
+                warps[index] = warps[last]
+                continue
+            last, points = index, rigid.positions(self.source, index).reshape(-1, 3)
+            modes = WarpModes.at(self.model.wall, points, self._middles[station], self._modes[station].axes)
+            warps[index] = modes.displacement(self._poses[own, WARP]).reshape(*image.pixels.shape, 3)
+        return warps
+
     def _rigid(self) -> Alignment:
         return Alignment(self._poses[:, SHIFT].copy(), tuple(self._rejected), self.rotation(), self._centre)
 
@@ -180,6 +185,7 @@ class Registration:
             self._modes[station] = WarpModes.at(model.wall, points[run], self._middles[station], axes)
 
     def _place(self) -> None:
+        self._warps = {}
         pixels = self.model.pixels
         points = self._rigid_points(pixels)
         for station, run in self._runs.items():

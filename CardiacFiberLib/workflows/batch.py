@@ -8,13 +8,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from ..cores import available_cores
 from ..errors import InputError
 from ..field.storage import FIBERS_FILE, FORMAT_VERSION
 from ..progress import Progress, silent
 from ..version import __version__
 from .arguments import fit_arguments
 from .case_record import make_record, what_changed, write_record
-from .children import Children, available_cores
+from .children import Children
 from .cohort import Case, read_cohort
 from .cohort_tables import CASES_FILE, SEGMENTS_FILE, SLICES_FILE, Outcome, write_tables
 from .folder import OPTIONAL_FILES, read_description

@@ -29,11 +29,6 @@ _THREAD_LIMITS = (
 )
 
 
-def available_cores() -> int:
-    """Those that this process may use, which on a cluster are fewer than the machine has."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 class Children:
     """Runs commands from any thread. Each gets `threads` threads, and keeps its temporary files in `scratch`."""
 

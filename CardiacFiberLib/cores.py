@@ -1,0 +1,26 @@
+"""Sharing array work among the processor's cores."""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Value = TypeVar("Value")
+
+_MOST_THREADS = 4  # each holds a slice's work in memory
+
+
+def available_cores() -> int:
+    """Those that this process may use, which on a cluster are fewer than the machine has."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def thread_map(function: Callable[[Item], Value], items: Iterable[Item]) -> list[Value]:
+    """The function's value for each item, in order. Within OMP_NUM_THREADS, which a batch sets for its cases."""
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    pool = ThreadPoolExecutor(max(min(int(limit) if limit.isdecimal() else available_cores(), _MOST_THREADS), 1))
+    try:
+        return list(pool.map(function, items))
+    finally:
+        pool.shutdown(cancel_futures=True)
