@@ -16,7 +16,7 @@ def mask_on_slices(heart, scan):
 
 
 def between_slices(scan, points):
-    """(n,) bool: which points lie between the outer slices, or near the middle of a single one, which shows no taper."""
+    """(n,) bool: the points between the outer slices, or near the middle of a single one, which shows no taper."""
     normal = scan.images[0].normal
     heights = [image.affine[:3, 3] @ normal for image in scan.images]
     margin = scan.images[0].thickness / 4 if np.ptp(heights) < 1e-3 else 0
