@@ -58,7 +58,10 @@ class Contents:
 
 
 class Footprint:
-    """The anatomy on a grid whose axes (3, 3; rows) are an image's columns, rows and normal."""
+    """The anatomy on a grid whose axes (3, 3; rows) are an image's columns, rows and normal.
+
+    facing: (3,) how the wall's surfaces lie to those axes: the mean squares of their normal's three parts.
+    """
 
     def __init__(self, wall: WallLookup, axes: np.ndarray, thickness: float) -> None:
         self.axes = axes
@@ -78,8 +81,7 @@ class Footprint:
         table[inside, self.tissues :] = fractions[0, inside, None] * _moments(wall, points[inside])
         self._slab = _box_filter(self.shape[2], thickness / self.step) @ table.reshape(*self.shape, -1)
         self._thickness = thickness
-        # How the wall's surfaces lie to the slices: the mean squares of their normal's three parts.
-        self._facing = np.mean((wall.ventricle.frame[wall.nodes, 2] @ axes.T) ** 2, axis=0)
+        self.facing = np.mean((wall.ventricle.frame[wall.nodes, 2] @ axes.T) ** 2, axis=0)
 
     def set_widths(self, widths: np.ndarray) -> None:
         """Make `sample` describe voxels of `widths` (2,) mm in plane."""
@@ -103,7 +105,7 @@ class Footprint:
     def _sharpened(self, means: np.ndarray, slopes: np.ndarray, widths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Undo the grid's own blur for voxels smaller than it, taking a voxel for a Gaussian cut by one surface."""
         wanted = np.r_[widths, self._thickness] ** 2 / 12
-        factor = min(float(self._facing @ np.maximum(wanted, self.step**2 / 4) / (self._facing @ wanted)) ** 0.5, 4)
+        factor = min(float(self.facing @ np.maximum(wanted, self.step**2 / 4) / (self.facing @ wanted)) ** 0.5, 4)
         if factor < 1.05:
             return means, slopes
         soft = np.clip(means[:, : self.tissues], 1e-5, 1 - 1e-5)

@@ -15,6 +15,7 @@ from .pixels import Pixels, runs_of
 from .wall_lookup import WallLookup
 
 _MOST_BLUR = 4.0
+_LEAST_TAPER = np.sin(np.radians(3)) ** 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +39,7 @@ class SignalModel:
     Arrays have a row per pixel. After any change, `predict` brings `residual` and `weights` up to date.
 
     trusted: (images,) bool; the others are predicted, but fit nothing that images share.
+    is_straight: the wall runs straight through all slices, as one that was drawn on a single slice does.
     """
 
     def __init__(self, scan: Scan, wall: WallLookup, cell_size: float = 4.0) -> None:
@@ -46,6 +48,7 @@ class SignalModel:
         self.chart = Chart.of(wall.ventricle, wall.region, cell_size)
         self._leaders = [scan.images[index] for index in np.unique(self.layout.stacks, return_index=True)[1]]
         self.footprints = [Footprint(wall, image_axes(image), image.thickness) for image in self._leaders]
+        self.is_straight = all(footprint.facing[2] < _LEAST_TAPER for footprint in self.footprints)
         self._shell_count = scan.shells.max() + 1
         groups = self.layout.stations * self._shell_count + scan.shells
         self.brightness = Brightness(groups, scan.shells, len(wall.tissues) + 1)

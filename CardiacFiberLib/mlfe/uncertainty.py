@@ -18,6 +18,8 @@ _AXIS_DOUBT = 0.3
 """mm by which the pole of the wall's frame misses the fibers' own, which turns the frame most near the apex."""
 _FRAME_DOUBT = (0.5, 0.1)
 """Degrees by which the wall's frame is off, and more for each mm between the slices that the anatomy was drawn on."""
+_TAPER_DOUBT = 4.0
+"""Degrees more for a wall that shows no taper, since the heart has one."""
 _WARP_DOUBT = 1.0
 """Degrees for each mm by which the slices were deformed to match the anatomy."""
 
@@ -43,7 +45,7 @@ def angle_variances(
     radius = axis_distances(ventricle)[wall.nodes] / wall.scale
     pole = _AXIS_DOUBT**2 / (radius**2 + 9) * (ventricle.longitudinal[wall.nodes] < 0.4)
     drawn = ventricle.tissues.slice_step / wall.scale if ventricle.tissues else 0.0
-    frame = np.radians(_FRAME_DOUBT[0] + _FRAME_DOUBT[1] * drawn) ** 2
+    frame = np.radians(_FRAME_DOUBT[0] + _FRAME_DOUBT[1] * drawn + _TAPER_DOUBT * signal.is_straight) ** 2
     return posterior + (unresolved + misplaced + pole + frame)[:, None]
 
 

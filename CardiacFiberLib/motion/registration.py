@@ -28,6 +28,8 @@ _FINEST_VOXEL = 3.3
 """mm of a human-sized heart. The signal model is smooth, and gains nothing from smaller voxels."""
 _OVERDISPERSION = 2.0
 """Neighbouring pixels share the model's errors, so an image knows less than its pixel count says."""
+_TAPER = 0.25
+"""mm by which a ventricle typically widens for each mm towards its base."""
 
 
 class Registration:
@@ -67,8 +69,13 @@ class Registration:
         self.match = found.match
         self._poses = np.zeros((len(scan.images), POSE))
         start = start_from(self.model, found)
-        self._poses[:, SHIFT], self._poses[:, ROTATION] = start.shifts, start.turn
-        self.posterior = MotionPosterior(self.model.layout.stations, start.covariance, self._scale)
+        # A wall drawn on one slice is a straight ring, in which no level can be found. The heart still tapers, and
+        # widens in an image as it breathes through the slice. So that part of a shift stands for a widening instead.
+        self._blind = self.model.footprints[0].axes[2] * self.model.is_straight
+        self._seen = np.eye(3) - np.outer(self._blind, self._blind)
+        self._poses[:, SHIFT], self._poses[:, ROTATION] = start.shifts @ self._seen, start.turn
+        covariance = self._seen @ start.covariance @ self._seen + (2 * self._scale) ** 2 * (np.eye(3) - self._seen)
+        self.posterior = MotionPosterior(self.model.layout.stations, covariance, self._scale)
 
         # Soft edges first: they reach further, where the anatomy is a poor match.
         self._select_pixels()
@@ -106,7 +113,7 @@ class Registration:
         """Where each image of `source` lies."""
         rejected = [DROPPED_BY_USER if k in self._dropped else self._rejected[own] for k, own in enumerate(self._owner)]
         rigid = self._placement.undone(
-            Alignment(self._poses[self._owner, SHIFT], tuple(rejected), self.rotation(), self._centre)
+            Alignment(self._rigid().shifts[self._owner], tuple(rejected), self.rotation(), self._centre)
         )
         # A deformation far below a pixel is not worth storing.
         if not with_warps or self.mismatch() < 0.2 * self._scale:
@@ -135,7 +142,7 @@ class Registration:
         for station, run in runs_of(self.model.layout.stations[pixels.image]).items():
             if station in self._modes:
                 modes = WarpModes.at(self.model.wall, points[run], self._middles[station], self._modes[station].axes)
-                points[run] += modes.displacement(self._poses[pixels.image[run.start], WARP])
+                points[run] += self._deformation(modes, pixels.image[run])
         return points
 
     def rotation(self) -> np.ndarray:
@@ -149,17 +156,22 @@ class Registration:
             if (station := self.model.layout.stations[own]) not in self._modes:
                 continue
             # A warp is smooth, so a slice's images at nearly one position share theirs.
-            moved = np.linalg.norm(rigid.shifts[index] - rigid.shifts[last])
+            moved = np.linalg.norm(self._poses[own, SHIFT] - self._poses[self._owner[last], SHIFT])
             if last in warps and image.slice == self.source.slices[last] and moved < 0.5 * self._scale:
                 warps[index] = warps[last]
                 continue
             last, points = index, rigid.positions(self.source, index).reshape(-1, 3)
             modes = WarpModes.at(self.model.wall, points, self._middles[station], self._modes[station].axes)
-            warps[index] = modes.displacement(self._poses[own, WARP]).reshape(*image.pixels.shape, 3)
+            warps[index] = self._deformation(modes, np.array([own])).reshape(*image.pixels.shape, 3)
         return warps
 
+    def _deformation(self, modes: WarpModes, images: np.ndarray) -> np.ndarray:
+        """(n, 3) mm at the modes' points, which belong to `images` (n,) or (1,) of one station."""
+        widening = _TAPER * (self._poses[:, SHIFT] @ self._blind).astype(np.float32)
+        return modes.displacement(self._poses[images[0], WARP]) + widening[images, None] * modes.outward
+
     def _rigid(self) -> Alignment:
-        return Alignment(self._poses[:, SHIFT].copy(), tuple(self._rejected), self.rotation(), self._centre)
+        return Alignment(self._poses[:, SHIFT] @ self._seen, tuple(self._rejected), self.rotation(), self._centre)
 
     def _rigid_points(self, pixels: Pixels) -> np.ndarray:
         rigid = self._rigid()
@@ -189,7 +201,7 @@ class Registration:
         pixels = self.model.pixels
         points = self._rigid_points(pixels)
         for station, run in self._runs.items():
-            points[run] += self._modes[station].displacement(self._poses[pixels.image[run.start], WARP])
+            points[run] += self._deformation(self._modes[station], pixels.image[run])
         self.model.place(points, self.directions())
 
     def _equations(self) -> tuple[np.ndarray, np.ndarray]:
@@ -200,7 +212,9 @@ class Registration:
         sums = np.zeros((len(self._poses), POSE + 1, POSE + 1))
         for station, run in self._runs.items():
             lever = model.points[run] - self._centre.astype(np.float32)
-            rigid = [-rotation @ slope[run].T, rotation @ np.cross(slope[run], lever).T]
+            shift = -(self._seen @ rotation).astype(np.float32) @ slope[run].T
+            shift += np.outer(_TAPER * self._blind, np.einsum("ni,ni->n", slope[run], self._modes[station].outward))
+            rigid = [shift, rotation @ np.cross(slope[run], lever).T]
             design = np.vstack([*rigid, self._modes[station].jacobian(slope[run]), model.residual[run] * root[run]])
             for index, part in runs_of(model.pixels.image[run]).items():
                 sums[index] = design[:, part] @ design[:, part].T

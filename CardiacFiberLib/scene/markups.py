@@ -101,7 +101,8 @@ class Landmark:
             display.SetPropertiesLabelVisibility(False)
             display.SetOccludedVisibility(True)
             display.SetOccludedOpacity(0.8)
-            display.SetSliceProjection(True)
+            # A long axis would be projected to one point on a short-axis slice, with its labels on top of each other.
+            display.SetSliceProjection(len(self.settings) == 1)
             display.GetTextProperty().ShadowOff()
             self._parameters.refer(self._role, node)
         return self.node

@@ -28,7 +28,7 @@ def assert_same_wall(ventricle, expected, within=0.04):
     assert ventricle.landmarks.axis @ expected.landmarks.axis > 0.999
 
 
-@pytest.mark.parametrize(("kind", "slices", "limit"), [("scar", 7, 9), ("scar", 1, 12), ("hypertrophic", 3, 12)])
+@pytest.mark.parametrize(("kind", "slices", "limit"), [("scar", 7, 9), ("scar", 1, 10), ("hypertrophic", 3, 12)])
 def test_a_wall_drawn_on_the_diffusion_slices_is_enough(kind, slices, limit, error_of):
     heart = make_phantom(kind)
     scan = simulate_scan(heart, "clinic", slices=slices, repeats=1, seed=1).scan
