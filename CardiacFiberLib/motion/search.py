@@ -7,6 +7,7 @@ from scipy import fft, ndimage
 
 from ..errors import MismatchError
 from ..forward.footprint import Footprint
+from ..forward.noise import robust_deviation
 from ..forward.signal_model import SignalModel
 from ..scan.scan import Image
 from .breathing import learn_covariance, strays
@@ -31,7 +32,10 @@ def search(model: SignalModel) -> Search:
     """Find each image's shift to within a millimetre or two."""
     scan, scale = model.scan, model.wall.scale
     matchers = [_Matcher(footprint, scale) for footprint in model.footprints]
-    everything = np.flatnonzero(model.trusted)
+    # Below the main shell the blood may be bright, and then looks like the whole heart at a level nearer the apex.
+    counts = np.bincount(scan.shells[model.trusted])
+    leads = scan.shells >= np.flatnonzero(counts == counts.max())[-1]
+    everything, references = np.flatnonzero(model.trusted & leads), np.flatnonzero(model.trusted & ~leads)
 
     def scores_of(images: np.ndarray) -> list["_Scores"]:
         return [matchers[model.layout.stacks[index]].scores(scan.images[index]) for index in images]
@@ -57,13 +61,33 @@ def search(model: SignalModel) -> Search:
     shifts[some] = _shrunk(found, precision, mean, covariance)
 
     # Where a sample of a large scan shows a still heart, the rest need no search.
-    if np.trace(covariance) > (1.5 * scale) ** 2:
-        rest = np.setdiff1d(everything, some)
-        for start in range(0, len(rest), _SAMPLE):
-            images = rest[start : start + _SAMPLE]
-            found, precision, _ = _peaks(scores_of(images), mean, covariance + (2 * scale) ** 2 * np.eye(3), scale)
+    moves, wider = np.trace(covariance) > (1.5 * scale) ** 2, covariance + (2 * scale) ** 2 * np.eye(3)
+    if moves:
+        for images in _batches(np.setdiff1d(everything, some)):
+            found, precision, _ = _peaks(scores_of(images), mean, wider, scale)
+            shifts[images] = _shrunk(found, precision, mean, covariance)
+    if moves or len(references) <= _SAMPLE:
+        usual, spread = _usual_levels(model, shifts, everything, mean)
+        for images in _batches(references):
+            found, precision, _ = _peaks(scores_of(images), mean, wider, scale, (usual[images], spread))
             shifts[images] = _shrunk(found, precision, mean, covariance)
     return Search(shifts, covariance, float(np.quantile(match, 0.7)))
+
+
+def _batches(images: np.ndarray) -> list[np.ndarray]:
+    return [images[start : start + _SAMPLE] for start in range(0, len(images), _SAMPLE)]
+
+
+def _usual_levels(
+    model: SignalModel, shifts: np.ndarray, known: np.ndarray, mean: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """For each image, the through-plane shift in mm that is usual for the `known` ones of its slice, and their SD."""
+    stations = model.layout.stations
+    normals = np.array([footprint.axes[2] for footprint in model.footprints])[model.layout.stacks]
+    levels, usual = np.sum(shifts * normals, axis=1), normals @ mean
+    for station in np.unique(stations[known]):
+        usual[stations == station] = np.median(levels[known[stations[known] == station]])
+    return usual, float(np.hypot(robust_deviation((levels - usual)[known]), 2 * model.wall.scale))
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,18 +181,31 @@ def _common_offset(scores: list[_Scores], scale: float) -> np.ndarray:
 
 
 def _peaks(
-    scores: list[_Scores], mean: np.ndarray, covariance: np.ndarray, scale: float
+    scores: list[_Scores],
+    mean: np.ndarray,
+    covariance: np.ndarray,
+    scale: float,
+    levels: tuple[np.ndarray, float] | None = None,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each image's best plausible shift (n, 3), that shift's precision (n, 3, 3), and its match (n,)."""
+    """Each image's best plausible shift (n, 3), that shift's precision (n, 3, 3), and its match (n,).
+
+    levels: through-plane shifts (n,) and an SD, far from which no match counts, however good.
+    """
     found, precision, match = np.tile(mean, (len(scores), 1)), np.zeros((len(scores), 3, 3)), np.zeros(len(scores))
     prior = np.linalg.inv(covariance)
     for number, each in enumerate(scores):
         if not each.match.any():
             continue
-        candidates = np.flatnonzero(each.match > 0.4 * each.match.max())
+        doubt = np.zeros(len(each.match))
+        if levels:
+            doubt = ((each.first[0] + each.steps[0] * np.arange(len(doubt)) - levels[0][number]) / levels[1]) ** 2
+        allowed = each.match * (doubt < doubt.min() + 9)[:, None, None]
+        if not allowed.any():
+            continue
+        candidates = np.flatnonzero(allowed > 0.4 * allowed.max())
         index = np.column_stack(np.unravel_index(candidates, each.match.shape))
         away = each.shift(index) - mean
-        penalty = 4 * np.log1p(np.sum(away @ prior * away, axis=1) / 5)
+        penalty = 4 * np.log1p(np.sum(away @ prior * away, axis=1) / 5) + doubt[index[:, 0]]
         best = index[np.argmax(-15 * np.log1p(-np.minimum(each.match.flat[candidates], 0.99)) - penalty)]
         place, match[number] = _summit(each.match, best)
         found[number] = each.shift(place)

@@ -33,7 +33,10 @@ def test_a_wall_drawn_on_the_diffusion_slices_is_enough(kind, slices, limit, err
     heart = make_phantom(kind)
     scan = simulate_scan(heart, "clinic", slices=slices, repeats=1, seed=1).scan
     ventricle = ventricle_from_labels(*mask_on_slices(heart, scan), slice_thickness=8.0, mesh_size=3.0)
-    assert error_of(fit_scan(scan, ventricle).field, heart.fiber, between_slices(scan, ventricle.points)) < limit
+    field = fit_scan(scan, ventricle).field
+    assert error_of(field, heart.fiber, between_slices(scan, ventricle.points)) < limit
+    # Without a right ventricle in the anatomy, bright blood looks like the whole heart at another level.
+    assert np.median(np.trace(field.tensor, axis1=1, axis2=2)) / 3 == pytest.approx(1.45, rel=0.05)
     if slices == 1:
         assert not ventricle.closed_apex
         assert not ventricle.aha_segment.any()
