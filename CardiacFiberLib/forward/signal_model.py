@@ -139,12 +139,14 @@ class SignalModel:
             return values - members @ (members.T @ (weights * values) / (members.T @ weights))
 
         b_offset, log_offset = about_station_mean(b[:, None]), about_station_mean(logs)
-        leverage = (weights * b_offset**2).sum()
-        if leverage < 1e-4 * weights.sum():
+        leverage = weights * b_offset**2
+        if leverage.sum() < 1e-4 * weights.sum():
             return False
-        step = -(weights * b_offset * log_offset).sum() / leverage
+        counted = self._whole_stations()[station, None]
+        counted |= (counted * leverage).sum() < 0.1 * leverage.sum()
+        step = -(counted * weights * b_offset * log_offset).sum() / (counted * leverage).sum()
         logs = logs + step * b[:, None]
-        self.brightness.levels[:, 0] = np.exp(logs - about_station_mean(logs) if tie else logs)
+        self.brightness.levels[:, 0] = np.exp(logs - tie * counted * about_station_mean(logs))
         self.set_myocardium(replace(self.myocardium, tensor=self.myocardium.tensor + np.array([step, 0, 0, 0])))
         return True
 
@@ -216,6 +218,17 @@ class SignalModel:
             CellEquations(part[:, :-1, :-1], part[:, :-1, -1], float(part[:, -1, -1].sum()), int(pixels))
             for part, pixels in zip(np.split(sums, count), samples, strict=True)
         ]
+
+    def _whole_stations(self) -> np.ndarray:
+        """(stations,) bool: where the wall fills the slab.
+
+        Where it ends within the slab, a darker image may just lie further out, so brightness gives no diffusivity.
+        """
+        fullest = np.zeros(len(self.trusted))
+        for index, run in runs_of(self.pixels.image).items():
+            fullest[index] = self.contents.fractions[run, 0].max()
+        cut = self.trusted & (fullest < 0.9 * fullest.max())
+        return np.bincount(self.layout.stations, cut) <= np.bincount(self.layout.stations, self.trusted) / 3
 
     def _fit_noise(self, refit: bool) -> None:
         """The variance grows at edges, where the anatomy is never exact, and with each kind of signal."""
