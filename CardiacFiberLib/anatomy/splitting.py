@@ -129,13 +129,25 @@ def _left_cavity(wall: np.ndarray, grid: Grid, planar: bool) -> np.ndarray | Non
         seeds.append((half * np.mean(halves > 0) ** 0.5 * radius**0.25, half, seed))
     _, half, seed = max(seeds, key=lambda entry: entry[0])
     # Rays that leave through a valve meet only thin walls, which do not count.
-    core = depth > 0.6 * half
-    hits = along_rays(ndimage.binary_dilation(core) & wall, grid, seed, directions)
-    reach = 0.7 * grid.spacing * (hits.argmax(axis=1) + 1)
-    ends = grid.indices(seed + directions * reach[:, None])[hits.any(axis=1)]
+    core = ndimage.binary_dilation(depth > 0.6 * half) & wall
+    ends, opening = _ray_ends(core, grid, seed, directions)
+    if not planar and len(ends):
+        # From deep in the cavity, rays graze the basal wall too sparsely to find its rim.
+        nearer = seed + 0.6 * ((ends - seed) @ opening).max() * opening
+        ends = np.vstack([ends, _ray_ends(core, grid, nearer, directions)[0]])
+    ends = grid.indices(ends)
     hull = within_hull(ends[:, :2], wall.shape[:2])[:, :, None] if planar else within_hull(ends, wall.shape)
     # The hull falls short of a thin apex or a thinned scar; what is enclosed there belongs to the same cavity.
     parts = ndimage.label(share > 0.75)[0]
     overlaps = np.bincount(parts[hull], minlength=parts.max() + 1)
     mostly = overlaps > 0.5 * np.bincount(parts.ravel())
     return hull | (mostly[parts] & (parts > 0))
+
+
+def _ray_ends(
+    wall: np.ndarray, grid: Grid, origin: np.ndarray, directions: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Where rays meet a wall (n, 3), and the mean direction (3,) of those that do not."""
+    hits = along_rays(wall, grid, origin, directions)
+    met, reach = hits.any(axis=1), 0.7 * grid.spacing * (hits.argmax(axis=1) + 1)
+    return (origin + directions * reach[:, None])[met], directions[~met].sum(axis=0) / max(np.sum(~met), 1)

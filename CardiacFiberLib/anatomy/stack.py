@@ -37,7 +37,10 @@ def find_stack(image: LabelImage) -> Stack | None:
         middles = starts + (lengths - 1) / 2
         step = float(np.median(np.diff(middles))) if len(starts) > 1 else float(lengths[0])
         width = np.sqrt(areas.max() * spacings[0] * spacings[1])
-        if len(starts) > 4 and step * spacings[2] < max(1.9 * spacings[:2].max(), width / 22):
+        gaps = bool(np.any(np.diff(starts) > lengths[:-1]))
+        # So many slices resolve the heart, and need not be short-axis ones.
+        many = len(starts) > 22 and not gaps
+        if many or (len(starts) > 4 and step * spacings[2] < max(1.9 * spacings[:2].max(), width / 22)):
             continue
         slices = np.ascontiguousarray(codes[:, :, starts])
         if np.mean([_has_ring(slices[:, :, k]) for k in range(len(starts))]) < 0.5 and len(starts) > 4:
@@ -47,7 +50,7 @@ def find_stack(image: LabelImage) -> Stack | None:
             replace(image, codes=slices, grid=grid),
             (middles - middles[0]) / step,
             float(np.median(lengths) * spacings[2]),
-            bool(np.any(np.diff(starts) > lengths[:-1])),
+            gaps,
         )
     return None
 

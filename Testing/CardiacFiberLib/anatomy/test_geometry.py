@@ -1,5 +1,7 @@
 """The mesh and its coordinates, against the phantom's closed form."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.spatial import KDTree
@@ -12,7 +14,7 @@ from CardiacFiberLib.anatomy.mesh import signed_volumes
 from CardiacFiberLib.errors import InputError, RepairableError
 from CardiacFiberLib.field.angles import angle_between
 from CardiacFiberLib.simulation.heart import label_image, to_heart
-from CardiacFiberLib.simulation.phantom import make_phantom
+from CardiacFiberLib.simulation.phantom import make_family, make_phantom
 
 
 def assert_sound(ventricle):
@@ -144,3 +146,14 @@ def test_a_patients_wall_is_found_and_keeps_its_volume(shared, name, wall):
     assert ventricle.node_volumes()[uncapped].sum() == pytest.approx(
         len(drawn) * abs(np.linalg.det(affine[:3, :3])), rel=0.1
     )
+
+
+@pytest.mark.parametrize(
+    ("kind", "seed", "axis", "voxel"),
+    [("clinic", 30, (0.583, -0.663, 0.383), 1.3), ("hypertrophic", 66, (-0.42, -0.38, -0.82), (1.0, 1.0, 3.0))],
+)
+def test_an_oblique_wall_keeps_its_base(kind, seed, axis, voxel):
+    labels, affine = label_image(replace(make_family(1, seed, kind)[0], axis=axis), voxel)
+    ventricle = ventricle_from_labels((labels == 1).astype(np.uint8), affine, mesh_size=3.5)
+    drawn = np.sum(labels == 1) * abs(np.linalg.det(affine))
+    assert ventricle.node_volumes().sum() == pytest.approx(drawn, rel=0.04)

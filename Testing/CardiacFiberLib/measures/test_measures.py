@@ -82,3 +82,11 @@ def test_the_report_is_self_contained_and_keeps_text_as_text(tmp_path, phantom_r
     assert all(source.startswith("data:") for source in re.findall(r'src="(.{5})', page))
     assert "research use only" in page.lower()
     assert "Nagler" in page
+
+
+def test_a_slice_across_the_base_does_not_bias_md(phantom, phantom_labels):
+    labels, affine = phantom_labels
+    ventricle = ventricle_from_labels((labels == 1).astype(np.uint8), affine, mesh_size=3.5)
+    scan = simulate_scan(phantom, "clinic", slices=(0.3, 0.6, 1.0), repeats=1, b_values=(0, 450), seed=0).scan
+    result = fit_scan(scan, ventricle)
+    assert Measures(result.field, result.scan, result.alignment).wall_row["md"] == pytest.approx(1.45, rel=0.03)
