@@ -161,10 +161,14 @@ class LayoutManager(QObject):
         self._arrange(ElementTree.fromstring(node.GetLayoutDescription(number).strip()), VIEWPORT)
 
     def viewWidget(self, node):
-        return self._widgets.get(node.GetID())
+        # Slicer has a widget for every view node, also for those that a saved scene brings.
+        if node.GetID() not in self._widgets:
+            self._widgets[node.GetID()] = ViewWidget(node)
+        return self._widgets[node.GetID()]
 
     def sliceWidget(self, name):
-        return self._widgets.get(f"vtkMRMLSliceNode{name}")
+        node = slicer.mrmlScene.GetSingletonNode(name, "vtkMRMLSliceNode")
+        return node and self.viewWidget(node)
 
     def picture(self):
         """For tests: the whole layout as an image."""
@@ -179,10 +183,8 @@ class LayoutManager(QObject):
     def _arrange(self, element, area):
         if element.tag == "view":
             node = slicer.mrmlScene.GetSingletonNode(element.get("singletontag"), element.get("class"))
-            if node.GetID() not in self._widgets:
-                self._widgets[node.GetID()] = ViewWidget(node)
-            self._widgets[node.GetID()].place(area.adjusted(1, 1, -1, -1))
-            self._shown.append(self._widgets[node.GetID()])
+            self._shown.append(self.viewWidget(node))
+            self._shown[-1].place(area.adjusted(1, 1, -1, -1))
             return
         items = element.findall("item")
         edges = np.cumsum([0] + [int(item.get("splitSize", 1)) for item in items])
