@@ -49,7 +49,9 @@ class Case:
 
     @property
     def files(self) -> list[Path]:
-        return [path for path in (*self.scans, self.anatomy, self.settings.images, self.settings.atlas) if path]
+        paths = (*self.scans, self.anatomy, self.settings.images, self.settings.atlas)
+        # A faulty row has no anatomy, and the empty path would stand for all of the working folder.
+        return [path for path in paths if path and path != Path()]
 
 
 def read_cohort(path: Path, settings: FitSettings, keep: Sequence[str] = ()) -> tuple[list[Case], list[str]]:

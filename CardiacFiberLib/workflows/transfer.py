@@ -164,7 +164,7 @@ def _info(plan: Assignment, directions: Directions, form: str, phase: str | None
             "If they are only a mesher's placeholder, --replace-fibers lays the rule there."
         )
     if counts[SOURCES[MEASURED]] and counts[SOURCES[RULED]]:
-        warnings.append(f"{counts[SOURCES[RULED]]} {places} lie where nothing was measured, and follow a rule.")
+        warnings.append(f"Nothing was measured at {counts[SOURCES[RULED]]} of the {places}, so a rule stands in there.")
     mapping = "rule" if plan.field is None else "position" if plan.ventricle is None else "coordinates"
     if mapping == "coordinates":
         warnings.append(
