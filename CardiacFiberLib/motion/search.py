@@ -14,6 +14,8 @@ from .breathing import learn_covariance, strays
 
 REACH = 42.0
 """mm of a human-sized heart: the offset between scan and anatomy, plus the breathing."""
+_DARK_BLOOD = 250.0
+"""The b-value in s/mm² from which flowing blood gives no signal."""
 _SAMPLE = 240
 _LEVEL_STRIDE = 3
 
@@ -147,8 +149,10 @@ class _Matcher:
         mean, wall, blood = self._correlate(spectra * fft.rfft2(pixels))
         squares = self._correlate(spectra[0] * fft.rfft2(pixels**2)) * np.sqrt(self._areas[levels, None, None])
         variance = np.maximum(squares - mean**2, 0) + 1e-3 * self._areas[levels, None, None]
-        # Blood may be bright or dark, but a dark wall counts only between brighter blood and surroundings.
-        match = (np.where((wall > 0) | (blood > 0), wall**2, 0) + blood**2) / variance * self._worth[levels, None, None]
+        # Blood may be bright or dark, but a dark wall counts only between brighter blood and surroundings. Once the
+        # blood is surely dark, that would take the cavity for a slice along the wall.
+        counts = (wall > 0) | ((blood > 0) & (image.b < _DARK_BLOOD))
+        match = (np.where(counts, wall**2, 0) + blood**2) / variance * self._worth[levels, None, None]
         return _Scores(match, np.array([offsets[levels[0]], -reach * self._pitch, -reach * self._pitch]), steps, axes)
 
     def _correlate(self, spectrum: np.ndarray) -> np.ndarray:

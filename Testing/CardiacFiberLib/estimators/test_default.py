@@ -8,7 +8,9 @@ from scipy.spatial.transform import Rotation
 
 from CardiacFiberLib.anatomy.building import ventricle_from_labels
 from CardiacFiberLib.field.angles import angle_between
+from CardiacFiberLib.motion.registration import register
 from CardiacFiberLib.simulation.heart import label_image, to_heart
+from CardiacFiberLib.simulation.phantom import make_family
 from CardiacFiberLib.simulation.scanner import simulate_scan
 from CardiacFiberLib.workflows.fit import fit_scan
 from CardiacFiberLib.workflows.settings import FitSettings
@@ -91,3 +93,12 @@ def test_leaving_slices_out_reports_each_and_changes_no_fiber(phantom_result, ph
     assert [row["slice"] for row in rows] == [0, 1, 2, 3]
     assert all(0.3 < row["difference"] < 10 for row in rows)
     assert np.allclose(result.field.fiber, phantom_result.field.fiber)
+
+
+def test_a_long_axis_cavity_is_not_taken_for_a_slice_along_the_wall():
+    heart = replace(make_family(1, 142)[0], axis=(-0.215, 0.887, 0.174), roll=327)
+    case = simulate_scan(
+        heart, "clinic", slices=1, long_axis_slices=1, repeats=1, breathing=1.5, noise=2, slice_jitter=2, seed=142
+    )
+    alignment = register(case.scan, ventricle_from_labels(*label_image(heart, 1.3), mesh_size=3.5))
+    assert np.linalg.norm(alignment.shifts - case.alignment.shifts, axis=1).max() < 6
