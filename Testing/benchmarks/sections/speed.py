@@ -52,8 +52,8 @@ def section(run):
         f"`fit` of {size:,} wall voxels with 32 directions": fit("dense", dense.scans, dense.anatomy),
         "`fit --right-wall` of dog-dense": shared("dog-dense", "--right-wall", "4"),
         f"`transfer` to {cells:,} tetrahedra, as VTK": cardiacfiber(*transfer, folder / "fibers.vtu"),
-        "The same, for openCARP": cardiacfiber(*transfer, folder / "fibers.lon"),
-        "The same, for FEBio": cardiacfiber(*transfer, folder / "fibers.feb"),
+        "The same, for openCARP": cardiacfiber(*transfer, folder / "opencarp.lon"),
+        "The same, for FEBio": cardiacfiber(*transfer, folder / "febio.feb"),
     }
     costs = {
         name: sorted(map(measure, [command] * 3), key=lambda c: c.seconds)[1] for name, command in repeated.items()
