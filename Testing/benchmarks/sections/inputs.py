@@ -69,7 +69,7 @@ mask on the slices, the error is that between the outer slices.
 
 ### A heart that differs from its anatomy
 
-The clinic phantom is changed for the scan, and fitted on its unchanged anatomy.
+The clinic phantom is changed for the scan, and fitted on its unchanged anatomy. Figures are means of three seeds.
 
 {table(["In the scan", "Mean error", "Mismatch reported (mm)"], mismatches)}
 
@@ -114,10 +114,11 @@ def _anatomy(name):
 
 def _mismatch(name):
     try:
-        result, truth = scan_and_fit("clinic", "clinic", seed=401, **MISMATCHES[name])
+        fits = [scan_and_fit("clinic", "clinic", seed=seed, **MISMATCHES[name]) for seed in (401, 403, 404)]
     except InputError:
         return ["refused", None]
-    return [truth.error(result.field), result.checks["registration"]["mismatch_mm"]]
+    rows = [[truth.error(result.field), result.checks["registration"]["mismatch_mm"]] for result, truth in fits]
+    return np.mean(rows, axis=0).tolist()
 
 
 def _patient(job):

@@ -38,7 +38,8 @@ def section(run):
 
 Whole-wall values of the 3D field, and of the unsmoothed pixels. Each group has {size} phantoms of different shape, pose
 and helix, scanned with the clinic preset; figures are mean ± SD, and p is Welch's. Within a group the true MD, FA and
-|E2A| do not vary at all, so the test sees far smaller biases than a study could.
+|E2A| do not vary at all, so the test sees far smaller biases than a study could. To compare groups,
+use the pixels' values, which depend least on the wall's thickness.
 
 {table(["", "MD", "FA", "Absolute E2A", "MD, pixels", "FA, pixels"], rows)}
 

@@ -42,7 +42,7 @@ def section(run):
     repeated = {
         "`fit` of the clinic scan, from DICOM": shared("clinic"),
         "SimpleITK registration and DIPY tensors on the same images": _usual(folder),
-        "`report` of that fit": cardiacfiber("report", folder / "clinic"),
+        "The first `fit`, with its report": [word for word in shared("clinic") if word != "--no-report"],
     }
     single = {
         "`fit` of paper-smooth": shared("paper-smooth"),
