@@ -21,8 +21,9 @@ _ROWS = [(angle, degree) for angle in range(2) for degree in range(DEGREES)]
 _LOCAL = [row for row, (_, degree) in enumerate(_ROWS) if degree < _LOCAL_DEGREES]
 
 # Standard deviations in degrees, for helix and transverse angle by Legendre degree. The first two helix
-# coefficients are free: neither the helix's sign nor its range is assumed. The higher ones stay under 2.5° in a measured
-# dog and rabbit. Voxels are too wide to tell them well, so a wider prior lets the profile swing at the surfaces.
+# coefficients are free: neither the helix's sign nor its range is assumed. The higher ones stay under 2.5° in a
+# measured dog and rabbit. Voxels are too wide to tell them well, so a wider prior lets the profile swing at the
+# surfaces.
 _SHARED = np.array([[100, 100, 8, 4, 1.5, 1], [8, 5, 4, 2, 1, 0.5]])
 # What the strengths fall back on where the scan says little, as along the ventricle with one slice, and how many
 # observations that guess is worth for each kind of field.
