@@ -14,6 +14,8 @@ from .breathing import learn_covariance, strays
 
 REACH = 42.0
 """mm of a human-sized heart: the offset between scan and anatomy, plus the breathing."""
+_FURTHEST_BREATH = 30.0
+"""mm of a human-sized heart, in plane from the common offset. What matches further out is another round organ."""
 _DARK_BLOOD = 250.0
 """The b-value in s/mm² from which flowing blood gives no signal."""
 _SAMPLE = 240
@@ -103,6 +105,12 @@ class _Scores:
 
     def shift(self, index: np.ndarray) -> np.ndarray:
         return (self.first + index * self.steps) @ self.axes
+
+    def within(self, reach: float, shift: np.ndarray) -> np.ndarray:
+        """(across, down) bool: the in-plane shifts within `reach` mm of `shift` (3,)."""
+        start = self.first - self.axes @ shift
+        across, down = (start[axis] + self.steps[axis] * np.arange(self.match.shape[axis]) for axis in (1, 2))
+        return np.hypot(across[:, None], down) < reach
 
     def at(self, shifts: np.ndarray, values: np.ndarray) -> np.ndarray:
         return ndimage.map_coordinates(values, ((shifts @ self.axes.T - self.first) / self.steps).T, order=0)
@@ -203,7 +211,7 @@ def _peaks(
         doubt = np.zeros(len(each.match))
         if levels:
             doubt = ((each.first[0] + each.steps[0] * np.arange(len(doubt)) - levels[0][number]) / levels[1]) ** 2
-        allowed = each.match * (doubt < doubt.min() + 9)[:, None, None]
+        allowed = each.match * (doubt < doubt.min() + 9)[:, None, None] * each.within(_FURTHEST_BREATH * scale, mean)
         if not allowed.any():
             continue
         candidates = np.flatnonzero(allowed > 0.4 * allowed.max())
