@@ -12,6 +12,8 @@ from .wall_lookup import WallLookup
 
 MOST_PIXELS = 1_500_000
 """Past this many, neighbouring pixels are averaged. That only happens where they are far finer than the mesh."""
+_WEDGES = 13
+_GOLDEN = (5**0.5 - 1) / 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +51,14 @@ class Pixels:
 
     def __len__(self) -> int:
         return len(self.image)
+
+    def sample(self, rows: np.ndarray, most: int) -> np.ndarray:
+        """About `most` of the indices `rows`, in thin wedges around the wall that turn from image to image.
+
+        Every n-th pixel would be another sample as soon as rounding adds one pixel, or images are stored otherwise.
+        """
+        lot = (_WEDGES * self.bearing[rows] + _GOLDEN * self.image[rows]) % 1
+        return rows[lot * len(rows) < most]
 
     @cached_property
     def runs(self) -> dict[int, slice]:

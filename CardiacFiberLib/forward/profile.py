@@ -16,7 +16,7 @@ class TensorProfiles:
     def __init__(self, model: SignalModel) -> None:
         self._myocardium = model.myocardium
         rows = np.flatnonzero((model.weights > 0) & (model.contents.fractions[:, 0] > 0.5) & (model.b > 0))
-        rows = rows[:: len(rows) // 12_000 + 1]
+        rows = model.pixels.sample(rows, 12_000)
         self._image, self._frame = model.pixels.image[rows], model.contents.frame[rows]
         root = np.sqrt(model.weights[rows])
         signal = (model.wall_signal() * model.attenuation.mean)[rows]

@@ -65,7 +65,7 @@ class SignalModel:
         self.b = (self.scan.b / 1000).astype(np.float32)[pixels.image]
         self._shell = self.scan.shells[pixels.image]
         self._stack_runs = runs_of(self.layout.stacks[pixels.image])
-        self._peak = float(np.quantile(pixels.values[:: len(pixels) // 20_000 + 1], 0.99)) or 1.0
+        self._peak = float(np.quantile(pixels.values, 0.99)) or 1.0
         # Binning leaves mostly the model's error in the residual, which must not be scaled up as if it were noise.
         self._most_noise = np.inf
         if pixels.binning > 1:
@@ -163,8 +163,7 @@ class SignalModel:
         Scanners filter and interpolate, so a pixel's size is only a first guess.
         """
         candidates = np.maximum(self.blur, 0.7) * np.array([0.0 if self.blur < 0.8 else 0.6, 0.8, 1.0, 1.25])
-        some = np.flatnonzero(self.weights > 0)
-        some = some[:: len(some) // 15_000 + 1]
+        some = self.pixels.sample(np.flatnonzero(self.weights > 0), 15_000)
         stacks = runs_of(self.layout.stacks[self.pixels.image[some]])
         costs = []
         for blur in candidates:
@@ -179,7 +178,7 @@ class SignalModel:
             design = (parts * slope).T
             residual -= design @ np.linalg.lstsq(design, residual)[0]
             costs.append(np.log1p((residual / (3 * self.sigma)) ** 2).sum())
-        fine = np.linspace(candidates[0], candidates[-1], 40)
+        fine = np.linspace(candidates[0], candidates[-1], 400)
         return min(float(fine[np.argmin(np.polyval(np.polyfit(candidates, costs, 3), fine))]), _MOST_BLUR)
 
     def wall_signal(self) -> np.ndarray:
@@ -240,8 +239,7 @@ class SignalModel:
             trusted = self.trusted[self.pixels.image]
             self._variance_model = np.full((self._shell_count, len(sources)), 0.0)
             for shell in np.unique(self._shell[trusted]):
-                some = np.flatnonzero(trusted & (self._shell == shell))
-                some = some[:: len(some) // 6000 + 1]
+                some = self.pixels.sample(np.flatnonzero(trusted & (self._shell == shell)), 6000)
                 self._variance_model[shell] = fit_variance(self.residual[some], sources[:, some], floor)
             share = self.contents.fractions[some, 0]
             purest = self.residual[some[share >= min(0.9, np.quantile(share, 0.8))]]

@@ -31,6 +31,8 @@ _TYPICAL = np.radians([7, 5, 3, 5, 3, 2])[:, None] ** 2 * np.array([1, 0.5, 0.25
 _TYPICAL_WORTH = np.array([2, 0.5, 0.25])
 _LENGTHS = (50.0, 50.0, 18.0)
 """mm of a human-sized heart."""
+_TIE, _MOST_TIED = 2.0, 4
+"""The difference in AICc within which the data support other levels about as well, and how many levels to blend."""
 
 
 class SmoothPatches:
@@ -66,6 +68,26 @@ class SmoothPatches:
         self.effective_parameters = float(np.sum(covariance * hessian))
         table = np.column_stack([self._basis(level) @ corners[span] for level, span in zip(levels, rows, strict=True)])
         return table.reshape(-1, 2, DEGREES) + self._expected
+
+    def choose_levels(self, angles: np.ndarray, equations: CellEquations, aicc_map: np.ndarray) -> np.ndarray:
+        """As `update`, at the levels of least AICc. Levels that all but tie with them are blended into the table.
+
+        Rounding in a file can break a near tie either way, and must not change the fibers.
+        """
+        order = np.argsort(aicc_map, axis=None, kind="stable")
+        ranked = np.r_[aicc_map.flat[order], [np.inf] * _MOST_TIED]
+        margins = np.zeros(_MOST_TIED)
+        if np.isfinite(ranked[0]):
+            margins = np.maximum(min(ranked[0] + _TIE, ranked[_MOST_TIED]) - ranked[:_MOST_TIED], 0)
+        margins[0] += 1e-9
+        strengths, tables = self._strengths, []
+        # The best comes last, so that the model is left at its levels.
+        tied = np.flatnonzero(margins)[::-1]
+        for rank in tied:
+            helix, transverse = np.unravel_index(order[rank], aicc_map.shape)
+            self.levels, self._strengths = (int(helix) + 1, int(transverse) + 1), strengths.copy()
+            tables.append(self.update(angles, equations))
+        return np.average(tables, axis=0, weights=margins[tied])
 
     def aicc_map(self, angles: np.ndarray, equations: CellEquations, finest: int) -> np.ndarray:
         """(finest, finest) AICc by k_h and k_t, counting parameters by the trace of the hat matrix.

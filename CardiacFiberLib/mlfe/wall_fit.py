@@ -79,7 +79,6 @@ def _choose_levels(signal: SignalModel, patches: SmoothPatches, finest: int) -> 
     """Refit at the levels of least AICc, and return the map in JSON's types."""
     equations = signal.angle_equations()
     values = patches.aicc_map(signal.myocardium.angles, equations, finest)
-    helix, transverse = np.unravel_index(np.argmin(values), values.shape)
-    patches.levels = (int(helix) + 1, int(transverse) + 1)
-    signal.set_myocardium(replace(signal.myocardium, angles=patches.update(signal.myocardium.angles, equations)))
+    angles = patches.choose_levels(signal.myocardium.angles, equations, values)
+    signal.set_myocardium(replace(signal.myocardium, angles=angles))
     return [[float(value) if np.isfinite(value) else None for value in row] for row in values]

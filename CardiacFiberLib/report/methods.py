@@ -91,6 +91,8 @@ def _estimation(result: Reportable) -> list[str]:
         )
     if "patches" in fitted:
         how = "were fixed" if settings.get("fixed_patches") else "had the least corrected Akaike criterion"
+        if method == "mlfe" and not settings.get("fixed_patches"):
+            how += ", and any near ties were blended in"
         sentences.append(
             f"Patch levels of {fitted['patches'][0]} (helix) and {fitted['patches'][1]} (transverse) {how}."
         )
