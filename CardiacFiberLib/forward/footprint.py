@@ -80,6 +80,7 @@ class Footprint:
         table[:, : self.tissues] = fractions.T
         table[inside, self.tissues :] = fractions[0, inside, None] * _moments(wall, points[inside])
         self._slab = _box_filter(self.shape[2], thickness / self.step) @ table.reshape(*self.shape, -1)
+        self._slab_fractions = np.ascontiguousarray(self._slab[..., : self.tissues])
         self._thickness = thickness
         self.facing = np.mean((wall.ventricle.frame[wall.nodes, 2] @ axes.T) ** 2, axis=0)
 
@@ -87,9 +88,9 @@ class Footprint:
         """Make `sample` describe voxels of `widths` (2,) mm in plane."""
         self._widths, self._table = widths, self.blurred(widths)
 
-    def blurred(self, widths: np.ndarray, channels: int | None = None) -> np.ndarray:
-        """The slab averages, or their first few channels, averaged over `widths` (2,) mm along columns and rows."""
-        table = np.ascontiguousarray(self._slab[..., :channels])
+    def blurred(self, widths: np.ndarray, *, moments: bool = True) -> np.ndarray:
+        """The slab averages, or only the tissue fractions, averaged over `widths` (2,) mm along columns and rows."""
+        table = self._slab if moments else self._slab_fractions
         first, second = (_box_filter(self.shape[axis], widths[axis] / self.step) for axis in (0, 1))
         across = (first @ table.reshape(self.shape[0], -1)).reshape(*self.shape[:2], -1)
         return (second @ across).reshape(table.shape)
@@ -100,7 +101,7 @@ class Footprint:
 
     def fractions(self, points: np.ndarray, widths: np.ndarray) -> np.ndarray:
         """(n, tissues) at anatomy points (n, 3), for voxels of other `widths`."""
-        return self._sharpened(*self._interpolate(self.blurred(widths, self.tissues), points), widths)[0]
+        return self._sharpened(*self._interpolate(self.blurred(widths, moments=False), points), widths)[0]
 
     def _sharpened(self, means: np.ndarray, slopes: np.ndarray, widths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Undo the grid's own blur for voxels smaller than it, taking a voxel for a Gaussian cut by one surface."""

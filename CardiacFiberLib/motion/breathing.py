@@ -16,21 +16,24 @@ def learn_covariance(precision: np.ndarray, pull: np.ndarray, start: np.ndarray,
     Image n has the log-likelihood `pull[n]`·s - s·`precision[n]`·s/2 of a shift s from the images' mean.
     """
     least = floor**2 * np.eye(3)
+    first = np.linalg.cholesky(start + 4 * least)
+    # In units of the start the entries are about 1, as the optimiser's first steps assume.
+    unit = np.linalg.norm(first, axis=0)[_LOWER[1]]
 
     def cost(entries: np.ndarray) -> tuple[float, np.ndarray]:
         root = np.zeros((3, 3))
-        root[_LOWER] = entries * floor
+        root[_LOWER] = entries * unit
         covariance = root @ root.T + least
         spread = np.eye(3) + precision @ covariance
         inverse = np.linalg.inv(spread)
         surprise = np.einsum("nij,nj->ni", inverse, pull)
         value = np.linalg.slogdet(spread)[1].sum() - np.sum((surprise @ covariance) * pull)
         slope = (inverse @ precision).sum(axis=0) - surprise.T @ surprise
-        return value / len(pull), (2 * floor * slope @ root)[_LOWER] / len(pull)
+        return value / len(pull), 2 * unit * (slope @ root)[_LOWER] / len(pull)
 
-    first = np.linalg.cholesky(start + 4 * least)[_LOWER] / floor
     root = np.zeros((3, 3))
-    root[_LOWER] = optimize.minimize(cost, first, jac=True, method="BFGS", options={"maxiter": 40}).x * floor
+    options = {"maxiter": 40, "ftol": 1e-7, "gtol": 1e-4}
+    root[_LOWER] = optimize.minimize(cost, first[_LOWER] / unit, jac=True, method="L-BFGS-B", options=options).x * unit
     return root @ root.T + least
 
 

@@ -124,7 +124,7 @@ class _Matcher:
         self._footprint = footprint
         self._pitch = 2 * footprint.step
         self._reach = round(REACH * scale / self._pitch)
-        table = footprint.blurred(np.full(2, self._pitch), footprint.tissues)[::2, ::2, ::_LEVEL_STRIDE]
+        table = footprint.blurred(np.full(2, self._pitch), moments=False)[::2, ::2, ::_LEVEL_STRIDE]
         tissues = table.transpose(3, 2, 0, 1)
         self._shape = [fft.next_fast_len(size + 2 * self._reach, real=True) for size in tissues.shape[2:]]
         # The right wall is muscle, and the blood of both sides is alike.
