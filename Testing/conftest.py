@@ -10,6 +10,16 @@ for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "ITK_GLOBAL_DEFAULT_NUMB
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keep tests that share costly fixtures in one process, and leave the quick ones to even out the end."""
+    quick = ("export", "field", "scan")
+    items.sort(key=lambda item: item.path.parent.name in quick)
+    for item in items:
+        group = "atlases" if item.path.parent.name == "lowrank" else f"{item.path.parent.name}-{item.path.stem}"
+        item.add_marker(pytest.mark.xdist_group(group))
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of reference scans, hearts and segmentations beside the checkout."""

@@ -1,9 +1,14 @@
-"""Loading, fitting and viewing need only what Slicer bundles."""
+"""The manual's console lines load, fit and view with only what Slicer bundles."""
 
 import os
+import re
+import shutil
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
+
+import CardiacFiberLib as cf
 
 # Runs as each interpreter starts, the worker's too. It refuses the product any package that Slicer lacks.
 GUARD = """
@@ -28,19 +33,23 @@ from SlicerHost import application
 application.provide_imports()
 application.start(pathlib.Path(sys.argv[1]))
 application.open_panel("CardiacFiberLowRank")
-logic = application.open_panel("CardiacFiberMLFE").logic
-logic.set_scan(sys.argv[2])
-logic.set_anatomy(sys.argv[3])
-logic.fit(mesh_size=4).restyle(colour="uncertainty", shape="glyphs")
+application.open_panel("CardiacFiberMLFE")
+exec(sys.argv[2])
+logic.result.restyle(colour="uncertainty", shape="glyphs")
 print("shown", flush=True)
 exec("import matplotlib", {"__name__": "CardiacFiberLib"})
 """
 
 
-def test_fitting_and_viewing_import_nothing_that_slicer_lacks(tmp_path, case):
+def test_the_manuals_console_lines_run_and_import_nothing_that_slicer_lacks(module, tmp_path, case, error_of):
+    manual = (Path(module.__file__).parents[1] / "docs" / "slicer.md").read_text(encoding="utf-8")
+    lines = re.search(r"```python\n(from CardiacFiberMLFE.*?)```", manual, re.S)[1]
+    assert lines.strip() in textwrap.dedent(module.CardiacFiberMLFELogic.__doc__.split("\n", 1)[1])
+    folder = shutil.copytree(case.folder, tmp_path / "case")
     (tmp_path / "sitecustomize.py").write_text(GUARD)
     path = os.pathsep.join(map(str, [tmp_path, Path(__file__).parents[1]]))
-    command = [sys.executable, "-c", SESSION, tmp_path / "slicer", case.scans[0], case.labels]
-    done = subprocess.run(command, env=os.environ | {"PYTHONPATH": path}, capture_output=True, text=True)
+    command = [sys.executable, "-c", SESSION, tmp_path / "slicer", lines]
+    done = subprocess.run(command, cwd=folder, env=os.environ | {"PYTHONPATH": path}, capture_output=True, text=True)
     assert "shown" in done.stdout, done.stderr
     assert "CardiacFiberLib imports matplotlib" in done.stderr, "the guard was not in place"
+    assert error_of(cf.load_result(folder / "result").field) < 5

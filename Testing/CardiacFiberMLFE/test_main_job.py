@@ -2,9 +2,6 @@
 
 import json
 import os
-import re
-import textwrap
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -50,17 +47,6 @@ def test_three_buttons_lead_from_files_to_fibers_and_a_saved_scene_fits_again(pa
     wait_until(lambda: fit.enabled)
     assert panel.logic.result.node.GetName() != "Fibers (mlfe)"
     assert cf.compare(panel.logic.result.result, first).mean < 0.1
-
-
-def test_the_manuals_console_lines_run(module, case, tmp_path, monkeypatch, error_of):
-    manual = (Path(module.__file__).parents[1] / "docs" / "slicer.md").read_text(encoding="utf-8")
-    lines = re.search(r"```python\n(from CardiacFiberMLFE.*?)```", manual, re.S)[1]
-    assert lines.strip() in textwrap.dedent(module.CardiacFiberMLFELogic.__doc__.split("\n", 1)[1])
-    for path in case.folder.iterdir():
-        (tmp_path / path.name).write_bytes(path.read_bytes())
-    monkeypatch.chdir(tmp_path)
-    exec(lines)
-    assert error_of(cf.load_result(tmp_path / "result").field) < 5
 
 
 def test_a_result_is_restyled_saved_reported_and_compared(panel, result_folder, tmp_path):

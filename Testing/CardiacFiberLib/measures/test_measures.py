@@ -25,7 +25,8 @@ def measures_of(heart, **scan):
 
 def test_wall_thickness_changes_no_measure_but_anisotropy_does():
     changes = ({"thickness": 7.5}, {"thickness": 14.0}, {"thickness": 7.5, "diffusivities": (1.96, 1.35, 1.04)})
-    thin, thick, weak = (measures_of(make_phantom("clinic", **change), slices=3).wall_row for change in changes)
+    hearts = [make_phantom("clinic", **change) for change in changes]
+    thin, thick, weak = (measures_of(heart, slices=3, repeats=1, noise=3.0).wall_row for heart in hearts)
     assert thin["md"] == pytest.approx(thick["md"], rel=0.025)
     assert thin["fa"] == pytest.approx(thick["fa"], abs=0.015)
     assert thin["fa"] - weak["fa"] == pytest.approx(0.05, abs=0.015)

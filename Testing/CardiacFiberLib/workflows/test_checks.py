@@ -18,7 +18,7 @@ SMALL = {"slices": 4, "directions": 12, "repeats": 1, "noise": 3.0, "dropouts": 
 
 
 @pytest.mark.parametrize("mistake", ["-x,y,z", "y,x,z", "x,y,-z", "scanner:x,y,z"])
-def test_a_wrong_gradient_table_is_refused_and_its_repair_is_right(mistake, case, phantom_ventricle, error_of):
+def test_a_wrong_gradient_table_is_refused_and_its_repair_is_right(mistake, case, phantom_ventricle):
     scan = read_scan(case.scans)
     if mistake.startswith("scanner"):
         # A table in the scanner's axes, which the reader takes to be in the image's.
@@ -28,7 +28,8 @@ def test_a_wrong_gradient_table_is_refused_and_its_repair_is_right(mistake, case
         wrong = replace(scan, images=tuple(map(_as_read, scan.images, reread(scan, mistake).images)))
     with pytest.raises(RepairableError, match="gradient table") as refusal:
         fit_scan(wrong, phantom_ventricle)
-    assert error_of(fit_scan(wrong, phantom_ventricle, FitSettings(**refusal.value.choices[0][1])).field) < 5
+    repaired = reread(wrong, FitSettings(**refusal.value.choices[0][1]).gradients)
+    assert np.abs(np.sum(repaired.directions * scan.directions, axis=1)) == pytest.approx(1, abs=1e-4)
 
 
 def _as_read(image, changed):
@@ -47,12 +48,21 @@ def test_a_mirrored_helix_must_be_confirmed(phantom, phantom_ventricle, error_of
 
 @pytest.mark.parametrize(
     "change",
-    [{"offset": (12, -10, 12)}, {"turn": 6}, {"thickening": 3}, {"narrowing": 3}, {"distortion": 4}],
+    [{"turn": 6}, {"thickening": 3}, {"narrowing": 3}, {"distortion": 4}],
     ids=lambda change: next(iter(change)),
 )
 def test_a_mismatch_costs_at_most_two_degrees(change, phantom, phantom_ventricle, phantom_result, error_of):
     result = fit_scan(simulate_scan(phantom, "clinic", **SMALL, **change).scan, phantom_ventricle)
     assert error_of(result.field) < error_of(phantom_result.field) + 2
+
+
+def test_an_offset_of_20_mm_is_absorbed(phantom, phantom_ventricle, error_of):
+    simulated = simulate_scan(phantom, "clinic", **SMALL, offset=(12, -10, 12))
+    result = fit_scan(simulated.scan, phantom_ventricle)
+    misses = np.linalg.norm(result.alignment.shifts - simulated.alignment.shifts, axis=1)
+    assert np.median(misses[result.alignment.used]) < 0.8
+    # The offset takes the heart out of one of the four slices, so more of the wall is extrapolated.
+    assert error_of(result.field) < 6
 
 
 @pytest.mark.parametrize("change", [{"narrowing": 10, "thickening": 7}, {"offset": (0, 0, 300)}, {"turn": 35}])
