@@ -18,7 +18,7 @@ SMALL = {"slices": 4, "directions": 12, "repeats": 1, "noise": 3.0, "dropouts": 
 
 
 @pytest.mark.parametrize("mistake", ["-x,y,z", "y,x,z", "x,y,-z", "scanner:x,y,z"])
-def test_a_wrong_gradient_table_is_refused_and_its_repair_is_right(mistake, case, phantom_ventricle):
+def test_a_wrong_gradient_table_is_refused_and_its_repair_is_right(mistake, case, phantom_ventricle, error_of):
     scan = read_scan(case.scans)
     if mistake.startswith("scanner"):
         # A table in the scanner's axes, which the reader takes to be in the image's.
@@ -28,8 +28,10 @@ def test_a_wrong_gradient_table_is_refused_and_its_repair_is_right(mistake, case
         wrong = replace(scan, images=tuple(map(_as_read, scan.images, reread(scan, mistake).images)))
     with pytest.raises(RepairableError, match="gradient table") as refusal:
         fit_scan(wrong, phantom_ventricle)
-    repaired = reread(wrong, FitSettings(**refusal.value.choices[0][1]).gradients)
+    settings = FitSettings(**refusal.value.choices[0][1])
+    repaired = reread(wrong, settings.gradients)
     assert np.abs(np.sum(repaired.directions * scan.directions, axis=1)) == pytest.approx(1, abs=1e-4)
+    assert error_of(fit_scan(wrong, phantom_ventricle, settings).field) < 5
 
 
 def _as_read(image, changed):
