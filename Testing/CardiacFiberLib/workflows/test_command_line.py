@@ -67,6 +67,15 @@ def test_bad_input_gets_a_message_and_writes_nothing(tmp_path, monkeypatch, caps
     assert not list(tmp_path.iterdir())
 
 
+@pytest.fixture
+def ctrl_c_enabled():
+    """A test run started in the background ignores Ctrl-C, and its child processes would inherit that."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
+
+
+@pytest.mark.usefixtures("ctrl_c_enabled")
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
 @pytest.mark.parametrize("stage", ["Meshing the wall", "Writing the result"])
 def test_ctrl_c_leaves_nothing(tmp_path, case, stage):
