@@ -16,20 +16,20 @@ from .version import __version__
 
 _VERBS = {
     "demo": "workflows.demo.run_demo",
-    "fit": "workflows.verbs.fit",
-    "report": "workflows.verbs.report",
+    "fit": "workflows.fit.api.fit",
+    "report": "workflows.fit.api.report",
     "inspect": "workflows.inspection.inspect_scan",
     "simulate": "workflows.simulate.simulate",
     "compare": "workflows.compare.compare",
-    "transfer": "workflows.transfer.transfer",
-    "batch": "workflows.batch.batch",
-    "build_atlas": "workflows.atlas.build_atlas",
-    "fit_atlas": "workflows.atlas.fit_atlas",
-    "evaluate_atlas": "workflows.atlas.evaluate_atlas",
-    "load_atlas": "lowrank.atlas.load_atlas",
-    "HeartFile": "workflows.atlas_hearts.HeartFile",
-    "load_result": "workflows.folder.load_result",
-    "FitSettings": "workflows.settings.FitSettings",
+    "transfer": "workflows.transfer.api.transfer",
+    "batch": "workflows.batch.api.batch",
+    "build_atlas": "workflows.atlas.api.build_atlas",
+    "fit_atlas": "workflows.atlas.api.fit_atlas",
+    "evaluate_atlas": "workflows.atlas.api.evaluate_atlas",
+    "load_atlas": "estimators.lowrank.atlas.load_atlas",
+    "HeartFile": "workflows.atlas.hearts.HeartFile",
+    "load_result": "workflows.results.folder.load_result",
+    "FitSettings": "workflows.fit.settings.FitSettings",
 }
 __all__ = ["InputError", "RepairableError", "__version__"]
 __all__ += _VERBS

@@ -12,10 +12,10 @@ _CHECKOUT = Path(__file__).resolve().parents[1]
 if (_CHECKOUT / "CardiacFiberLib").is_dir() and str(_CHECKOUT) not in sys.path:
     sys.path.insert(0, str(_CHECKOUT))
 
-from CardiacFiberLib.gui.atlas_logic import AtlasLogic
+from CardiacFiberLib.gui.atlas.logic import AtlasLogic
 from CardiacFiberLib.gui.panel import Panel
 from CardiacFiberLib.gui.startup import on_startup
-from CardiacFiberLib.scene import atlas_layouts
+from CardiacFiberLib.scene.atlas import layouts as atlas_layouts
 
 
 class CardiacFiberLowRank(ScriptedLoadableModule):
@@ -55,14 +55,14 @@ class CardiacFiberLowRankLogic(AtlasLogic):
 class CardiacFiberLowRankWidget(Panel):
     def setup(self) -> None:
         # Imported here, since Slicer reads this file at every start, whether or not the panel is opened.
-        from CardiacFiberLib.gui.anatomy_section import AnatomySection
-        from CardiacFiberLib.gui.atlas_build_section import BuildSection
-        from CardiacFiberLib.gui.atlas_explore_section import ExploreSection
-        from CardiacFiberLib.gui.atlas_fit_sections import ComparisonSection, FieldFitSection, ScanFitSection
-        from CardiacFiberLib.gui.atlas_hearts_section import HeartsSection
-        from CardiacFiberLib.gui.axis_section import AxisSection
-        from CardiacFiberLib.gui.results_section import ResultsSection
-        from CardiacFiberLib.gui.scan_section import ScanSection
+        from CardiacFiberLib.gui.atlas.build_section import BuildSection
+        from CardiacFiberLib.gui.atlas.explore_section import ExploreSection
+        from CardiacFiberLib.gui.atlas.fit_sections import ComparisonSection, FieldFitSection, ScanFitSection
+        from CardiacFiberLib.gui.atlas.hearts_section import HeartsSection
+        from CardiacFiberLib.gui.sections.anatomy import AnatomySection
+        from CardiacFiberLib.gui.sections.axis import AxisSection
+        from CardiacFiberLib.gui.sections.results import ResultsSection
+        from CardiacFiberLib.gui.sections.scan import ScanSection
 
         super().setup()
         logic = CardiacFiberLowRankLogic()
@@ -88,7 +88,7 @@ class CardiacFiberLowRankTest(ScriptedLoadableModuleTest):
     def test_an_atlas_of_the_example_denoises_a_field_and_completes_two_slices(self) -> None:
         from CardiacFiberLib.field.comparison import mean_error
         from CardiacFiberLib.scene import layout
-        from CardiacFiberLib.scene.anatomy_nodes import world_mesh
+        from CardiacFiberLib.scene.inputs.anatomy_nodes import world_mesh
 
         logic = CardiacFiberLowRankLogic()
         self.delayDisplay("Generating the synthetic hearts")

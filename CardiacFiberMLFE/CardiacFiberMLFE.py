@@ -55,13 +55,13 @@ class CardiacFiberMLFELogic(FitLogic):
 class CardiacFiberMLFEWidget(Panel):
     def setup(self) -> None:
         # Imported here, since Slicer reads this file at every start, whether or not the panel is opened.
-        from CardiacFiberLib.gui.anatomy_section import AnatomySection
-        from CardiacFiberLib.gui.axis_section import AxisSection
-        from CardiacFiberLib.gui.batch_section import BatchSection
-        from CardiacFiberLib.gui.fit_section import FitSection
-        from CardiacFiberLib.gui.method_section import MethodSection
-        from CardiacFiberLib.gui.results_section import ResultsSection
-        from CardiacFiberLib.gui.scan_section import ScanSection
+        from CardiacFiberLib.gui.sections.anatomy import AnatomySection
+        from CardiacFiberLib.gui.sections.axis import AxisSection
+        from CardiacFiberLib.gui.sections.batch import BatchSection
+        from CardiacFiberLib.gui.sections.fit import FitSection
+        from CardiacFiberLib.gui.sections.method import MethodSection
+        from CardiacFiberLib.gui.sections.results import ResultsSection
+        from CardiacFiberLib.gui.sections.scan import ScanSection
 
         super().setup()
         self.build(CardiacFiberMLFELogic())

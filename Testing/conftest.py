@@ -72,7 +72,7 @@ def phantom_scan(phantom):
 @pytest.fixture(scope="session")
 def phantom_result(phantom_scan, phantom_ventricle):
     """The default fit of that scan on that mesh."""
-    from CardiacFiberLib.workflows.fit import fit_scan
+    from CardiacFiberLib.workflows.fit.pipeline import fit_scan
 
     return fit_scan(phantom_scan.scan, phantom_ventricle)
 
@@ -80,7 +80,7 @@ def phantom_result(phantom_scan, phantom_ventricle):
 @pytest.fixture(scope="session")
 def result_folder(tmp_path_factory, phantom_result):
     """That fit as a folder, without a report. Tests must not change it."""
-    from CardiacFiberLib.workflows.folder import save_result
+    from CardiacFiberLib.workflows.results.folder import save_result
 
     folder = tmp_path_factory.mktemp("fitted") / "result"
     save_result(phantom_result, folder, report=False)
@@ -106,8 +106,8 @@ def case(tmp_path_factory, phantom_scan, phantom_labels):
     """The small scan and its labels as files, in a folder with a space and an accent in its name."""
     from types import SimpleNamespace
 
-    from CardiacFiberLib.scan.nifti import write_scan
-    from CardiacFiberLib.scan.nifti_file import write_nifti
+    from CardiacFiberLib.scan.formats.nifti import write_scan
+    from CardiacFiberLib.scan.formats.nifti_file import write_nifti
 
     folder = tmp_path_factory.mktemp("case") / "Zoë 01"
     folder.mkdir()

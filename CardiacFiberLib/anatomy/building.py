@@ -9,23 +9,23 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError, RepairableError
+from ..meshes.files import in_millimetres, is_mesh_file, read_mesh
+from ..meshes.grid import bounds
+from ..meshes.mesh import Mesh
 from ..progress import Progress, silent, within
-from .grid import bounds
-from .label_files import read_labels
-from .labels import LabelImage, label_image
+from .labels.files import read_labels
+from .labels.label_image import LabelImage, label_image
+from .labels.roles import find_regions
+from .labels.splitting import isolate_left_wall
+from .labels.voxelising import regions_of_mesh
 from .landmarks import Point, as_point, find_landmarks
-from .mesh import Mesh
-from .mesh_files import in_millimetres, is_mesh_file, read_mesh
 from .meshing import mesh_shell
-from .roles import find_regions
-from .shell import Shell, check_heart_size
-from .splitting import isolate_left_wall
-from .stack import find_stack
-from .stack_shell import shell_from_stack
-from .taper import UpsideDownError
+from .surfaces.shell import Shell, check_heart_size
+from .surfaces.stack import find_stack
+from .surfaces.stack_shell import shell_from_stack
+from .surfaces.taper import UpsideDownError
+from .surfaces.volume_shell import shell_from_volume
 from .ventricle import Landmarks, Ventricle
-from .volume_shell import shell_from_volume
-from .voxelising import regions_of_mesh
 
 
 @dataclass(frozen=True, kw_only=True)

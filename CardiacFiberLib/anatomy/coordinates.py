@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage, spatial
 
-from .grid import unit
+from ..meshes.grid import unit
+from ..meshes.laplace import Calculus
 from .landmarks import Centreline
-from .laplace import Calculus
 
 _FRAME_BLUR = 2.2
 """Voxels of a shell over which the outward direction is averaged."""

@@ -8,9 +8,9 @@ from numpy.polynomial import polynomial
 from scipy import ndimage
 
 from ..errors import InputError
-from .grid import axes_about, unit
-from .shell import Shell
-from .taper import UpsideDownError
+from ..meshes.grid import axes_about, unit
+from .surfaces.shell import Shell
+from .surfaces.taper import UpsideDownError
 from .ventricle import Landmarks
 
 Point = Sequence[float] | np.ndarray

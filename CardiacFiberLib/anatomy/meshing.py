@@ -3,14 +3,14 @@
 import numpy as np
 
 from ..errors import InputError
+from ..meshes.grid import sample, unit
+from ..meshes.laplace import Calculus
+from ..meshes.mesher import mesh_region
 from ..progress import Progress
 from . import aha
 from .coordinates import Side, circumferential, longitudinal, transmural, wall_frame
-from .grid import sample, unit
 from .landmarks import find_centreline
-from .laplace import Calculus
-from .mesher import mesh_region
-from .shell import Shell, with_least_thickness
+from .surfaces.shell import Shell, with_least_thickness
 from .ventricle import LEFT_WALL, RIGHT_WALL, Landmarks, Ventricle
 
 USUAL_NODES = 45_000

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .mesh import signed_volumes
+from ..meshes.mesh import signed_volumes
 
 LEFT_WALL = 1
 RIGHT_WALL = 2

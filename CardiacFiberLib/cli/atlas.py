@@ -77,7 +77,7 @@ def _options(args: argparse.Namespace, console: Console, *names: str) -> dict[st
 
 
 def _build(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    from ..workflows.atlas import build_atlas
+    from ..workflows.atlas.api import build_atlas
 
     atlas = build_atlas(
         args.fields, args.out, **_options(args, console, "modes", "svd_modes", "synthetic", "description")
@@ -89,7 +89,7 @@ def _build(args: argparse.Namespace, console: Console) -> dict[str, Any]:
 
 
 def _fit(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    from ..workflows.atlas import fit_atlas
+    from ..workflows.atlas.api import fit_atlas
 
     result = fit_atlas(args.atlas_file, args.field, args.out, report=not args.no_report, **_options(args, console))
     outcome = describe_result(args.out, console)
@@ -99,8 +99,8 @@ def _fit(args: argparse.Namespace, console: Console) -> dict[str, Any]:
 
 
 def _evaluate(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    from ..lowrank.evaluation import LABELS
-    from ..workflows.atlas import evaluate_atlas
+    from ..estimators.lowrank.evaluation import LABELS
+    from ..workflows.atlas.api import evaluate_atlas
 
     options = _options(args, console, "modes", "svd_modes", "synthetic")
     evaluation = evaluate_atlas(args.fields, args.out, report=not args.no_report, **options)
@@ -116,7 +116,7 @@ def _evaluate(args: argparse.Namespace, console: Console) -> dict[str, Any]:
 
 
 def _coordinates(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    from ..workflows.atlas import place_heart
+    from ..workflows.atlas.api import place_heart
 
     ventricle = place_heart(args.field, args.out, **_options(args, console)).ventricle
     for note in ventricle.notes:
@@ -128,7 +128,7 @@ def _coordinates(args: argparse.Namespace, console: Console) -> dict[str, Any]:
 
 
 def _example(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    from ..workflows.atlas_example import write_atlas_example
+    from ..workflows.atlas.example import write_atlas_example
 
     made = write_atlas_example(args.out, overwrite=args.overwrite, progress=console.progress)
     console.say(f"{len(made.hearts)} SYNTHETIC hearts, and one more as a noisy field and as a scan, are in {args.out}")

@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from ..workflows.fit.settings import FitSettings
 from ..workflows.setting_types import setting_types
-from ..workflows.settings import FitSettings
 from .console import Console
 from .options import add_command, add_settings, settings_from
 
@@ -29,8 +29,8 @@ def add_commands(commands: Any) -> None:
 
 
 def _batch(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    from ..workflows.batch import batch
-    from ..workflows.cohort_tables import CASES_FILE
+    from ..workflows.batch.api import batch
+    from ..workflows.batch.cohort_tables import CASES_FILE
 
     options = {name: getattr(args, name) for name in ("jobs", "task", "keep", "overwrite")}
     options |= {"report": not args.no_report, "progress": console.progress, "warn": console.warn}

@@ -32,7 +32,7 @@ def add_commands(commands: Any) -> None:
 def describe_result(folder: Path, console: Console) -> dict[str, Any]:
     """Tell a written result's warnings and key figures, and return them for `--json`."""
     from ..measures.quantities import QUANTITIES
-    from ..workflows.folder import REPORT_FILE, read_description
+    from ..workflows.results.folder import REPORT_FILE, read_description
 
     description = read_description(folder)
     summary, images = description["summary"], description["images"]
@@ -71,7 +71,7 @@ def _demo(args: argparse.Namespace, console: Console) -> dict[str, Any]:
 
 def _fit(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     settings = settings_from(args)
-    from ..workflows.verbs import fit
+    from ..workflows.fit.api import fit
 
     options = {"report": not args.no_report, "overwrite": args.overwrite, "progress": console.progress}
     fit(args.scans, args.anatomy, args.out, settings=settings, **options)
@@ -79,7 +79,7 @@ def _fit(args: argparse.Namespace, console: Console) -> dict[str, Any]:
 
 
 def _report(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    from ..workflows.verbs import report
+    from ..workflows.fit.api import report
 
     console.progress("Drawing the report", 0.0)
     path = report(args.folder, args.out, overwrite=args.overwrite)

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from ..errors import InputError
+from ..workflows.fit.settings import METHODS, FitSettings
 from ..workflows.setting_types import option_name, setting_types
-from ..workflows.settings import METHODS, FitSettings
 from .console import Console
 
 Run = Callable[[argparse.Namespace, Console], Mapping[str, Any] | None]

@@ -10,8 +10,8 @@ from contextlib import redirect_stdout, suppress
 
 from ..errors import InputError, RepairableError
 from ..version import __version__
-from ..workflows.arguments import as_options
-from . import atlas, batching, comparing, fitting, scans, transferring
+from ..workflows.fit.arguments import as_options
+from . import atlas, batching, comparing, fitting, inspecting, simulating, transferring
 from .cancelling import CANCELLED, cancellable
 from .console import Console, JsonConsole
 from .options import Parser, UsageError
@@ -27,7 +27,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
-    for module in (fitting, scans, comparing, transferring, atlas, batching):
+    for module in (fitting, inspecting, simulating, comparing, transferring, atlas, batching):
         module.add_commands(commands)
     return parser
 

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from ..workflows.transfer_settings import CHOICES, TransferSettings
+from ..workflows.transfer.settings import CHOICES, TransferSettings
 from .console import Console
 from .options import POINT, add_command, add_options, add_out, given_settings
 
@@ -49,7 +49,7 @@ def add_commands(commands: Any) -> None:
 
 
 def _transfer(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    from ..workflows.transfer import transfer
+    from ..workflows.transfer.api import transfer
 
     options = given_settings(args, TransferSettings)
     done = transfer(args.field, args.to, args.out, overwrite=args.overwrite, progress=console.progress, **options)

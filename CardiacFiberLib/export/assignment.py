@@ -9,14 +9,14 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from ..anatomy.locator import Locator
-from ..anatomy.mesh import TAGS
 from ..anatomy.ventricle import Ventricle
 from ..field.angles import fibers_from_angles
 from ..field.field import FiberField
 from ..field.interpolation import interpolate_coordinates, interpolate_frames, interpolate_lines, strongest
 from ..field.measures import rule_sheets, sheet_directions
 from ..field.samples import Samples
+from ..meshes.locator import Locator
+from ..meshes.mesh import TAGS
 from .correspondence import Correspondence
 from .directions import KEPT, MEASURED, NONE, RULED, Directions, oriented
 from .placement import Placement, wall_radius

@@ -3,11 +3,11 @@
 import numpy as np
 from scipy import sparse
 
-from ..anatomy.locator import Locator
-from ..anatomy.mesh import signed_volumes
 from ..anatomy.ventricle import LEFT_WALL, Ventricle
 from ..errors import InputError
 from ..field.interpolation import pole_gap
+from ..meshes.locator import Locator
+from ..meshes.mesh import signed_volumes
 
 _THICKNESS = 0.2  # of the disc, whose radius is 1: about a wall's proportions, so that cells keep their shape
 _STOREY = 10.0  # how far above the left wall's disc the right wall's lies

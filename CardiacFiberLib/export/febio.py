@@ -6,10 +6,10 @@ from typing import IO
 
 import numpy as np
 
-from ..anatomy.mesh import HEXAHEDRON, PYRAMID, TETRAHEDRON, VOXEL, WEDGE, Mesh
-from ..anatomy.mesh_files import converted
-from ..anatomy.number_text import write_numbers
 from ..errors import InputError
+from ..meshes.files import converted
+from ..meshes.mesh import HEXAHEDRON, PYRAMID, TETRAHEDRON, VOXEL, WEDGE, Mesh
+from ..meshes.number_text import write_numbers
 from .directions import NONE, Directions
 from .target import Target
 

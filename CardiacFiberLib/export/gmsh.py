@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ..anatomy.gmsh_meshes import ELEMENT_NUMBERS, NODE_NUMBERS, is_binary, sections, view_name
-from ..anatomy.mesh import Mesh
-from ..anatomy.mesh_files import converted
-from ..anatomy.number_text import write_numbers
+from ..meshes.files import converted
+from ..meshes.gmsh import ELEMENT_NUMBERS, NODE_NUMBERS, is_binary, sections, view_name
+from ..meshes.mesh import Mesh
+from ..meshes.number_text import write_numbers
 
 
 def write_gmsh(original: Path, mesh: Mesh, names: Sequence[str], path: Path) -> None:

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ..anatomy.carp_meshes import CARP_ELEMENTS
-from ..anatomy.mesh import HEXAHEDRON, VOXEL, Mesh
-from ..anatomy.mesh_files import converted
-from ..anatomy.number_text import write_numbers
 from ..errors import InputError
+from ..meshes.files import converted
+from ..meshes.mesh import HEXAHEDRON, VOXEL, Mesh
+from ..meshes.number_text import write_numbers
+from ..meshes.opencarp import CARP_ELEMENTS
 from .directions import Directions
 from .target import Target
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import KDTree
 
-from ..anatomy.locator import Locator
-from ..anatomy.mesh import signed_volumes
-from ..anatomy.mesh_files import UNITS
 from ..anatomy.ventricle import LEFT_WALL, Ventricle
+from ..meshes.files import UNITS
+from ..meshes.locator import Locator
+from ..meshes.mesh import signed_volumes
 from .target import Target
 
 _PROBES = 3000

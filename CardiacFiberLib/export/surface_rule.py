@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from ..anatomy.grid import axes_about
-from ..anatomy.mesh import boundary_triangles
 from ..anatomy.ventricle import Landmarks
 from ..field.interpolation import unit
+from ..meshes.grid import axes_about
+from ..meshes.mesh import boundary_triangles
 
 _FACING = 0.3  # a surface that is more nearly edge-on to the long axis than this cosine is a cut, such as the base
 _NEIGHBOURS = 6

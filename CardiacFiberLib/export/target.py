@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
-from ..anatomy.carp_meshes import CARP_SUFFIXES
-from ..anatomy.mesh import Mesh
 from ..anatomy.ventricle import Ventricle
 from ..errors import InputError
 from ..field.interpolation import interpolate_lines, unit
 from ..field.samples import FIBER_NAMES, SHEET_NAMES, vector_name
+from ..meshes.mesh import Mesh
+from ..meshes.opencarp import CARP_SUFFIXES
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..anatomy.mesh import Mesh
-from ..anatomy.mesh_files import write_mesh
+from ..meshes.files import write_mesh
+from ..meshes.mesh import Mesh
 from .directions import MEASURED, SOURCES, Directions
 
 PLAIN_NAMES = ("fiber", "sheet", "normal")

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..anatomy.locator import interpolation_matrix
 from ..errors import InputError
+from ..meshes.locator import interpolation_matrix
 from .angles import angle_between
 from .field import FiberField
 from .interpolation import interpolate_coordinates, interpolate_frames, interpolate_lines, strongest

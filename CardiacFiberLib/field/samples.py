@@ -9,10 +9,10 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 from scipy import sparse
 
-from ..anatomy.locator import Locator
-from ..anatomy.mesh import Mesh, signed_volumes
-from ..anatomy.mesh_files import in_millimetres, mesh_path, read_mesh
 from ..errors import InputError
+from ..meshes.files import in_millimetres, mesh_path, read_mesh
+from ..meshes.locator import Locator
+from ..meshes.mesh import Mesh, signed_volumes
 from .field import FiberField
 from .interpolation import interpolate_lines, unit
 from .storage import FIBERS_FILE, field_from_mesh, is_stored_field

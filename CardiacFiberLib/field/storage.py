@@ -5,9 +5,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ..anatomy.mesh import Mesh
 from ..anatomy.ventricle import Landmarks, Ventricle
 from ..errors import InputError
+from ..meshes.mesh import Mesh
 from .field import FiberField
 
 FIBERS_FILE = "fibers.vtu"

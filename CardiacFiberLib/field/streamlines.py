@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from ..anatomy.locator import Locator
-from ..anatomy.mesh import signed_volumes
 from ..anatomy.ventricle import Ventricle
+from ..meshes.locator import Locator
+from ..meshes.mesh import signed_volumes
 from .field import FiberField
 from .interpolation import interpolate_lines
 

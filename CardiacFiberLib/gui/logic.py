@@ -12,13 +12,13 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 from ..errors import InputError
 from ..scene import layout
 from ..scene.parameters import Parameters
-from ..workflows.arguments import as_options, fit_arguments
-from ..workflows.settings import FitSettings
+from ..workflows.fit.arguments import as_options, fit_arguments
+from ..workflows.fit.settings import FitSettings
 from .worker import Job, Worker
 
 # Slicer imports this file each time it starts, so all that needs SciPy waits until a logic is made.
 if TYPE_CHECKING:
-    from ..scene.result_view import ResultView
+    from ..scene.results.result_view import ResultView
 
 TRUTH_MARK = "CardiacFiber.Truth"
 """The attribute of a model that holds an example's true fibers."""
@@ -34,10 +34,10 @@ class FitLogic(ScriptedLoadableModuleLogic):
     """
 
     def __init__(self) -> None:
-        from ..scene.anatomy_input import AnatomyInput
-        from ..scene.drawing import Drawing
-        from ..scene.result_view import ResultView
-        from ..scene.scan_input import ScanInput
+        from ..scene.inputs.anatomy_input import AnatomyInput
+        from ..scene.inputs.drawing import Drawing
+        from ..scene.inputs.scan_input import ScanInput
+        from ..scene.results.result_view import ResultView
 
         super().__init__()
         self._view_class = ResultView
@@ -149,8 +149,8 @@ class FitLogic(ScriptedLoadableModuleLogic):
 
     def _take_example(self, made: dict[str, Any]) -> Any:
         """Make a simulated case the inputs, and return a model with its true fibers."""
-        from ..anatomy.mesh_files import read_mesh
-        from ..scene.anatomy_nodes import add_model
+        from ..meshes.files import read_mesh
+        from ..scene.inputs.anatomy_nodes import add_model
 
         self.set_scan(made["scans"])
         self.set_anatomy(made["anatomy"]).SetName(slicer.mrmlScene.GenerateUniqueName("Synthetic example"))

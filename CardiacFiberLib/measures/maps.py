@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ..anatomy.mesh import Mesh
 from ..anatomy.ventricle import Ventricle
-from ..anatomy.vtk_meshes import to_vtk
 from ..field.interpolation import strongest
-from ..scan.nifti_file import write_nifti
+from ..meshes.mesh import Mesh
+from ..meshes.vtk_files import to_vtk
+from ..scan.formats.nifti_file import write_nifti
 from ..scan.stacks import regular_stacks
 from .study import Measures
 from .wall import from_columns, interpolate, to_columns

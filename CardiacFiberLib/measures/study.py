@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from ..anatomy.locator import Locator
 from ..field.field import FiberField
 from ..field.measures import point_measures
+from ..meshes.locator import Locator
 from ..motion.alignment import Alignment
 from ..scan.scan import Scan
 from .probe import Probe

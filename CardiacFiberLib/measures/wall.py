@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 from scipy import sparse
 
-from ..anatomy.mesh import signed_volumes
 from ..field.field import FiberField
 from ..field.helix import doubled, halved
 from ..field.measures import point_measures
+from ..meshes.mesh import signed_volumes
 from ..motion.alignment import Alignment
 from ..scan.scan import Scan
 from .samples import LINE_ANGLES, WallSamples

@@ -8,13 +8,13 @@ from matplotlib.backend_bases import RendererBase
 from matplotlib.transforms import Transform
 from scipy.spatial import KDTree
 
-from ..anatomy.mesh import Mesh
 from ..anatomy.ventricle import Landmarks
-from ..anatomy.vtk_meshes import from_vtk, to_vtk
 from ..field.field import FiberField
 from ..field.helix import doubled, halved
 from ..field.interpolation import unit
 from ..measures.quantities import QUANTITIES
+from ..meshes.mesh import Mesh
+from ..meshes.vtk_files import from_vtk, to_vtk
 from .drawing import GREY, WIDTH, add_scale, add_sheet, colours, new_figure, png
 
 DEPTHS = (0.15, 0.5, 0.85)

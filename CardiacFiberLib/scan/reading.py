@@ -10,11 +10,11 @@ from ..errors import InputError
 from ..progress import Progress, silent
 from . import groups
 from .assembly import assemble
-from .files import find_series
+from .formats.files import find_series
+from .formats.voxels import check_grid
 from .scan import Scan
 from .series import Series, cut_volume
 from .sufficiency import check_fittable
-from .voxels import check_grid
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import InputError
-from .delimited import read_rows
 from .series import Series
-from .text import read_text
+from .tables.delimited import read_rows
+from .tables.text import read_text
 
 # What the SCMR group's export assumes where the header is silent.
 _PROTOCOL_RR = 1000.0  # ms

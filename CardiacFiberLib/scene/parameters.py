@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from ..workflows.plain import plain
+from ..workflows.json_types import plain
 
 
 class Parameters:

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 
 from ..anatomy.aha import NAMES
-from ..anatomy.mesh_files import write_mesh
 from ..anatomy.ventricle import RIGHT_WALL
 from ..field.comparison import Comparison, compare_fields, node_differences
 from ..field.samples import Source, load_samples
 from ..field.storage import FORMAT_VERSION, field_to_mesh
 from ..measures.writing import write_rows
+from ..meshes.files import write_mesh
 from ..progress import Progress, silent
 from ..version import __version__
-from .plain import plain
+from .fit.api import check_matplotlib
+from .json_types import plain
 from .staging import check_folder, whole_folder
-from .verbs import check_matplotlib
 
 COMPARISON_FILE = "comparison.json"
 DIFFERENCE_FILE = "difference.vtu"

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from ..field.comparison import mean_error
 from ..progress import Progress, silent, within
-from .folder import OPTIONAL_FILES, write_result
-from .result import Result
+from .fit.api import check_matplotlib, fit
+from .results.folder import OPTIONAL_FILES, write_result
+from .results.result import Result
 from .simulate import SimulatedCase, write_example
 from .staging import whole_folder
-from .verbs import check_matplotlib, fit
 
 EXAMPLE_FOLDER = "example"
 

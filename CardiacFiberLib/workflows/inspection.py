@@ -15,7 +15,7 @@ from ..scan.reading import Paths, read_groups
 from ..scan.scan import Image, Scan
 from ..scan.sufficiency import check_fittable
 from ..scan.summary import b_values, summarise
-from ..scan.table import write_table
+from ..scan.tables.image_table import write_table
 from .staging import check_file, whole_file
 
 _MOST_SLICES_SHOWN = 24

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from ..anatomy.label_files import read_labels
-from ..anatomy.mesh import Mesh
-from ..anatomy.mesh_files import write_mesh
+from ..anatomy.labels.files import read_labels
 from ..errors import InputError
 from ..field.samples import Source
+from ..meshes.files import write_mesh
+from ..meshes.mesh import Mesh
 from ..progress import Progress, silent, within
-from ..scan.nifti import write_scan
-from ..scan.nifti_file import write_nifti
+from ..scan.formats.nifti import write_scan
+from ..scan.formats.nifti_file import write_nifti
 from ..simulation.acquisition import Acquisition, make_acquisition
 from ..simulation.field_heart import FieldHeart, LabelImage
 from ..simulation.heart import label_image

@@ -14,8 +14,8 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 LIBRARY = ROOT / "CardiacFiberLib"
 ORDER = [
-    *("scan", "anatomy", "field", "forward", "motion", "baselines", "mlfe", "lowrank", "simulation", "export"),
-    *("measures", "report", "workflows", "scene", "gui", "cli"),
+    *("scan", "meshes", "anatomy", "field", "motion", "contours", "forward", "placement", "estimators", "simulation"),
+    *("export", "measures", "report", "study", "workflows", "scene", "gui", "cli"),
 ]
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from CardiacFiberLib.anatomy.mesh import HEXAHEDRON, Mesh
+from CardiacFiberLib.meshes.mesh import HEXAHEDRON, Mesh
 from CardiacFiberLib.simulation.heart import WALL, label_image, to_world
 
 

@@ -7,18 +7,18 @@ from pathlib import Path
 import numpy as np
 
 from CardiacFiberLib.anatomy.building import load_ventricle, ventricle_from_labels
-from CardiacFiberLib.anatomy.label_files import read_labels
-from CardiacFiberLib.anatomy.locator import Locator
+from CardiacFiberLib.anatomy.labels.files import read_labels
 from CardiacFiberLib.anatomy.ventricle import Ventricle
 from CardiacFiberLib.field.angles import angle_between
 from CardiacFiberLib.field.interpolation import interpolate_lines
 from CardiacFiberLib.field.samples import load_samples
+from CardiacFiberLib.meshes.locator import Locator
 from CardiacFiberLib.simulation.field_heart import FieldHeart
 from CardiacFiberLib.simulation.heart import label_image
 from CardiacFiberLib.simulation.phantom import make_phantom
 from CardiacFiberLib.simulation.scanner import simulate_scan
-from CardiacFiberLib.workflows.fit import fit_scan
-from CardiacFiberLib.workflows.settings import FitSettings
+from CardiacFiberLib.workflows.fit.pipeline import fit_scan
+from CardiacFiberLib.workflows.fit.settings import FitSettings
 
 from .frame import SHARED
 

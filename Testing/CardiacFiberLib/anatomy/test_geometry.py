@@ -8,11 +8,11 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from CardiacFiberLib.anatomy.building import load_ventricle, ventricle_from_labels
-from CardiacFiberLib.anatomy.label_files import read_labels
-from CardiacFiberLib.anatomy.locator import Locator
-from CardiacFiberLib.anatomy.mesh import signed_volumes
+from CardiacFiberLib.anatomy.labels.files import read_labels
 from CardiacFiberLib.errors import InputError, RepairableError
 from CardiacFiberLib.field.angles import angle_between
+from CardiacFiberLib.meshes.locator import Locator
+from CardiacFiberLib.meshes.mesh import signed_volumes
 from CardiacFiberLib.simulation.heart import label_image, to_heart
 from CardiacFiberLib.simulation.phantom import make_family, make_phantom
 

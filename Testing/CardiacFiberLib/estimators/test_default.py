@@ -7,15 +7,15 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from CardiacFiberLib.anatomy.building import load_ventricle, ventricle_from_labels
-from CardiacFiberLib.baselines.rule import fit_rule
+from CardiacFiberLib.estimators.baselines.rule import fit_rule
 from CardiacFiberLib.field.angles import angle_between
 from CardiacFiberLib.motion.registration import register
 from CardiacFiberLib.simulation.field_heart import FieldHeart
 from CardiacFiberLib.simulation.heart import label_image, to_heart
 from CardiacFiberLib.simulation.phantom import make_family
 from CardiacFiberLib.simulation.scanner import simulate_scan
-from CardiacFiberLib.workflows.fit import fit_scan
-from CardiacFiberLib.workflows.settings import FitSettings
+from CardiacFiberLib.workflows.fit.pipeline import fit_scan
+from CardiacFiberLib.workflows.fit.settings import FitSettings
 
 SMALL = {"slices": 4, "directions": 12, "repeats": 1, "noise": 3.0, "dropouts": 0.0}
 

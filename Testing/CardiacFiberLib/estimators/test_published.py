@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from CardiacFiberLib.mlfe.patches import aicc, corner_coordinates, corner_count, patch_basis
-from CardiacFiberLib.mlfe.published.likelihood import Attenuations, Likelihood
+from CardiacFiberLib.estimators.mlfe.patches import aicc, corner_coordinates, corner_count, patch_basis
+from CardiacFiberLib.estimators.published.likelihood import Attenuations, Likelihood
 from CardiacFiberLib.simulation.scanner import simulate_scan
-from CardiacFiberLib.workflows.fit import fit_scan
-from CardiacFiberLib.workflows.settings import FitSettings
+from CardiacFiberLib.workflows.fit.pipeline import fit_scan
+from CardiacFiberLib.workflows.fit.settings import FitSettings
 
 
 @pytest.mark.parametrize("seed", range(3))

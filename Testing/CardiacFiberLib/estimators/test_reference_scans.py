@@ -11,8 +11,8 @@ from CardiacFiberLib.anatomy.ventricle import RIGHT_WALL
 from CardiacFiberLib.field.samples import load_samples
 from CardiacFiberLib.measures.study import Measures
 from CardiacFiberLib.scan.reading import read_scan
-from CardiacFiberLib.workflows.fit import fit_scan
-from CardiacFiberLib.workflows.settings import FitSettings
+from CardiacFiberLib.workflows.fit.pipeline import fit_scan
+from CardiacFiberLib.workflows.fit.settings import FitSettings
 
 LIMITS = {"paper-smooth": 3.2, "paper-perturbed": 3.7, "clinic": 5, "clinic-scar": 5.5, "dog": 12.5, "rabbit": 21}
 

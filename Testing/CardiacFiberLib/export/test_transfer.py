@@ -12,8 +12,8 @@ from pyfebio.mesh import Mesh as FebioMesh
 from scipy.spatial.transform import Rotation
 
 import CardiacFiberLib as cf
-from CardiacFiberLib.anatomy.mesh import Mesh, signed_volumes
 from CardiacFiberLib.field.angles import angle_between
+from CardiacFiberLib.meshes.mesh import Mesh, signed_volumes
 from CardiacFiberLib.simulation.heart import to_heart
 
 LPS = np.array([-1, -1, 1])

@@ -7,8 +7,8 @@ import pytest
 from scipy import sparse
 from scipy.spatial.transform import Rotation
 
-from CardiacFiberLib.baselines.rule import fit_rule
 from CardiacFiberLib.errors import InputError
+from CardiacFiberLib.estimators.baselines.rule import fit_rule
 from CardiacFiberLib.field.angles import angle_between, angles_from_fibers, fibers_from_angles
 from CardiacFiberLib.field.comparison import compare_fields
 from CardiacFiberLib.field.helix import helix_slope, wrapped

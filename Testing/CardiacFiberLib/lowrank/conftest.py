@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 from CardiacFiberLib.anatomy.building import ventricle_from_labels
+from CardiacFiberLib.estimators.lowrank.building import Recipe, atlas_of
+from CardiacFiberLib.estimators.lowrank.heart import heart_from_field
+from CardiacFiberLib.estimators.lowrank.population import member_of
 from CardiacFiberLib.field.field import FiberField
 from CardiacFiberLib.field.interpolation import unit
-from CardiacFiberLib.lowrank.building import Recipe, atlas_of
-from CardiacFiberLib.lowrank.heart import heart_from_field
-from CardiacFiberLib.lowrank.population import member_of
 from CardiacFiberLib.simulation.heart import label_image
 from CardiacFiberLib.simulation.phantom import make_family
 

@@ -5,18 +5,18 @@ import numpy as np
 import pytest
 
 import CardiacFiberLib as cf
-from CardiacFiberLib.anatomy.mesh import VERTEX, Mesh
-from CardiacFiberLib.anatomy.mesh_files import write_mesh
 from CardiacFiberLib.cli import main
+from CardiacFiberLib.estimators.lowrank.building import Recipe, atlas_of
+from CardiacFiberLib.estimators.lowrank.population import member_of
 from CardiacFiberLib.field.comparison import mean_error
 from CardiacFiberLib.field.storage import field_to_mesh
-from CardiacFiberLib.lowrank.building import Recipe, atlas_of
-from CardiacFiberLib.lowrank.population import member_of
-from CardiacFiberLib.scan.nifti_file import write_nifti
+from CardiacFiberLib.meshes.files import write_mesh
+from CardiacFiberLib.meshes.mesh import VERTEX, Mesh
+from CardiacFiberLib.scan.formats.nifti_file import write_nifti
 from CardiacFiberLib.simulation.heart import label_image
-from CardiacFiberLib.workflows.atlas import load_evaluation
-from CardiacFiberLib.workflows.atlas_hearts import read_heart
-from CardiacFiberLib.workflows.atlas_table import HeartFile
+from CardiacFiberLib.workflows.atlas.api import load_evaluation
+from CardiacFiberLib.workflows.atlas.hearts import read_heart
+from CardiacFiberLib.workflows.atlas.table import HeartFile
 
 
 @pytest.fixture(scope="module")

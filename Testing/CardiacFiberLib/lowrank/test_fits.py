@@ -7,18 +7,18 @@ import pytest
 
 from CardiacFiberLib.anatomy.ventricle import RIGHT_WALL
 from CardiacFiberLib.errors import InputError
+from CardiacFiberLib.estimators.lowrank.atlas import save_atlas
+from CardiacFiberLib.estimators.lowrank.building import Recipe, atlas_of
+from CardiacFiberLib.estimators.lowrank.coverage import Extent
+from CardiacFiberLib.estimators.lowrank.evaluation import coarse_scans, leave_one_out
+from CardiacFiberLib.estimators.lowrank.field_fit import atlas_mean, fit_heart
+from CardiacFiberLib.estimators.lowrank.heart import heart_from_field
+from CardiacFiberLib.estimators.lowrank.population import check_population, member_of
 from CardiacFiberLib.field.angles import angle_between, angles_from_fibers, fibers_from_angles
 from CardiacFiberLib.field.field import FiberField
-from CardiacFiberLib.lowrank.atlas import save_atlas
-from CardiacFiberLib.lowrank.building import Recipe, atlas_of
-from CardiacFiberLib.lowrank.coverage import Extent
-from CardiacFiberLib.lowrank.evaluation import coarse_scans, leave_one_out
-from CardiacFiberLib.lowrank.field_fit import atlas_mean, fit_heart
-from CardiacFiberLib.lowrank.heart import heart_from_field
-from CardiacFiberLib.lowrank.population import check_population, member_of
 from CardiacFiberLib.simulation.scanner import simulate_scan
-from CardiacFiberLib.workflows.fit import fit_scan
-from CardiacFiberLib.workflows.settings import FitSettings
+from CardiacFiberLib.workflows.fit.pipeline import fit_scan
+from CardiacFiberLib.workflows.fit.settings import FitSettings
 
 
 def scored(field, truth):

@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 
+from CardiacFiberLib.estimators.lowrank.building import Recipe
+from CardiacFiberLib.estimators.lowrank.fitting import Posterior, angular_variance, directions, fit_samples
+from CardiacFiberLib.estimators.lowrank.models.hats import hats, interpolation, knots
+from CardiacFiberLib.estimators.lowrank.models.pgd import PgdModel, decompose
+from CardiacFiberLib.estimators.lowrank.models.samples import WallSamples
+from CardiacFiberLib.estimators.lowrank.models.training import GRID, KNOTS, prepare_heart
 from CardiacFiberLib.field.angles import angle_between
 from CardiacFiberLib.field.interpolation import unit
-from CardiacFiberLib.lowrank.building import Recipe
-from CardiacFiberLib.lowrank.fitting import Posterior, angular_variance, directions, fit_samples
-from CardiacFiberLib.lowrank.hats import hats, interpolation, knots
-from CardiacFiberLib.lowrank.pgd import PgdModel, decompose
-from CardiacFiberLib.lowrank.samples import WallSamples
-from CardiacFiberLib.lowrank.training import GRID, KNOTS, prepare_heart
 
 PLACES = np.random.default_rng(0).random((2000, 3))
 

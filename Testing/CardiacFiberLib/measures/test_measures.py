@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 
 from CardiacFiberLib.anatomy.building import ventricle_from_labels
-from CardiacFiberLib.baselines.rule import fit_rule
+from CardiacFiberLib.estimators.baselines.rule import fit_rule
 from CardiacFiberLib.measures.study import Measures
 from CardiacFiberLib.report.page import write_report
 from CardiacFiberLib.simulation.heart import label_image
 from CardiacFiberLib.simulation.phantom import make_phantom
 from CardiacFiberLib.simulation.scanner import simulate_scan
-from CardiacFiberLib.workflows.fit import fit_scan
+from CardiacFiberLib.workflows.fit.pipeline import fit_scan
 
 
 def measures_of(heart, **scan):

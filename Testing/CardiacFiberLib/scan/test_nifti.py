@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from CardiacFiberLib.errors import InputError
-from CardiacFiberLib.scan.archive import save_scan
+from CardiacFiberLib.scan.formats.archive import save_scan
+from CardiacFiberLib.scan.formats.nifti import write_scan
+from CardiacFiberLib.scan.formats.nifti_file import write_nifti
 from CardiacFiberLib.scan.limits import check_size
-from CardiacFiberLib.scan.nifti import write_scan
-from CardiacFiberLib.scan.nifti_file import write_nifti
 from CardiacFiberLib.scan.problems import UnknownThicknessError
 from CardiacFiberLib.scan.reading import read_scan, scan_from_array
 

@@ -11,7 +11,7 @@ import pydicom
 import pytest
 
 from CardiacFiberLib.errors import InputError
-from CardiacFiberLib.scan.nrrd import load_nrrd
+from CardiacFiberLib.scan.formats.nrrd import load_nrrd
 from CardiacFiberLib.scan.reading import read_scan
 
 CONVERTED = ["canon-classic-oblique", "philips-classic-oblique", "siemens-classic-sag"]

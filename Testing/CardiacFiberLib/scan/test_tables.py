@@ -5,7 +5,7 @@ import pytest
 
 from CardiacFiberLib.errors import InputError
 from CardiacFiberLib.scan.reading import read_scan
-from CardiacFiberLib.scan.table import read_choices, write_table
+from CardiacFiberLib.scan.tables.image_table import read_choices, write_table
 from CardiacFiberLib.workflows.inspection import inspect_scan
 
 SPREADSHEETS = {

@@ -7,7 +7,7 @@ import pytest
 
 import CardiacFiberLib as cf
 from CardiacFiberLib.cli import main
-from CardiacFiberLib.workflows.cohort import read_cohort
+from CardiacFiberLib.workflows.batch.cohort import read_cohort
 
 
 def rows(path):

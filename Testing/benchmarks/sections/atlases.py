@@ -2,26 +2,26 @@
 
 import numpy as np
 
-from CardiacFiberLib.anatomy.mesh import Mesh
-from CardiacFiberLib.anatomy.mesh_files import write_mesh
+from CardiacFiberLib.estimators.lowrank.atlas import load_atlas
+from CardiacFiberLib.estimators.lowrank.building import METHODS, Recipe, atlas_of
+from CardiacFiberLib.estimators.lowrank.evaluation import LABELS, coarse_scans, leave_one_out
+from CardiacFiberLib.estimators.lowrank.field_fit import atlas_mean, fit_heart
+from CardiacFiberLib.estimators.lowrank.models.samples import quantile
+from CardiacFiberLib.estimators.lowrank.population import member_of
 from CardiacFiberLib.field.angles import angle_between
 from CardiacFiberLib.field.comparison import mean_error
 from CardiacFiberLib.field.interpolation import unit
 from CardiacFiberLib.field.samples import load_samples
-from CardiacFiberLib.lowrank.atlas import load_atlas
-from CardiacFiberLib.lowrank.building import METHODS, Recipe, atlas_of
-from CardiacFiberLib.lowrank.evaluation import LABELS, coarse_scans, leave_one_out
-from CardiacFiberLib.lowrank.field_fit import atlas_mean, fit_heart
-from CardiacFiberLib.lowrank.population import member_of
-from CardiacFiberLib.lowrank.samples import quantile
-from CardiacFiberLib.scan.nifti_file import write_nifti
+from CardiacFiberLib.meshes.files import write_mesh
+from CardiacFiberLib.meshes.mesh import Mesh
+from CardiacFiberLib.scan.formats.nifti_file import write_nifti
 from CardiacFiberLib.simulation.heart import WALL, label_image, to_world
 from CardiacFiberLib.simulation.phantom import make_family
-from CardiacFiberLib.workflows.atlas import build_atlas
-from CardiacFiberLib.workflows.atlas_example import NOISE, write_atlas_example
-from CardiacFiberLib.workflows.atlas_hearts import read_heart
-from CardiacFiberLib.workflows.atlas_table import HeartFile, write_heart_table
-from CardiacFiberLib.workflows.verbs import fit
+from CardiacFiberLib.workflows.atlas.api import build_atlas
+from CardiacFiberLib.workflows.atlas.example import NOISE, write_atlas_example
+from CardiacFiberLib.workflows.atlas.hearts import read_heart
+from CardiacFiberLib.workflows.atlas.table import HeartFile, write_heart_table
+from CardiacFiberLib.workflows.fit.api import fit
 
 from ..frame import cardiacfiber, measure, table
 

@@ -3,19 +3,19 @@
 import numpy as np
 
 from CardiacFiberLib.anatomy.building import load_ventricle, ventricle_from_labels, ventricle_from_mesh
-from CardiacFiberLib.anatomy.label_files import read_labels
-from CardiacFiberLib.anatomy.mesh import Mesh
-from CardiacFiberLib.baselines.rule import fit_rule
+from CardiacFiberLib.anatomy.labels.files import read_labels
 from CardiacFiberLib.errors import InputError
+from CardiacFiberLib.estimators.baselines.rule import fit_rule
 from CardiacFiberLib.field.angles import angle_between
 from CardiacFiberLib.field.comparison import mean_error
+from CardiacFiberLib.meshes.mesh import Mesh
 from CardiacFiberLib.simulation.field_heart import FieldHeart
 from CardiacFiberLib.simulation.heart import label_image
 from CardiacFiberLib.simulation.phantom import make_phantom
 from CardiacFiberLib.simulation.scanner import simulate_scan
-from CardiacFiberLib.workflows.fit import fit_scan
+from CardiacFiberLib.workflows.fit.api import fit
+from CardiacFiberLib.workflows.fit.pipeline import fit_scan
 from CardiacFiberLib.workflows.simulate import simulate
-from CardiacFiberLib.workflows.verbs import fit
 
 from ..anatomies import between_slices, cine_stack, hexahedra, mask_on_slices
 from ..cases import SHARED, scan_and_fit, truth_file

@@ -9,7 +9,7 @@ from CardiacFiberLib.scan.reading import read_scan
 from CardiacFiberLib.simulation.heart import label_image
 from CardiacFiberLib.simulation.phantom import make_family
 from CardiacFiberLib.simulation.scanner import simulate_scan
-from CardiacFiberLib.workflows.fit import fit_scan
+from CardiacFiberLib.workflows.fit.pipeline import fit_scan
 
 from ..cases import reference, scan_and_fit, scan_files
 from ..frame import table

@@ -6,8 +6,8 @@ from CardiacFiberLib.field.angles import angle_between, angles_from_fibers, fibe
 from CardiacFiberLib.field.helix import mean_helix
 from CardiacFiberLib.motion.registration import register
 from CardiacFiberLib.scan.reading import read_scan
-from CardiacFiberLib.workflows.fit import fit_scan
-from CardiacFiberLib.workflows.settings import METHODS, FitSettings
+from CardiacFiberLib.workflows.fit.pipeline import fit_scan
+from CardiacFiberLib.workflows.fit.settings import METHODS, FitSettings
 
 from ..cases import reference, scan_files, shift_error
 from ..frame import table

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from CardiacFiberLib.anatomy.locator import Locator
-from CardiacFiberLib.anatomy.mesh import Mesh
-from CardiacFiberLib.anatomy.mesh_files import write_mesh
 from CardiacFiberLib.field.comparison import mean_error
+from CardiacFiberLib.meshes.files import write_mesh
+from CardiacFiberLib.meshes.locator import Locator
+from CardiacFiberLib.meshes.mesh import Mesh
 from CardiacFiberLib.scan.reading import read_scan
 from CardiacFiberLib.simulation.heart import WALL, label_image
 from CardiacFiberLib.simulation.phantom import make_phantom

@@ -1,0 +1,142 @@
+"""A segmentation in memory: one number per voxel, whatever labels, names and overlaps its file had."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...errors import InputError
+from ...meshes.grid import Grid, bounds
+
+MAX_LABELS = 250
+
+
+@dataclass(frozen=True)
+class Segment:
+    """What a user can choose: by `number` (its label value) or by `name`. It covers the voxels with these `codes`."""
+
+    number: int | None
+    name: str | None
+    codes: frozenset[int]
+
+    def __str__(self) -> str:
+        return str(self.number) if self.name is None else f"'{self.name}'"
+
+
+@dataclass(frozen=True, eq=False)
+class LabelImage:
+    """codes: uint8 on `grid`; 0 is the background, and each way in which segments overlap has a code of its own."""
+
+    codes: np.ndarray
+    grid: Grid
+    segments: tuple[Segment, ...]
+    notes: tuple[str, ...] = ()
+
+    def within(self, box: tuple[slice, ...]) -> "LabelImage":
+        """A part of the image; the slices may have steps."""
+        codes = np.ascontiguousarray(self.codes[box])
+        start, steps = np.array([[side.start or 0, side.step or 1] for side in box]).T
+        return replace(self, codes=codes, grid=self.grid.part(start, codes.shape, steps))
+
+    def coarse(self, across: int) -> "LabelImage":
+        """Every n-th voxel, so that about `across` of them remain along the longest side."""
+        spacings = self.grid.spacings
+        steps = np.maximum(np.round((spacings * self.codes.shape).max() / across / spacings), 1).astype(int)
+        return self.within(
+            tuple(slice((size - 1) % step // 2, None, step) for size, step in zip(self.codes.shape, steps, strict=True))
+        )
+
+    def mask(self, codes: frozenset[int] | set[int]) -> np.ndarray:
+        """Which voxels have one of the codes."""
+        chosen = np.zeros(256, bool)
+        chosen[list(codes)] = True
+        return chosen[self.codes]
+
+    def choose(self, choice: str, role: str) -> frozenset[int]:
+        """The codes of segments given by name, or as a list of names and label values."""
+        whole = self._matching(choice)
+        words = [choice] if whole else [word for word in re.split(r"[,;+]|(?<=\d)\s+(?=\d)", choice) if word.strip()]
+        codes: set[int] = set()
+        for word in words or [choice]:
+            found = self._matching(word)
+            if len(found) != 1:
+                problem = "names several segments" if found else "is empty or not in the segmentation"
+                raise InputError(f"The {role} '{word.strip()}' {problem}. Choose among {self.listing()}.")
+            if not found[0].codes:
+                raise InputError(f"The {role}, segment {found[0]}, is empty. Draw it, or choose another segment.")
+            codes |= found[0].codes
+        return frozenset(codes)
+
+    def listing(self) -> str:
+        """The segments that are not empty, for a message."""
+        return ", ".join(str(segment) for segment in self.segments if segment.codes)
+
+    def _matching(self, word: str) -> list[Segment]:
+        word = word.strip()
+        named = [segment for segment in self.segments if segment.name == word]
+        word = word.strip("'\" ").casefold()
+        named = named or [s for s in self.segments if s.name is not None and s.name.strip().casefold() == word]
+        if named or not re.fullmatch(r"-?\d{1,18}(\.0*)?", word):
+            return named
+        return [segment for segment in self.segments if segment.number == int(word.partition(".")[0])]
+
+
+def label_image(
+    layers: np.ndarray, affine: np.ndarray, names: Mapping[tuple[int, int], str] | None = None
+) -> LabelImage:
+    """From label values (i, j, k) or (layers, i, j, k), cropped to what is drawn.
+
+    affine: (4, 4) from (i, j, k, 1) to RAS mm. names: of the segments, by (layer, label value).
+    """
+    if layers.ndim not in (2, 3, 4) or layers.dtype.kind not in "buif":
+        raise InputError(f"The segmentation must be a 3D array of label values, not {layers.dtype} {layers.shape}.")
+    layers = np.atleast_3d(layers)
+    layers = layers[None] if layers.ndim == 3 else layers
+    affine = np.asarray(affine, float)
+    if affine.shape != (4, 4) or not np.isfinite(affine).all() or np.linalg.cond(affine[:3, :3]) > 1e4:
+        raise InputError("The segmentation has no valid position or voxel size. Export it again.")
+    drawn = np.zeros_like(layers[0], bool)
+    for layer in layers:
+        drawn |= (layer > 0.5) | (layer < -0.5)
+    if not drawn.any():
+        raise InputError("The segmentation is empty. Draw the left ventricle's wall in it, or choose another one.")
+    box = bounds(drawn)
+    codes, contents = np.zeros(drawn[box].shape, np.uint8), [frozenset[tuple[int, int]]()]
+    for number, layer in enumerate(layers):
+        codes, contents = _overlaid(codes, contents, layer[box], number)
+    keys = sorted(set().union(*contents) | set(names or ()))
+    segments = tuple(
+        Segment(
+            # Layers of one mask each, as networks write them, are told apart by their place.
+            key[1] if names or len(layers) == 1 else key[0] + 1,
+            (names or {}).get(key),
+            frozenset(code for code, content in enumerate(contents) if key in content),
+        )
+        for key in keys
+    )
+    grid = Grid(drawn.shape, affine).cropped(box)
+    return LabelImage(codes, grid, segments)
+
+
+def _overlaid(
+    codes: np.ndarray, contents: list[frozenset[tuple[int, int]]], layer: np.ndarray, number: int
+) -> tuple[np.ndarray, list[frozenset[tuple[int, int]]]]:
+    """Add a layer. `contents` lists the (layer, label value) pairs that each code stands for."""
+    drawn = ((layer > 0.5) | (layer < -0.5)) & np.isfinite(layer)
+    labels = np.rint(layer[drawn].astype(np.float64)) + 0.0
+    values = np.unique(labels)
+    if len(values) <= MAX_LABELS:
+        pairs = codes[drawn].astype(np.int32) * 256 + np.searchsorted(values, labels)
+        present = np.flatnonzero(np.bincount(pairs))
+    if len(values) > MAX_LABELS or len(contents) + len(present) > MAX_LABELS + 1:
+        raise InputError(
+            f"The segmentation holds more than {MAX_LABELS} different values, so it looks like an image. "
+            "Give a label map, in which each tissue has one number."
+        )
+    codes[drawn] = len(contents) + np.searchsorted(present, pairs)
+    contents = contents + [contents[pair // 256] | {(number, int(values[pair % 256]))} for pair in present]
+    if number:
+        left = np.bincount(codes.ravel(), minlength=len(contents))
+        contents = [content if count else frozenset() for content, count in zip(contents, left, strict=True)]
+    return codes, contents

@@ -1,0 +1,1 @@
+"""Smooth surfaces of the wall, from stacks of slices and from volumes."""

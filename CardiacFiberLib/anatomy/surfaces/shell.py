@@ -1,0 +1,98 @@
+"""The wall as the space between smooth surfaces: what every kind of anatomy is turned into before meshing."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from ...errors import InputError
+from ...meshes.grid import REACH, Grid
+from ..ventricle import Tissues
+
+MARGIN = 7
+"""Voxels around the heart."""
+
+THINNEST = 1.2
+"""Voxels. A wall is never made thinner, which also closes its holes."""
+
+
+@dataclass(frozen=True, eq=False)
+class Shell:
+    """Signed distances in voxels, negative inside, on a grid of cubes whose last axis runs towards the base.
+
+    All but `top` and `floor` go on smoothly past the wall's ends, so that the edges there stay sharp.
+
+    cavity, solid: to the left endocardium, and to the outside of the left wall.
+    top: to the base. floor: to the apical end of a ring; None where the apex is closed.
+    right_cavity: where the anatomy shows it.
+    whole: to the epicardium of both ventricles together, where it shows the right wall.
+    levels: where a ring's ends lie, from 0 at the apex to 1 at the base, if its shape shows that.
+    open_ends, slice_step, notes: as in `Tissues` and `Ventricle`.
+    """
+
+    grid: Grid
+    cavity: np.ndarray
+    solid: np.ndarray
+    top: np.ndarray
+    floor: np.ndarray | None = None
+    right_cavity: np.ndarray | None = None
+    whole: np.ndarray | None = None
+    levels: tuple[float, float] | None = None
+    open_ends: tuple[bool, bool] = (False, False)
+    notes: tuple[str, ...] = ()
+    slice_step: float = 0.0
+
+    @property
+    def ends(self) -> np.ndarray:
+        """The distance to the nearer end, negative between the two."""
+        return self.top if self.floor is None else np.maximum(self.top, self.floor)
+
+    @property
+    def wall(self) -> np.ndarray:
+        """The signed distance to the left wall."""
+        return np.maximum(np.maximum(self.solid, -self.cavity), self.ends)
+
+    def right_wall(self) -> np.ndarray:
+        """The signed distance to the right wall, which goes on past the ends."""
+        assert self.whole is not None
+        wall = np.maximum(self.whole, -self.solid)
+        if self.right_cavity is not None:
+            wall = np.maximum(wall, -self.right_cavity)
+        # Surfaces smoothed apart leave films where they should coincide; those are not wall.
+        body = ndimage.maximum_filter((wall < -0.3) & (self.solid > 1.2), 5)
+        return np.where(body, wall, np.maximum(np.abs(wall), 2)).astype(np.float32)
+
+    def tissues(self) -> Tissues:
+        """What an image of this heart shows, in mm."""
+        ends = self.ends
+        distances = {"wall": self.wall, "cavity": np.maximum(self.cavity, ends)}
+        beside = np.maximum(-self.solid, ends)
+        if self.right_cavity is not None:
+            distances["right_cavity"] = np.maximum(self.right_cavity, beside)
+        if self.whole is not None:
+            distances["right_wall"] = np.maximum(self.right_wall(), beside)
+        scaled = {
+            name: (np.clip(distance, -REACH, REACH) * self.grid.spacing).astype(np.float32)
+            for name, distance in distances.items()
+        }
+        return Tissues(self.grid.affine, scaled, self.open_ends, self.slice_step)
+
+
+def with_least_thickness(inner: np.ndarray, outer: np.ndarray) -> np.ndarray:
+    """The outer of two distances, moved out where it comes closer to the inner than `THINNEST`."""
+    # Far from both surfaces the distances level off, and their difference says nothing.
+    return np.where(inner < REACH - 1, np.maximum(np.minimum(outer, inner - THINNEST), -REACH), outer)
+
+
+def check_heart_size(length: float, what: str) -> None:
+    """Refuse an anatomy whose longest side in mm is no heart's, from a mouse's to a horse's."""
+    if not 3 <= length <= 450:
+        guess = "metres or centimetres" if length < 3 else "micrometres"
+        raise InputError(
+            f"The {what} is {length:.4g} mm long, which no heart is; its unit may be {guess}. Scale it to millimetres."
+        )
+
+
+def shell_spacing(volume: float, diameter: float) -> float:
+    """A shell's voxel size for a ventricle of this outer volume and diameter: about 1 mm in an adult."""
+    return float(max(np.cbrt(volume) / 60, diameter / 75))

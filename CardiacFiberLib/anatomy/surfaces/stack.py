@@ -1,0 +1,62 @@
+"""Recognising a segmentation that was drawn on thick or separate short-axis slices."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...meshes.grid import Grid, filled
+from ..labels.label_image import LabelImage
+
+
+@dataclass(frozen=True, eq=False)
+class Stack:
+    """The drawn slices alone, across the last axis of `image`, whose grid has them evenly spaced.
+
+    planes: (slices,) where each really lies, as an index along that axis.
+    thickness: in mm, as far as the file shows it. gaps: whether it shows undrawn space between slices.
+    """
+
+    image: LabelImage
+    planes: np.ndarray
+    thickness: float
+    gaps: bool
+
+
+def find_stack(image: LabelImage) -> Stack | None:
+    """The slices of an image, if they are too far apart to be treated as a volume and show the wall as rings."""
+    for axis in np.argsort(-image.grid.spacings, kind="stable"):
+        order = [*(other for other in range(3) if other != axis), int(axis)]
+        codes, affine = image.codes.transpose(order), image.grid.affine[:, [*order, 3]]
+        spacings = image.grid.spacings[order]
+        areas = np.count_nonzero(codes, axis=(0, 1))
+        # A slice that was resampled to a finer grid repeats itself.
+        starts = np.flatnonzero(np.r_[True, np.any(codes[:, :, 1:] != codes[:, :, :-1], axis=(0, 1))])
+        lengths = np.diff(starts, append=len(areas))
+        drawn = areas[starts] > 0.01 * areas.max()
+        starts, lengths = starts[drawn], lengths[drawn]
+        middles = starts + (lengths - 1) / 2
+        step = float(np.median(np.diff(middles))) if len(starts) > 1 else float(lengths[0])
+        width = np.sqrt(areas.max() * spacings[0] * spacings[1])
+        gaps = bool(np.any(np.diff(starts) > lengths[:-1]))
+        # So many slices resolve the heart, and need not be short-axis ones.
+        many = len(starts) > 22 and not gaps
+        if many or (len(starts) > 4 and step * spacings[2] < max(1.9 * spacings[:2].max(), width / 22)):
+            continue
+        slices = np.ascontiguousarray(codes[:, :, starts])
+        if np.mean([_has_ring(slices[:, :, k]) for k in range(len(starts))]) < 0.5 and len(starts) > 4:
+            continue
+        grid = Grid(codes.shape, affine).part(np.array([0, 0, middles[0]]), slices.shape, np.array([1, 1, step]))
+        return Stack(
+            replace(image, codes=slices, grid=grid),
+            (middles - middles[0]) / step,
+            float(np.median(lengths) * spacings[2]),
+            gaps,
+        )
+    return None
+
+
+def _has_ring(codes: np.ndarray) -> bool:
+    masks = [codes > 0, *(codes == code for code in np.unique(codes) if code)]
+    # Blood that touches only wall is enclosed, even if the wall has several labels.
+    masks += [(codes > 0) & ~mask for mask in masks[1:]]
+    return any(np.sum(filled(mask) & ~mask) > 0.01 * mask.sum() for mask in masks)

@@ -1,0 +1,35 @@
+"""The command `inspect`."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from .console import Console
+from .fitting import SCAN_HELP
+from .options import add_command, add_settings, settings_from
+
+
+def add_commands(commands: Any) -> None:
+    example = "cardiacfiber inspect dicom --table images.csv"
+    parser = add_command(commands, "inspect", _inspect, "show what a scan's files hold", example)
+    parser.add_argument("scans", nargs="+", type=Path, metavar="SCAN", help=SCAN_HELP)
+    parser.add_argument("--table", type=Path, metavar="FILE.csv", help="write a row for each image")
+    parser.add_argument("--overwrite", action="store_true", help="replace that file if it exists")
+    add_settings(parser, ["slice_thickness", "group", "gradients"])
+
+
+def _inspect(args: argparse.Namespace, console: Console) -> dict[str, Any]:
+    settings = settings_from(args)
+    from ..workflows.inspection import inspect_scan
+
+    inspection = inspect_scan(
+        args.scans,
+        args.table,
+        slice_thickness=settings.slice_thickness,
+        group=settings.group,
+        gradients=settings.gradients,
+        overwrite=args.overwrite,
+        progress=console.progress,
+    )
+    console.say(str(inspection))
+    return {"out": args.table, "groups": inspection.groups, "problem": inspection.problem}

@@ -1,0 +1,74 @@
+"""The command `simulate`."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from ..workflows.setting_types import option_name
+from .console import Console
+from .options import POINT, add_command, add_out
+
+# The fields of `Acquisition`: type, metavar and summary. A metavar that ends in "..." takes any number of values.
+ACQUISITION: dict[str, tuple[type, Any, str]] = {
+    "long_axis_slices": (int, "N", "further slices that contain the long axis"),
+    "pixel": (float, "MM", "size of a pixel"),
+    "thickness": (float, "MM", "thickness of a slice"),
+    "field_of_view": (float, "MM", "width of an image"),
+    "b_values": (float, "B...", "the shells, in s/mm²"),
+    "directions": (int, "N...", "directions of the highest shell, or of each shell"),
+    "repeats": (int, "N", "times that each image is taken"),
+    "noise": (float, "SD", "Rician noise, where the wall's unweighted signal is 100"),
+    "partial_volume": (bool, None, "average over each voxel, instead of reading its centre"),
+    "breathing": (float, "MM", "SD of each image's shift"),
+    "breathing_direction": (float, POINT, "the direction of that shift"),
+    "jitter": (float, "MM", "SD of a further shift of each image along each axis"),
+    "slice_jitter": (float, "MM", "likewise, shared by the images of a slice"),
+    "blood": (bool, None, "blood that is bright at low b"),
+    "organs": (bool, None, "a liver and a chest wall"),
+    "shading": (float, "FRACTION", "change of the coil's gain from the heart's centre to its edge"),
+    "dropouts": (float, "FRACTION", "share of the weighted images that lose signal"),
+    "offset": (float, POINT, "mm between the heart in the scan and its anatomy"),
+    "turn": (float, "DEGREES", "rotation between the two"),
+    "turn_axis": (float, POINT, "the axis of that rotation"),
+    "thickening": (float, "MM", "how much thicker the wall is in the scan"),
+    "narrowing": (float, "MM", "how much nearer the axis it is"),
+    "distortion": (float, "MM", "the largest echo-planar displacement"),
+    "seed": (int, "N", "of the noise and the motion"),
+}
+
+
+def add_commands(commands: Any) -> None:
+    example = "cardiacfiber simulate --preset clinic --slices 3 --out case"
+    parser = add_command(commands, "simulate", _simulate, "simulate a scan of a phantom or of any fiber field", example)
+    parser.usage = "%(prog)s [FIELD] --out DIR [options]"
+    parser.add_argument("field", nargs="?", type=Path, metavar="FIELD", help="a result folder, or a mesh with fibers")
+    add_out(parser, "DIR", "the folder for the scan, its labels and the truth")
+    phantoms = "without a FIELD: smooth (the default), perturbed, clinic, scar, fibrosis or hypertrophic"
+    parser.add_argument("--phantom", metavar="NAME", help=phantoms)
+    parser.add_argument("--labels", type=Path, metavar="FILE", help="with a FIELD: a NIfTI of its tissues")
+    group = parser.add_argument_group("scan (what is not given comes from the preset)")
+    group.add_argument("--preset", default="paper", metavar="NAME", help="paper (the default), clinic or dense")
+    slices = group.add_mutually_exclusive_group()
+    slices.add_argument("--slices", type=int, metavar="N", help="short-axis slices, spread evenly")
+    levels = "or their levels, from 0 at the apex to 1 at the base"
+    slices.add_argument("--slice-levels", dest="slices", type=float, nargs="+", metavar="LEVEL", help=levels)
+    for name, (kind, metavar, summary) in ACQUISITION.items():
+        if kind is bool:
+            group.add_argument(option_name(name), action=argparse.BooleanOptionalAction, help=summary)
+        elif metavar == POINT:
+            group.add_argument(option_name(name), type=kind, nargs=3, metavar=metavar, help=summary)
+        else:
+            count = "+" if metavar.endswith("...") else None
+            group.add_argument(option_name(name), type=kind, nargs=count, metavar=metavar.rstrip("."), help=summary)
+
+
+def _simulate(args: argparse.Namespace, console: Console) -> dict[str, Any]:
+    from ..workflows.simulate import simulate
+
+    names = ["phantom", "labels", "preset", "overwrite", "slices", *ACQUISITION]
+    options = {name: getattr(args, name) for name in names if getattr(args, name) is not None}
+    if len(options.get("directions", ())) == 1:
+        options["directions"] = options["directions"][0]
+    case = simulate(args.field, args.out, progress=console.progress, **options)
+    console.say(f"Scan     {' '.join(map(str, case.scans))}\nAnatomy  {case.anatomy}\nTruth    {case.truth}")
+    return {"out": args.out, "scans": case.scans, "anatomy": case.anatomy, "truth": case.truth}

@@ -1,0 +1,1 @@
+"""The methods that turn a placed scan into a fiber field."""

@@ -1,0 +1,96 @@
+"""Curvilinear tensor interpolation (Toussaint et al. 2013, as in section 3.3 of Nagler 2017), in wall coordinates."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from ...anatomy.ventricle import LEFT_WALL, Ventricle
+from ...field.field import FiberField
+from ...motion.alignment import Alignment
+from ...progress import Progress, silent, within
+from ...scan.scan import Scan
+from .kernel import gather, grid_weights, regress
+from .slice_tensors import SliceTensors, fit_slices, tensor_field
+
+_LADDERS = (0.04 * 1.5 ** np.arange(7), 0.006 * 1.6 ** np.arange(10), 0.008 * 1.6 ** np.arange(10))
+"""The bandwidths to choose from: in depth, around and along the wall."""
+
+_FOLDS = 5
+_SECTORS = 18
+_MOST_HELD_OUT = 3000
+_LEAST_RIGHT_VOXELS = 100
+
+
+def fit_clti(scan: Scan, ventricle: Ventricle, alignment: Alignment, progress: Progress = silent) -> FiberField:
+    """The log-Euclidean kernel mean of the voxels' tensors, each taken in its wall frame. Each wall is on its own."""
+    voxels = fit_slices(scan, ventricle, alignment, within(progress, 0, 0.6))
+    logarithm, measured = np.zeros((len(ventricle.points), 6)), np.zeros(len(ventricle.points), dtype=bool)
+    bandwidths, notes = {}, voxels.notes
+    regions = np.unique(ventricle.region)
+    for done, region in enumerate(regions):
+        progress("Choosing the kernel", 0.6 + 0.4 * done / len(regions))
+        name, chosen = "left" if region == LEFT_WALL else "right", np.flatnonzero(voxels.region == region)
+        if len(chosen) < (1 if region == LEFT_WALL else min(_LEAST_RIGHT_VOXELS, len(voxels.region))):
+            notes += (f"The slices show too little of the {name} wall, so its fibers come from the rule.",)
+            continue
+        table, widths = _interpolate(voxels, chosen)
+        nodes = ventricle.region == region
+        coordinates = ventricle.depth[nodes], ventricle.circumferential[nodes], ventricle.longitudinal[nodes]
+        logarithm[nodes], measured[nodes] = grid_weights(*coordinates) @ table, True
+        bandwidths[name] = dict(zip(("depth", "circumferential", "longitudinal"), widths, strict=True))
+    return tensor_field(ventricle, replace(voxels, notes=notes), logarithm, measured, bandwidths=bandwidths)
+
+
+def _interpolate(voxels: SliceTensors, chosen: np.ndarray) -> tuple[np.ndarray, tuple[float, ...]]:
+    """The logarithms on the kernel's grid, and the bandwidths that cross-validation chose."""
+    at = grid_weights(voxels.depth[chosen], voxels.circumferential[chosen], voxels.longitudinal[chosen])
+    values, weights = voxels.logarithm[chosen], voxels.weight[chosen] / voxels.weight[chosen].mean()
+    # A pilot fit finds the voxels that motion has ruined, so that they neither count nor choose the bandwidths.
+    pilot = regress(gather(at, values, weights), (0.12, 0.05, 0.05))
+    misfit = weights * np.sum(_anisotropic(values - at @ pilot) ** 2, axis=1)
+    robust = weights / (1 + misfit / (3 * np.median(misfit) + 1e-12))
+
+    shapes = _anisotropic(values)
+    total, folds = gather(at, shapes, robust), []
+    for held in _held_out(voxels.slice[chosen], voxels.circumferential[chosen]):
+        tested = held[:: 1 + len(held) // _MOST_HELD_OUT]
+        sums = gather(at[held], shapes[held], robust[held])
+        rest = np.where(total[0] - sums[0] > 1e-9 * total[0], total - sums, 0)
+        folds.append((rest, at[tested], shapes[tested], weights[tested] * len(held) / len(tested)))
+
+    def widths(steps: tuple[int, ...]) -> tuple[float, ...]:
+        return tuple(float(ladder[step]) for ladder, step in zip(_LADDERS, steps, strict=True))
+
+    @cache
+    def loss(steps: tuple[int, ...]) -> float:
+        return sum(
+            float(np.sqrt(share) @ np.linalg.norm(place @ regress(rest, widths(steps)) - wanted, axis=1))
+            for rest, place, wanted, share in folds
+        )
+
+    best: tuple[int, ...] = (3, 5, 5)
+    while loss(better := min(_neighbours(best), key=loss, default=best)) < loss(best):
+        best = better
+    return regress(gather(at, values, robust), widths(best)), widths(best)
+
+
+def _held_out(slices: np.ndarray, circumferential: np.ndarray) -> list[np.ndarray]:
+    """Indices of whole slices, and of whole sectors of slices: the wall to predict lies both off and on the slices.
+
+    Single voxels would not do, because motion gives neighbours the same error.
+    """
+    order = np.unique(slices, return_inverse=True)[1]
+    sectors = (circumferential * _SECTORS).astype(int) + 2 * order
+    folds = [np.flatnonzero(groups % _FOLDS == fold) for groups in (order, sectors) for fold in range(_FOLDS)]
+    return [fold for fold in folds if 0 < len(fold) < len(slices)]
+
+
+def _neighbours(steps: tuple[int, ...]) -> list[tuple[int, ...]]:
+    moved = [(axis, steps[axis] + change) for axis in range(3) for change in (-1, 1)]
+    return [(*steps[:axis], step, *steps[axis + 1 :]) for axis, step in moved if 0 <= step < len(_LADDERS[axis])]
+
+
+def _anisotropic(logarithm: np.ndarray) -> np.ndarray:
+    """(n, 6) without the trace, which blood disturbs and which says nothing of the fiber."""
+    return logarithm - logarithm[:, :3].mean(axis=1, keepdims=True) * np.array([1, 1, 1, 0, 0, 0])

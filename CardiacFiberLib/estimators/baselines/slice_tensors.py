@@ -1,0 +1,193 @@
+"""What both baselines start from: a tensor in each wall voxel of each slice, after in-plane registration."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.ndimage import map_coordinates
+from scipy.special import ndtr
+
+from ...anatomy.ventricle import Ventricle
+from ...errors import InputError
+from ...field.field import FiberField
+from ...field.interpolation import interpolate_frames, strongest
+from ...forward.wall_lookup import nodal_gradient
+from ...meshes.locator import Locator
+from ...motion.alignment import Alignment
+from ...progress import Progress, silent
+from ...scan.scan import Scan
+from .rule import fit_rule
+from .tensor_fit import TensorModel, to_tensors, to_vectors
+
+_NOMINAL_MD = 1.4
+_LEAST_VOXELS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class SliceTensors:
+    """Arrays have a row per voxel whose centre lies in the wall.
+
+    positions: (n, 3) in the anatomy's RAS mm.
+    slice: its number. edges: (n, 3, 3) whose rows are the voxel's sides in mm, the slab's thickness last.
+    region, circumferential, longitudinal: as in `Ventricle`.
+    depth: the mean depth of the wall in the voxel, which near a surface is not that of its centre.
+    logarithm: (n, 6) the matrix logarithm of the tensor along c, l and r, as `to_vectors` has it.
+    weight: how far to trust it: less where it is noisy, or holds other tissue.
+    has_md: False if the scan has a single shell, so that the tensors' trace is only nominal.
+    """
+
+    positions: np.ndarray
+    slice: np.ndarray
+    edges: np.ndarray
+    region: np.ndarray
+    circumferential: np.ndarray
+    longitudinal: np.ndarray
+    depth: np.ndarray
+    logarithm: np.ndarray
+    weight: np.ndarray
+    has_md: bool
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class _Slice:
+    number: int
+    images: np.ndarray
+    model: TensorModel
+    positions: np.ndarray
+    edges: np.ndarray
+    signals: np.ndarray
+
+
+def fit_slices(scan: Scan, ventricle: Ventricle, alignment: Alignment, progress: Progress = silent) -> SliceTensors:
+    """A slice lies at its images' mean position, and each is moved onto that within the plane only."""
+    wall = Locator(ventricle.points, ventricle.tetrahedra)
+    directions, numbers = alignment.directions(scan), np.unique(scan.slices)
+    slices, undetermined = [], []
+    for done, number in enumerate(numbers):
+        progress("Registering within the slices", 0.5 * done / len(numbers))
+        images = np.flatnonzero(alignment.used & (scan.slices == number))
+        if not len(images):
+            continue
+        model = TensorModel(scan.b[images], directions[images])
+        positions, edges, signals = _registered(scan, alignment, images, wall)
+        if len(positions) and model.sees_directions:
+            slices.append(_Slice(number, images, model, positions, edges, signals))
+        elif len(positions):
+            undetermined.append(str(number))
+    if sum(len(part.positions) for part in slices) < _LEAST_VOXELS:
+        raise InputError(
+            "No slice that shows the wall has six different directions in use, which a tensor per voxel needs. "
+            "Check that the scan and the anatomy belong together, or use the default method, which pools the slices."
+        )
+
+    measured_md = _typical_md(scan, slices)
+    md = measured_md or _NOMINAL_MD
+    level = float(np.median([np.nanmedian(part.signals) for part in slices]))
+    slices = [replace(part, signals=part.model.without_gaps(part.signals, md)) for part in slices]
+    # Motion through the plane adds to the residuals, so the quietest slices show the thermal noise best.
+    noises = [part.model.noise(part.signals[:: 1 + len(part.signals) // 1000], md) for part in slices]
+    noise = max(float(np.quantile([value for value in noises if value] or [0], 0.25)), 1e-3 * level)
+    fits = []
+    for done, part in enumerate(slices):
+        progress("Fitting a tensor in each voxel", 0.5 + 0.4 * done / len(slices))
+        fits.append(part.model.fit(part.signals / level, noise / level, md))
+    tensors, variance = (np.concatenate(column) for column in zip(*fits, strict=True))
+
+    counts = [len(part.positions) for part in slices]
+    positions = np.concatenate([part.positions for part in slices])
+    edges = np.repeat(np.array([part.edges for part in slices], dtype=np.float32), counts, axis=0)
+    at = wall.matrix(positions)[0]
+    frames = interpolate_frames(at, ventricle)
+    eigenvalues, axes = np.linalg.eigh(frames @ tensors @ frames.transpose(0, 2, 1))
+    turn = at @ np.exp(2j * np.pi * ventricle.circumferential)
+    rises = np.einsum("nij,nj->ni", edges, at @ depth_gradient(ventricle))
+    depth, share = _wall_part(at @ ventricle.depth, np.linalg.norm(rises, axis=1) / np.sqrt(12))
+    notes = [] if measured_md else ["The scan has a single b-value, which gives fibers but no MD or FA."]
+    if undetermined:
+        notes.append(f"Slices with too few directions for a tensor per voxel are left out: {', '.join(undetermined)}.")
+    return SliceTensors(
+        positions,
+        np.repeat([part.number for part in slices], counts),
+        edges,
+        ventricle.region[strongest(at)],
+        np.angle(turn) / (2 * np.pi) % 1,
+        at @ ventricle.longitudinal,
+        depth,
+        to_vectors(_compose(np.log(np.clip(eigenvalues, 0.1 * md, 4 * md)), axes)),
+        share**4 / (variance + 0.5 * np.median(variance)),
+        measured_md is not None,
+        tuple(notes),
+    )
+
+
+def tensor_field(
+    ventricle: Ventricle, voxels: SliceTensors, logarithm: np.ndarray, measured: np.ndarray, **parameters: object
+) -> FiberField:
+    """The field of the tensors' logarithms (nodes, 6) in the wall frame, with the rule where not `measured`."""
+    eigenvalues, axes = np.linalg.eigh(to_tensors(logarithm))
+    axes = ventricle.frame.transpose(0, 2, 1) @ axes
+    eigenvalues = np.exp(eigenvalues)
+    fiber = np.where(measured[:, None], axes[:, :, 2], fit_rule(ventricle).fiber)
+    least, middle, most = np.median(eigenvalues[measured], axis=0)
+    across = (least + middle) / 2
+    ruled = across * np.eye(3) + (most - across) * fiber[:, :, None] * fiber[:, None, :]
+    return FiberField(
+        ventricle,
+        fiber,
+        tensor=np.where(measured[:, None, None], _compose(eigenvalues, axes), ruled) if voxels.has_md else None,
+        measured=measured,
+        parameters={"voxels": len(voxels.depth), **parameters},
+        notes=voxels.notes,
+    )
+
+
+def depth_gradient(ventricle: Ventricle) -> np.ndarray:
+    """(nodes, 3) per mm, within each node's own wall."""
+    return np.sum([nodal_gradient(ventricle, ventricle.depth, region) for region in np.unique(ventricle.region)], 0)
+
+
+def _registered(
+    scan: Scan, alignment: Alignment, images: np.ndarray, wall: Locator
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The wall voxels' positions (n, 3), their sides (3, 3), and their signals (n, images)."""
+    first = scan.images[images[0]]
+    axes = alignment.affine(scan, images[0])[:3, :3]
+    # Images of one slice share their grid, so without warps they differ by a translation.
+    offsets = [alignment.affine(scan, index)[:3, 3] + alignment.warps.get(index, 0.0) for index in images]
+    mean = sum(offsets) / len(offsets)
+    positions = alignment.positions(scan, images[0]) + (mean - offsets[0])
+    near = np.all((positions >= wall.points.min(axis=0)) & (positions <= wall.points.max(axis=0)), axis=-1)
+    near[near] = wall.cells(positions[near]) >= 0
+    pixels, to_pixels = np.argwhere(near), np.linalg.inv(axes)[[1, 0]].T
+    signals = np.empty((len(pixels), len(images)), dtype=np.float32)
+    for column, (index, offset) in enumerate(zip(images, offsets, strict=True) if len(pixels) else ()):
+        places = pixels + np.broadcast_to(mean - offset, positions.shape)[near] @ to_pixels
+        values = map_coordinates(scan.images[index].pixels, places.T, order=3, mode="nearest")
+        shown = np.all((places > -0.5) & (places < np.array(near.shape) - 0.5), axis=1)
+        signals[:, column] = np.where(shown, values, np.nan)
+    kept = np.count_nonzero(signals > 0, axis=1) >= max(6, len(images) // 2)
+    return positions[near][kept], (axes * [1, 1, first.thickness]).T, signals[kept]
+
+
+def _typical_md(scan: Scan, slices: list[_Slice]) -> float | None:
+    """From how the images' median signal falls with b; None if no slice has two shells."""
+    slopes = [
+        -np.polyfit(1e-3 * scan.b[part.images], np.log(np.maximum(medians, 1e-3 * medians.max())), 1)[0]
+        for part in slices
+        if len(np.unique(scan.shells[part.images])) > 1
+        for medians in [np.median(np.nan_to_num(part.signals), axis=0)]
+        if medians.max() > 0
+    ]
+    return max(float(np.median(slopes)), 0.05) if slopes else None
+
+
+def _wall_part(depth: np.ndarray, spread: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean depth of a voxel's wall and its share of the voxel, if depth in the voxel is normally distributed."""
+    spread = np.maximum(spread, 1e-3)
+    low, high = -depth / spread, (1 - depth) / spread
+    share = ndtr(high) - ndtr(low)
+    return depth + spread * (np.exp(-(low**2) / 2) - np.exp(-(high**2) / 2)) / (np.sqrt(2 * np.pi) * share), share
+
+
+def _compose(eigenvalues: np.ndarray, axes: np.ndarray) -> np.ndarray:
+    return (axes * eigenvalues[:, None, :]) @ axes.transpose(0, 2, 1)

@@ -1,0 +1,81 @@
+"""Which part of the ventricle an atlas describes, and where another heart lies in it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...anatomy.ventricle import LEFT_WALL, Ventricle
+from ...errors import InputError
+from ...forward.chart import axis_distances
+from .heart import Heart
+from .models.hats import cell_numbers
+
+BOXES = (1, 8, 6)
+LEVEL_TOLERANCE = 0.1
+HEIGHT_TOLERANCE = 2.0
+
+
+@dataclass(frozen=True)
+class Extent:
+    """The stretch of a ventricle that the longitudinal coordinate runs over.
+
+    closed_apex: False for a ring.
+    levels: where a ring's ends lie, from 0 at the apex to 1 at the base; None if that is unknown.
+    height: the wall's length along the axis, over its radius. It tells rings of unknown level apart.
+    """
+
+    closed_apex: bool
+    levels: tuple[float, float] | None
+    height: float
+
+    @classmethod
+    def of(cls, ventricle: Ventricle) -> "Extent":
+        wall = ventricle.region == LEFT_WALL
+        height = np.ptp(ventricle.points[wall] @ ventricle.landmarks.axis) / axis_distances(ventricle)[wall].mean()
+        return cls(
+            bool(ventricle.closed_apex), (0.0, 1.0) if ventricle.closed_apex else ventricle.levels, float(height)
+        )
+
+    def __str__(self) -> str:
+        if self.closed_apex:
+            return "a whole ventricle"
+        if self.levels:
+            return f"a ring from level {self.levels[0]:.2f} to {self.levels[1]:.2f}"
+        return f"a ring of unknown level, {self.height:.1f} times as high as its radius"
+
+    def span_of(self, other: "Extent") -> tuple[float, float] | None:
+        """This extent's longitudinal coordinate at the other's two ends; None if it cannot hold the other."""
+        if other.closed_apex and not self.closed_apex:
+            return None
+        if self.levels and other.levels:
+            low, high = self.levels
+            if other.levels[0] < low - LEVEL_TOLERANCE or other.levels[1] > high + LEVEL_TOLERANCE:
+                return None
+            start, end, first, last = _along_wall(np.array([low, high, *other.levels]))
+            return (first - start) / (end - start), (last - start) / (end - start)
+        alike = not self.closed_apex and 1 / HEIGHT_TOLERANCE <= self.height / other.height <= HEIGHT_TOLERANCE
+        return (0.0, 1.0) if alike else None
+
+    def place(self, ventricle: Ventricle, coordinates: np.ndarray) -> np.ndarray:
+        """The ventricle's coordinates (n, 3) as this extent's."""
+        other = Extent.of(ventricle)
+        span = self.span_of(other)
+        if span is None:
+            unplaced = not other.levels and self.levels
+            remedy = "Say where the ring lies with --levels" if unplaced else "Use an atlas of that part of the heart"
+            raise InputError(f"The atlas covers {self}, but the anatomy is {other}. {remedy}.")
+        return coordinates * [1, 1, span[1] - span[0]] + [0, 0, span[0]]
+
+
+def covered_boxes(heart: Heart) -> np.ndarray:
+    """(8, 6) bool: which boxes around and along the wall hold any of the heart's fibers."""
+    counts = np.bincount(cell_numbers(BOXES, heart.samples.coordinates), minlength=np.prod(BOXES))
+    return (counts > 0).reshape(BOXES[1:]) | heart.complete
+
+
+def _along_wall(levels: np.ndarray) -> np.ndarray:
+    """The longitudinal coordinate at levels along the axis, in half an ellipsoid of a ventricle's proportions."""
+    angle = np.linspace(0, np.pi / 2, 65)
+    height, radius = 1 - np.cos(angle), np.sin(angle) / 2.8
+    path = np.r_[0, np.cumsum(np.hypot(np.diff(height), np.diff(radius)))]
+    return np.interp(levels, height, path / path[-1])

@@ -1,0 +1,88 @@
+"""A heart's measured fibers, placed in the wall coordinates of its own anatomy."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial import KDTree
+
+from ...anatomy.ventricle import LEFT_WALL, Ventricle
+from ...errors import InputError
+from ...field.field import FiberField
+from ...field.interpolation import interpolate_frames, interpolate_lines, strongest
+from ...forward.chart import heart_scale
+from ...meshes.locator import Locator
+from .models.samples import WallSamples, mean_coordinates, wall_coordinates
+
+FEWEST_SAMPLES = 20
+REACH = 1.5
+"""How far outside the wall a sample may lie, in mm of a human-sized heart."""
+NEAR = 4.0
+"""A node counts as measured within this many mm of a sample, in a human-sized heart."""
+
+
+@dataclass(frozen=True, eq=False)
+class Heart:
+    """
+    positions, fibers: (n, 3) the same samples in RAS mm.
+    complete: whether the samples fill the wall.
+    kind: "result", "mesh" or "tensors".
+    synthetic: whether its source says that it was simulated.
+    name: what messages call it. It can be a path, so it reaches no output.
+    """
+
+    ventricle: Ventricle
+    samples: WallSamples
+    positions: np.ndarray
+    fibers: np.ndarray
+    complete: bool = True
+    kind: str = "mesh"
+    synthetic: bool = False
+    name: str = "the field"
+
+
+def heart_from_field(field: FiberField, name: str = "the field", *, measured_only: bool = False) -> Heart:
+    """The left wall's nodes; with `measured_only`, those that the field marks as measured, if any are."""
+    ventricle, volumes = field.ventricle, field.ventricle.node_volumes()
+    wall = (ventricle.region == LEFT_WALL) & (volumes > 0)
+    kept = wall & (np.linalg.norm(field.fiber, axis=1) > 0.5)
+    if measured_only and field.measured is not None and field.measured[kept].any():
+        kept &= field.measured
+    local = np.einsum("nij,nj->ni", ventricle.frame[kept], field.fiber[kept])
+    samples = WallSamples(wall_coordinates(ventricle)[kept], local, volumes[kept])
+    complete = bool(kept[wall].all())
+    return _checked(Heart(ventricle, samples, ventricle.points[kept], field.fiber[kept], complete, "result", name=name))
+
+
+def heart_from_points(
+    ventricle: Ventricle, positions: np.ndarray, fibers: np.ndarray, volumes: np.ndarray, name: str = "the field"
+) -> Heart:
+    """Unit fibers (n, 3) at positions (n, 3) in RAS mm, with volumes (n,). Those outside the left wall are dropped."""
+    weights, distance = Locator(ventricle.points, ventricle.tetrahedra).matrix(positions)
+    kept = (distance <= REACH * heart_scale(ventricle)) & (ventricle.region[strongest(weights)] == LEFT_WALL)
+    weights = weights[kept]
+    local = np.einsum("nij,nj->ni", interpolate_frames(weights, ventricle), fibers[kept])
+    samples = WallSamples(mean_coordinates(weights, wall_coordinates(ventricle)), local, volumes[kept])
+    heart = _checked(Heart(ventricle, samples, positions[kept], fibers[kept], name=name))
+    wall = ventricle.node_volumes()[ventricle.region == LEFT_WALL].sum()
+    return replace(heart, complete=bool(samples.weights.sum() > 0.9 * wall))
+
+
+def field_of_heart(heart: Heart) -> FiberField:
+    """The heart's own fibers at its nodes, from the nearest samples. Where none is near: zero, and not `measured`."""
+    ventricle, count = heart.ventricle, 8
+    distance, index = KDTree(heart.positions).query(ventricle.points, count)
+    near = (heart.complete | (distance[:, 0] <= NEAR * heart_scale(ventricle))) & (ventricle.region == LEFT_WALL)
+    closeness = (distance[:, :1] + 1e-6) ** 4 / (distance + 1e-6) ** 4
+    entries = closeness.ravel(), index.ravel(), count * np.arange(len(index) + 1)
+    weights = sparse.csr_array(entries, shape=(len(index), len(heart.positions)))
+    return FiberField(ventricle, interpolate_lines(weights, heart.fibers) * near[:, None], measured=near)
+
+
+def _checked(heart: Heart) -> Heart:
+    if len(heart.samples) < FEWEST_SAMPLES:
+        raise InputError(
+            f"{heart.name} has {len(heart.samples)} fibers in the left ventricle's wall, and at least "
+            f"{FEWEST_SAMPLES} are needed. Check that the fibers and the anatomy belong together."
+        )
+    return heart

@@ -1,0 +1,1 @@
+"""The PGD and POD models, which describe fibers in wall coordinates."""

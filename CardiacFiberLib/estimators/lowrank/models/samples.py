@@ -1,0 +1,67 @@
+"""Fibers in wall coordinates, which is all that the models know of a heart."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from ....anatomy.ventricle import Ventricle
+from ....field.interpolation import interpolate_lines
+from .hats import AROUND, cell_numbers
+
+
+@dataclass(frozen=True, eq=False)
+class WallSamples:
+    """Fibers at scattered places in the left wall.
+
+    coordinates: (n, 3) depth, circumferential and longitudinal, each from 0 to 1.
+    local: (n, 3) unit fibers along c, l and r, of arbitrary sign.
+    weights: (n,) the volume that each stands for, in any unit.
+    """
+
+    coordinates: np.ndarray
+    local: np.ndarray
+    weights: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def take(self, index: np.ndarray) -> "WallSamples":
+        return WallSamples(self.coordinates[index], self.local[index], self.weights[index])
+
+    def thinned(self, most: int) -> "WallSamples":
+        """At most `most` of the samples, drawn evenly and always the same."""
+        return self if len(self) <= most else self.take(np.random.default_rng(0).choice(len(self), most, replace=False))
+
+    def facing(self, reference: np.ndarray) -> "WallSamples":
+        """With each fiber's sign chosen nearest to `reference` (n, 3)."""
+        flip = np.einsum("ni,ni->n", self.local, reference) < 0
+        return replace(self, local=np.where(flip[:, None], -self.local, self.local))
+
+    def merged(self, groups: np.ndarray) -> "WallSamples":
+        """One sample for each distinct number in `groups` (n,), as a voxel would measure it."""
+        member = np.unique(groups, return_inverse=True)[1]
+        weights = np.bincount(member, self.weights)
+        mean = sparse.csr_array((self.weights / weights[member], (member, np.arange(len(self)))))
+        return WallSamples(mean_coordinates(mean, self.coordinates), interpolate_lines(mean, self.local), weights)
+
+    def binned(self, shape: tuple[int, int, int]) -> "WallSamples":
+        """`merged` over a grid of boxes in wall coordinates."""
+        return self.merged(cell_numbers(shape, self.coordinates))
+
+
+def wall_coordinates(ventricle: Ventricle) -> np.ndarray:
+    """(nodes, 3) depth, circumferential and longitudinal."""
+    return np.column_stack([ventricle.depth, ventricle.circumferential, ventricle.longitudinal])
+
+
+def mean_coordinates(weights: sparse.csr_array, coordinates: np.ndarray) -> np.ndarray:
+    """(n, 3) means of coordinates (m, 3) under weights (n, m), with the circumferential one as a point on a circle."""
+    mean = weights @ coordinates
+    mean[:, AROUND] = np.angle(weights @ np.exp(2j * np.pi * coordinates[:, AROUND])) / (2 * np.pi) % 1
+    return mean
+
+
+def quantile(values: np.ndarray, weights: np.ndarray, level: float) -> float:
+    """The value below which the share `level` of the weight lies."""
+    return float(np.quantile(values, level, weights=weights, method="inverted_cdf"))

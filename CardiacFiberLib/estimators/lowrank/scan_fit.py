@@ -1,0 +1,181 @@
+"""An atlas fitted to diffusion images, through the main estimator's registration and signal model.
+
+The angles are the atlas's, plus a smooth departure as large as what the atlas missed in hearts left out. Without that
+term, thousands of pixels would bend the weights to explain what no mode can, and the registration with them.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import linalg
+
+from ...anatomy.ventricle import LEFT_WALL, Ventricle
+from ...field.angles import fibers_from_angles
+from ...field.field import FiberField
+from ...forward.chart import DEGREES, Chart, depth_basis
+from ...forward.signal_model import CellEquations
+from ...motion.alternation import fit_with_motion, improve_fibers
+from ...motion.registration import Registration
+from ...progress import Progress, silent
+from ..mlfe.kernels import matern
+from .atlas import Atlas
+from .field_fit import laid_field
+from .fitting import Posterior
+from .models.samples import quantile
+
+DEPARTURE_LENGTH = 25.0
+"""mm of a human-sized heart."""
+_ANCHORS = 48
+_LOCAL_SHARES = np.array([0.55, 0.25, 0.1])
+"""The departure's variance by Legendre degree in depth. Higher degrees share the rest, alike all over the wall."""
+_ATLAS_WORTH = 4.0
+"""How many observations the atlas's word on the departure's size counts for, against the scan's."""
+
+
+def fit_atlas_to_scan(atlas: Atlas, registration: Registration, progress: Progress = silent) -> FiberField:
+    signal = registration.model
+    ventricle = signal.wall.ventricle
+    model = AtlasAngles(atlas, ventricle, signal.chart)
+    fit_with_motion(registration, model, progress)
+    improve_fibers(signal, model)
+    field = laid_field(atlas, ventricle, model.posterior, model.misfit)
+
+    wall = ventricle.region == LEFT_WALL
+    to_nodes = signal.chart.interpolation(ventricle.circumferential[wall], ventricle.longitudinal[wall])
+    profiles = (to_nodes @ model.departure.reshape(len(signal.chart), -1)).reshape(-1, 2, DEGREES)
+    helix, transverse = np.einsum("naj,nj->an", profiles, depth_basis(ventricle.depth[wall]))
+    frame, fiber = ventricle.frame[wall], field.fiber.copy()
+    own_helix, own_transverse = _angles(np.einsum("nij,nj->ni", frame, fiber[wall]))
+    fiber[wall] = fibers_from_angles(frame, own_helix + helix, own_transverse + transverse)
+    measured = np.zeros(len(wall), bool)
+    measured[wall] = to_nodes @ (model.information > 0.02 * model.information.max()) > 0
+    return replace(field, fiber=fiber, measured=measured, parameters={**field.parameters, "noise": signal.sigma})
+
+
+class AtlasAngles:
+    """An `AngleModel`. After an update:
+
+    posterior: of the atlas's weights, whatever the departure.
+    departure: (cells, 2, DEGREES) in radians.
+    information: (cells,) how much the images say of each cell's mean helix angle.
+    """
+
+    def __init__(self, atlas: Atlas, ventricle: Ventricle, chart: Chart) -> None:
+        nodes, shares = np.polynomial.legendre.leggauss(DEGREES + 2)
+        depths = (nodes + 1) / 2
+        self._to_profile = depth_basis(depths).T * shares / 2
+        cell = np.repeat(np.arange(len(chart)), len(depths))
+        table = np.column_stack([np.tile(depths, len(chart)), chart.circumferential[cell], chart.longitudinal[cell]])
+        self._model, self._coordinates = atlas.model, atlas.extent.place(ventricle, table).reshape(len(chart), -1, 3)
+        self._everywhere = atlas.model.at(self._coordinates.reshape(-1, 3))
+        self._shapes = _departure_shapes(chart)
+        self._expected = max(atlas.shortfall.unexplained, np.radians(1) ** 2)
+        self._variances = np.full(2, self._expected)
+        self._count = 3 * atlas.model.size
+        self._unknowns = np.zeros(self._count + 2 * self._shapes.shape[2])
+        self.posterior = Posterior.prior(atlas.model)
+        self.departure = np.zeros((len(chart), 2, DEGREES))
+        self.information = np.zeros(len(chart))
+
+    @property
+    def misfit(self) -> float:
+        """The median size in degrees of the departure, where the images see it."""
+        return float(np.degrees(quantile(np.linalg.norm(self.departure, axis=(1, 2)), self.information, 0.5)))
+
+    def update(self, angles: np.ndarray, equations: CellEquations) -> np.ndarray:
+        self.information = equations.hessian[:, 0, 0]
+        seen = equations.hessian.any(axis=(1, 2))
+        hessian, gradient, shapes = equations.hessian[seen], equations.gradient[seen], self._shapes[seen]
+        sampled = self._model.at(self._coordinates[seen].reshape(-1, 3))
+        start = angles[seen].copy()
+        # The driver's first helix may be the atlas's turned by 180°, which is the same fiber.
+        own = self._table(sampled.components(self.posterior.weights))
+        start[:, 0, 0] += np.pi * np.round(np.mean(own[:, 0, 0] - start[:, 0, 0]) / np.pi)
+
+        def misfit_of(unknowns: np.ndarray) -> np.ndarray:
+            weights, sizes = self._split(unknowns)
+            table = self._table(sampled.components(weights)) + (shapes @ sizes.T).swapaxes(1, 2)
+            return (table - start).reshape(len(start), -1)
+
+        def cost(unknowns: np.ndarray) -> float:
+            off = misfit_of(unknowns)
+            return np.sum(off * ((hessian @ off[..., None])[..., 0] - 2 * gradient)) + self._prior() @ unknowns**2
+
+        design = np.zeros((len(start), 2, DEGREES, len(self._unknowns)))
+        for angle, span in enumerate(self._spans()):
+            design[:, angle, :, span] = shapes
+        rows = design.reshape(len(start), 2 * DEGREES, -1)
+        for _ in range(3):
+            weights = self._split(self._unknowns)[0]
+            design[..., : self._count] = self._table_jacobian(sampled.components(weights), sampled.jacobian(weights))
+            flat = rows.reshape(-1, rows.shape[2])
+            curvature = flat.T @ (hessian @ rows).reshape(flat.shape) + np.diag(self._prior())
+            pull = gradient - (hessian @ misfit_of(self._unknowns)[..., None])[..., 0]
+            slope = pull.ravel() @ flat - self._prior() * self._unknowns
+            covariance = linalg.inv(curvature, check_finite=False)
+            step, before = covariance @ slope, cost(self._unknowns)
+            length = next(
+                (length for length in 0.5 ** np.arange(8) if cost(self._unknowns + length * step) < before), 0
+            )
+            self._unknowns = self._unknowns + length * step
+            self._learn_variances(np.diag(covariance))
+            if step @ slope < 3:
+                break
+
+        weights, sizes = self._split(self._unknowns)
+        self.posterior = Posterior(weights, covariance[: self._count, : self._count])
+        self.departure = (self._shapes @ sizes.T).swapaxes(1, 2)
+        return self._table(self._everywhere.components(weights)) + self.departure
+
+    def _split(self, unknowns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return unknowns[: self._count].reshape(3, -1), unknowns[self._count :].reshape(2, -1)
+
+    def _spans(self) -> list[slice]:
+        size = self._shapes.shape[2]
+        return [slice(self._count + angle * size, self._count + (angle + 1) * size) for angle in range(2)]
+
+    def _prior(self) -> np.ndarray:
+        return np.r_[np.ones(self._count), np.repeat(1 / self._variances, self._shapes.shape[2])]
+
+    def _learn_variances(self, variances: np.ndarray) -> None:
+        """MacKay's update, so that a heart unlike the atlas's departs as far as its images demand."""
+        for angle, span in enumerate(self._spans()):
+            determined = np.sum(1 - variances[span] / self._variances[angle])
+            power = np.sum(self._unknowns[span] ** 2)
+            self._variances[angle] = (power + _ATLAS_WORTH * self._expected) / (determined + _ATLAS_WORTH)
+
+    def _table(self, field: np.ndarray) -> np.ndarray:
+        """(cells, 2, DEGREES) from components (cells x depths, 3)."""
+        angles = np.stack(_angles(field)).reshape(2, -1, self._to_profile.shape[1])
+        return (angles @ self._to_profile.T).swapaxes(0, 1)
+
+    def _table_jacobian(self, field: np.ndarray, jacobian: np.ndarray) -> np.ndarray:
+        """(cells, 2, DEGREES, 3 size) from components (n, 3) and their derivatives (3, n, size)."""
+        c, l, r = field.T  # noqa: E741
+        plane = np.maximum(c**2 + l**2, 1e-6)
+        helix = np.stack([-l, c, 0 * r]) / plane
+        transverse = np.stack([-c * r, -l * r, plane]) / (np.sqrt(plane) * (plane + r**2))
+        by_weights = np.einsum("acn,cnp->ancp", np.stack([helix, transverse]), jacobian)
+        return (self._to_profile @ by_weights.reshape(2, -1, self._to_profile.shape[1], self._count)).swapaxes(0, 1)
+
+
+def _angles(field: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Helix and transverse angle of components (n, 3). The sign is kept, so the helix runs on smoothly past ±90°."""
+    return np.arctan2(field[:, 1], field[:, 0]), np.arctan2(field[:, 2], np.hypot(field[:, 0], field[:, 1]))
+
+
+def _departure_shapes(chart: Chart) -> np.ndarray:
+    """(cells, DEGREES, shapes) profiles that, with independent weights of variance 1, make a Matérn field of it."""
+    anchors, distance = [0], np.full(len(chart), np.inf)
+    while len(anchors) < min(_ANCHORS, len(chart)):
+        distance = np.minimum(distance, np.linalg.norm(chart.positions - chart.positions[anchors[-1]], axis=1))
+        anchors.append(int(distance.argmax()))
+    near = matern(chart.positions[anchors], chart.positions, DEPARTURE_LENGTH)
+    root = linalg.cholesky(near[:, anchors] + 1e-8 * np.eye(len(anchors)), lower=True)
+    surface = linalg.solve_triangular(root, near, lower=True).T
+    local, higher = len(_LOCAL_SHARES), DEGREES - len(_LOCAL_SHARES)
+    shapes = np.zeros((len(chart), DEGREES, local * len(anchors) + higher))
+    for degree, share in enumerate(_LOCAL_SHARES):
+        shapes[:, degree, degree * len(anchors) : (degree + 1) * len(anchors)] = np.sqrt(share) * surface
+    shapes[:, local:, -higher:] = np.sqrt((1 - _LOCAL_SHARES.sum()) / higher) * np.eye(higher)
+    return shapes

@@ -1,0 +1,146 @@
+"""What only a dense, still volume can show: the fibers' detail down to the mesh's own spacing.
+
+Each voxel gets a tensor of its own. What that differs from the smooth model is regressed on the mesh's nodes, across
+both walls and their junctions, with as much smoothing as predicts held-out voxels best.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage, sparse
+from scipy.sparse import linalg
+
+from ...anatomy.ventricle import Ventricle
+from ...cores import thread_map
+from ...forward.wall_lookup import WallLookup
+from ...meshes.locator import Locator
+from ...motion.alignment import Alignment
+from ...motion.coarsening import Coarsening
+from ...scan.scan import Scan
+from ..baselines.tensor_fit import TensorModel, to_tensors, to_vectors
+
+_SMOOTHINGS = (0.003, 0.03, 0.3, 3.0, 30.0)
+"""The weight of each edge's difference, in typical voxels."""
+_FEWEST_VOXELS = 2000
+
+
+@dataclass(frozen=True, eq=False)
+class Detail:
+    """tensor: (nodes, 3, 3) in RAS and 10⁻³ mm²/s. variances: (nodes, 2) of the fiber's direction, in rad².
+    voxels: (nodes,) how many voxels lie around each node."""
+
+    tensor: np.ndarray
+    variances: np.ndarray
+    voxels: np.ndarray
+
+
+def add_detail(
+    scan: Scan, alignment: Alignment, walls: list[WallLookup], tensor: np.ndarray, variances: np.ndarray
+) -> Detail | None:
+    """Refine the smooth model's `tensor` and `variances`; None if too few voxels lie wholly within the `walls`."""
+    ventricle = walls[0].ventricle
+    volumes = ventricle.node_volumes()
+    spacing = float(volumes.mean() ** (1 / 3))
+    typical_md = float(np.median(np.trace(tensor, axis1=1, axis2=2))) / 3
+    has_md = typical_md > 0.01
+    found = _voxel_tensors(scan, alignment, walls, 0.55 * spacing, typical_md if has_md else 1.0)
+    if found is None:
+        return None
+    positions, measured, noise = found
+
+    at = sparse.csr_array(Locator(ventricle.points, ventricle.tetrahedra).matrix(positions)[0])
+    residual = to_vectors(measured) - at @ to_vectors(tensor)
+    if not has_md:
+        residual[:, :3] -= residual[:, :3].mean(axis=1, keepdims=True)
+    weights = 2 / (1 + noise / np.median(noise))
+    neighbours = _neighbours(ventricle)
+    # The small diagonal lets the detail fade where no voxel lies.
+    penalty = sparse.diags_array(1.02 * neighbours.sum(axis=1)) - neighbours
+
+    held = np.random.default_rng(0).random(len(positions)) < 0.2
+    losses = []
+    for smoothing in _SMOOTHINGS:
+        trial = _regress(at[~held], weights[~held], residual[~held, 3:], smoothing * penalty)
+        losses.append(weights[held] @ np.sum((residual[held, 3:] - at[held] @ trial) ** 2, axis=1))
+    smoothing = _SMOOTHINGS[int(np.argmin(losses))]
+    change = _regress(at, weights, residual, smoothing * penalty)
+    tensor = tensor + to_tensors(change)
+
+    def around(values: np.ndarray) -> np.ndarray:
+        at_nodes = at.T @ values
+        return at_nodes + neighbours @ at_nodes / 4
+
+    # The voxels' scatter about the field is their noise, which averages out, and detail finer than the mesh.
+    values, vectors = np.linalg.eigh(to_tensors(at @ to_vectors(tensor)))
+    turning = np.einsum("nik,nij,nj->nk", vectors[:, :, :2], to_tensors(residual - at @ change), vectors[:, :, 2])
+    gaps = values[:, 2] - values[:, :2].mean(axis=1)
+    gaps = np.maximum(gaps, np.median(gaps) / 2)
+    voxels = around(np.ones(len(positions)))
+    scatter, thermal = (around(part / gaps**2) for part in (np.mean(turning**2, axis=1), noise / 10))
+    total = 2 * np.maximum(scatter - thermal, 0) + thermal / np.maximum(at.sum(axis=0), 0.5)
+    return Detail(tensor, (total[:, None] + variances) / (voxels[:, None] + 1), voxels)
+
+
+def _voxel_tensors(
+    scan: Scan, alignment: Alignment, walls: list[WallLookup], size: float, typical_md: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+    """Positions (n, 3) in the anatomy, tensors (n, 3, 3), and the summed variance (n,) of their anisotropic parts."""
+    coarse = Coarsening.of(scan, size, set(np.flatnonzero(~alignment.used).tolist()))
+    images, source = coarse.scan.images, coarse.first_members()
+    used = np.bincount(coarse.owner, alignment.used) > 0
+    directions = coarse.scan.directions @ alignment.rotation
+    parts = []
+    for number in np.unique(coarse.scan.slices[used]):
+        members = np.flatnonzero(used & (coarse.scan.slices == number))
+        first = images[members[0]]
+        middle = np.median(alignment.shifts[source[members]], axis=0)
+        offsets = (alignment.shifts[source[members]] - middle) @ np.linalg.inv(first.affine[:3, :3]).T
+        in_plane = np.abs(offsets[:, 2]) < first.thickness / 2
+        members, offsets = members[in_plane], offsets[in_plane]
+        model = TensorModel(coarse.scan.b[members], directions[members])
+        if not len(members) or not model.sees_directions:
+            continue
+        points = first.positions().reshape(-1, 3)
+        places = (points - middle - alignment.centre) @ alignment.rotation + alignment.centre
+        if (warp := alignment.warps.get(int(source[members[0]]))) is not None:
+            index = (points - scan.images[source[members[0]]].affine[:3, 3]) @ np.linalg.inv(
+                scan.images[source[members[0]]].affine[:3, :3]
+            ).T
+            places += np.column_stack([_sampled(warp[..., axis], index[:, 1::-1].T) for axis in range(3)])
+        inside = np.min([wall.distances(places, 1)[0] for wall in walls], axis=0) < -0.3 * first.spacing.max()
+        pixels = np.argwhere(inside.reshape(first.pixels.shape)).T
+        # A shift far below a pixel is more likely the registration's noise, and not worth the blur of resampling.
+        offsets[np.abs(offsets) < 0.2] = 0
+        if pixels.size:
+            signals = [
+                _sampled(images[k].pixels, pixels + o[1::-1, None]) for k, o in zip(members, offsets, strict=True)
+            ]
+            parts.append((model, places[inside], np.column_stack(signals)))
+    if sum(len(places) for _, places, _ in parts) < _FEWEST_VOXELS:
+        return None
+    level = float(np.median([np.median(signals) for _, _, signals in parts]))
+    noises = [model.noise(signals[:: len(signals) // 300 + 1] / level, typical_md) for model, _, signals in parts]
+    noise = max(float(np.median(noises)), 0.005)
+    tensors, variances = zip(*thread_map(lambda p: p[0].fit(p[2] / level, noise, typical_md), parts), strict=True)
+    return np.concatenate([places for _, places, _ in parts]), np.concatenate(tensors), np.concatenate(variances)
+
+
+def _sampled(image: np.ndarray, places: np.ndarray) -> np.ndarray:
+    return ndimage.map_coordinates(image, places, order=1, mode="nearest")
+
+
+def _neighbours(ventricle: Ventricle) -> sparse.csr_array:
+    """(nodes, nodes) 1 for each edge of the mesh."""
+    pairs = ventricle.tetrahedra[:, np.triu_indices(4, 1)].transpose(1, 0, 2).reshape(2, -1)
+    edges = sparse.csr_array((np.ones(pairs.shape[1]), tuple(pairs)), (len(ventricle.points),) * 2)
+    return (edges + edges.T).sign()
+
+
+def _regress(at: sparse.csr_array, weights: np.ndarray, values: np.ndarray, penalty: sparse.csr_array) -> np.ndarray:
+    """(nodes, k) whose interpolation `at` the voxels comes closest to their `values` (n, k), under a `penalty`."""
+    weighted = sparse.csr_array(at.T * weights)
+    system = sparse.csr_array(weighted @ at + penalty)
+    jacobi = sparse.diags_array(1 / system.diagonal())
+    return np.column_stack(
+        [linalg.cg(system, load, rtol=1e-3, maxiter=60, M=jacobi)[0] for load in (weighted @ values).T]
+    )

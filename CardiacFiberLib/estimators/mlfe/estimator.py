@@ -1,0 +1,81 @@
+"""The default estimator: smooth patches fitted along with the motion, then a local tensor correction."""
+
+import numpy as np
+
+from ...anatomy.ventricle import RIGHT_WALL, Ventricle
+from ...field.field import FiberField
+from ...forward.wall_lookup import WallLookup
+from ...motion.alternation import fit_with_motion
+from ...motion.registration import Registration
+from ...progress import Progress, silent, within
+from .detail import add_detail
+from .right_wall import fit_right_wall, joined
+from .smooth_patches import SmoothPatches
+from .uncertainty import cone, warp_variance
+from .wall_fit import finish_wall
+
+_LEAST_DIFFUSIVITY = 0.01
+"""In 10⁻³ mm²/s. A linearised correction can overshoot to below zero."""
+_ONE_SHELL = (
+    "The scan has a single b-value, which gives fibers but no diffusivity, so MD, FA and sheetlets are not measured. "
+    "Add images at a lower b-value to get them."
+)
+
+
+def fit_mlfe(
+    registration: Registration,
+    *,
+    patches: int = 9,
+    phi_max: float = 20.0,
+    fixed_patches: tuple[int, int] | None = None,
+    progress: Progress = silent,
+) -> FiberField:
+    """Fit the registered scan, and refine `registration` on the way.
+
+    `patches` is Π, the finest level that AICc may choose, unless `fixed_patches` gives (k_h, k_t). `phi_max` bounds
+    the patches' transverse angle in degrees; the correction is free of it.
+    """
+    signal = registration.model
+    ventricle = signal.wall.ventricle
+    model = SmoothPatches(signal.chart, fixed_patches or (patches, patches))
+    fit_with_motion(registration, model, within(progress, 0, 0.6))
+    progress("Choosing the patches and correcting them", 0.6)
+    left = finish_wall(signal, model, phi_max, None if fixed_patches else patches)
+
+    count = len(ventricle.points)
+    tensor, variances, measured = np.empty((count, 3, 3)), np.empty((count, 2)), np.ones(count, bool)
+    walls = [signal.wall]
+    tensor[signal.wall.nodes], variances[signal.wall.nodes] = left.tensor, left.variances
+    if np.any(ventricle.region == RIGHT_WALL):
+        progress("Fitting the right wall", 0.75)
+        walls.append(wall := WallLookup(ventricle, RIGHT_WALL))
+        right, measured[wall.nodes] = fit_right_wall(registration, wall, left, patches, phi_max)
+        tensor[wall.nodes], variances[wall.nodes] = (
+            joined(right.tensor, wall, left.tensor, signal.wall),
+            right.variances,
+        )
+    if registration.is_volume:
+        progress("Adding the volume's detail", 0.85)
+        if detail := add_detail(registration.source, registration.alignment(), walls, tensor, variances):
+            tensor, variances, measured = detail.tensor, detail.variances, measured | (detail.voxels > 1)
+
+    values, vectors = np.linalg.eigh(tensor)
+    tensor = vectors * np.maximum(values, _LEAST_DIFFUSIVITY)[:, None] @ vectors.transpose(0, 2, 1)
+    return FiberField(
+        ventricle,
+        vectors[:, :, 2],
+        tensor if left.has_diffusivity else None,
+        cone(variances + warp_variance(registration.mismatch() / signal.wall.scale)),
+        None if measured.all() else measured,
+        parameters=left.parameters,
+        notes=(*[_ONE_SHELL] * (not left.has_diffusivity), *_ruled_note(ventricle, measured)),
+    )
+
+
+def _ruled_note(ventricle: Ventricle, measured: np.ndarray) -> list[str]:
+    if measured.all():
+        return []
+    ruled = np.average(~measured, weights=ventricle.node_volumes() * (ventricle.region == RIGHT_WALL))
+    return [f"The images say too little about {ruled:.0%} of the right wall, which follows a rule there."] * int(
+        ruled > 0.05
+    )

@@ -1,0 +1,37 @@
+"""From depth profiles in a chart's cells to values at the mesh's nodes."""
+
+import numpy as np
+
+from ...forward.chart import Chart, depth_basis
+from ...forward.wall_lookup import WallLookup
+
+_STEP = 0.1
+
+
+class NodeProfiles:
+    """Tables hold, for each cell and each of k quantities, the first few coefficients of `depth_basis`."""
+
+    def __init__(self, wall: WallLookup, chart: Chart) -> None:
+        ventricle, nodes = wall.ventricle, wall.nodes
+        self._to_nodes = chart.interpolation(ventricle.circumferential[nodes], ventricle.longitudinal[nodes])
+        self._depth = ventricle.depth[nodes].astype(float)
+        self._basis = depth_basis(self._depth)
+
+    def values(self, table: np.ndarray) -> np.ndarray:
+        """(nodes, k) from a table (cells, k, degrees)."""
+        return self._evaluate(table, self._basis)
+
+    def slopes(self, table: np.ndarray) -> np.ndarray:
+        """(nodes, k) per unit of depth, over a fifth of the wall."""
+        inner, outer = np.clip([self._depth - _STEP, self._depth + _STEP], 0, 1)
+        return self._evaluate(table, (depth_basis(outer) - depth_basis(inner)) / (outer - inner)[:, None])
+
+    def variances(self, covariances: np.ndarray) -> np.ndarray:
+        """(nodes, k) from the coefficients' covariances (cells, k, degrees, degrees)."""
+        basis = self._basis[:, : covariances.shape[-1]]
+        products = (basis[:, :, None] * basis[:, None]).reshape(len(basis), -1)
+        return self._evaluate(covariances.reshape(*covariances.shape[:2], -1), products)
+
+    def _evaluate(self, table: np.ndarray, basis: np.ndarray) -> np.ndarray:
+        profiles = (self._to_nodes @ table.reshape(len(table), -1)).reshape(-1, *table.shape[1:])
+        return np.einsum("naj,nj->na", profiles, basis[:, : table.shape[-1]])

@@ -1,0 +1,138 @@
+"""Reading, showing, saving and comparing results."""
+
+import html
+import re
+from pathlib import Path
+from typing import Any
+
+import qt
+
+from ...errors import InputError
+from ...scene.results.fibers import SHAPES
+from ...scene.results.images import describe_image
+from ...scene.results.result_view import RESULT_MARK, ResultView
+from ...workflows.staging import is_result_folder
+from .. import dialogs
+from ..binding import set_items
+from ..logic import TRUTH_MARK
+from ..packages import ensure_package
+from ..panel import Panel, Section
+from ..status import Status, show_text, show_warnings
+from .transfer import TransferSection
+
+
+class ResultsSection(Section):
+    def __init__(self, panel: Panel, placeholder: Any) -> None:
+        super().__init__(panel, placeholder, "Results")
+        ui = self.ui
+        self.status, self.compare_status = Status(panel, ui.resultStatus), Status(panel, ui.compareStatus)
+        self.transfer = TransferSection(panel, ui.transferSection)
+        self._colours: list[str] = []
+        self._described: Any = None
+        for selector in (ui.resultSelector, ui.otherSelector):
+            selector.addAttribute("vtkMRMLTextNode", RESULT_MARK)
+        ui.otherSelector.addAttribute("vtkMRMLModelNode", TRUTH_MARK)
+        panel.pick(ui.resultSelector, lambda: self.logic.result and self.logic.result.node, self._choose)
+        panel.pick(ui.otherSelector, lambda: self.logic.parameters.reference("Other"), self._compare)
+        panel.on(ui.colourBox, "currentIndexChanged(int)", lambda index: self._restyle(colour=self._colours[index]))
+        panel.on(ui.shapeBox, "currentIndexChanged(int)", lambda index: self._restyle(shape=SHAPES[index]))
+        panel.on(ui.cutawayCheck, "toggled(bool)", lambda checked: self._restyle(cutaway=checked))
+        panel.on(ui.depthRange, "valuesChanged(double,double)", lambda a, b: self._restyle(depth=(a / 100, b / 100)))
+        panel.on(ui.densitySlider, "valueChanged(double)", lambda percent: self._restyle(density=percent / 100))
+        panel.on(ui.imageSlider, "valueChanged(double)", lambda index: self._restyle(image=round(index)))
+        self.on_click(ui.viewsButton, lambda: self.status.attempt(self.logic.show_result))
+        self.on_click(ui.openButton, self._open)
+        self.on_click(ui.saveButton, self._save)
+        self.on_click(ui.reportButton, self._report)
+        self.on_click(ui.otherFolderButton, lambda: self._compare(dialogs.choose_folder("The other result's folder")))
+        self.on_click(ui.otherMeshButton, self._compare_with_mesh)
+
+    def refresh(self) -> None:
+        view = self.logic.result
+        self.ui.details.visible = self.ui.tools.visible = view is not None
+        self.ui.reportButton.enabled = not self.logic.worker.busy
+        if (view and view.node) is not self._described:
+            self._described = view and view.node
+            self.compare_status.clear()
+            self.logic.parameters.refer("Other")
+        if view is not None:
+            try:
+                self._describe(view)
+            except InputError as error:
+                self.ui.details.visible = self.ui.tools.visible = False
+                self.status.say(str(error))
+
+    def _describe(self, view: ResultView) -> None:
+        ui, style, result = self.ui, view.style, view.result
+        rows = (map(html.escape, row) for row in view.key_figures.items())
+        cells = "".join(f"<tr><td>{label}&nbsp;&nbsp;</td><td><b>{value}</b></td></tr>" for label, value in rows)
+        ui.figuresLabel.text = f"<table>{cells}</table>"
+        show_warnings(ui.warningsLabel, result.warnings)
+        self._colours = list(view.arrays)
+        set_items(ui.colourBox, [view.quantity(name).title for name in self._colours])
+        ui.colourBox.currentIndex = self._colours.index(style.colour)
+        ui.shapeBox.currentIndex = SHAPES.index(style.shape)
+        ui.cutawayCheck.checked = style.cutaway
+        ui.depthRange.setValues(100.0 * style.depth[0], 100.0 * style.depth[1])
+        ui.densitySlider.value = 100.0 * style.density
+        ui.densitySlider.enabled = style.shape != "surface"
+        ui.imageSlider.enabled, caption = view.image is not None, ""
+        if result.scan and result.alignment and view.image is not None:
+            ui.imageSlider.maximum = len(result.scan.images) - 1
+            ui.imageSlider.value = view.image
+            reason = result.alignment.rejected[view.image]
+            caption = describe_image(result.scan.images[view.image]) + (f". Not used: {reason}" if reason else "")
+        show_text(ui.imageLabel, caption)
+
+    def _choose(self, node: Any) -> None:
+        if node is not None:
+            self.status.attempt(lambda: self.logic.show_result(node))
+
+    def _restyle(self, **changes: Any) -> None:
+        if view := self.logic.result:
+            self.status.attempt(lambda: view.restyle(**changes))
+
+    def _open(self) -> None:
+        if folder := dialogs.choose_folder("A result folder"):
+            self.status.attempt(lambda: self.logic.open_result(folder))
+
+    def _save(self) -> None:
+        view, chosen = self.logic.result, dialogs.choose_folder("Where to save the result")
+        if view is None or chosen is None:
+            return
+        has_other_files = chosen.is_dir() and any(chosen.iterdir()) and not is_result_folder(chosen)
+        folder = chosen / _file_name(view) if has_other_files else chosen
+        if is_result_folder(folder) and not dialogs.confirm(f"{folder} already holds a result. Replace it?"):
+            return
+        if self.status.attempt(lambda: view.save(folder, overwrite=True)):
+            self.status.say(f"Saved in {folder}")
+
+    def _report(self) -> None:
+        if not ensure_package("matplotlib"):
+            return
+        if path := dialogs.save_file("Save the report", "report.html", "Web pages (*.html)"):
+            self.status.run(lambda: self.logic.start_report(path, overwrite=True), lambda _: self._show_report(path))
+
+    def _show_report(self, path: Path) -> None:
+        self.status.say(f"The report is in {path}")
+        qt.QDesktopServices.openUrl(qt.QUrl.fromLocalFile(str(path)))
+
+    def _compare_with_mesh(self) -> None:
+        self._compare(dialogs.open_file("A mesh with a fiber array", f"Meshes ({dialogs.MESHES})"))
+
+    def _compare(self, other: Any) -> None:
+        def compare(view: ResultView) -> None:
+            difference = view.compare(other)
+            self.logic.parameters.refer("Other", None if isinstance(other, Path) else other)
+            self.compare_status.say(
+                f"The fibers differ by {difference.mean:.1f}° on average, "
+                f"over the {100 * difference.overlap[0]:.0f} % of this wall that both cover.",
+                difference.notes,
+            )
+
+        if other is not None and (shown := self.logic.result):
+            self.compare_status.attempt(lambda: compare(shown))
+
+
+def _file_name(view: ResultView) -> str:
+    return "-".join(re.findall(r"\w+", view.node.GetName())) or "result"

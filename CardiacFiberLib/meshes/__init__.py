@@ -1,0 +1,1 @@
+"""Grids, tetrahedra, point location and mesh files. Nothing here is about hearts."""

@@ -1,0 +1,147 @@
+"""Where points lie in a tetrahedral mesh."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .mesh import Mesh, boundary_triangles
+
+_CHUNK = 20_000
+_CANDIDATES = 8
+
+
+def interpolation_matrix(
+    points: np.ndarray, tetrahedra: np.ndarray, queries: np.ndarray
+) -> tuple[sparse.csr_matrix, np.ndarray]:
+    """See `Locator.matrix`. Keep a `Locator` to ask the same mesh more than once."""
+    return Locator(points, tetrahedra).matrix(queries)
+
+
+class Locator:
+    """Finds points (n, 3) in the tetrahedra (cells, 4) of nodes (nodes, 3)."""
+
+    def __init__(self, points: np.ndarray, tetrahedra: np.ndarray) -> None:
+        self.points = np.asarray(points, float)
+        self.tetrahedra = tetrahedra
+
+    def cells(self, queries: np.ndarray) -> np.ndarray:
+        """(n,) the tetrahedron that holds each query, or -1. Much quicker than `matrix` if many lie outside."""
+        from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
+        from vtkmodules.vtkCommonCore import vtkPoints
+        from vtkmodules.vtkCommonDataModel import vtkPolyData
+        from vtkmodules.vtkFiltersCore import vtkProbeFilter
+
+        if not len(queries):
+            return np.empty(0, np.int64)
+        positions, cloud, probe = vtkPoints(), vtkPolyData(), vtkProbeFilter()
+        positions.SetData(numpy_to_vtk(np.asarray(queries, float), deep=True))
+        cloud.SetPoints(positions)
+        probe.SetInputData(cloud)
+        probe.SetSourceData(self._grid)
+        if not hasattr(probe, "SetCellLocator"):
+            # Before VTK 9.7, the probe passes over the grid's own locator.
+            from vtkmodules.vtkCommonDataModel import vtkCellLocatorStrategy
+
+            strategy = vtkCellLocatorStrategy()
+            strategy.SetCellLocator(self._grid.GetCellLocator())
+            probe.SetFindCellStrategy(strategy)
+        probe.ComputeToleranceOff()
+        probe.SetTolerance(1e-9 * self._grid.GetLength())
+        probe.Update()
+        # VTK leaves 0 where it finds no cell.
+        return vtk_to_numpy(probe.GetOutput().GetPointData().GetArray("number")).astype(np.int64) - 1
+
+    def matrix(self, queries: np.ndarray, reach: float = np.inf) -> tuple[sparse.csr_matrix, np.ndarray]:
+        """Weights (n, nodes) that interpolate node values linearly, and each query's distance (n,) from the mesh.
+
+        Every row has four entries, none negative, that sum to 1. A query outside takes the nearest point of the
+        surface; the distance of one inside is 0. Those well beyond `reach` get an infinite distance and any weights,
+        which saves most of the time that they would take.
+        """
+        queries = np.asarray(queries, float).reshape(-1, 3)
+        cells = self.cells(queries)
+        nodes, weights, distance = self.tetrahedra[cells], np.zeros((len(queries), 4)), np.zeros(len(queries))
+        for rows in _chunks(np.flatnonzero(cells >= 0)):
+            weights[rows] = _barycentric(self.points[nodes[rows]], queries[rows])
+        outside = np.flatnonzero(cells < 0)
+        if len(outside) and np.isfinite(reach):
+            _, tree, radius = self._surface
+            distance[outside] = tree.query(queries[outside], distance_upper_bound=reach + radius)[0]
+            weights[outside, 0] = 1
+            outside = outside[np.isfinite(distance[outside])]
+        for rows in _chunks(outside):
+            triangles, weights[rows, :3], distance[rows] = self._nearest(queries[rows])
+            nodes[rows] = triangles[:, [0, 1, 2, 2]]
+        starts = 4 * np.arange(len(queries) + 1)
+        return sparse.csr_matrix((weights.ravel(), nodes.ravel(), starts), (len(queries), len(self.points))), distance
+
+    @cached_property
+    def _grid(self) -> Any:
+        from vtkmodules.vtkCommonDataModel import vtkStaticCellLocator
+
+        from .vtk_files import to_vtk
+
+        numbers = np.arange(1, len(self.tetrahedra) + 1, dtype=np.int32)
+        grid = to_vtk(Mesh.from_cells(self.points, self.tetrahedra, cell_data={"number": numbers}))
+        # The probe's default search walks from the nearest node, and misses cells in thin or graded walls.
+        search = vtkStaticCellLocator()
+        search.SetDataSet(grid)
+        search.SetNumberOfCellsPerNode(2)
+        search.BuildLocator()
+        grid.SetCellLocator(search)
+        return grid
+
+    @cached_property
+    def _surface(self) -> tuple[np.ndarray, Any, float]:
+        """The boundary's triangles, a search tree of their centres, and the farthest that a corner is from one."""
+        from scipy.spatial import KDTree
+
+        triangles = boundary_triangles(self.tetrahedra)
+        centres = self.points[triangles].mean(axis=1)
+        radius = np.linalg.norm(self.points[triangles] - centres[:, None], axis=2).max()
+        return triangles, KDTree(centres, 32, balanced_tree=False), radius
+
+    def _nearest(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The best of the triangles with the nearest centres: its nodes (n, 3), weights (n, 3) and distance (n,)."""
+        triangles, tree, _ = self._surface
+        count = min(_CANDIDATES, len(triangles))
+        candidates = triangles[tree.query(queries, count)[1].ravel()]
+        weights, squares = _on_triangles(self.points[candidates], np.repeat(queries, count, axis=0))
+        best = squares.reshape(-1, count).argmin(axis=1) + count * np.arange(len(queries))
+        nearest = np.einsum("nk,nkj->nj", weights[best], self.points[candidates[best]])
+        return candidates[best], weights[best], np.linalg.norm(nearest - queries, axis=1)
+
+
+def _chunks(rows: np.ndarray) -> list[np.ndarray]:
+    return [rows[start : start + _CHUNK] for start in range(0, len(rows), _CHUNK)]
+
+
+def _dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", first, second)
+
+
+def _barycentric(corners: np.ndarray, queries: np.ndarray) -> np.ndarray:
+    a, b, c, d = (corners[:, k] - queries for k in range(4))
+    ab, cd = np.cross(a, b), np.cross(c, d)
+    volumes = np.column_stack([_dot(b, cd), -_dot(a, cd), _dot(d, ab), -_dot(c, ab)])
+    weights = np.maximum(volumes / volumes.sum(axis=1, keepdims=True), 0)
+    return weights / weights.sum(axis=1, keepdims=True)
+
+
+def _on_triangles(corners: np.ndarray, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Weights (n, 3) of each triangle's point nearest to its query, and their squared distance (n,)."""
+    u, v, w = corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0], queries - corners[:, 0]
+    uu, uv, vv, wu, wv, ww = _dot(u, u), _dot(u, v), _dot(v, v), _dot(w, u), _dot(w, v), _dot(w, w)
+    tiny, zero = np.finfo(float).tiny ** 0.25, np.zeros(len(w))
+    area = np.maximum(uu * vv - uv**2, tiny)
+    s, t = (vv * wu - uv * wv) / area, (uu * wv - uv * wu) / area
+    within = (s >= 0) & (t >= 0) & (s + t <= 1)
+    across = np.clip((wv - wu + uu - uv) / np.maximum(uu + vv - 2 * uv, tiny), 0, 1)
+    # The point is in the plane or on one of the three edges.
+    s = np.stack([s * within, np.clip(wu / np.maximum(uu, tiny), 0, 1), zero, 1 - across])
+    t = np.stack([t * within, zero, np.clip(wv / np.maximum(vv, tiny), 0, 1), across])
+    squares = ww + s * (s * uu - 2 * wu) + t * (t * vv - 2 * wv + 2 * s * uv)
+    best = squares.argmin(axis=0), np.arange(len(w))
+    return np.column_stack([np.maximum(1 - s[best] - t[best], 0), s[best], t[best]]), squares[best]

@@ -1,0 +1,1 @@
+"""Readers and writers of scan files: DICOM, NIfTI, NRRD and gradient tables."""

@@ -1,0 +1,121 @@
+"""Vendors' own DICOM layouts and gradient conventions, decoded by dcm2niix."""
+
+import shutil
+import subprocess
+import tempfile
+from collections import Counter, defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from ...errors import InputError
+from ..groups import SAME_PHASE, cluster
+from ..problems import MissingConverterError
+from ..scan import Image
+from ..series import cut_volume
+from . import fsl
+from .dicom_header import Frame
+from .nifti import is_magnitude
+from .nifti_file import load_nifti
+
+# Ignore the user's saved defaults, write no sidecar, and keep a series together whatever its trigger times.
+_OPTIONS = ("-g", "i", "-b", "n", "-z", "n", "-f", "scan", "-x", "i", "--ignore_trigger_times")
+
+
+def batches(frames: list[Frame]) -> list[list[Frame]]:
+    """A series in parts that dcm2niix converts whole: one cardiac phase each, with no instance number twice.
+
+    It takes an image whose number it has seen for a duplicate, though scanners and archives number repeats so.
+    """
+    times = defaultdict(list)
+    for frame in frames:
+        times[_place(frame)].append(frame.source.trigger_time or 0.0)
+    phases = {place: iter(cluster(values, SAME_PHASE)) for place, values in times.items()}
+    seen: Counter[tuple] = Counter()
+    parts = defaultdict(list)
+    for frame in frames:
+        phase = next(phases[_place(frame)])
+        key = phase, frame.instance or frame.path, frame.index
+        parts[phase, seen[key]].append(frame)
+        seen[key] += 1
+    return list(parts.values())
+
+
+def convert(name: str, frames: list[Frame]) -> list[tuple[Image, Frame | None]]:
+    """A batch's images, each with its header where that is certain; none if dcm2niix finds no gradient table."""
+    files = list(dict.fromkeys(frame.path for frame in frames))
+    with tempfile.TemporaryDirectory(prefix="cardiacfiber-") as temporary:
+        folder = Path(temporary)
+        (folder / "in").mkdir()
+        for number, path in enumerate(files):
+            shutil.copyfile(path, folder / "in" / f"{number:06d}.dcm")
+        # Relative names, since dcm2niix cannot open every path on Windows.
+        run = subprocess.run(
+            [_program(), *_OPTIONS, "-o", ".", "in"],
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            check=False,
+            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+        )
+        images: list[Image] = []
+        converted, uneven = 0, False
+        for path in sorted(folder.glob("*.nii")):
+            if path.stem.endswith(("_ADC", "_Eq_1")):
+                continue
+            nifti = load_nifti(path)
+            # Where it has left trace images out, it also writes the whole series.
+            whole = path.with_name(f"{path.stem}_ADC.nii")
+            volumes, slices = (load_nifti(whole) if whole.exists() else nifti).voxels.shape[:2]
+            converted += volumes if frames[0].mosaic else volumes * slices
+            if not is_magnitude(path):
+                continue
+            if path.with_suffix(".bvec").exists():
+                b, vectors = fsl.read_bval(path.with_suffix(".bval")), fsl.read_bvec(path.with_suffix(".bvec"))
+            elif all(frame.b == 0 for frame in frames):
+                b, vectors = np.zeros(len(nifti.voxels)), np.zeros((len(nifti.voxels), 3))
+            else:
+                return []
+            uneven |= path.with_name(f"{path.stem}_Eq_1.nii").exists()
+            axes = fsl.table_axes(nifti.voxels.shape[:0:-1], nifti.affine)
+            images += cut_volume(name, nifti.voxels, nifti.affine, b, vectors, axes, frames[0].thickness)
+    if uneven:
+        # It spaces them evenly, which would misplace them.
+        places = defaultdict(list)
+        for frame in frames:
+            places[_place(frame)].append(frame)
+        if len(places) > 1 and len(files) == len(frames):
+            return [pair for alone in places.values() for pair in convert(name, alone)]
+    if uneven or run.returncode or converted != len(frames):
+        raise InputError(
+            f"Images were dropped in conversion: series {frames[0].source.number} of {name} has {len(frames)}, and "
+            f"dcm2niix returned {converted}. The series is probably incomplete; export it again."
+        )
+    return _with_headers(images, frames)
+
+
+def _with_headers(images: list[Image], frames: list[Frame]) -> list[tuple[Image, Frame | None]]:
+    """Volumes follow the files' order when each file is one volume and the b-values agree."""
+    if len({_place(frame) for frame in frames}) == 1 and len({image.volume for image in images}) == len(frames):
+        pairs = [(image, frames[image.volume]) for image in images]
+        if all(frame.b is None or abs(frame.b - image.b) < 1 for image, frame in pairs):
+            return [(replace(image, thickness=frame.thickness), frame) for image, frame in pairs]
+    return [(image, None) for image in images]
+
+
+def _place(frame: Frame) -> bytes:
+    return b"" if frame.affine is None else (np.round(frame.affine, 1) + 0.0).tobytes()
+
+
+def _program() -> str:
+    try:
+        import dcm2niix
+    except ImportError:
+        if program := shutil.which("dcm2niix"):
+            return program
+        raise MissingConverterError(
+            "These DICOM files need dcm2niix, which is not installed. Install it with 'pip install dcm2niix', "
+            "or convert them elsewhere and give the NIfTI files."
+        ) from None
+    return str(dcm2niix.bin)

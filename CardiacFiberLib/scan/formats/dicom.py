@@ -1,0 +1,169 @@
+"""The diffusion series among DICOM files.
+
+Frames that state their own b-value and patient-space direction are taken one by one, which keeps every repeat,
+RR interval and slice position. Mosaics and vendors' private conventions go through dcm2niix.
+"""
+
+import hashlib
+import math
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache, lru_cache
+from itertools import groupby
+from pathlib import Path
+
+import numpy as np
+
+from ...errors import InputError
+from ...progress import Progress, silent
+from .. import steam
+from ..limits import check_size
+from ..problems import ONLY_TRACE, STRIPPED, NoDiffusionError
+from ..scan import LPS_TO_RAS, Image
+from ..series import UNWEIGHTED_B, Series, unit_vectors, with_note
+from . import converter
+from .dicom_header import Frame, damaged, read_frames
+from .dicom_pixels import read_pixels
+
+_LEFT_OUT = {
+    "other": "from other kinds of series",
+    "map": "derived maps",
+    "trace": "trace-weighted",
+    "phase": "phase, real or imaginary",
+    "processed": "processed copies of the original series",
+    "stripped": "diffusion-weighted but stripped of their directions",
+    "copy": "second copies of a file",
+}
+
+
+def read_dicom(name: str, files: Sequence[Path], progress: Progress = silent) -> list[Series]:
+    """The diffusion-weighted magnitude images, in order of series and instance. `name` is for messages."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # pydicom warns of every small breach of the standard
+        frames = []
+        for number, path in enumerate(files):
+            progress("Reading the scan", 0.6 * number / len(files))
+            frames += read_frames(path)
+        left_out: Counter[str] = Counter()
+        candidates = _candidates(sorted(frames, key=lambda frame: frame.order), left_out)
+        shapes = [frame.shape for part in candidates for frame in part]
+        check_size(name, len(shapes), sum(map(math.prod, shapes)), 0)
+        found: list[Series] = []
+        for number, part in enumerate(candidates):
+            progress("Reading the scan", 0.6 + 0.4 * number / len(candidates))
+            found += _read_series(name, part, left_out)
+    if not any(image.b > UNWEIGHTED_B for series in found for image in series.images):
+        raise _nothing_usable(name, len(frames), left_out)
+    if reasons := [f"{left_out[kind]} {words}" for kind, words in _LEFT_OUT.items() if left_out[kind]]:
+        found = with_note(found, f"DICOM images left out: {'; '.join(reasons)}.")
+    return found
+
+
+def _candidates(frames: list[Frame], left_out: Counter[str]) -> list[list[Frame]]:
+    """The magnitude frames of each series that may be diffusion-weighted."""
+    by_series = defaultdict(list)
+    for frame in frames:
+        by_series[frame.series_uid, frame.source.number, frame.source.patient].append(frame)
+    weighted = {frame.source.label for frame in frames if frame.b}
+    candidates = []
+    for series in by_series.values():
+        # Philips writes b = 0 into every image, so a series of nothing else must show that it belongs.
+        if not any(f.b or f.named_diffusion or (f.b == 0 and f.source.label in weighted) for f in series):
+            left_out["other"] += len(series)
+            continue
+        left_out.update(frame.kind for frame in series if frame.kind != "magnitude")
+        if magnitudes := [frame for frame in series if frame.kind == "magnitude"]:
+            candidates.append(magnitudes)
+    with_originals = {part[0].source.study for part in candidates if any(f.b and not f.derived for f in part)}
+    kept = []
+    for part in candidates:
+        originals = [frame for frame in part if not (frame.derived and frame.source.study in with_originals)]
+        left_out["processed"] += len(part) - len(originals)
+        kept += [originals] if originals else []
+    return kept
+
+
+def _read_series(name: str, frames: list[Frame], left_out: Counter[str]) -> list[Series]:
+    for frame in frames:
+        if frame.truncated:
+            raise damaged(frame.path)
+    unique = _without_copies(frames)
+    left_out["copy"] += len(frames) - len(unique)
+    frames = unique
+    directed = any(frame.b and frame.direction is not None for frame in frames)
+    if not any(frame.needs_converter for frame in frames) and (directed or all(frame.b == 0 for frame in frames)):
+        return _labelled(name, _read_directly(frames, left_out), frames)
+    found = []
+    for batch in converter.batches(frames):
+        # Without private tags or a b-value there is nothing for dcm2niix to find.
+        hopeful = any(frame.has_private_tags or (frame.b is not None and frame.needs_converter) for frame in batch)
+        pairs = converter.convert(name, batch) if hopeful else []
+        if any(image.direction.any() for image, _ in pairs) or (pairs and all(frame.b == 0 for frame in batch)):
+            found += _labelled(name, pairs, batch)
+        else:
+            left_out["stripped"] += len(batch)
+    return found
+
+
+def _without_copies(frames: list[Frame]) -> list[Frame]:
+    """Anonymisers can give different images one identifier, so a copy must also have the same content."""
+    counts = Counter((frame.uid, frame.index) for frame in frames)
+    content = cache(lambda path: hashlib.sha256(path.read_bytes()).digest())
+    unique: dict[tuple, Frame] = {}
+    for frame in frames:
+        key = frame.uid, frame.index
+        unique.setdefault((key, counts[key] > 1 and content(frame.path)), frame)
+    return list(unique.values())
+
+
+def _read_directly(frames: list[Frame], left_out: Counter[str]) -> list[tuple[Image, Frame | None]]:
+    pairs: list[tuple[Image, Frame | None]] = []
+    # A reference needs no direction.
+    reference = max(UNWEIGHTED_B, min(frame.b for frame in frames if frame.b is not None))
+    stored = lru_cache(maxsize=1)(read_pixels)
+    for frame in frames:
+        b = frame.b
+        if b is None or (frame.direction is None and b > reference):
+            left_out["stripped"] += 1
+            continue
+        direction = np.zeros(3) if frame.direction is None else frame.direction
+        if frame.affine is None:
+            raise InputError(f"{frame.path} has no position, orientation or pixel size. Export it with its geometry.")
+        if not (np.isfinite([b, *direction]).all() and b >= 0):
+            raise InputError(
+                f"{frame.path} has a NaN or a negative number as its b-value or direction. Export it again."
+            )
+        slope, intercept = frame.scale
+        pixels = stored(frame.path)[frame.index].astype(np.float32) * np.float32(slope) + np.float32(intercept)
+        pairs.append(
+            (Image(pixels, frame.affine, frame.thickness, b, unit_vectors(direction), 0, 0, LPS_TO_RAS), frame)
+        )
+    return pairs
+
+
+def _labelled(name: str, pairs: list[tuple[Image, Frame | None]], frames: list[Frame]) -> list[Series]:
+    """The images with their true b-values, in runs that have one source."""
+    headers = [header for _, header in pairs]
+    series = Series(name, tuple(image for image, _ in pairs))
+    is_steam = any(frame.source.steam for frame in frames)
+    if is_steam and pairs:
+        intervals = [header.interval if header else None for header in headers]
+        series = steam.scale_by_heartbeat(series, intervals, [header.comment if header else "" for header in headers])
+    sources = [replace((header or frames[0]).source, steam=is_steam) for header in headers]
+    return [
+        replace(series, images=tuple(image for _, image in run), source=source)
+        for source, run in groupby(zip(sources, series.images, strict=True), key=lambda pair: pair[0])
+    ]
+
+
+def _nothing_usable(name: str, count: int, left_out: Counter[str]) -> NoDiffusionError:
+    if left_out["stripped"]:
+        return NoDiffusionError(STRIPPED.format(name=name))
+    if left_out["trace"] or left_out["map"]:
+        return NoDiffusionError(ONLY_TRACE.format(name=name))
+    return NoDiffusionError(
+        f"{name} holds no diffusion series: none of its {count} MR images is a diffusion-weighted magnitude image. "
+        "Ask for an export of the original cardiac diffusion (DTI) series, with all its directions, as DICOM."
+    )

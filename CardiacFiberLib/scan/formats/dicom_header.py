@@ -1,0 +1,267 @@
+"""What a DICOM file says about each of its frames, in classic and enhanced files alike."""
+
+import math
+import re
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pydicom
+from pydicom.dataset import Dataset
+from pydicom.multival import MultiValue
+from pydicom.tag import Tag
+
+from ...errors import InputError
+from .. import steam
+from ..limits import check_size
+from ..scan import LPS_TO_RAS
+from ..series import Source, plane_affine
+
+_SIEMENS_B, _SIEMENS_DIRECTION, _SIEMENS_B_MATRIX = 0x0019100C, 0x0019100E, 0x00191027
+_SIEMENS_DIRECTIONALITY = 0x0019100D
+_PHILIPS_B, _PHILIPS_DIRECTION, _PHILIPS_SCALE = 0x20011003, (0x200510B0, 0x200510B1, 0x200510B2), 0x2005100E
+_PHILIPS_FRAME = 0x2005140F
+_GE_B, _UIH_B = 0x00431039, 0x00651009
+# These keep directions in private places or frames of their own, which is dcm2niix's business.
+_OWN_CONVENTIONS = re.compile(r"^GE|GENERAL ELECTRIC|CANON|TOSHIBA|UIH|UNITED|BRUKER|HITACHI|FUJI|MEDISO")
+_MAPS = {"ADC", "EADC", "FA", "COLFA", "EXP", "TENSOR", "TENSOR_B0", "CALC_BVALUE", "ADC_UNSPECIFIED", "FA_UNSPECIFIED"}
+_NOT_MAGNITUDE = {"P", "PHASE", "PHASE MAP", "R", "REAL", "I", "IMAGINARY"}
+_MR_CLASSES = ("1.2.840.10008.5.1.4.1.1.4", "1.2.840.10008.5.1.4.1.1.4.1", "1.2.840.10008.5.1.4.1.1.4.4")
+_GROUPS = (
+    "PlanePositionSequence", "PlaneOrientationSequence", "PixelMeasuresSequence", "MRDiffusionSequence",
+    "MREchoSequence", "MRImageFrameTypeSequence", "CardiacSynchronizationSequence",
+    "PixelValueTransformationSequence", _PHILIPS_FRAME,
+)  # fmt: skip
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Frame:
+    """One frame's header.
+
+    kind: "magnitude", "trace", "map" or "phase" (real and imaginary parts too).
+    b, direction: None where the header has none that is read here. The direction is in RAS.
+    named_diffusion: whether the image's type or names say that it is diffusion-weighted.
+    needs_converter: whether only dcm2niix can be trusted with its layout or directions.
+    scale: slope and intercept from stored values to signal.
+    """
+
+    path: Path
+    index: int
+    uid: str
+    series_uid: str
+    instance: int | None
+    order: tuple[float, ...]
+    source: Source
+    kind: str
+    derived: bool
+    shape: tuple[int, int]
+    affine: np.ndarray | None
+    thickness: float
+    b: float | None
+    direction: np.ndarray | None
+    named_diffusion: bool
+    needs_converter: bool
+    has_private_tags: bool
+    mosaic: bool
+    interval: float | None
+    comment: str
+    scale: tuple[float, float]
+    truncated: bool
+
+
+class _Fields:
+    """Looks a tag up in a frame's own functional groups, then in the shared ones, then in the file."""
+
+    def __init__(self, dataset: Dataset, groups: list[Dataset]) -> None:
+        places = [item for group in groups for name in _GROUPS for item in _items(group, name)]
+        for name in ("DiffusionGradientDirectionSequence", "DiffusionBMatrixSequence"):
+            places += [item for place in [*places, dataset] for item in _items(place, name)]
+        self.places = [(set(map(int, place.keys())), place) for place in [*places, dataset]]
+
+    def value(self, *tags: str | int) -> Any:
+        for tag in map(_number, tags):
+            for present, place in self.places:
+                if tag in present and not place[tag].is_empty:
+                    return place[tag].value
+        return None
+
+    def text(self, *tags: str | int) -> str:
+        return " ".join(str(value) for tag in tags if (value := self.value(tag)) is not None)
+
+    def numbers(self, tag: str | int, raw: str | None = None) -> np.ndarray:
+        """`raw` is the type of a private tag's bytes, which archives that do not know the tag leave undecoded."""
+        value = self.value(tag)
+        if isinstance(value, bytes):
+            value = np.frombuffer(value, raw) if raw else value.decode("ascii").strip("\0 ").split("\\")
+        return np.array([] if value is None else value, dtype=float).ravel()
+
+    def number(self, *tags: str | int, raw: str | None = None) -> float | None:
+        return next((float(values[0]) for tag in tags if len(values := self.numbers(tag, raw))), None)
+
+    def words(self, *tags: str) -> set[str]:
+        value = self.value(*tags) or []
+        return {str(word).upper() for word in (value if isinstance(value, MultiValue) else [value])}
+
+
+@cache
+def _number(tag: str | int) -> int:
+    return int(Tag(tag))
+
+
+def _items(dataset: Dataset, tag: Any) -> list[Dataset]:
+    element = dataset.get(_number(tag))
+    return list(element.value[:1]) if element is not None and element.VR == "SQ" else []
+
+
+def read_frames(path: Path) -> list[Frame]:
+    """The MR frames of a DICOM file, without their pixels; none for a report, a screenshot or another modality."""
+    try:
+        dataset = pydicom.dcmread(path, defer_size=1024, force=True)
+        kind = dataset.get("SOPClassUID") or dataset.file_meta.get("MediaStorageSOPClassUID")
+        # A file can be cut off in the middle of this very value.
+        if kind and not any(known.startswith(kind) for known in _MR_CLASSES):
+            return []
+        if "SeriesInstanceUID" not in dataset and "PixelData" not in dataset:
+            raise EOFError
+        shared = list(dataset.get("SharedFunctionalGroupsSequence", []))
+        own = [[group] for group in dataset.get("PerFrameFunctionalGroupsSequence", [])] or [[]]
+        truncated = _is_truncated(path, dataset)
+        return [_frame(path, k, dataset, _Fields(dataset, group + shared), truncated) for k, group in enumerate(own)]
+    except InputError:
+        raise
+    except Exception as error:  # pydicom fails on damaged bytes in many ways
+        raise damaged(path) from error
+
+
+def damaged(path: Path) -> InputError:
+    return InputError(f"{path} is truncated or damaged. Copy or export it again, or take it out of the folder.")
+
+
+def _is_truncated(path: Path, dataset: Dataset) -> bool:
+    pixels = dataset.get_item("PixelData", keep_deferred=True)
+    if pixels is None:
+        return True
+    syntax = dataset.file_meta.get("TransferSyntaxUID")
+    if syntax and syntax.is_transfer_syntax and (syntax.is_compressed or syntax.is_deflated):
+        return False
+    return getattr(pixels, "value_tell", 0) + getattr(pixels, "length", 0) > path.stat().st_size
+
+
+def _frame(path: Path, index: int, dataset: Dataset, fields: _Fields, truncated: bool) -> Frame:
+    maker = fields.text("Manufacturer").upper()
+    types = fields.words("FrameType", "ImageType")
+    shape = int(fields.number("Rows") or 0), int(fields.number("Columns") or 0)
+    count = int(fields.number("NumberOfFrames") or 1)
+    check_size(str(path), count, count * math.prod(shape), max(shape))
+    source = _source(fields)
+    comment = fields.text("ImageComments")
+    b, direction = _diffusion(fields, maker)
+    mosaic = bool(types & {"MOSAIC", "VFRAME"})
+    names = f"{source.sequence} {source.label} {' '.join(types)} {fields.text('AcquisitionContrast')}"
+    instance = fields.number("InstanceNumber")
+    clock = re.sub(r"[^\d.]", "", fields.text("AcquisitionTime"))
+    return Frame(
+        path=path,
+        index=index,
+        uid=fields.text("SOPInstanceUID"),
+        series_uid=fields.text("SeriesInstanceUID"),
+        instance=None if instance is None else int(instance),
+        order=(source.number or 0, instance or 0, fields.number("AcquisitionNumber") or 0, float(clock or 0)),
+        source=source,
+        kind=_kind(fields, types, source.label),
+        derived="DERIVED" in types,
+        shape=shape,
+        affine=_affine(path, fields),
+        thickness=fields.number("SliceThickness") or math.nan,
+        b=b,
+        direction=direction,
+        named_diffusion=re.search(r"(?i)diff|dti|dwi|tensor|ep_b\d", names) is not None,
+        needs_converter=mosaic or _OWN_CONVENTIONS.search(maker) is not None,
+        has_private_tags=any(tag.is_private for tag in dataset.keys()),  # noqa: SIM118 (iterating would decode)
+        mosaic=mosaic,
+        interval=fields.number("RRIntervalTimeNominal", "NominalInterval"),
+        comment=comment,
+        scale=_scale(fields, maker),
+        truncated=truncated,
+    )
+
+
+def _source(fields: _Fields) -> Source:
+    sequence = fields.text("SequenceName", "PulseSequenceName")
+    label, comment = fields.text("SeriesDescription", "ProtocolName"), fields.text("ImageComments")
+    echo_time = fields.number("EffectiveEchoTime", "EchoTime")
+    number = fields.number("SeriesNumber")
+    # On a clinical scanner, no spin echo that a beating heart survives is this short.
+    too_short_for_spin_echo = (
+        0 < (echo_time or 0) <= 35
+        and bool(fields.number("RRIntervalTimeNominal", "NominalInterval"))
+        and (fields.number("MagneticFieldStrength") or 0) < 4
+    )
+    named = steam.names_steam(f"{sequence} {label} {comment}") or steam.protocol_values(comment) is not None
+    return Source(
+        form="DICOM",
+        patient=fields.text("PatientID", "PatientName", "PatientBirthDate"),
+        study=fields.text("StudyInstanceUID"),
+        sequence=sequence,
+        label=label,
+        steam=named or too_short_for_spin_echo or "STIMULATED" in fields.words("EchoPulseSequence", "ScanOptions"),
+        echo_time=echo_time,
+        trigger_time=fields.number("NominalCardiacTriggerDelayTime", "TriggerTime"),
+        number=None if number is None else int(number),
+    )
+
+
+def _kind(fields: _Fields, types: set[str], label: str) -> str:
+    if (types | fields.words("ComplexImageComponent")) & _NOT_MAGNITUDE:
+        return "phase"
+    if types & _MAPS or any("MAP" in word or "ANISO" in word for word in types):
+        return "map"
+    if types & {"TRACEW", "TRACE", "ISOTROPIC", "DIFFUSION_ISO"}:
+        return "trace"
+    return "map" if "DERIVED" in types and re.search(r"(?i)(?<![a-z])(e?adc|(col)?fa)(?![a-z])", label) else "magnitude"
+
+
+def _affine(path: Path, fields: _Fields) -> np.ndarray | None:
+    origin, cosines = fields.numbers("ImagePositionPatient"), fields.numbers("ImageOrientationPatient")
+    spacing = fields.numbers("PixelSpacing")
+    if (len(origin), len(cosines), len(spacing)) != (3, 6, 2):
+        return None
+    across, down = cosines.reshape(2, 3) * spacing[::-1, None] @ LPS_TO_RAS
+    try:
+        return plane_affine(str(path), LPS_TO_RAS @ origin, across, down)
+    except InputError:
+        return None  # refused later, if the frame turns out to be needed
+
+
+def _diffusion(fields: _Fields, maker: str) -> tuple[float | None, np.ndarray | None]:
+    b = fields.number("DiffusionBValue")
+    direction = fields.numbers("DiffusionGradientOrientation")
+    matrix = np.array([fields.number(f"DiffusionBValue{axes}") or 0 for axes in ("XX", "XY", "XZ", "YY", "YZ", "ZZ")])
+    if "SIEMENS" in maker:
+        b = fields.number(_SIEMENS_B) if b is None else b
+        direction = direction if direction.any() else fields.numbers(_SIEMENS_DIRECTION, "<f8")
+        matrix = matrix if matrix.any() else fields.numbers(_SIEMENS_B_MATRIX, "<f8")
+    elif "PHILIPS" in maker:
+        b = fields.number(_PHILIPS_B, raw="<f4") if b is None else b
+        if not len(direction):
+            direction = np.concatenate([fields.numbers(tag, "<f4") for tag in _PHILIPS_DIRECTION])
+    elif b is None and _OWN_CONVENTIONS.search(maker):
+        b = fields.number(_GE_B, _UIH_B) if not isinstance(fields.value(_UIH_B), bytes) else None
+    directionality = fields.text("DiffusionDirectionality", *[_SIEMENS_DIRECTIONALITY] * ("SIEMENS" in maker))
+    sequence = fields.text("SequenceName")
+    if "ISOTROPIC" in directionality or re.search(r"ep_b\d+t$", sequence):
+        return b, np.zeros(3)
+    if b is None and (sequence.endswith("ep_b0") or "NONE" in directionality):
+        return 0.0, None
+    if not direction.any() and len(matrix) == 6 and matrix.any():
+        direction = np.linalg.eigh(matrix[[0, 1, 2, 1, 3, 4, 2, 4, 5]].reshape(3, 3))[1][:, -1]
+    return b, LPS_TO_RAS @ direction if len(direction) == 3 else None
+
+
+def _scale(fields: _Fields, maker: str) -> tuple[float, float]:
+    slope, intercept = fields.number("RescaleSlope") or 1.0, fields.number("RescaleIntercept") or 0.0
+    # Philips' public scaling is for display, and differs between series; its private one gives the signal.
+    private = fields.number(_PHILIPS_SCALE, raw="<f4") if "PHILIPS" in maker else None
+    return (1 / private, intercept / (slope * private)) if private else (slope, intercept)

@@ -1,0 +1,1 @@
+"""Text files and tables that go with a scan."""

@@ -1,0 +1,139 @@
+"""The hearts that the atlas module is given, each with its own landmarks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from ...errors import InputError
+from ...estimators.lowrank.tensors import is_tensor_file
+from ...field.samples import load_samples
+from ...field.storage import FIBERS_FILE
+from ...meshes.files import write_mesh
+from ...workflows.atlas.table import HeartFile, read_heart_table
+from ..inputs.anatomy_nodes import world_mesh
+from ..nodes import NodeGroup
+from ..packing import pack, unpack
+from ..parameters import Parameters
+from ..results.result_view import RESULT_MARK, ResultView
+
+_FIELD_MARK = "CardiacFiber.Field"
+
+
+@dataclass(frozen=True)
+class ListedHeart:
+    """key: its own for good, whatever is added or removed. node: None for a heart on disk, which `file` then names."""
+
+    key: int
+    file: HeartFile
+    node: Any
+
+    @property
+    def name(self) -> str:
+        return self.node.GetName() if self.node else str(Path(self.file.field.parent.name, self.file.field.name))
+
+    @property
+    def lacks_anatomy(self) -> bool:
+        return is_tensor_file(self.file.field) and self.file.anatomy is None
+
+
+class HeartList:
+    """Kept in the parameter node. Files stay on disk, and a heart whose node is deleted leaves the list."""
+
+    def __init__(self, parameters: Parameters, name: str) -> None:
+        self._parameters, self.name = parameters, name
+
+    def all(self) -> list[ListedHeart]:
+        hearts = []
+        for key, stored in self._parameters.get(self.name, {}).items():
+            node = self._parameters.reference(self.name + key)
+            if node is not None or stored["field"] != ".":
+                hearts.append(ListedHeart(int(key), HeartFile(**stored), node))
+        return hearts
+
+    def __len__(self) -> int:
+        return len(self.all())
+
+    def add(self, sources: Any, *, alone: bool = False, **landmarks: Any) -> None:
+        """Add one or a list of: result folders, meshes, tensor volumes, .csv tables, results and model nodes.
+
+        alone: they replace the list. landmarks: fields of `HeartFile`, for each of them.
+        """
+        several = isinstance(sources, Sequence) and not isinstance(sources, str)
+        found = [pair for source in (sources if several else [sources]) for pair in _files_and_nodes(source)]
+        if alone and len(found) > 1:
+            raise InputError(f"A fit takes one field, and got {len(found)}. Choose one.")
+        hearts, last = [] if alone else self.all(), self._parameters.get(f"{self.name}Count", 0)
+        for key, (file, node) in enumerate(found, last + 1):
+            heart = ListedHeart(key, _absolute(replace(file, **landmarks)), node)
+            if any((heart.file.field, heart.node) == (other.file.field, other.node) for other in hearts):
+                raise InputError(f"{heart.name} is already in the list. Give each heart once.")
+            hearts.append(heart)
+        self._parameters.set(**{f"{self.name}Count": last + len(found)})
+        self._store(hearts)
+
+    def change(self, index: int, **landmarks: Any) -> None:
+        """Set fields of `HeartFile` for the heart at this place in the list. None restores a default."""
+        hearts = self.all()
+        hearts[index] = replace(hearts[index], file=_absolute(replace(hearts[index].file, **landmarks)))
+        self._store(hearts)
+
+    def remove(self, index: int) -> None:
+        hearts = self.all()
+        del hearts[index]
+        self._store(hearts)
+
+    def clear(self) -> None:
+        self._store([])
+
+    def write(self, index: int, folder: Path) -> HeartFile:
+        """A heart as files. A node is copied into `folder`, under the name by which messages then call it."""
+        heart, path = self.all()[index], folder / f"heart {index + 1}"
+        if heart.node is None:
+            return heart.file
+        if heart.node.IsA("vtkMRMLTextNode"):
+            return replace(heart.file, field=unpack(heart.node, path))
+        mesh = world_mesh(heart.node)
+        # Stored landmarks would not have followed the node's transform.
+        labels = {name: value for name, value in mesh.field_data.items() if name == "synthetic"}
+        write_mesh(replace(mesh, field_data=labels), path.with_suffix(".vtu"))
+        return replace(heart.file, field=path.with_suffix(".vtu"))
+
+    def _store(self, hearts: Sequence[ListedHeart]) -> None:
+        for key in self._parameters.get(self.name, {}):
+            self._parameters.refer(self.name + key)
+        for heart in hearts:
+            self._parameters.refer(f"{self.name}{heart.key}", heart.node)
+        self._parameters.set(**{self.name: {str(heart.key): vars(heart.file) for heart in hearts}})
+
+
+def keep_field(group: NodeGroup, name: str, path: Path) -> Any:
+    """Move a field's .vtu out of a scratch folder into a node, which a `HeartList` takes."""
+    node = group.node(name, "vtkMRMLTextNode")
+    pack(node, path.parent, [path.replace(path.with_name(FIBERS_FILE))])
+    node.SetAttribute(_FIELD_MARK, "yes")
+    return node
+
+
+def _files_and_nodes(source: Any) -> list[tuple[HeartFile, Any]]:
+    if isinstance(source, str | PathLike):
+        if Path(source).suffix.lower() == ".csv":
+            return [pair for row in read_heart_table(Path(source)) for pair in _files_and_nodes(row)]
+        source = HeartFile(Path(source))
+    if isinstance(source, HeartFile):
+        if not source.field.exists():
+            raise InputError(f"{source.field} does not exist. Check the path.")
+        if source.field.is_dir() and not (source.field / FIBERS_FILE).is_file():
+            raise InputError(f"{source.field} is not a result folder: it has no {FIBERS_FILE}. Choose a fit's folder.")
+        return [(replace(source, field=source.field.absolute()), None)]
+    node = source.node if isinstance(source, ResultView) else source
+    if node.IsA("vtkMRMLModelNode"):
+        load_samples(world_mesh(node))  # refuses a model without fibers
+    elif not (node.GetAttribute(RESULT_MARK) or node.GetAttribute(_FIELD_MARK)):
+        raise InputError(f"'{node.GetName()}' holds no fibers. Choose a result, or a model with a fiber array.")
+    return [(HeartFile(Path()), node)]
+
+
+def _absolute(file: HeartFile) -> HeartFile:
+    return replace(file, anatomy=file.anatomy and file.anatomy.absolute())

@@ -1,0 +1,49 @@
+"""The layouts and views of the atlas module."""
+
+import slicer
+
+from ..layout import Layout, View, has_views, split
+from ..nodes import NodeGroup
+
+
+def _views(kind: str, name: str, labels: str) -> tuple[View, ...]:
+    return tuple(View(f"CardiacFiber{name}{number}", kind, label) for number, label in enumerate(labels.split()))
+
+
+def _row(*views: View) -> str:
+    return split("horizontal", dict.fromkeys(views, 1000 // len(views)))
+
+
+PLACED = _views("vtkMRMLViewNode", "Placed", "t c l HA")
+COMPARED = _views("vtkMRMLViewNode", "Compared", "Data Fit Diff")
+PROFILES = View("CardiacFiberProfiles", "vtkMRMLPlotViewNode", "P")
+MODE_FIBERS, MODE_IMAGE = _views("vtkMRMLViewNode", "Mode", "3D 2D")
+FUNCTIONS = _views("vtkMRMLPlotViewNode", "Function", "t c l")
+ERRORS = _views("vtkMRMLPlotViewNode", "Error", "1 2 3 4 5 6")
+
+_MODE = _row(MODE_FIBERS, MODE_IMAGE)
+PGD_MODE = Layout(7411, split("vertical", {_MODE: 600, _row(*FUNCTIONS): 400}))
+POD_MODE = Layout(7412, split("vertical", {_MODE: 600, FUNCTIONS[0]: 400}))
+COORDINATES = Layout(7413, split("vertical", {_row(*PLACED[:2]): 500, _row(*PLACED[2:]): 500}))
+EVALUATION = Layout(7414, split("vertical", {_row(*ERRORS[:3]): 500, _row(*ERRORS[3:]): 500}))
+COMPARISON = Layout(7415, split("vertical", {_row(*COMPARED[:2]): 500, _row(COMPARED[2], PROFILES): 500}))
+LAYOUTS = (PGD_MODE, POD_MODE, COORDINATES, EVALUATION, COMPARISON)
+
+
+def take_views(layout: Layout) -> bool:
+    """Show a layout, emptied of what other results and atlases drew in it. False if Slicer has no views."""
+    if not has_views():
+        return False
+    layout.show()
+    for node in slicer.util.getNodesByClass("vtkMRMLTextNode"):
+        NodeGroup(node).hide()
+    return True
+
+
+def is_shown(layout: Layout) -> bool:
+    return has_views() and slicer.app.layoutManager().layout == layout.number
+
+
+def labelled(title: str, synthetic: bool) -> str:
+    """A view's title, which says so if it shows no measured heart."""
+    return f"{title}, synthetic" if synthetic else title

@@ -1,0 +1,95 @@
+"""One wall in several views: a heart's coordinates, or its measured and fitted fibers with their difference."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import slicer
+from scipy import sparse
+
+from ...errors import InputError
+from ...field.angles import angle_between
+from ...field.field import FiberField
+from ...field.interpolation import strongest
+from ...measures.profile import transmural_profile
+from ...measures.quantities import QUANTITIES, Quantity
+from ...measures.wall import sample_wall
+from ...report.subject import is_synthetic
+from ..charts import Curve, show_chart
+from ..layout import View
+from ..nodes import NodeGroup
+from ..results.fibers import Colouring, FiberView, Style
+from ..results.result_view import ResultView
+from .layouts import COMPARED, COMPARISON, COORDINATES, PLACED, PROFILES, labelled, take_views
+
+_SOLID = Style(shape="surface")
+_MEASURED, _FITTED = (0.45, 0.47, 0.5), (0.12, 0.35, 0.65)
+
+
+class _Around(Colouring):
+    """The circumferential coordinate, which must not be averaged across its jump from 1 to 0."""
+
+    def at(self, weights: sparse.csr_matrix) -> np.ndarray:
+        nearest = self.values[strongest(weights)]
+        turn = np.angle((weights @ np.exp(2j * np.pi * self.values)) * np.exp(-2j * np.pi * nearest))
+        return np.clip(nearest + turn / (2 * np.pi), 0, 1)
+
+
+def show_coordinates(group: NodeGroup, field: FiberField, synthetic: bool) -> None:
+    """The paper's figure 1a, beside the helix angle of the heart's own fibers."""
+
+    def coordinate(title: str) -> Quantity:
+        return replace(QUANTITIES["depth"], title=title)
+
+    ventricle = field.ventricle
+    colourings = [
+        Colouring("depth", ventricle.depth, coordinate("Transmural t")),
+        _Around("circumferential", ventricle.circumferential, coordinate("Circumferential c")),
+        Colouring("longitudinal", ventricle.longitudinal, coordinate("Longitudinal l")),
+        _helix(field, "Helix angle"),
+    ]
+    if take_views(COORDINATES):
+        _show_walls(group, field, dict(zip(PLACED, colourings, strict=True)), synthetic)
+
+
+def show_comparison(view: ResultView) -> None:
+    """The paper's figure 4, and both fields' helix angle across the wall where both exist. Grey is not measured."""
+    fitted, synthetic = view.result.field, is_synthetic(view.result)
+    if not has_measured_field(view):
+        raise InputError("This result was not fitted to a measured field, so there is none to show beside it.")
+    given = FiberField(fitted.ventricle, fitted.arrays["given_fiber"])
+    measured = _helix(given, "Measured helix angle")
+    known = np.isfinite(measured.values)
+    difference = np.where(known, angle_between(given.fiber, fitted.fiber), np.nan)
+    apart = Colouring("fiber_difference", difference, QUANTITIES["fiber_difference"])
+    if not take_views(COMPARISON):
+        return
+    colourings = [measured, _helix(fitted, "Fitted helix angle"), apart]
+    _show_walls(view.group, fitted, dict(zip(COMPARED, colourings, strict=True)), synthetic)
+    curves = []
+    for name, field, colour in (("Measured", given, _MEASURED), ("Fitted", fitted, _FITTED)):
+        wall = sample_wall(fitted, None, None, {"helix_angle": np.where(known, field.helix_angle, np.nan)})
+        profile = transmural_profile(wall, "helix_angle")
+        curves.append(Curve(name, profile.middle, colour))
+    axes = ("Depth, endocardium to epicardium (%)", QUANTITIES["helix_angle"].label)
+    title = labelled("Median where measured", synthetic)
+    show_chart(view.group, "Measured and fitted", PROFILES, axes, 100 * profile.depth, curves, title=title)
+
+
+def has_measured_field(view: ResultView) -> bool:
+    return "given_fiber" in view.result.field.arrays
+
+
+def _helix(field: FiberField, title: str) -> Colouring:
+    values = np.where(field.fiber.any(axis=1), field.helix_angle, np.nan)
+    return Colouring("helix_angle", values, replace(QUANTITIES["helix_angle"], title=title))
+
+
+def _show_walls(group: NodeGroup, field: FiberField, colourings: Mapping[View, Colouring], synthetic: bool) -> None:
+    wall = FiberView(group, field)
+    with slicer.util.RenderBlocker():
+        for view, colouring in colourings.items():
+            wall.view, wall.role = view, colouring.quantity.title
+            quantity = replace(colouring.quantity, title=labelled(wall.role, synthetic))
+            wall.draw(replace(colouring, quantity=quantity), _SOLID)
+            wall.aim_camera()

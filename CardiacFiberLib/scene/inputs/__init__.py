@@ -1,0 +1,1 @@
+"""The nodes and views of a fit's scan, anatomy and landmarks."""

@@ -1,0 +1,108 @@
+"""The long axis and the RV insertion as markups that the user can drag or place."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import slicer
+
+from ...errors import InputError
+from ..models import Colour
+from ..nodes import remove_node
+from ..parameters import Parameters
+
+_PROPOSED = "CardiacFiber.Proposed"
+
+
+def start_placing(markups: Any, *, repeat: bool = False) -> None:
+    """Empty a markups node, and let the next clicks in a view fill it. With `repeat`, until a right click."""
+    markups.RemoveAllControlPoints()
+    markups.GetDisplayNode().SetVisibility(True)
+    slicer.modules.markups.logic().SetActiveList(markups)
+    interaction = slicer.app.applicationLogic().GetInteractionNode()
+    interaction.SetPlaceModePersistence(int(repeat))
+    interaction.SetCurrentInteractionMode(interaction.Place)
+
+
+def stop_placing() -> None:
+    interaction = slicer.app.applicationLogic().GetInteractionNode()
+    interaction.SetCurrentInteractionMode(interaction.ViewTransform)
+
+
+def placed_points(markups: Any, *, world: bool = True) -> np.ndarray:
+    """(n, 3) in RAS mm, without a point that still follows the mouse."""
+    count = markups.GetNumberOfControlPoints() if markups else 0
+    placed = [n for n in range(count) if markups.GetNthControlPointPositionStatus(n) == markups.PositionDefined]
+    return slicer.util.arrayFromMarkupsControlPoints(markups, world)[placed] if placed else np.empty((0, 3))
+
+
+class Landmark:
+    """One markups node, whose points are the `FitSettings` fields `settings`, shown with these `labels`."""
+
+    def __init__(self, parameters: Parameters, name: str, settings: dict[str, str], colour: Colour) -> None:
+        self._parameters, self.name, self._colour = parameters, name, colour
+        self.settings, self._labels = list(settings), list(settings.values())
+        self._role = name.title().replace(" ", "")
+
+    @property
+    def node(self) -> Any:
+        return self._parameters.reference(self._role)
+
+    @property
+    def state(self) -> str:
+        """One of "absent", "unfinished", "proposed" and "placed"."""
+        points = placed_points(self.node, world=False)
+        if len(points) != len(self.settings):
+            return "unfinished" if len(points) else "absent"
+        proposed = json.loads(self.node.GetAttribute(_PROPOSED) or "null")
+        return "proposed" if proposed and np.allclose(points, proposed, rtol=0, atol=1e-3) else "placed"
+
+    def values(self) -> dict[str, Any]:
+        """The settings that the user has fixed. A proposal is left to the fit, which then knows where it came from."""
+        if self.state == "unfinished":
+            raise InputError(f"{self.name} has the wrong number of points. Place it anew.")
+        points = placed_points(self.node).tolist()
+        return dict(zip(self.settings, points, strict=True)) if self.state == "placed" else {}
+
+    def set(self, points: Sequence[Any], *, proposed: bool = False, follows: Any = None) -> None:
+        """Points in world RAS mm, which from now on move with the node `follows`."""
+        node = self._made()
+        node.SetAndObserveTransformNodeID(follows and follows.GetTransformNodeID())
+        with slicer.util.NodeModify(node):
+            node.RemoveAllControlPoints()
+            for point in points:
+                node.AddControlPointWorld([float(part) for part in point])
+        node.SetAttribute(_PROPOSED, json.dumps(placed_points(node, world=False).tolist() if proposed else None))
+        self.label()
+
+    def place(self) -> None:
+        """Let the user click the points."""
+        start_placing(self._made())
+
+    def label(self) -> None:
+        """Name the points, which Slicer numbers as they are placed."""
+        for number, text in enumerate(self._labels[: self.node.GetNumberOfControlPoints() if self.node else 0]):
+            if self.node.GetNthControlPointLabel(number) != text:
+                self.node.SetNthControlPointLabel(number, text)
+
+    def remove(self) -> None:
+        if self.node:
+            remove_node(self.node)
+
+    def _made(self) -> Any:
+        if self.node is None:
+            kind = "vtkMRMLMarkupsLineNode" if len(self.settings) == 2 else "vtkMRMLMarkupsFiducialNode"
+            node = slicer.mrmlScene.AddNewNodeByClass(kind, self.name)
+            node.CreateDefaultDisplayNodes()
+            display = node.GetDisplayNode()
+            display.SetSelectedColor(self._colour)
+            display.SetPointLabelsVisibility(True)
+            display.SetPropertiesLabelVisibility(False)
+            display.SetOccludedVisibility(True)
+            display.SetOccludedOpacity(0.8)
+            # A long axis would be projected to one point on a short-axis slice, with its labels on top of each other.
+            display.SetSliceProjection(len(self.settings) == 1)
+            display.GetTextProperty().ShadowOff()
+            self._parameters.refer(self._role, node)
+        return self.node

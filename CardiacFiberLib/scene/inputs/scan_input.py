@@ -1,0 +1,160 @@
+"""The scan that a module is to fit."""
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...errors import InputError
+from ...progress import silent
+from ...scan import groups
+from ...scan.assembly import assemble
+from ...scan.formats.archive import save_scan
+from ...scan.formats.files import find_series
+from ...scan.reading import read_scan
+from ...scan.scan import Scan
+from ...scan.sufficiency import check_fittable
+from ...scan.summary import summarise
+from ...scan.tables.image_table import USED, read_choices, write_table
+from ..nodes import NodeGroup
+from ..packing import discard, is_packed, pack, scratch_folder, unpack
+from ..parameters import Parameters
+from .scan_nodes import fingerprint, series_of
+
+_OWN_SETTINGS = ("slice_thickness", "group", "gradients", "accept_mirrored_helix", "phase")
+"""What holds for one scan only, and must never carry over to the next patient's."""
+
+_COPY, _NODES, _FILE = "ScanCopy", "ScanNodes", "scan.npz"
+_MOST_KEPT_PIXELS = 60_000_000
+
+
+class ScanInput:
+    """Files, folders and nodes, read once. The scene keeps the images, but not the paths, which can name a patient."""
+
+    def __init__(self, parameters: Parameters) -> None:
+        self._parameters = parameters
+        self._files: list[Path] = []
+        self._scan: Scan | None = None
+        self._copy: Any = None  # the node that `_files` and `_scan` belong to
+
+    @property
+    def nodes(self) -> list[Any]:
+        return self._parameters.references(_NODES)
+
+    @property
+    def summary(self) -> str:
+        """One line; empty until a scan has been read."""
+        copy = self.copy
+        readable = copy is not None and (self._scan is not None or self.nodes or is_packed(copy))
+        return (copy.GetAttribute("Summary") or "") if readable else ""
+
+    def choose(self, sources: Sequence[Any], *, add: bool = False, **settings: Any) -> Scan:
+        """Read paths and nodes, in place of the present scan or in addition to it.
+
+        They stay chosen if reading fails, so that `reread` can follow a change of settings.
+        """
+        files = [Path(source).absolute() for source in sources if isinstance(source, str | PathLike)]
+        nodes = [source for source in sources if not isinstance(source, str | PathLike)]
+        if add and self.copy is not None:
+            if not (self._files or self.nodes):
+                raise InputError("A scan from a saved scene cannot be added to. Choose all its files together.")
+            files, nodes = self._files + files, self.nodes + nodes
+            self._parameters.set(group=None)
+        else:
+            self.clear()
+            self._copy = NodeGroup.create("Diffusion scan").owner
+            self._parameters.refer(_COPY, self._copy)
+        self._files = list(dict.fromkeys(files))
+        self._parameters.refer(_NODES, *dict.fromkeys(nodes))
+        self._parameters.set(image_choices=None, **settings)
+        return self.reread()
+
+    def clear(self) -> None:
+        if copy := self.copy:
+            NodeGroup(copy).remove()
+        self._parameters.refer(_NODES)
+        self._parameters.set(image_choices=None, scan_fingerprint=None, **dict.fromkeys(_OWN_SETTINGS))
+        self._copy, self._files, self._scan = None, [], None
+
+    def reread(self) -> Scan:
+        """Read the sources again, with the present slice thickness and group."""
+        copy, nodes, get = self.copy, self.nodes, self._parameters.get
+        if copy is None:
+            raise InputError("There is no scan. Choose its files, its DICOM folder or its node.")
+        if not (self._files or nodes):
+            return self._restore(copy)
+        self._scan = None
+        copy.RemoveAttribute("Summary")
+        discard(copy)
+        if get("group") != get("scan_group"):  # the choices name images by number, and these are other images
+            self._parameters.set(image_choices=None, scan_group=get("group"))
+        names = [path.name for path in self._files] + [node.GetName() for node in nodes]
+        name = f"'{names[0]}'" + (f" and {len(names) - 1} more" if names[1:] else "")
+        found = find_series(name, self._files, silent) if self._files else []
+        found += [series for node in nodes for series in series_of(node)]
+        scan = assemble(name, groups.choose(name, groups.split(found), get("group")), get("slice_thickness"))
+        check_fittable(name, scan)
+        if sum(image.pixels.size for image in scan.images) <= _MOST_KEPT_PIXELS:
+            with scratch_folder() as folder:
+                pack(copy, folder, [save_scan(scan, folder / _FILE)])
+        self._parameters.set(scan_fingerprint=fingerprint(nodes))
+        return self._keep(copy, scan)
+
+    def read(self) -> Scan:
+        """The scan as it is now, with any change to its nodes or their transforms."""
+        copy, before = self.copy, self._parameters.get("scan_fingerprint", [])
+        now = fingerprint(self.nodes)
+        if len(now) != len(before) and not (self._files or self.nodes):
+            self.clear()
+            raise InputError("The scan's node was deleted. Choose the scan again.")
+        if copy is None or len(now) != len(before) or not np.allclose(now, before, rtol=0, atol=2e-3):
+            return self.reread()
+        return self._scan or (self._restore(copy) if is_packed(copy) else self.reread())
+
+    def holds(self, scan: Scan) -> bool:
+        """Whether this is still the scan that `read` gave."""
+        return self.copy is not None and scan is self._scan
+
+    @property
+    def choices(self) -> dict[int, bool]:
+        """For an image's index, whether the user keeps it. The fit judges the others."""
+        return dict(self._parameters.get("image_choices", []))
+
+    @choices.setter
+    def choices(self, choices: dict[int, bool]) -> None:
+        self._parameters.set(image_choices=sorted(choices.items()) or None)
+
+    def load_choices(self, table: Path | str) -> None:
+        """Take the choices from an edited images.csv."""
+        self.choices = read_choices(Path(table), self.read())
+
+    def write(self, folder: Path) -> tuple[Path, Path | None]:
+        """Write the scan for the worker, and the table of choices if there are any."""
+        scan, choices, table = self.read(), self.choices, folder / "images.csv"
+        if choices:
+            words = [{True: "yes", False: "no", None: ""}[choices.get(index)] for index in range(len(scan.images))]
+            write_table(table, scan, {USED: words})
+        return save_scan(scan, folder / _FILE), table if choices else None
+
+    @property
+    def copy(self) -> Any:
+        """The node that owns the scene's copy of the images, or None."""
+        copy = self._parameters.reference(_COPY)
+        if copy is not self._copy:  # the scene was closed or opened, or another logic chose a scan
+            self._copy, self._files, self._scan = copy, [], None
+        return copy
+
+    def _restore(self, copy: Any) -> Scan:
+        if not is_packed(copy):
+            raise InputError("The scene does not hold the scan's images. Choose its files again.")
+        with scratch_folder() as folder:
+            scan = read_scan(unpack(copy, folder) / _FILE, slice_thickness=self._parameters.get("slice_thickness"))
+        return self._keep(copy, scan)
+
+    def _keep(self, copy: Any, scan: Scan) -> Scan:
+        self._scan = scan
+        copy.SetAttribute("Summary", summarise(scan))
+        self._parameters.set(slice_count=len(set(scan.slices)), scan_notes=scan.notes)
+        return scan

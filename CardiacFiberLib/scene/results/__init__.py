@@ -1,0 +1,1 @@
+"""The nodes and views of a result."""

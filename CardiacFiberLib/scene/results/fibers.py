@@ -1,0 +1,185 @@
+"""A fiber field in 3D: streamlines, glyphs or the wall's surface, peeled to a range of depths."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
+from vtkmodules.vtkFiltersCore import vtkContourFilter, vtkPolyDataNormals, vtkTriangleFilter
+from vtkmodules.vtkFiltersGeneral import vtkTableBasedClipDataSet
+from vtkmodules.vtkFiltersGeometry import vtkDataSetSurfaceFilter
+
+from ...anatomy.ventricle import LEFT_WALL
+from ...field.field import FiberField
+from ...field.interpolation import interpolate_lines, strongest, unit
+from ...field.streamlines import Streamlines, scatter_in_wall, trace
+from ...measures.quantities import Quantity
+from ...measures.samples import LINE_ANGLES
+from ...measures.wall import interpolate
+from ...meshes.locator import Locator
+from ...meshes.mesh import Mesh
+from ...meshes.vtk_files import to_vtk
+from .. import polydata
+from ..layout import FIBERS, View, clear_view, frame_points
+from ..models import show_coloured, show_model
+from ..nodes import NodeGroup
+
+SHAPES = ("streamlines", "glyphs", "surface")
+
+_MOST_STREAMLINES = 5000
+_MOST_GLYPHS = 30_000
+_WINDOW = 0.3  # the circumferential coordinate of the cut-away's middle, in the lateral wall
+_FLESH = (0.8, 0.78, 0.77)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Style:
+    """How a result is shown.
+
+    colour: the name of a point array. shape: one of `SHAPES`. depth: the range to show, 0 at the endocardium.
+    density: of glyphs and streamlines, up to 1. cutaway: thin the lateral wall, to show every depth at once.
+    image: the index of the diffusion image in the slice view; None for one through the middle of the heart.
+    """
+
+    colour: str = "helix_angle"
+    shape: str = "streamlines"
+    depth: tuple[float, float] = (0.0, 1.0)
+    density: float = 0.5
+    cutaway: bool = True
+    image: int | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Colouring:
+    """Values (nodes,) to colour by. What is NaN is drawn grey."""
+
+    name: str
+    values: np.ndarray
+    quantity: Quantity
+
+    def at(self, weights: sparse.csr_matrix) -> np.ndarray:
+        """(n,) the values under interpolation weights (n, nodes)."""
+        if self.values.dtype.kind in "biu":
+            return self.values[strongest(weights)].astype(float)
+        return interpolate(weights, {self.name: self.values})[self.name]
+
+
+class FiberView:
+    """Draws one field, and keeps what is slow to work out again."""
+
+    def __init__(self, group: NodeGroup, field: FiberField, view: View = FIBERS, role: str = "Fibers") -> None:
+        self.group, self.field, self.view, self.role = group, field, view, role
+        self.ventricle = field.ventricle
+        self.locator = Locator(self.ventricle.points, self.ventricle.tetrahedra)
+        self._volume = float(self.ventricle.node_volumes().sum())
+        self._radius = float(np.sqrt(self.ventricle.points.var(axis=0).sum()))
+
+    def draw(self, colouring: Colouring, style: Style) -> None:
+        limit = self._depth_limit(style)
+        build = {"streamlines": self._streamlines, "glyphs": self._glyphs, "surface": self._surface}[style.shape]
+        coloured, grey = build(colouring, style, limit)
+        view = clear_view(self.view)
+        show_coloured(self.group, self.role, coloured, view, colouring.quantity)
+        show_model(self.group, f"{self.role} without a value", grey, view, _FLESH)
+        # Without a backing, the far wall's fibers would show between those of the near wall.
+        backing = show_model(self.group, f"{self.role} backing", self._shell(style.depth[0]), view, _FLESH)
+        backing.SetVisibility(style.shape != "surface")
+
+    def aim_camera(self) -> None:
+        """Look at the cut-away from a little above the base."""
+        ventricle, axis = self.ventricle, self.ventricle.landmarks.axis
+        facing = (ventricle.region == LEFT_WALL) & (np.abs(ventricle.circumferential - _WINDOW) < 0.1)
+        outward = ventricle.frame[facing, 2].mean(axis=0)
+        frame_points(self.view, ventricle.points, unit(outward - (outward @ axis) * axis) + 0.4 * axis, axis)
+
+    def _depth_limit(self, style: Style) -> np.ndarray:
+        """(nodes,) the greatest depth that is shown."""
+        low, high = style.depth
+        away = np.abs((self.ventricle.circumferential - _WINDOW + 0.5) % 1 - 0.5)
+        # The cut narrows to the apex, where all circumferential coordinates meet.
+        kept = np.maximum(np.interp(away, [0.02, 0.24], [0.12, 1]), 1 - self.ventricle.longitudinal / 0.4)
+        kept = np.where(style.cutaway & (self.ventricle.region == LEFT_WALL), kept, 1)
+        return low + (high - low) * kept
+
+    def _within(self, weights: sparse.csr_matrix, style: Style, limit: np.ndarray) -> np.ndarray:
+        depth = weights @ self.ventricle.depth
+        return (depth >= style.depth[0]) & (depth <= weights @ limit + 1e-9)
+
+    @cached_property
+    def _traced(self) -> Streamlines:
+        seeds = scatter_in_wall(self.ventricle, _MOST_STREAMLINES) @ self.ventricle.points
+        return trace(self.field, seeds, self._radius / 18, 9)
+
+    def _streamlines(self, colouring: Colouring, style: Style, limit: np.ndarray) -> tuple[Any, Any]:
+        count = max(round(style.density * len(self._traced.points)), 1)
+        points, reached = self._traced.points[:count], self._traced.reached[:count]
+        weights = self._traced.weights[: reached.size]
+        shown = reached & self._within(weights, style, limit).reshape(reached.shape)
+        values = colouring.at(weights).reshape(reached.shape)
+        joined = shown[:, 1:] & shown[:, :-1]
+        if colouring.name in LINE_ANGLES:  # from 90° to -90° the colours would run through the whole scale
+            joined &= ~(np.abs(np.diff(values)) > 90)
+        return _tubes(points, values, joined, colouring.name, self._radius / 110)
+
+    def _glyphs(self, colouring: Colouring, style: Style, limit: np.ndarray) -> tuple[Any, Any]:
+        count = max(round(style.density**2 * _MOST_GLYPHS), 100)
+        weights = scatter_in_wall(self.ventricle, count)
+        weights = weights[self._within(weights, style, limit)]
+        spacing = float(np.cbrt(self._volume / count))
+        reach = 0.75 * spacing * interpolate_lines(weights, self.field.fiber)
+        ends = (weights @ self.ventricle.points)[:, None] + np.stack([-reach, reach], axis=1)
+        values = np.repeat(colouring.at(weights)[:, None], 2, axis=1)
+        return _tubes(ends, values, np.ones((len(ends), 1), bool), colouring.name, spacing / 6)
+
+    def _surface(self, colouring: Colouring, style: Style, limit: np.ndarray) -> tuple[Any, Any]:
+        depth = self.ventricle.depth
+        solid = self._grid(inner=depth - style.depth[0], outer=np.where(limit < 1, limit - depth, 1 - depth + 1e-3))
+        for name in ("inner", "outer"):
+            solid.GetPointData().SetActiveScalars(name)
+            clip = vtkTableBasedClipDataSet()
+            clip.SetValue(-1e-4)
+            solid = polydata.filtered(clip, solid)
+        skin = _smooth_shaded(
+            polydata.filtered(vtkTriangleFilter(), polydata.filtered(vtkDataSetSurfaceFilter(), solid))
+        )
+        if not skin.GetNumberOfPolys():
+            return skin, skin
+        points, normals = polydata.points_of(skin), vtk_to_numpy(skin.GetPointData().GetNormals())
+        triangles = vtk_to_numpy(skin.GetPolys().GetConnectivityArray()).reshape(-1, 3)
+        values = colouring.at(self.locator.matrix(points)[0])[triangles]
+        if colouring.name in LINE_ANGLES:
+            values = np.where(np.abs(values - values[:, :1]) > 90, values[:, :1], values)
+        known = np.isfinite(values).all(axis=1)
+        parts = []
+        for chosen in (triangles[known].ravel(), triangles[~known].ravel()):
+            parts.append(polydata.polygons(points[chosen], np.arange(len(chosen)).reshape(-1, 3)))
+            parts[-1].GetPointData().SetNormals(numpy_to_vtk(normals[chosen], deep=True))
+        polydata.set_scalars(parts[0].GetPointData(), colouring.name, values[known].ravel())
+        return parts[0], parts[1]
+
+    def _shell(self, depth: float) -> Any:
+        grid = self._grid(depth=self.ventricle.depth)
+        grid.GetPointData().SetActiveScalars("depth")
+        contour = vtkContourFilter()
+        contour.SetValue(0, min(max(depth, 0.005), 0.995))
+        contour.ComputeScalarsOff()
+        return _smooth_shaded(polydata.filtered(contour, grid))
+
+    def _grid(self, **arrays: np.ndarray) -> Any:
+        return to_vtk(Mesh.from_cells(self.ventricle.points, self.ventricle.tetrahedra, point_data=arrays))
+
+
+def _tubes(points: np.ndarray, values: np.ndarray, joined: np.ndarray, name: str, radius: float) -> tuple[Any, Any]:
+    """The stretches that have values, and those that have none."""
+    known = np.isfinite(values[:, 1:] + values[:, :-1])
+    coloured, used = polydata.polylines(points, joined & known)
+    polydata.set_scalars(coloured.GetPointData(), name, values.ravel()[used])
+    return polydata.tubes(coloured, radius), polydata.tubes(polydata.polylines(points, joined & ~known)[0], radius)
+
+
+def _smooth_shaded(surface: Any) -> Any:
+    normals = vtkPolyDataNormals()
+    normals.SetFeatureAngle(50)
+    return polydata.filtered(normals, surface)

@@ -1,0 +1,67 @@
+"""An atlas's evaluation as one self-contained page."""
+
+from pathlib import Path
+
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from ...estimators.lowrank.evaluation import BASELINES, LABELS, SERIES, Evaluation
+from ...report.drawing import BLUE, GREY, INK, RED, WIDTH, add_axes, house_style, new_figure, png
+from ...report.markup import bullets, document, picture, section, table, tag
+
+_COLOURS = {"pgd": BLUE, "pod": RED, "mean": INK, "rule": GREY}
+_MEASURES = {"median": "Median fiber error (°)", "helix_median": "Median helix error (°)"}
+
+_METHOD = (
+    "Each heart was fitted with an atlas built from the other hearts alone, and compared with its own fibers over its "
+    "whole wall. The left plots fit the heart's whole field. The right plot fits only evenly spread short-axis slices, "
+    "whose voxels average the fibers in them without added noise. The training mean is the other hearts' mean field "
+    "in wall coordinates. The models follow Stimm et al., Proc. ISMRM 2020."
+)
+
+
+def write_evaluation_page(evaluation: Evaluation, path: Path) -> None:
+    with house_style():
+        figure = _draw(evaluation)
+    rows = [
+        [LABELS[method], *(f"{value:.1f}" for value in row.values())] for method, row in evaluation.summary().items()
+    ]
+    caption = "Lines are means over the hearts; bands run from the best heart to the worst."
+    page = document(
+        "Fiber atlas evaluation",
+        f"{evaluation.hearts} {'synthetic ' * evaluation.synthetic}hearts, each left out in turn",
+        ["Synthetic"] * evaluation.synthetic,
+        section("Warnings", *[bullets(evaluation.notes)] * bool(evaluation.notes)),
+        section("Error on a heart left out", table(["", *_MEASURES.values(), "Mean fiber error (°)"], rows)),
+        section("Modes and slices", picture(figure, "Errors against the number of modes and of slices", caption)),
+        section("Method", tag("p", _METHOD)),
+    )
+    path.write_text(page, encoding="utf-8")
+
+
+def _draw(evaluation: Evaluation) -> bytes:
+    shown = [series for series in SERIES if any(score.series == series for score in evaluation.scores)]
+    figure, pitch = new_figure(5.3), (WIDTH - 0.6) / len(shown)
+    top = 1.05 * max(
+        evaluation.curve(s, m)[:, 3 if s in SERIES else 1].max(initial=0) for s in (*shown, "unfitted") for m in LABELS
+    )
+    for row, (measure, label) in enumerate(_MEASURES.items()):
+        for column, series in enumerate(shown):
+            axes = add_axes(figure, (0.65 + column * pitch, 0.4 + 2.3 * row, pitch - 0.45, 2.0), ylim=(0, top))
+            _add_curves(axes, evaluation, series, measure)
+            axes.set(xlabel=SERIES[series] * row, ylabel=label * (column == 0))
+            if row == column == 0:
+                axes.legend(loc="lower left", bbox_to_anchor=(0, 1.02), ncols=4)
+    return png(figure)
+
+
+def _add_curves(axes: Axes, evaluation: Evaluation, series: str, measure: str) -> None:
+    for method, label in LABELS.items():
+        colour = _COLOURS[method]
+        if method in BASELINES:
+            level = evaluation.curve("unfitted", method, measure)[0, 1]
+            axes.axhline(level, color=colour, linestyle="--" if method == "mean" else ":", linewidth=1.2, label=label)
+        elif len(curve := evaluation.curve(series, method, measure)):
+            axes.fill_between(curve[:, 0], curve[:, 2], curve[:, 3], color=colour, alpha=0.14, linewidth=0)
+            axes.plot(curve[:, 0], curve[:, 1], "o-", color=colour, markersize=3.5, label=label)
+    axes.xaxis.set_major_locator(MaxNLocator(11, integer=True, min_n_ticks=1))

@@ -1,0 +1,108 @@
+"""A heart's file with its own landmarks, and a table of such hearts."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from ...errors import InputError
+from ...estimators.lowrank.tensors import AXES
+from ...measures.writing import write_rows
+from ...scan.tables.delimited import Row, read_rows
+from ...scan.tables.text import parse_number
+from ..fit.settings import FitSettings, Point
+from ..setting_types import coerce_fields, setting_types
+
+ANATOMY_SETTINGS = ("myocardium", "base", "apex", "rv_insertion", "levels", "mesh_size")
+
+
+@dataclass(frozen=True)
+class HeartFile:
+    """One heart on disk. The landmarks and the rest are as in `FitSettings`, and are found unaided if left out.
+
+    field: a result folder, a mesh with a `fiber` array, or a tensor volume.
+    anatomy: the wall in which the fibers lie. A tensor volume needs it; the others bring their own.
+    tensor_axes: the axes in which a tensor volume is expressed, where they are not the usual ones for its format.
+    """
+
+    field: Path
+    anatomy: Path | None = None
+    myocardium: str | None = None
+    base: Point | None = None
+    apex: Point | None = None
+    rv_insertion: Point | None = None
+    levels: tuple[float, float] | None = None
+    mesh_size: float | None = None
+    tensor_axes: str | None = None
+
+    def __post_init__(self) -> None:
+        coerce_fields(self, {}, {"tensor_axes": AXES})
+        FitSettings(**self.anatomy_settings())
+
+    def anatomy_settings(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ANATOMY_SETTINGS if getattr(self, name) is not None}
+
+
+_COLUMNS = tuple(setting_types(HeartFile))
+
+
+def read_heart_table(path: Path) -> list[HeartFile]:
+    """A row per heart, with columns named as the fields of `HeartFile`. Paths are relative to the table."""
+    rows = read_rows(path, ["field"])
+    if not rows:
+        raise InputError(f"{path} lists no hearts. Add a row for each, under the header.")
+    _check_columns(rows[0])
+    hearts = []
+    for row in rows:
+        if not row.cells["field"]:
+            raise row.error("the column `field` is empty. Name the heart's file, or remove the row.")
+        try:
+            hearts.append(
+                HeartFile(**{name: parse_cell(name, row.cells.get(name, ""), path.parent) for name in _COLUMNS})
+            )
+        except InputError as error:
+            raise row.error(str(error)) from error
+    return hearts
+
+
+def write_heart_table(path: Path, hearts: Sequence[HeartFile]) -> None:
+    write_rows(path, [{name: cell_text(value) for name, value in vars(heart).items()} for heart in hearts])
+
+
+def parse_cell(name: str, text: str, folder: Path = Path()) -> Any:
+    """The value of a field of `HeartFile` as a person types it. Paths are relative to `folder`; empty is None."""
+    kind, count = setting_types(HeartFile)[name]
+    if not (text := text.strip()):
+        return None
+    if kind is not float:
+        return folder / Path(text).expanduser() if kind is Path else text
+    parts = re.split(r"\s*[,;]\s+|\s*;|\s+", text.strip("()[] "))
+    try:
+        numbers = [parse_number(part) for part in (parts[0].split(",") if count and len(parts) == 1 else parts)]
+        if len(numbers) != (count or 1):
+            raise ValueError
+    except ValueError:
+        wanted = f"{count} numbers with spaces between them" if count else "a number"
+        raise InputError(f"{name} must be {wanted}, not '{text}'.") from None
+    return numbers if count else numbers[0]
+
+
+def cell_text(value: Any) -> str:
+    """What `parse_cell` reads back as this value."""
+    if isinstance(value, Path):
+        return str(value.absolute())
+    if isinstance(value, tuple | list):
+        return " ".join(map(cell_text, value))
+    return "" if value is None else f"{value:.10g}" if isinstance(value, float) else str(value)
+
+
+def _check_columns(row: Row) -> None:
+    """Other columns are the user's own, but a misspelt landmark must not be dropped in silence."""
+    absent = [name for name in _COLUMNS if name not in row.cells]
+    for column in sorted(row.cells.keys() - _COLUMNS):
+        if meant := get_close_matches(column, absent, 1, 0.75):
+            raise InputError(
+                f"{row.path} has a column `{column}`, which is not read. Name it `{meant[0]}`, or remove it."
+            )

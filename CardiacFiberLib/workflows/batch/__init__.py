@@ -1,0 +1,1 @@
+"""Fitting all cases of a cohort."""

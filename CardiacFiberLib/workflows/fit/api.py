@@ -1,0 +1,90 @@
+"""`fit` and `report`, from files to files."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from importlib.util import find_spec
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...errors import Choice, InputError, MismatchError, RepairableError
+from ...meshes.files import SMALL_HEART, is_mesh_file, read_mesh, unit_by_size
+from ...progress import Progress, silent, within
+from ..results.folder import REPORT_FILE, load_result, save_result
+from ..results.result import Result
+from ..staging import check_folder, whole_file
+from .settings import FitSettings
+
+
+def fit(
+    scans: Path | str | Sequence[Path | str] | None = None,
+    anatomy: Path | str | None = None,
+    out: Path | str | None = None,
+    *,
+    settings: FitSettings | None = None,
+    report: bool = True,
+    overwrite: bool = False,
+    progress: Progress = silent,
+    **options: Any,
+) -> Result:
+    """Fit one or many scan files on an anatomy and, if `out` is given, write the result folder.
+
+    options: fields of `FitSettings`, such as `method="rule"`. They override those of `settings`.
+    """
+    settings = replace(settings or FitSettings(), **options)
+    paths = [Path(scans)] if isinstance(scans, str | PathLike) else [Path(scan) for scan in scans or ()]
+    if anatomy is None:
+        raise InputError("A fit needs an anatomy: a label image, a .seg.nrrd or a mesh.")
+    for path in (settings.images, settings.atlas):
+        if path and not path.is_file():
+            raise InputError(f"{path} is not a file. Check the path.")
+    if out is not None:
+        check_folder(out, overwrite)
+        if report:
+            check_matplotlib()
+    from .pipeline import run_fit
+
+    share = 1.0 if out is None else 0.8 if report else 0.93
+    try:
+        result = run_fit(paths, Path(anatomy), settings, within(progress, 0, share))
+    except MismatchError as error:
+        if not is_mesh_file(anatomy):
+            raise
+        raise _misread_mesh(error, anatomy, settings) from error
+    if out is not None:
+        save_result(result, out, overwrite=overwrite, report=report, progress=within(progress, share, 1))
+    return result
+
+
+def report(folder: Path | str, out: Path | str | None = None, *, overwrite: bool = False) -> Path:
+    """Draw a result's report, and return its path. Without `out`, the folder's own report.html is written anew."""
+    check_matplotlib()
+    from ...report.page import write_report
+
+    result = load_result(folder)
+    path = Path(folder) / REPORT_FILE if out is None else Path(out)
+    with whole_file(path, overwrite or out is None) as partial:
+        write_report(result, partial)
+    return path
+
+
+def _misread_mesh(error: MismatchError, path: Path | str, settings: FitSettings) -> RepairableError:
+    """A mesh file seldom states its space and never its unit, so these are the first suspects."""
+    mesh = read_mesh(path, settings.anatomy_space)
+    unit, other = settings.anatomy_unit or unit_by_size(mesh), "LPS" if mesh.space == "RAS" else "RAS"
+    choices: list[Choice] = [(f"The mesh's coordinates are {other}", {"anatomy_space": other})]
+    if unit == "mm" and (size := np.ptp(mesh.points, axis=0).max()) < SMALL_HEART:
+        choices.insert(0, (f"The mesh, {size:.3g} long, is in centimetres", {"anatomy_unit": "cm"}))
+    return RepairableError(
+        f"{path} does not fit the scan when read as {mesh.space} coordinates in {unit}; its space or unit may be "
+        f"another. {error}",
+        choices,
+    )
+
+
+def check_matplotlib() -> None:
+    """Refuse to start work that ends in a figure, if none can be drawn."""
+    if find_spec("matplotlib") is None:
+        raise InputError("The report needs matplotlib. Install it with `pip install matplotlib`, or use --no-report.")

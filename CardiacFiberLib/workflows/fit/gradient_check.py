@@ -1,0 +1,81 @@
+"""Does the gradient table fit the heart?
+
+Fibers run along the wall. Under the right reading of the table the diffusivity along the wall's best direction
+stands out most; under a wrong one the tensors turn against the wall and blur away. Only a mirror image keeps that
+score, so the helix's handedness is checked as well.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ...errors import Choice, RepairableError
+from ...forward.profile import TensorProfiles
+from ...motion.registration import Registration
+from ...scan.gradients import describe, directions_of, readings
+from ...scan.scan import Scan
+
+_CLEARLY_BETTER = 1.12
+_AS_GOOD = 0.93
+_CLEAR_TURN = np.radians(20)
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """excess, error: traceless diffusivity along the fibers. turn: helix angle, outer minus inner, in radians."""
+
+    reading: str
+    excess: float
+    error: float
+    turn: float
+
+    @property
+    def helix(self) -> str:
+        if abs(self.turn) < _CLEAR_TURN or self.excess < 6 * self.error:
+            return "unclear"
+        return "normal" if self.turn < 0 else "mirrored"
+
+
+def check_gradients(
+    scan: Scan, registration: Registration, applied: str | None, accept_mirrored: bool
+) -> dict[str, Any]:
+    """Raise `RepairableError` if another reading fits clearly better or the helix is mirrored; else say what was seen.
+
+    `scan` is as read from its files, and `registration`, not yet refined with fibers, has it read as `applied`.
+    """
+    profiles = TensorProfiles(registration.model)
+
+    def trial(reading: str) -> _Trial:
+        helix, excess, error = profiles.fit(registration.directions(directions_of(scan, reading)))
+        return _Trial(reading, float(excess.mean()), error, float(helix[-1] - helix[0]))
+
+    given = trial(applied or "x,y,z")
+    others = [trial(reading) for reading in ["x,y,z"] * bool(applied) + readings(scan)]
+    best = max(others, key=lambda other: other.excess, default=given)
+    rivals = [other for other in others if other.excess > _AS_GOOD * best.excess and other.helix != "mirrored"]
+    repair = max(rivals, key=lambda other: other.excess, default=best)
+    choice: Choice = (f"Repair the table: {describe(repair.reading)}", {"gradients": repair.reading})
+
+    if best.excess > _CLEARLY_BETTER * given.excess + 5 * best.error:
+        raise RepairableError(
+            "The scan's gradient table does not fit the heart: the fibers would not run along the wall. They do if you "
+            f"{describe(repair.reading)}. Check how the table was converted, or apply that repair.",
+            [choice],
+        )
+    if given.helix == "mirrored" and not accept_mirrored:
+        repairable = repair.helix == "normal" and repair.excess > 0.8 * given.excess
+        remedy = f" It comes out normal if you {describe(repair.reading)}." * repairable
+        raise RepairableError(
+            "The helix comes out mirrored: left-handed at the endocardium and right-handed at the epicardium. A "
+            f"flipped axis in the scan's gradient table does that, and so can situs inversus.{remedy} "
+            "Repair the table, or confirm that this heart's helix is mirrored.",
+            [choice] * repairable + [("The helix really is mirrored", {"accept_mirrored_helix": True})],
+        )
+    return {
+        "readings_tried": len(others),
+        "best_other": best.reading,
+        "best_other_ratio": best.excess / max(given.excess, given.error),
+        "helix": given.helix,
+        "anisotropy_to_noise": given.excess / given.error,
+    }

@@ -1,0 +1,1 @@
+"""Putting a fiber field on a simulator's mesh."""

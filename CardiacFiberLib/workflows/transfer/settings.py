@@ -1,0 +1,54 @@
+"""Everything that a user can set for a transfer."""
+
+from dataclasses import dataclass
+
+from ...errors import InputError
+from ..fit.settings import RANGES, UNIT_NAMES, Point
+from ..setting_types import coerce_fields
+
+SUFFIXES = {
+    "vtk": (".vtu", ".vtk"),
+    "opencarp": (".lon", ".pts", ".elem"),
+    "svmultiphysics": (".vtu",),
+    "febio": (".feb",),
+    "fenics": (".vtu",),
+    "gmsh": (".msh",),
+}
+CHOICES = {
+    "format": tuple(SUFFIXES),
+    "at": ("nodes", "cells"),
+    "mapping": ("position", "coordinates"),
+    "unit": UNIT_NAMES,
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class TransferSettings:
+    """Each field is the command line's option of the same name. What is None is found unaided."""
+
+    format: str | None = None
+    at: str | None = None
+    mapping: str | None = None
+    replace_fibers: bool = False  # use the rule outside the measured wall even where the mesh has fibers
+    phase: str | None = None
+
+    # The rule
+    rule: bool = False  # use it alone
+    endo_angle: float = 60.0
+    epi_angle: float = -60.0
+    sheet_angle: float = 90.0
+
+    # The mesh; points are RAS mm
+    unit: str | None = None
+    tags: str | None = None
+    myocardium: str | None = None
+    right_wall: str | None = None
+    base: Point | None = None
+    apex: Point | None = None
+    rv_insertion: Point | None = None
+    levels: tuple[float, float] | None = None
+
+    def __post_init__(self) -> None:
+        coerce_fields(self, {**RANGES, "sheet_angle": (-180, 180, " degrees")}, CHOICES)
+        if (self.base is None) != (self.apex is None):
+            raise InputError("--base and --apex go together. Give each of them, or none.")
