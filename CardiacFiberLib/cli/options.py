@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 from ..errors import InputError
 from ..workflows.fit.settings import METHODS, FitSettings
-from ..workflows.setting_types import option_name, setting_types
+from ..workflows.setting_types import ANY_COUNT, option_name, setting_types
 from .console import Console
 
 Run = Callable[[argparse.Namespace, Console], Mapping[str, Any] | None]
@@ -20,6 +20,9 @@ _STEERING = "for programs"
 
 SETTINGS: dict[str, dict[str, tuple[Any, str]]] = {
     "scan": {
+        "case": ("NAME", "a name for this case in the result and its report; do not use the patient's name"),
+        "sequence": ("NAME", "steam or spin-echo, where the files leave it in doubt"),
+        "slice_levels": ("LEVEL", "apical, mid or basal for each slice, in the order that `inspect` lists"),
         "slice_thickness": ("MM", "thickness of the slices, where the files do not state it"),
         "group": ("N", "which of the groups that `inspect` lists, where the files hold several; 0 pools them"),
         "images": ("CSV", "an edited images.csv, whose `used` column keeps or drops each image"),
@@ -28,6 +31,7 @@ SETTINGS: dict[str, dict[str, tuple[Any, str]]] = {
         "phase": ("TEXT", "the cardiac phase that was measured, to be named in the outputs"),
     },
     "anatomy (points are RAS mm; each is found unaided unless given)": {
+        "frame": ("N", "which frame of a 4D label image, counted from 0"),
         "myocardium": ("LABELS", "the left ventricle's wall: labels such as 2,3,4, or a segment's name"),
         "right_wall": ("LABEL", "also fit the right ventricle's wall, which has this label or name"),
         "base": (POINT, "the basal end of the long axis"),
@@ -120,7 +124,8 @@ def add_options(group: Any, settings: type, options: Mapping[str, tuple[Any, str
         if default is not None:
             shown = [f"{part:g}" if kind is float else str(part) for part in (default if count else [default])]
             summary = f"{summary} (default: {' '.join(shown)})"
-        group.add_argument(option_name(name), type=kind, nargs=count, metavar=metavar, help=summary)
+        nargs = "+" if count == ANY_COUNT else count
+        group.add_argument(option_name(name), type=kind, nargs=nargs, metavar=metavar, help=summary)
 
 
 def given_settings(args: argparse.Namespace, settings: type = FitSettings) -> dict[str, Any]:

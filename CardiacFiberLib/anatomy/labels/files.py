@@ -3,11 +3,12 @@
 import math
 import re
 from collections.abc import Sequence
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
 
-from ...errors import InputError
+from ...errors import Choice, InputError, RepairableError
 from ...scan.formats.nifti_file import load_nifti
 
 MAX_VOXELS = 600_000_000
@@ -15,8 +16,68 @@ MAX_VOXELS = 600_000_000
 Names = dict[tuple[int, int], str]
 
 
-def read_labels(path: Path) -> tuple[np.ndarray, np.ndarray, Names, tuple[str, ...]]:
-    """Label values (layers, i, j, k), their affine to RAS mm, the names by (layer, label value), and notes."""
+def read_labels(path: Path, frame: int | None = None) -> tuple[np.ndarray, np.ndarray, Names, tuple[str, ...]]:
+    """Label values (layers, i, j, k), their affine to RAS mm, the names by (layer, label value), and notes.
+
+    frame: which time frame of a 4D image, from 0. A `RepairableError` asks for it.
+    """
+    layers, affine, names, notes = _read_file(path)
+    if frame is None and (names or not _are_frames(layers)):
+        return layers, affine, names, notes
+    if names or len(layers) == 1:
+        raise InputError(f"{path} has no time frames. Leave out --frame.")
+    frame = _choose_frame(path, layers, frame)
+    note = f"The anatomy is frame {frame} (counted from 0) of the label image's {len(layers)} frames."
+    return layers[frame : frame + 1], affine, names, (*notes, note)
+
+
+def _are_frames(layers: np.ndarray) -> bool:
+    """Tell time frames from the layers in which networks write one mask for each tissue.
+
+    Tissues are apart, or one lies within another. One wall at two times overlaps itself in part.
+    """
+    if len(layers) == 1:
+        return False
+    masks = []
+    for layer in layers:
+        mask = layer > 0.5
+        if mask.any():
+            if np.ptp(np.rint(layer[mask].astype(float))) > 0:
+                return True
+            masks.append(np.packbits(mask))
+    for first, second in combinations(masks, 2):
+        smaller, larger = sorted(_count_bits(mask) for mask in (first, second))
+        common = _count_bits(first & second)
+        if common > 0.1 * smaller and not 0.8 * larger > common > 0.98 * smaller:
+            return True
+    # A cine series that was labelled at end-diastole and end-systole alone is mostly empty.
+    return 1 < len(masks) < len(layers) / 4
+
+
+def _count_bits(packed: np.ndarray) -> int:
+    return int(np.count_nonzero(np.unpackbits(packed)))
+
+
+def _choose_frame(path: Path, frames: np.ndarray, given: int | None) -> int:
+    sizes = {number: size for number, frame in enumerate(frames) if (size := np.count_nonzero(frame > 0.5))}
+    if given in sizes:
+        return given
+    if not sizes:
+        raise InputError(f"{path} is empty in all of its frames. Draw the left ventricle's wall in it.")
+    first = min(sizes)
+    if given is None and all(np.array_equal(frames[first], frames[number]) for number in sizes):
+        return first
+    hints = {max(sizes, key=sizes.__getitem__): " (largest)", min(sizes, key=sizes.__getitem__): " (smallest)"}
+    choices: list[Choice] = [(f"Frame {number}{hints.get(number, '')}", {"frame": number}) for number in sizes]
+    problem = f"has {len(frames)} time frames" if given is None else f"has no labels in frame {given}"
+    raise RepairableError(
+        f"{path} {problem}. Pick the frame of the scan's cardiac phase with --frame N. Counted from 0, these have "
+        f"labels: {', '.join(label.removeprefix('Frame ') for label, _ in choices)}.",
+        choices,
+    )
+
+
+def _read_file(path: Path) -> tuple[np.ndarray, np.ndarray, Names, tuple[str, ...]]:
     if not path.is_file():
         raise InputError(f"{path} is not a file. Give a label image, a .seg.nrrd or a mesh as the anatomy.")
     if path.name.lower().endswith((".nii", ".nii.gz")):

@@ -12,12 +12,22 @@ Point = tuple[float, float, float]
 
 METHODS = ("mlfe", "published", "clti", "voxelwise", "rule")
 UNIT_NAMES = ("mm", "cm", "m", "um")
+SEQUENCES = ("steam", "spin-echo")
+SLICE_LEVELS = ("apical", "mid", "basal")
+MAX_CASE_LENGTH = 200
 
-_CHOICES = {"method": METHODS, "anatomy_unit": UNIT_NAMES, "anatomy_space": ("LPS", "RAS")}
+_CHOICES = {
+    "method": METHODS,
+    "anatomy_unit": UNIT_NAMES,
+    "anatomy_space": ("LPS", "RAS"),
+    "sequence": SEQUENCES,
+    "slice_levels": SLICE_LEVELS,
+}
 
 RANGES = {
     "slice_thickness": (0.01, 50, " mm"),
     "group": (0, 100_000, ""),
+    "frame": (0, 100_000, ""),
     "levels": (0, 1, ""),
     "mesh_size": (0.02, 20, " mm"),
     "phi_max": (0, 90, " degrees"),
@@ -33,7 +43,11 @@ RANGES = {
 class FitSettings:
     """Each field is the command line's option of the same name. Points are RAS mm, angles degrees."""
 
+    case: str | None = None  # a name that the user chooses for results and reports, never the patient's
+
     # The scan
+    sequence: str | None = None  # one of SEQUENCES; by default what the files show
+    slice_levels: tuple[str, ...] | None = None  # one of SLICE_LEVELS for each slice, in the scan's order
     slice_thickness: float | None = None
     group: int | None = None  # which of the groups that `inspect` lists, from 1
     images: Path | None = None  # an edited images.csv that keeps or drops images
@@ -41,6 +55,7 @@ class FitSettings:
     accept_mirrored_helix: bool = False
 
     # The anatomy
+    frame: int | None = None  # of a 4D label image, from 0
     myocardium: str | None = None  # labels such as "2,3,4", or a segment's name
     right_wall: str | None = None
     base: Point | None = None
@@ -69,6 +84,10 @@ class FitSettings:
 
     def __post_init__(self) -> None:
         coerce_fields(self, RANGES, _CHOICES)
+        if self.case is not None:
+            object.__setattr__(self, "case", " ".join(self.case.split()) or None)
+        if self.case and len(self.case) > MAX_CASE_LENGTH:
+            raise InputError(f"--case takes a name of at most {MAX_CASE_LENGTH} characters. Shorten it.")
         for together in (("base", "apex"), ("scan_base", "scan_apex", "scan_rv_insertion")):
             points = [getattr(self, name) for name in together]
             options = " and ".join(map(option_name, together))
@@ -82,7 +101,7 @@ class FitSettings:
             raise InputError(f"--atlas is a method of its own. Leave out --method {self.method}, or the atlas.")
 
     def recorded(self) -> dict[str, Any]:
-        """The settings in JSON's types. A path can name a patient, so a file is only recorded as `True`."""
+        """Return the settings in JSON's types. A path can name a patient, so a file is only `True`."""
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         return {
             name: True if isinstance(value, Path) else list(value) if isinstance(value, tuple) else value
