@@ -3,29 +3,74 @@
 Tensors are (n, 3, 3) in 10⁻³ mm²/s, vectors (n, 3), and frames (n, 3, 3) with rows c, l and r, all in one space.
 """
 
+from dataclasses import dataclass
+from functools import cached_property
+
 import numpy as np
 
 from .angles import local_components
 from .field import FiberField
-from .helix import local_helix_slope
+from .helix import wrapped
 
 RULE_SHEET_ANGLE = 90.0
 """Degrees from the wall plane at which the rule lays sheetlets: straight across the wall."""
 
 
-def mean_diffusivity(tensor: np.ndarray) -> np.ndarray:
-    """(n,) the mean eigenvalue."""
-    return np.trace(tensor, axis1=-2, axis2=-1) / 3
+@dataclass(frozen=True, eq=False)
+class WallTensors:
+    """Diffusion tensors in the wall's axes c, l and r, with the scalars that are derived from them, each (n,).
 
-
-def fractional_anisotropy(tensor: np.ndarray, noise: np.ndarray | float = 0.0) -> np.ndarray:
-    """(n,) from 0 to 1. A zero tensor gives 0, and a negative eigenvalue cannot take it past 1.
-
-    noise: the summed variance of the anisotropic part's entries, which would otherwise pass for anisotropy.
+    tensor: (n, 3, 3) in 10⁻³ mm²/s. fiber: (n, 3) unit vectors in the same axes, of arbitrary sign.
+    noise: (n,) the summed variance of the anisotropic part's entries, which would otherwise pass for anisotropy.
     """
-    squares = np.sum(tensor**2, axis=(-2, -1)) - noise
-    deviation = squares - 3 * mean_diffusivity(tensor) ** 2
-    return np.sqrt(np.clip(1.5 * deviation / np.maximum(squares, 1e-30), 0, 1))
+
+    tensor: np.ndarray
+    fiber: np.ndarray
+    noise: np.ndarray | float = 0.0
+
+    @cached_property
+    def md(self) -> np.ndarray:
+        """The mean eigenvalue."""
+        return np.einsum("nii->n", self.tensor) / 3
+
+    @cached_property
+    def anisotropy(self) -> np.ndarray:
+        """|A|, the Frobenius norm of the anisotropic part A = D - MD I, corrected for noise."""
+        # Of A's five components, noise lengthens it only along the four at right angles to it.
+        return np.sqrt(np.maximum(self._squared_norm - 0.8 * self.noise, 0))
+
+    @cached_property
+    def fa(self) -> np.ndarray:
+        """√(3/2) |A| / |D|, from 0 to 1. A zero tensor gives 0, and a negative eigenvalue cannot take it past 1."""
+        squares = self.anisotropy**2
+        return np.sqrt(np.minimum(1.5 * squares / np.maximum(squares + 3 * self.md**2, 1e-30), 1))
+
+    @cached_property
+    def mode(self) -> np.ndarray:
+        """3√6 det(A / |A|): 1 if the second and third eigenvalues are equal, and -1 if the first two are."""
+        first, second, third = np.moveaxis(self._anisotropic_part, 1, 0)
+        determinant = np.einsum("ni,ni->n", first, np.cross(second, third))
+        return np.clip(3 * np.sqrt(6) * determinant / np.maximum(self._squared_norm**1.5, 1e-30), -1, 1)
+
+    @cached_property
+    def eigenvalues(self) -> np.ndarray:
+        """(3, n) from the largest: MD + √(2/3) |A| cos((acos(mode) - 2πk) / 3) for k = 0, 1 and 2."""
+        phases = (np.arccos(self.mode) - 2 * np.pi * np.arange(3)[:, None]) / 3
+        return self.md + np.sqrt(2 / 3) * self.anisotropy * np.cos(phases)
+
+    @cached_property
+    def e2a(self) -> np.ndarray:
+        """The signed E2A, as `sheet_angle` gives it."""
+        frame = np.broadcast_to(np.eye(3), self.tensor.shape)
+        return sheet_angle(frame, self.fiber, measured_sheets(frame, self.fiber, self.tensor))
+
+    @cached_property
+    def _anisotropic_part(self) -> np.ndarray:
+        return self.tensor - self.md[:, None, None] * np.eye(3)
+
+    @cached_property
+    def _squared_norm(self) -> np.ndarray:
+        return np.einsum("nij,nij->n", self._anisotropic_part, self._anisotropic_part)
 
 
 def clinical_transverse_angle(frame: np.ndarray, fiber: np.ndarray) -> np.ndarray:
@@ -35,9 +80,9 @@ def clinical_transverse_angle(frame: np.ndarray, fiber: np.ndarray) -> np.ndarra
 
 
 def sheet_angle(frame: np.ndarray, fiber: np.ndarray, sheet: np.ndarray) -> np.ndarray:
-    """(n,) |E2A| in degrees: 0 where the sheetlet lies in the wall plane, 90 where it points across the wall."""
-    along_wall = np.sum(sheet * _cross_fiber(frame, fiber), axis=-1)
-    return np.degrees(np.arctan2(np.abs(np.sum(sheet * frame[:, 2], axis=-1)), np.abs(along_wall)))
+    """(n,) E2A = atan(s·r / s·x) in degrees, where x = r x f and f·c ≥ 0. It is 0 for a sheetlet in the wall plane."""
+    along_wall = np.sum(sheet * _cross_fiber(frame, _forward(frame, fiber)), axis=-1)
+    return wrapped(np.degrees(np.arctan2(np.sum(sheet * frame[:, 2], axis=-1), along_wall)))
 
 
 def measured_sheets(frame: np.ndarray, fiber: np.ndarray, tensor: np.ndarray) -> np.ndarray:
@@ -54,7 +99,7 @@ def measured_sheets(frame: np.ndarray, fiber: np.ndarray, tensor: np.ndarray) ->
 
 def rule_sheets(frame: np.ndarray, fiber: np.ndarray, angle: float = RULE_SHEET_ANGLE) -> np.ndarray:
     """(n, 3) unit sheetlet directions that are assumed, not measured: `angle` degrees out of the wall plane."""
-    forward = np.where(np.sum(fiber * frame[:, 0], axis=-1, keepdims=True) < 0, -fiber, fiber)
+    forward = _forward(frame, fiber)
     x = _cross_fiber(frame, forward)
     return np.cos(np.radians(angle)) * x + np.sin(np.radians(angle)) * np.cross(forward, x)
 
@@ -76,30 +121,9 @@ def has_tensor(field: FiberField) -> np.ndarray:
     return known if field.measured is None else known & field.measured.astype(bool)
 
 
-def tensor_measures(
-    frame: np.ndarray, fiber: np.ndarray, tensor: np.ndarray, *, exact_b: bool = True
-) -> dict[str, np.ndarray]:
-    """`md`, `fa` and `e2a`, each (n,). Nominal b-values scale every eigenvalue alike, which rules out `md` alone."""
-    return {
-        **({"md": mean_diffusivity(tensor)} if exact_b else {}),
-        "fa": fractional_anisotropy(tensor),
-        "e2a": sheet_angle(frame, fiber, measured_sheets(frame, fiber, tensor)),
-    }
-
-
-def point_measures(field: FiberField, *, exact_b: bool = True) -> dict[str, np.ndarray]:
-    """The measures at the nodes: `ta` and `helix_slope`, and with a tensor `md`, `fa`, `e2a` and `sheet` (nodes, 3).
-
-    Where the field is not measured, `md`, `fa` and `e2a` are NaN and `sheet` is the rule's.
-    exact_b: the scan's; False leaves `md` out.
-    """
-    frame = field.ventricle.frame
-    measures = {"ta": clinical_transverse_angle(frame, field.fiber), "helix_slope": local_helix_slope(field)}
-    if field.tensor is not None:
-        measures["sheet"], measured = sheet_directions(field)
-        for name, values in tensor_measures(frame, field.fiber, field.tensor, exact_b=exact_b).items():
-            measures[name] = np.where(measured, values, np.nan)
-    return measures
+def _forward(frame: np.ndarray, fiber: np.ndarray) -> np.ndarray:
+    """(n, 3) the fibers with the sign for which f·c ≥ 0."""
+    return np.where(np.sum(fiber * frame[:, 0], axis=-1, keepdims=True) < 0, -fiber, fiber)
 
 
 def _cross_fiber(frame: np.ndarray, fiber: np.ndarray) -> np.ndarray:

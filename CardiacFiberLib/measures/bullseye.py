@@ -1,8 +1,10 @@
 """A value for each of the 17 AHA segments, in their order."""
 
+from collections.abc import Mapping, Sequence
+from typing import Any
+
 import numpy as np
 
-from ..field.helix import helix_slope
 from .samples import WallSamples
 from .wall import is_covered
 
@@ -18,9 +20,13 @@ def bullseye_values(wall: WallSamples, name: str, layer: str | None = None) -> n
     parts = (wall.where(wall.segment == segment) for segment in SEGMENTS)
     if name != "coverage":
         parts = (part.measured() for part in parts)
-    if name == "helix_slope":
-        return np.array([helix_slope(part.values["helix_angle"], part.depth, part.weight) for part in parts])
     return np.array([part.typical(name) for part in parts])
+
+
+def column_values(rows: Sequence[Mapping[str, Any]], column: str) -> np.ndarray:
+    """(17,) a column of segments.csv, from its rows as numbers or as text; NaN where it is blank or missing."""
+    cells = {int(row["segment"]): row.get(column) for row in rows}
+    return np.array([np.nan if cells.get(segment) in (None, "") else cells[segment] for segment in SEGMENTS], float)
 
 
 def covered_segments(wall: WallSamples) -> np.ndarray:

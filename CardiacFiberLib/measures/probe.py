@@ -25,6 +25,13 @@ class Probe:
         self._length = np.ptp(ventricle.points @ ventricle.landmarks.axis)
         self._tree = KDTree(ventricle.points, compact_nodes=False, balanced_tree=False)
 
+    @property
+    def thickness(self) -> np.ndarray:
+        """(nodes,) the wall's thickness in mm. Depth is linear in path length, so this is 1 / |∇ depth|."""
+        slope = np.linalg.norm(self.depth_gradient, axis=1)
+        # At the rim and at junctions the gradient can nearly vanish.
+        return 1 / np.maximum(slope, np.median(slope) / 4)
+
     def nearest(self, points: np.ndarray, margin: float = 0.0) -> np.ndarray:
         """The nearest node, or -1 if none is within an edge and `margin` mm."""
         distance, node = self._tree.query(points, distance_upper_bound=self.spacing + margin)

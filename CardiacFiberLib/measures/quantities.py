@@ -1,6 +1,16 @@
-"""How each quantity is named and coloured, so that the report and the Slicer views agree."""
+"""The table of measures, from which the files, the command line, the panel and the report all follow."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from ..field.measures import WallTensors
+
+LAYERS = ("endo", "mid", "epi")
+"""The thirds of the wall's depth."""
 
 # Its ends meet, as -90° and 90° do. Between them it runs from blue to red, as in the literature.
 _HELIX = ("#6d2f8e", "#2c63b8", "#45b8d1", "#a9dc8a", "#f9c73f", "#e04a2f", "#6d2f8e")
@@ -11,7 +21,10 @@ _HEAT = ("#fff6d6", "#fdc966", "#f07f3c", "#c22e3e", "#591452")
 
 @dataclass(frozen=True)
 class Quantity:
-    """range: the values at the first and last of `colours`, which are evenly spaced. decimals: worth showing."""
+    """How a quantity is named and coloured.
+
+    range: the values at the first and last of `colours`, which are evenly spaced. decimals: how many to show.
+    """
 
     title: str
     unit: str
@@ -28,18 +41,79 @@ class Quantity:
         return f"{value:z.{self.decimals}f}".replace("-", "−")
 
 
-QUANTITIES = {
-    "helix_angle": Quantity("Helix angle", "°", (-90, 90), _HELIX),
-    "helix_slope": Quantity("Helix slope", "° per % of depth", (-2.5, 2.5), _SIGNED, 2),
+@dataclass(frozen=True, kw_only=True)
+class Measure(Quantity):
+    """A quantity that has columns in segments.csv, slices.csv and the summary, and a map.
+
+    formula: its values (n,) for tensors. None for the few that come from the fibers, the wall or the images.
+    average: how a part of the wall is summarised. "axial" is the mean of an angle for which 90° and -90° are the same.
+    whole, layered: whether it has a column for the whole depth, and one for each of `LAYERS`.
+    main: whether the key figures, short tables and standard figures show it.
+    short: its name in a table's heading, if the title is too long for that.
+    needs_exact_b: whether nominal b-values, which scale all eigenvalues alike, rule it out.
+    needs_sheetlets: whether it is undefined where the second and third eigenvalues are equal.
+    """
+
+    formula: "Callable[[WallTensors], np.ndarray] | None" = None
+    average: Literal["mean", "median", "axial", "harmonic", "slope"] = "mean"
+    whole: bool = True
+    layered: bool = True
+    main: bool = False
+    short: str = ""
+    needs_exact_b: bool = False
+    needs_sheetlets: bool = False
+
+
+def _eigenvalue(number: int, title: str, scale: tuple[float, float]) -> Measure:
+    return Measure(
+        title, _DIFFUSIVITY, scale, _AMOUNT, 2, formula=lambda d: d.eigenvalues[number - 1], needs_exact_b=True
+    )
+
+
+_DIFFUSIVITY = "10⁻³ mm²/s"
+
+MEASURES = {
+    "helix_angle": Measure("Helix angle", "°", (-90, 90), _HELIX, average="axial", whole=False, main=True, short="HA"),
+    "helix_slope": Measure(
+        "Helix slope", "° per % of depth", (-2.5, 2.5), _SIGNED, 2,
+        average="slope", layered=False, main=True, short="Slope",
+    ),
+    "ta": Measure("TA", "°", (-45, 45), _SIGNED, average="axial", main=True),
+    "md": Measure("MD", _DIFFUSIVITY, (0.5, 2.5), _AMOUNT, 2, formula=lambda d: d.md, main=True, needs_exact_b=True),
+    "fa": Measure("FA", "", (0, 0.8), _AMOUNT, 2, formula=lambda d: d.fa, main=True),
+    "e2a": Measure(
+        "|E2A|", "°", (0, 90), _SIGNED,
+        formula=lambda d: abs(d.e2a), average="median", main=True, needs_sheetlets=True,
+    ),
+    "e2a_signed": Measure(
+        "Signed E2A", "°", (-90, 90), _HELIX, formula=lambda d: d.e2a, average="axial", needs_sheetlets=True
+    ),
+    "mode": Measure("Tensor mode", "", (-1, 1), _SIGNED, 2, formula=lambda d: d.mode, short="Mode"),
+    "lambda1": _eigenvalue(1, "First eigenvalue", (1.0, 3.0)),
+    "lambda2": _eigenvalue(2, "Second eigenvalue", (0.5, 2.5)),
+    "lambda3": _eigenvalue(3, "Third eigenvalue", (0.0, 2.0)),
+    "wall_thickness": Measure(
+        "Wall thickness", "mm", (0, 25), _AMOUNT, 1, average="harmonic", layered=False, short="Thickness"
+    ),
+    "snr": Measure("Signal-to-noise ratio", "", (0, 50), _AMOUNT, layered=False, short="SNR"),
+    "uncertainty": Measure("Uncertainty, 95 % cone", "°", (0, 40), _HEAT, main=True, short="Cone"),
+}  # fmt: skip
+"""By the name of the column, the array and the map, in the order of the tables."""
+
+QUANTITIES: dict[str, Quantity] = {
+    **MEASURES,
     "transverse_angle": Quantity("Transverse angle φ", "°", (-45, 45), _SIGNED),
-    "ta": Quantity("TA", "°", (-45, 45), _SIGNED),
-    "md": Quantity("MD", "10⁻³ mm²/s", (0.5, 2.5), _AMOUNT, 2),
-    "fa": Quantity("FA", "", (0, 0.8), _AMOUNT, 2),
-    "e2a": Quantity("|E2A|", "°", (0, 90), _SIGNED),
-    "uncertainty": Quantity("Uncertainty, 95 % cone", "°", (0, 40), _HEAT),
     "coverage": Quantity("Slice coverage", "", (0, 1), _AMOUNT, 2),
     "depth": Quantity("Depth", "", (0, 1), _AMOUNT, 2),
     "fiber_difference": Quantity("Angle between fibers", "°", (0, 40), _HEAT),
     "helix_difference": Quantity("Helix angle difference", "°", (-30, 30), _SIGNED),
     "transverse_difference": Quantity("Transverse angle difference", "°", (-30, 30), _SIGNED),
 }
+"""All that can be coloured."""
+
+TENSOR_MEASURES = tuple(name for name, measure in MEASURES.items() if measure.formula)
+
+PLOTTED = tuple(
+    name for name, one in MEASURES.items() if one.main and one.whole and one.layered and name != "uncertainty"
+)
+"""The main measures that get a map, a bullseye and a profile beside the helix angle's."""

@@ -6,12 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from ..field.helix import doubled, halved, wrapped
+from ..field.helix import doubled, halved, helix_slope, wrapped
+from .quantities import LAYERS, MEASURES
 
-LAYERS = ("endo", "mid", "epi")
-"""The thirds of the wall's depth."""
-
-LINE_ANGLES = ("helix_angle", "ta")
+LINE_ANGLES = tuple(name for name, measure in MEASURES.items() if measure.average == "axial")
 """The measures for which 90° and -90° are the same."""
 
 _PLACES = ("weight", "depth", "circumferential", "longitudinal", "segment", "region")
@@ -68,13 +66,18 @@ class WallSamples:
         return (values, self.weight) if finite.all() else (values[finite], self.weight[finite])
 
     def typical(self, name: str) -> float:
-        """The customary average: the median of |E2A|, the axial mean of an angle, else the mean. NaN if unknown."""
+        """The average that the table of measures names, or else the mean. NaN if unknown."""
+        average = MEASURES[name].average if name in MEASURES else "mean"
+        if average == "slope":
+            return helix_slope(self.values["helix_angle"], self.depth, self.weight)
         values, weights = self.known(name)
         if not len(values):
             return np.nan
-        if name == "e2a":
+        if average == "median":
             return float(quantiles(values, weights, [0.5])[0])
-        if name in LINE_ANGLES:
+        if average == "harmonic":
+            return float(1 / np.average(1 / values, weights=weights))
+        if average == "axial":
             return float(halved(np.sum(weights * doubled(values))))
         return float(np.average(values, weights=weights))
 

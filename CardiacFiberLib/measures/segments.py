@@ -66,7 +66,8 @@ def _field_row(which: tuple[int, str], wall: WallSamples, pixels: WallSamples | 
     head["coverage"] = part.typical("coverage") if scanned and len(part) else 0.0
     head["source"] = "no scan" if not scanned else "scan" if is_covered(part) else "not covered"
     part = part.measured()
-    measures = _cells(describe(part) | angle_intervals(part) | tensor_intervals(part, own_pixels))
+    snr = {} if own_pixels is None else {"snr": own_pixels.typical("snr"), "snr_sd": own_pixels.deviation("snr")}
+    measures = _cells(describe(part) | snr | angle_intervals(part) | tensor_intervals(part, own_pixels))
     return head | (dict.fromkeys(measures) if head["source"] == "not covered" else measures)
 
 

@@ -7,9 +7,10 @@ import numpy as np
 from ..cores import thread_map
 from ..field.angles import angles_from_fibers
 from ..field.helix import mean_helix
-from ..field.measures import clinical_transverse_angle, fractional_anisotropy, tensor_measures
+from ..field.measures import WallTensors, clinical_transverse_angle
 from ..motion.alignment import Alignment
 from ..scan.scan import Scan
+from .points import tensor_measures
 from .probe import Probe
 from .samples import WallSamples, joined
 from .voxel_fit import Helix, PixelTensors, fit_pixels
@@ -73,7 +74,6 @@ def _pixel_measures(fit: PixelTensors, exact_b: bool) -> dict[str, np.ndarray]:
     return {
         "helix_angle": np.degrees(angles_from_fibers(frame, fiber)[0]),
         "ta": clinical_transverse_angle(frame, fiber),
-        **tensor_measures(frame, fiber, fit.tensor, exact_b=exact_b),
-        # Of the anisotropy's five components, noise lengthens it only along the four at right angles to it.
-        "fa": fractional_anisotropy(fit.tensor, 0.8 * fit.noise),
+        **tensor_measures(WallTensors(fit.tensor, fiber, fit.noise), exact_b=exact_b),
+        "snr": fit.snr,
     }

@@ -4,9 +4,8 @@ import numpy as np
 from scipy.special import stdtrit
 
 from ..field.helix import helix_slope, wrapped
-from .samples import LAYERS, WallSamples, quantiles
-
-TENSOR_MEASURES = ("md", "fa", "e2a")
+from .quantities import LAYERS, MEASURES, TENSOR_MEASURES
+from .samples import LINE_ANGLES, WallSamples, quantiles
 
 # A normal error that a cone holds with 95 % probability has, along one axis, this much of the cone as its 95 % bound.
 _AXIS_PER_CONE = 1.96 / np.sqrt(-2 * np.log(0.05))
@@ -17,15 +16,16 @@ _LEAST_SECTORS = 4
 def describe(part: WallSamples) -> dict[str, float]:
     """Each measure over the whole depth and by layer, with its spread. NaN where the samples do not have it."""
     layers = {layer: part.layer(layer) for layer in LAYERS}
-    row = {f"helix_angle_{layer}": own.typical("helix_angle") for layer, own in layers.items()}
-    row["helix_slope"] = helix_slope(part.values["helix_angle"], part.depth, part.weight)
-    for name in ("ta", *TENSOR_MEASURES):
-        row[name] = part.typical(name)
-        if name == "e2a":
-            row["e2a_q1"], row["e2a_q3"] = quantiles(*part.known(name), [0.25, 0.75]).tolist()
-        else:
+    row = {}
+    for name, measure in MEASURES.items():
+        if measure.whole:
+            row[name] = part.typical(name)
+        if measure.average == "median":
+            row[f"{name}_q1"], row[f"{name}_q3"] = quantiles(*part.known(name), [0.25, 0.75]).tolist()
+        elif measure.whole and measure.average != "slope":
             row[f"{name}_sd"] = part.deviation(name)
-        row |= {f"{name}_{layer}": own.typical(name) for layer, own in layers.items()}
+        if measure.layered:
+            row |= {f"{name}_{layer}": own.typical(name) for layer, own in layers.items()}
     return row
 
 
@@ -72,11 +72,11 @@ def tensor_intervals(part: WallSamples, pixels: WallSamples | None) -> dict[str,
     sectors, sector = np.unique(keys, return_inverse=True)
     count = len(sectors)
     for name in TENSOR_MEASURES:
-        if count >= _LEAST_SECTORS and name in pixels.values:
+        if count >= _LEAST_SECTORS and name in pixels.values and name not in LINE_ANGLES:
             values = pixels.values[name]
             sums = np.bincount(sector, values - values.mean())
             error = np.sqrt(sums @ sums * count / (count - 1)) / len(values)
-            if name == "e2a":
+            if MEASURES[name].average == "median":
                 error *= np.sqrt(np.pi / 2)  # a median is that much less precise than a mean
             scatter, gap = stdtrit(count - 1, 0.975) * error, abs(part.typical(name) - pixels.typical(name))
             # MD is smoothed least, so the field shares the pixels' noise there, and the two do not partly cancel.

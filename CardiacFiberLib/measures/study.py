@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from ..field.field import FiberField
-from ..field.measures import point_measures
 from ..meshes.locator import Locator
 from ..motion.alignment import Alignment
 from ..scan.scan import Scan
+from .points import point_measures
 from .probe import Probe
 from .samples import WallSamples, joined
 from .segments import Row, segment_rows, slice_rows, wall_row
@@ -28,7 +28,7 @@ class Measures:
     @cached_property
     def points(self) -> dict[str, np.ndarray]:
         """The field's `point_measures`."""
-        return point_measures(self.field, exact_b=self.scan is None or self.scan.exact_b)
+        return point_measures(self.field, exact_b=self.scan is None or self.scan.exact_b, probe=self.probe)
 
     @cached_property
     def nodes(self) -> dict[str, np.ndarray]:

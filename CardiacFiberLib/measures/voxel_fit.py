@@ -42,6 +42,7 @@ class PixelTensors:
     depth: np.ndarray
     tensor: np.ndarray
     noise: np.ndarray
+    snr: np.ndarray
 
 
 def fit_pixels(
@@ -52,7 +53,7 @@ def fit_pixels(
     gradients = (scan.directions[images] @ alignment.rotation).astype(np.float32)
     whole = _design(b, gradients, 0.0, 0.0).astype(float)
     if not len(pixels) or np.linalg.matrix_rank(whole, rtol=1e-3) < 7:
-        return PixelTensors(np.empty(0, int), np.empty(0), np.empty((0, 3, 3)), np.empty(0))
+        return PixelTensors(np.empty(0, int), np.empty(0), np.empty((0, 3, 3)), np.empty(0), np.empty(0))
 
     signal, weights, depth, depth_variance, node = _wall_signal(scan, alignment, probe, images, pixels)
     angle = np.radians(np.interp(depth, *helix)).astype(np.float32)
@@ -63,10 +64,11 @@ def fit_pixels(
 
     variance = np.trace(_inverse(design, weights)[:, 1:, 1:], axis1=1, axis2=2)
     kept = np.flatnonzero(variance < _MOST_VARIANCE * np.trace(np.linalg.inv(whole.T @ whole)[1:, 1:]))
-    values, covariance = _robust_fit(design[kept], signal[kept], weights[kept])
+    values, covariance, sigma = _robust_fit(design[kept], signal[kept], weights[kept])
     mean_depth = np.average(depth[kept], axis=1, weights=weights[kept]) if len(kept) else np.empty(0)
     noise = np.trace(covariance[:, 1:, 1:], axis1=1, axis2=2) - covariance[:, 1:4, 1:4].sum(axis=(1, 2)) / 3
-    return PixelTensors(kept, mean_depth, _in_wall_axes(values[:, 1:], np.interp(mean_depth, *helix)), noise)
+    snr = np.exp(values[:, 0] - b.min() * values[:, 1:4].mean(axis=1)) / (sigma or np.nan)
+    return PixelTensors(kept, mean_depth, _in_wall_axes(values[:, 1:], np.interp(mean_depth, *helix)), noise, snr)
 
 
 def _wall_signal(
@@ -154,7 +156,7 @@ def _inverse(design: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return np.linalg.inv(_normal(design, weights))
 
 
-def _robust_fit(design: np.ndarray, signal: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _robust_fit(design: np.ndarray, signal: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
     """Parameters (pixels, 7) and their covariance (pixels, 7, 7), with Student-t weights on one noise level.
 
     The logarithm of a Rician magnitude is unbiased down to an SNR of about 3, provided that the weights come from
@@ -178,7 +180,7 @@ def _robust_fit(design: np.ndarray, signal: np.ndarray, weights: np.ndarray) -> 
             residual = gain * np.sqrt(precision) * (logarithm - predicted)
             noise = max(1.4826 * float(np.median(np.abs(residual[spare]))), 1e-4)
             current = precision * (_DEGREES_OF_FREEDOM + 1) / (_DEGREES_OF_FREEDOM + (residual / noise) ** 2)
-    return values, noise**2 * _inverse(design, precision)
+    return values, noise**2 * _inverse(design, precision), noise
 
 
 def _in_wall_axes(values: np.ndarray, helix: np.ndarray) -> np.ndarray:

@@ -7,10 +7,10 @@ from scipy import sparse
 
 from ..field.field import FiberField
 from ..field.helix import doubled, halved
-from ..field.measures import point_measures
 from ..meshes.mesh import signed_volumes
 from ..motion.alignment import Alignment
 from ..scan.scan import Scan
+from .points import point_measures
 from .samples import LINE_ANGLES, WallSamples
 
 LEAST_CROSSING = 0.1

@@ -13,7 +13,8 @@ from CardiacFiberLib.field.angles import angle_between, angles_from_fibers, fibe
 from CardiacFiberLib.field.comparison import compare_fields
 from CardiacFiberLib.field.helix import helix_slope, wrapped
 from CardiacFiberLib.field.interpolation import interpolate_lines, strongest
-from CardiacFiberLib.field.measures import clinical_transverse_angle, point_measures
+from CardiacFiberLib.field.measures import clinical_transverse_angle
+from CardiacFiberLib.measures.points import point_measures
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -1,0 +1,39 @@
+"""The measures at the nodes of a field."""
+
+import numpy as np
+
+from ..field.angles import local_components
+from ..field.field import FiberField
+from ..field.helix import local_helix_slope
+from ..field.measures import WallTensors, clinical_transverse_angle, sheet_directions
+from .probe import Probe
+from .quantities import MEASURES
+
+
+def tensor_measures(tensors: WallTensors, *, exact_b: bool = True) -> dict[str, np.ndarray]:
+    """Evaluate every formula of the table of measures. Returns arrays (n,) by name."""
+    return {
+        name: measure.formula(tensors)
+        for name, measure in MEASURES.items()
+        if measure.formula and (exact_b or not measure.needs_exact_b)
+    }
+
+
+def point_measures(field: FiberField, *, exact_b: bool = True, probe: Probe | None = None) -> dict[str, np.ndarray]:
+    """The arrays that fibers.vtu holds beside the field itself: scalars (nodes,), and with a tensor `sheet` (nodes, 3).
+
+    Where the field is not measured, the tensor's measures are NaN and `sheet` is the rule's.
+    exact_b: the scan's. probe: the ventricle's, if it is at hand.
+    """
+    frame, probe = field.ventricle.frame, probe or Probe(field.ventricle)
+    measures = {
+        "ta": clinical_transverse_angle(frame, field.fiber),
+        "helix_slope": local_helix_slope(field),
+        "wall_thickness": probe.thickness,
+    }
+    if field.tensor is not None:
+        measures["sheet"], measured = sheet_directions(field)
+        tensors = WallTensors(frame @ field.tensor @ frame.mT, local_components(frame, field.fiber))
+        for name, values in tensor_measures(tensors, exact_b=exact_b).items():
+            measures[name] = np.where(measured, values, np.nan)
+    return measures
