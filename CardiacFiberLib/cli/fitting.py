@@ -31,7 +31,7 @@ def add_commands(commands: Any) -> None:
 
 def describe_result(folder: Path, console: Console) -> dict[str, Any]:
     """Tell a written result's warnings and key figures, and return them for `--json`."""
-    from ..measures.quantities import QUANTITIES
+    from ..measures.columns import key_figures
     from ..workflows.results.folder import REPORT_FILE, read_description
 
     description = read_description(folder)
@@ -39,12 +39,7 @@ def describe_result(folder: Path, console: Console) -> dict[str, Any]:
     for warning in description["warnings"]:
         console.warn(warning)
     rows = {"Images used": f"{images['used']} of {images['count']}"} if images else {}
-    helix = [summary.get(f"helix_angle_{layer}") for layer in ("endo", "mid", "epi")]
-    if None not in helix:
-        rows["Helix angle, endo / mid / epi (°)"] = " / ".join(f"{angle:+z.0f}" for angle in helix)
-    for name in ("md", "fa", "e2a", "uncertainty"):
-        if summary.get(name) is not None:
-            rows[QUANTITIES[name].label] = QUANTITIES[name].text(summary[name])
+    rows |= key_figures(summary)
     rows["Result"] = str(folder)
     if (folder / REPORT_FILE).exists():
         rows["Report"] = str(folder / REPORT_FILE)

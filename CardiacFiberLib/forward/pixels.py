@@ -6,8 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 
+from ..motion.layout import Layout, image_axes
 from ..scan.scan import Image, Scan
-from .layout import Layout, image_axes
 from .wall_lookup import WallLookup
 
 MOST_PIXELS = 1_500_000
@@ -39,7 +39,7 @@ class Pixels:
     ) -> "Pixels":
         """Those within `reach` mm of the wall. `affines` takes each wanted image's pixel indices to the anatomy."""
         corners = _box_corners(wall.points, reach + 4 * wall.scale)
-        order = sorted(affines, key=lambda index: (layout.stations[index], scan.shells[index], index))
+        order = sorted(affines, key=lambda index: (layout.slice_groups[index], scan.shells[index], index))
         trial = order[:: max(len(order) // 12, 1)]
         counts = [len(_select(scan.images[index], affines[index], wall, corners, reach, 1)[0]) for index in trial]
         binning = max(int(np.ceil(np.sqrt(np.mean(counts) * len(order) / MOST_PIXELS))), 1)

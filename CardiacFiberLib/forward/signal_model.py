@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..motion.layout import Layout, image_axes
 from ..scan.scan import Scan
 from .attenuation import Attenuation, Myocardium
 from .brightness import Brightness
 from .chart import Chart
 from .footprint import Contents, Footprint
-from .layout import Layout, image_axes
 from .noise import fit_variance, pixel_noise, rician_mean, robust_deviation, student_weights
 from .pixels import Pixels, runs_of
 from .wall_lookup import WallLookup
@@ -50,7 +50,7 @@ class SignalModel:
         self.footprints = [Footprint(wall, image_axes(image), image.thickness) for image in self._leaders]
         self.is_straight = all(footprint.facing[2] < _LEAST_TAPER for footprint in self.footprints)
         self._shell_count = scan.shells.max() + 1
-        groups = self.layout.stations * self._shell_count + scan.shells
+        groups = self.layout.slice_groups * self._shell_count + scan.shells
         self.brightness = Brightness(groups, scan.shells, len(wall.tissues) + 1)
         self.myocardium = Myocardium.isotropic(len(self.chart))
         self.trusted = np.ones(len(scan.images), bool)
@@ -227,7 +227,7 @@ class SignalModel:
         for index, run in runs_of(self.pixels.image).items():
             fullest[index] = self.contents.fractions[run, 0].max()
         cut = self.trusted & (fullest < 0.9 * fullest.max())
-        return np.bincount(self.layout.stations, cut) <= np.bincount(self.layout.stations, self.trusted) / 3
+        return np.bincount(self.layout.slice_groups, cut) <= np.bincount(self.layout.slice_groups, self.trusted) / 3
 
     def _fit_noise(self, refit: bool) -> None:
         """The variance grows at edges, where the anatomy is never exact, and with each kind of signal."""

@@ -6,6 +6,13 @@ import numpy as np
 
 from ..scan.scan import Scan
 
+# Why an image is not used.
+DROPPED_BY_USER = "dropped by the user"
+MISSES_HEART = "misses the heart"
+NO_MATCH = "does not match the others"
+DROPOUT = "signal dropout"
+TOO_BRIGHT = "too bright"
+
 
 @dataclass(frozen=True, eq=False)
 class Alignment:

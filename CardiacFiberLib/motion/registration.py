@@ -75,7 +75,7 @@ class Registration:
         self._seen = np.eye(3) - np.outer(self._blind, self._blind)
         self._poses[:, SHIFT], self._poses[:, ROTATION] = start.shifts @ self._seen, start.turn
         covariance = self._seen @ start.covariance @ self._seen + (2 * self._scale) ** 2 * (np.eye(3) - self._seen)
-        self.posterior = MotionPosterior(self.model.layout.stations, covariance, self._scale)
+        self.posterior = MotionPosterior(self.model.layout.slice_groups, covariance, self._scale)
 
         # Soft edges first: they reach further, where the anatomy is a poor match.
         self._select_pixels()
@@ -139,7 +139,7 @@ class Registration:
     def points_of(self, pixels: Pixels) -> np.ndarray:
         """(n, 3) where pixels lie in the anatomy."""
         points = self._rigid_points(pixels)
-        for station, run in runs_of(self.model.layout.stations[pixels.image]).items():
+        for station, run in runs_of(self.model.layout.slice_groups[pixels.image]).items():
             if station in self._modes:
                 modes = WarpModes.at(self.model.wall, points[run], self._middles[station], self._modes[station].axes)
                 points[run] += self._deformation(modes, pixels.image[run])
@@ -153,7 +153,7 @@ class Registration:
         warps: dict[int, np.ndarray] = {}
         last = 0
         for index, (image, own) in enumerate(zip(self.source.images, self._owner, strict=True)):
-            if (station := self.model.layout.stations[own]) not in self._modes:
+            if (station := self.model.layout.slice_groups[own]) not in self._modes:
                 continue
             # A warp is smooth, so a slice's images at nearly one position share theirs.
             moved = np.linalg.norm(self._poses[own, SHIFT] - self._poses[self._owner[last], SHIFT])
@@ -189,7 +189,7 @@ class Registration:
             )
         model.watch(pixels)
         points = self._rigid_points(pixels)
-        self._runs = runs_of(model.layout.stations[pixels.image])
+        self._runs = runs_of(model.layout.slice_groups[pixels.image])
         self._middles = {station: points[run].mean(axis=0) for station, run in self._runs.items()}
         self._modes = {}
         for station, run in self._runs.items():

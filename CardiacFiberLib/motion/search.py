@@ -86,7 +86,7 @@ def _usual_levels(
     model: SignalModel, shifts: np.ndarray, known: np.ndarray, mean: np.ndarray
 ) -> tuple[np.ndarray, float]:
     """For each image, the through-plane shift in mm that is usual for the `known` ones of its slice, and their SD."""
-    stations = model.layout.stations
+    stations = model.layout.slice_groups
     normals = np.array([footprint.axes[2] for footprint in model.footprints])[model.layout.stacks]
     levels, usual = np.sum(shifts * normals, axis=1), normals @ mean
     for station in np.unique(stations[known]):

@@ -28,14 +28,16 @@ class Start:
 def start_from(model: SignalModel, found: Search) -> Start:
     """Put each stack's slices back at their stated distances, and take a single stack's drift for a tilt."""
     layout, wall = model.layout, model.wall
-    medians = np.array([np.median(found.shifts[layout.stations == k], 0) for k in range(layout.stations.max() + 1)])
+    medians = np.array(
+        [np.median(found.shifts[layout.slice_groups == k], 0) for k in range(layout.slice_groups.max() + 1)]
+    )
     if np.ptp(medians, axis=0).max() < _AGREEMENT * wall.scale:
         return Start(found.shifts, np.zeros(3), found.covariance)
-    breathing = found.shifts - medians[layout.stations]
+    breathing = found.shifts - medians[layout.slice_groups]
     turn = np.zeros(3)
     for stack, footprint in enumerate(model.footprints):
         normal = footprint.axes[2]
-        stations, firsts = np.unique(np.where(layout.stacks == stack, layout.stations, -1), return_index=True)
+        stations, firsts = np.unique(np.where(layout.stacks == stack, layout.slice_groups, -1), return_index=True)
         stations, firsts = stations[stations >= 0], firsts[stations >= 0]
         planes = np.array([model.scan.images[index].affine[:3, 3] @ normal for index in firsts])
         heights = medians[stations] @ normal
@@ -48,7 +50,7 @@ def start_from(model: SignalModel, found: Search) -> Start:
                 medians[stations] -= np.outer(levels, drift)
                 turn = np.cross(normal, drift)
     covariance = np.cov(breathing.T) + (0.3 * wall.scale) ** 2 * np.eye(3)
-    return Start(medians[layout.stations] + breathing, turn, covariance)
+    return Start(medians[layout.slice_groups] + breathing, turn, covariance)
 
 
 def _common_height(model: SignalModel, normal: np.ndarray, planes: np.ndarray, heights: np.ndarray) -> float:

@@ -26,14 +26,14 @@ def held_out_slices(
     """
     signal = registration.model
     trusted, myocardium, brightness = signal.trusted, signal.myocardium, signal.brightness
-    stations = np.unique(signal.layout.stations[trusted])
+    stations = np.unique(signal.layout.slice_groups[trusted])
     nodes = signal.wall.nodes
     volumes = field.ventricle.node_volumes()[nodes]
     rows = []
     tried = stations[:: (len(stations) - 1) // _MOST_SLICES + 1] if len(stations) > 1 else stations[:0]
     for done, station in enumerate(tried):
         progress("Leaving out each slice in turn", done / len(tried))
-        members = signal.layout.stations == station
+        members = signal.layout.slice_groups == station
         image = np.flatnonzero(members & trusted)[0]
         middle = signal.points[(members & trusted)[signal.pixels.image]].mean(axis=0)
         slab = registration.scan.images[image]

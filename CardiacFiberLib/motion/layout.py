@@ -6,19 +6,19 @@ import numpy as np
 
 from ..scan.scan import Image, Scan
 
-_FEWEST_IN_STATION = 6
+_FEWEST_IN_GROUP = 6
 _NO_SPECIAL_DIRECTION = np.array([1, 2**0.5, np.pi])
 
 
 @dataclass(frozen=True, eq=False)
 class Layout:
     """stacks: (images,) numbers the groups of parallel images with one voxel size.
-    stations: (images,) numbers the groups that show the same level of the heart. A station is a slice, unless the
+    slice_groups: (images,) numbers the groups that show the same level of the heart. A group is one slice, unless the
         scanner moved the slice along with the breathing.
     """
 
     stacks: np.ndarray
-    stations: np.ndarray
+    slice_groups: np.ndarray
 
     @classmethod
     def of(cls, scan: Scan) -> "Layout":
@@ -31,18 +31,18 @@ class Layout:
             if stack[number] == len(leaders):
                 leaders.append(image)
 
-        station, count = np.empty(len(planes), int), 0
+        group, count = np.empty(len(planes), int), 0
         for number, leader in enumerate(leaders):
             members = np.flatnonzero(stack == number)
             heights = np.array([planes[member].affine[:3, 3] @ leader.normal for member in members])
             held, previous = 0, -np.inf
             for place in np.argsort(heights):
-                if held >= _FEWEST_IN_STATION and heights[place] - previous > leader.thickness / 2:
+                if held >= _FEWEST_IN_GROUP and heights[place] - previous > leader.thickness / 2:
                     count, held = count + 1, 0
-                station[members[place]], previous = count, heights[place]
+                group[members[place]], previous = count, heights[place]
                 held += counts[members[place]]
             count += 1
-        return cls(stack[plane], station[plane])
+        return cls(stack[plane], group[plane])
 
 
 def image_axes(image: Image) -> np.ndarray:
