@@ -33,6 +33,18 @@ ACQUISITION: dict[str, tuple[type, Any, str]] = {
     "thickening": (float, "MM", "how much thicker the wall is in the scan"),
     "narrowing": (float, "MM", "how much nearer the axis it is"),
     "distortion": (float, "MM", "the largest echo-planar displacement"),
+    "texture": (float, "SD", "variation of each tissue's brightness, as a logarithm"),
+    "muscles": (bool, None, "papillary muscles, trabeculae and a right wall"),
+    "neighbours": (bool, None, "fat and organs that touch the heart, and a chest wall that stays still"),
+    "ringing": (bool, None, "Gibbs ringing at edges"),
+    "blood_variation": (float, "SD", "variation of the blood's brightness between beats, as a logarithm"),
+    "beat_turn": (float, "DEGREES", "SD of the heart's turn about its axis between beats"),
+    "beat_squeeze": (float, "FRACTION", "SD of the heart's width between beats"),
+    "masked": (bool, None, "a background of zeros with a ragged edge"),
+    "axial_loss": (float, "FRACTION", "signal lost for gradients along the long axis"),
+    "residual_fat": (float, "FRACTION", "signal of unsuppressed fat, against the wall's"),
+    "fat_shift": (float, "MM", "how far that fat is displaced"),
+    "local_distortion": (float, "MM", "displacement with pile-up in a small part of the wall"),
     "seed": (int, "N", "of the noise and the motion"),
 }
 
@@ -43,11 +55,12 @@ def add_commands(commands: Any) -> None:
     parser.usage = "%(prog)s [FIELD] --out DIR [options]"
     parser.add_argument("field", nargs="?", type=Path, metavar="FIELD", help="a result folder, or a mesh with fibers")
     add_out(parser, "DIR", "the folder for the scan, its labels and the truth")
-    phantoms = "without a FIELD: smooth (the default), perturbed, clinic, scar, fibrosis or hypertrophic"
+    phantoms = "without a FIELD: smooth (default), perturbed, clinic, patient, excised, scar, fibrosis or hypertrophic"
     parser.add_argument("--phantom", metavar="NAME", help=phantoms)
     parser.add_argument("--labels", type=Path, metavar="FILE", help="with a FIELD: a NIfTI of its tissues")
     group = parser.add_argument_group("scan (what is not given comes from the preset)")
-    group.add_argument("--preset", default="paper", metavar="NAME", help="paper (the default), clinic or dense")
+    presets = "paper (the default), clinic, patient, excised or dense"
+    group.add_argument("--preset", default="paper", metavar="NAME", help=presets)
     slices = group.add_mutually_exclusive_group()
     slices.add_argument("--slices", type=int, metavar="N", help="short-axis slices, spread evenly")
     levels = "or their levels, from 0 at the apex to 1 at the base"

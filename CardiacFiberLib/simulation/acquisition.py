@@ -9,6 +9,12 @@ from ..errors import InputError
 
 Vector = tuple[float, float, float]
 
+_NOT_NEGATIVE = (
+    *("slices", "long_axis_slices", "b_values", "noise", "breathing", "jitter", "slice_jitter"),
+    *("beat_turn", "residual_fat", "seed"),
+)
+_LARGEST = {"dropouts": 1.0, "axial_loss": 1.0, "beat_squeeze": 0.2, "texture": 2.0, "blood_variation": 2.0}
+
 
 @dataclass(frozen=True, kw_only=True)
 class Acquisition:
@@ -29,6 +35,23 @@ class Acquisition:
     offset: of the heart in the scan against its anatomy, in RAS. turn: likewise, about `turn_axis`.
     thickening, narrowing: how much thicker the wall is in the scan, and how much nearer the axis.
     distortion: the largest echo-planar displacement, along the images' columns.
+
+    What real images have besides:
+
+    texture: SD of the logarithm of each tissue's brightness from place to place.
+    muscles: papillary muscles, trabeculae and a right wall.
+    neighbours: fat, liver, stomach and vessels that touch the heart, and a chest wall that does not move with it.
+    ringing: cut the spectrum off as a scanner does.
+    blood_variation: SD of the logarithm of the blood's brightness from beat to beat.
+    beat_turn, beat_squeeze: SD of the heart's turn about its axis, and of its relative width, from beat to beat.
+    masked: set the background to zero along a ragged edge, as in processed images of an excised heart.
+
+    Artefacts that recur in every repeat:
+
+    axial_loss: the fraction of signal that the heart loses at the highest b for a gradient along its long axis.
+    residual_fat, fat_shift: the signal of unsuppressed fat around the heart as a fraction of the wall's, and how far
+        it is displaced along the columns.
+    local_distortion: the largest displacement, with pile-up, in a small part of the inferolateral wall.
     """
 
     slices: int | tuple[float, ...] | None = 5
@@ -55,6 +78,18 @@ class Acquisition:
     thickening: float = 0.0
     narrowing: float = 0.0
     distortion: float = 0.0
+    texture: float = 0.0
+    muscles: bool = False
+    neighbours: bool = False
+    ringing: bool = False
+    blood_variation: float = 0.0
+    beat_turn: float = 0.0
+    beat_squeeze: float = 0.0
+    masked: bool = False
+    axial_loss: float = 0.0
+    residual_fat: float = 0.0
+    fat_shift: float = 7.0
+    local_distortion: float = 0.0
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -64,11 +99,12 @@ class Acquisition:
         for name in ("pixel", "thickness", "field_of_view", "directions", "repeats"):
             if getattr(self, name) is not None and np.any(np.asarray(getattr(self, name)) <= 0):
                 raise InputError(f"The scan's {name} is {getattr(self, name)}. Give a number above 0.")
-        for name in ("slices", "long_axis_slices", "b_values", "noise", "breathing", "jitter", "slice_jitter", "seed"):
+        for name in _NOT_NEGATIVE:
             if getattr(self, name) is not None and np.any(np.asarray(getattr(self, name)) < 0):
                 raise InputError(f"The scan's {name} is {getattr(self, name)}. Give 0 or more.")
-        if not 0 <= self.dropouts <= 1:
-            raise InputError(f"The scan's dropouts is {self.dropouts}. Give a fraction from 0 to 1.")
+        for name, largest in _LARGEST.items():
+            if not 0 <= getattr(self, name) <= largest:
+                raise InputError(f"The scan's {name} is {getattr(self, name)}. Give a number from 0 to {largest:g}.")
         if self.slices in (0, ()) and not self.long_axis_slices:
             raise InputError("The scan has no slices. Ask for at least one.")
         if not self.b_values or len(self.directions) != len(self.b_values):
@@ -97,6 +133,40 @@ PRESETS = {
         dropouts=0.04,
     ),
     "dense": Acquisition(slices=None, pixel=1.0, thickness=1.0, b_values=(0.0, 1000.0), noise=3.0, breathing=0.0),
+    "patient": Acquisition(
+        slices=(0.24, 0.39, 0.54, 0.69, 0.84),
+        pixel=2.5,
+        b_values=(50.0, 450.0),
+        directions=(3, 15),
+        repeats=2,
+        noise=5.0,
+        partial_volume=True,
+        breathing=3.0,
+        breathing_direction=(0.15, -0.3, 0.94),
+        blood=True,
+        shading=0.55,
+        dropouts=0.04,
+        texture=0.2,
+        muscles=True,
+        neighbours=True,
+        ringing=True,
+        blood_variation=0.4,
+        beat_turn=1.0,
+        beat_squeeze=0.01,
+    ),
+    "excised": Acquisition(
+        slices=(0.55,),
+        pixel=1.0,
+        thickness=2.0,
+        b_values=(0.0, 1000.0),
+        noise=2.0,
+        partial_volume=True,
+        breathing=0.0,
+        shading=0.2,
+        texture=0.15,
+        muscles=True,
+        masked=True,
+    ),
 }
 
 

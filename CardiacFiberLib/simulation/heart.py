@@ -56,15 +56,15 @@ def box_corners(heart: Heart) -> np.ndarray:
 
 
 def myocardial_tensors(
-    fiber: np.ndarray, normal: np.ndarray, diffusivities: np.ndarray, sheet_angle: float
+    fiber: np.ndarray, normal: np.ndarray, diffusivities: np.ndarray, sheet_angle: float | np.ndarray
 ) -> np.ndarray:
     """(n, 3, 3) tensors from unit fibers and wall normals (n, 3) and eigenvalues (3,) or (n, 3).
 
-    The second eigenvector leaves the wall's plane by `sheet_angle` degrees: the clinical E2A.
+    The second eigenvector leaves the wall's plane by `sheet_angle` degrees, one value or (n,): the clinical E2A.
     """
     across = np.cross(normal, fiber)
     across /= np.maximum(np.linalg.norm(across, axis=1, keepdims=True), 1e-12)
-    angle = np.radians(sheet_angle)
+    angle = np.radians(sheet_angle)[..., None]
     sheet = np.cos(angle) * across + np.sin(angle) * np.cross(fiber, across)
     first, second, third = np.moveaxis(np.asarray(diffusivities)[..., None, None], -3, 0)
     return (

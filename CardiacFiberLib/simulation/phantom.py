@@ -9,6 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from ..errors import InputError
 from .heart import heart_pose, myocardial_tensors, to_heart, to_world
+from .random_fields import waves
 from .shape import ANTERIOR_INSERTION, Coordinates, Shape
 
 IN_VIVO_DIFFUSIVITIES = (2.05, 1.33, 0.97)
@@ -48,6 +49,7 @@ class Phantom:
     variation: RMS of a smooth regional change of the helix angle, drawn from `seed`.
     own_variation, own_seed: a second such change, for what sets one heart of a family apart.
     diffusivities: the tensor's eigenvalues in 10⁻³ mm²/s. sheet_angle: E2A.
+    sheet_patches: the width in mm of patches whose sheetlets lean one way or the other; 0 for one way everywhere.
     base, axis: the centre of the base, and the direction from apex to base.
     roll: turns the heart about its axis, from a septum that faces right and anterior.
     """
@@ -65,6 +67,7 @@ class Phantom:
     own_seed: int = 0
     diffusivities: tuple[float, float, float] = (1.6, 1.0, 1.0)
     sheet_angle: float = 0.0
+    sheet_patches: float = 0.0
     lesion: Lesion | None = None
     base: tuple[float, float, float] = (-15.0, 20.0, 15.0)
     axis: tuple[float, float, float] = (0.6, -0.6, 0.53)
@@ -113,7 +116,10 @@ class Phantom:
         if self.lesion:
             inside = self._lesion_weight(at)[:, None]
             eigenvalues = eigenvalues + inside * (_diseased(eigenvalues, self.lesion) - eigenvalues)
-        return myocardial_tensors(*self._fiber_and_normal(at), eigenvalues, self.sheet_angle)
+        angles = np.full(len(points), self.sheet_angle)
+        if self.sheet_patches:
+            angles *= np.sign(waves(self.shape.position(*at, bulged=False) / (2 * self.sheet_patches), (self.seed, 4)))
+        return myocardial_tensors(*self._fiber_and_normal(at), eigenvalues, angles)
 
     def _coordinates(self, points: np.ndarray) -> Coordinates:
         depth, nu, phi = self.shape.coordinates(to_heart(self.pose, points))
@@ -142,27 +148,19 @@ class Phantom:
             patch = (phi >= np.pi / 2) & (nu >= np.radians(108)) & (nu <= np.radians(144)) & (depth <= 0.5)
             helix *= np.where(patch, 1 - 0.5 * np.sin(2 * phi - np.pi), 1)
         if self.variation:
-            helix += self.variation * _waves(places / self.shape.length, (self.seed, 0))
+            helix += self.variation * waves(places / self.shape.length, (self.seed, 0))
         if self.own_variation:
-            helix += self.own_variation * _waves(places / self.shape.length, (self.own_seed, 3))
+            helix += self.own_variation * waves(places / self.shape.length, (self.own_seed, 3))
         if self.lesion:
             inside = self._lesion_weight(at)
             helix += inside * ((self.lesion.helix_factor - 1) * helix + self.lesion.helix_shift)
             if self.lesion.disarray:
-                helix += inside * self.lesion.disarray * _waves(places / (2 * self.lesion.radius), (self.seed, 1))
-                transverse += inside * self.lesion.disarray * _waves(places / (2 * self.lesion.radius), (self.seed, 2))
+                helix += inside * self.lesion.disarray * waves(places / (2 * self.lesion.radius), (self.seed, 1))
+                transverse += inside * self.lesion.disarray * waves(places / (2 * self.lesion.radius), (self.seed, 2))
         helix, transverse = np.radians(helix)[:, None], np.radians(transverse)[:, None]
         around, along, outward = np.moveaxis(self.shape.frame(*at), 1, 0)
         fiber = np.cos(transverse) * (np.cos(helix) * around + np.sin(helix) * along) + np.sin(transverse) * outward
         return fiber @ self.pose[:3, :3].T, outward @ self.pose[:3, :3].T
-
-
-def _waves(points: np.ndarray, seed: tuple[int, int]) -> np.ndarray:
-    """(n,) a smooth random field of unit RMS, whose wavelength is about one unit of `points`."""
-    rng = np.random.default_rng(seed)
-    count = 6
-    phases = points @ rng.normal(0, 2 * np.pi / np.sqrt(3), (3, count)) + rng.uniform(0, 2 * np.pi, count)
-    return np.sqrt(2 / count) * np.cos(phases).sum(axis=1)
 
 
 def _diseased(eigenvalues: np.ndarray, lesion: Lesion) -> np.ndarray:
@@ -191,6 +189,8 @@ PHANTOMS = {
     "smooth": Phantom(),
     "perturbed": Phantom(perturbed=True),
     "clinic": _CLINIC,
+    "patient": replace(_CLINIC, sheet_angle=45.0, sheet_patches=15.0),
+    "excised": replace(_CLINIC, diffusivities=(0.86, 0.66, 0.58), sheet_angle=45.0, sheet_patches=15.0),
     "scar": replace(_CLINIC, lesion=Lesion(helix_factor=0.5, disarray=15.0)),
     "fibrosis": replace(_CLINIC, lesion=Lesion(md_factor=1.25, fa_factor=0.65)),
     "hypertrophic": replace(

@@ -1,5 +1,6 @@
 """Diffusion images of a heart. It shares no code with the estimators' signal model, so that it can test them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,85 +12,132 @@ from ..motion.alignment import Alignment
 from ..progress import Progress, silent
 from ..scan.scan import Image, Scan
 from .acquisition import Acquisition, gradient_table, make_acquisition
+from .body import Body
 from .chest import Chest
-from .heart import LEFT_BLOOD, RIGHT_BLOOD, RIGHT_WALL, WALL, Heart, to_heart, to_world
+from .heart import Heart, to_heart, to_world
 from .mismatch import ContractedHeart
+from .random_fields import waves
+from .voxels import WALL_SIGNAL, sample_voxels, truncate_spectrum, voxel_offsets
 
 MAX_PIXELS = 500_000_000
 MAX_IMAGES = 50_000
 MAX_MATRIX = 1024
 
-_WALL_SIGNAL = 100.0
-_BLOOD_SIGNAL = 260.0
-# Flow dephases blood far faster than diffusion would.
-_BLOOD_DIFFUSIVITY = 9.0
+_FAT_DIFFUSIVITY = 0.05
 
 
 @dataclass(frozen=True, eq=False)
 class SimulatedScan:
     """A scan with its answers.
 
-    alignment: the true shifts and turn, with the dropouts rejected. It holds no warp for a change of shape or
-        for distortion.
+    alignment: the true shifts and turn, with the dropouts rejected. It holds no warp for a change of shape, for
+        distortion, or for the heart's turn and squeeze from beat to beat.
     """
 
     scan: Scan
     alignment: Alignment
 
 
-@dataclass(frozen=True, eq=False)
-class _Content:
-    """What the voxels of one slice hold: the pixel (samples,) and tensor (samples, 3, 3) of each sample in a
-    wall, the share of a voxel that a sample stands for, and each pixel's fraction of blood."""
-
-    pixel: np.ndarray
-    tensor: np.ndarray
-    share: float
-    blood: np.ndarray
-
-
 def simulate_scan(heart: Heart, preset: str = "paper", *, progress: Progress = silent, **options: Any) -> SimulatedScan:
-    """Scan a heart with the preset "paper", "clinic" or "dense". The options are the fields of `Acquisition`."""
+    """Scan a heart with one of `PRESETS`. The options are the fields of `Acquisition`."""
     acquisition = make_acquisition(preset, **options)
     if acquisition.thickening or acquisition.narrowing:
         heart = ContractedHeart(heart, acquisition.thickening, acquisition.narrowing)
     planes, matrix = _plan_slices(heart, acquisition)
-    b_values, directions = gradient_table(acquisition)
-    directions = directions @ heart.pose[:3, :3].T
-    chest = Chest(heart)
-    # Separate streams keep the motion the same when only the noise or the dropouts change.
-    motion, failures, noise = np.random.default_rng(acquisition.seed).spawn(3)
-    shifts = _shifts(heart, acquisition, len(planes), len(b_values), motion)
-    dropped = (failures.random(shifts.shape[:2]) < acquisition.dropouts) & (b_values > b_values.min())
-    axis = np.array(acquisition.turn_axis) / np.linalg.norm(acquisition.turn_axis)
-    turn = Rotation.from_rotvec(np.radians(acquisition.turn) * axis).as_matrix()
+    scanner = _Scanner(heart, acquisition, len(planes), matrix)
     declared = (
         acquisition.thickness if acquisition.partial_volume else min(acquisition.thickness, acquisition.pixel / 2)
     )
-
     images = []
     for number, affine in enumerate(planes):
         progress("Simulating the scan", number / len(planes))
-        rows, columns = np.indices((matrix, matrix)).reshape(2, -1)
+        for volume, pixels in enumerate(scanner.images(number, affine)):
+            b, direction = float(scanner.b_values[volume]), scanner.directions[volume]
+            images.append(Image(pixels, affine, declared, b, direction, number, volume))
+    rejected = tuple("signal dropout" if lost else "" for lost in scanner.dropped.ravel())
+    alignment = Alignment(scanner.shifts.reshape(-1, 3), rejected, scanner.turn, scanner.chest.centre)
+    return SimulatedScan(Scan(tuple(images)), alignment)
+
+
+class _Scanner:
+    """One heart in the scanner, with its motion in each image."""
+
+    def __init__(self, heart: Heart, acquisition: Acquisition, slices: int, matrix: int) -> None:
+        self._heart, self._acquisition, self._matrix = heart, acquisition, matrix
+        self.b_values, directions = gradient_table(acquisition)
+        self.directions = directions @ heart.pose[:3, :3].T
+        self.chest = Chest(heart)
+        # Separate streams keep the motion the same when only the noise or the dropouts change.
+        streams = np.random.default_rng(acquisition.seed).spawn(6)
+        motion, self._failures, self._noise, tissues, beats, self._flow = streams
+        shape = (slices, len(self.b_values))
+        self.shifts = _shifts(heart, acquisition, *shape, motion)
+        self.dropped = (self._failures.random(shape) < acquisition.dropouts) & (self.b_values > self.b_values.min())
+        axis = np.array(acquisition.turn_axis) / np.linalg.norm(acquisition.turn_axis)
+        self.turn = Rotation.from_rotvec(np.radians(acquisition.turn) * axis).as_matrix()
+        self._beats = beats.standard_normal((*shape, 2)) * [np.radians(acquisition.beat_turn), acquisition.beat_squeeze]
+        irregular = acquisition.texture or acquisition.muscles or acquisition.neighbours or acquisition.residual_fat
+        self._body = Body(heart, acquisition, tissues) if irregular else None
+
+    def images(self, number: int, affine: np.ndarray) -> np.ndarray:
+        """Take one slice's noisy magnitude images. Returns float32 (images, rows, columns)."""
+        acquisition = self._acquisition
+        signals = self._signals(number, affine)
+        images = np.empty((len(self.b_values), self._matrix, self._matrix), np.float32)
+        for image, signal in zip(images, signals, strict=True):
+            real, imaginary = acquisition.noise * self._noise.standard_normal((2, *image.shape), dtype=np.float32)
+            image[:] = np.hypot((truncate_spectrum(signal) if acquisition.ringing else signal) + real, imaginary)
+        if acquisition.masked:
+            unweighted = images[np.argmin(self.b_values)]
+            images *= unweighted > WALL_SIGNAL * self._noise.uniform(0.15, 0.6, unweighted.shape)
+        return images
+
+    def _signals(self, number: int, affine: np.ndarray) -> Iterator[np.ndarray]:
+        """Yield one slice's images without noise; at twice the resolution if they are to ring."""
+        acquisition, chest, pose = self._acquisition, self.chest, self._heart.pose
+        fine = 2 if acquisition.ringing else 1
+        side = fine * self._matrix
+        rows, columns = (np.indices((side, side)).reshape(2, -1) - (fine - 1) / 2) / fine
         centres = to_world(affine, np.column_stack([columns, rows, 0 * rows]))
-        centres, gain = chest.distort(centres, affine[:3, 1] / acquisition.pixel, acquisition.distortion)
+        phase_direction = affine[:3, 1] / acquisition.pixel
+        centres, gain = chest.distort(centres, phase_direction, acquisition.distortion, acquisition.local_distortion)
         gain = gain * chest.coil_gain(centres, acquisition.shading)
-        offsets = _voxel_samples(affine, acquisition) @ turn
-        for volume, (b, direction) in enumerate(zip(b_values, directions, strict=True)):
-            if volume == 0 or np.any(shifts[number, volume] != shifts[number, volume - 1]):
-                places = (centres - shifts[number, volume] - chest.centre) @ turn + chest.centre
-                content = _look(heart, places, offsets)
-            signal = _heart_signal(content, b, direction @ turn, acquisition.blood)
-            if dropped[number, volume]:
-                signal *= _dropout(to_heart(heart.pose, places), failures)
+        samples = 1 if not acquisition.partial_volume else 5 if acquisition.ringing else 21
+        offsets = voxel_offsets(affine / [fine, fine, 1, 1], acquisition.thickness, samples) @ self.turn
+        motion = np.column_stack([self.shifts[number], self._beats[number]])
+        for volume, (b, direction) in enumerate(zip(self.b_values, self.directions, strict=True)):
+            if volume == 0 or np.any(motion[volume] != motion[volume - 1]):
+                places = (centres - self.shifts[number, volume] - chest.centre) @ self.turn + chest.centre
+                twist, squeeze = self._beats[number, volume]
+                beat = Rotation.from_rotvec(twist * pose[:3, 2]).as_matrix()
+                if twist or squeeze:
+                    local = to_heart(pose, (places - pose[:3, 3]) @ beat + pose[:3, 3])
+                    places = to_world(pose, local * np.exp([squeeze, squeeze, 0]))
+                content = sample_voxels(self._heart, self._body, places, offsets)
+            gradient = direction @ self.turn @ beat
+            signal = content.heart_signal(b, gradient, self._blood_gain(places))
+            signal *= 1 - acquisition.axial_loss * b / max(self.b_values.max(), 1) * (gradient @ pose[:3, 2]) ** 2
+            if self.dropped[number, volume]:
+                signal *= _dropout(to_heart(pose, places), self._failures)
+            signal += content.other_signal(b)
             if acquisition.organs:
-                free = 1 - content.blood - content.share * np.bincount(content.pixel, minlength=len(places))
-                signal += free * chest.organs(places, b, acquisition.pixel)
-            real, imaginary = acquisition.noise * noise.standard_normal((2, len(signal)), dtype=np.float32)
-            pixels = np.hypot(gain * signal + real, imaginary).astype(np.float32).reshape(matrix, matrix)
-            images.append(Image(pixels, affine, declared, float(b), direction, number, volume))
-    rejected = tuple("signal dropout" if lost else "" for lost in dropped.ravel())
-    return SimulatedScan(Scan(tuple(images)), Alignment(shifts.reshape(-1, 3), rejected, turn, chest.centre))
+                signal += np.maximum(1 - content.blood - content.muscle, 0) * chest.organs(places, b, acquisition.pixel)
+            if acquisition.neighbours:
+                chest_wall, share = chest.still_wall(centres, b)
+                signal = (1 - share) * signal + chest_wall
+            if self._body is not None and acquisition.residual_fat:
+                sources = places - acquisition.fat_shift * phase_direction @ self.turn
+                fat = self._body.fat_layer[self._body.voxels((sources[:, None] + offsets).reshape(-1, 3))]
+                brightness = acquisition.residual_fat * WALL_SIGNAL * np.exp(-1e-3 * b * _FAT_DIFFUSIVITY)
+                signal += brightness * fat.reshape(len(places), -1).mean(axis=1)
+            yield (gain * signal).reshape(side, side)
+
+    def _blood_gain(self, places: np.ndarray) -> np.ndarray | float:
+        """Draw the factor on the blood's signal in one beat: partly shared, and partly in patches."""
+        if not self._acquisition.blood or not self._acquisition.blood_variation:
+            return float(self._acquisition.blood)
+        patches = waves(places / (0.4 * np.ptp(self._heart.extent[:, 2])), self._flow)
+        return np.exp(self._acquisition.blood_variation * (0.8 * self._flow.standard_normal() + 0.6 * patches))
 
 
 def _plan_slices(heart: Heart, acquisition: Acquisition) -> tuple[list[np.ndarray], int]:
@@ -97,7 +145,8 @@ def _plan_slices(heart: Heart, acquisition: Acquisition) -> tuple[list[np.ndarra
     low, high = heart.extent
     length = high[2] - low[2]
     motion = 3 * acquisition.breathing + 2 * np.linalg.norm(acquisition.offset)
-    side = acquisition.field_of_view or (1.6 if acquisition.organs else 1.1) * float(np.max(high - low)) + motion
+    room = 1.6 if acquisition.organs or acquisition.neighbours else 1.25 if acquisition.muscles else 1.1
+    side = acquisition.field_of_view or room * float(np.max(high - low)) + motion
     matrix = 2 * max(1, round(min(side / acquisition.pixel, 2 * MAX_MATRIX) / 2))
     levels = acquisition.slices
     if levels is None:
@@ -138,37 +187,6 @@ def _shifts(heart: Heart, acquisition: Acquisition, slices: int, volumes: int, r
         + acquisition.jitter * rng.standard_normal((slices, volumes, 3))
         + acquisition.slice_jitter * rng.standard_normal((slices, 1, 3))
     )
-
-
-def _voxel_samples(affine: np.ndarray, acquisition: Acquisition) -> np.ndarray:
-    """(samples, 3) offsets from a voxel's centre in RAS mm.
-
-    They form a lattice in which no two share a coordinate, so that 21 resolve an edge as a grid of many more would.
-    """
-    if not acquisition.partial_volume:
-        return np.zeros((1, 3))
-    unit = ((np.arange(21)[:, None] * np.array([8, 5, 1]) + 10) % 21 - 10) / 21
-    return unit * [1, 1, acquisition.thickness] @ affine[:3, :3].T
-
-
-def _look(heart: Heart, centres: np.ndarray, offsets: np.ndarray) -> _Content:
-    local = to_heart(heart.pose, centres)
-    reach = np.abs(offsets @ heart.pose[:3, :3]).max(axis=0)
-    near = np.flatnonzero(np.all((local >= heart.extent[0] - reach) & (local <= heart.extent[1] + reach), axis=1))
-    points = (centres[near, None] + offsets).reshape(-1, 3)
-    pixel = np.repeat(near, len(offsets))
-    labels = heart.label(points)
-    wall = (labels == WALL) | (labels == RIGHT_WALL)
-    blood = np.bincount(pixel[(labels == LEFT_BLOOD) | (labels == RIGHT_BLOOD)], minlength=len(centres))
-    return _Content(pixel[wall], heart.tensor(points[wall]), 1 / len(offsets), blood / len(offsets))
-
-
-def _heart_signal(content: _Content, b: float, direction: np.ndarray, bright_blood: bool) -> np.ndarray:
-    """(pixels,) the Stejskal-Tanner signal, summed over each voxel."""
-    diffusivity = content.tensor.reshape(-1, 9) @ np.outer(direction, direction).ravel()
-    wall = np.bincount(content.pixel, np.exp(-1e-3 * b * diffusivity), len(content.blood))
-    blood = _BLOOD_SIGNAL * np.exp(-1e-3 * b * _BLOOD_DIFFUSIVITY) if bright_blood else 0.0
-    return _WALL_SIGNAL * content.share * wall + blood * content.blood
 
 
 def _dropout(local: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -30,7 +30,7 @@ _SCAN_ENDINGS = (".nii.gz", ".bval", ".bvec", ".json")
 
 @dataclass(frozen=True)
 class SimulatedCase:
-    """The files of a simulation: the scan's NIfTI files, the label image, and the mesh with the true fibers."""
+    """The files of a simulation: the scan's NIfTI files, the label image, and a mesh with true fibers and tensors."""
 
     scans: tuple[Path, ...]
     anatomy: Path
@@ -58,7 +58,7 @@ def simulate(
     field: a result folder, a mesh with a `fiber` array, a `FiberField` or a `Phantom`.
     phantom: without a field, the name of one of `PHANTOMS`; by default the paper's smooth one.
     labels: with a field, an image of its tissues: 1 left wall, 2 left blood, 3 right blood, 4 right wall.
-    preset, options: "paper", "clinic" or "dense", and the fields of `Acquisition` to change in it.
+    preset, options: the name of one of `PRESETS`, and the fields of `Acquisition` to change in it.
     """
     if out is None:
         raise InputError("A simulation needs a folder to write to. Give --out.")
@@ -97,15 +97,18 @@ def write_case(heart: Phantom | FieldHeart, simulated: SimulatedScan, folder: Pa
         scale = 2.0 ** round(float(np.log2(heart.shape.length / 90)))
         write_nifti(folder / LABELS_FILE, *label_image(heart, scale))
         points, tetrahedra = heart.mesh(2 * scale)
-        truth = Mesh.from_cells(
-            points, tetrahedra, point_data={"fiber": heart.fiber(points)}, field_data={"synthetic": np.array([1])}
-        )
+        arrays = {"fiber": heart.fiber(points), "tensor": heart.tensor(points).reshape(-1, 9)}
+        truth = Mesh.from_cells(points, tetrahedra, point_data=arrays, field_data={"synthetic": np.array([1])})
     else:
         write_nifti(folder / LABELS_FILE, heart.labels[0].astype(np.uint8), heart.labels[1])
         samples = heart.samples
-        fibers = {"fiber": samples.vectors[samples.parents] if samples.per_cell else samples.vectors}
+        points = samples.mesh.points[samples.tetrahedra].mean(axis=1) if samples.per_cell else samples.mesh.points
+        arrays = {
+            "fiber": samples.vectors[samples.parents] if samples.per_cell else samples.vectors,
+            "tensor": heart.tensor(points).reshape(-1, 9),
+        }
         place = "cell_data" if samples.per_cell else "point_data"
-        truth = Mesh.from_cells(samples.mesh.points, samples.tetrahedra, **{place: fibers})  # type: ignore[arg-type]
+        truth = Mesh.from_cells(samples.mesh.points, samples.tetrahedra, **{place: arrays})  # type: ignore[arg-type]
     write_mesh(truth, folder / TRUTH_FILE)
     rows = np.column_stack(
         [[(image.slice, image.volume) for image in simulated.scan.images], simulated.alignment.shifts]
