@@ -19,12 +19,12 @@ from .labels.roles import find_regions
 from .labels.splitting import isolate_left_wall
 from .labels.voxelising import regions_of_mesh
 from .landmarks import Point, as_point, find_landmarks
-from .meshing import mesh_shell
-from .surfaces.shell import Shell, check_heart_size
+from .meshing import mesh_wall
+from .surfaces.from_stack import surfaces_from_stack
+from .surfaces.from_volume import surfaces_from_volume
 from .surfaces.stack import find_stack
-from .surfaces.stack_shell import shell_from_stack
 from .surfaces.taper import UpsideDownError
-from .surfaces.volume_shell import shell_from_volume
+from .surfaces.wall_surfaces import WallSurfaces, check_heart_size
 from .ventricle import Landmarks, Ventricle
 
 
@@ -38,6 +38,7 @@ class AnatomyOptions:
     levels: where a ring's two ends lie, from 0 at the apex to 1 at the base.
     mesh_size: about the length of an edge, in mm.
     slice_thickness: in mm, of the slices on which a mask was drawn, where the file only has their spacing.
+    frame: which frame of a 4D label image to use, counted from 0.
     anatomy_unit, anatomy_space: of a mesh file, as for `in_millimetres` and `read_mesh`.
     """
 
@@ -49,6 +50,7 @@ class AnatomyOptions:
     levels: tuple[float, float] | None = None
     mesh_size: float | None = None
     slice_thickness: float | None = None
+    frame: int | None = None
     anatomy_unit: str | None = None
     anatomy_space: str | None = None
 
@@ -91,15 +93,17 @@ def propose_landmarks(path: Path | str, **options: Any) -> Landmarks:
     given = AnatomyOptions(**options)
     source = _read(Path(path), given)[0]
     with _naming(path):
-        return _surfaces(source, given)[1]
+        return _surfaces_and_landmarks(source, given)[1]
 
 
 def _read(path: Path, options: AnatomyOptions) -> tuple[LabelImage | Mesh, tuple[tuple[int, ...], np.ndarray] | None]:
     if is_mesh_file(path):
+        if options.frame is not None:
+            raise InputError(f"{path} is a mesh, which has no frames. Leave the frame out.")
         return in_millimetres(read_mesh(path, options.anatomy_space), options.anatomy_unit), None
     if options.anatomy_unit or options.anatomy_space:
         raise InputError(f"{path} is an image, which states its own unit and space. Leave those two settings out.")
-    layers, affine, names, notes = read_labels(path)
+    layers, affine, names, notes = read_labels(path, options.frame)
     with _naming(path):
         return replace(label_image(layers, affine, names), notes=notes), (layers.shape[1:], affine)
 
@@ -115,31 +119,31 @@ def _naming(path: Path | str) -> Iterator[None]:
 
 def _build(source: LabelImage | Mesh, options: AnatomyOptions, progress: Progress) -> Ventricle:
     progress("Finding the wall's surfaces", 0.05)
-    shell, landmarks = _surfaces(source, options)
+    surfaces, landmarks = _surfaces_and_landmarks(source, options)
     both = options.right_wall is not None
-    if both and (shell.whole is None or shell.right_cavity is None):
+    if both and (surfaces.whole is None or surfaces.right_cavity is None):
         raise InputError(
             "No right wall was found that encloses a cavity with the septum. "
             "Choose the label of the right ventricle's wall, not of its blood, or leave the right wall out."
         )
-    levels, notes = _levels(shell, landmarks, options)
+    levels, notes = _levels(surfaces, landmarks, options)
     if landmarks.rv_source == "orientation":
         notes += (
             "The anatomy shows no right ventricle, so the RV insertion comes from the patient's orientation and the "
             "AHA segments may be turned. Give the insertion to fix them.",
         )
-    ventricle = mesh_shell(
-        shell, landmarks, both=both, levels=levels, mesh_size=options.mesh_size, progress=within(progress, 0.4, 1.0)
+    ventricle = mesh_wall(
+        surfaces, landmarks, both=both, levels=levels, mesh_size=options.mesh_size, progress=within(progress, 0.4, 1.0)
     )
-    return replace(ventricle, notes=shell.notes + notes)
+    return replace(ventricle, notes=surfaces.notes + notes)
 
 
-def _surfaces(source: LabelImage | Mesh, options: AnatomyOptions) -> tuple[Shell, Landmarks]:
+def _surfaces_and_landmarks(source: LabelImage | Mesh, options: AnatomyOptions) -> tuple[WallSurfaces, Landmarks]:
     base, apex = as_point(options.base, "base"), as_point(options.apex, "apex")
     insertion = as_point(options.rv_insertion, "RV insertion")
     try:
-        shell = _shell(source, options, None if base is None or apex is None else base - apex)
-        return shell, find_landmarks(shell, base, apex, insertion)
+        surfaces = _wall_surfaces(source, options, None if base is None or apex is None else base - apex)
+        return surfaces, find_landmarks(surfaces, base, apex, insertion)
     except UpsideDownError:
         swapped = {name: None if end is None else tuple(end.tolist()) for name, end in (("base", apex), ("apex", base))}
         raise RepairableError(
@@ -148,12 +152,12 @@ def _surfaces(source: LabelImage | Mesh, options: AnatomyOptions) -> tuple[Shell
         ) from None
 
 
-def _shell(source: LabelImage | Mesh, options: AnatomyOptions, hint: np.ndarray | None) -> Shell:
+def _wall_surfaces(source: LabelImage | Mesh, options: AnatomyOptions, hint: np.ndarray | None) -> WallSurfaces:
     myocardium, right_wall = (
         None if text in (None, "auto") else str(text) for text in (options.myocardium, options.right_wall)
     )
     if isinstance(source, Mesh):
-        return shell_from_volume(regions_of_mesh(source, myocardium, right_wall), hint)
+        return surfaces_from_volume(regions_of_mesh(source, myocardium, right_wall), hint)
     stack = find_stack(source)
     planar = stack is not None
     regions = find_regions(stack.image if stack else source, myocardium, right_wall, planar=planar)
@@ -161,16 +165,16 @@ def _shell(source: LabelImage | Mesh, options: AnatomyOptions, hint: np.ndarray 
     check_heart_size(float(sides[: 2 if planar else 3].max()), "wall")
     regions = isolate_left_wall(regions, planar=planar)
     if stack is None:
-        return shell_from_volume(regions, hint)
-    shell = shell_from_stack(regions, stack, hint, options.slice_thickness)
-    return replace(shell, slice_step=float(stack.image.grid.spacings[2]))
+        return surfaces_from_volume(regions, hint)
+    surfaces = surfaces_from_stack(regions, stack, hint, options.slice_thickness)
+    return replace(surfaces, slice_step=float(stack.image.grid.spacings[2]))
 
 
 def _levels(
-    shell: Shell, landmarks: Landmarks, options: AnatomyOptions
+    surfaces: WallSurfaces, landmarks: Landmarks, options: AnatomyOptions
 ) -> tuple[tuple[float, float] | None, tuple[str, ...]]:
     """Where a ring's ends lie in the ventricle, and a note on how that is known."""
-    if shell.floor is None:
+    if surfaces.floor is None:
         return None, () if options.levels is None else ("The levels were not used, since the wall has its apex.",)
     if options.levels is not None:
         if len(options.levels) != 2 or not 0 <= options.levels[0] < options.levels[1] <= 1:
@@ -178,15 +182,15 @@ def _levels(
                 "The levels must be two rising numbers from 0 at the apex to 1 at the base, such as 0.3 0.7."
             )
         return (float(options.levels[0]), float(options.levels[1])), ()
-    wall = shell.grid.world(np.argwhere(shell.wall < 0)) - landmarks.apex
+    wall = surfaces.grid.world(np.argwhere(surfaces.wall < 0)) - landmarks.apex
     length = np.linalg.norm(landmarks.base - landmarks.apex)
     low, high = np.quantile(wall @ landmarks.axis, [0.002, 0.998]) / length
     radius = np.quantile(np.linalg.norm(np.cross(wall, landmarks.axis), axis=1), 0.9)
     # An axis that ends where the ring does, as the proposed one, says nothing of the rest of the ventricle.
     if options.base is not None and options.apex is not None and low > 0.05 and length > 1.5 * radius:
         return (float(min(low, 0.99)), float(min(high, 1))), ()
-    if shell.levels is not None:
-        return shell.levels, (
+    if surfaces.levels is not None:
+        return surfaces.levels, (
             "The wall has no apex. Its AHA levels were estimated from how it narrows, taking its wide end as the base.",
         )
     return None, (

@@ -6,11 +6,11 @@ import numpy as np
 from scipy import ndimage, spatial
 
 from ..meshes.grid import unit
-from ..meshes.laplace import Calculus
+from ..meshes.laplace import LinearElements
 from .landmarks import Centreline
 
 _FRAME_BLUR = 2.2
-"""Voxels of a shell over which the outward direction is averaged."""
+"""Voxels of the surfaces over which the outward direction is averaged."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +28,7 @@ class Side:
 
 
 def transmural(
-    calculus: Calculus, inner: Side, outer: Side, cut: np.ndarray, past: np.ndarray | None = None
+    elements: LinearElements, inner: Side, outer: Side, cut: np.ndarray, past: np.ndarray | None = None
 ) -> np.ndarray:
     """(n,) depth: the share of the path through the wall, along the lines of a harmonic field.
 
@@ -36,22 +36,22 @@ def transmural(
     boundary would bend the layers to meet the cut squarely.
     past: how far each node lies beyond the outer side, where the mesh goes on there; otherwise 0.
     """
-    count = len(calculus.points)
+    count = len(elements.points)
     past = np.zeros(count) if past is None else past
     outside = outer.nodes | (past > 0)
     cut = cut & ~inner.nodes & ~outside
     behind, ahead = np.zeros(count), -past
-    behind[cut], ahead[cut] = inner.distance(calculus.points, cut), outer.distance(calculus.points, cut)
+    behind[cut], ahead[cut] = inner.distance(elements.points, cut), outer.distance(elements.points, cut)
     field = np.where(inner.nodes, 0, np.where(outside, 1, 0.5))
     field[cut] = _share(behind, ahead)[cut]
-    field = calculus.harmonic(inner.nodes | outside | cut, field)
-    flow = calculus.gradient(field, 1)
-    behind = calculus.path_length(field, flow, inner.nodes | cut, behind)
-    ahead = calculus.path_length(-field, -flow, outside | cut, ahead)
+    field = elements.harmonic(inner.nodes | outside | cut, field)
+    flow = elements.gradient(field, 1)
+    behind = elements.path_length(field, flow, inner.nodes | cut, behind)
+    ahead = elements.path_length(-field, -flow, outside | cut, ahead)
     return np.where(inner.nodes, 0, np.where(outer.nodes, 1, _share(behind, ahead)))
 
 
-def longitudinal(calculus: Calculus, local: np.ndarray, base: np.ndarray, floor: np.ndarray | None) -> np.ndarray:
+def longitudinal(elements: LinearElements, local: np.ndarray, base: np.ndarray, floor: np.ndarray | None) -> np.ndarray:
     """(n,) the share of the path from the apex, or from the nodes of a ring's `floor`, to those of the `base`.
 
     local: (n, 3) positions about the centreline.
@@ -60,20 +60,20 @@ def longitudinal(calculus: Calculus, local: np.ndarray, base: np.ndarray, floor:
     if floor is None:
         radius = np.hypot(local[:, 0], local[:, 1])
         radius[local[:, 2] > 0.5 * local[base, 2].mean()] = np.inf
-        floor = radius < radius.min() + calculus.size
+        floor = radius < radius.min() + elements.size
         start[floor] = radius[floor] - radius.min()
-    field = calculus.harmonic(floor | base, np.where(floor, 0.0, 1.0))
-    flow = calculus.gradient(field, 2)
-    behind = calculus.path_length(field, flow, floor, start)
-    ahead = calculus.path_length(-field, -flow, base, np.zeros(len(local)))
+    field = elements.harmonic(floor | base, np.where(floor, 0.0, 1.0))
+    flow = elements.gradient(field, 2)
+    behind = elements.path_length(field, flow, floor, start)
+    ahead = elements.path_length(-field, -flow, base, np.zeros(len(local)))
     return np.clip(_share(behind, ahead), 0, 1)
 
 
-def wall_frame(calculus: Calculus, outward: np.ndarray, line: Centreline, voxel: float) -> np.ndarray:
+def wall_frame(elements: LinearElements, outward: np.ndarray, line: Centreline, voxel: float) -> np.ndarray:
     """(n, 3, 3) rows c, l and r, from rough outward directions (n, 3). l lies in the plane through the centreline."""
-    rounds = int(np.clip(np.round(3 * (_FRAME_BLUR * voxel / calculus.size) ** 2), 1, 100))
-    radial = unit(calculus.smooth(outward, rounds))
-    turning = _turning(line.local(calculus.points), line)
+    rounds = int(np.clip(np.round(3 * (_FRAME_BLUR * voxel / elements.size) ** 2), 1, 100))
+    radial = unit(elements.smooth(outward, rounds))
+    turning = _turning(line.local(elements.points), line)
     # Where a surface faces around the axis, as at the right wall's junctions, that plane shows no direction.
     facing = np.einsum("ij,ij->i", radial, turning)[:, None]
     along = np.cross(radial, turning) + facing**4 * (line.axes[:, 2] - radial * (radial @ line.axes[:, 2:]))

@@ -1,4 +1,4 @@
-"""The long axis and the right ventricle's insertion: found in a shell, or checked against it."""
+"""The long axis and the right ventricle's insertion: found in the surfaces, or checked against it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,8 +9,8 @@ from scipy import ndimage
 
 from ..errors import InputError
 from ..meshes.grid import axes_about, unit
-from .surfaces.shell import Shell
 from .surfaces.taper import UpsideDownError
+from .surfaces.wall_surfaces import WallSurfaces
 from .ventricle import Landmarks
 
 Point = Sequence[float] | np.ndarray
@@ -52,16 +52,16 @@ def as_point(point: Point | None, name: str) -> np.ndarray | None:
 
 
 def find_landmarks(
-    shell: Shell, base: np.ndarray | None, apex: np.ndarray | None, insertion: np.ndarray | None
+    surfaces: WallSurfaces, base: np.ndarray | None, apex: np.ndarray | None, insertion: np.ndarray | None
 ) -> Landmarks:
-    """The shell's landmarks, but for those that the user gives."""
-    wall = shell.grid.world(np.argwhere(shell.wall < 0))
-    own_base, own_apex = _long_axis(shell, wall)
+    """The surfaces' landmarks, but for those that the user gives."""
+    wall = surfaces.grid.world(np.argwhere(surfaces.wall < 0))
+    own_base, own_apex = _long_axis(surfaces, wall)
     if base is None and apex is None:
         base, apex = own_base, own_apex
     else:
         base, apex = own_base if base is None else base, own_apex if apex is None else apex
-        _check_axis(shell, wall, base, apex, own_base, own_apex)
+        _check_axis(surfaces, wall, base, apex, own_base, own_apex)
     axis = unit(base - apex)
     middle = apex + axis * ((wall.mean(axis=0) - apex) @ axis)
     radius = np.quantile(np.linalg.norm(np.cross(wall - apex, axis), axis=1), 0.9)
@@ -74,73 +74,78 @@ def find_landmarks(
                 "meets the anterior wall."
             )
         return Landmarks(base, apex, insertion, "user")
-    if (insertion := _insertion_from_anatomy(shell, wall, middle, axis)) is not None:
+    if (insertion := _insertion_from_anatomy(surfaces, wall, middle, axis)) is not None:
         return Landmarks(base, apex, insertion, "anatomy")
     towards = np.cross(np.cross(axis, TO_INSERTION), axis)
     towards = unit(towards) if np.linalg.norm(towards) > 1e-3 else axes_about(axis)[:, 0]
-    return Landmarks(base, apex, _on_epicardium(shell, middle, towards), "orientation")
+    return Landmarks(base, apex, _on_epicardium(surfaces, middle, towards), "orientation")
 
 
-def find_centreline(shell: Shell, landmarks: Landmarks) -> Centreline:
+def find_centreline(surfaces: WallSurfaces, landmarks: Landmarks) -> Centreline:
     """A smooth line through the middles of the cavity's sections; at a closed apex it ends in the landmark."""
     axis = landmarks.axis
     axes = axes_about(axis)
-    inside = np.argwhere((shell.cavity < 0) & (shell.ends < 0))
-    local = (shell.grid.world(inside) - landmarks.apex) @ axes
+    inside = np.argwhere((surfaces.cavity < 0) & (surfaces.ends < 0))
+    local = (surfaces.grid.world(inside) - landmarks.apex) @ axes
     height = local[:, 2]
     # Sections that an oblique end cuts short have their middles off to one side.
-    cut = [height[end[*inside.T] > -1] for end in (shell.floor, shell.top) if end is not None]
-    low, high = height.min() if shell.floor is None else cut[0].max(), cut[-1].min(initial=height.max())
+    cut = [height[end[*inside.T] > -1] for end in (surfaces.floor, surfaces.top) if end is not None]
+    low, high = height.min() if surfaces.floor is None else cut[0].max(), cut[-1].min(initial=height.max())
     whole = (height >= low) & (height <= high)
-    if high - low < 12 * shell.grid.spacing:
+    if high - low < 12 * surfaces.grid.spacing:
         offsets = local[:, :2].mean(axis=0, keepdims=True)
     else:
         band = ((height[whole] - low) / (high - low) * 11.999).astype(int)
         counts = np.bincount(band)
         sums = np.column_stack([np.bincount(band, column) for column in local[whole].T])
         middles = sums[counts > 0] / counts[counts > 0, None]
-        long = high - low > 35 * shell.grid.spacing
-        terms = [1, 2, 3] if shell.floor is None else [0, 1, 2] if long else [0, 1]
+        long = high - low > 35 * surfaces.grid.spacing
+        terms = [1, 2, 3] if surfaces.floor is None else [0, 1, 2] if long else [0, 1]
         offsets = polynomial.polyfit(middles[:, 2], middles[:, :2], terms)
-    line = Centreline(landmarks.apex, axes, offsets, (0.0 if shell.floor is None else low, max(low, high)))
+    line = Centreline(landmarks.apex, axes, offsets, (0.0 if surfaces.floor is None else low, max(low, high)))
     x, y, _ = line.local(landmarks.rv_insertion[None])[0]
     turn = np.array([[x, -y, 0], [y, x, 0], [0, 0, np.hypot(x, y)]]) / np.hypot(x, y)
     return Centreline(line.origin, axes @ turn, offsets @ turn[:2, :2], line.span)
 
 
-def _long_axis(shell: Shell, wall: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    base = _middle_of_end(shell, shell.top)
-    if shell.floor is not None:
-        apex, normal = _middle_of_end(shell, shell.floor), unit(shell.grid.affine[:3, 2])
-        if (base - apex) @ normal > 30 * shell.grid.spacing:
+def _long_axis(surfaces: WallSurfaces, wall: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    base = _middle_of_end(surfaces, surfaces.top)
+    if surfaces.floor is not None:
+        apex, normal = _middle_of_end(surfaces, surfaces.floor), unit(surfaces.grid.affine[:3, 2])
+        if (base - apex) @ normal > 30 * surfaces.grid.spacing:
             return base, apex
         # The middles of a short ring's ends say less than the direction in which it was cut.
         half = normal * ((base - apex) @ normal) / 2
         return (base + apex) / 2 + half, (base + apex) / 2 - half
     away = np.linalg.norm(wall - base, axis=1)
     tip = np.average(wall, axis=0, weights=np.exp((away / away.max() - 1) / 0.03))
-    return base, _on_epicardium(shell, base, unit(tip - base))
+    return base, _on_epicardium(surfaces, base, unit(tip - base))
 
 
-def _middle_of_end(shell: Shell, end: np.ndarray) -> np.ndarray:
+def _middle_of_end(surfaces: WallSurfaces, end: np.ndarray) -> np.ndarray:
     section = np.abs(end) < 1
-    inside = section & (shell.cavity < 0)
-    indices = np.argwhere(inside if inside.any() else section & (shell.solid < 0))
-    return shell.grid.world(np.average(indices, axis=0, weights=1 - np.abs(end[*indices.T])))
+    inside = section & (surfaces.cavity < 0)
+    indices = np.argwhere(inside if inside.any() else section & (surfaces.solid < 0))
+    return surfaces.grid.world(np.average(indices, axis=0, weights=1 - np.abs(end[*indices.T])))
 
 
-def _on_epicardium(shell: Shell, start: np.ndarray, direction: np.ndarray) -> np.ndarray:
+def _on_epicardium(surfaces: WallSurfaces, start: np.ndarray, direction: np.ndarray) -> np.ndarray:
     """Where a ray last leaves the left wall."""
-    steps = np.arange(0, max(shell.grid.shape), 0.1) * shell.grid.spacing
-    indices = shell.grid.indices(start + steps[:, None] * direction)
-    inside = ndimage.map_coordinates(shell.solid, indices.T, order=1, cval=1) < 0
-    return start + direction * steps[inside].max(initial=shell.grid.spacing)
+    steps = np.arange(0, max(surfaces.grid.shape), 0.1) * surfaces.grid.spacing
+    indices = surfaces.grid.indices(start + steps[:, None] * direction)
+    inside = ndimage.map_coordinates(surfaces.solid, indices.T, order=1, cval=1) < 0
+    return start + direction * steps[inside].max(initial=surfaces.grid.spacing)
 
 
 def _check_axis(
-    shell: Shell, wall: np.ndarray, base: np.ndarray, apex: np.ndarray, own_base: np.ndarray, own_apex: np.ndarray
+    surfaces: WallSurfaces,
+    wall: np.ndarray,
+    base: np.ndarray,
+    apex: np.ndarray,
+    own_base: np.ndarray,
+    own_apex: np.ndarray,
 ) -> None:
-    if np.linalg.norm(base - apex) < shell.grid.spacing:
+    if np.linalg.norm(base - apex) < surfaces.grid.spacing:
         raise InputError("The base and the apex are the same point. Place them at the two ends of the left ventricle.")
     axis, own = unit(base - apex), unit(own_base - own_apex)
     middle = (own_base + own_apex) / 2
@@ -160,25 +165,27 @@ def _check_axis(
         raise InputError(f"The long axis runs across the left ventricle, {tilt:.0f}° off. Place it anew. {proposal}")
 
 
-def _insertion_from_anatomy(shell: Shell, wall: np.ndarray, middle: np.ndarray, axis: np.ndarray) -> np.ndarray | None:
+def _insertion_from_anatomy(
+    surfaces: WallSurfaces, wall: np.ndarray, middle: np.ndarray, axis: np.ndarray
+) -> np.ndarray | None:
     """The end of the septum that comes last along c, at mid-ventricle."""
-    if shell.right_cavity is not None:
-        right = shell.right_cavity < 0
-    elif shell.whole is not None:
-        right = shell.right_wall() < 0
+    if surfaces.right_cavity is not None:
+        right = surfaces.right_cavity < 0
+    elif surfaces.whole is not None:
+        right = surfaces.right_wall() < 0
     else:
         return None
     axes = axes_about(axis)
-    indices = np.argwhere(right & (shell.solid < 2) & (shell.ends < 0))
-    local = (shell.grid.world(indices) - middle) @ axes
-    local = local[np.abs(local[:, 2]) < max(0.2 * np.ptp(wall @ axis), 4 * shell.grid.spacing)]
+    indices = np.argwhere(right & (surfaces.solid < 2) & (surfaces.ends < 0))
+    local = (surfaces.grid.world(indices) - middle) @ axes
+    local = local[np.abs(local[:, 2]) < max(0.2 * np.ptp(wall @ axis), 4 * surfaces.grid.spacing)]
     if len(local) < 20:
         return None
     across = local[:, 0] + 1j * local[:, 1]
     septum = np.mean(across / np.abs(across))
-    angles, band = np.angle(across / septum), np.floor(local[:, 2] / (2 * shell.grid.spacing))
+    angles, band = np.angle(across / septum), np.floor(local[:, 2] / (2 * surfaces.grid.spacing))
     angle = np.angle(septum) + np.median([angles[band == number].max() for number in np.unique(band)])
-    return _on_epicardium(shell, middle, axes[:, :2] @ [np.cos(angle), np.sin(angle)])
+    return _on_epicardium(surfaces, middle, axes[:, :2] @ [np.cos(angle), np.sin(angle)])
 
 
 def _text(point: np.ndarray) -> str:

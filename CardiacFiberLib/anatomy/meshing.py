@@ -1,24 +1,24 @@
-"""From a shell and its landmarks to a `Ventricle`."""
+"""From the surfaces and its landmarks to a `Ventricle`."""
 
 import numpy as np
 
 from ..errors import InputError
 from ..meshes.grid import sample, unit
-from ..meshes.laplace import Calculus
+from ..meshes.laplace import LinearElements
 from ..meshes.mesher import mesh_region
 from ..progress import Progress
 from . import aha
 from .coordinates import Side, circumferential, longitudinal, transmural, wall_frame
 from .landmarks import find_centreline
-from .surfaces.shell import Shell, with_least_thickness
+from .surfaces.wall_surfaces import WallSurfaces, with_least_thickness
 from .ventricle import LEFT_WALL, RIGHT_WALL, Landmarks, Ventricle
 
 USUAL_NODES = 45_000
 MAX_NODES = 1_500_000
 
 
-def mesh_shell(
-    shell: Shell,
+def mesh_wall(
+    surfaces: WallSurfaces,
     landmarks: Landmarks,
     *,
     both: bool,
@@ -28,49 +28,49 @@ def mesh_shell(
 ) -> Ventricle:
     """Mesh the left wall, or `both` walls, and compute the coordinates. `levels` are a ring's, if known."""
     progress("Meshing the wall", 0.0)
-    surfaces = {"outer": shell.solid, "left": -shell.cavity, "top": shell.top}
-    if shell.floor is not None:
-        surfaces["floor"] = shell.floor
+    boundaries = {"outer": surfaces.solid, "left": -surfaces.cavity, "top": surfaces.top}
+    if surfaces.floor is not None:
+        boundaries["floor"] = surfaces.floor
     if both:
-        assert shell.whole is not None and shell.right_cavity is not None
-        outer = with_least_thickness(shell.cavity, with_least_thickness(shell.right_cavity, shell.whole))
-        surfaces["outer"] = outer
-        surfaces["right"] = with_least_thickness(shell.cavity, -shell.right_cavity)
-    size = _lattice_size(np.maximum.reduce(list(surfaces.values())), shell.grid.spacing, mesh_size)
-    indices, tetrahedra, flags = mesh_region(list(surfaces.values()), size)
-    on = dict(zip(surfaces, flags.T, strict=True))
-    points = shell.grid.world(indices)
+        assert surfaces.whole is not None and surfaces.right_cavity is not None
+        outer = with_least_thickness(surfaces.cavity, with_least_thickness(surfaces.right_cavity, surfaces.whole))
+        boundaries["outer"] = outer
+        boundaries["right"] = with_least_thickness(surfaces.cavity, -surfaces.right_cavity)
+    size = _lattice_size(np.maximum.reduce(list(boundaries.values())), surfaces.grid.spacing, mesh_size)
+    indices, tetrahedra, flags = mesh_region(list(boundaries.values()), size)
+    on = dict(zip(boundaries, flags.T, strict=True))
+    points = surfaces.grid.world(indices)
 
     def side(distance: np.ndarray, nodes: np.ndarray) -> Side:
         slopes = [
             sample(distance, indices[nodes] + step) - sample(distance, indices[nodes] - step) for step in np.eye(3)
         ]
-        return Side(nodes, unit(np.column_stack(slopes) @ shell.grid.affine[:3, :3].T))
+        return Side(nodes, unit(np.column_stack(slopes) @ surfaces.grid.affine[:3, :3].T))
 
     progress("Computing wall coordinates", 0.3)
-    calculus = Calculus(points, tetrahedra)
+    elements = LinearElements(points, tetrahedra)
     cut = on["top"] | on.get("floor", False)
     right = np.zeros(len(points), bool)
     if both:
-        beyond = sample(shell.solid, indices)
-        right = (beyond > 0) & (sample(shell.right_wall(), indices) < 1)
-        epicardium = side(shell.solid, (on["outer"] | on["right"]) & ~right)
-        past = np.where(right, beyond * shell.grid.spacing, 0)
-        depth = transmural(calculus, side(shell.cavity, on["left"]), epicardium, cut, past)
-        outward = calculus.gradient(np.clip(depth, 0, 1.5))
-        sides = side(surfaces["right"], on["right"] & right), side(surfaces["outer"], on["outer"] & right)
-        right_depth = transmural(calculus, *sides, cut | ~right)
-        depth[right], outward[right] = right_depth[right], calculus.gradient(right_depth)[right]
+        beyond = sample(surfaces.solid, indices)
+        right = (beyond > 0) & (sample(surfaces.right_wall(), indices) < 1)
+        epicardium = side(surfaces.solid, (on["outer"] | on["right"]) & ~right)
+        past = np.where(right, beyond * surfaces.grid.spacing, 0)
+        depth = transmural(elements, side(surfaces.cavity, on["left"]), epicardium, cut, past)
+        outward = elements.gradient(np.clip(depth, 0, 1.5))
+        sides = side(boundaries["right"], on["right"] & right), side(boundaries["outer"], on["outer"] & right)
+        right_depth = transmural(elements, *sides, cut | ~right)
+        depth[right], outward[right] = right_depth[right], elements.gradient(right_depth)[right]
     else:
-        depth = transmural(calculus, side(shell.cavity, on["left"]), side(shell.solid, on["outer"]), cut)
-        outward = calculus.gradient(depth)
+        depth = transmural(elements, side(surfaces.cavity, on["left"]), side(surfaces.solid, on["outer"]), cut)
+        outward = elements.gradient(depth)
 
     progress("Computing wall coordinates", 0.65)
-    line = find_centreline(shell, landmarks)
+    line = find_centreline(surfaces, landmarks)
     local = line.local(points)
-    along = longitudinal(calculus, local, on["top"], on.get("floor"))
-    frame = wall_frame(calculus, outward, line, shell.grid.spacing)
-    turn = circumferential(points, line, frame, along, calculus.volumes * ~right)
+    along = longitudinal(elements, local, on["top"], on.get("floor"))
+    frame = wall_frame(elements, outward, line, surfaces.grid.spacing)
+    turn = circumferential(points, line, frame, along, elements.volumes * ~right)
     segment = np.zeros(len(points), int)
     if (level := _level(local[:, 2], on, right, levels)) is not None:
         segment[~right] = aha.segments(turn, level)[~right]
@@ -84,8 +84,8 @@ def mesh_shell(
         aha_segment=segment,
         region=np.where(right, RIGHT_WALL, LEFT_WALL),
         landmarks=landmarks,
-        closed_apex=shell.floor is None,
-        tissues=shell.tissues(),
+        closed_apex=surfaces.floor is None,
+        tissues=surfaces.tissues(),
         levels=levels,
     )
 

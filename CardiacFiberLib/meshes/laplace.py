@@ -8,7 +8,7 @@ from .grid import unit
 from .mesher import EDGES
 
 
-class Calculus:
+class LinearElements:
     """Linear finite elements on nodes (n, 3) and positive tetrahedra (m, 4)."""
 
     def __init__(self, points: np.ndarray, tetrahedra: np.ndarray) -> None:
@@ -95,3 +95,6 @@ class Calculus:
         )
         factors = linalg.splu(matrix, permc_spec="NATURAL", diag_pivot_thresh=0, relax=1, panel_size=1)
         return factors.solve(load[order])[rank]
+
+
+Calculus = LinearElements

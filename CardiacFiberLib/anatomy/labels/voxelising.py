@@ -7,7 +7,7 @@ import numpy as np
 from ...errors import InputError
 from ...meshes.grid import Grid
 from ...meshes.mesh import Mesh, boundary_triangles
-from ..surfaces.shell import check_heart_size
+from ..surfaces.wall_surfaces import check_heart_size
 from .label_image import MAX_LABELS, LabelImage, label_image
 from .roles import Regions, find_regions
 from .splitting import isolate_left_wall

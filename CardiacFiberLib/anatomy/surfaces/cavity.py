@@ -1,4 +1,4 @@
-"""The cavity of a drawn wall: found despite holes, and freed of papillary muscles. Lengths are a shell's voxels."""
+"""The cavity of a drawn wall: found despite holes, and freed of papillary muscles. Lengths are the surfaces' voxels."""
 
 import numpy as np
 from scipy import ndimage

@@ -15,7 +15,7 @@ from ...scan.tables.text import parse_number
 from ..fit.settings import FitSettings, Point
 from ..setting_types import coerce_fields, setting_types
 
-ANATOMY_SETTINGS = ("myocardium", "base", "apex", "rv_insertion", "levels", "mesh_size")
+ANATOMY_SETTINGS = ("myocardium", "base", "apex", "rv_insertion", "levels", "mesh_size", "frame")
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,7 @@ class HeartFile:
     levels: tuple[float, float] | None = None
     mesh_size: float | None = None
     tensor_axes: str | None = None
+    frame: int | None = None
 
     def __post_init__(self) -> None:
         coerce_fields(self, {}, {"tensor_axes": AXES})
@@ -76,7 +77,7 @@ def parse_cell(name: str, text: str, folder: Path = Path()) -> Any:
     kind, count = setting_types(HeartFile)[name]
     if not (text := text.strip()):
         return None
-    if kind is not float:
+    if kind not in (float, int):
         return folder / Path(text).expanduser() if kind is Path else text
     parts = re.split(r"\s*[,;]\s+|\s*;|\s+", text.strip("()[] "))
     try:

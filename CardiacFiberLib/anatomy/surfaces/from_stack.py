@@ -16,11 +16,11 @@ from .cavity import PAPILLARY_NOTE, papillary_muscles
 from .enclosure import NO_CAVITY
 from .rim import SECTORS, around, distance_above, polar
 from .sections import Section, plane_distance, read_section
-from .shell import MARGIN, Shell, shell_spacing, with_least_thickness
 from .stack import Stack
 from .taper import points_to_base, ring_levels, tip_height
+from .wall_surfaces import MARGIN, WallSurfaces, voxel_size, with_least_thickness
 
-# Lengths in a shell's voxels, which are about 1 mm in an adult.
+# Lengths in the surfaces' voxels, which are about 1 mm in an adult.
 _LONGEST_CAP = 16.0
 _USUAL_THICKNESS = 8.0
 _NARROWEST_CAVITY = 1.6
@@ -44,7 +44,9 @@ class _Slice:
         return self.grid.world(np.r_[np.argwhere(self.section.solid).mean(axis=0), 0])
 
 
-def shell_from_stack(regions: Regions, stack: Stack, hint: np.ndarray | None, thickness: float | None) -> Shell:
+def surfaces_from_stack(
+    regions: Regions, stack: Stack, hint: np.ndarray | None, thickness: float | None
+) -> WallSurfaces:
     """`hint` is the user's direction from apex to base, and `thickness` the slices' in mm, where known."""
     slices, normal, notes = _slices_from_apex(regions, stack, hint)
     grid = _grid(regions, slices, normal)
@@ -96,7 +98,7 @@ def shell_from_stack(regions: Regions, stack: Stack, hint: np.ndarray | None, th
     low, high = heights[0] - half, heights[-1] + half
     radii = np.array([_radius(distance) for distance in outer if distance is not None])
     levels = None if tips else ring_levels(heights, radii, low, high)
-    return Shell(
+    return WallSurfaces(
         grid,
         endocardium,
         epicardium,
@@ -141,7 +143,7 @@ def _slices_from_apex(
 
 def _grid(regions: Regions, slices: list[_Slice], normal: np.ndarray) -> Grid:
     radii, heights = np.array([(part.radius, part.centre @ normal) for part in slices]).T
-    spacing = shell_spacing(np.pi * np.mean(radii**2) * np.ptp(heights), 2 * radii.max())
+    spacing = voxel_size(np.pi * np.mean(radii**2) * np.ptp(heights), 2 * radii.max())
     cover = []
     for part in slices:
         masks = [mask[:, :, part.number] for mask in (regions.right_cavity, regions.right_wall) if mask is not None]

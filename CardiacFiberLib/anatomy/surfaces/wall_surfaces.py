@@ -17,7 +17,7 @@ THINNEST = 1.2
 
 
 @dataclass(frozen=True, eq=False)
-class Shell:
+class WallSurfaces:
     """Signed distances in voxels, negative inside, on a grid of cubes whose last axis runs towards the base.
 
     All but `top` and `floor` go on smoothly past the wall's ends, so that the edges there stay sharp.
@@ -93,6 +93,6 @@ def check_heart_size(length: float, what: str) -> None:
         )
 
 
-def shell_spacing(volume: float, diameter: float) -> float:
-    """A shell's voxel size for a ventricle of this outer volume and diameter: about 1 mm in an adult."""
+def voxel_size(volume: float, diameter: float) -> float:
+    """the surfaces' voxel size for a ventricle of this outer volume and diameter: about 1 mm in an adult."""
     return float(max(np.cbrt(volume) / 60, diameter / 75))

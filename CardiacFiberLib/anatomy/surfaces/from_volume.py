@@ -11,11 +11,11 @@ from ..labels.roles import Regions
 from .cavity import PAPILLARY_NOTE, cavity_at, outside_of, papillary_muscles
 from .enclosure import enclosure, find_opening
 from .rim import continued, distance_above, rim_surface
-from .shell import MARGIN, Shell, shell_spacing, with_least_thickness
 from .taper import points_to_base, ring_levels, tip_height
+from .wall_surfaces import MARGIN, WallSurfaces, voxel_size, with_least_thickness
 
 
-def shell_from_volume(regions: Regions, hint: np.ndarray | None) -> Shell:
+def surfaces_from_volume(regions: Regions, hint: np.ndarray | None) -> WallSurfaces:
     """`hint` is the user's direction from apex to base, which decides for a ring."""
     grid, centre, ring, levels, notes = _aligned_grid(regions, hint)
     # The size of the drawn voxels along this grid's axes.
@@ -65,7 +65,7 @@ def shell_from_volume(regions: Regions, hint: np.ndarray | None) -> Shell:
             right_cavity = _sides(tissue, hollow, reach)[0] if hollow.sum() > 0.02 * inside.sum() else None
         both = tissue if right_cavity is None else np.minimum(tissue + right_cavity, 1)
         whole = smooth_distance(_sides(both, np.zeros_like(inside), reach)[1], voxel)
-    return Shell(
+    return WallSurfaces(
         grid,
         endocardium,
         epicardium,
@@ -82,7 +82,7 @@ def shell_from_volume(regions: Regions, hint: np.ndarray | None) -> Shell:
 def _aligned_grid(
     regions: Regions, hint: np.ndarray | None
 ) -> tuple[Grid, np.ndarray, bool, tuple[float, float] | None, tuple[str, ...]]:
-    """The shell's grid, a point in the cavity, whether the wall is a ring, its levels, and notes."""
+    """The surfaces' grid, a point in the cavity, whether the wall is a ring, its levels, and notes."""
     box = bounds(regions.wall)
     wall, coarse = coarsened(regions.wall[box], regions.grid.cropped(box), 44)
     centre, axis, ring = find_opening(wall, coarse)
@@ -101,7 +101,7 @@ def _aligned_grid(
         ring = tip is None or heights[0] - half - tip > 0.04 * np.ptp(heights)
     axes = axes_about(axis)
     hull = spatial.ConvexHull(points, qhull_options="QJ")
-    spacing = shell_spacing(hull.volume, np.ptp(points @ axes[:, :2], axis=0).mean())
+    spacing = voxel_size(hull.volume, np.ptp(points @ axes[:, :2], axis=0).mean())
     cover = [points[hull.vertices]]
     heights = points @ axis
     for mask in (regions.right_cavity, regions.right_wall):
