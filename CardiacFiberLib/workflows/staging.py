@@ -1,26 +1,23 @@
 """Outputs that appear whole or not at all, and never replace anything unasked."""
 
-import glob
+import errno
 import os
 import shutil
 import threading
-import uuid
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ..errors import InputError
+from .own_files import LIST_FILE, PROGRAM, RESULTS_FILE, keeps_list, own_files, write_list
+from .partials import PARTIAL, partial_name, remove_abandoned
 
-RESULTS_FILE = "results.json"
-PROGRAM = "CardiacFiber"
-
-_PARTIAL = ".partial"
 _unfinished: set[Path] = set()
 _publishing = threading.Lock()
 
 
 def is_result_folder(path: Path) -> bool:
-    """Whether this program wrote the folder. Many others also write a results.json."""
+    """Tell whether this program wrote the folder. Many others also write a results.json."""
     if not (path / RESULTS_FILE).is_file():
         return False
     with (path / RESULTS_FILE).open("rb") as file:
@@ -32,7 +29,7 @@ def check_folder(path: Path | str, overwrite: bool = False, marker: str = RESULT
     path = Path(path)
     if os.path.lexists(path) and not path.is_dir():
         raise InputError(f"{path} exists and is not a folder. Choose another --out.")
-    if path.is_dir() and any(entry.suffix != _PARTIAL for entry in path.iterdir()):
+    if path.is_dir() and any(entry.suffix != PARTIAL for entry in path.iterdir()):
         if not (is_result_folder(path) if marker == RESULTS_FILE else (path / marker).is_file()):
             raise InputError(f"{path} holds other files, and no earlier output to replace. Choose a new folder.")
         if not overwrite:
@@ -50,6 +47,17 @@ def check_file(path: Path | str, overwrite: bool = False) -> None:
     _check_writable(path, path.parent)
 
 
+def check_free(path: Path, names: Collection[str], marker: str = RESULTS_FILE) -> None:
+    """Refuse to write these files in a result's or a study's folder if the user has files of the same names."""
+    own = own_files(path, marker)
+    for name in sorted(names):
+        if name not in own and os.path.lexists(path / name):
+            raise InputError(
+                f"{path / name} was not written by {PROGRAM}, and the new output has a file of that name. "
+                "Move or rename it, or choose another --out."
+            )
+
+
 @contextmanager
 def whole_folder(
     path: Path | str, overwrite: bool = False, marker: str = RESULTS_FILE, stale: Collection[str] = ()
@@ -57,7 +65,9 @@ def whole_folder(
     """Give a hidden folder to write in, whose content appears at `path` if the block ends without an error.
 
     marker: the file by which an earlier output of the same kind is known. Only such a folder is overwritten.
-    stale: names that an earlier output may hold and that must not outlive it. The user's own files there stay.
+    stale: files and subfolders that an earlier output may hold, and that must not outlive it.
+
+    Files are replaced one by one, so the user's own files stay, also those in subfolders.
     """
     path = Path(path).absolute()
     check_folder(path, overwrite, marker)
@@ -65,9 +75,9 @@ def whole_folder(
         yield folder
         with _publishing:
             check_folder(path, overwrite, marker)
+            names = _names_to_replace(path, folder, marker, stale)
             if path.is_dir():
-                names = {entry.name for entry in folder.iterdir()} | set(stale)
-                _move_into(path, folder, sorted(names, key=lambda name: name == marker))
+                _move_into(path, folder, sorted(names, key=lambda name: (name == marker, name != LIST_FILE)))
             else:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 folder.rename(path)
@@ -81,19 +91,16 @@ def whole_file(path: Path | str, overwrite: bool = False) -> Iterator[Path]:
     with _partial(path, path.parent) as folder:
         yield folder / path.name
         with _publishing:
-            names = [entry.name for entry in folder.iterdir()]
+            names = _files_in(folder)
             for name in names:
-                check_file(path.with_name(name), overwrite)
+                check_file(path.parent / name, overwrite)
             path.parent.mkdir(parents=True, exist_ok=True)
             _move_into(path.parent, folder, names)
 
 
 def remove_partial(path: Path | str) -> None:
     """Remove what a killed process left of its output at `path`."""
-    path = Path(path).absolute()
-    for folder in (path, *path.parents):
-        for partial in folder.glob(f".{glob.escape(path.name[:50])}.{'[0-9a-f]' * 12}{_PARTIAL}"):
-            shutil.rmtree(partial, ignore_errors=True)
+    remove_abandoned(Path(path).absolute(), stopped=True)
 
 
 def abandon_outputs() -> None:
@@ -118,28 +125,62 @@ def _check_writable(path: Path, folder: Path) -> None:
 
 @contextmanager
 def _partial(path: Path, destination: Path) -> Iterator[Path]:
+    remove_abandoned(path)
     # Only a move within one file system is instant, so the work happens as near the destination as there is.
-    folder = _existing(destination) / f".{path.name[:50]}.{uuid.uuid4().hex[:12]}{_PARTIAL}"
+    folder = _existing(destination) / partial_name(path)
     _unfinished.add(folder)
     try:
         folder.mkdir()
         yield folder
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        raise InputError(
+            f"{path} was not written, as the disk is full. Free some space, or write elsewhere."
+        ) from error
     finally:
         shutil.rmtree(folder, ignore_errors=True)
         _unfinished.discard(folder)
 
 
+def _files_in(folder: Path) -> list[str]:
+    return [path.relative_to(folder).as_posix() for path in folder.rglob("*") if not path.is_dir()]
+
+
+def _names_to_replace(path: Path, folder: Path, marker: str, stale: Collection[str]) -> set[str]:
+    """Find the new files in `folder` and the outdated ones in `path`, and add the list of own files to the new."""
+    new = set(_files_in(folder))
+    if not keeps_list(marker):
+        return new | {name for name in stale if (path / name).is_file()}
+    check_free(path, new, marker)
+    own = own_files(path, marker)
+    outdated = {name for name in own if name.split("/")[0] in stale}
+    write_list(folder, new | (own - outdated))
+    return new | outdated | {LIST_FILE}
+
+
 def _move_into(destination: Path, folder: Path, names: list[str]) -> None:
-    """Replace these entries of `destination` by those of `folder`, the last name last, or leave all as it was."""
-    replaced = folder / f"replaced{_PARTIAL}"
+    """Replace these files of `destination` by those of `folder`, the last name last, or leave all as it was."""
+    replaced = folder / f"replaced{PARTIAL}"
     replaced.mkdir()
-    moves = [(destination / name, replaced / name) for name in reversed(names) if os.path.lexists(destination / name)]
+    old = [destination / name for name in reversed(names) if os.path.lexists(destination / name)]
+    for path in old:
+        if path.is_dir():
+            raise InputError(f"{path} is a folder, and the new output has a file of that name. Move or rename it.")
+    moves = [(path, replaced / str(number)) for number, path in enumerate(old)]
     moves += [(folder / name, destination / name) for name in names if (folder / name).exists()]
+    done = []
     try:
         for source, target in moves:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            done.append((source, target))
             source.rename(target)
     except BaseException:
-        for source, target in reversed(moves):
+        for source, target in reversed(done):
             if os.path.lexists(target) and not os.path.lexists(source):
                 target.rename(source)
         raise
+    finally:
+        for subfolder in sorted({parent for name in names for parent in Path(name).parents[:-1]}, reverse=True):
+            with suppress(OSError):  # only an empty one goes
+                (destination / subfolder).rmdir()

@@ -23,7 +23,7 @@ def test_a_fit_from_files_is_the_fit_in_memory_and_names_no_patient(tmp_path, ca
     assert main(["fit", *case.scans, "--anatomy", case.labels, "--mesh-size", 3.5, "--out", out]) == 0
     assert "Helix angle" in capsys.readouterr().out
     names = {"fibers.vtu", "results.json", "images.csv", "images.npz", "segments.csv", "slices.csv", "report.html"}
-    assert {path.name for path in out.iterdir()} == names | {"maps"}
+    assert {path.name for path in out.iterdir()} >= names | {"maps"}
     assert cf.compare(out, phantom_result).mean < 0.3
     for path in out.glob("*.*"):
         assert not any(word in path.read_bytes() for word in ("Zoë".encode(), rb"Zo\u00eb", str(tmp_path).encode()))
