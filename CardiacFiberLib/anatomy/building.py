@@ -1,6 +1,6 @@
 """A `Ventricle` from a file, a label image or a mesh."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,19 +10,21 @@ import numpy as np
 
 from ..errors import InputError, RepairableError
 from ..meshes.files import in_millimetres, is_mesh_file, read_mesh
-from ..meshes.grid import bounds
+from ..meshes.grid import bounds, unit
 from ..meshes.mesh import Mesh
 from ..progress import Progress, silent, within
+from .labels.cropping import cut_faces, cut_message
 from .labels.files import read_labels
 from .labels.label_image import LabelImage, label_image
 from .labels.roles import find_regions
 from .labels.splitting import isolate_left_wall
 from .labels.voxelising import regions_of_mesh
 from .landmarks import Point, as_point, find_landmarks
+from .levels import CONTRADICTION, NamedSlices, named_slices
 from .meshing import mesh_wall
 from .surfaces.from_stack import surfaces_from_stack
 from .surfaces.from_volume import surfaces_from_volume
-from .surfaces.stack import find_stack
+from .surfaces.stack import Stack, find_stack
 from .surfaces.taper import UpsideDownError
 from .surfaces.wall_surfaces import WallSurfaces, check_heart_size
 from .ventricle import Landmarks, Ventricle
@@ -36,6 +38,8 @@ class AnatomyOptions:
         The right wall is meshed only if given; "auto" finds it.
     base, apex, rv_insertion: points in RAS mm.
     levels: where a ring's two ends lie, from 0 at the apex to 1 at the base.
+    slice_levels: "apical", "mid" or "basal" for each drawn slice, in the label image's order.
+    slice_centres: (slices, 3) a point in RAS mm on each slice that `slice_levels` names, if those are a scan's slices.
     mesh_size: about the length of an edge, in mm.
     slice_thickness: in mm, of the slices on which a mask was drawn, where the file only has their spacing.
     frame: which frame of a 4D label image to use, counted from 0.
@@ -48,6 +52,8 @@ class AnatomyOptions:
     apex: Point | None = None
     rv_insertion: Point | None = None
     levels: tuple[float, float] | None = None
+    slice_levels: Sequence[str] | None = None
+    slice_centres: np.ndarray | None = None
     mesh_size: float | None = None
     slice_thickness: float | None = None
     frame: int | None = None
@@ -59,9 +65,9 @@ def load_ventricle(path: Path | str, *, progress: Progress = silent, **options: 
     """The ventricle in a label image, a .seg.nrrd or a mesh file. `options` are those of `AnatomyOptions`."""
     progress("Reading the anatomy", 0.0)
     given = AnatomyOptions(**options)
-    source, grid = _read(Path(path), given)
+    source = _read(Path(path), given)
     with _naming(path):
-        return replace(_build(source, given, progress), grid=grid)
+        return _build(source, given, progress)
 
 
 def ventricle_from_labels(
@@ -76,8 +82,7 @@ def ventricle_from_labels(
 
     affine: (4, 4) from (i, j, k, 1) to RAS mm. `options` are those of `AnatomyOptions`.
     """
-    ventricle = _build(label_image(labels, affine, names), AnatomyOptions(**options), progress)
-    return replace(ventricle, grid=(np.atleast_3d(labels).shape[-3:], np.asarray(affine, float)))
+    return _build(label_image(labels, affine, names), AnatomyOptions(**options), progress)
 
 
 def ventricle_from_mesh(mesh: Mesh, *, progress: Progress = silent, **options: Any) -> Ventricle:
@@ -91,21 +96,21 @@ def ventricle_from_mesh(mesh: Mesh, *, progress: Progress = silent, **options: A
 def propose_landmarks(path: Path | str, **options: Any) -> Landmarks:
     """The landmarks that `load_ventricle` would use, without the work of meshing."""
     given = AnatomyOptions(**options)
-    source = _read(Path(path), given)[0]
+    source = _read(Path(path), given)
     with _naming(path):
         return _surfaces_and_landmarks(source, given)[1]
 
 
-def _read(path: Path, options: AnatomyOptions) -> tuple[LabelImage | Mesh, tuple[tuple[int, ...], np.ndarray] | None]:
+def _read(path: Path, options: AnatomyOptions) -> LabelImage | Mesh:
     if is_mesh_file(path):
         if options.frame is not None:
             raise InputError(f"{path} is a mesh, which has no frames. Leave the frame out.")
-        return in_millimetres(read_mesh(path, options.anatomy_space), options.anatomy_unit), None
+        return in_millimetres(read_mesh(path, options.anatomy_space), options.anatomy_unit)
     if options.anatomy_unit or options.anatomy_space:
         raise InputError(f"{path} is an image, which states its own unit and space. Leave those two settings out.")
     layers, affine, names, notes = read_labels(path, options.frame)
     with _naming(path):
-        return replace(label_image(layers, affine, names), notes=notes), (layers.shape[1:], affine)
+        return replace(label_image(layers, affine, names), notes=notes)
 
 
 @contextmanager
@@ -119,32 +124,55 @@ def _naming(path: Path | str) -> Iterator[None]:
 
 def _build(source: LabelImage | Mesh, options: AnatomyOptions, progress: Progress) -> Ventricle:
     progress("Finding the wall's surfaces", 0.05)
-    surfaces, landmarks = _surfaces_and_landmarks(source, options)
+    surfaces, landmarks, named = _surfaces_and_landmarks(source, options)
     both = options.right_wall is not None
     if both and (surfaces.whole is None or surfaces.right_cavity is None):
         raise InputError(
             "No right wall was found that encloses a cavity with the septum. "
             "Choose the label of the right ventricle's wall, not of its blood, or leave the right wall out."
         )
-    levels, notes = _levels(surfaces, landmarks, options)
+    levels, notes = (surfaces.levels, ()) if named else _levels(surfaces, landmarks, options)
+    if options.slice_levels and named is None:
+        notes += ("The slice levels were not used, since the wall was not drawn on those slices.",)
+    if named and options.levels is not None:
+        notes += ("The levels of the ring's ends were not used, since the slice levels were given.",)
     if landmarks.rv_source == "orientation":
         notes += (
             "The anatomy shows no right ventricle, so the RV insertion comes from the patient's orientation and the "
             "AHA segments may be turned. Give the insertion to fix them.",
         )
     ventricle = mesh_wall(
-        surfaces, landmarks, both=both, levels=levels, mesh_size=options.mesh_size, progress=within(progress, 0.4, 1.0)
+        surfaces,
+        landmarks,
+        both=both,
+        levels=levels,
+        named=named,
+        mesh_size=options.mesh_size,
+        progress=within(progress, 0.4, 1.0),
     )
-    return replace(ventricle, notes=surfaces.notes + notes)
+    grid = (source.uncropped.shape, source.uncropped.affine) if isinstance(source, LabelImage) else None
+    return replace(ventricle, notes=surfaces.notes + notes, grid=grid)
 
 
-def _surfaces_and_landmarks(source: LabelImage | Mesh, options: AnatomyOptions) -> tuple[WallSurfaces, Landmarks]:
+def _surfaces_and_landmarks(
+    source: LabelImage | Mesh, options: AnatomyOptions
+) -> tuple[WallSurfaces, Landmarks, NamedSlices | None]:
     base, apex = as_point(options.base, "base"), as_point(options.apex, "apex")
     insertion = as_point(options.rv_insertion, "RV insertion")
+    stack = find_stack(source) if isinstance(source, LabelImage) else None
+    named = named_slices(options.slice_levels, options.slice_centres, stack) if options.slice_levels else None
+    hint = named.to_base if named else None
+    if base is not None and apex is not None:
+        hint = base - apex
     try:
-        surfaces = _wall_surfaces(source, options, None if base is None or apex is None else base - apex)
-        return surfaces, find_landmarks(surfaces, base, apex, insertion)
+        if isinstance(source, Mesh):
+            surfaces = surfaces_from_volume(regions_of_mesh(source, *_chosen_labels(options)), hint)
+        else:
+            surfaces = _surfaces_from_labels(source, stack, options, hint, named)
+        return surfaces, find_landmarks(surfaces, base, apex, insertion), named
     except UpsideDownError:
+        if base is None and apex is None:
+            raise InputError(CONTRADICTION) from None
         swapped = {name: None if end is None else tuple(end.tolist()) for name, end in (("base", apex), ("apex", base))}
         raise RepairableError(
             "The long axis is upside down: its apex lies at the ventricle's wide end. Swap the base and the apex.",
@@ -152,22 +180,35 @@ def _surfaces_and_landmarks(source: LabelImage | Mesh, options: AnatomyOptions) 
         ) from None
 
 
-def _wall_surfaces(source: LabelImage | Mesh, options: AnatomyOptions, hint: np.ndarray | None) -> WallSurfaces:
-    myocardium, right_wall = (
-        None if text in (None, "auto") else str(text) for text in (options.myocardium, options.right_wall)
-    )
-    if isinstance(source, Mesh):
-        return surfaces_from_volume(regions_of_mesh(source, myocardium, right_wall), hint)
-    stack = find_stack(source)
+def _chosen_labels(options: AnatomyOptions) -> tuple[str | None, str | None]:
+    """Return the user's choices of the myocardium and of the right wall."""
+    left, right = (None if text in (None, "auto") else str(text) for text in (options.myocardium, options.right_wall))
+    return left, right
+
+
+def _surfaces_from_labels(
+    image: LabelImage, stack: Stack | None, options: AnatomyOptions, hint: np.ndarray | None, named: NamedSlices | None
+) -> WallSurfaces:
     planar = stack is not None
-    regions = find_regions(stack.image if stack else source, myocardium, right_wall, planar=planar)
+    regions = find_regions(stack.image if stack else image, *_chosen_labels(options), planar=planar)
     sides = np.array(regions.wall[bounds(regions.wall)].shape) * regions.grid.spacings
     check_heart_size(float(sides[: 2 if planar else 3].max()), "wall")
     regions = isolate_left_wall(regions, planar=planar)
-    if stack is None:
-        return surfaces_from_volume(regions, hint)
-    surfaces = surfaces_from_stack(regions, stack, hint, options.slice_thickness)
-    return replace(surfaces, slice_step=float(stack.image.grid.spacings[2]))
+    cuts = cut_faces(regions, image.uncropped, planar=planar)
+    try:
+        if stack is None:
+            surfaces = surfaces_from_volume(regions, hint)
+        else:
+            surfaces = surfaces_from_stack(regions, stack, hint, options.slice_thickness, named)
+    except InputError as error:
+        if cuts and not isinstance(error, UpsideDownError):
+            raise InputError(cut_message(cuts[0])) from error
+        raise
+    # A cut across the long axis is only the wall's base, or the lower end of a ring.
+    axis = unit(surfaces.grid.affine[:3, 2])
+    if sideways := [face for face in cuts if abs(face @ axis) < np.cos(np.radians(30))]:
+        raise InputError(cut_message(sideways[0]))
+    return surfaces
 
 
 def _levels(
@@ -191,9 +232,10 @@ def _levels(
         return (float(min(low, 0.99)), float(min(high, 1))), ()
     if surfaces.levels is not None:
         return surfaces.levels, (
-            "The wall has no apex. Its AHA levels were estimated from how it narrows, taking its wide end as the base.",
+            "The wall has no apex, so its AHA levels were estimated from its shape and may be off by a slice. "
+            f"Give {'--slice-levels' if surfaces.slices else '--levels'} to fix them.",
         )
     return None, (
         "The wall is a ring whose level in the ventricle is unknown, so it has no AHA segments. "
-        "Give its levels, or the ventricle's base and apex, to have them.",
+        f"Give {'--slice-levels' if surfaces.slices else '--levels'}, or the ventricle's base and apex, to have them.",
     )

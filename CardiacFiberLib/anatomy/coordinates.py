@@ -9,9 +9,6 @@ from ..meshes.grid import unit
 from ..meshes.laplace import LinearElements
 from .landmarks import Centreline
 
-_FRAME_BLUR = 2.2
-"""Voxels of the surfaces over which the outward direction is averaged."""
-
 
 @dataclass(frozen=True, eq=False)
 class Side:
@@ -19,6 +16,10 @@ class Side:
 
     nodes: np.ndarray
     normals: np.ndarray
+
+    def nearest_normals(self, points: np.ndarray) -> np.ndarray:
+        """Return, for all nodes (n, 3), the normal (n, 3) at the nearest node of this side."""
+        return self.normals[spatial.cKDTree(points[self.nodes], balanced_tree=False).query(points, eps=0.1)[1]]
 
     def distance(self, points: np.ndarray, chosen: np.ndarray) -> np.ndarray:
         """From the chosen nodes to the tangent plane at the nearest node, which goes on past the wall's end."""
@@ -66,12 +67,14 @@ def longitudinal(elements: LinearElements, local: np.ndarray, base: np.ndarray, 
     flow = elements.gradient(field, 2)
     behind = elements.path_length(field, flow, floor, start)
     ahead = elements.path_length(-field, -flow, base, np.zeros(len(local)))
-    return np.clip(_share(behind, ahead), 0, 1)
+    # The field is flat among the apex's own nodes, so no path may lead on from some of them.
+    length = behind + ahead
+    return np.where(base, 1, np.clip(behind / np.maximum(length, 0.25 * np.median(length)), 0, 1))
 
 
-def wall_frame(elements: LinearElements, outward: np.ndarray, line: Centreline, voxel: float) -> np.ndarray:
+def wall_frame(elements: LinearElements, outward: np.ndarray, line: Centreline, blur: float) -> np.ndarray:
     """(n, 3, 3) rows c, l and r, from rough outward directions (n, 3). l lies in the plane through the centreline."""
-    rounds = int(np.clip(np.round(3 * (_FRAME_BLUR * voxel / elements.size) ** 2), 1, 100))
+    rounds = int(np.clip(np.round(3 * (blur / elements.size) ** 2), 1, 100))
     radial = unit(elements.smooth(outward, rounds))
     turning = _turning(line.local(elements.points), line)
     # Where a surface faces around the axis, as at the right wall's junctions, that plane shows no direction.

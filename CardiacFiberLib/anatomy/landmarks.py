@@ -112,7 +112,7 @@ def _long_axis(surfaces: WallSurfaces, wall: np.ndarray) -> tuple[np.ndarray, np
     base = _middle_of_end(surfaces, surfaces.top)
     if surfaces.floor is not None:
         apex, normal = _middle_of_end(surfaces, surfaces.floor), unit(surfaces.grid.affine[:3, 2])
-        if (base - apex) @ normal > 30 * surfaces.grid.spacing:
+        if surfaces.slices is not None or (base - apex) @ normal > 30 * surfaces.grid.spacing:
             return base, apex
         # The middles of a short ring's ends say less than the direction in which it was cut.
         half = normal * ((base - apex) @ normal) / 2
@@ -126,7 +126,11 @@ def _middle_of_end(surfaces: WallSurfaces, end: np.ndarray) -> np.ndarray:
     section = np.abs(end) < 1
     inside = section & (surfaces.cavity < 0)
     indices = np.argwhere(inside if inside.any() else section & (surfaces.solid < 0))
-    return surfaces.grid.world(np.average(indices, axis=0, weights=1 - np.abs(end[*indices.T])))
+    middle = np.average(indices, axis=0, weights=1 - np.abs(end[*indices.T]))
+    if surfaces.slices is not None:
+        # One slice's cavity lies off the axis if its breath-hold differed, or if its wall is thicker on one side.
+        middle[:2] = surfaces.slices.centres[round(middle[2])]
+    return surfaces.grid.world(middle)
 
 
 def _on_epicardium(surfaces: WallSurfaces, start: np.ndarray, direction: np.ndarray) -> np.ndarray:

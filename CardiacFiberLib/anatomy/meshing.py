@@ -3,18 +3,17 @@
 import numpy as np
 
 from ..errors import InputError
-from ..meshes.grid import sample, unit
+from ..meshes.grid import Grid, sample, unit
 from ..meshes.laplace import LinearElements
 from ..meshes.mesher import mesh_region
 from ..progress import Progress
 from . import aha
 from .coordinates import Side, circumferential, longitudinal, transmural, wall_frame
 from .landmarks import find_centreline
-from .surfaces.wall_surfaces import WallSurfaces, with_least_thickness
+from .levels import NamedSlices, cavity_level
+from .priors import MESH
+from .surfaces.wall_surfaces import DrawnSlices, WallSurfaces, with_least_thickness
 from .ventricle import LEFT_WALL, RIGHT_WALL, Landmarks, Ventricle
-
-USUAL_NODES = 45_000
-MAX_NODES = 1_500_000
 
 
 def mesh_wall(
@@ -23,6 +22,7 @@ def mesh_wall(
     *,
     both: bool,
     levels: tuple[float, float] | None,
+    named: NamedSlices | None,
     mesh_size: float | None,
     progress: Progress,
 ) -> Ventricle:
@@ -51,28 +51,38 @@ def mesh_wall(
     elements = LinearElements(points, tetrahedra)
     cut = on["top"] | on.get("floor", False)
     right = np.zeros(len(points), bool)
+    endocardium = side(surfaces.cavity, on["left"])
     if both:
         beyond = sample(surfaces.solid, indices)
         right = (beyond > 0) & (sample(surfaces.right_wall(), indices) < 1)
         epicardium = side(surfaces.solid, (on["outer"] | on["right"]) & ~right)
         past = np.where(right, beyond * surfaces.grid.spacing, 0)
-        depth = transmural(elements, side(surfaces.cavity, on["left"]), epicardium, cut, past)
+        depth = transmural(elements, endocardium, epicardium, cut, past)
         outward = elements.gradient(np.clip(depth, 0, 1.5))
         sides = side(boundaries["right"], on["right"] & right), side(boundaries["outer"], on["outer"] & right)
         right_depth = transmural(elements, *sides, cut | ~right)
         depth[right], outward[right] = right_depth[right], elements.gradient(right_depth)[right]
     else:
-        depth = transmural(elements, side(surfaces.cavity, on["left"]), side(surfaces.solid, on["outer"]), cut)
+        epicardium = side(surfaces.solid, on["outer"])
+        depth = transmural(elements, endocardium, epicardium, cut)
         outward = elements.gradient(depth)
+    blur = MESH.frame_blur
+    if surfaces.slices is not None:
+        # Slices show each surface's tilt poorly, so the mean of the two is taken for the whole depth of the wall.
+        outward[~right] = unit(endocardium.nearest_normals(points) + epicardium.nearest_normals(points))[~right]
+        outward, blur = _without_shifts(outward, indices[:, 2], surfaces.slices, surfaces.grid), MESH.slice_frame_blur
 
     progress("Computing wall coordinates", 0.65)
     line = find_centreline(surfaces, landmarks)
     local = line.local(points)
     along = longitudinal(elements, local, on["top"], on.get("floor"))
-    frame = wall_frame(elements, outward, line, surfaces.grid.spacing)
+    frame = wall_frame(elements, outward, line, blur * surfaces.grid.spacing)
     turn = circumferential(points, line, frame, along, elements.volumes * ~right)
     segment = np.zeros(len(points), int)
-    if (level := _level(local[:, 2], on, right, levels)) is not None:
+    # A slice lies in one third, even where the long axis is not square to it.
+    by_slices = named is not None or (surfaces.slices is not None and surfaces.floor is not None)
+    up = unit(surfaces.grid.affine[:3, 2]) if by_slices else landmarks.axis
+    if (level := _level(points, up, on, right, levels, named)) is not None:
         segment[~right] = aha.segments(turn, level)[~right]
     return Ventricle(
         points=points,
@@ -97,27 +107,47 @@ def _lattice_size(distance: np.ndarray, spacing: float, mesh_size: float | None)
     sizes = np.geomspace(0.05, 10, 400)
     nodes = 2 * volume / sizes**3 + 1.0 * area / sizes**2
     if mesh_size is None:
-        return float(max(sizes[nodes <= USUAL_NODES][0], min(thickness / 6, 1.6)))
-    finest, coarsest = sizes[nodes <= MAX_NODES][0] * spacing, 0.8 * thickness * spacing
+        return float(max(sizes[nodes <= MESH.usual_nodes][0], min(thickness / MESH.cells_across, MESH.coarsest)))
+    finest, coarsest = sizes[nodes <= MESH.max_nodes][0] * spacing, 0.8 * thickness * spacing
     if not finest <= mesh_size <= coarsest:
         raise InputError(
             f"A mesh size of {mesh_size:g} mm does not suit this heart. Choose one from {finest * 1.05:.2g} mm, which "
-            f"gives the limit of about {MAX_NODES:,} nodes, to {coarsest * 0.95:.2g} mm, which barely spans the wall."
+            f"gives the limit of about {MESH.max_nodes:,} nodes, to {coarsest * 0.95:.2g} mm, which barely spans "
+            "the wall."
         )
     return mesh_size / spacing
 
 
+def _without_shifts(outward: np.ndarray, heights: np.ndarray, slices: DrawnSlices, grid: Grid) -> np.ndarray:
+    """Return the normals (n, 3) that the wall would have if its slices were not shifted against each other.
+
+    The shear x' = x + s(z) turns a normal n into n', where n = n' + (n' · ds/dz) z. `heights` (n,) are z in voxels.
+    """
+    axes = grid.affine[:3, :3] / grid.spacing
+    slopes = np.gradient(slices.shifts, axis=0)[np.round(heights).astype(int)] @ axes[:, :2].T
+    return unit(outward + np.einsum("ij,ij->i", outward, slopes)[:, None] * axes[:, 2])
+
+
 def _level(
-    height: np.ndarray, on: dict[str, np.ndarray], right: np.ndarray, levels: tuple[float, float] | None
+    points: np.ndarray,
+    up: np.ndarray,
+    on: dict[str, np.ndarray],
+    right: np.ndarray,
+    levels: tuple[float, float] | None,
+    named: NamedSlices | None,
 ) -> np.ndarray | None:
-    """Each node's level for the AHA segments, from 0 at the cavity's tip to 1 at the base."""
+    """Return each node's level along `up` for the AHA segments, from 0 at the cavity's tip to 1 at the base."""
+    height = points @ up
     top = height[on["top"] & ~right].mean()
     if "floor" not in on:
-        tip = height[on["left"]].min()
-        return (height - tip) / (top - tip)
-    if levels is None:
+        bottom, low, high = height[on["left"]].min(), 0.0, 1.0
+    elif levels is None:
         return None
-    bottom = height[on["floor"] & ~right].mean()
-    level = levels[0] + (levels[1] - levels[0]) * (height - bottom) / (top - bottom)
-    # The apical cap, which a ring lacks, takes about this much of the long axis.
-    return np.maximum((level - 0.06) / 0.94, 0)
+    else:
+        bottom, (low, high) = height[on["floor"] & ~right].mean(), cavity_level(np.array(levels))
+    slope = (high - low) / (top - bottom)
+    level = low + slope * (height - bottom)
+    if named is not None:
+        heights, thirds = named.sorted_by(named.points @ up)
+        level = np.interp(height, heights, thirds) + slope * (height - np.clip(height, heights[0], heights[-1]))
+    return np.where(("floor" not in on) & (height < bottom), -1, np.maximum(level, 0))

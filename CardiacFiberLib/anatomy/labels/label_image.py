@@ -26,11 +26,16 @@ class Segment:
 
 @dataclass(frozen=True, eq=False)
 class LabelImage:
-    """codes: uint8 on `grid`; 0 is the background, and each way in which segments overlap has a code of its own."""
+    """A segmentation, cropped to what is drawn.
+
+    codes: uint8 on `grid`; 0 is the background, and each way in which segments overlap has a code of its own.
+    uncropped: the grid of the image as it was given.
+    """
 
     codes: np.ndarray
     grid: Grid
     segments: tuple[Segment, ...]
+    uncropped: Grid
     notes: tuple[str, ...] = ()
 
     def within(self, box: tuple[slice, ...]) -> "LabelImage":
@@ -115,8 +120,8 @@ def label_image(
         )
         for key in keys
     )
-    grid = Grid(drawn.shape, affine).cropped(box)
-    return LabelImage(codes, grid, segments)
+    grid = Grid(drawn.shape, affine)
+    return LabelImage(codes, grid.cropped(box), segments, grid)
 
 
 def _overlaid(

@@ -1,8 +1,4 @@
-"""Smooth surfaces through outlines on thick or separate short-axis slices.
-
-What is interpolated between slices is (d + R)² - R², with d the distance to a slice's outline and R its mean radius.
-Along a spheroid's axis that is a parabola at every pixel, whereas d itself bends sharply towards the apex.
-"""
+"""The wall's surfaces from outlines on thick or separate short-axis slices."""
 
 from dataclasses import dataclass
 
@@ -12,92 +8,123 @@ from scipy import ndimage
 from ...errors import InputError
 from ...meshes.grid import REACH, Grid, axes_about, filled, largest_part, unit
 from ..labels.roles import Regions
+from ..levels import NamedSlices, ventricle_level
+from ..priors import SLICES
 from .cavity import PAPILLARY_NOTE, papillary_muscles
 from .enclosure import NO_CAVITY
+from .lofting import centre_of, loft, mean_radius, regression_weights, split_centres
 from .rim import SECTORS, around, distance_above, polar
 from .sections import Section, plane_distance, read_section
 from .stack import Stack
-from .taper import points_to_base, ring_levels, tip_height
-from .wall_surfaces import MARGIN, WallSurfaces, voxel_size, with_least_thickness
-
-# Lengths in the surfaces' voxels, which are about 1 mm in an adult.
-_LONGEST_CAP = 16.0
-_USUAL_THICKNESS = 8.0
-_NARROWEST_CAVITY = 1.6
-_STIFFNESS = 100.0
+from .taper import base_odds, fit_profile, ring_levels, tip_height
+from .wall_surfaces import MARGIN, DrawnSlices, WallSurfaces, voxel_size, with_least_thickness
 
 
 @dataclass(frozen=True, eq=False)
 class _Slice:
-    """A slice with a wall: its number in the stack, its own pixels' grid, and its masks."""
+    """A slice with a wall, on its own pixels.
+
+    number: in the stack. radius: the mean outer one, in mm. centre: (3,) in RAS mm.
+    right_cavity: reaches into the septum, so that smoothing leaves no gap there. whole: both ventricles together.
+    """
 
     number: int
     grid: Grid
     section: Section
+    radius: float
+    centre: np.ndarray
+    right_cavity: np.ndarray
+    whole: np.ndarray
 
     @property
-    def radius(self) -> float:
-        return float(np.sqrt(self.section.solid.sum() * self.grid.spacings[:2].prod() / np.pi))
+    def right_width(self) -> float:
+        """The radius in mm of a circle with the right cavity's area."""
+        return _equal_circle(self.right_cavity & ~self.section.solid, self.grid)
 
-    @property
-    def centre(self) -> np.ndarray:
-        return self.grid.world(np.r_[np.argwhere(self.section.solid).mean(axis=0), 0])
+    def fraction(self, mask: np.ndarray, grid: Grid) -> np.ndarray:
+        """Return the share (i, j) of each pixel of the surfaces' `grid` that one of this slice's masks fills."""
+        plane = grid.part(np.array([0, 0, grid.indices(self.centre)[2]]), grid.shape)
+        matrix = (np.linalg.inv(self.grid.affine) @ plane.affine)[:2]
+        return ndimage.affine_transform(
+            np.pad(mask, 1), matrix[:, :2], matrix[:, 3] + 1, grid.shape[:2], np.float32, order=1
+        )
 
 
 def surfaces_from_stack(
-    regions: Regions, stack: Stack, hint: np.ndarray | None, thickness: float | None
+    regions: Regions, stack: Stack, hint: np.ndarray | None, thickness: float | None, named: NamedSlices | None
 ) -> WallSurfaces:
-    """`hint` is the user's direction from apex to base, and `thickness` the slices' in mm, where known."""
-    slices, normal, notes = _slices_from_apex(regions, stack, hint)
+    """Interpolate the drawn slices into smooth surfaces, which pass through their outlines.
+
+    hint: the user's direction from apex to base. thickness: the slices', in mm. named: the user's levels.
+    """
+    slices, normal, certainty, notes = _slices_from_apex(regions, stack, hint)
     grid = _grid(regions, slices, normal)
+    count = grid.shape[2]
     heights = np.array([grid.indices(part.centre)[2] for part in slices])
     separate, half = _slab(regions, stack, thickness, grid.spacing)
     pixel = np.linalg.norm(np.linalg.inv(grid.affine[:3, :3]) @ regions.grid.affine[:3, :2], axis=1)[:2]
 
-    def fraction(part: _Slice, mask: np.ndarray) -> np.ndarray:
-        plane = grid.part(np.array([0, 0, grid.indices(part.centre)[2]]), (*grid.shape[:2], 1))
-        return plane.resample(np.pad(np.dstack([mask] * 3), 1), part.grid.part(np.array([-1, -1, -2]), ()))[:, :, 0]
+    def outline(part: _Slice, mask: np.ndarray) -> np.ndarray | None:
+        return plane_distance(part.fraction(mask, grid), pixel) if mask.any() else None
 
-    outer = [plane_distance(fraction(part, part.section.solid), pixel) for part in slices]
-    outer = [_disc(grid, part, 1.0) if found is None else found for part, found in zip(slices, outer, strict=True)]
-    inner = []
+    outer, inner = [], []
     for part in slices:
-        cavity = fraction(part, part.section.cavity)
+        found = outline(part, part.section.solid)
+        outer.append(_disc(grid, part, 1.0) if found is None else found)
+        cavity = part.fraction(part.section.cavity, grid)
         if (muscles := papillary_muscles(cavity >= 0.5)).any() and PAPILLARY_NOTE not in notes:
             notes += (PAPILLARY_NOTE,)
         inner.append(plane_distance(np.maximum(cavity, muscles), pixel))
     if all(distance is None for distance in inner):
         raise InputError(NO_CAVITY)
 
-    tips = _tips(heights, outer, inner, half, separate)
+    radii = np.array([mean_radius(distance) for distance in outer])
+    right_widths = np.array([part.right_width for part in slices]) / grid.spacing
+    given = None
+    if named is not None:
+        given = ventricle_level(np.interp(heights, *named.sorted_by(grid.indices(named.points)[:, 2])))
+    profile = fit_profile(heights, radii, right_widths if right_widths.any() else None, given)
+    tips = _tips(heights, radii, inner, half, separate)
     first = 0 if tips is None else next(k for k, distance in enumerate(inner) if distance is not None)
     # A cavity that closes along the way keeps a thin lumen, from which depth is measured.
+    narrowest = SLICES.narrowest_cavity
     lumen = [
-        _disc(grid, part, _NARROWEST_CAVITY) if found is None else found - max(found.min() + _NARROWEST_CAVITY, 0)
+        _disc(grid, part, narrowest) if found is None else found - max(found.min() + narrowest, 0)
         for part, found in zip(slices[first:], inner[first:], strict=True)
     ]
     if tips is not None and first == 0:
         notes += ("The slices end short of the apex, so an apical cap was added.",)
-    count = grid.shape[2]
-    endocardium = _surface(heights[first:], lumen, tips and tips[1], count)
-    endocardium = np.minimum(endocardium, _thread(heights[first:], lumen, count, closed=tips is not None))
-    epicardium = with_least_thickness(endocardium, _surface(heights, outer, tips and tips[0], count))
 
-    cavities, wholes = zip(*(_right_masks(regions, part) for part in slices), strict=True)
-    right = [plane_distance(fraction(part, mask), pixel) for part, mask in zip(slices, cavities, strict=True)]
+    def surface(at: np.ndarray, outlines: list[np.ndarray], tip: float | None) -> np.ndarray:
+        if tip is not None:
+            return loft(at, outlines, count, tip=tip)
+        # A ring is expected to narrow as a usual ventricle does, with the same slope on both sides of its wall.
+        scale = certainty * np.mean([mean_radius(distance) for distance in outlines]) / radii.mean()
+        return loft(at, outlines, count, usual_squares=scale * profile.squared_radius(np.arange(count)))
+
+    outer_tip, inner_tip = tips or (None, None)
+    thread = _thread(heights[first:], lumen, count, closed=tips is not None)
+    endocardium = np.minimum(surface(heights[first:], lumen, inner_tip), thread)
+    epicardium = with_least_thickness(endocardium, surface(heights, outer, outer_tip))
+
+    low, high = heights[0] - half, heights[-1] + half
+    right = [outline(part, part.right_cavity) for part in slices]
     right_cavity = whole = None
     if any(distance is not None for distance in right):
         right_cavity = np.maximum(_crescent(heights, right, count), -epicardium)
         if tips:
-            right_cavity = np.maximum(right_cavity, np.float32(heights[0] - half) - np.arange(count, dtype=np.float32))
+            right_cavity = np.maximum(right_cavity, np.float32(low) - np.arange(count, dtype=np.float32))
     if regions.right_wall is not None:
-        both = [plane_distance(fraction(part, mask), pixel) for part, mask in zip(slices, wholes, strict=True)]
+        both = [outline(part, part.whole) for part in slices]
         both = [own if found is None else found for own, found in zip(outer, both, strict=True)]
-        whole = np.minimum(_surface(heights, both, tips and tips[0], count), epicardium)
+        whole = np.minimum(surface(heights, both, outer_tip), epicardium)
 
-    low, high = heights[0] - half, heights[-1] + half
-    radii = np.array([_radius(distance) for distance in outer if distance is not None])
-    levels = None if tips else ring_levels(heights, radii, low, high)
+    levels = None
+    if tips is None and (named is not None or right_cavity is not None or len(slices) >= 3):
+        lowest, highest = np.clip(profile.level(np.array([low, high])), [0, 0.02], [0.98, 1])
+        levels = float(lowest), float(highest)
+    centres, shifts = split_centres(heights, np.array([centre_of(distance) for distance in outer]), count)
+    reaches_base = not separate and (tips is not None or ring_levels(heights, radii, low, high) is not None)
     return WallSurfaces(
         grid,
         endocardium,
@@ -107,20 +134,39 @@ def surfaces_from_stack(
         right_cavity=right_cavity,
         whole=whole,
         levels=levels,
-        open_ends=(tips is None, separate or (tips is None and levels is None)),
+        open_ends=(tips is None, not reaches_base),
         notes=regions.notes + notes,
+        slices=DrawnSlices(float(regions.grid.spacings[2]), centres, shifts),
     )
+
+
+def _read_slice(regions: Regions, number: int, plane: float) -> _Slice | None:
+    section = read_section(regions.wall[:, :, number])
+    if section is None:
+        return None
+    solid = section.solid
+    grid = regions.grid.part(np.array([0, 0, plane]), (*solid.shape, 1))
+    wall, cavity = (
+        np.zeros_like(solid) if mask is None else mask[:, :, number] & ~solid
+        for mask in (regions.right_wall, regions.right_cavity)
+    )
+    whole = largest_part(filled(solid | wall | cavity))
+    cavity = filled(largest_part(whole & ~solid & ~wall if regions.right_cavity is None else cavity))
+    cavity |= ndimage.binary_dilation(cavity, iterations=2) & solid
+    centre = grid.world(np.r_[np.argwhere(solid).mean(axis=0), 0])
+    return _Slice(number, grid, section, _equal_circle(solid, grid), centre, cavity, whole)
+
+
+def _equal_circle(mask: np.ndarray, grid: Grid) -> float:
+    """Return the radius in mm of the circle that has a mask's area."""
+    return float(np.sqrt(mask.sum() * grid.spacings[:2].prod() / np.pi))
 
 
 def _slices_from_apex(
     regions: Regions, stack: Stack, hint: np.ndarray | None
-) -> tuple[list[_Slice], np.ndarray, tuple[str, ...]]:
-    """The slices that have a wall, their unit normal towards the base, and notes."""
-    slices = [
-        _Slice(number, regions.grid.part(np.array([0, 0, plane]), (*regions.wall.shape[:2], 1)), section)
-        for number, plane in enumerate(stack.planes)
-        if (section := read_section(regions.wall[:, :, number])) is not None
-    ]
+) -> tuple[list[_Slice], np.ndarray, float, tuple[str, ...]]:
+    """Return the slices that have a wall, their unit normal towards the base, its certainty from 0 to 1, and notes."""
+    slices = [part for number, plane in enumerate(stack.planes) if (part := _read_slice(regions, number, plane))]
     hollow = [part for part in slices if part.section.cavity.any()]
     if not hollow:
         raise InputError(NO_CAVITY)
@@ -131,14 +177,15 @@ def _slices_from_apex(
     rings = [part for part in slices if part.section.cavity.any() and part.section.drawn.all()] or [widest]
     normal = unit(np.cross(*regions.grid.affine[:3, :2].T))
     normal *= np.sign(normal @ regions.grid.affine[:3, 2])
-    ends = [slices[0], slices[-1]] if len(rings) < 3 else [rings[0], rings[-1]]
-    forward, notes = points_to_base(normal, ends[0].radius, ends[1].radius, hint)
-    if not forward:
+    first, last = (slices[0], slices[-1]) if len(rings) < 3 else (rings[0], rings[-1])
+    growth = (last.right_width - first.right_width) / widest.radius
+    odds, notes = base_odds(normal, first.radius, last.radius, hint, growth)
+    if odds < 0:
         slices, normal = slices[::-1], -normal
     # Past the last cavity there is only a scrap of wall or the outflow tract's roof.
     while len(slices) > 1 and not slices[-1].section.cavity.any() and slices[-1].radius < 0.8 * widest.radius:
         slices.pop()
-    return slices, normal, notes
+    return slices, normal, float(np.tanh(abs(odds) / 2)), notes
 
 
 def _grid(regions: Regions, slices: list[_Slice], normal: np.ndarray) -> Grid:
@@ -149,122 +196,81 @@ def _grid(regions: Regions, slices: list[_Slice], normal: np.ndarray) -> Grid:
         masks = [mask[:, :, part.number] for mask in (regions.right_cavity, regions.right_wall) if mask is not None]
         pixels = np.argwhere(np.logical_or.reduce([part.section.solid, *masks]))
         cover.append(part.grid.world(np.pad(pixels, ((0, 0), (0, 1)))))
-    reach = (_LONGEST_CAP + 2) * spacing, max(regions.grid.spacings[2] / 2, _USUAL_THICKNESS * spacing)
+    reach = (SLICES.longest_cap + 2) * spacing, max(regions.grid.spacings[2] / 2, SLICES.usual_thickness * spacing)
     cover.append(np.array([slices[0].centre - normal * max(reach), slices[-1].centre + normal * reach[1]]))
     return Grid.around(np.concatenate(cover), axes_about(normal), spacing, MARGIN * spacing + regions.grid.spacing)
 
 
 def _slab(regions: Regions, stack: Stack, thickness: float | None, spacing: float) -> tuple[bool, float]:
-    """Whether the slices are separate ones, not a stack of the whole ventricle; and half their thickness in voxels."""
-    step, usual = regions.grid.spacings[2], _USUAL_THICKNESS * spacing
+    """Return whether the slices sample the ventricle rather than cover it, and half their thickness in voxels."""
+    step, usual = regions.grid.spacings[2], SLICES.usual_thickness * spacing
+    thickest = thickness or 1.25 * usual
+    # A cine stack labels the blood, and needs six or more slices of the usual thickness to cover the ventricle.
+    cine = regions.blood is not None and len(stack.planes) > 5 and step < 1.7 * usual
     if stack.gaps or len(stack.planes) == 1:
         # A single plane of a fine grid does not show how thick its slice was.
-        separate, thickness = True, stack.thickness if stack.thickness > usual / 2 else thickness or min(step, usual)
-        thickness = thickness if len(stack.planes) > 1 else max(thickness, usual / 2)
-    elif regions.blood is None and step > (1.1 * thickness if thickness else 10.5 * spacing):
-        separate, thickness = True, thickness or 10 * spacing
+        shown = stack.thickness if stack.thickness > usual / 2 else thickness or usual
+        separate, thickness = True, min(shown, thickest, step if stack.gaps else np.inf)
+    elif not cine and step > 1.1 * thickest:
+        separate, thickness = True, thickest
     else:
         separate, thickness = False, step
-    return separate, float(np.clip(thickness / spacing / 2, 1.5, max(step / spacing / 2, _USUAL_THICKNESS)))
-
-
-def _radius(distance: np.ndarray) -> float:
-    return float(np.sqrt(np.clip(0.5 - distance, 0, 1).sum() / np.pi))
+    return separate, float(np.clip(thickness / spacing / 2, 1.5, max(step / spacing / 2, SLICES.usual_thickness)))
 
 
 def _disc(grid: Grid, part: _Slice, radius: float) -> np.ndarray:
     return polar(grid.shape, grid.indices(part.centre))[0] - radius
 
 
-def _tips(heights: np.ndarray, outer: list, inner: list, half: float, separate: bool) -> tuple[float, float] | None:
-    """The heights of the epicardium's and the endocardium's tips; None if the apex is too far off to add."""
-    radii = np.array([_radius(distance) for distance in outer])
+def _tips(
+    heights: np.ndarray, radii: np.ndarray, inner: list, half: float, separate: bool
+) -> tuple[float, float] | None:
+    """Return the heights of the epicardium's and the endocardium's tips; None if the apex is too far off."""
     tip = tip_height(heights, radii)
-    if tip is None or heights[0] - tip > _LONGEST_CAP + (0 if separate else 6):
+    if tip is None or heights[0] - tip > SLICES.longest_cap + (0 if separate else 6):
         return None
     first = next(k for k, distance in enumerate(inner) if distance is not None)
     if separate and first == 0 and tip < heights[0] - half - 2:
         return None
     hollow = [k for k, distance in enumerate(inner) if distance is not None]
-    inner_radii = np.array([_radius(inner[k]) for k in hollow])
+    inner_radii = np.array([mean_radius(inner[k]) for k in hollow])
     inner_tip = tip_height(heights[hollow], inner_radii)
     inner_tip = min(heights[first] - inner_radii[0] if inner_tip is None else inner_tip, heights[first] - 1.5)
-    tip = float(np.clip(tip, heights[0] - _LONGEST_CAP, heights[0] - 1))
+    tip = float(np.clip(tip, heights[0] - SLICES.longest_cap, heights[0] - 1))
     if first:
         return tip, max(inner_tip, heights[first - 1] + 0.5)
     # The first slice shows a cavity, so the cap starts no higher than that slice's lower face.
     thinnest = max(0.6 * (radii[0] - inner_radii[0]), 3.0)
     inner_tip = min(max(inner_tip, tip + thinnest), heights[0] - max(0.8 * half, 1.5))
-    return max(min(tip, inner_tip - thinnest), heights[0] - _LONGEST_CAP), inner_tip
-
-
-def _spline(heights: np.ndarray, count: int) -> np.ndarray:
-    """(count, slices) the weights of a smoothing spline that keeps parabolas nearly as they are."""
-    levels = np.eye(count)
-    at = np.maximum(1 - np.abs(heights[:, None] - np.arange(count)), 0)
-    bending = sum(
-        weight * np.diff(levels, order, axis=0).T @ np.diff(levels, order, axis=0)
-        for order, weight in ((3, 1.0), (2, 40.0**-2), (1, 1e-8))
-    )
-    weights = np.linalg.solve(at.T @ at + _STIFFNESS * bending, at.T)
-    if len(heights) > 1:
-        # Carried on past the basal slice, the spline's curvature would flare the rim.
-        last, before = at[-1] @ weights, at[-2] @ weights
-        past = (np.arange(count) - heights[-1])[:, None] / (heights[-1] - heights[-2])
-        weights = np.where(past > 0, last + past * (last - before), weights)
-    return weights
-
-
-def _surface(heights: np.ndarray, distances: list, tip: float | None, count: int) -> np.ndarray:
-    """The signed distance (i, j, count) to a surface through outlines, closed at the height `tip` if there is one."""
-    squares = [distance * (distance + 2 * _radius(distance)) for distance in distances]
-    if tip is not None:
-        centres = [np.argwhere(distance < max(distance.min() + 1, 0)).mean(axis=0) for distance in distances[:3]]
-        drift = (centres[0] - centres[-1]) / max(heights[len(centres) - 1] - heights[0], 1)
-        squares.insert(0, polar(squares[0].shape, centres[0] + 0.5 * drift * (heights[0] - tip))[0] ** 2)
-        heights = np.r_[tip, heights]
-    field = (np.stack(squares, axis=-1) @ _spline(heights, count).T).astype(np.float32)
-    distance = field / np.maximum(np.sqrt(sum(along**2 for along in np.gradient(field))), 1e-3)
-    if tip is not None:
-        distance = np.maximum(distance, tip - 1 - np.arange(count, dtype=np.float32))
-    return np.clip(distance, -REACH, REACH)
+    return max(min(tip, inner_tip - thinnest), heights[0] - SLICES.longest_cap), inner_tip
 
 
 def _thread(heights: np.ndarray, lumen: list, count: int, *, closed: bool) -> np.ndarray:
-    """The signed distance to the narrowest cavity through the slices' own, which interpolation might pinch off.
+    """Return the signed distance to the narrowest cavity through the slices' own, which interpolation might pinch off.
 
     closed: it ends at the first slice. Otherwise it goes on, as a ring's cavity must.
     """
     middles = np.array([np.argwhere(distance < distance.min() + 0.5).mean(axis=0) for distance in lumen])
     x, y, z = np.ogrid[: lumen[0].shape[0], : lumen[0].shape[1], :count]
-    across = np.hypot(x - np.interp(z, heights, middles[:, 0]), y - np.interp(z, heights, middles[:, 1]))
-    return (np.hypot(across, closed * np.maximum(heights[0] - z, 0)) - _NARROWEST_CAVITY).astype(np.float32)
-
-
-def _right_masks(regions: Regions, part: _Slice) -> tuple[np.ndarray, np.ndarray]:
-    """A slice's right cavity, reaching into the septum so that smoothing leaves no gap there, and both ventricles."""
-    solid = part.section.solid
-    wall, cavity = (
-        np.zeros_like(solid) if mask is None else mask[:, :, part.number] & ~solid
-        for mask in (regions.right_wall, regions.right_cavity)
-    )
-    whole = largest_part(filled(solid | wall | cavity))
-    cavity = filled(largest_part(whole & ~solid & ~wall if regions.right_cavity is None else cavity))
-    return cavity | (ndimage.binary_dilation(cavity, iterations=2) & solid), whole
+    below = np.maximum(heights[0] - z, 0) if closed else 0
+    across = ((x - np.interp(z, heights, middles[:, 0])) ** 2 + below**2).astype(np.float32)
+    across = across + ((y - np.interp(z, heights, middles[:, 1])) ** 2).astype(np.float32)
+    return np.sqrt(across) - np.float32(SLICES.narrowest_cavity)
 
 
 def _crescent(heights: np.ndarray, distances: list, count: int) -> np.ndarray:
-    """The signed distance to the right cavity, which ends between a slice that shows it and one that does not."""
+    """Return the signed distance to the right cavity. It ends before a slice that does not show it."""
     shown = np.array([k for k, distance in enumerate(distances) if distance is not None])
     nearest = [distances[shown[np.argmin(np.abs(shown - k))]] for k in range(len(distances))]
     planes = [near if k in shown else near - 1.5 * near.min() + 1 for k, near in enumerate(nearest)]
-    weights = _spline(heights, count)[np.clip(np.arange(count), int(heights[0]), int(heights[-1]) + 1)]
-    field = (np.stack(planes, axis=-1) @ weights.T).astype(np.float32)
-    return np.clip(field / np.hypot(1, np.gradient(field, axis=2)), -REACH, REACH)
+    weights = regression_weights(heights, count, SLICES.outline).astype(np.float32)
+    weights = weights[np.clip(np.arange(count), int(heights[0]), int(heights[-1]) + 1)]
+    field = np.stack(planes, axis=-1, dtype=np.float32) @ weights.T
+    return np.clip(field / np.sqrt(1 + np.gradient(field, axis=2) ** 2), -REACH, REACH)
 
 
 def _base_height(grid: Grid, slices: list[_Slice], heights: np.ndarray, half: float) -> np.ndarray:
-    """(i, j) where the wall ends: at the top of the last slice, or lower where the last slices are only a C."""
+    """Return the height (i, j) of the base: the top of the last slice, or lower where that slice is only a C."""
     tops = np.r_[(heights[1:] + heights[:-1]) / 2, heights[-1] + half]
     rim = np.full(SECTORS, tops[0])
     angles = 2 * np.pi * (np.arange(SECTORS) + 0.5) / SECTORS

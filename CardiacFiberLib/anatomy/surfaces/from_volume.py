@@ -11,7 +11,7 @@ from ..labels.roles import Regions
 from .cavity import PAPILLARY_NOTE, cavity_at, outside_of, papillary_muscles
 from .enclosure import enclosure, find_opening
 from .rim import continued, distance_above, rim_surface
-from .taper import points_to_base, ring_levels, tip_height
+from .taper import base_odds, ring_levels, tip_height
 from .wall_surfaces import MARGIN, WallSurfaces, voxel_size, with_least_thickness
 
 
@@ -91,8 +91,8 @@ def _aligned_grid(
     notes: tuple[str, ...] = ()
     if ring:
         heights, radii = _outline(points, axis)
-        forward, notes = points_to_base(axis, float(radii[0]), float(radii[-1]), hint)
-        axis = axis if forward else -axis
+        odds, notes = base_odds(axis, float(radii[0]), float(radii[-1]), hint)
+        axis = axis if odds >= 0 else -axis
         heights, radii = _outline(points, axis)
         half = (heights[1] - heights[0]) / 2
         levels = ring_levels(heights, radii, heights[0] - half, heights[-1] + half)

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage, spatial
+from scipy import ndimage
 
-from ...meshes.grid import filled, largest_part, sample, smooth_distance, unit, within_hull
+from ...meshes.grid import filled, largest_part, smooth_distance, unit, within_hull
 from .rim import SECTORS, around, polar
 
 
@@ -66,12 +66,14 @@ def plane_distance(fraction: np.ndarray, pixel: np.ndarray) -> np.ndarray | None
     if not np.any(fraction > 0.5):
         return None
     # A small region has too few steps in its outline to average over.
-    blur = float(np.clip(0.35 * np.sqrt(fraction.sum() / np.pi) / max(pixel.max(), 1), 0.6, 2.2))
+    blur = float(np.clip(0.35 * np.sqrt(fraction.sum() / np.pi) / max(pixel.max(), 1), 0.6, 1.8))
     near = smooth_distance(fraction, pixel, blur)
     if near.min() > -0.3:
         return None
-    edge = np.argwhere(np.abs(near) < 0.8)
-    slope = np.column_stack([along[*edge.T] for along in np.gradient(near)])
-    feet = edge - unit(slope) * sample(near, edge)[:, None]
-    far = spatial.cKDTree(feet).query(np.indices(near.shape).reshape(2, -1).T)[0].reshape(near.shape)
-    return np.where(np.abs(near) < 0.8, near, np.sign(near) * far)
+    # Each pixel takes its distance from the tangent at the nearest pixel on the outline.
+    nearest = ndimage.distance_transform_edt(np.abs(near) >= 0.8, return_distances=False, return_indices=True)
+    offsets = np.moveaxis(np.indices(near.shape) - nearest, 0, -1)
+    normals = unit(np.stack([along[*nearest] for along in np.gradient(near)], axis=-1))
+    across = np.einsum("ijk,ijk->ij", offsets, normals)
+    aside = np.einsum("ijk,ijk->ij", offsets, offsets) - across**2
+    return np.sign(near) * np.sqrt((near[*nearest] + across) ** 2 + np.maximum(aside - 1, 0))

@@ -1,8 +1,11 @@
 """What the narrowing of a wall without an apex shows: which end is the base, and how far off the apex is."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from ...errors import InputError
+from ..priors import PROFILE
 
 TO_BASE = np.array([0.62, -0.55, 0.56])
 """The usual direction from apex to base in a patient, in RAS: to the right, back and up."""
@@ -12,27 +15,88 @@ class UpsideDownError(InputError):
     """The user's long axis points from the base to the apex."""
 
 
-def points_to_base(
-    axis: np.ndarray, first: float, last: float, hint: np.ndarray | None
-) -> tuple[bool, tuple[str, ...]]:
-    """Whether a unit `axis` points to the base of a ring, and a note if that is an assumption.
+@dataclass(frozen=True)
+class Profile:
+    """A usual ventricle placed along a wall's axis: the height of its apex, its length and its largest outer radius."""
 
-    first, last: the ring's outer radius at its two ends, in the axis's order. hint: the user's direction, if any.
+    tip: float
+    length: float
+    radius: float
+
+    def level(self, heights: np.ndarray) -> np.ndarray:
+        """Return the levels of heights, from 0 at the apex to 1 at the base."""
+        return (heights - self.tip) / self.length
+
+    def squared_radius(self, heights: np.ndarray) -> np.ndarray:
+        """Return the outer radius's square at heights. It is negative below the apex."""
+        return self.radius**2 * _squared_radius(self.level(heights))
+
+
+def base_odds(
+    axis: np.ndarray, first: float, last: float, hint: np.ndarray | None, right_growth: float = 0.0
+) -> tuple[float, tuple[str, ...]]:
+    """Return the log odds that a unit `axis` points to the base of a ring, and a note if that is an assumption.
+
+    first, last: the ring's outer radius at its two ends, in the axis's order.
+    hint: the user's direction from apex to base, if any.
+    right_growth: by how much the right cavity widens from the first end to the last, in outer radii.
     """
     clear = min(first, last) < 0.8 * max(first, last)
     if hint is not None:
         if clear and (hint @ axis > 0) != (last > first) and abs(hint @ axis) > 0.5 * np.linalg.norm(hint):
             raise UpsideDownError
-        return bool(last > first if clear else hint @ axis > 0), ()
+        return float(np.copysign(np.inf, last - first if clear else hint @ axis)), ()
     if clear:
-        return last > first, ()
-    remedy = "Give the base and the apex if the heart lies otherwise."
-    if abs(axis @ TO_BASE) < 0.3 and abs(last - first) > 0.03 * last:
-        return last > first, (
-            f"The wall has no apex and narrows little; its wider end was taken as the base. {remedy}",
-        )
-    note = "The wall's shape does not show which end is the base, so the patient's orientation was used."
-    return bool(axis @ TO_BASE > 0), (f"{note} {remedy}",)
+        return float(np.copysign(np.inf, last - first)), ()
+    shape = np.log(last / first) / PROFILE.radius_sd + right_growth / PROFILE.right_sd
+    # A patient's long axis lies within about 30° of the usual one. An axis further off, as that of an excised heart,
+    # says little.
+    pose = 5 * float(axis @ TO_BASE) ** 5
+    odds = float(shape + pose)
+    if shape * np.sign(odds) > 1 and abs(odds) > 3:
+        return odds, ()
+    if abs(shape) > abs(pose):
+        note = "The wall has no apex and narrows little; its wider end was taken as the base."
+    else:
+        note = "The wall's shape does not show which end is the base, so the patient's orientation was used."
+    return odds, (f"{note} Give the base and the apex if the heart lies otherwise.",)
+
+
+def fit_profile(
+    heights: np.ndarray, radii: np.ndarray, right_widths: np.ndarray | None, named: np.ndarray | None
+) -> Profile:
+    """Return the posterior mean of a usual ventricle's place and length, given slices of it.
+
+    heights, radii: (slices,) rising heights, and the outer radii there.
+    right_widths: (slices,) the radii of circles with the right cavity's areas, if the labels show that cavity.
+    named: (slices,) the levels that the user gave, if any.
+    """
+    middle = heights[[0, -1]].mean()
+    # Candidates (middle level, length, slice) on a grid.
+    middles, lengths = np.linspace(0.1, 0.95, 69)[:, None, None], np.geomspace(1.5, 6, 57)[:, None] * radii.max()
+    levels = middles + (heights - middle) / lengths
+    shape = np.sqrt(np.maximum(_squared_radius(levels), 1e-4))
+    widest = np.sum(shape * radii, axis=-1, keepdims=True) / np.sum(shape**2, axis=-1, keepdims=True)
+    # The errors of neighbouring slices are alike, so many slices count no more than three.
+    share = np.sqrt(min(3 / len(heights), 1))
+    errors = [
+        share * (shape * widest - radii) / (PROFILE.radius_sd * radii.max()),
+        np.log(lengths / widest / PROFILE.length) / PROFILE.length_sd,
+        # No slice lies beyond the ventricle's ends.
+        (levels - np.clip(levels, 0.03, 0.96)) / 0.02,
+    ]
+    if named is None:
+        errors.append((middles - PROFILE.middle_level) / PROFILE.middle_sd)
+    else:
+        errors.append((levels - named) / PROFILE.named_sd)
+    if right_widths is not None:
+        growth = np.maximum(levels - PROFILE.right_start, 1e-3)
+        gain = np.sum(growth * right_widths, axis=-1, keepdims=True) / np.sum(growth**2, axis=-1, keepdims=True)
+        errors.append(share * (gain * growth - right_widths) / (PROFILE.right_sd * radii.max()))
+    cost = sum(np.sum(error**2, axis=-1, keepdims=True) for error in errors) / 2
+    weights = np.exp(np.min(cost) - cost)
+    level, length, radius = (float(np.sum(weights * value) / weights.sum()) for value in (middles, lengths, widest))
+    return Profile(float(middle - level * length), length, radius)
 
 
 def tip_height(heights: np.ndarray, radii: np.ndarray) -> float | None:
@@ -62,3 +126,7 @@ def ring_levels(heights: np.ndarray, radii: np.ndarray, low: float, high: float)
     if upper < 0.93 * radii[-1] or high - tip < 1.7 * radii.max() or low - tip > 0.3 * (high - tip):
         return None
     return max(0.0, (low - tip) / (high - tip)), 1.0
+
+
+def _squared_radius(levels: np.ndarray) -> np.ndarray:
+    return 1 - (1 - levels / PROFILE.widest_level) ** 2

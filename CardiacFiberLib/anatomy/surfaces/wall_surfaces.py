@@ -1,6 +1,7 @@
 """The wall as the space between smooth surfaces: what every kind of anatomy is turned into before meshing."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import ndimage
@@ -17,6 +18,21 @@ THINNEST = 1.2
 
 
 @dataclass(frozen=True, eq=False)
+class DrawnSlices:
+    """The slices that surfaces were interpolated from. Arrays have a row for each height of the surfaces' grid.
+
+    step: mm between the slices.
+    centres: (heights, 2) array indices of the smooth line through the epicardium's centres.
+    shifts: (heights, 2) voxels by which the surfaces lie off that line, since they pass through outlines that were
+        imaged in different breath-holds.
+    """
+
+    step: float
+    centres: np.ndarray
+    shifts: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
 class WallSurfaces:
     """Signed distances in voxels, negative inside, on a grid of cubes whose last axis runs towards the base.
 
@@ -27,7 +43,8 @@ class WallSurfaces:
     right_cavity: where the anatomy shows it.
     whole: to the epicardium of both ventricles together, where it shows the right wall.
     levels: where a ring's ends lie, from 0 at the apex to 1 at the base, if its shape shows that.
-    open_ends, slice_step, notes: as in `Tissues` and `Ventricle`.
+    open_ends, notes: as in `Tissues` and `Ventricle`.
+    slices: None unless the wall was drawn on slices.
     """
 
     grid: Grid
@@ -40,14 +57,14 @@ class WallSurfaces:
     levels: tuple[float, float] | None = None
     open_ends: tuple[bool, bool] = (False, False)
     notes: tuple[str, ...] = ()
-    slice_step: float = 0.0
+    slices: DrawnSlices | None = None
 
-    @property
+    @cached_property
     def ends(self) -> np.ndarray:
         """The distance to the nearer end, negative between the two."""
         return self.top if self.floor is None else np.maximum(self.top, self.floor)
 
-    @property
+    @cached_property
     def wall(self) -> np.ndarray:
         """The signed distance to the left wall."""
         return np.maximum(np.maximum(self.solid, -self.cavity), self.ends)
@@ -72,10 +89,10 @@ class WallSurfaces:
         if self.whole is not None:
             distances["right_wall"] = np.maximum(self.right_wall(), beside)
         scaled = {
-            name: (np.clip(distance, -REACH, REACH) * self.grid.spacing).astype(np.float32)
+            name: np.clip(distance, -REACH, REACH, dtype=np.float32) * np.float32(self.grid.spacing)
             for name, distance in distances.items()
         }
-        return Tissues(self.grid.affine, scaled, self.open_ends, self.slice_step)
+        return Tissues(self.grid.affine, scaled, self.open_ends, self.slices.step if self.slices else 0.0)
 
 
 def with_least_thickness(inner: np.ndarray, outer: np.ndarray) -> np.ndarray:
