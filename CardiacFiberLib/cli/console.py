@@ -45,8 +45,14 @@ class Console:
     def finish(self, outcome: Mapping[str, Any]) -> None:
         self._clear()
 
-    def fail(self, message: str, choices: Sequence[Mapping[str, Any]] = (), traceback: str = "") -> None:
-        """choices: each a `label`, the `settings` that repair the input, and the same as `options`."""
+    def fail(
+        self, message: str, choices: Sequence[Mapping[str, Any]] = (), traceback: str = "", kind: str = ""
+    ) -> None:
+        """Report an error.
+
+        choices: each a `label`, the `settings` that repair the input, and the same as `options`.
+        kind: the name of the error's class.
+        """
         repairs = [f"  {shlex.join(choice['options'])}    {choice['label']}" for choice in choices]
         advice = [f"Run it again with {'one of' if len(repairs) > 1 else 'this option'}:"] if repairs else []
         self._print("\n".join([f"{traceback}Error: {message}", *advice, *repairs]), self._err)
@@ -92,8 +98,11 @@ class JsonConsole(Console):
     def finish(self, outcome: Mapping[str, Any]) -> None:
         self._send("done", **outcome)
 
-    def fail(self, message: str, choices: Sequence[Mapping[str, Any]] = (), traceback: str = "") -> None:
-        self._send("error", message=message, choices=choices, **({"traceback": traceback} if traceback else {}))
+    def fail(
+        self, message: str, choices: Sequence[Mapping[str, Any]] = (), traceback: str = "", kind: str = ""
+    ) -> None:
+        details = {"traceback": traceback} if traceback else {}
+        self._send("error", message=message, choices=choices, kind=kind, **details)
 
     def cancelled(self) -> None:
         self._send("cancelled")
