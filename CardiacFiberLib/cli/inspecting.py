@@ -15,7 +15,7 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("scans", nargs="+", type=Path, metavar="SCAN", help=SCAN_HELP)
     parser.add_argument("--table", type=Path, metavar="FILE.csv", help="write a row for each image")
     parser.add_argument("--overwrite", action="store_true", help="replace that file if it exists")
-    add_settings(parser, ["slice_thickness", "group", "gradients"])
+    add_settings(parser, ["slice_thickness", "group", "sequence", "gradients"])
 
 
 def _inspect(args: argparse.Namespace, console: Console) -> dict[str, Any]:
@@ -27,6 +27,7 @@ def _inspect(args: argparse.Namespace, console: Console) -> dict[str, Any]:
         args.table,
         slice_thickness=settings.slice_thickness,
         group=settings.group,
+        sequence=settings.sequence,
         gradients=settings.gradients,
         overwrite=args.overwrite,
         progress=console.progress,

@@ -28,7 +28,10 @@ SETTINGS: dict[str, dict[str, tuple[Any, str]]] = {
         "images": ("CSV", "an edited images.csv, whose `used` column keeps or drops each image"),
         "gradients": ("READING", "read the gradient table another way, such as -x,y,z or scanner:x,y,z"),
         "accept_mirrored_helix": (None, "confirm that this heart's helix is mirrored"),
-        "phase": ("TEXT", "the cardiac phase that was measured, to be named in the outputs"),
+        "phase": (
+            "TEXT",
+            "the cardiac phase that was measured, for the outputs; systole or diastole also picks it from two",
+        ),
     },
     "anatomy (points are RAS mm; each is found unaided unless given)": {
         "frame": ("N", "which frame of a 4D label image, counted from 0"),

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..errors import InputError
 from .bad_pixels import mend_pixels
+from .heartbeat.sequence import apply_sequence
 from .limits import check_size
 from .planes import find_planes, spatial_order
 from .problems import ONLY_TRACE
@@ -18,11 +19,15 @@ _HIGHEST_REFERENCE_B = 150.0
 _THICKEST = 50.0  # mm
 
 
-def assemble(name: str, series: Sequence[Series], slice_thickness: float | None = None) -> Scan:
+def assemble(
+    name: str, series: Sequence[Series], slice_thickness: float | None = None, sequence: str | None = None
+) -> Scan:
     """Number the images by slice and volume, and leave out those that cannot be used. `name` is for messages.
 
     An image that is left out keeps its volume number unused, so that the others match the files.
+    sequence: "steam" or "spin-echo", in place of what the files say. A `RepairableError` asks for it.
     """
+    series = apply_sequence(name, series, sequence)
     images = [image for one in series for image in one.images]
     check_size(name, len(images), sum(image.pixels.size for image in images), 0)
     notes = [note for one in series for note in one.notes]
@@ -38,7 +43,7 @@ def assemble(name: str, series: Sequence[Series], slice_thickness: float | None 
 
 
 def _by_slice(images: list[Image], series: Sequence[Series]) -> list[list[tuple[int, Image]]]:
-    """For each slice in order, its images with their volume numbers."""
+    """List, for each slice in order, its images with their volume numbers."""
     if len(series) == 1 and series[0].source.form != "DICOM":
         return [[(image.volume, image) for image in run] for _, run in groupby(images, lambda image: image.slice)]
     planes = find_planes(images)
@@ -66,7 +71,7 @@ def _with_thickness(images: list[Image], given: float | None, notes: list[str]) 
 
 
 def _directed(name: str, images: list[Image], notes: list[str]) -> set[Image]:
-    """All but the weighted images without a direction: traces that a scanner appends, or holes in the table."""
+    """Leave out the weighted images without a direction: traces that a scanner appends, or holes in the table."""
     b = np.array([image.b for image in images])
     # Twice the lowest b takes in a STEAM reference at any heart rate.
     reference = max(UNWEIGHTED_B, min(2 * b.min(), _HIGHEST_REFERENCE_B, 0.5 * b.max()))

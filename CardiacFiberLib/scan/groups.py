@@ -3,53 +3,63 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
 
 from ..errors import InputError, RepairableError
+from .heartbeat import phases
 from .planes import find_planes, overlap
 from .scan import Image
-from .series import UNWEIGHTED_B, Series, Source, with_note
+from .series import STEAM, UNWEIGHTED_B, Series, Source, with_note
 from .summary import counted, span
 
 Group = list[Series]
 
 ALL_GROUPS = 0
-SAME_PHASE = 40.0  # ms between trigger times of one slice
-# Slices taken one after another in a heartbeat are up to a repetition apart, and still one scan.
-_SAME_SCAN_PHASE = 150.0
 _SAME_ECHO, _SAME_SCAN_ECHO = 0.5, 5.0  # ms; the shortest echo time changes a little with a slice's tilt
 
 
+class Groups(list[Group]):
+    """The groups that have diffusion-weighted images. `unweighted` holds the series that belong to none of them."""
+
+    unweighted: Sequence[Series] = ()
+
+
 def cluster(values: Sequence[float], gap: float) -> list[int]:
-    """For each value, the rank of its cluster. Clusters are more than `gap` apart."""
+    """Return, for each value, the rank of its cluster. Clusters are more than `gap` apart."""
     levels = np.unique(values)
     return np.searchsorted(levels[1:][np.diff(levels) > gap], values, side="right").tolist()
 
 
-def split(series: Sequence[Series]) -> list[Group]:
-    """The groups that have diffusion-weighted images, in order of appearance."""
-    groups = [list(series)]
+def split(series: Sequence[Series]) -> Groups:
+    """Sort series into the groups that are scans of their own, in order of appearance."""
+    parts = [_without_counting_triggers(series)]
     for rule in _RULES:
-        groups = [part for group in groups for part in rule(group)]
-    weighted = [group for group in groups if any(image.b > UNWEIGHTED_B for image in _images(group))]
-    if weighted and (count := sum(len(_images(group)) for group in groups if group not in weighted)):
-        note = f"{count} unweighted images were left out, as their sequence or phase has no weighted ones."
-        weighted = [with_note(group, note) for group in weighted]
-    return weighted or [list(series)]
+        parts = [part for group in parts for part in rule(group)]
+    groups = Groups(part for part in parts if any(image.b > UNWEIGHTED_B for image in _images(part)))
+    if not groups:
+        return Groups([list(series)])
+    groups.unweighted = [one for part in parts if part not in groups for one in part]
+    return groups
 
 
 def describe(groups: Sequence[Group]) -> list[str]:
-    """A line for each group that tells it from the others, with no name, identifier or description from the files."""
+    """Describe each group in a line that tells it from the others, with no name or identifier from the files."""
     lines = []
     for group in groups:
         sources = [series.source for series in group]
         parts = []
         for word, key in (("patient", _patient), ("study", _study), ("sequence", _sequence), ("protocol", _label)):
             values = list(dict.fromkeys(key(other[0].source) for other in groups))
-            parts += [f"{word} {values.index(key(sources[0])) + 1}"] * (len(values) > 1)
-        parts += sorted({source.form for source in sources} - {""}) + ["STEAM"] * sources[0].steam
+            if len(values) > 1:
+                parts.append(f"{word} {values.index(key(sources[0])) + 1}")
+        parts += sorted({source.form for source in sources} - {""})
+        if sources[0].echo == STEAM:
+            parts.append("STEAM")
+        if sources[0].shape:
+            parts.append(sources[0].shape)
         parts += _span("series {}", [source.number for source in sources])
         parts += _span("echo time {} ms", [source.echo_time for source in sources])
         parts += _span("trigger time {} ms", [source.trigger_time for source in sources])
@@ -59,29 +69,63 @@ def describe(groups: Sequence[Group]) -> list[str]:
     return lines
 
 
-def choose(name: str, groups: Sequence[Group], number: int | None) -> Group:
-    """Group `number`, counted from 1, or all of one patient's groups for `ALL_GROUPS`."""
-    one_patient = len({_patient(series.source) for group in groups for series in group} - {""}) <= 1
-    if len(groups) == 1 and number in (None, ALL_GROUPS):
-        return groups[0]
-    if number is not None and 1 <= number <= len(groups):
-        return groups[number - 1]
+def choose(name: str, groups: Groups, number: int | None, phase: str | None = None) -> Group:
+    """Pick group `number`, counted from 1, or pool all of one patient's groups for `ALL_GROUPS`.
+
+    phase: such as "systole". Without a number, it picks the group if the files show which one that is.
+    """
+    patients = {_patient(series.source) for group in groups for series in group} - {""}
+    one_patient = len(patients) <= 1
     if number == ALL_GROUPS and one_patient:
-        note = f"{len(groups)} groups that differ in study, sequence or cardiac phase were pooled on request."
-        return with_note([series for group in groups for series in group], note)
+        own = [series for series in groups.unweighted if _patient(series.source) in (*patients, "")]
+        pooled = [series for group in groups for series in group] + own
+        if len(groups) == 1 and not own:
+            return pooled
+        return with_note(pooled, "Images that differ in study, sequence or cardiac phase were pooled on request.")
+    if len(groups) == 1 and number is None:
+        return _noting_unweighted(groups[0], groups)
+    if number is not None and 1 <= number <= len(groups):
+        return _noting_unweighted(groups[number - 1], groups)
+    if number is None and phase and (found := phases.find_phase(groups, phase)):
+        index, evidence = found
+        note = (
+            f"Group {index + 1} ({describe(groups)[index]}) was taken as {phases.phase_named(phase)}, by the "
+            f"{evidence}. --group picks another."
+        )
+        return with_note(_noting_unweighted(groups[index], groups), note)
     lines = [f"Group {index}: {line}" for index, line in enumerate(describe(groups), 1)]
     if len(groups) == 1:
         raise InputError(f"There is no group {number}: {name} holds one scan. Leave the group out.")
-    problem = (
-        f"{name} holds {len(groups)} groups of images, from different patients, sequences or cardiac phases."
-        if number is None
-        else "Different patients are never pooled."
-        if number == ALL_GROUPS
-        else f"There is no group {number} in {name}."
-    )
+    if number == ALL_GROUPS:
+        problem = "Different patients are never pooled."
+    elif number is not None:
+        problem = f"There is no group {number} in {name}."
+    elif any(series.source.shape for group in groups for series in group):
+        problem = f"Files of {name} show the same slice with cavities of different size, as two cardiac phases do."
+    else:
+        problem = f"{name} holds {len(groups)} groups of images, from different patients, sequences or cardiac phases."
     remedy = "Pick one with --group N" + (", or pool them with --group 0 if they are one scan." if one_patient else ".")
     choices: list[tuple[str, dict[str, object]]] = [(line, {"group": index}) for index, line in enumerate(lines, 1)]
     raise RepairableError("\n".join([f"{problem} {remedy}", *(f"  {line}" for line in lines)]), choices)
+
+
+def _noting_unweighted(group: Group, groups: Groups) -> Group:
+    if not groups.unweighted:
+        return group
+    note = (
+        f"{len(_images(list(groups.unweighted)))} unweighted images were left out, as their sequence or phase has no "
+        "weighted ones. If they belong to the scan, give only its files, with --group 0."
+    )
+    return with_note(group, note)
+
+
+def _without_counting_triggers(series: Sequence[Series]) -> Group:
+    """Drop the trigger times of scanner series in which they count up. A converter writes a file for each time."""
+    counting = {one.source.number for one in series if phases.counts_up([one.source.trigger_time])}
+    return [
+        replace(one, source=replace(one.source, trigger_time=None)) if one.source.number in counting else one
+        for one in series
+    ]
 
 
 def _images(group: Group) -> list[Image]:
@@ -102,12 +146,12 @@ def _study(source: Source) -> str:
 
 
 def _sequence(source: Source) -> str:
-    """Without its numbers: Siemens writes the b-value and direction into the name."""
+    """Return the sequence's name without its numbers, which for Siemens are the b-value and direction."""
     return re.sub(r"[^a-z]", "", source.sequence.lower())
 
 
 def _label(source: Source) -> str:
-    """Without what people add to tell repeats and b-values apart, but with the order of motion compensation."""
+    """Return the description's words, less those for repeats and b-values, but with the motion compensation."""
     words = re.findall(r"(?<![a-z])m[0-3](?!\d)|[^\W\d_]+", source.label.lower())
     return " ".join(sorted(set(words) - {"b", "rep", "repeat", "avg", "average", "run", "ref", "wip", "dir"}))
 
@@ -166,9 +210,10 @@ _RULES = (
     _by_name(_study, anywhere=True),
     # A scan beside its own conversion would otherwise count twice.
     _by_name(lambda source: source.form, anywhere=False),
-    _by_name(lambda source: "STEAM" if source.steam else "spin echo", anywhere=True),
+    _by_name(lambda source: source.echo, anywhere=True),
     _by_name(_sequence, anywhere=True),
     _by_time(lambda source: source.echo_time, _SAME_SCAN_ECHO, _SAME_ECHO),
     _by_name(_label, anywhere=False),
-    _by_time(lambda source: source.trigger_time, _SAME_SCAN_PHASE, SAME_PHASE),
+    _by_time(lambda source: source.trigger_time, phases.LIMITS.same_scan, phases.LIMITS.same_slice),
+    phases.split_by_shape,
 )

@@ -20,26 +20,34 @@ Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 
 def read_scan(
-    paths: Paths, *, slice_thickness: float | None = None, group: int | None = None, progress: Progress = silent
+    paths: Paths,
+    *,
+    slice_thickness: float | None = None,
+    group: int | None = None,
+    sequence: str | None = None,
+    phase: str | None = None,
+    progress: Progress = silent,
 ) -> Scan:
     """Read NIfTI files, diffusion NRRDs, DICOM folders or saved scans as one scan that can be fitted.
 
     slice_thickness: in mm, in place of what the files say. `UnknownThicknessError` asks for it.
     group: which of `list_groups`, from 1, or 0 to pool them. A `RepairableError` asks for it.
+    sequence: "steam" or "spin-echo", in place of what the files say. A `RepairableError` asks for it.
+    phase: such as "systole". It picks the group, if none is given and the files show which one it is.
     """
     name, found = read_groups(paths, progress)
-    scan = assemble(name, groups.choose(name, found, group), slice_thickness)
+    scan = assemble(name, groups.choose(name, found, group, phase), slice_thickness, sequence)
     check_fittable(name, scan)
     return scan
 
 
 def list_groups(paths: Paths) -> list[str]:
-    """A description, free of patient identifiers, of each set of images that is a scan of its own."""
+    """Describe each set of images that is a scan of its own, without patient identifiers."""
     return groups.describe(read_groups(paths)[1])
 
 
-def read_groups(paths: Paths, progress: Progress = silent) -> tuple[str, list[groups.Group]]:
-    """A name for the input in messages, and its images by group."""
+def read_groups(paths: Paths, progress: Progress = silent) -> tuple[str, groups.Groups]:
+    """Read the files. Returns a name for them in messages, and their images by group."""
     given = [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(path) for path in paths]
     if not given:
         raise InputError("No scan was given. Give a NIfTI file, a diffusion NRRD or a DICOM folder.")
@@ -57,7 +65,7 @@ def scan_from_array(
     name: str = "the diffusion volume",
     table_axes: np.ndarray | None = None,
 ) -> Scan:
-    """A scan from a copy of a volume in memory, checked as a file is.
+    """Make a scan from a copy of a volume in memory, and check it as a file is checked.
 
     voxels: (i, j, k, volumes). affine: (4, 4) from (i, j, k, 1) to RAS mm.
     b: (volumes,) in s/mm². directions: (volumes, 3) in RAS, of any length. thickness: in mm; None if unknown.

@@ -8,6 +8,7 @@ from ..errors import InputError
 from .scan import Image
 
 UNWEIGHTED_B = 50.0  # s/mm², up to which an image needs no direction
+STEAM, SPIN_ECHO = "steam", "spin-echo"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,6 +17,8 @@ class Source:
 
     patient, study, label: only ever compared, never shown. The label is the series' description.
     form: the file format. number: the scanner's series number. Times are in ms.
+    echo: `STEAM` or `SPIN_ECHO`; empty where `doubt` says why it is unknown.
+    shape: how the heart looks beside that of other series, once they have been compared.
     """
 
     form: str = ""
@@ -23,10 +26,20 @@ class Source:
     study: str = ""
     sequence: str = ""
     label: str = ""
-    steam: bool = False
+    echo: str = SPIN_ECHO
+    doubt: str = ""
+    shape: str = ""
     echo_time: float | None = None
     trigger_time: float | None = None
     number: int | None = None
+
+
+@dataclass(frozen=True)
+class SteamValues:
+    """The b-value in s/mm² that each image of a series has if it is a STEAM scan, and notes on how that is known."""
+
+    b: tuple[float, ...]
+    notes: tuple[str, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +47,8 @@ class Series:
     """Images in stored order. Their thickness is NaN where unknown, and `slice` and `volume` are provisional.
 
     name: the file or folder, for error messages only.
+    steam: None where the files do not give the heartbeats. The images have nominal b-values until they are assembled.
+    final_b: whether the sequence has been allowed for already, as in a saved scan.
     """
 
     name: str
@@ -41,25 +56,23 @@ class Series:
     source: Source = Source()
     exact_b: bool = True
     notes: tuple[str, ...] = ()
-
-    def with_b(self, b: np.ndarray) -> "Series":
-        images = tuple(replace(image, b=float(value)) for image, value in zip(self.images, b, strict=True))
-        return replace(self, images=images)
+    steam: SteamValues | None = None
+    final_b: bool = False
 
 
 def with_note(series: list[Series], note: str) -> list[Series]:
-    """The note goes on every series, since any one of them may end up in the scan."""
+    """Put a note on every series, since any one of them may end up in the scan."""
     return [replace(one, notes=(*one.notes, note)) for one in series]
 
 
 def unit_vectors(vectors: np.ndarray) -> np.ndarray:
-    """(..., 3) scaled to length 1, or zero where they have none."""
+    """Scale vectors (..., 3) to length 1. Those that have no length become zero."""
     lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
     return np.where(lengths > 1e-3, vectors / np.maximum(lengths, 1e-3), 0.0)
 
 
 def plane_affine(name: str, origin: np.ndarray, across: np.ndarray, down: np.ndarray) -> np.ndarray:
-    """(4, 4) `Image.affine` from the first pixel's centre and the steps to the next column and row, in RAS mm."""
+    """Build an `Image.affine` from the first pixel's centre and the steps to the next column and row, in RAS mm."""
     normal = np.cross(across, down)
     area = np.linalg.norm(normal)
     if not (np.isfinite(origin).all() and np.isfinite(area) and area > 1e-12):
@@ -70,7 +83,7 @@ def plane_affine(name: str, origin: np.ndarray, across: np.ndarray, down: np.nda
 
 
 def slice_axis(shape: tuple[int, ...], affine: np.ndarray, declared: int = 2) -> int:
-    """Which of (i, j, k) runs across the slices. Tools that reorient a volume move it from the last place."""
+    """Find which of (i, j, k) runs across the slices. Tools that reorient a volume move it from the last place."""
     if min(shape) == 1:
         return max(axis for axis in range(3) if shape[axis] == 1)
     spacing = np.linalg.norm(affine[:3, :3], axis=0)
@@ -87,7 +100,7 @@ def cut_volume(
     thickness: float,
     declared_axis: int = 2,
 ) -> tuple[Image, ...]:
-    """The images of a volume, as views, by slice and then by volume.
+    """Cut a volume into images, which are views of it, ordered by slice and then by volume.
 
     voxels: (volumes, k, j, i). affine: from (i, j, k, 1) to RAS mm.
     b, vectors: (volumes,) and (volumes, 3); `table_axes` turns the vectors into RAS.

@@ -1,16 +1,17 @@
 """`inspect`: what a scan's files hold, before any fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 
-from ..errors import InputError
+from ..errors import InputError, RepairableError
 from ..progress import Progress, silent
 from ..scan import groups
 from ..scan.assembly import assemble
 from ..scan.gradients import reread
+from ..scan.heartbeat.sequence import apply_sequence
 from ..scan.reading import Paths, read_groups
 from ..scan.scan import Image, Scan
 from ..scan.sufficiency import check_fittable
@@ -50,6 +51,7 @@ def inspect_scan(
     *,
     slice_thickness: float | None = None,
     group: int | None = None,
+    sequence: str | None = None,
     gradients: str | None = None,
     overwrite: bool = False,
     progress: Progress = silent,
@@ -62,7 +64,15 @@ def inspect_scan(
     if len(found) > 1 and group is None and table is None:
         problem = "These differ in patient, sequence or cardiac phase, and are not pooled. Pick one with --group N."
         return Inspection(descriptions, None, problem)
-    scan = assemble(name, groups.choose(name, found, group), slice_thickness)
+    chosen, problem = groups.choose(name, found, group), ""
+    try:
+        apply_sequence("this scan", chosen, sequence)
+    except RepairableError as doubt:
+        problem = f"Before a fit: {doubt}"
+        chosen = [
+            replace(series, exact_b=False, final_b=True, source=replace(series.source, doubt="")) for series in chosen
+        ]
+    scan = assemble(name, chosen, slice_thickness, sequence)
     if gradients:
         scan = reread(scan, gradients)
     if table is not None:
@@ -71,8 +81,8 @@ def inspect_scan(
     try:
         check_fittable("this scan", scan)
     except InputError as error:
-        return Inspection(descriptions, scan, f"Before a fit: {error}")
-    return Inspection(descriptions, scan, "")
+        problem = f"{problem}\nBefore a fit: {error}".strip()
+    return Inspection(descriptions, scan, problem)
 
 
 def _slice_lines(scan: Scan) -> list[str]:

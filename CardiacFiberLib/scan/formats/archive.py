@@ -60,7 +60,8 @@ def read_archive(path: Path) -> Series:
                     pieces, shapes, *columns, strict=True
                 )
             )
-            return Series(str(path), images, exact_b=bool(arrays["exact_b"]), notes=tuple(arrays["notes"].tolist()))
+            notes = tuple(arrays["notes"].tolist())
+            return Series(str(path), images, exact_b=bool(arrays["exact_b"]), notes=notes, final_b=True)
     except InputError:
         raise
     except (OSError, KeyError, ValueError, EOFError, MemoryError, zipfile.BadZipFile) as error:

@@ -1,5 +1,6 @@
 """Vendors' own DICOM layouts and gradient conventions, decoded by dcm2niix."""
 
+import re
 import shutil
 import subprocess
 import tempfile
@@ -10,7 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from ...errors import InputError
-from ..groups import SAME_PHASE, cluster
+from ..groups import cluster
+from ..heartbeat.phases import LIMITS
 from ..problems import MissingConverterError
 from ..scan import Image
 from ..series import cut_volume
@@ -22,16 +24,34 @@ from .nifti_file import load_nifti
 # Ignore the user's saved defaults, write no sidecar, and keep a series together whatever its trigger times.
 _OPTIONS = ("-g", "i", "-b", "n", "-z", "n", "-f", "scan", "-x", "i", "--ignore_trigger_times")
 
+_DOUBT = re.compile(
+    r"(validat|check|confirm|ensure|bizarre|unable to determine).*(bvec|b-vec|vectors|gradient)"
+    r"|gradients.*validate|dti support experimental|underspecified bmatrix|dwi vectors may have been removed"
+)
+_REASONS = {
+    "hfs": "the patient did not lie head first and supine",
+    "non-axial": "the slices are not axial",
+    "negative determinant": "the slices are stored in reverse",
+    "imagenumbering reversed": "the slices are stored in reverse",
+    "orientation not reported": "the slices' orientation is not reported",
+    "0018,1312": "the direction of phase encoding is not reported",
+    "ge reorienting": "they had to be turned from GE's own axes",
+    "experimental": "its support for this scanner is experimental",
+    "underspecified": "the b-matrices are incomplete",
+    "removed": "an anonymiser may have removed them",
+    "bizarre": "the vectors are implausible",
+}
+
 
 def batches(frames: list[Frame]) -> list[list[Frame]]:
-    """A series in parts that dcm2niix converts whole: one cardiac phase each, with no instance number twice.
+    """Split a series into parts that dcm2niix converts whole: one cardiac phase each, with no instance number twice.
 
     It takes an image whose number it has seen for a duplicate, though scanners and archives number repeats so.
     """
     times = defaultdict(list)
     for frame in frames:
         times[_place(frame)].append(frame.source.trigger_time or 0.0)
-    phases = {place: iter(cluster(values, SAME_PHASE)) for place, values in times.items()}
+    phases = {place: iter(cluster(values, LIMITS.same_slice)) for place, values in times.items()}
     seen: Counter[tuple] = Counter()
     parts = defaultdict(list)
     for frame in frames:
@@ -42,8 +62,11 @@ def batches(frames: list[Frame]) -> list[list[Frame]]:
     return list(parts.values())
 
 
-def convert(name: str, frames: list[Frame]) -> list[tuple[Image, Frame | None]]:
-    """A batch's images, each with its header where that is certain; none if dcm2niix finds no gradient table."""
+def convert(name: str, frames: list[Frame]) -> tuple[list[tuple[Image, Frame | None]], tuple[str, ...]]:
+    """Convert a batch. Returns its images, each with its header where that is certain, and notes on the gradients.
+
+    There are no images if dcm2niix finds no gradient table.
+    """
     files = list(dict.fromkeys(frame.path for frame in frames))
     with tempfile.TemporaryDirectory(prefix="cardiacfiber-") as temporary:
         folder = Path(temporary)
@@ -76,7 +99,7 @@ def convert(name: str, frames: list[Frame]) -> list[tuple[Image, Frame | None]]:
             elif all(frame.b == 0 for frame in frames):
                 b, vectors = np.zeros(len(nifti.voxels)), np.zeros((len(nifti.voxels), 3))
             else:
-                return []
+                return [], ()
             uneven |= path.with_name(f"{path.stem}_Eq_1.nii").exists()
             axes = fsl.table_axes(nifti.voxels.shape[:0:-1], nifti.affine)
             images += cut_volume(name, nifti.voxels, nifti.affine, b, vectors, axes, frames[0].thickness)
@@ -86,17 +109,29 @@ def convert(name: str, frames: list[Frame]) -> list[tuple[Image, Frame | None]]:
         for frame in frames:
             places[_place(frame)].append(frame)
         if len(places) > 1 and len(files) == len(frames):
-            return [pair for alone in places.values() for pair in convert(name, alone)]
+            parts = [convert(name, alone) for alone in places.values()]
+            return [pair for pairs, _ in parts for pair in pairs], tuple(note for _, notes in parts for note in notes)
     if uneven or run.returncode or converted != len(frames):
         raise InputError(
             f"Images were dropped in conversion: series {frames[0].source.number} of {name} has {len(frames)}, and "
             f"dcm2niix returned {converted}. The series is probably incomplete; export it again."
         )
-    return _with_headers(images, frames)
+    return _with_headers(images, frames), gradient_warnings((run.stdout + run.stderr).decode(errors="replace"))
+
+
+def gradient_warnings(output: str) -> tuple[str, ...]:
+    """Turn dcm2niix's doubts about a gradient table into notes. Its own lines can name a patient, so none is quoted."""
+    lines = [line for line in output.lower().splitlines() if _DOUBT.search(line)]
+    reasons = [next((words for key, words in _REASONS.items() if key in line), "it gives no cause") for line in lines]
+    return tuple(
+        f"dcm2niix, which converted these files, has not validated their gradient directions: {reason}. Look at the "
+        "report's check of the gradient table; --gradients reads the table another way."
+        for reason in dict.fromkeys(reasons)
+    )
 
 
 def _with_headers(images: list[Image], frames: list[Frame]) -> list[tuple[Image, Frame | None]]:
-    """Volumes follow the files' order when each file is one volume and the b-values agree."""
+    """Pair images with headers. Volumes follow the files' order when each file is one volume and b agrees."""
     if len({_place(frame) for frame in frames}) == 1 and len({image.volume for image in images}) == len(frames):
         pairs = [(image, frames[image.volume]) for image in images]
         if all(frame.b is None or abs(frame.b - image.b) < 1 for image, frame in pairs):

@@ -18,11 +18,11 @@ import numpy as np
 
 from ...errors import InputError
 from ...progress import Progress, silent
-from .. import steam
+from ..heartbeat import phases, steam
 from ..limits import check_size
 from ..problems import ONLY_TRACE, STRIPPED, NoDiffusionError
 from ..scan import LPS_TO_RAS, Image
-from ..series import UNWEIGHTED_B, Series, unit_vectors, with_note
+from ..series import STEAM, UNWEIGHTED_B, Series, unit_vectors, with_note
 from . import converter
 from .dicom_header import Frame, damaged, read_frames
 from .dicom_pixels import read_pixels
@@ -39,7 +39,7 @@ _LEFT_OUT = {
 
 
 def read_dicom(name: str, files: Sequence[Path], progress: Progress = silent) -> list[Series]:
-    """The diffusion-weighted magnitude images, in order of series and instance. `name` is for messages."""
+    """Read the diffusion-weighted magnitude images, in order of series and instance. `name` is for messages."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # pydicom warns of every small breach of the standard
         frames = []
@@ -62,7 +62,7 @@ def read_dicom(name: str, files: Sequence[Path], progress: Progress = silent) ->
 
 
 def _candidates(frames: list[Frame], left_out: Counter[str]) -> list[list[Frame]]:
-    """The magnitude frames of each series that may be diffusion-weighted."""
+    """Select the magnitude frames of each series that may be diffusion-weighted."""
     by_series = defaultdict(list)
     for frame in frames:
         by_series[frame.series_uid, frame.source.number, frame.source.patient].append(frame)
@@ -92,6 +92,8 @@ def _read_series(name: str, frames: list[Frame], left_out: Counter[str]) -> list
     unique = _without_copies(frames)
     left_out["copy"] += len(frames) - len(unique)
     frames = unique
+    if phases.counts_up(frame.source.trigger_time for frame in frames):
+        frames = [replace(frame, source=replace(frame.source, trigger_time=None)) for frame in frames]
     directed = any(frame.b and frame.direction is not None for frame in frames)
     if not any(frame.needs_converter for frame in frames) and (directed or all(frame.b == 0 for frame in frames)):
         return _labelled(name, _read_directly(frames, left_out), frames)
@@ -99,16 +101,16 @@ def _read_series(name: str, frames: list[Frame], left_out: Counter[str]) -> list
     for batch in converter.batches(frames):
         # Without private tags or a b-value there is nothing for dcm2niix to find.
         hopeful = any(frame.has_private_tags or (frame.b is not None and frame.needs_converter) for frame in batch)
-        pairs = converter.convert(name, batch) if hopeful else []
+        pairs, notes = converter.convert(name, batch) if hopeful else ([], ())
         if any(image.direction.any() for image, _ in pairs) or (pairs and all(frame.b == 0 for frame in batch)):
-            found += _labelled(name, pairs, batch)
+            found += _labelled(name, pairs, batch, notes)
         else:
             left_out["stripped"] += len(batch)
     return found
 
 
 def _without_copies(frames: list[Frame]) -> list[Frame]:
-    """Anonymisers can give different images one identifier, so a copy must also have the same content."""
+    """Drop second copies of a file. Anonymisers can repeat an identifier, so the content must match as well."""
     counts = Counter((frame.uid, frame.index) for frame in frames)
     content = cache(lambda path: hashlib.sha256(path.read_bytes()).digest())
     unique: dict[tuple, Frame] = {}
@@ -143,19 +145,31 @@ def _read_directly(frames: list[Frame], left_out: Counter[str]) -> list[tuple[Im
     return pairs
 
 
-def _labelled(name: str, pairs: list[tuple[Image, Frame | None]], frames: list[Frame]) -> list[Series]:
-    """The images with their true b-values, in runs that have one source."""
-    headers = [header for _, header in pairs]
-    series = Series(name, tuple(image for image, _ in pairs))
-    is_steam = any(frame.source.steam for frame in frames)
-    if is_steam and pairs:
-        intervals = [header.interval if header else None for header in headers]
-        series = steam.scale_by_heartbeat(series, intervals, [header.comment if header else "" for header in headers])
-    sources = [replace((header or frames[0]).source, steam=is_steam) for header in headers]
-    return [
-        replace(series, images=tuple(image for _, image in run), source=source)
-        for source, run in groupby(zip(sources, series.images, strict=True), key=lambda pair: pair[0])
-    ]
+def _labelled(
+    name: str, pairs: list[tuple[Image, Frame | None]], frames: list[Frame], notes: tuple[str, ...] = ()
+) -> list[Series]:
+    """Gather the images of one scanner series into runs that have one source."""
+    if not pairs:
+        return []
+    images, headers = [image for image, _ in pairs], [header for _, header in pairs]
+    as_steam = None
+    # Other vendors' STEAM sequences keep their timing outside the images.
+    if "SIEMENS" in frames[0].maker:
+        as_steam = steam.scale_by_heartbeat(
+            np.array([image.b for image in images]),
+            [header.interval if header else None for header in headers],
+            [header.comment if header else "" for header in headers],
+            [header.clock if header else None for header in headers],
+        )
+    # A series has one sequence, although only some of its images may say which.
+    verdict = max((frame.source for frame in frames), key=lambda source: (source.echo == STEAM, bool(source.doubt)))
+    sources = [replace((header or frames[0]).source, echo=verdict.echo, doubt=verdict.doubt) for header in headers]
+    found = []
+    for source, run in groupby(range(len(images)), key=sources.__getitem__):
+        indices = list(run)
+        own = replace(as_steam, b=tuple(as_steam.b[index] for index in indices)) if as_steam else None
+        found.append(Series(name, tuple(images[index] for index in indices), source, notes=notes, steam=own))
+    return found
 
 
 def _nothing_usable(name: str, count: int, left_out: Counter[str]) -> NoDiffusionError:

@@ -14,7 +14,7 @@ from pydicom.multival import MultiValue
 from pydicom.tag import Tag
 
 from ...errors import InputError
-from .. import steam
+from ..heartbeat.sequence import Evidence, judge
 from ..limits import check_size
 from ..scan import LPS_TO_RAS
 from ..series import Source, plane_affine
@@ -32,7 +32,7 @@ _MR_CLASSES = ("1.2.840.10008.5.1.4.1.1.4", "1.2.840.10008.5.1.4.1.1.4.1", "1.2.
 _GROUPS = (
     "PlanePositionSequence", "PlaneOrientationSequence", "PixelMeasuresSequence", "MRDiffusionSequence",
     "MREchoSequence", "MRImageFrameTypeSequence", "CardiacSynchronizationSequence",
-    "PixelValueTransformationSequence", _PHILIPS_FRAME,
+    "PixelValueTransformationSequence", "FrameContentSequence", _PHILIPS_FRAME,
 )  # fmt: skip
 
 
@@ -45,6 +45,7 @@ class Frame:
     named_diffusion: whether the image's type or names say that it is diffusion-weighted.
     needs_converter: whether only dcm2niix can be trusted with its layout or directions.
     scale: slope and intercept from stored values to signal.
+    interval: its heartbeat's length in ms. clock: when it was taken, in s after midnight.
     """
 
     path: Path
@@ -65,7 +66,9 @@ class Frame:
     needs_converter: bool
     has_private_tags: bool
     mosaic: bool
+    maker: str
     interval: float | None
+    clock: float | None
     comment: str
     scale: tuple[float, float]
     truncated: bool
@@ -116,7 +119,7 @@ def _items(dataset: Dataset, tag: Any) -> list[Dataset]:
 
 
 def read_frames(path: Path) -> list[Frame]:
-    """The MR frames of a DICOM file, without their pixels; none for a report, a screenshot or another modality."""
+    """Read the headers of a file's MR frames. A report, a screenshot or another modality has none."""
     try:
         dataset = pydicom.dcmread(path, defer_size=1024, force=True)
         kind = dataset.get("SOPClassUID") or dataset.file_meta.get("MediaStorageSOPClassUID")
@@ -155,20 +158,20 @@ def _frame(path: Path, index: int, dataset: Dataset, fields: _Fields, truncated:
     shape = int(fields.number("Rows") or 0), int(fields.number("Columns") or 0)
     count = int(fields.number("NumberOfFrames") or 1)
     check_size(str(path), count, count * math.prod(shape), max(shape))
-    source = _source(fields)
+    source = _source(fields, maker)
     comment = fields.text("ImageComments")
     b, direction = _diffusion(fields, maker)
     mosaic = bool(types & {"MOSAIC", "VFRAME"})
     names = f"{source.sequence} {source.label} {' '.join(types)} {fields.text('AcquisitionContrast')}"
     instance = fields.number("InstanceNumber")
-    clock = re.sub(r"[^\d.]", "", fields.text("AcquisitionTime"))
+    clock = _clock(fields)
     return Frame(
         path=path,
         index=index,
         uid=fields.text("SOPInstanceUID"),
         series_uid=fields.text("SeriesInstanceUID"),
         instance=None if instance is None else int(instance),
-        order=(source.number or 0, instance or 0, fields.number("AcquisitionNumber") or 0, float(clock or 0)),
+        order=(source.number or 0, instance or 0, fields.number("AcquisitionNumber") or 0, clock or 0),
         source=source,
         kind=_kind(fields, types, source.label),
         derived="DERIVED" in types,
@@ -182,35 +185,46 @@ def _frame(path: Path, index: int, dataset: Dataset, fields: _Fields, truncated:
         has_private_tags=any(tag.is_private for tag in dataset.keys()),  # noqa: SIM118 (iterating would decode)
         mosaic=mosaic,
         interval=fields.number("RRIntervalTimeNominal", "NominalInterval"),
+        maker=maker,
+        clock=clock,
         comment=comment,
         scale=_scale(fields, maker),
         truncated=truncated,
     )
 
 
-def _source(fields: _Fields) -> Source:
+def _source(fields: _Fields, maker: str) -> Source:
     sequence = fields.text("SequenceName", "PulseSequenceName")
     label, comment = fields.text("SeriesDescription", "ProtocolName"), fields.text("ImageComments")
     echo_time = fields.number("EffectiveEchoTime", "EchoTime")
     number = fields.number("SeriesNumber")
-    # On a clinical scanner, no spin echo that a beating heart survives is this short.
-    too_short_for_spin_echo = (
-        0 < (echo_time or 0) <= 35
-        and bool(fields.number("RRIntervalTimeNominal", "NominalInterval"))
-        and (fields.number("MagneticFieldStrength") or 0) < 4
+    evidence = Evidence(
+        maker=maker,
+        names=f"{sequence} {label}",
+        comment=comment,
+        coded=fields.text("ScanningSequence", "EchoPulseSequence", "ScanOptions"),
+        echo_time=echo_time,
+        field=fields.number("MagneticFieldStrength"),
     )
-    named = steam.names_steam(f"{sequence} {label} {comment}") or steam.protocol_values(comment) is not None
+    echo, doubt = judge(evidence)
     return Source(
         form="DICOM",
         patient=fields.text("PatientID", "PatientName", "PatientBirthDate"),
         study=fields.text("StudyInstanceUID"),
         sequence=sequence,
         label=label,
-        steam=named or too_short_for_spin_echo or "STIMULATED" in fields.words("EchoPulseSequence", "ScanOptions"),
+        echo=echo,
+        doubt=doubt,
         echo_time=echo_time,
         trigger_time=fields.number("NominalCardiacTriggerDelayTime", "TriggerTime"),
         number=None if number is None else int(number),
     )
+
+
+def _clock(fields: _Fields) -> float | None:
+    text = fields.text("FrameAcquisitionDateTime")[8:] or fields.text("AcquisitionTime")
+    time = re.match(r"(\d\d):?(\d\d):?(\d\d(?:\.\d+)?)", text or fields.text("AcquisitionDateTime")[8:])
+    return 3600 * int(time[1]) + 60 * int(time[2]) + float(time[3]) if time else None
 
 
 def _kind(fields: _Fields, types: set[str], label: str) -> str:
@@ -249,7 +263,9 @@ def _diffusion(fields: _Fields, maker: str) -> tuple[float | None, np.ndarray | 
             direction = np.concatenate([fields.numbers(tag, "<f4") for tag in _PHILIPS_DIRECTION])
     elif b is None and _OWN_CONVENTIONS.search(maker):
         b = fields.number(_GE_B, _UIH_B) if not isinstance(fields.value(_UIH_B), bytes) else None
-    directionality = fields.text("DiffusionDirectionality", *[_SIEMENS_DIRECTIONALITY] * ("SIEMENS" in maker))
+    directionality = fields.text("DiffusionDirectionality")
+    if "SIEMENS" in maker:
+        directionality += fields.text(_SIEMENS_DIRECTIONALITY)
     sequence = fields.text("SequenceName")
     if "ISOTROPIC" in directionality or re.search(r"ep_b\d+t$", sequence):
         return b, np.zeros(3)

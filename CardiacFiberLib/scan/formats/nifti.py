@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from ...errors import InputError
-from .. import steam
+from ..heartbeat import steam
+from ..heartbeat.sequence import Evidence, is_siemens, judge
 from ..scan import Image, Scan
-from ..series import Series, Source, cut_volume
+from ..series import STEAM, Series, Source, cut_volume
 from ..stacks import regular_stacks
 from ..tables.text import parse_number, read_text
 from . import fsl
@@ -67,9 +68,10 @@ def read_nifti(path: Path) -> Series:
     series = Series(str(path), images, sidecar.source(), notes=notes + nifti.notes)
     table = companion(path, ".csv")
     if table and steam.is_scmr_table(table):
-        series = replace(series, source=replace(series.source, steam=True))
-        return steam.apply_scmr_table(series, table, sidecar.text("ImageComments"))
-    return steam.without_intervals(series) if series.source.steam else series
+        siemens = is_siemens(sidecar.text("Manufacturer"))
+        values = steam.read_scmr_table(series, table, sidecar.text("ImageComments"), siemens)
+        return replace(series, source=replace(series.source, echo=STEAM, doubt=""), steam=values)
+    return series
 
 
 def write_scan(scan: Scan, folder: Path, name: str = "dwi") -> list[Path]:
@@ -118,17 +120,30 @@ class _Sidecar(dict[str, Any]):
     def text(self, *names: str) -> str:
         return " ".join(str(self[name.lower()]) for name in names if self.get(name.lower()))
 
-    def number(self, name: str) -> float | None:
+    def number(self, name: str, unit: str = "mm") -> float | None:
         text = self.text(name)
         try:
-            value = math.nan if text in ("", "n/a") else parse_number(text.removesuffix("mm"))
+            value = math.nan if text in ("", "n/a") else parse_number(text.removesuffix(unit))
         except ValueError:
             raise InputError(f"{self.path}: {name} must be a number, not '{text[:40]}'.") from None
         return value if math.isfinite(value) else None
 
     def source(self) -> Source:
-        names = self.text("SequenceName", "PulseSequenceDetails", "SeriesDescription", "ProtocolName", "ImageComments")
-        echo, number = self.number("EchoTime"), self.number("SeriesNumber")
+        echo_time, number = self.number("EchoTime"), self.number("SeriesNumber")
+        # BIDS asks for seconds, but people type ms, and dcm2niix has written trigger times in ms.
+        if echo_time is not None and echo_time < 1:
+            echo_time *= 1000
+        evidence = Evidence(
+            maker=self.text("Manufacturer"),
+            names=self.text(
+                "SequenceName", "PulseSequenceName", "PulseSequenceDetails", "SeriesDescription", "ProtocolName"
+            ),
+            comment=self.text("ImageComments"),
+            coded=self.text("ScanningSequence", "ScanOptions", "PulseSequenceType"),
+            echo_time=echo_time,
+            field=self.number("MagneticFieldStrength", unit="T"),
+        )
+        echo, doubt = (STEAM, "") if self.text("MixingTime", _NOMINAL) else judge(evidence)
         trigger = self.number("TriggerDelayTime") or self.number("TriggerTime")
         return Source(
             form="NIfTI",
@@ -136,9 +151,9 @@ class _Sidecar(dict[str, Any]):
             study=self.text("StudyInstanceUID"),
             sequence=self.text("SequenceName", "PulseSequenceName"),
             label=self.text("SeriesDescription", "ProtocolName"),
-            steam=steam.names_steam(names) or bool(self.text("MixingTime", _NOMINAL)),
-            # BIDS asks for seconds, but dcm2niix has written trigger times in ms.
-            echo_time=None if echo is None else echo * (1000 if echo < 1 else 1),
+            echo=echo,
+            doubt=doubt,
+            echo_time=echo_time,
             trigger_time=None if trigger is None else trigger * (1000 if trigger < 3 else 1),
             number=None if number is None else int(number),
         )

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from ...errors import InputError
+from ..heartbeat.sequence import Evidence, judge
 from ..limits import MAX_IMAGES, MAX_TEXT_BYTES
 from ..series import Series, Source, cut_volume, slice_axis, unit_vectors
 from ..tables.text import parse_number
@@ -115,7 +116,8 @@ def read_nrrd(path: Path) -> Series:
     images = cut_volume(str(path), voxels, affine, b, vectors, table_axes, float(thickness), through)
     echo = "dicom_0018_0081_echotime"
     echo_time = header.numbers(echo, 1)[0] if echo in header else None
-    return Series(str(path), images, Source(form="NRRD", echo_time=echo_time))
+    kind, doubt = judge(Evidence(echo_time=echo_time))
+    return Series(str(path), images, Source(form="NRRD", echo=kind, doubt=doubt, echo_time=echo_time))
 
 
 def load_nrrd(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -35,22 +35,75 @@ class Row:
         return int(value)
 
 
-def read_rows(path: Path, required: Sequence[str]) -> list[Row]:
-    """The rows under the first line that names all `required` columns, whichever separator it uses.
+Column = str | tuple[str, ...] | re.Pattern[str]
+"""A column's name, several names of which any one will do, or a pattern for its name."""
+
+
+@dataclass(frozen=True)
+class _Record:
+    """A row as the file has it: the number of its first line, its lines, and its cells."""
+
+    line: int
+    text: list[str]
+    cells: list[str]
+
+
+def read_rows(path: Path, required: Sequence[Column]) -> list[Row]:
+    """Read the rows under the first line that names all `required` columns, whichever separator it uses.
 
     Titles above that line, empty rows, comment lines and repeats of the header are passed over.
     """
-    text = read_text(path)
+    lines = io.StringIO(read_text(path)).readlines()
     for separator in ",;\t|":
-        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-        try:
-            lines = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-        except csv.Error as error:
-            raise InputError(f"{path}, line {reader.line_num}: {error}. Save the table again as CSV.") from error
-        for start, (_, cells) in enumerate(lines):
-            if set(required) <= set(_names(cells)):
-                return _rows(path, cells, lines[start + 1 :])
-    raise InputError(f"{path} has no header line with the columns {', '.join(required)}. Add it, and save as CSV.")
+        records = _records(path, lines, separator)
+        for start, header in enumerate(records):
+            names = _names(header.cells)
+            if all(_has_column(names, column) for column in required):
+                for record in records[start:]:
+                    _check_quotes(path, record, separator, len(names))
+                return _rows(path, header.cells, [(record.line, record.cells) for record in records[start + 1 :]])
+    for number, line in enumerate(lines, 1):
+        if line.count('"') % 2:
+            raise _open_quote(path, number)
+    wanted = [" or ".join(one) if isinstance(one, tuple) else str(getattr(one, "pattern", one)) for one in required]
+    raise InputError(f"{path} has no header line with the columns {', '.join(wanted)}. Add it, and save as CSV.")
+
+
+def _records(path: Path, lines: list[str], separator: str) -> list[_Record]:
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    records, done = [], 0
+    try:
+        for cells in reader:
+            records.append(_Record(done + 1, lines[done : reader.line_num], [cell.strip() for cell in cells]))
+            done = reader.line_num
+    except csv.Error as error:
+        if reader.line_num > done + 1:
+            raise _open_quote(path, done + 1) from error
+        raise InputError(f"{path}, line {reader.line_num}: {error}. Save the table again as CSV.") from error
+    return records
+
+
+def _has_column(names: list[str], column: Column) -> bool:
+    if isinstance(column, re.Pattern):
+        return any(map(column.fullmatch, names))
+    return column in names if isinstance(column, str) else not set(column).isdisjoint(names)
+
+
+def _check_quotes(path: Path, record: _Record, separator: str, columns: int) -> None:
+    """Refuse a stray quotation mark, which takes the rows after it into one cell. A cell may have several lines."""
+    try:
+        list(csv.reader(record.text, delimiter=separator, skipinitialspace=True, strict=True))
+    except csv.Error as error:
+        # Text after a closing mark, as in `"a" ,b`, does no harm within one line.
+        if len(record.text) > 1 or "end of data" in str(error):
+            raise _open_quote(path, record.line) from None
+    later_lines = [line for cell in record.cells for line in cell.split("\n")[1:]]
+    if columns > 1 and any(line.count(separator) >= columns - 1 for line in later_lines):
+        raise _open_quote(path, record.line)
+
+
+def _open_quote(path: Path, line: int) -> InputError:
+    return InputError(f"{path}, line {line}: a quotation mark is opened and not closed. Close or remove it.")
 
 
 def _names(cells: list[str]) -> list[str]:

@@ -17,7 +17,14 @@ from .settings import FitSettings
 
 def load_scan(paths: Sequence[Path], settings: FitSettings, progress: Progress = silent) -> Scan:
     """Read the scan in these files and folders."""
-    return read_scan(paths, slice_thickness=settings.slice_thickness, group=settings.group, progress=progress)
+    return read_scan(
+        paths,
+        slice_thickness=settings.slice_thickness,
+        group=settings.group,
+        sequence=settings.sequence,
+        phase=settings.phase,
+        progress=progress,
+    )
 
 
 def load_anatomy(path: Path, settings: FitSettings, scan: Scan | None, progress: Progress = silent) -> Ventricle:

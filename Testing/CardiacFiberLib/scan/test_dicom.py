@@ -1,13 +1,13 @@
 import shutil
 import sys
 
-import numpy as np
 import pydicom
 import pytest
 import SimpleITK as sitk
 from pydicom.uid import ImplicitVRLittleEndian
 
 from CardiacFiberLib.errors import InputError, RepairableError
+from CardiacFiberLib.scan.formats.converter import gradient_warnings
 from CardiacFiberLib.scan.problems import MissingConverterError
 from CardiacFiberLib.scan.reading import list_groups, read_scan
 
@@ -192,31 +192,20 @@ def test_subjects_in_subfolders_and_a_scan_beside_its_conversion_are_groups(volu
 
 
 @pytest.mark.parametrize(
-    ("tags", "spoiler", "assumed"),
+    ("line", "reason"),
     [
-        ({"SeriesDescription": "cDTI_STEAM"}, 30, 1000),
-        ({"ImageComments": "b0 = 27.5, RR = 900"}, 27.5, 900),
-        ({"EchoTime": 23}, 30, 1000),
+        ("Limited validation for non-Axial DTI: confirm gradient vector transformation.", "not axial"),
+        ("Check bvecs: expected Patient Position (0018,5100) to be 'HFS' not 'FFS'", "head first"),
+        ("Saving 7 DTI gradients. GE Reorienting Hidden : please validate. isCol=1", "GE's own axes"),
+        ("Saving 7 DTI gradients. Validate vectors.", "no cause"),
+        ("All images appear to be a single slice - please check slice/vector orientation", None),
+        ("Image Decompression is new: please validate conversions", None),
     ],
 )
-def test_steam_b_values_follow_each_heartbeat(volume, tmp_path, tags, spoiler, assumed):
-    folder = volume.part(0).dicom(
-        tmp_path, edit=lambda data, k, n: setattr(data, "NominalInterval", 780 + 10 * n), **tags
-    )
-    scan = read_scan(folder)
-    np.testing.assert_allclose(scan.b, np.maximum(volume.b, spoiler) * (780 + 10 * np.arange(9)) / assumed)
-    assert scan.exact_b
-    assert scan.shells.tolist() == [0] + [1] * 8
+def test_the_converters_doubts_about_gradients_become_notes(line, reason):
+    notes = gradient_warnings(f"Found 7 DICOM file(s)\nWarning: {line}\nConvert 7 DICOM as scan")
+    assert [reason in note and "Hidden" not in note for note in notes] == ([True] if reason else [])
 
 
-def test_a_steam_interval_may_stand_in_the_comment(volume, tmp_path):
-    scan = read_scan(
-        volume.part(0).dicom(tmp_path, SequenceName="steam2d", ImageComments="RR 800 +/- 12; 2 heartbeats")
-    )
-    np.testing.assert_allclose(scan.b[1:], 360)
-
-
-def test_steam_without_intervals_has_no_exact_b_and_spin_echo_is_not_scaled(volume, tmp_path):
-    assert not read_scan(volume.dicom(tmp_path / "a", SeriesDescription="STEAM", NominalInterval=0)).exact_b
-    volume.assert_is(scan := read_scan(volume.dicom(tmp_path / "b", EchoTime=60, NominalInterval=800)))
-    assert scan.exact_b
+def test_a_real_series_keeps_the_converters_doubt(shared):
+    assert "has not validated" in " ".join(read_scan(shared / "dicom" / "siemens-mosaic-sag").notes)

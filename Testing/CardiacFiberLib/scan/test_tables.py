@@ -1,10 +1,12 @@
 import csv
+import re
 
 import numpy as np
 import pytest
 
 from CardiacFiberLib.errors import InputError
 from CardiacFiberLib.scan.reading import read_scan
+from CardiacFiberLib.scan.tables.delimited import read_rows
 from CardiacFiberLib.scan.tables.image_table import read_choices, write_table
 from CardiacFiberLib.workflows.inspection import inspect_scan
 
@@ -100,3 +102,24 @@ def test_inspect_lists_groups_without_naming_anyone(volume, tmp_path):
     assert "Group 2: patient 2, DICOM, series 10: 1 slice, 9 images" in text
     assert "hid" not in text.lower()
     assert len(inspect_scan(tmp_path, group=2).scan.images) == 9
+
+
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        ('case,scan,notes\na,x,"poor gating\nb,y,\nc,z,repeat\n', 2),
+        ('case,scan,notes\na,x,\nb,y,"thick\nc,z,thin"\n', 3),
+        ('case;scan;notes\na;x;\nb;y;"last', 3),
+        ('"A title\ncase,scan,notes\na,x,\n', 1),
+    ],
+)
+def test_a_stray_quotation_mark_is_named_by_its_line(tmp_path, text, line):
+    (tmp_path / "table.csv").write_text(text)
+    with pytest.raises(InputError, match=f"line {line}: a quotation mark"):
+        read_rows(tmp_path / "table.csv", ["case"] if "title" in text else ["case", "scan"])
+
+
+def test_a_quoted_note_may_have_several_lines(tmp_path):
+    (tmp_path / "table.csv").write_text('case,scan 1,notes\na,x,"one,\nand two"\n"b" ,y,8" coil\n')
+    rows = read_rows(tmp_path / "table.csv", [("id", "case"), re.compile(r"scan_\d")])
+    assert [(row.line, row.cells["notes"]) for row in rows] == [(2, "one,\nand two"), (4, '8" coil')]

@@ -1,0 +1,160 @@
+"""The b-values of a stimulated-echo (STEAM) scan, whose diffusion time is one heartbeat.
+
+b = nominal b * RR interval / the interval that the protocol assumed
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ...errors import InputError
+from ..series import Series, SteamValues
+from ..tables.delimited import read_rows
+from ..tables.text import read_text
+
+
+@dataclass(frozen=True)
+class SteamConventions:
+    """Siemens's cardiac STEAM sequence. The first three values are those of the SCMR group's export."""
+
+    assumed_interval: float = 1000.0  # ms, where the image comment states none
+    spoiler_b: float = 30.0  # s/mm² in the image that the protocol calls b = 0, where the comment states none
+    beats_per_image: int = 2
+    plausible_intervals: tuple[float, float] = (250.0, 3000.0)  # ms: 240 to 20 beats a minute
+    # Time stamps are also what a slower protocol would give, so they must show 35 to 150 beats a minute.
+    plausible_from_clock: tuple[float, float] = (400.0, 1700.0)
+    steady: float = 0.25  # the relative change of a step in time that is still a heartbeat; a missed beat adds 0.5
+    highest_spoiler_b: float = 150.0  # s/mm²
+
+
+SIEMENS = SteamConventions()
+
+_TABLE_COLUMNS = ("b_value", "frame_dim_idx", "slice_dim_idx")
+_NUMBER = r"(\d+(?:\.\d+)?)"
+_RR = re.compile(rf"(?i)(?<![a-z])RR[a-z_\s]*[:=]?\s*{_NUMBER}")
+_SPOILER = re.compile(rf"(?i)spoil[a-z_\s]*[:=]?\s*{_NUMBER}")
+
+
+def states_spoiler(comment: str) -> bool:
+    """Tell whether an image comment gives the true b of "b = 0", as only a STEAM sequence writes it."""
+    spoiler, assumed = _protocol(comment)
+    named = _SPOILER.search(comment) or (assumed and re.search(r"(?i)b_?0\s*[:=]", comment))
+    return spoiler is not None and bool(named)
+
+
+def scale_by_heartbeat(
+    nominal: np.ndarray,
+    intervals: Sequence[float | None],
+    comments: Sequence[str],
+    clocks: Sequence[float | None] | None = None,
+) -> SteamValues | None:
+    """Compute each image's b-value from its own heartbeat, or return None if the heartbeats are unknown.
+
+    intervals: in ms; None or 0 where not recorded. clocks: when each image was taken, in s.
+    """
+    beats = np.array([_interval(*pair) for pair in zip(intervals, comments, strict=True)])
+    notes = []
+    if clocks is not None and np.isnan(beats).mean() > 0.5:
+        beats = np.where(np.isnan(beats), _intervals_from_clocks(clocks), beats)
+        notes.append("STEAM: no RR intervals were recorded, so they were taken from the images' time stamps.")
+    missing = np.isnan(beats)
+    if missing.mean() > 0.5:
+        return None
+    beats[missing] = np.nanmedian(beats)
+    stated = np.array([_protocol(comment) for comment in comments], float)
+    spoiler, assumed = np.where(np.isnan(stated), [SIEMENS.spoiler_b, SIEMENS.assumed_interval], stated).T
+    notes.append(f"STEAM: each b-value was scaled by its RR interval over the protocol's {np.median(assumed):.0f} ms.")
+    if np.any(spoiler[nominal == 0] > 0):
+        notes.append(f"STEAM: the images marked b = 0 count as b = {np.median(spoiler):.0f} s/mm² before scaling.")
+    if missing.any():
+        notes.append("Some STEAM images have no usable RR interval, and take the median of their series.")
+    return SteamValues(tuple((np.where(nominal == 0, spoiler, nominal) * beats / assumed).tolist()), tuple(notes))
+
+
+def is_scmr_table(path: Path) -> bool:
+    """Tell whether a CSV file beside a scan is meant as its table of b-values, even if it is empty."""
+    return re.search(r"(?i)b.value|dim.idx|nominal.interval|\A\s*\Z", read_text(path)) is not None
+
+
+def read_scmr_table(series: Series, path: Path, comment: str, siemens: bool) -> SteamValues | None:
+    """Take each image's b-value from the SCMR export's table, which as a rule has scaled it by the RR interval."""
+    table: dict[tuple[int, int], float] = {}
+    beats: dict[tuple[int, int], float] = {}
+    for row in read_rows(path, _TABLE_COLUMNS):
+        key, value = (row.index("slice_dim_idx"), row.index("frame_dim_idx")), row.number("b_value")
+        if not 0 <= value < np.inf:
+            raise row.error(f"b_value must be a finite number from 0, not {value}.")
+        if table.setdefault(key, value) != value:
+            raise row.error(f"slice {key[0]}, frame {key[1]} is listed twice, with different b-values.")
+        # The export writes 0 or "None" where the scanner recorded no interval.
+        timed = re.search("[1-9]", row.cells.get("nominal_interval", ""))
+        beats[key] = row.number("nominal_interval") if timed else 0.0
+    keys = [(image.slice, image.volume) for image in series.images]
+    if differing := set(keys) ^ set(table):
+        number, frame = min(differing)
+        raise InputError(
+            f"{path} lists {len(table)} images and {series.name} has {len(keys)}; only one of them has slice "
+            f"{number}, frame {frame}. The table must have one row for each image. Export the scan again."
+        )
+    b = np.array([table[key] for key in keys])
+    nominal = np.array([image.b for image in series.images])
+    weighted = nominal > 0.5 * nominal.max()
+    ratio = b[weighted] / nominal[weighted]
+    if np.any(ratio > 4) or np.any(ratio < 0.2):
+        raise InputError(
+            f"The b-values in {path} differ from those in the .bval file by more than a heart rate can explain. "
+            "The two may belong to different scans; export the scan again."
+        )
+    intervals = np.array([beats[key] for key in keys])
+    if np.allclose(ratio, 1) and _still_nominal(b, intervals, weighted):
+        return scale_by_heartbeat(b, intervals.tolist(), [comment] * len(b)) if siemens else None
+    return SteamValues(tuple(b.tolist()), ("STEAM: each image's b-value comes from the export's table.",))
+
+
+def _still_nominal(b: np.ndarray, intervals: np.ndarray, weighted: np.ndarray) -> bool:
+    """Tell whether a table that repeats the .bval file shows that neither has been scaled by the intervals."""
+    if not intervals.any() or b.min() == 0:
+        return True
+    return bool(weighted.any() and np.ptp(b[weighted]) == 0 and np.ptp(intervals[weighted]) > 0)
+
+
+def _protocol(comment: str) -> tuple[float | None, float | None]:
+    """Read the true b of "b = 0" and the assumed RR interval from a comment, each None unless it is stated."""
+    numbers = [float(number) for number in re.findall(_NUMBER, re.sub(r"(?i)b_?0|mm\^?2", "b", comment))]
+    spoiler = _SPOILER.search(comment)
+    # "RR 800 +/- 12" is a measurement, and "b=50/450" a list of shells.
+    names_both = spoiler or (_RR.search(comment) and re.search(r"(?i)(?<![a-z])b[\s_=:0]", comment))
+    if names_both and len(numbers) == 2 and min(numbers) < SIEMENS.highest_spoiler_b and _plausible(max(numbers)):
+        return min(numbers), max(numbers)
+    lone = spoiler or re.search(rf"(?i)(?<![a-z])b_?0\s*[:=]\s*{_NUMBER}", comment)
+    return (float(lone[1]) if lone and float(lone[1]) < SIEMENS.highest_spoiler_b else None), None
+
+
+def _plausible(interval: float) -> bool:
+    return SIEMENS.plausible_intervals[0] <= interval <= SIEMENS.plausible_intervals[1]
+
+
+def _interval(recorded: float | None, comment: str) -> float:
+    if recorded and _plausible(recorded):
+        return recorded
+    measured = None if _protocol(comment)[1] else _RR.search(comment)
+    return float(measured[1]) if measured and _plausible(float(measured[1])) else np.nan
+
+
+def _intervals_from_clocks(clocks: Sequence[float | None]) -> np.ndarray:
+    """Return (images,) RR intervals in ms from the time since the image before; NaN after a pause or a missed beat."""
+    times = np.array(clocks, float)
+    beats = np.full(len(times), np.nan)
+    # Slices that share one time stamp took an unknown number of beats together.
+    if len(times) < 3 or np.isnan(times).any() or len(np.unique(times)) < len(times):
+        return beats
+    order = np.argsort(times)
+    steps = 1000 * np.diff(times[order]) / SIEMENS.beats_per_image
+    # Pauses only lengthen steps, so the short ones show the heart rate.
+    usual = np.quantile(steps, 0.25, method="lower")
+    if SIEMENS.plausible_from_clock[0] <= usual <= SIEMENS.plausible_from_clock[1]:
+        beats[order[1:]] = np.where(np.abs(steps / usual - 1) <= SIEMENS.steady, steps, np.nan)
+    return beats

@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from CardiacFiberLib.errors import RepairableError
+from CardiacFiberLib.scan.reading import list_groups, read_scan
+
+
+def heart(volume, cavity, *, shift=(0, 0), b=450, blood=0.05, seed=0):
+    """One noisy slice of a ventricle whose wall keeps its area, beside a chest wall that does not breathe."""
+    x, y = np.meshgrid(2.0 * np.arange(80), 2.5 * np.arange(64), indexing="ij")
+    radius = np.hypot(x - 85 - shift[0], y - 80 - shift[1])
+    image = np.select([radius < cavity, radius < np.hypot(cavity, 22), x < 15], [blood, 1, 2], 0.1)
+    noise = np.random.default_rng(seed).normal(0, 0.08, (80, 64, 1, 9))
+    voxels = 500 * np.abs(ndimage.gaussian_filter(image, 0.6)[..., None, None] * np.exp(-b / 700) + noise / 2)
+    return volume.part(0).but(voxels=voxels.astype(np.float32), b=np.where(volume.b > 0, b, 0.0))
+
+
+def test_files_of_one_slice_with_another_cavity_are_not_pooled_unasked(volume, tmp_path):
+    for number, (cavity, shift) in enumerate([(25, (0, 0)), (16, (3, 0)), (24, (-5, 6)), (17, (0, -4))]):
+        heart(volume, cavity, shift=shift, seed=number).nifti(tmp_path, f"dwi{number}", SeriesNumber=number + 1)
+    with pytest.raises(RepairableError, match="cavities of different size") as caught:
+        read_scan(tmp_path)
+    assert [label for label, _ in caught.value.choices] == [
+        "Group 1: NIfTI, larger cavity, series 1 to 3: 1 slice, 18 images",
+        "Group 2: NIfTI, smaller cavity, series 2 to 4: 1 slice, 18 images",
+    ]
+    assert "Group 2" in read_scan(tmp_path, phase="ES").notes[0]
+    assert len(read_scan(tmp_path, group=0).images) == 36
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        {"cavity": 25, "shift": (12, -9)},
+        {"cavity": 21.5, "shift": (4, 4)},
+        {"cavity": 25, "b": 150, "blood": 0.7},
+        {"cavity": 25, "b": 1000},
+        {"cavity": 25, "blood": 0.6},
+        {"cavity": 25, "blood": 2.5},
+    ],
+)
+def test_breathing_other_b_values_and_bright_blood_are_one_scan(volume, tmp_path, other):
+    heart(volume, 25).nifti(tmp_path, "first")
+    heart(volume, seed=1, **other).nifti(tmp_path, "second")
+    assert len(list_groups(tmp_path)) == 1
+
+
+def test_trigger_times_that_count_up_are_no_phases(volume, tmp_path):
+    volume.assert_is(read_scan(volume.dicom(tmp_path, edit=lambda data, k, n: setattr(data, "TriggerTime", 900 * n))))
+
+
+def test_pooling_on_request_keeps_the_unweighted_images(volume, tmp_path):
+    volume.part(0, slice(0, 1)).dicom(tmp_path, 1, TriggerTime=100)
+    volume.part(0, slice(1, 9)).dicom(tmp_path, 2, TriggerTime=300)
+    assert "--group 0" in read_scan(tmp_path).notes[0]
+    volume.assert_is(read_scan(tmp_path, group=0), 9)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "systole"),
+    [
+        ({"TriggerTime": 300}, {"TriggerTime": 700}, 1),
+        ({"TriggerTime": 20}, {"TriggerTime": 320}, 2),
+        ({"SeriesDescription": "cDTI_dia"}, {"SeriesDescription": "cDTI_sys"}, 2),
+        ({"TriggerTime": 160}, {"TriggerTime": 340}, None),
+        ({"TriggerTime": 300, "SeriesDescription": "diastole"}, {"TriggerTime": 700}, None),
+        ({"TriggerTime": 300}, {"TriggerTime": 700, "PatientID": "HID-2"}, None),
+        ({"TriggerTime": 300}, {"TriggerTime": 700, "SeriesDescription": "STEAM"}, None),
+    ],
+)
+def test_a_phase_word_picks_its_group_only_where_the_files_show_it(volume, tmp_path, first, second, systole):
+    volume.part(0).dicom(tmp_path, 1, **first)
+    volume.part(0).dicom(tmp_path, 2, **second)
+    if systole is None:
+        with pytest.raises(RepairableError):
+            read_scan(tmp_path, phase="systole")
+    else:
+        assert read_scan(tmp_path, phase="End-systole").notes[0].startswith(f"Group {systole} ")
+        assert read_scan(tmp_path, phase="ED").notes[0].startswith(f"Group {3 - systole} ")
