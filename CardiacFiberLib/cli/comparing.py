@@ -15,6 +15,7 @@ _COLUMNS = {
     "helix_bias": "helix",
     "transverse_mean": "|transv.|",
     "transverse_bias": "transv.",
+    "sheet_mean": "sheet",
 }
 
 
@@ -28,13 +29,13 @@ def add_commands(commands: Any) -> None:
 
 
 def _compare(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    from ..workflows.compare import compare, comparison_rows
+    from ..workflows.compare import compare
 
     options = {"report": not args.no_report, "overwrite": args.overwrite, "progress": console.progress}
     comparison = compare(args.first, args.second, args.out, **options)
     for note in comparison.notes:
         console.warn(note)
-    rows = comparison_rows(comparison)
+    rows = comparison.rows()
     columns = [name for name in _COLUMNS if name in rows[0]]
     lines = [
         f"Mean fiber difference: {comparison.mean:.2f}°",
@@ -43,8 +44,7 @@ def _compare(args: argparse.Namespace, console: Console) -> dict[str, Any]:
         f"{'Degrees, by volume':<24}" + "".join(f"{_COLUMNS[name]:>10}" for name in columns),
     ]
     for row in rows:
-        lines.append(
-            f"{row['segment'] or '':>2} {row['name']:<21}" + "".join(f"{row[name]:z10.1f}" for name in columns)
-        )
+        cells = "".join(f"{'-':>10}" if row[name] is None else f"{row[name]:z10.1f}" for name in columns)
+        lines.append(f"{row['segment'] or '':>2} {row['name']:<21}{cells}")
     console.say("\n".join(lines))
     return {"out": args.out, "mean": comparison.mean, "overlap": comparison.overlap, "rows": rows}

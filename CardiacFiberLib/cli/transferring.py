@@ -15,12 +15,15 @@ TRANSFER_OPTIONS: dict[str, dict[str, tuple[Any, str]]] = {
         "mapping": ("HOW", "position or coordinates; by default position, if the mesh is the measured wall in place"),
         "replace_fibers": (None, "outside the measured wall, lay the rule even where the mesh has fibers"),
         "phase": ("TEXT", "the cardiac phase that was measured, if the result does not name it"),
+        "sheets": ("WHICH", "measured or rule; by default measured, unless the mesh shows another cardiac phase"),
+        "samples": ("N", "also write N random fields within the uncertainty, as NAME_sample001 and on"),
+        "seed": ("N", "of those random fields"),
     },
     "rule, used where nothing was measured": {
         "rule": (None, "use the rule alone, without a FIELD"),
         "endo_angle": ("DEGREES", "helix angle at the endocardium"),
         "epi_angle": ("DEGREES", "helix angle at the epicardium"),
-        "sheet_angle": ("DEGREES", "of the sheetlets from the wall plane"),
+        "sheet_angle": ("DEGREES", "of the sheetlets from the wall plane (default: 90, but 0 for fenics)"),
     },
     "mesh (points are RAS mm; each is found unaided unless given)": {
         "unit": ("UNIT", f"of its coordinates: {', '.join(CHOICES['unit'])}"),
@@ -41,9 +44,9 @@ def add_commands(commands: Any) -> None:
     parser = add_command(commands, "transfer", _transfer, summary, example)
     parser.usage = "%(prog)s (FIELD | --rule) [--to MESH] --out FILE [options]"
     parser.add_argument("field", nargs="?", type=Path, metavar="FIELD", help="a result folder, or a mesh with fibers")
-    meshes = "a .vtu, .vtk, Gmsh .msh or openCARP .pts or .elem file; by default the field's own mesh"
+    meshes = "a .vtu, .vtk, .xdmf, Gmsh .msh, Abaqus .inp or openCARP .pts file; by default the field's own mesh"
     parser.add_argument("--to", type=Path, metavar="MESH", help=meshes)
-    add_out(parser, "FILE", "a .vtu, .vtk, .msh, .lon for openCARP or .feb for FEBio")
+    add_out(parser, "FILE", "a .vtu, .vtk, .msh, .xdmf for FEniCSx, .lon for openCARP or .feb for FEBio")
     for title, options in TRANSFER_OPTIONS.items():
         add_options(parser.add_argument_group(title), TransferSettings, options)
 
@@ -65,5 +68,11 @@ def _transfer(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     }
     if info["mapping"] != "rule":
         rows["Measured phase"] = info["measured_phase"] or "not stated (give --phase)"
-    console.table(rows | {"Files": ", ".join(map(str, done.files))})
+    samples = [file for file in done.files if file.name.startswith(f"{done.files[0].stem}_sample")]
+    rows["Files"] = ", ".join(str(file) for file in done.files if file not in samples)
+    if samples:
+        rows["Samples"] = f"{info['samples']}, from {samples[0]} on"
+    console.table(rows)
+    if "input_lines" in info:
+        console.say("\n".join(["Put these two lines in <Add_mesh> of svMultiPhysics's input:", *info["input_lines"]]))
     return {"out": args.out, "files": done.files, "info": info}

@@ -1,67 +1,53 @@
 """Giving every cell or node of a mesh its directions: measured where possible, else its own, else a rule's."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from ..anatomy.ventricle import Ventricle
-from ..field.angles import fibers_from_angles
-from ..field.field import FiberField
-from ..field.interpolation import interpolate_coordinates, interpolate_frames, interpolate_lines, strongest
-from ..field.measures import rule_sheets, sheet_directions
-from ..field.samples import Samples
+from ..anatomy.ventricle import LEFT_WALL, Ventricle
+from ..field.angles import local_components
+from ..field.interpolation import interpolate_coordinates, interpolate_frames, strongest
 from ..meshes.locator import Locator
-from ..meshes.mesh import TAGS
 from .correspondence import Correspondence
-from .directions import KEPT, MEASURED, NONE, RULED, Directions, oriented
+from .deformation import Deformation
+from .directions import KEPT, NONE, RULED, Directions, across_fiber
 from .placement import Placement, wall_radius
-from .surface_rule import surface_frames
+from .rule import RULE_SPREAD, Rule
+from .source import SourceField
+from .surface_rule import surface_coordinates
 from .target import Target
+from .thresholds import THRESHOLDS
 
-_REACH = 0.05  # of the wall's radius, about 2 mm in man: how far outside a wall its fibers still hold
-_CHUNK = 200_000
-
-
-@dataclass(frozen=True)
-class Rule:
-    """Helix angles at the endocardium and the epicardium, and the sheetlets' angle from the wall plane, in degrees."""
-
-    endo: float
-    epi: float
-    sheet: float
-
-    def directions(self, frames: np.ndarray, depth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        fiber = fibers_from_angles(frames, np.radians(self.endo + (self.epi - self.endo) * depth))
-        return fiber, rule_sheets(frames, fiber, self.sheet)
+_CHUNK = 100_000
 
 
 @dataclass(frozen=True, eq=False)
 class Assignment:
     """All that decides which directions a mesh gets.
 
-    field, samples: what was measured, with wall coordinates and as it came; None for the rule alone.
-    ventricle: the mesh's own, in RAS mm; None if it is read in place.
-    correspondence, turn: from that ventricle to the field's, and what to add to the circumferential coordinate.
+    source: what was measured; None for the rule alone.
+    wall: the ventricle that lies where the mesh does, in RAS mm: the field's if the mesh is in place, else its own.
+    correspondence: from the mesh's own ventricle to the field's; None if the mesh is in place.
+    deformation: what turns the left wall's fibers on their way; None keeps their angles.
+    measured_sheets: False lays the rule's sheets everywhere.
     keep: leave the mesh's own fibers where nothing was measured.
     """
 
     target: Target
     placement: Placement
     rule: Rule
-    field: FiberField | None
-    samples: Samples | None
-    ventricle: Ventricle | None = None
+    source: SourceField | None
+    wall: Ventricle
     correspondence: Correspondence | None = None
-    turn: float = 0.0
+    deformation: Deformation | None = None
+    measured_sheets: bool = False
     keep: bool = True
 
     def directions(self, per_cell: bool) -> Directions:
-        """In the space of the mesh as it was read."""
+        """The directions at the mesh's cells or nodes, in the space of the mesh as it was read."""
         target, mesh, signs = self.target, self.target.mesh, self.placement.signs
         points = self.placement.to_world(mesh.centres() if per_cell else mesh.points)
         own_fiber, own_sheet = (vectors * signs for vectors in target.own_directions(per_cell))
@@ -70,7 +56,7 @@ class Assignment:
         wall = self.placement.wall & (mesh.solid | ~has_own) if per_cell else self.placement.wall & mesh.solid
         out = Directions.empty(len(points), per_cell)
         rows = np.flatnonzero(target.spread(wall, per_cell))
-        reach = _REACH * wall_radius(self._wall)
+        reach = THRESHOLDS.reach * wall_radius(self.wall)
         for start in range(0, len(rows), _CHUNK):
             part = rows[start : start + _CHUNK]
             self._fill_wall(out, part, points[part], has_own[part], reach)
@@ -84,26 +70,17 @@ class Assignment:
         if rest.any():
             tetrahedra, parents = target.split
             nodes, tissue = self.placement.to_world(mesh.points), tetrahedra[~target.bath[parents]]
-            frames, depth = surface_frames(nodes, tissue, self._wall.landmarks, points[rest])
-            out.fill(np.flatnonzero(rest), *self.rule.directions(frames, depth), RULED)
-        return replace(out, fiber=out.fiber * signs, sheet=out.sheet * signs)
-
-    @property
-    def _wall(self) -> Ventricle:
-        """The ventricle that lies where the mesh does."""
-        if self.ventricle is not None:
-            return self.ventricle
-        assert self.field is not None
-        return self.field.ventricle
+            frames, place = surface_coordinates(nodes, tissue, self.wall.landmarks, points[rest])
+            self._fill_ruled(out, np.flatnonzero(rest), frames, place)
+        no_cone = (out.source == RULED) & np.isnan(out.uncertainty)
+        out.uncertainty[no_cone] = RULE_SPREAD.cone(out.place[no_cone, 2])
+        if not self.placement.flipped:
+            return out
+        return replace(out, fiber=out.fiber * signs, sheet=out.sheet * signs, outward=out.outward * signs)
 
     @cached_property
     def _locator(self) -> Locator:
-        return Locator(self._wall.points, self._wall.tetrahedra)
-
-    @cached_property
-    def _sheets(self) -> np.ndarray:
-        assert self.field is not None
-        return sheet_directions(self.field, self.rule.sheet)[0]
+        return Locator(self.wall.points, self.wall.tetrahedra)
 
     def _rim(
         self, rows: np.ndarray, filled: np.ndarray, points: np.ndarray, per_cell: bool, reach: float
@@ -120,48 +97,67 @@ class Assignment:
     def _fill_wall(
         self, out: Directions, rows: np.ndarray, points: np.ndarray, has_own: np.ndarray, reach: float
     ) -> None:
-        wall = self._wall
+        """Fill those of `rows`, at `points`, that lie within `reach` mm of the wall."""
         weights, distance = self._locator.matrix(points, reach)
-        around, along, depth = interpolate_coordinates(weights, wall)
+        place = _places(weights, self.wall)
         # Past the wall's ends begin atria and valves, whose fibers are not to be touched.
-        past_end = ((along > 0.99) | ((along < 0.01) & (not wall.closed_apex))) & (distance > 0.2 * reach)
-        near = (distance <= reach) & ~(past_end & has_own)
-        weights, rows, points, has_own = weights[near], rows[near], points[near], has_own[near]
-        frames, reached = interpolate_frames(weights, wall), np.zeros(len(rows), bool)
-        if self.field is not None and self.correspondence is not None:
-            region = wall.region[strongest(weights)]
-            weights, reached = self.correspondence.matrix(around[near] + self.turn, along[near], depth[near], region)
-            weights = weights[reached]
-            # The same angles in another frame.
-            turns = frames[reached].transpose(0, 2, 1) @ interpolate_frames(weights, self.field.ventricle)
-            measured = self._measured(weights, weights @ self.field.ventricle.points)
-            fiber, sheet = (np.einsum("nij,nj->ni", turns, vectors) for vectors in measured)
-        elif self.field is not None:
-            reached[:] = True
-            fiber, sheet = self._measured(weights, points)
-        if self.field is not None:
-            known = True if self.field.measured is None else self.field.measured[strongest(weights)]
-            out.fill(rows[reached], *oriented(frames[reached], fiber, sheet), np.where(known, MEASURED, RULED))
-            if self.field.uncertainty is not None:
-                out.uncertainty[rows[reached]] = weights @ self.field.uncertainty
-        ruled = ~reached & (~has_own | (self.field is None))
-        out.fill(rows[ruled], *self.rule.directions(frames[ruled], depth[near][ruled]), RULED)
+        at_end = (place[:, 1] > 0.99) | ((place[:, 1] < 0.01) & (not self.wall.closed_apex))
+        near = (distance <= reach) & ~(at_end & (distance > 0.2 * reach) & has_own)
+        weights, rows, points, has_own, place = weights[near], rows[near], points[near], has_own[near], place[near]
+        frames = interpolate_frames(weights, self.wall)
+        if self.source is None:
+            self._fill_ruled(out, rows, frames, place)
+            return
+        reached = np.ones(len(rows), bool)
+        if self.correspondence is not None:
+            around, along, depth, region = place.T
+            if self.deformation is not None:
+                depth = np.where(region == LEFT_WALL, self.deformation.source_depth(along, depth), depth)
+            weights, reached = self.correspondence.matrix(around, along, depth, region)
+            points = weights @ self.source.field.ventricle.points
+        self._fill_measured(out, rows[reached], frames[reached], place[reached], weights[reached], points[reached])
+        ruled = ~reached & ~has_own
+        self._fill_ruled(out, rows[ruled], frames[ruled], place[ruled])
 
-    def _measured(self, weights: sparse.csr_matrix, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Fibers and sheets at places in the field's ventricle, given both as weights and as points."""
-        assert self.field is not None and self.samples is not None
-        fiber = interpolate_lines(weights, self.field.fiber)
-        if self.samples.field is None:  # a plain mesh's fibers are best read from that mesh
-            own = self.samples.at(points)[0]
-            fiber = np.where(own.any(axis=1, keepdims=True), own, fiber)
-        return fiber, interpolate_lines(weights, self._sheets)
+    def _fill_measured(
+        self,
+        out: Directions,
+        rows: np.ndarray,
+        frames: np.ndarray,
+        place: np.ndarray,
+        weights: sparse.csr_matrix,
+        points: np.ndarray,
+    ) -> None:
+        """`frames` and `place` are the rows' in the mesh; `weights` and `points` give their places in the field."""
+        assert self.source is not None
+        field, in_place = self.source.field, self.correspondence is None
+        origins = self.source.origins[strongest(weights)]
+        # The signs of these components agree between neighbours, which simulators need to interpolate vectors.
+        local = local_components(
+            frames if in_place else interpolate_frames(weights, field.ventricle), self.source.fibers(weights, points)
+        )
+        angles = np.full(len(rows), np.radians(self.rule.sheet))
+        if self.measured_sheets:
+            angles = self.source.sheet_angles(weights, local, np.radians(self.rule.sheet))
+        if self.deformation is not None:
+            moving = (place[:, 3] == LEFT_WALL) & (origins != RULED)
+            local[moving] = self.deformation.stretched(local[moving], place[moving, 1], place[moving, 2])
+        fiber = np.einsum("ni,nij->nj", local, frames)
+        fiber /= np.linalg.norm(fiber, axis=1, keepdims=True)
+        in_wall, leaving = across_fiber(frames[:, 2], fiber)
+        out.fill(rows, fiber, np.cos(angles)[:, None] * in_wall + np.sin(angles)[:, None] * leaving, origins)
+        out.outward[rows] = frames[:, 2]
+        out.place[rows] = place
+        if not in_place:
+            out.place[rows[origins != RULED]] = _places(weights, field.ventricle)[origins != RULED]
+        if field.uncertainty is not None:
+            out.uncertainty[rows] = weights @ field.uncertainty
+
+    def _fill_ruled(self, out: Directions, rows: np.ndarray, frames: np.ndarray, place: np.ndarray) -> None:
+        out.fill(rows, *self.rule.directions(frames, place[:, 2]), RULED)
+        out.outward[rows], out.place[rows] = frames[:, 2], place
 
 
-def own_ventricle(target: Target, placement: Placement, options: Mapping[str, Any]) -> Ventricle:
-    """The mesh's wall coordinates, in RAS mm. `options` are those of `AnatomyOptions`."""
-    from ..anatomy.building import ventricle_from_mesh
-
-    if target.ventricle is not None and all(value in (None, "auto") for value in options.values()):
-        return target.ventricle
-    mesh = replace(target.mesh, points=placement.to_world(target.mesh.points), cell_data={TAGS: target.tags})
-    return ventricle_from_mesh(mesh.only(mesh.solid & ~target.bath), **options)
+def _places(weights: sparse.csr_matrix, ventricle: Ventricle) -> np.ndarray:
+    """(n, 4) as in `Directions.place`, at the rows of a `Locator.matrix`."""
+    return np.column_stack([*interpolate_coordinates(weights, ventricle), ventricle.region[strongest(weights)]])

@@ -1,83 +1,149 @@
 """The same place in two ventricles of different pose or shape: the one with the same wall coordinates."""
 
+from functools import cached_property
+
 import numpy as np
 from scipy import sparse
 
 from ..anatomy.ventricle import LEFT_WALL, Ventricle
 from ..errors import InputError
-from ..field.interpolation import pole_gap
-from ..meshes.locator import Locator
-from ..meshes.mesh import signed_volumes
+from .layout import WallLayout
+from .thresholds import THRESHOLDS
 
-_THICKNESS = 0.2  # of the disc, whose radius is 1: about a wall's proportions, so that cells keep their shape
-_STOREY = 10.0  # how far above the left wall's disc the right wall's lies
-_REACH = 0.08
-_TURNS = 36
+_AROUND = np.arange(72) / 72
+_ALONG_STEPS = 16
+DEPTHS = np.linspace(0, 1, 7)
+"""The layers of `Correspondence.grids`."""
 
 
 class Correspondence:
-    """Finds places of another ventricle in `source`, by laying both walls out as a disc or a ring."""
+    """Finds places of the ventricle `other` in the ventricle `source`.
 
-    def __init__(self, source: Ventricle, other: Ventricle) -> None:
-        self._source, self._other = source, other
-        self._span, self._other_span = _span(source), _span(other)
-        if self._span is None or self._other_span is None:
-            if source.closed_apex or other.closed_apex:
-                ring, advice = ("mesh", "Give its") if source.closed_apex else ("field", "Fit it again with")
-                raise InputError(
-                    f"The {ring} is a ring whose level in the ventricle is unknown, so it cannot be matched to a "
-                    f"whole ventricle. {advice} --levels."
-                )
-            self._span = self._other_span = (0.0, 1.0)
-        nodes = self._laid_out(source.circumferential, source.longitudinal, source.depth, source.region)
-        cells = source.tetrahedra[np.ptp(source.region[source.tetrahedra], axis=1) == 0]
-        volumes = signed_volumes(nodes, cells)
-        cells = np.where(volumes[:, None] < 0, cells[:, [0, 2, 1, 3]], cells)
-        self._locator = Locator(nodes, cells[np.abs(volumes) > 1e-6 * np.abs(volumes).mean()])
+    Two whole ventricles correspond by their longitudinal coordinates. A ring corresponds by its level on the long
+    axis. Around the axis, they correspond from their RV insertions; see `turn` for a wall that shows none.
+    """
+
+    def __init__(self, source: WallLayout, other: WallLayout) -> None:
+        self.source, self.other = source, other
+        walls = source.ventricle, other.ventricle
+        unplaced = [not wall.closed_apex and wall.levels is None for wall in walls]
+        if any(unplaced) and any(wall.closed_apex for wall in walls):
+            ring, advice = ("field", "Fit it again with") if unplaced[0] else ("mesh", "Give its")
+            raise InputError(
+                f"The {ring} is a ring whose level in the ventricle is unknown, so it cannot be matched to a "
+                f"whole ventricle. {advice} --levels."
+            )
+        end_to_end = any(unplaced) or all(wall.closed_apex for wall in walls)
+        self._source_levels, self._other_levels = (np.arange(2.0) if end_to_end else _levels(wall) for wall in walls)
 
     def matrix(
         self, circumferential: np.ndarray, longitudinal: np.ndarray, depth: np.ndarray, region: np.ndarray
     ) -> tuple[sparse.csr_matrix, np.ndarray]:
         """Weights (n, source's nodes) at the other's coordinates, each (n,), and whether the source reaches there."""
-        assert self._span and self._other_span
-        level = self._other_span[0] + longitudinal * (self._other_span[1] - self._other_span[0])
-        along = (level - self._span[0]) / (self._span[1] - self._span[0])
-        reached = np.isin(region, self._source.region) & (np.abs(along - 0.5) <= 0.52)
-        # What has no counterpart is looked for where that is quick.
-        places = self._laid_out(circumferential, np.clip(along, 0, 1), depth, np.where(reached, region, LEFT_WALL))
-        weights, distance = self._locator.matrix(places)
-        return weights, reached & (distance <= _REACH)
+        return self.source.matrix(circumferential + self.turn, self._along_source(longitudinal), depth, region)
 
-    def turn_by_shape(self) -> float | None:
-        """What to add to the other's circumferential coordinate if it is clearly the source's own wall, moved."""
-        other = self._other
-        nodes = np.flatnonzero((other.region == LEFT_WALL) & (np.abs(other.depth - 0.5) < 0.45))
-        nodes = np.random.default_rng(0).permutation(nodes)[:1000]
+    @cached_property
+    def shared(self) -> np.ndarray:
+        """The other's longitudinal coordinate, in even steps over the part that both walls cover. Empty if none."""
+        along = np.linspace(0, 1, 501)
+        along = along[np.abs(self._along_source(along) - 0.5) <= 0.5]
+        if len(along) < 2:
+            return np.empty(0)
+        # The very ends are left out: the apex has no circumference, and the base is ragged.
+        return along[0] + (along[-1] - along[0]) * np.linspace(0.03, 0.97, _ALONG_STEPS)
 
-        def misfit(turn: float) -> float:
-            place = other.longitudinal[nodes], other.depth[nodes], other.region[nodes]
-            weights, reached = self.matrix(other.circumferential[nodes] + turn, *place)
-            return _shape_misfit((weights @ self._source.points)[reached], other.points[nodes][reached])
+    @cached_property
+    def grids(self) -> tuple[np.ndarray, np.ndarray]:
+        """The source's and the other's left wall, each (around, `shared`, `DEPTHS`, 3) in RAS mm, before `turn`."""
+        return (
+            self.source.grid(_AROUND, self._along_source(self.shared), DEPTHS),
+            self.other.grid(_AROUND, self.shared, DEPTHS),
+        )
 
-        turns = np.arange(_TURNS) / _TURNS
-        misfits = np.array([misfit(turn) for turn in turns])
-        rivals = np.abs((turns - turns[misfits.argmin()] + 0.5) % 1 - 0.5) > 0.15
-        best = min(turns[misfits.argmin()] + np.linspace(-0.5, 0.5, 11) / _TURNS, key=misfit)
-        return float(best) if misfit(best) < min(0.5 * misfits[rivals].min(), 0.03) else None
+    @property
+    def turn(self) -> float:
+        """What is added to the other's circumferential coordinate."""
+        return self._turn[0]
 
-    def _laid_out(self, around: np.ndarray, along: np.ndarray, depth: np.ndarray, region: np.ndarray) -> np.ndarray:
-        plane = (along + pole_gap(self._source)) * np.exp(2j * np.pi * around)
-        return np.column_stack([plane.real, plane.imag, _THICKNESS * depth + _STOREY * (region != LEFT_WALL)])
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Warnings about how the two walls were turned against each other."""
+        return self._turn[1]
+
+    @cached_property
+    def is_mirror_image(self) -> bool:
+        """Whether the other wall is clearly the source's mirror image, in any pose. A symmetric wall is not."""
+        if not len(self.shared):
+            return False
+        # The circumferential coordinate runs the other way around a mirror image.
+        mirrored = _misfits(self.grids[0][::-1], self.grids[1]).min()
+        return bool(mirrored < min(THRESHOLDS.clearly_better * self._misfits.min(), THRESHOLDS.same_shape))
+
+    def _along_source(self, longitudinal: np.ndarray) -> np.ndarray:
+        """The source's longitudinal coordinate at the other's; below 0 or above 1 past the source's ends."""
+        levels = self._source_levels
+        level = np.interp(longitudinal, np.linspace(0, 1, len(self._other_levels)), self._other_levels)
+        beyond = (level - np.clip(level, levels[0], levels[-1])) / (levels[-1] - levels[0])
+        return np.interp(level, levels, np.linspace(0, 1, len(levels))) + beyond
+
+    @cached_property
+    def _misfits(self) -> np.ndarray:
+        return _misfits(*self.grids)
+
+    @cached_property
+    def _turn(self) -> tuple[float, tuple[str, ...]]:
+        ours, theirs = self.source.ventricle.landmarks, self.other.ventricle.landmarks
+        if "orientation" not in (ours.rv_source, theirs.rv_source):
+            return 0.0, ()
+        if (turn := self._turn_by_shape()) is not None:
+            return turn, ()
+        same_frame = ours.axis @ theirs.axis > np.cos(np.radians(THRESHOLDS.same_axis_degrees))
+        start, wanted = (np.cross(theirs.axis, marks.rv_insertion - marks.base) for marks in (theirs, ours))
+        angle = np.arctan2(np.cross(start, wanted) @ theirs.axis, start @ wanted) if same_frame else 0.0
+        if theirs.rv_source != "orientation":
+            note = (
+                "The field's RV insertion came from the patient's orientation, so the field may be turned about the "
+                "long axis. To prevent that, fit it with --rv-insertion."
+            )
+        else:
+            place = "on the same side as the field's" if same_frame else "where it is in a chest"
+            note = (
+                f"The mesh shows no right ventricle, so its RV insertion was put {place}. If that is wrong, the field "
+                "is turned about the long axis: give --rv-insertion."
+            )
+        return float(-angle / (2 * np.pi)), (note,)
+
+    def _turn_by_shape(self) -> float | None:
+        """The turn at which the other wall is clearly the source's own, moved and scaled; None if there is none."""
+        if not len(self.shared):
+            return None
+        misfits = self._misfits
+        best = int(misfits.argmin())
+        rivals = np.abs((_AROUND - _AROUND[best] + 0.5) % 1 - 0.5) > 0.15
+        if misfits[best] >= min(THRESHOLDS.clearly_better * misfits[rivals].min(), THRESHOLDS.same_shape):
+            return None
+        before, at, after = misfits.take([best - 1, best, best + 1], mode="wrap") ** 2
+        return float(best + 0.5 * (before - after) / (before - 2 * at + after)) / len(_AROUND)
 
 
-def _span(ventricle: Ventricle) -> tuple[float, float] | None:
-    return (0.0, 1.0) if ventricle.closed_apex else ventricle.levels
+def _levels(ventricle: Ventricle) -> np.ndarray:
+    """The level on the long axis, 0 at the apex to 1 at the base, at even steps of the longitudinal coordinate."""
+    if not ventricle.closed_apex:
+        return np.array(ventricle.levels, float)
+    marks, left = ventricle.landmarks, ventricle.region == LEFT_WALL
+    height = (ventricle.points[left] - marks.apex) @ marks.axis
+    step = np.round(ventricle.longitudinal[left] * 10).astype(int)
+    means = np.bincount(step, height, 11) / np.maximum(np.bincount(step, minlength=11), 1)
+    inner = means[1:-1] / np.linalg.norm(marks.base - marks.apex)
+    return np.maximum.accumulate(np.r_[0, inner, 1])
 
 
-def _shape_misfit(first: np.ndarray, second: np.ndarray) -> float:
-    """What is left between paired points (n, 3) after the best move and scaling, as a share of their spread."""
-    if len(first) < 10:
-        return np.inf
-    first, second = first - first.mean(axis=0), second - second.mean(axis=0)
-    match = np.linalg.svd(first.T @ second, compute_uv=False).sum() / np.linalg.norm(first) / np.linalg.norm(second)
-    return float(np.sqrt(max(1 - match**2, 0)))
+def _misfits(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """(around,) what separates two grids after the best move, reflection and scaling, at each turn of the first.
+
+    This is the Procrustes distance, as a share of the points' spread.
+    """
+    first, second = (grid - grid.mean(axis=(0, 1, 2)) for grid in (first, second))
+    products = [np.roll(first, -step, axis=0).reshape(-1, 3).T @ second.reshape(-1, 3) for step in range(len(first))]
+    match = np.linalg.svd(products, compute_uv=False).sum(axis=1) / np.linalg.norm(first) / np.linalg.norm(second)
+    return np.sqrt(np.maximum(1 - match**2, 0))

@@ -6,8 +6,11 @@ import numpy as np
 
 from ..field.interpolation import unit
 
-NONE, MEASURED, RULED, KEPT = 0, 1, 2, 3
-SOURCES = {NONE: "none", MEASURED: "measured", RULED: "ruled", KEPT: "kept"}
+NONE, MEASURED, RULED, KEPT, INFERRED = 0, 1, 2, 3, 4
+SOURCES = {NONE: "none", MEASURED: "measured", RULED: "ruled", KEPT: "kept", INFERRED: "inferred"}
+"""The values of the array `fiber_source`."""
+MARKS = ("measured", "fiber_source", "uncertainty")
+"""The names of the arrays that say how well each fiber is known."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,20 +18,34 @@ class Directions:
     """Arrays with a row for each cell if `per_cell`, else for each node.
 
     fiber, sheet: (n, 3) unit vectors at right angles; zero only where `source` is NONE, in openCARP's bath.
-    source: one of `SOURCES`. KEPT marks the mesh's own fibers outside the measured wall.
+    source: one of `SOURCES`. INFERRED marks the fit's fibers in a segment that no slice covers, and KEPT the mesh's
+        own fibers outside the measured wall.
     uncertainty: the fiber's 95 % cone in degrees; NaN where there is none.
+    outward: (n, 3) the wall's unit normal; zero where the fiber is kept.
+    place: (n, 4) the circumferential and longitudinal coordinates, the depth and the region: in the mesh's own wall
+        where the fiber is ruled, else in the field's.
     """
 
     fiber: np.ndarray
     sheet: np.ndarray
     source: np.ndarray
     uncertainty: np.ndarray
+    outward: np.ndarray
+    place: np.ndarray
     per_cell: bool
 
     @classmethod
     def empty(cls, count: int, per_cell: bool) -> "Directions":
-        vectors = np.zeros((count, 3))
-        return cls(vectors, vectors.copy(), np.zeros(count, np.uint8), np.full(count, np.nan, np.float32), per_cell)
+        """`count` rows without a direction, to be filled."""
+        return cls(
+            fiber=np.zeros((count, 3)),
+            sheet=np.zeros((count, 3)),
+            source=np.zeros(count, np.uint8),
+            uncertainty=np.full(count, np.nan, np.float32),
+            outward=np.zeros((count, 3), np.float32),
+            place=np.zeros((count, 4), np.float32),
+            per_cell=per_cell,
+        )
 
     @property
     def normal(self) -> np.ndarray:
@@ -36,21 +53,23 @@ class Directions:
         return np.cross(self.fiber, self.sheet)
 
     def fill(self, rows: np.ndarray, fiber: np.ndarray, sheet: np.ndarray, source: np.ndarray | int) -> None:
-        """Set these rows. The sheet is turned square to the unit fiber, and chosen freely where it is zero."""
+        """Set these rows. The sheet is made orthogonal to the unit fiber, and chosen freely where it is zero."""
         sheet = sheet - np.sum(sheet * fiber, axis=1, keepdims=True) * fiber
         free = np.linalg.norm(sheet, axis=1) < 1e-6
         sheet[free] = np.cross(fiber[free], np.eye(3)[np.abs(fiber[free]).argmin(axis=1)])
         self.fiber[rows], self.sheet[rows], self.source[rows] = fiber, unit(sheet), source
 
     def marks(self) -> dict[str, np.ndarray]:
-        """The arrays that tell a simulator's user how far to trust each fiber."""
+        """The arrays of `MARKS`, each (n,). The cones are left out if there are none."""
         marks = {"measured": (self.source == MEASURED).astype(np.uint8), "fiber_source": self.source}
-        return marks | ({"uncertainty": self.uncertainty} if np.isfinite(self.uncertainty).any() else {})
+        if np.isfinite(self.uncertainty).any():
+            marks["uncertainty"] = self.uncertainty
+        return marks
 
 
-def oriented(frames: np.ndarray, fiber: np.ndarray, sheet: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The same lines with signs that agree between neighbours, since simulators interpolate them as vectors."""
-    fiber = np.where(np.sum(fiber * frames[:, 0], axis=1, keepdims=True) < 0, -fiber, fiber)
-    tilt = np.sum(sheet * np.cross(frames[:, 2], fiber), axis=1) + 1j * np.sum(sheet * frames[:, 2], axis=1)
-    usual = np.exp(0.5j * (np.angle(np.sum(tilt**2)) % (2 * np.pi)))
-    return fiber, np.where((tilt / usual).real[:, None] < 0, -sheet, sheet)
+def across_fiber(outward: np.ndarray, fiber: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Two unit axes (n, 3) at right angles to unit fibers (n, 3): one in the wall's plane, and one that leaves it."""
+    in_wall = unit(np.cross(outward, fiber))
+    radial = np.flatnonzero(~in_wall.any(axis=1))
+    in_wall[radial] = unit(np.cross(fiber[radial], np.eye(3)[np.abs(fiber[radial]).argmin(axis=1)]))
+    return in_wall, np.cross(fiber, in_wall)

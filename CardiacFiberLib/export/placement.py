@@ -1,6 +1,6 @@
 """Whether a mesh is the measured wall itself, perhaps in another unit or space, or another pose or shape."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -10,9 +10,10 @@ from ..meshes.files import UNITS
 from ..meshes.locator import Locator
 from ..meshes.mesh import signed_volumes
 from .target import Target
+from .thresholds import THRESHOLDS
 
 _PROBES = 3000
-_GAP = 0.03  # of the wall's radius, about 1 mm in man: how far two surfaces may part and still be the same
+_MIRRORS = ((-1, 1, 1), (1, -1, 1), (1, 1, -1), (-1, -1, -1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +24,7 @@ class Placement:
     in_place: read so, its surfaces are the measured wall's.
     wall: (cells,) bool, False for the regions that are something else, such as atria or blood.
     covered: the share of the measured wall that the mesh fills.
+    mirrored: the mesh is not in place, but would be with one or all three of its coordinates negated.
     """
 
     unit: str
@@ -30,6 +32,7 @@ class Placement:
     in_place: bool
     wall: np.ndarray
     covered: float = 0.0
+    mirrored: bool = False
 
     @property
     def signs(self) -> np.ndarray:
@@ -70,7 +73,12 @@ def find_placement(ventricle: Ventricle, wall: Locator, target: Target, unit: st
         # A part of the wall, such as a wedge, is in place if nothing of it lies elsewhere.
         in_place = matched and (covered > 0.6 or (covered > 0.01 and within[np.isin(tags, own)].mean() > 0.85))
         placements.append(Placement(name, flipped, bool(in_place), tissue, covered))
-    return max(placements, key=lambda placement: (placement.in_place, placement.covered))
+    best = max(placements, key=lambda placement: (placement.in_place, placement.covered))
+    if best.in_place:
+        return best
+    mirrors = (probes.points * signs / UNITS[name] for name in units for signs in _MIRRORS)
+    judged = (probes.judge(locator.cells(points) >= 0) for points in mirrors)
+    return replace(best, mirrored=any(matched and covered > 0.6 for covered, matched in judged))
 
 
 def wall_radius(ventricle: Ventricle) -> float:
@@ -89,7 +97,8 @@ class _Probes:
 
         middle, surface = some(np.abs(ventricle.depth - 0.5) < 0.35), some(np.abs(ventricle.depth - 0.5) > 0.495)
         self._outer = ventricle.depth[surface] > 0.5
-        step = _GAP * wall_radius(ventricle) * np.where(self._outer, 1, -1)[:, None] * ventricle.frame[surface, 2]
+        gap = THRESHOLDS.surface_gap * wall_radius(ventricle)
+        step = gap * np.where(self._outer, 1, -1)[:, None] * ventricle.frame[surface, 2]
         on_surface = ventricle.points[surface]
         centred = ventricle.points[middle if len(middle) else surface]
         self.count = len(centred)
@@ -100,6 +109,6 @@ class _Probes:
         """From which probes a mesh holds: the share of the wall that it covers, and whether its surfaces match."""
         middle, (under, over) = inside[: self.count], np.split(inside[self.count :], 2)
         present, matching = middle[self._beside], under & ~over
-        # The right ventricle joins the epicardium, so less of that can match.
-        needs = ((present & ~self._outer, 0.7), (present & self._outer, 0.55))
+        inner, outer = present & ~self._outer, present & self._outer
+        needs = ((inner, THRESHOLDS.endocardium_share), (outer, THRESHOLDS.epicardium_share))
         return float(middle.mean()), all(np.sum(matching[side]) > share * np.sum(side) for side, share in needs)

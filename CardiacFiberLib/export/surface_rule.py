@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from ..anatomy.ventricle import Landmarks
+from ..anatomy.ventricle import RIGHT_WALL, Landmarks
 from ..field.interpolation import unit
 from ..meshes.grid import axes_about
 from ..meshes.mesh import boundary_triangles
@@ -13,12 +13,13 @@ _NEIGHBOURS = 6
 _MOST_FACES = 30_000
 
 
-def surface_frames(
+def surface_coordinates(
     points: np.ndarray, tetrahedra: np.ndarray, landmarks: Landmarks, queries: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Frames (n, 3, 3) with rows c, l, r, and depths (n,), at points in the mesh.
+    """Frames (n, 3, 3) with rows c, l, r, and places (n, 4) as in `Directions.place`, at queries (n, 3) in a mesh.
 
-    The wall runs from the nearest surface that faces the left ventricle's axis to the nearest that faces away.
+    The wall runs from the nearest surface that faces the left ventricle's axis to the nearest that faces away. The
+    other two coordinates are only the angle about that axis and the height on it. All count as the right wall.
     """
     triangles = boundary_triangles(tetrahedra)
     corners = points[np.random.default_rng(0).permutation(triangles)[:_MOST_FACES]]
@@ -40,7 +41,10 @@ def surface_frames(
     around = unit(np.cross(landmarks.axis, radial))
     around[~around.any(axis=1)] = axes_about(landmarks.axis)[:, 0]
     depth = distances[0] / np.maximum(distances.sum(axis=0), 1e-12)
-    return np.stack([around, np.cross(radial, around), radial], axis=1), depth
+    x, y, height = ((queries - landmarks.apex) @ axes_about(landmarks.axis)).T
+    level = height / np.linalg.norm(landmarks.base - landmarks.apex)
+    place = np.column_stack([np.arctan2(y, x) / (2 * np.pi), level, depth, np.full(len(depth), RIGHT_WALL)])
+    return np.stack([around, np.cross(radial, around), radial], axis=1), place
 
 
 def _outward(points: np.ndarray, landmarks: Landmarks) -> np.ndarray:

@@ -11,8 +11,8 @@ from ..anatomy.ventricle import Ventricle
 from ..errors import InputError
 from ..field.interpolation import interpolate_lines, unit
 from ..field.samples import FIBER_NAMES, SHEET_NAMES, vector_name
+from ..meshes.formats.opencarp import CARP_SUFFIXES
 from ..meshes.mesh import Mesh
-from ..meshes.opencarp import CARP_SUFFIXES
 
 
 @dataclass(frozen=True, eq=False)

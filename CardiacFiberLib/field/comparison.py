@@ -1,15 +1,18 @@
 """How two fiber fields of one heart differ, averaged over the wall's volume."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
+from ..anatomy.aha import NAMES
+from ..anatomy.ventricle import RIGHT_WALL
 from ..errors import InputError
 from ..meshes.locator import interpolation_matrix
 from .angles import angle_between
 from .field import FiberField
 from .interpolation import interpolate_coordinates, interpolate_frames, interpolate_lines, strongest
-from .samples import Samples, Source, load_field, load_samples
+from .samples import Samples, Source, load_both_walls, load_samples
 
 # Two meshes of one wall never share their surfaces exactly. This fraction of the heart's radius is about 1 mm in man.
 _REACH = 0.03
@@ -21,10 +24,11 @@ class Comparison:
     """Differences in degrees at samples of the wall that both fields cover. Arrays have a row per sample.
 
     fiber: the angle between the two fibers, 0 to 90.
+    sheet: the same between the two sheetlet directions; NaN where either field has none, and None if that is all over.
     helix, transverse: the first field's angle minus the second's.
     segment, region, depth, circumferential, longitudinal: the sample's place in the wall.
     field: the first field, on the ventricle that gave those.
-    All of these but `fiber` are None where neither field has wall coordinates; `notes` then says why.
+    All from `helix` on are None where neither field has wall coordinates; `notes` then says why.
     overlap: the compared volume, as a fraction of the first and of the second field's.
     """
 
@@ -41,6 +45,7 @@ class Comparison:
     longitudinal: np.ndarray | None = None
     field: FiberField | None = None
     notes: tuple[str, ...] = ()
+    sheet: np.ndarray | None = None
 
     @property
     def mean(self) -> float:
@@ -57,6 +62,10 @@ class Comparison:
             if values is not None:
                 row[f"{name}_mean"] = np.average(np.abs(values[where]), weights=volumes)
                 row[f"{name}_bias"] = np.average(values[where], weights=volumes)
+        if self.sheet is not None:
+            sheet = self.sheet[where]
+            known = np.isfinite(sheet)
+            row["sheet_mean"] = np.average(sheet[known], weights=volumes[known]) if known.any() else np.nan
         return {name: float(value) for name, value in row.items()}
 
     def segments(self) -> dict[int, dict[str, float]]:
@@ -64,6 +73,17 @@ class Comparison:
         if self.segment is None:
             return {}
         return {int(number): self.summary(self.segment == number) for number in np.unique(self.segment) if number}
+
+    def rows(self) -> list[dict[str, Any]]:
+        """A `summary` for the whole wall, each AHA segment, and the right wall if both have one. None is no value."""
+        parts = [(0, "whole wall", self.summary())]
+        parts += [(number, NAMES[number - 1], row) for number, row in self.segments().items()]
+        if self.region is not None and RIGHT_WALL in self.region:
+            parts.append((0, "right wall", self.summary(self.region == RIGHT_WALL)))
+        return [
+            {"segment": number, "name": name} | {key: None if np.isnan(value) else value for key, value in row.items()}
+            for number, name, row in parts
+        ]
 
 
 def mean_error(field: Source, truth: Source) -> float:
@@ -98,6 +118,7 @@ def compare_fields(first: Source, second: Source, *, angles: bool = True) -> Com
     comparison = Comparison(positions[kept], volumes[kept], angle_between(a, b), (first_share, second_share))
     if not angles:
         return comparison
+    comparison = replace(comparison, sheet=_sheet_differences(*fields, comparison.positions))
     try:
         field = _first_with_coordinates(*fields)
     except InputError as error:
@@ -130,7 +151,18 @@ def node_differences(field: FiberField, other: Source) -> dict[str, np.ndarray]:
     helix, transverse = _angle_differences(field.ventricle.frame, field.fiber, fibers)
     shared = (distance <= _reach(samples)) & fibers.any(axis=1)
     differences = {"fiber": angle_between(field.fiber, fibers), "helix": helix, "transverse": transverse}
+    if (sheet := _sheet_differences(load_samples(field), samples, field.ventricle.points)) is not None:
+        differences["sheet"] = sheet
     return {f"{name}_difference": np.where(shared, values, np.nan) for name, values in differences.items()}
+
+
+def _sheet_differences(first: Samples, second: Samples, positions: np.ndarray) -> np.ndarray | None:
+    """(n,) degrees between the sheets at positions (n, 3); NaN where either has none, and None if that is all over."""
+    if first.sheets is None or second.sheets is None:
+        return None
+    a, b = (side.at(positions, _reach(side))[0] for side in (first.sheets, second.sheets))
+    known = a.any(axis=1) & b.any(axis=1)
+    return np.where(known, angle_between(a, b), np.nan) if known.any() else None
 
 
 def _reach(samples: Samples) -> float:
@@ -154,7 +186,7 @@ def _share_samples(first: Samples, second: Samples) -> bool:
 def _first_with_coordinates(first: Samples, second: Samples) -> FiberField:
     """The first field on its own ventricle or, if only the second has one, on that."""
     if first.field is not None or second.field is None:
-        return load_field(first)
+        return load_both_walls(first)
     fibers, distance = first.at(second.field.ventricle.points)
     return FiberField(second.field.ventricle, fibers, measured=(distance <= _reach(first)) & fibers.any(axis=1))
 

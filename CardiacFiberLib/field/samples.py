@@ -1,6 +1,7 @@
 """Any FIELD as fibers in space: a result folder, a mesh with a `fiber` array, or a `FiberField`."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +16,7 @@ from ..meshes.locator import Locator
 from ..meshes.mesh import Mesh, signed_volumes
 from .field import FiberField
 from .interpolation import interpolate_lines, unit
+from .measures import sheet_directions
 from .storage import FIBERS_FILE, field_from_mesh, is_stored_field
 
 FIBER_NAMES = ("fiber", "fibers", "fibre", "fibres", "f0", "fib_dir")
@@ -43,6 +45,11 @@ class Samples:
     def positions(self) -> np.ndarray:
         """(n, 3) nodes or cell centres."""
         return (self.mesh.centres() if self.per_cell else self.mesh.points)[self._known]
+
+    @property
+    def indices(self) -> np.ndarray:
+        """(n,) which nodes or cells those are."""
+        return np.flatnonzero(self._known)
 
     @cached_property
     def fibers(self) -> np.ndarray:
@@ -73,6 +80,22 @@ class Samples:
             weights, distance[outside] = self.locator.matrix(points[outside], reach)
             fibers[outside] = interpolate_lines(weights, self.at_nodes)
         return fibers, distance
+
+    @cached_property
+    def sheets(self) -> "Samples | None":
+        """The measured sheetlet directions on the same mesh, zero where there is none; None if there are none."""
+        if self.field is not None:
+            sheets, measured = sheet_directions(self.field)
+            vectors = sheets * measured[:, None]
+        else:
+            arrays = self.mesh.cell_data if self.per_cell else self.mesh.point_data
+            name = vector_name(arrays, SHEET_NAMES)
+            vectors = np.zeros(0) if name is None else unit(arrays[name].astype(float))
+        if not vectors.any():
+            return None
+        sheets_here = replace(self, vectors=vectors, field=None)
+        vars(sheets_here)["locator"] = self.locator  # costly to build, and the same
+        return sheets_here
 
     @cached_property
     def at_nodes(self) -> np.ndarray:
@@ -154,6 +177,14 @@ def load_field(source: Source, **anatomy: Any) -> FiberField:
     if not fiber.any(axis=1).all():
         raise InputError(f"{samples.name} has no fibers in part of the ventricular wall. Give a complete field.")
     return FiberField(ventricle, fiber)
+
+
+def load_both_walls(source: Source) -> FiberField:
+    """As `load_field`, with the right wall of a plain mesh if it has one."""
+    samples = load_samples(source)
+    with suppress(InputError):
+        return load_field(samples, right_wall="auto")
+    return load_field(samples)
 
 
 def vector_name(arrays: Mapping[str, np.ndarray], names: tuple[str, ...]) -> str | None:

@@ -2,16 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 
 from ..errors import InputError
-from .gmsh import read_gmsh
+from .formats.opencarp import CARP_SUFFIXES, read_carp
 from .mesh import Mesh
-from .opencarp import CARP_SUFFIXES, read_carp
 
-MESH_SUFFIXES = (".vtu", ".vtk", ".vtp", ".stl", ".obj", ".ply", ".msh", *CARP_SUFFIXES)
+_PACKAGES = {".msh": ("meshio",), ".inp": ("meshio",), ".xdmf": ("meshio", "h5py"), ".xmf": ("meshio", "h5py")}
+
+MESH_SUFFIXES = (".vtu", ".vtk", ".vtp", ".stl", ".obj", ".ply", *_PACKAGES, *CARP_SUFFIXES)
 MAX_FILE_BYTES = 4 * 2**30
 
 UNITS = {"mm": 1.0, "cm": 10.0, "m": 1000.0, "um": 0.001}
@@ -27,6 +29,17 @@ def is_mesh_file(path: Path | str) -> bool:
     return Path(path).suffix.lower() in MESH_SUFFIXES
 
 
+def packages_for(path: Path | str) -> tuple[str, ...]:
+    """The packages that a mesh file of this name needs and that Slicer does not bundle, by their import names."""
+    return _PACKAGES.get(Path(path).suffix.lower(), ())
+
+
+def check_packages(path: Path | str) -> None:
+    """Refuse a mesh file whose format needs a package that is missing."""
+    if missing := " ".join(name for name in packages_for(path) if find_spec(name) is None):
+        raise InputError(f"{path} needs further Python packages. Install them with `pip install {missing}`.")
+
+
 def mesh_path(path: Path | str) -> Path:
     """The path as given or, if it is the bare name by which openCARP knows a mesh, that of its .pts file."""
     points = Path(f"{path}.pts")
@@ -38,8 +51,6 @@ def read_mesh(path: Path | str, space: str | None = None) -> Mesh:
 
     space: "LPS" or "RAS", if the user knows better than the file.
     """
-    from .vtk_files import read_vtk
-
     path = mesh_path(path)
     if not path.is_file():
         raise InputError(f"{path} is not a file. Check the path of the mesh.")
@@ -48,10 +59,8 @@ def read_mesh(path: Path | str, space: str | None = None) -> Mesh:
     for part in map(path.with_suffix, CARP_SUFFIXES) if path.suffix.lower() in CARP_SUFFIXES else [path]:
         if part.is_file() and part.stat().st_size > MAX_FILE_BYTES:
             raise InputError(f"{part} is larger than the limit of {MAX_FILE_BYTES >> 30} GB. Use a coarser mesh.")
-    if path.suffix.lower() in CARP_SUFFIXES:
-        mesh, header = read_carp(path), ""
-    else:
-        mesh, header = (read_gmsh(path), "") if path.suffix.lower() == ".msh" else read_vtk(path)
+    check_packages(path)
+    mesh, header = _read_as_stored(path)
     if not mesh.is_consistent():
         raise InputError(f"{path} has cells whose nodes are missing. Export the mesh again.")
     if not np.isfinite(mesh.points).all():
@@ -60,8 +69,30 @@ def read_mesh(path: Path | str, space: str | None = None) -> Mesh:
     return converted(replace(mesh, field_data=described, space=space or ("RAS" if "SPACE=RAS" in header else "LPS")))
 
 
+def _read_as_stored(path: Path) -> tuple[Mesh, str]:
+    """The mesh in the file's own space, and the text that may name that space. Each reader is imported when needed."""
+    suffix = path.suffix.lower()
+    if suffix in CARP_SUFFIXES:
+        return read_carp(path), ""
+    if suffix == ".msh":
+        from .formats.gmsh import read_gmsh
+
+        return read_gmsh(path), ""
+    if suffix == ".inp":
+        from .formats.abaqus import read_abaqus
+
+        return read_abaqus(path), ""
+    if suffix in (".xdmf", ".xmf"):
+        from .formats.xdmf import read_xdmf
+
+        return read_xdmf(path)
+    from .vtk_files import read_vtk
+
+    return read_vtk(path)
+
+
 def write_mesh(mesh: Mesh, path: Path | str) -> None:
-    """Write a RAS mesh to a .vtu or .vtk file, in the space that `mesh.space` names."""
+    """Write a RAS mesh to a .vtu or .vtk file, in the space that `mesh.space` names. May raise OSError."""
     from .vtk_files import write_vtk
 
     path = Path(path)

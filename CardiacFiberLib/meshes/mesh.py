@@ -28,9 +28,14 @@ _FACES = {
 SOLIDS = (TETRAHEDRON, *_FACES)
 
 TAGS = "region_tag"
-"""The cell array that holds an openCARP or Gmsh file's region tags."""
+"""The cell array that holds an openCARP, Gmsh or Abaqus file's region tags."""
+UNTAGGED = -1
+"""In an XDMF file's tags, the cells that have none."""
+MAX_COUNT = 100_000_000
+"""The most nodes, and the most cells, that a file may have."""
 
 _TAG_NAMES = [TAGS, "elemtag", "elemtags", "modelregionid", "gmsh:physical", "cellentityids", "tags", "tag", "region"]
+_TAG_NAMES += ["cell tags", "cell_tags", "celltags", "subdomains"]
 _TAG_NAMES += ["regions", "ventricle", "material", "materials", "material_id", "label", "labels", "id"]
 
 
@@ -83,6 +88,7 @@ class Mesh:
             and values.dtype.kind in "iuf"
             and np.all(np.round(values) == values)
             and name not in ("measured", "fiber_source")
+            and np.any(values[self.solid] != UNTAGGED)
             and (name == TAGS or len(np.unique(values)) <= 255)
         ]
         named = [name for usual in _TAG_NAMES for name in whole if name.lower() == usual]
@@ -90,6 +96,8 @@ class Mesh:
 
     def only(self, chosen: np.ndarray) -> "Mesh":
         """The cells that a mask (cells,) chooses, in their order, with all the nodes."""
+        if chosen.all():
+            return self
         sizes = np.diff(self.offsets)
         return replace(
             self,

@@ -20,7 +20,7 @@ from vtkmodules.vtkCommonCore import (
 from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkUnstructuredGrid
 
 from ..errors import InputError
-from .mesh import Mesh
+from .mesh import MAX_COUNT, Mesh
 
 READERS = {
     ".vtu": ("vtkIOXML", "vtkXMLUnstructuredGridReader"),
@@ -30,8 +30,6 @@ READERS = {
     ".obj": ("vtkIOGeometry", "vtkOBJReader"),
     ".ply": ("vtkIOPLY", "vtkPLYReader"),
 }
-MAX_COUNT = 100_000_000
-"""Of nodes, and of cells."""
 
 _POLYHEDRON = 42
 _COUNT = re.compile(rb"(?:NumberOf(?:Points|Cells|Polys) *= *[\"'] *|\nPOINTS +|\nelement (?:vertex|face) +)(\d{1,30})")
@@ -108,25 +106,30 @@ def read_vtk(path: Path) -> tuple[Mesh, str]:
 
 
 def write_vtk(mesh: Mesh, path: Path) -> None:
-    """Write a .vtu or a legacy .vtk file."""
+    """Write a .vtu or a legacy .vtk file. Raises OSError if that fails, as on a full disk."""
     grid = to_vtk(mesh)
     if mesh.space == "RAS":  # LPS goes without saying, and meshio cannot open a file that holds a text
         _add_arrays(grid.GetFieldData(), {"SPACE": mesh.space})
     if path.suffix.lower() == ".vtu":
         writer = import_module("vtkmodules.vtkIOXML").vtkXMLUnstructuredGridWriter()
         writer.SetDataModeToBinary()
-        writer.SetCompressionLevel(1)
+        writer.SetCompressorTypeToNone()  # zlib takes three times as long, to save a third of the size
+        writer.SetIdTypeToInt32()
     else:
         writer = import_module("vtkmodules.vtkIOLegacy").vtkUnstructuredGridWriter()
         writer.SetFileTypeToBinary()
         writer.SetFileVersion(42)  # many simulators' readers do not know version 5
         writer.SetHeader(f"CardiacFiber output. SPACE={mesh.space}")
     writer.SetInputData(grid)
-    writer.SetFileName(str(path))
-    with _messages():
-        written = writer.Write()
-    if not written or writer.GetErrorCode():
-        raise InputError(f"{path} could not be written. Check the folder's permissions and the free disk space.")
+    # On a full disk VTK's XML writer ends the process, so only Python touches the file.
+    writer.WriteToOutputStringOn()
+    with _messages() as messages:
+        if not writer.Write():
+            raise OSError(f"{path} could not be written. {messages.GetOutput().strip()}")
+    content = writer.GetOutputString() if path.suffix.lower() == ".vtu" else writer.GetOutputStdString()
+    del writer, grid  # a large mesh should not be in memory four times
+    # VTK returns a text if the content happens to be valid UTF-8.
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
 @contextmanager

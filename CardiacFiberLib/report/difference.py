@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
-from ..anatomy.aha import NAMES, bullseye_angle
-from ..anatomy.ventricle import LEFT_WALL, RIGHT_WALL
+from ..anatomy.aha import bullseye_angle
+from ..anatomy.ventricle import LEFT_WALL
 from ..field.comparison import Comparison
 from ..field.helix import doubled, halved
 from ..measures.bullseye import bullseye_values
@@ -27,6 +27,7 @@ _COLUMNS = {
     "helix_bias": "Signed mean",
     "transverse_mean": "Transverse, mean size",
     "transverse_bias": "Signed mean",
+    "sheet_mean": "Sheet, mean",
 }
 
 
@@ -68,6 +69,8 @@ def _key_figures(comparison: Comparison) -> Html:
         ("Mean transverse difference", whole["transverse_mean"], f"signed mean {whole['transverse_bias']}"),
         ("Wall compared", first, f"of the first; {second} of the second"),
     ]
+    if "sheet_mean" in whole:
+        figures.insert(3, ("Mean angle between sheets", whole["sheet_mean"], "where both fields have sheets"))
     return cards(figures)
 
 
@@ -116,13 +119,13 @@ def _bullseyes(wall: WallSamples) -> list[Html]:
 
 
 def _table(comparison: Comparison) -> list[Html]:
-    rows = {"whole wall": comparison.summary()}
-    rows |= {f"{number} {NAMES[number - 1]}": row for number, row in comparison.segments().items()}
-    if comparison.region is not None and RIGHT_WALL in comparison.region:
-        rows["right wall"] = comparison.summary(comparison.region == RIGHT_WALL)
-    lines = [[name, *(_degrees(row[key]) for key in _COLUMNS)] for name, row in rows.items()]
-    return [table(["Segment", *_COLUMNS.values()], lines), tag("p", "All values are degrees.", kind="note")]
+    rows = comparison.rows()
+    columns = {key: title for key, title in _COLUMNS.items() if key in rows[0]}
+    lines = [
+        [f"{row['segment'] or ''} {row['name']}".strip(), *(_degrees(row[key]) for key in columns)] for row in rows
+    ]
+    return [table(["Segment", *columns.values()], lines), tag("p", "All values are degrees.", kind="note")]
 
 
-def _degrees(value: float) -> str:
-    return f"{value:z.1f}".replace("-", "−")
+def _degrees(value: float | None) -> str:
+    return "–" if value is None else f"{value:z.1f}".replace("-", "−")

@@ -3,12 +3,9 @@
 import json
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from ..anatomy.aha import NAMES
-from ..anatomy.ventricle import RIGHT_WALL
 from ..field.comparison import Comparison, compare_fields, node_differences
 from ..field.samples import Source, load_samples
 from ..field.storage import FORMAT_VERSION, field_to_mesh
@@ -49,7 +46,7 @@ def compare(
         return comparison
     progress("Writing the comparison", 0.5)
     with whole_folder(out, overwrite, COMPARISON_FILE, (DIFFERENCE_FILE, PAGE_FILE)) as folder:
-        rows = comparison_rows(comparison)
+        rows = comparison.rows()
         write_rows(folder / "comparison.csv", rows)
         versions = {"program_version": __version__, "format_version": FORMAT_VERSION}
         content = plain(versions | {"overlap": comparison.overlap, "warnings": comparison.notes, "rows": rows})
@@ -64,12 +61,3 @@ def compare(
 
                 write_comparison(comparison, folder / PAGE_FILE)
     return comparison
-
-
-def comparison_rows(comparison: Comparison) -> list[dict[str, Any]]:
-    """A row for the whole wall, one for each AHA segment, and one for the right wall if it was compared."""
-    rows = [{"segment": 0, "name": "whole wall", **comparison.summary()}]
-    rows += [{"segment": number, "name": NAMES[number - 1], **row} for number, row in comparison.segments().items()]
-    if comparison.region is not None and RIGHT_WALL in comparison.region:
-        rows.append({"segment": 0, "name": "right wall", **comparison.summary(comparison.region == RIGHT_WALL)})
-    return rows

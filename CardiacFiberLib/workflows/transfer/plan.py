@@ -1,92 +1,82 @@
 """Deciding how a field reaches a mesh: by position if it is the same wall in place, else by wall coordinates."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import TypeVar
-
-import numpy as np
 
 from ...anatomy.ventricle import Ventricle
 from ...errors import InputError
-from ...export.assignment import Assignment, Rule, own_ventricle
+from ...export.assignment import Assignment
 from ...export.correspondence import Correspondence
+from ...export.deformation import Deformation
+from ...export.layout import WallLayout
 from ...export.placement import Placement, find_placement
+from ...export.rule import Rule
+from ...export.source import SourceField
 from ...export.target import Target
-from ...field.samples import Samples, load_field
 from ...meshes.files import unit_by_size
+from ...meshes.mesh import TAGS
 from .settings import TransferSettings
 
-Built = TypeVar("Built")
 
-_SAME_FRAME = np.cos(np.radians(25))
+def plan_transfer(source: SourceField | None, target: Target, settings: TransferSettings, rule: Rule) -> Assignment:
+    """Decide how the mesh gets its directions."""
+    has_sheets = source is not None and source.has_sheets
+    if settings.sheets == "measured" and not has_sheets:
+        raise InputError("The field has no measured sheetlets, since it holds no tensors. Leave out --sheets measured.")
+    placement, keep = _placement(source, target, settings), not settings.replace_fibers
+    if source is None:
+        return Assignment(target, placement, rule, None, _own_ventricle(target, placement, settings), keep=keep)
+    measured_sheets = has_sheets and settings.sheets != "rule"
+    plan = Assignment(target, placement, rule, source, source.field.ventricle, None, None, measured_sheets, keep)
+    if settings.mapping == "position" or (placement.in_place and settings.mapping is None):
+        return plan
+
+    ventricle = _own_ventricle(target, placement, settings)
+    correspondence = Correspondence(WallLayout(source.field.ventricle), WallLayout(ventricle))
+    plan = replace(plan, wall=ventricle, correspondence=correspondence)
+    change = Deformation.between(correspondence)
+    if change is None or not change.is_other_phase:
+        return plan
+    deformation = change if change.is_same_heart else None
+    return replace(plan, deformation=deformation, measured_sheets=settings.sheets == "measured")
 
 
-def plan_transfer(samples: Samples | None, target: Target, settings: TransferSettings) -> tuple[Assignment, list[str]]:
-    """How the mesh gets its directions, and what the user should know about that."""
-    rule = Rule(settings.endo_angle, settings.epi_angle, settings.sheet_angle)
+def _placement(source: SourceField | None, target: Target, settings: TransferSettings) -> Placement:
+    """The unit and the space in which to read the mesh."""
     as_read = Placement(settings.unit or unit_by_size(target.mesh), False, False, ~target.bath)
-    field = None if samples is None else _with_right_wall(lambda wall: load_field(samples, right_wall=wall), None)
-    plan = Assignment(target, as_read, rule, field, samples, keep=not settings.replace_fibers)
-    if samples is not None and field is not None:
-        placement = find_placement(field.ventricle, samples.locator, target, settings.unit)
-        if settings.mapping == "position" and placement.covered < 0.01:
-            raise InputError(
-                f"{target.name} does not lie where the field does, in any unit or space. "
-                "Leave out --mapping position, to map it through the wall coordinates."
-            )
-        if settings.mapping == "position" or (placement.in_place and settings.mapping is None):
-            return replace(plan, placement=placement), _reading_notes(placement, target)
-        if placement.covered > 0.3 and target.ventricle is None:
-            plan = replace(plan, placement=replace(placement, in_place=False, wall=~target.bath))
+    if source is None:
+        return as_read
+    found = find_placement(source.field.ventricle, source.samples.locator, target, settings.unit)
+    if settings.mapping == "position" and found.covered < 0.01:
+        mirror = " It is the field's mirror image." if found.mirrored else ""
+        raise InputError(
+            f"{target.name} does not lie where the field does, in any unit or space.{mirror} "
+            "Leave out --mapping position, to map it through the wall coordinates."
+        )
+    if settings.mapping == "position" or (found.in_place and settings.mapping is None):
+        return found
+    # Any mesh may happen to overlap the wall once it is scaled, so only matching surfaces show a unit.
+    if (found.in_place or (found.covered > 0.3 and found.unit == as_read.unit)) and target.ventricle is None:
+        return replace(found, wall=~target.bath)
+    return replace(as_read, mirrored=found.mirrored)
+
+
+def _own_ventricle(target: Target, placement: Placement, settings: TransferSettings) -> Ventricle:
+    """The mesh's wall coordinates, in RAS mm: of both ventricles where there are two, else of the left."""
+    from ...anatomy.building import ventricle_from_mesh
 
     options = {name: getattr(settings, name) for name in ("myocardium", "base", "apex", "rv_insertion", "levels")}
+    if target.ventricle is not None and all(value is None for value in (*options.values(), settings.right_wall)):
+        return target.ventricle
+    mesh = replace(target.mesh, points=placement.to_world(target.mesh.points), cell_data={TAGS: target.tags})
+    mesh = mesh.only(mesh.solid & ~target.bath)
+    if settings.right_wall is None:
+        with suppress(InputError):
+            return ventricle_from_mesh(mesh, right_wall="auto", **options)
     try:
-        ventricle = _with_right_wall(
-            lambda wall: own_ventricle(target, plan.placement, {**options, "right_wall": wall}), settings.right_wall
-        )
+        return ventricle_from_mesh(mesh, right_wall=settings.right_wall, **options)
     except InputError as error:
         raise InputError(
             f"No left ventricle was found in {target.name}. {error} If the mesh holds more than the ventricles, name "
             "their region tags with --myocardium and --right-wall."
         ) from error
-    plan, notes = replace(plan, ventricle=ventricle), _reading_notes(plan.placement, target)
-    if field is None:
-        return plan, notes
-    correspondence = Correspondence(field.ventricle, ventricle)
-    turn, turn_notes = _turn(correspondence, field.ventricle, ventricle)
-    return replace(plan, correspondence=correspondence, turn=turn), notes + turn_notes
-
-
-def _with_right_wall(build: Callable[[str | None], Built], right_wall: str | None) -> Built:
-    """Both ventricles where there are two, else the left."""
-    if right_wall is None:
-        with suppress(InputError):
-            return build("auto")
-    return build(right_wall)
-
-
-def _reading_notes(placement: Placement, target: Target) -> list[str]:
-    if not placement.flipped:
-        return []
-    return [
-        f"The mesh fits the field only if its coordinates are {'RAS' if target.mesh.space == 'LPS' else 'LPS'}, not "
-        f"{target.mesh.space}, and was read so. The directions are written in the mesh's own axes."
-    ]
-
-
-def _turn(correspondence: Correspondence, source: Ventricle, ventricle: Ventricle) -> tuple[float, list[str]]:
-    """What to add to the mesh's circumferential coordinate, where it shows no right ventricle to start from."""
-    ours, theirs = source.landmarks, ventricle.landmarks
-    if theirs.rv_source != "orientation":
-        guessed = ours.rv_source == "orientation"
-        return 0.0, ["The field's RV insertion came from the patient's orientation, so it may be turned."] * guessed
-    if (turn := correspondence.turn_by_shape()) is not None:
-        return turn, []
-    advice = "If that is wrong, the field is turned about the long axis: give --rv-insertion."
-    if ours.axis @ theirs.axis < _SAME_FRAME:
-        return 0.0, [f"The mesh shows no right ventricle, so its RV insertion was put where it is in a chest. {advice}"]
-    start, wanted = (np.cross(theirs.axis, marks.rv_insertion - marks.base) for marks in (theirs, ours))
-    angle = np.arctan2(np.cross(start, wanted) @ theirs.axis, start @ wanted)
-    note = f"The mesh shows no right ventricle, so its RV insertion was put on the same side as the field's. {advice}"
-    return float(-angle / (2 * np.pi)), [note]

@@ -6,36 +6,44 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import InputError
-from ..meshes.files import converted
-from ..meshes.mesh import HEXAHEDRON, VOXEL, Mesh
-from ..meshes.number_text import write_numbers
-from ..meshes.opencarp import CARP_ELEMENTS
-from .directions import Directions
-from .target import Target
+from ...errors import InputError
+from ...meshes.files import converted
+from ...meshes.formats.number_text import write_numbers
+from ...meshes.formats.opencarp import CARP_ELEMENTS
+from ...meshes.mesh import HEXAHEDRON, VOXEL, Mesh
+from ..directions import Directions
+from ..target import Target
 
 
 def write_opencarp(target: Target, directions: Directions, path: Path, millimetres: float, *, geometry: bool) -> None:
-    """Write the .lon and, with `geometry`, the mesh: as it is if it is openCARP's, else in micrometres.
+    """Write the .lon, the marks and, with `geometry`, the mesh: as it is if it is openCARP's, else in micrometres.
 
     millimetres: in one unit of the mesh.
     """
-    arrays = {"fiber": directions.fiber, "sheet": directions.sheet, "tag": target.tags, **directions.marks()}
-    mesh = converted(replace(target.mesh, cell_data=arrays))
+    mesh = _elements(target, {"tag": target.tags, **directions.marks()})
     if not target.is_carp:
-        mesh = mesh.only(mesh.solid)
         _write_geometry(mesh, path, 1000 * millimetres, target.name)
     elif geometry and target.path:
         for suffix in (".pts", ".elem"):
             shutil.copyfile(target.path.with_suffix(suffix), path.with_suffix(suffix))
-    with path.with_suffix(".lon").open("w", newline="\n") as file:
-        file.write("2\n")
-        write_numbers(
-            file, "%.8f %.8f %.8f %.8f %.8f %.8f\n", np.hstack([mesh.cell_data["fiber"], mesh.cell_data["sheet"]])
-        )
+    write_lon(target, directions, path)
     for name in directions.marks():
         with path.with_name(f"{path.stem}_{name}.dat").open("w", newline="\n") as file:
             write_numbers(file, "%.4g\n", np.nan_to_num(mesh.cell_data[name], nan=-1)[:, None])
+
+
+def write_lon(target: Target, directions: Directions, path: Path) -> None:
+    """Write each element's fiber and sheet."""
+    arrays = _elements(target, {"fiber": directions.fiber, "sheet": directions.sheet}).cell_data
+    with path.with_suffix(".lon").open("w", newline="\n") as file:
+        file.write("2\n")
+        write_numbers(file, "%.8f %.8f %.8f %.8f %.8f %.8f\n", np.hstack([arrays["fiber"], arrays["sheet"]]))
+
+
+def _elements(target: Target, arrays: dict[str, np.ndarray]) -> Mesh:
+    """The cells that openCARP gets, with these arrays, in the file's space."""
+    mesh = converted(replace(target.mesh, point_data={}, cell_data=arrays))
+    return mesh if target.is_carp else mesh.only(mesh.solid)
 
 
 def _write_geometry(mesh: Mesh, path: Path, scale: float, name: str) -> None:

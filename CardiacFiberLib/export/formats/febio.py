@@ -6,12 +6,12 @@ from typing import IO
 
 import numpy as np
 
-from ..errors import InputError
-from ..meshes.files import converted
-from ..meshes.mesh import HEXAHEDRON, PYRAMID, TETRAHEDRON, VOXEL, WEDGE, Mesh
-from ..meshes.number_text import write_numbers
-from .directions import NONE, Directions
-from .target import Target
+from ...errors import InputError
+from ...meshes.files import converted
+from ...meshes.formats.number_text import write_numbers
+from ...meshes.mesh import HEXAHEDRON, PYRAMID, TETRAHEDRON, VOXEL, WEDGE, Mesh
+from ..directions import NONE, Directions
+from ..target import Target
 
 # For a VTK cell type: FEBio's name, the number of nodes in its first face, and the two orders of its nodes that are
 # each other's mirror image. FEBio needs the one whose first face looks at the rest of the cell.
@@ -24,13 +24,14 @@ _ELEMENTS = {
     24: ("tet10", 3, range(10), (0, 2, 1, 3, 6, 5, 4, 7, 9, 8)),
     25: ("hex20", 4, range(20), (0, 3, 2, 1, 4, 7, 6, 5, 11, 10, 9, 8, 15, 14, 13, 12, 16, 19, 18, 17)),
 }
+_PLACEHOLDER = "<density>1</density><E>1</E><v>0.3</v>"
 
 
 def write_febio(target: Target, directions: Directions, path: Path) -> None:
-    """Nodes and volume elements keep their order as their ids, from 1. The materials are the user's to add."""
+    """Nodes and volume elements keep their order as their ids, from 1. Each region has a placeholder material."""
     bath = directions.source[:, None] == NONE  # FEBio takes no zero axis
     axes = {"a": np.where(bath, [1.0, 0, 0], directions.fiber), "d": np.where(bath, [0, 1.0, 0], directions.sheet)}
-    arrays = {**axes, "tag": target.tags, "measured": directions.marks()["measured"]}
+    arrays = {**axes, "tag": target.tags, **directions.marks()}
     mesh = converted(replace(target.mesh, cell_data=arrays)).only(target.mesh.solid)
     if not np.isin(mesh.cell_types, list(_ELEMENTS)).all():
         known = ", ".join(dict.fromkeys(name for name, *_ in _ELEMENTS.values()))
@@ -39,11 +40,15 @@ def write_febio(target: Target, directions: Directions, path: Path) -> None:
     for tag in np.unique(mesh.cell_data["tag"]):
         for kind in np.unique(mesh.cell_types[mesh.cell_data["tag"] == tag]):
             cells = np.flatnonzero((mesh.cell_data["tag"] == tag) & (mesh.cell_types == kind))
-            domains[f"region{tag}_{_ELEMENTS[kind][0]}{'v' * int(kind == VOXEL)}"] = cells
+            name = "hex8v" if kind == VOXEL else _ELEMENTS[kind][0]
+            domains[f"region{tag}_{name}"] = cells
 
     with path.open("w", encoding="ascii", newline="\n") as file:
         file.write('<?xml version="1.0" encoding="ISO-8859-1"?>\n<febio_spec version="4.0">\n<Module type="solid"/>\n')
-        file.write('<Mesh>\n<Nodes name="heart">\n')
+        file.write("<!-- FEBio needs a material for each domain. Replace these placeholders. -->\n<Material>\n")
+        for number, tag in enumerate(np.unique(mesh.cell_data["tag"]), 1):
+            file.write(f'<material id="{number}" name="region{tag}" type="neo-Hookean">{_PLACEHOLDER}</material>\n')
+        file.write('</Material>\n<Mesh>\n<Nodes name="heart">\n')
         write_numbers(file, '<node id="%d">%.10g,%.10g,%.10g</node>\n', _numbered(mesh.points))
         file.write("</Nodes>\n")
         for name, cells in domains.items():
@@ -77,6 +82,7 @@ def _write_data(file: IO[str], mesh: Mesh, name: str, cells: np.ndarray) -> None
     file.write(f'<ElementData type="mat_axis" elem_set="{name}">\n')
     axes = _numbered(np.hstack([mesh.cell_data["a"][cells], mesh.cell_data["d"][cells]]))
     write_numbers(file, '<e lid="%d"><a>%.8f,%.8f,%.8f</a><d>%.8f,%.8f,%.8f</d></e>\n', axes)
-    file.write(f'</ElementData>\n<ElementData name="measured" elem_set="{name}">\n')
-    write_numbers(file, '<e lid="%d">%d</e>\n', _numbered(mesh.cell_data["measured"][cells]))
+    for mark in ("measured", "fiber_source"):
+        file.write(f'</ElementData>\n<ElementData name="{mark}" elem_set="{name}">\n')
+        write_numbers(file, '<e lid="%d">%d</e>\n', _numbered(mesh.cell_data[mark][cells].astype(int)))
     file.write("</ElementData>\n")

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from html import escape
 from pathlib import Path
 
 import numpy as np
 
-from ..meshes.files import write_mesh
-from ..meshes.mesh import Mesh
-from .directions import MEASURED, SOURCES, Directions
+from ...meshes.files import write_mesh
+from ...meshes.mesh import Mesh
+from ..directions import MARKS, MEASURED, SOURCES, Directions
 
 PLAIN_NAMES = ("fiber", "sheet", "normal")
 FENICS_NAMES = ("f0", "s0", "n0")
@@ -32,9 +33,15 @@ def write_svmultiphysics(mesh: Mesh, directions: Directions, path: Path) -> None
         write_mesh(replace(mesh, cell_data=arrays).only(mesh.solid), path.with_stem(path.stem + ending))
 
 
+def svmultiphysics_lines(path: Path) -> list[str]:
+    """The lines for `Add_mesh` in the solver's input file. Its material models take exactly the fiber and the sheet."""
+    names = (escape(path.with_stem(path.stem + ending).name) for ending in ("", "_sheet"))
+    return [f"<Fiber_direction_file_path> {name} </Fiber_direction_file_path>" for name in names]
+
+
 def _unmarked(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """Without the marks of an earlier transfer, which say nothing about the new fibers."""
-    stale = ("measured", "fiber_source", "uncertainty") if "fiber_source" in arrays else ()
+    stale = MARKS if "fiber_source" in arrays else ()
     return {name: values for name, values in arrays.items() if name not in stale}
 
 

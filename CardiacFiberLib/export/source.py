@@ -1,0 +1,98 @@
+"""The field that is transferred, with what is known about each of its fibers."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial import KDTree
+
+from ..field.angles import local_components
+from ..field.field import FiberField
+from ..field.interpolation import interpolate_frames, interpolate_lines, strongest
+from ..field.measures import has_tensor, sheet_directions
+from ..field.samples import Samples, load_both_walls
+from .directions import INFERRED, MEASURED, RULED, across_fiber
+
+
+@dataclass(frozen=True, eq=False)
+class SourceField:
+    """field: the fibers with their wall coordinates. samples: the same as they came, perhaps on a plain mesh.
+
+    origins: (nodes,) MEASURED, INFERRED or RULED.
+    """
+
+    field: FiberField
+    samples: Samples
+    origins: np.ndarray
+
+    @classmethod
+    def of(cls, samples: Samples, covered: np.ndarray | None = None) -> "SourceField":
+        """The source for any FIELD. covered: for a fit, (nodes,) False in the segments that no slice covers."""
+        field = load_both_walls(samples)
+        origins = np.full(len(field.fiber), MEASURED, np.uint8)
+        if samples.field is None:
+            # A mesh that an earlier transfer wrote must not turn its ruled fibers into measured ones.
+            arrays = samples.mesh.cell_data if samples.per_cell else samples.mesh.point_data
+            if "fiber_source" in arrays:
+                nearest = samples.indices[KDTree(samples.positions).query(field.ventricle.points)[1]]
+                stored = arrays["fiber_source"][nearest]
+                origins = np.where(np.isin(stored, (MEASURED, INFERRED)), stored, RULED).astype(np.uint8)
+                if "uncertainty" in arrays:
+                    field = replace(field, uncertainty=arrays["uncertainty"][nearest])
+        if covered is not None:
+            origins[~covered] = INFERRED
+        if field.measured is not None:
+            origins[~field.measured.astype(bool)] = RULED
+        return cls(field, samples, origins)
+
+    @property
+    def has_sheets(self) -> bool:
+        """Whether sheetlets were measured anywhere."""
+        return bool(self._has_tensor.any())
+
+    def fibers(self, weights: sparse.csr_matrix, points: np.ndarray) -> np.ndarray:
+        """(n, 3) unit fibers at places in the field's ventricle, given both as weights (n, nodes) and as points."""
+        fibers = interpolate_lines(weights, self.field.fiber)
+        if self.samples.field is not None:
+            return fibers
+        own = self.samples.at(points)[0]  # a plain mesh's fibers are best read from that mesh
+        return np.where(own.any(axis=1, keepdims=True), own, fibers)
+
+    def sheet_angles(self, weights: sparse.csr_matrix, local_fibers: np.ndarray, ruled: float) -> np.ndarray:
+        """(n,) the sheetlets' angles from the wall plane in radians, and the angle `ruled` where none was measured.
+
+        local_fibers: (n, 3) the fibers there, in the wall's frame. A sheet is a line, so its angle is one of two.
+        The one nearer the field's usual angle is taken, since simulators interpolate sheets as vectors.
+        """
+        frames = interpolate_frames(weights, self.field.ventricle)
+        sheets = np.einsum("nij,nj->ni", frames, interpolate_lines(weights, self._sheets))
+        usual = _nearest_line(self._usual_sheet_angle, ruled)
+        measured = _nearest_line(_sheet_angles(local_fibers, sheets), usual)
+        return np.where(self._has_tensor[strongest(weights)], measured, ruled)
+
+    @cached_property
+    def _has_tensor(self) -> np.ndarray:
+        return has_tensor(self.field)
+
+    @cached_property
+    def _sheets(self) -> np.ndarray:
+        """(nodes, 3) zero where none was measured."""
+        return sheet_directions(self.field)[0] * self._has_tensor[:, None]
+
+    @cached_property
+    def _usual_sheet_angle(self) -> float:
+        frame = self.field.ventricle.frame
+        angles = _sheet_angles(local_components(frame, self.field.fiber), np.einsum("nij,nj->ni", frame, self._sheets))
+        return float(np.angle(np.exp(2j * angles[self._has_tensor]).sum()) / 2)
+
+
+def _sheet_angles(fibers: np.ndarray, sheets: np.ndarray) -> np.ndarray:
+    """(n,) radians from the wall plane, for fibers and sheets (n, 3) in the wall's frame."""
+    in_wall, leaving = across_fiber(np.array([0.0, 0.0, 1.0]), fibers)
+    return np.arctan2(np.sum(sheets * leaving, axis=1), np.sum(sheets * in_wall, axis=1))
+
+
+def _nearest_line(angles: np.ndarray | float, wanted: np.ndarray | float) -> np.ndarray:
+    """The angles in radians, each moved by half turns to within a quarter turn of `wanted`."""
+    return np.asarray(angles - np.pi * np.round((angles - wanted) / np.pi))

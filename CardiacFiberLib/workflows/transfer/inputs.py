@@ -1,0 +1,76 @@
+"""Loading the field and the mesh of a transfer."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from ...anatomy.ventricle import Ventricle
+from ...export.directions import INFERRED
+from ...export.source import SourceField
+from ...export.target import Target
+from ...field.field import FiberField
+from ...field.samples import Source, load_samples
+from ...field.storage import FIBERS_FILE, field_from_mesh, is_stored_field
+from ...measures.wall import is_covered, sample_wall
+from ...meshes.files import read_mesh
+from ...meshes.mesh import TAGS, Mesh
+from ...motion.alignment import Alignment
+from ...scan.scan import Scan
+from ..results.folder import read_description
+from ..results.images_file import IMAGES_FILE, read_images
+from ..results.result import Result
+from ..staging import RESULTS_FILE
+
+
+def load_source(field: Source) -> tuple[SourceField, str | None]:
+    """The field, and the cardiac phase that its result names."""
+    samples = load_samples(field)
+    if isinstance(field, Result):
+        covered = covered_nodes(field.field, field.scan, field.alignment)
+        return SourceField.of(samples, covered), field.settings.get("phase")
+    if samples.field is None or not isinstance(field, str | Path):
+        return SourceField.of(samples), None
+
+    folder = Path(field).parent if Path(field).name == FIBERS_FILE else Path(field)
+    description = read_description(folder) if (folder / RESULTS_FILE).is_file() else {}
+    fitted = replace(samples.field, parameters=description.get("parameters", {}))
+    if "fiber_source" in samples.mesh.point_data:
+        covered = samples.mesh.point_data["fiber_source"] != INFERRED
+    elif description.get("images") and (folder / IMAGES_FILE).is_file():  # an earlier result, without that array
+        covered = covered_nodes(fitted, *read_images(folder / IMAGES_FILE))
+    else:
+        covered = np.ones(len(fitted.fiber), bool)
+    return SourceField.of(replace(samples, field=fitted), covered), description.get("settings", {}).get("phase")
+
+
+def covered_nodes(field: FiberField, scan: Scan | None, alignment: Alignment | None) -> np.ndarray:
+    """(nodes,) False where the node's row of segments.csv is "not covered"."""
+    ventricle, covered = field.ventricle, np.ones(len(field.fiber), bool)
+    if scan is not None and alignment is not None:
+        wall = sample_wall(field, scan, alignment, {})
+        for region, segment in set(zip(ventricle.region.tolist(), ventricle.aha_segment.tolist(), strict=True)):
+            part = wall.where((wall.region == region) & (wall.segment == segment))
+            covered[(ventricle.region == region) & (ventricle.aha_segment == segment)] = is_covered(part)
+    return covered
+
+
+def load_target(to: Mesh | Path | None, source: SourceField | None, tags: str | None) -> Target:
+    """The mesh that is to get the fibers: `to`, or else the field's own. `tags` names its array of region tags."""
+    if isinstance(to, Path):
+        mesh = read_mesh(to)
+        if is_stored_field(mesh):
+            return _bare_target(field_from_mesh(mesh, str(to)).ventricle, to)
+        return Target(mesh, to, tags)
+    if to is not None:
+        return Target(to, None, tags)
+    assert source is not None
+    if source.samples.field is None:
+        return Target(source.samples.mesh, None, tags)
+    return _bare_target(source.field.ventricle)
+
+
+def _bare_target(ventricle: Ventricle, path: Path | None = None) -> Target:
+    """A result's mesh without its arrays, whose angles and tensors would not be those of the new fibers."""
+    tags = {TAGS: ventricle.region[ventricle.tetrahedra].max(axis=1).astype(np.int32)}
+    return Target(Mesh.from_cells(ventricle.points, ventricle.tetrahedra, cell_data=tags), path, ventricle=ventricle)

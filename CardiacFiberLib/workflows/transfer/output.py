@@ -1,0 +1,138 @@
+"""The files that a transfer writes."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...errors import InputError, RepairableError
+from ...export.assignment import Assignment
+from ...export.directions import MARKS, Directions
+from ...export.formats.febio import write_febio
+from ...export.formats.gmsh import write_gmsh
+from ...export.formats.opencarp import write_lon, write_opencarp
+from ...export.formats.vtk import FENICS_NAMES, PLAIN_NAMES, with_directions, write_svmultiphysics
+from ...export.formats.xdmf import check_cell_types, write_facet_tags, write_xdmf
+from ...export.target import Target
+from ...field.storage import as_bytes
+from ...meshes.files import SMALL_HEART, UNITS, check_packages, write_mesh
+from ...meshes.formats.opencarp import CARP_SUFFIXES
+from ...meshes.mesh import Mesh
+from .settings import MAX_SAMPLES, SUFFIXES, TransferSettings
+
+_ONLY_CELLS = ("opencarp", "svmultiphysics", "febio")
+
+
+@dataclass(frozen=True)
+class Output:
+    """format: one of `SUFFIXES`. path: the main file; None to write nothing. per_cell: False for the nodes."""
+
+    format: str
+    path: Path | None
+    per_cell: bool
+
+    @classmethod
+    def choose(cls, settings: TransferSettings, to: Mesh | Path | None, out: Path | None) -> "Output":
+        """The output that the settings and the name `out` ask for."""
+        suffix = out.suffix.lower() if out else ".vtu"
+        form = settings.format or next((name for name, suffixes in SUFFIXES.items() if suffix in suffixes), None)
+        if form is None:
+            raise InputError(
+                f"The format of {out} is not known. End its name in .vtu, .vtk, .xdmf, .lon, .feb or .msh."
+            )
+        if out is not None and suffix not in SUFFIXES[form]:
+            if any(suffix in suffixes for suffixes in SUFFIXES.values()):
+                raise InputError(f"{out} cannot hold the format {form}. End its name in {SUFFIXES[form][0]}.")
+            out = Path(f"{out}{'.vtu' if '.vtu' in SUFFIXES[form] else SUFFIXES[form][0]}")
+        if form in _ONLY_CELLS and settings.at == "nodes":
+            raise InputError(f"The format {form} has fibers per element only. Leave out --at nodes.")
+        if form == "gmsh" and not (isinstance(to, Path) and to.suffix.lower() == ".msh"):
+            raise InputError("Only a Gmsh mesh can be written for Gmsh. Give a .msh file to --to, or write a .vtu.")
+        if out is not None and suffix == ".xdmf":
+            check_packages(out)
+            if ":" in out.name:
+                raise InputError(f"{out} has a colon in its name, which XDMF cannot refer to. Choose another name.")
+        path = out.with_suffix(".lon") if out and suffix in CARP_SUFFIXES else out
+        return cls(form, path, settings.at == "cells" if settings.at else form not in ("vtk", "gmsh"))
+
+    @property
+    def names(self) -> tuple[str, str, str]:
+        """Of the arrays that hold the fiber, the sheet and the normal."""
+        return FENICS_NAMES if self.format == "fenics" else PLAIN_NAMES
+
+    def places(self, target: Target) -> list[bool]:
+        """For each set of directions to write, whether it is per cell."""
+        # An old array of the same name at the other kind of place would be taken for the new one.
+        other = target.mesh.point_data if self.per_cell else target.mesh.cell_data
+        if self.format not in _ONLY_CELLS and self.names[0] in other:
+            return [self.per_cell, not self.per_cell]
+        return [self.per_cell]
+
+    def written(self, target: Target) -> np.ndarray | slice:
+        """Which of the mesh's cells, or nodes, are in the file. Simulators get no surface or line cells."""
+        all_cells = self.format in ("vtk", "gmsh") or (self.format == "opencarp" and target.is_carp)
+        return target.mesh.solid if self.per_cell and not all_cells else slice(None)
+
+    def check(self, plan: Assignment, settings: TransferSettings) -> None:
+        """Refuse a mesh that this format cannot hold, or whose unit it needs and that is only a guess."""
+        target, placement = plan.target, plan.placement
+        if self.path is not None and self.path.suffix.lower() == ".xdmf":
+            check_cell_types(target.mesh, target.name)
+        if self.format != "opencarp" or settings.unit or target.is_carp or placement.in_place:
+            return
+        if placement.unit in ("mm", "cm") and np.ptp(target.mesh.points, axis=0).max() < SMALL_HEART:
+            raise RepairableError(
+                f"{target.name} is as small as a mouse's heart in mm or a man's in cm, and openCARP needs its size.",
+                [("The mesh is in millimetres", {"unit": "mm"}), ("The mesh is in centimetres", {"unit": "cm"})],
+            )
+
+    def mesh(self, target: Target, places: Sequence[Directions], info: dict[str, Any]) -> Mesh:
+        """The user's mesh with the new arrays."""
+        mesh = with_directions(target.mesh, places, self.names)
+        return replace(mesh, field_data={**mesh.field_data, "CardiacFiberTransfer": as_bytes(json.dumps(info))})
+
+    def write(self, plan: Assignment, mesh: Mesh, directions: Directions, path: Path, *, sample: bool = False) -> None:
+        """Write one field to `path`. A sample does not repeat the files that hold no direction."""
+        target = plan.target
+        if self.format == "opencarp" and sample:
+            write_lon(target, directions, path)
+        elif self.format == "opencarp":
+            assert self.path is not None
+            beside = target.path is not None and target.path.with_suffix(".lon").resolve() == self.path.resolve()
+            write_opencarp(target, directions, path, UNITS[plan.placement.unit], geometry=not beside)
+        elif self.format == "febio":
+            write_febio(target, directions, path)
+        elif self.format == "svmultiphysics":
+            write_svmultiphysics(replace(target.mesh, field_data=mesh.field_data), directions, path)
+        elif self.format == "gmsh" and target.path:
+            write_gmsh(target.path, mesh, [*PLAIN_NAMES, *MARKS], path)
+        elif path.suffix.lower() == ".xdmf":
+            write_xdmf(mesh, path)
+            if not sample:
+                write_facet_tags(mesh, path.with_stem(f"{path.stem}_facets"))
+        else:
+            write_mesh(mesh.only(mesh.solid) if self.format == "fenics" else mesh, path)
+
+
+def info_path(path: Path) -> Path:
+    """NAME_info.json beside NAME.EXT."""
+    return path.with_name(f"{path.stem}_info.json")
+
+
+def sample_paths(path: Path, count: int) -> list[Path]:
+    """NAME_sample001.EXT and on, beside NAME.EXT."""
+    return [path.with_stem(f"{path.stem}_sample{number:03d}") for number in range(1, count + 1)]
+
+
+def earlier_samples(path: Path) -> list[Path]:
+    """The files of the samples that an earlier transfer to `path` wrote, as its NAME_info.json lists them."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        listed = set(json.loads(info_path(path).read_text(encoding="utf-8"))["files"])
+        if path.name in listed:
+            stems = tuple(sample.stem for sample in sample_paths(path, MAX_SAMPLES))
+            return [file for file in path.parent.iterdir() if file.name in listed and file.name.startswith(stems)]
+    return []
