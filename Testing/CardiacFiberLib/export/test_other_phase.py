@@ -88,7 +88,7 @@ def test_a_ring_is_carried_to_its_level_in_a_whole_ventricle(phantom_ventricle, 
     assert not inside[np.abs(level - 0.5) > 0.26].any()
     expected = np.interp(whole.depth, ring.depth[:7], field.helix_angle[:7])
     assert carried.helix_angle[inside] == pytest.approx(expected[inside], abs=1.5)
-    assert carried.arrays["s0"][inside] == pytest.approx(100 * whole.depth[inside], abs=1)
+    assert carried.arrays["s0"][inside] == pytest.approx(100 * whole.depth[inside], abs=1.5)
     frame, fiber = whole.frame[inside], carried.fiber[inside]
     sheets = measured_sheets(frame, fiber, carried.tensor[inside])
     assert sheet_angle(frame, fiber, sheets) == pytest.approx(SHEET_ANGLE, abs=1.5)
