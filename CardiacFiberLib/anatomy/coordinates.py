@@ -19,7 +19,7 @@ class Side:
 
     def nearest_normals(self, points: np.ndarray) -> np.ndarray:
         """Return, for all nodes (n, 3), the normal (n, 3) at the nearest node of this side."""
-        return self.normals[spatial.cKDTree(points[self.nodes], balanced_tree=False).query(points, eps=0.1)[1]]
+        return self.normals[spatial.cKDTree(points[self.nodes], balanced_tree=False).query(points, eps=0.3)[1]]
 
     def distance(self, points: np.ndarray, chosen: np.ndarray) -> np.ndarray:
         """From the chosen nodes to the tangent plane at the nearest node, which goes on past the wall's end."""
@@ -73,14 +73,16 @@ def longitudinal(elements: LinearElements, local: np.ndarray, base: np.ndarray, 
 
 
 def wall_frame(elements: LinearElements, outward: np.ndarray, line: Centreline, blur: float) -> np.ndarray:
-    """(n, 3, 3) rows c, l and r, from rough outward directions (n, 3). l lies in the plane through the centreline."""
+    """Return the frames (n, 3, 3), with rows c, l and r, from outward directions (n, 3) averaged over `blur` mm.
+
+    l is the long axis projected onto the wall, so c lies in the short-axis plane. Towards the apex, where the wall
+    faces along the axis and that projection vanishes, l turns into the direction away from the centreline.
+    """
     rounds = int(np.clip(np.round(3 * (blur / elements.size) ** 2), 1, 100))
-    radial = unit(elements.smooth(outward, rounds))
-    turning = _turning(line.local(elements.points), line)
-    # Where a surface faces around the axis, as at the right wall's junctions, that plane shows no direction.
-    facing = np.einsum("ij,ij->i", radial, turning)[:, None]
-    along = np.cross(radial, turning) + facing**4 * (line.axes[:, 2] - radial * (radial @ line.axes[:, 2:]))
-    along = unit(along)
+    radial, axis = unit(elements.smooth(outward, rounds)), line.axes[:, 2]
+    facing = (radial @ axis)[:, None]
+    meridian = np.cross(radial, _turning(line.local(elements.points), line))
+    along = unit(axis - facing * radial + 3 * facing**4 * meridian)
     return np.stack([np.cross(along, radial), along, radial], axis=1)
 
 

@@ -89,7 +89,7 @@ def find_centreline(surfaces: WallSurfaces, landmarks: Landmarks) -> Centreline:
     local = (surfaces.grid.world(inside) - landmarks.apex) @ axes
     height = local[:, 2]
     # Sections that an oblique end cuts short have their middles off to one side.
-    cut = [height[end[*inside.T] > -1] for end in (surfaces.floor, surfaces.top) if end is not None]
+    cut = [height[end[*inside.T] > -1.01] for end in (surfaces.floor, surfaces.top) if end is not None]
     low, high = height.min() if surfaces.floor is None else cut[0].max(), cut[-1].min(initial=height.max())
     whole = (height >= low) & (height <= high)
     if high - low < 12 * surfaces.grid.spacing:

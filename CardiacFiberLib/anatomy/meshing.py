@@ -1,5 +1,7 @@
 """From the surfaces and its landmarks to a `Ventricle`."""
 
+from functools import reduce
+
 import numpy as np
 
 from ..errors import InputError
@@ -36,7 +38,9 @@ def mesh_wall(
         outer = with_least_thickness(surfaces.cavity, with_least_thickness(surfaces.right_cavity, surfaces.whole))
         boundaries["outer"] = outer
         boundaries["right"] = with_least_thickness(surfaces.cavity, -surfaces.right_cavity)
-    size = _lattice_size(np.maximum.reduce(list(boundaries.values())), surfaces.grid.spacing, mesh_size)
+    size = _lattice_size(
+        reduce(np.maximum, boundaries.values()), surfaces.ends, surfaces.grid.spacing, mesh_size, 2 if both else 1
+    )
     indices, tetrahedra, flags = mesh_region(list(boundaries.values()), size)
     on = dict(zip(boundaries, flags.T, strict=True))
     points = surfaces.grid.world(indices)
@@ -68,8 +72,9 @@ def mesh_wall(
         outward = elements.gradient(depth)
     blur = MESH.frame_blur
     if surfaces.slices is not None:
-        # Slices show each surface's tilt poorly, so the mean of the two is taken for the whole depth of the wall.
-        outward[~right] = unit(endocardium.nearest_normals(points) + epicardium.nearest_normals(points))[~right]
+        # Slices show each surface's tilt poorly, so the mean of the two surfaces' normals is mixed in.
+        across = unit(endocardium.nearest_normals(points) + epicardium.nearest_normals(points))
+        outward[~right] = unit(outward + across)[~right]
         outward, blur = _without_shifts(outward, indices[:, 2], surfaces.slices, surfaces.grid), MESH.slice_frame_blur
 
     progress("Computing wall coordinates", 0.65)
@@ -100,14 +105,17 @@ def mesh_wall(
     )
 
 
-def _lattice_size(distance: np.ndarray, spacing: float, mesh_size: float | None) -> float:
-    """The mesher's size in voxels: the user's, or the finest that the usual number of nodes allows."""
-    volume, area = np.sum(distance < 0), np.sum(np.abs(distance) < 0.5)
-    thickness = 2 * volume / area
+def _lattice_size(distance: np.ndarray, ends: np.ndarray, spacing: float, mesh_size: float | None, walls: int) -> float:
+    """Return the mesher's size in voxels: the user's, or the finest that the usual number of nodes allows."""
+    surface = np.abs(distance) < 0.5
+    volume, area = np.count_nonzero(distance < 0), np.count_nonzero(surface)
+    thickness = 2 * volume / max(np.count_nonzero(distance[surface] > ends[surface]), 1)
     sizes = np.geomspace(0.05, 10, 400)
     nodes = 2 * volume / sizes**3 + 1.0 * area / sizes**2
     if mesh_size is None:
-        return float(max(sizes[nodes <= MESH.usual_nodes][0], min(thickness / MESH.cells_across, MESH.coarsest)))
+        return float(
+            max(sizes[nodes <= MESH.usual_nodes * walls][0], min(thickness / MESH.cells_across, MESH.largest_cell))
+        )
     finest, coarsest = sizes[nodes <= MESH.max_nodes][0] * spacing, 0.8 * thickness * spacing
     if not finest <= mesh_size <= coarsest:
         raise InputError(

@@ -36,7 +36,7 @@ class SlicePriors:
     """
 
     size: Roughness = Roughness(slope_sd=0.1, bend_sd=0.004, sd=1.5, length=25.0, noise_sd=0.1)
-    outline: Roughness = Roughness(slope_sd=0.05, bend_sd=0.0, sd=2.0, length=20.0, noise_sd=0.2)
+    outline: Roughness = Roughness(slope_sd=0.05, bend_sd=0.0, sd=2.0, length=15.0, noise_sd=0.3)
     centre: Roughness = Roughness(slope_sd=0.12, bend_sd=0.003, sd=0.5, length=25.0, noise_sd=0.0)
     shift_sds: tuple[float, ...] = (0.25, 0.5, 1.0, 2.0, 4.0)
     usual_thickness: float = 8.0
@@ -74,16 +74,18 @@ class ProfilePriors:
 class MeshSettings:
     """The mesh's size, and the smoothing of its frame.
 
-    usual_nodes, cells_across, coarsest: by default the mesh has about `usual_nodes`, or fewer if that would put more
-        than `cells_across` across the wall or make its cells smaller than `coarsest` voxels. See docs/anatomy.md.
+    usual_nodes: for each wall that is meshed. Interpolating the phantom's fibers between so many nodes is off by 0.6°,
+        which adds under 0.1° to a fit's error. The time of most later steps grows with this number.
+    cells_across, largest_cell: a small wall, such as a ring, gets fewer nodes: no more than put this many cells across
+        it, provided that the cells stay under `largest_cell` voxels.
     max_nodes: the limit, which keeps a fit within a laptop's memory.
     frame_blur, slice_frame_blur: voxels over which the outward direction is averaged, for an anatomy that resolves the
         wall and for one drawn on slices. Each gave the smallest transverse angles of the true fibers in the benchmarks.
     """
 
-    usual_nodes: int = 45_000
-    cells_across: float = 6.0
-    coarsest: float = 1.6
+    usual_nodes: int = 20_000
+    cells_across: float = 4.0
+    largest_cell: float = 2.6
     max_nodes: int = 1_500_000
     frame_blur: float = 2.2
     slice_frame_blur: float = 4.0

@@ -58,14 +58,31 @@ class Grid:
         return self.part(np.array([span.start for span in spans]), tuple(len(span) for span in spans))
 
     def resample(self, values: np.ndarray, source: "Grid") -> np.ndarray:
-        """Values stored on `source`, interpolated linearly at this grid's voxels; 0 beyond it."""
-        matrix = np.linalg.inv(source.affine) @ self.affine
-        return ndimage.affine_transform(values, matrix, output_shape=self.shape, output=np.float32, order=1)
+        """Interpolate values on `source` linearly at this grid's voxels. Beyond `source` the result is 0."""
+        corners = self.indices(source.world(np.indices((2, 2, 2)).reshape(3, -1).T * (np.array(values.shape) - 1)))
+        low, high = np.clip([corners.min(axis=0), corners.max(axis=0) + 2], 0, self.shape).astype(int)
+        matrix = np.linalg.inv(source.affine) @ self.part(low, ()).affine
+        result = np.zeros(self.shape, np.float32)
+        covered = result[tuple(map(slice, low, high))]
+        if covered.size:
+            ndimage.affine_transform(values, matrix, output=covered, order=1)
+        return result
 
 
 def sample(values: np.ndarray, indices: np.ndarray) -> np.ndarray:
     """(n,) linear interpolation at fractional array indices (n, dimensions)."""
     return ndimage.map_coordinates(values, indices.T, output=float, order=1, mode="nearest")
+
+
+def gradient_norm(values: np.ndarray) -> np.ndarray:
+    """Return the length of an array's gradient, per voxel, with few temporary arrays."""
+    total = np.zeros_like(values)
+    for axis in range(values.ndim):
+        along, sums = np.moveaxis(values, axis, 0), np.moveaxis(total, axis, 0)
+        squares = (along[2:] - along[:-2]) ** 2
+        sums[1:-1] += squares
+        sums[[0, -1]] += squares[[0, -1]]
+    return np.sqrt(total, out=total) / 2
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
@@ -81,7 +98,11 @@ def axes_about(axis: np.ndarray) -> np.ndarray:
 
 def bounds(mask: np.ndarray, margin: int = 0) -> tuple[slice, ...]:
     """The box that holds a mask that is not empty, widened as far as the array allows."""
-    used = [np.flatnonzero(mask.any(axis=tuple(set(range(mask.ndim)) - {axis}))) for axis in range(mask.ndim)]
+    # Each axis is searched only within the extent found along the earlier ones.
+    used = []
+    for axis in range(mask.ndim):
+        used.append(np.flatnonzero(mask.any(axis=tuple(set(range(mask.ndim)) - {axis}))))
+        mask = mask[(slice(None),) * axis + (slice(used[-1][0], used[-1][-1] + 1),)]
     return tuple(slice(max(along[0] - margin, 0), along[-1] + margin + 1) for along in used)
 
 
@@ -161,12 +182,23 @@ def smooth_distance(fraction: np.ndarray, voxel: np.ndarray | float, blur: float
     distance = _blurred_distance(fraction, blur * size, np.hypot(blur, 0.45) * scale)
     distance += distance - _blur(distance, blur * size)
     if size.max() > 1.5 * scale:
-        distance /= np.clip(np.sqrt(sum(slope**2 for slope in np.gradient(distance))), scale / size.max(), 1)
+        distance /= np.clip(gradient_norm(distance), scale / size.max(), 1)
     sharp = _blurred_distance(fraction, 0.7 * size, np.hypot(0.7, 0.45) * scale)
     lost = np.clip(sharp, -1.5 * scale, 1.5 * scale) - np.clip(distance, -1.5 * scale, 1.5 * scale)
     slack = 0.45 * float(size.max())
     distance += 1.5 * _blur(lost - np.clip(lost, -slack, slack), 0.8 * size)
     result[box] = np.clip(distance, -REACH, REACH)
+    return result
+
+
+def rough_distance(fraction: np.ndarray, voxel: np.ndarray) -> np.ndarray:
+    """Return a quicker `smooth_distance`, whose surface shrinks by a fraction of a voxel where it is curved."""
+    size = np.maximum(voxel, 1.0)
+    result = np.full(fraction.shape, REACH, np.float32)
+    if np.any(fraction > 0.5):
+        box = bounds(fraction > 0, int(REACH * size.max()))
+        distance = _blurred_distance(fraction[box].astype(np.float32), 1.4 * size, 1.47 * float(size.min()))
+        result[box] = np.clip(distance, -REACH, REACH)
     return result
 
 
@@ -176,7 +208,7 @@ def _blur(values: np.ndarray, sigma: np.ndarray, truncate: float = 3.0) -> np.nd
 
 def _blurred_distance(fraction: np.ndarray, sigma: np.ndarray, width: float) -> np.ndarray:
     blurred, tail = _blur(fraction, sigma, 4.0), 3e-4
-    distance = np.where(blurred > 0.5, 1, -1).astype(np.float32) * np.float32(width * special.ndtri(tail))
+    distance = np.copysign(np.float32(width * special.ndtri(tail)), 0.5 - blurred)
     near = (blurred > tail) & (blurred < 1 - tail)
     distance[near] = -width * special.ndtri(blurred[near])
     return distance

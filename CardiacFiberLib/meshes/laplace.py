@@ -90,11 +90,8 @@ class LinearElements:
         order = np.argsort(field, kind="stable")
         rank = np.empty(count, int)
         rank[order] = np.arange(count)
-        matrix = sparse.identity(count, format="csc") - sparse.csc_matrix(
-            (weights, (rank[rows], rank[columns])), (count, count)
-        )
-        factors = linalg.splu(matrix, permc_spec="NATURAL", diag_pivot_thresh=0, relax=1, panel_size=1)
-        return factors.solve(load[order])[rank]
+        matrix = sparse.csr_matrix((-weights, (rank[rows], rank[columns])), (count, count))
+        return linalg.spsolve_triangular(matrix + sparse.identity(count), load[order], unit_diagonal=True)[rank]
 
 
 Calculus = LinearElements

@@ -6,6 +6,7 @@ its surface, and edges where two surfaces meet stay sharp.
 """
 
 from collections.abc import Sequence
+from functools import reduce
 from itertools import combinations
 
 import numpy as np
@@ -65,7 +66,7 @@ def renumbered(cells: np.ndarray, nodes: int) -> tuple[np.ndarray, np.ndarray]:
 
 def _lattice(distances: Sequence[np.ndarray], size: float) -> tuple[np.ndarray, np.ndarray]:
     """The lattice's cells that have a node inside each of the surfaces."""
-    box = bounds(np.maximum.reduce(distances) < 0)
+    box = bounds(reduce(np.maximum, distances) < 0)
     low, high = np.array([[side.start, side.stop - 1] for side in box], float).T
     shape = np.ceil((high - low) / size).astype(int) + 5
     corners = (low + high - (shape - 1) * size) / 2 + np.indices(shape).reshape(3, -1).T * size

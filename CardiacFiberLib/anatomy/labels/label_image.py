@@ -3,6 +3,8 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Literal
 
 import numpy as np
 
@@ -54,9 +56,11 @@ class LabelImage:
 
     def mask(self, codes: frozenset[int] | set[int]) -> np.ndarray:
         """Which voxels have one of the codes."""
-        chosen = np.zeros(256, bool)
-        chosen[list(codes)] = True
-        return chosen[self.codes]
+        # For the few codes of a tissue, comparisons are several times faster than a lookup table.
+        chosen = np.zeros_like(self.codes, bool)
+        for code in codes:
+            chosen |= self.codes == int(code)
+        return chosen
 
     def choose(self, choice: str, role: str) -> frozenset[int]:
         """The codes of segments given by name, or as a list of names and label values."""
@@ -101,13 +105,11 @@ def label_image(
     affine = np.asarray(affine, float)
     if affine.shape != (4, 4) or not np.isfinite(affine).all() or np.linalg.cond(affine[:3, :3]) > 1e4:
         raise InputError("The segmentation has no valid position or voxel size. Export it again.")
-    drawn = np.zeros_like(layers[0], bool)
-    for layer in layers:
-        drawn |= (layer > 0.5) | (layer < -0.5)
+    drawn = reduce(np.logical_or, map(_drawn, layers))
     if not drawn.any():
         raise InputError("The segmentation is empty. Draw the left ventricle's wall in it, or choose another one.")
     box = bounds(drawn)
-    codes, contents = np.zeros(drawn[box].shape, np.uint8), [frozenset[tuple[int, int]]()]
+    codes, contents = np.zeros_like(drawn[box], np.uint8), [frozenset[tuple[int, int]]()]
     for number, layer in enumerate(layers):
         codes, contents = _overlaid(codes, contents, layer[box], number)
     keys = sorted(set().union(*contents) | set(names or ()))
@@ -124,24 +126,34 @@ def label_image(
     return LabelImage(codes, grid.cropped(box), segments, grid)
 
 
+def _drawn(layer: np.ndarray) -> np.ndarray:
+    """Return the mask of the voxels that hold a label, whose value does not round to 0."""
+    drawn = layer > 0.5
+    drawn |= layer < -0.5
+    return drawn
+
+
 def _overlaid(
     codes: np.ndarray, contents: list[frozenset[tuple[int, int]]], layer: np.ndarray, number: int
 ) -> tuple[np.ndarray, list[frozenset[tuple[int, int]]]]:
-    """Add a layer. `contents` lists the (layer, label value) pairs that each code stands for."""
-    drawn = ((layer > 0.5) | (layer < -0.5)) & np.isfinite(layer)
-    labels = np.rint(layer[drawn].astype(np.float64)) + 0.0
+    """Add a layer to the codes. `contents` lists the (layer, label value) pairs that each code stands for."""
+    # Only the runs of equal voxels are looked at, in the order of their storage. A CT has a hundred times fewer runs.
+    order: Literal["F", "C"] = "F" if np.isfortran(codes) else "C"
+    old, new = codes.ravel(order), layer.ravel(order)
+    starts = np.r_[0, 1 + np.flatnonzero((old[1:] != old[:-1]) | (new[1:] != new[:-1]))]
+    runs, drawn = old[starts], _drawn(new[starts]) & np.isfinite(new[starts])
+    labels = np.rint(new[starts[drawn]].astype(np.float64)) + 0.0
     values = np.unique(labels)
     if len(values) <= MAX_LABELS:
-        pairs = codes[drawn].astype(np.int32) * 256 + np.searchsorted(values, labels)
+        pairs = runs[drawn].astype(np.int32) * 256 + np.searchsorted(values, labels)
         present = np.flatnonzero(np.bincount(pairs))
     if len(values) > MAX_LABELS or len(contents) + len(present) > MAX_LABELS + 1:
         raise InputError(
             f"The segmentation holds more than {MAX_LABELS} different values, so it looks like an image. "
             "Give a label map, in which each tissue has one number."
         )
-    codes[drawn] = len(contents) + np.searchsorted(present, pairs)
+    runs[drawn] = len(contents) + np.searchsorted(present, pairs)
     contents = contents + [contents[pair // 256] | {(number, int(values[pair % 256]))} for pair in present]
-    if number:
-        left = np.bincount(codes.ravel(), minlength=len(contents))
-        contents = [content if count else frozenset() for content, count in zip(contents, left, strict=True)]
-    return codes, contents
+    left = np.bincount(runs, minlength=len(contents))
+    contents = [content if count else frozenset() for content, count in zip(contents, left, strict=True)]
+    return np.repeat(runs, np.diff(starts, append=old.size)).reshape(codes.shape, order=order), contents

@@ -25,8 +25,9 @@ def isolate_left_wall(regions: Regions, *, planar: bool) -> Regions:
     attached = np.zeros_like(regions.wall)
     if planar:
         for k in range(grid.shape[2]):
-            attached[box][:, :, k : k + 1] = _attached(regions.wall[box][:, :, k : k + 1], grid, planar=True)
-    else:
+            if not _is_round(regions.wall[box][:, :, k], grid.spacings[:2]):
+                attached[box][:, :, k : k + 1] = _attached(regions.wall[box][:, :, k : k + 1], grid, planar=True)
+    elif regions.blood is None or not _lines_blood(regions.wall[box], regions.blood[box], grid):
         attached[box] = _attached(regions.wall[box], grid, planar=False)
     if attached.sum() < 0.01 * regions.wall.sum():
         return regions
@@ -50,6 +51,26 @@ def _one_piece(wall: np.ndarray) -> np.ndarray:
             "otherwise remove what is not the left ventricle's wall."
         )
     return kept
+
+
+def _is_round(wall: np.ndarray, spacings: np.ndarray) -> bool:
+    """Tell quickly whether a slice's wall is a plain ring, with one cavity and nothing that stands out from it."""
+    solid = filled(wall)
+    if ndimage.label(solid & ~wall)[1] != 1:
+        return False
+    pixels = np.argwhere(solid) * spacings
+    farthest = np.linalg.norm(pixels - pixels.mean(axis=0), axis=1).max()
+    return bool(farthest < 1.25 * np.sqrt(solid.sum() * spacings.prod() / np.pi))
+
+
+def _lines_blood(wall: np.ndarray, blood: np.ndarray, grid: Grid) -> bool:
+    """Tell quickly whether all of a wall lies around one pool of blood, at about the same thickness."""
+    (wall, coarse), (blood, _) = coarsened(wall, grid, 48), coarsened(blood, grid, 48)
+    if not (blood.any() and wall.any()):
+        return False
+    away = ndimage.distance_transform_edt(~largest_part(blood), sampling=coarse.spacings)[wall]
+    # In a wall of even thickness the greatest distance is twice the median.
+    return bool(away.max() < 3 * np.median(away))
 
 
 def _attached(wall: np.ndarray, grid: Grid, *, planar: bool) -> np.ndarray:

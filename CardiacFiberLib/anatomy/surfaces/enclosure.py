@@ -99,6 +99,6 @@ def _shadow(mask: np.ndarray, step: np.ndarray) -> np.ndarray:
     while all(abs(move) < size for move, size in zip(step, mask.shape, strict=True)):
         to = tuple(slice(move, None) if move >= 0 else slice(None, move) for move in step)
         source = tuple(slice(None, -move) if move > 0 else slice(-move, None) for move in step)
-        shadow[to] |= shadow[source].copy()
+        shadow[to] |= shadow[source]
         step = 2 * step
     return shadow

@@ -6,7 +6,16 @@ import numpy as np
 from scipy import ndimage, spatial
 
 from ...errors import InputError
-from ...meshes.grid import Grid, axes_about, block_means, bounds, coarsened, largest_part, smooth_distance
+from ...meshes.grid import (
+    Grid,
+    axes_about,
+    block_means,
+    bounds,
+    coarsened,
+    largest_part,
+    rough_distance,
+    smooth_distance,
+)
 from ..labels.roles import Regions
 from .cavity import PAPILLARY_NOTE, cavity_at, outside_of, papillary_muscles
 from .enclosure import enclosure, find_opening
@@ -65,13 +74,19 @@ def surfaces_from_volume(regions: Regions, hint: np.ndarray | None) -> WallSurfa
             right_cavity = _sides(tissue, hollow, reach)[0] if hollow.sum() > 0.02 * inside.sum() else None
         both = tissue if right_cavity is None else np.minimum(tissue + right_cavity, 1)
         whole = smooth_distance(_sides(both, np.zeros_like(inside), reach)[1], voxel)
+    right_distance = None
+    if right_cavity is not None and whole is None:
+        # Without a right wall to mesh, this surface only shows where the right ventricle lies.
+        right_distance = rough_distance(right_cavity, voxel)
+    elif right_cavity is not None:
+        right_distance = smooth_distance(right_cavity, voxel, 1.5)
     return WallSurfaces(
         grid,
         endocardium,
         epicardium,
         top=distance_above(high, grid.shape[2]),
         floor=None if low is None else -distance_above(low, grid.shape[2]),
-        right_cavity=None if right_cavity is None else smooth_distance(right_cavity, voxel, 1.5),
+        right_cavity=None if right_cavity is None else right_distance,
         whole=whole,
         levels=levels,
         open_ends=(ring, ring and levels is None),

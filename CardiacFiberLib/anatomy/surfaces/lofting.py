@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...meshes.grid import REACH
+from ...meshes.grid import REACH, gradient_norm
 from ..priors import SLICES, Roughness
 from .rim import polar
 
@@ -59,11 +59,12 @@ def loft(
     usual = np.zeros(count) if usual_squares is None else usual_squares
     squares = usual + regression_weights(heights, count, size) @ (radii**2 - np.interp(heights, range(count), usual))
     weights = regression_weights(heights, count, SLICES.outline).astype(np.float32)
-    field = np.stack(shapes, axis=-1, dtype=np.float32) @ weights.T - squares.astype(np.float32)
-    distance = field / np.maximum(np.sqrt(sum(slope**2 for slope in np.gradient(field))), 1e-3)
+    field = np.stack(shapes, axis=-1, dtype=np.float32) @ weights.T
+    field -= squares.astype(np.float32)
+    field /= gradient_norm(field) + 1e-4
     if tip is not None:
-        distance = np.maximum(distance, np.float32(tip - 1) - np.arange(count, dtype=np.float32))
-    return np.clip(distance, -REACH, REACH)
+        np.maximum(field, np.float32(tip - 1) - np.arange(count, dtype=np.float32), out=field)
+    return np.clip(field, -REACH, REACH, out=field)
 
 
 def split_centres(heights: np.ndarray, centres: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

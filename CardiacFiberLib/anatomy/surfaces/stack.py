@@ -28,7 +28,7 @@ def find_stack(image: LabelImage) -> Stack | None:
         order = [*(other for other in range(3) if other != axis), int(axis)]
         codes, affine = image.codes.transpose(order), image.grid.affine[:, [*order, 3]]
         spacings = image.grid.spacings[order]
-        areas = np.count_nonzero(codes, axis=(0, 1))
+        areas = (codes > 0).sum(axis=(0, 1), dtype=np.int32)
         # A slice that was resampled to a finer grid repeats itself.
         starts = np.flatnonzero(np.r_[True, np.any(codes[:, :, 1:] != codes[:, :, :-1], axis=(0, 1))])
         lengths = np.diff(starts, append=len(areas))
