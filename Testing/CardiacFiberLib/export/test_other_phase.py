@@ -10,6 +10,7 @@ import CardiacFiberLib as cf
 from CardiacFiberLib.export.carry import carry_field
 from CardiacFiberLib.field.angles import angle_between
 from CardiacFiberLib.field.field import FiberField
+from CardiacFiberLib.field.interpolation import unit
 from CardiacFiberLib.field.measures import measured_sheets, sheet_angle
 from CardiacFiberLib.field.storage import field_to_mesh
 from CardiacFiberLib.meshes.files import write_mesh
@@ -91,7 +92,8 @@ def test_a_ring_is_carried_to_its_level_in_a_whole_ventricle(phantom_ventricle, 
     assert carried.arrays["s0"][inside] == pytest.approx(100 * whole.depth[inside], abs=1.5)
     frame, fiber = whole.frame[inside], carried.fiber[inside]
     sheets = measured_sheets(frame, fiber, carried.tensor[inside])
-    assert sheet_angle(frame, fiber, sheets) == pytest.approx(SHEET_ANGLE, abs=1.5)
+    leaving = np.cross(fiber, unit(np.cross(frame[:, 2], fiber)))
+    assert 90 - angle_between(sheets, leaving) == pytest.approx(SHEET_ANGLE, abs=1)
     assert carried.uncertainty[inside] == pytest.approx(10)
     assert carried.helix_angle[~inside] == pytest.approx(60 - 120 * whole.depth[~inside], abs=0.01)
     assert carried.uncertainty[~inside].min() > 35
