@@ -1,4 +1,4 @@
-"""The error that users see."""
+"""The errors that users see."""
 
 Choice = tuple[str, dict[str, object]]
 
@@ -9,6 +9,15 @@ class InputError(ValueError):
 
 class MismatchError(InputError):
     """An anatomy that does not lie where the scan shows the heart."""
+
+
+class MissingPackageError(InputError):
+    """The input needs an optional package that is not installed. A panel answers by offering to install them all."""
+
+    @classmethod
+    def reading(cls, name: object, package: str) -> "MissingPackageError":
+        """Make the error for a file, and the name under which pip knows the package."""
+        return cls(f"Reading {name} needs the Python package {package}. Install it with 'pip install {package}'.")
 
 
 class RepairableError(InputError):

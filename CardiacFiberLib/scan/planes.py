@@ -11,7 +11,7 @@ _PARALLEL = np.cos(np.radians(2))
 
 
 def find_planes(images: Sequence[Image]) -> np.ndarray:
-    """(images,) a number for each pixel grid, in order of appearance. Grids that differ by rounding are one."""
+    """Number the pixel grids in order of appearance. Returns (images,); grids that differ by rounding are one."""
     exact: dict[tuple, int] = {}
     known = np.empty((len(images), 15))
     count = 0
@@ -32,7 +32,7 @@ def find_planes(images: Sequence[Image]) -> np.ndarray:
 
 
 def overlap(first: Sequence[Image], second: Sequence[Image]) -> bool:
-    """Whether a slice of one set lies mostly within a slice of the other, on whatever grid."""
+    """Tell whether a slice of one set lies mostly within a slice of the other, on whatever grid."""
     others = _one_per_pose(second)
     normals, origins = (np.array([image.affine[:3, column] for image in others]) for column in (2, 3))
     for image in _one_per_pose(first):
@@ -44,11 +44,8 @@ def overlap(first: Sequence[Image], second: Sequence[Image]) -> bool:
     return False
 
 
-def spatial_order(planes: Sequence[Image], stored: bool) -> list[int]:
-    """Indices of one image per plane: the largest set of parallel planes first, each set in order along its normal.
-
-    With `stored`, a set runs the way that its planes were given, more or less; without, the way its normal points.
-    """
+def parallel_sets(planes: Sequence[Image]) -> list[list[int]]:
+    """Gather the indices of planes that are parallel to each other."""
     sets: list[list[int]] = []
     for index, image in enumerate(planes):
         parallel = next((one for one in sets if abs(planes[one[0]].normal @ image.normal) > _PARALLEL), None)
@@ -56,8 +53,16 @@ def spatial_order(planes: Sequence[Image], stored: bool) -> list[int]:
             sets.append([index])
         else:
             parallel.append(index)
+    return sets
+
+
+def spatial_order(planes: Sequence[Image], stored: bool) -> list[int]:
+    """Order planes, given by one image each: the largest parallel set first, and each set along its normal.
+
+    With `stored`, a set runs the way that its planes were given, more or less; without, the way its normal points.
+    """
     order = []
-    for members in sorted(sets, key=len, reverse=True):
+    for members in sorted(parallel_sets(planes), key=len, reverse=True):
         heights = np.array([planes[index].affine[:3, 3] for index in members]) @ planes[members[0]].normal
         if stored and (heights - heights.mean()) @ np.arange(len(members)) < -1e-3:
             heights = -heights

@@ -1,6 +1,6 @@
 """Refusals of a scan that several readers share, or that a panel answers with a question."""
 
-from ..errors import InputError
+from ..errors import InputError, MissingPackageError
 
 ONLY_TRACE = (
     "{name} holds only trace images or maps such as ADC, in which the directions are averaged away. "
@@ -17,9 +17,9 @@ class UnknownThicknessError(InputError):
     """No file gives the slice thickness. Read again with `slice_thickness`."""
 
 
-class MissingConverterError(InputError):
+class MissingConverterError(MissingPackageError):
     """The DICOM files need dcm2niix, which is not installed."""
 
 
 class NoDiffusionError(InputError):
-    """DICOM files hold no images with gradient directions."""
+    """The files hold no images with gradient directions."""

@@ -28,7 +28,7 @@ def read_scan(
     phase: str | None = None,
     progress: Progress = silent,
 ) -> Scan:
-    """Read NIfTI files, diffusion NRRDs, DICOM folders or saved scans as one scan that can be fitted.
+    """Read NIfTI files, diffusion NRRDs, PAR/REC pairs, DICOM folders or saved scans as one scan that can be fitted.
 
     slice_thickness: in mm, in place of what the files say. `UnknownThicknessError` asks for it.
     group: which of `list_groups`, from 1, or 0 to pool them. A `RepairableError` asks for it.

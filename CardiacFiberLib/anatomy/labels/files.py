@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from ...errors import Choice, InputError, RepairableError
-from ...scan.formats.nifti_file import load_nifti
+from ...scan.formats.nifti_file import itk_affine, load_nifti
 
 MAX_VOXELS = 600_000_000
 
@@ -17,7 +17,7 @@ Names = dict[tuple[int, int], str]
 
 
 def read_labels(path: Path, frame: int | None = None) -> tuple[np.ndarray, np.ndarray, Names, tuple[str, ...]]:
-    """Label values (layers, i, j, k), their affine to RAS mm, the names by (layer, label value), and notes.
+    """Read a label image. Returns labels (layers, i, j, k), their affine to RAS mm, names by (layer, label), and notes.
 
     frame: which time frame of a 4D image, from 0. A `RepairableError` asks for it.
     """
@@ -82,10 +82,12 @@ def _read_file(path: Path) -> tuple[np.ndarray, np.ndarray, Names, tuple[str, ..
         raise InputError(f"{path} is not a file. Give a label image, a .seg.nrrd or a mesh as the anatomy.")
     if path.name.lower().endswith((".nii", ".nii.gz")):
         return _read_nifti(path)
+    if path.suffix.lower() == ".npz":
+        raise InputError(f"{path} has no position of its own. Give it to `fit`, with the scan that it was drawn on.")
     if path.suffix.lower() not in (".nrrd", ".nhdr", ".mha", ".mhd"):
         raise InputError(
-            f"{path} is not a known kind of anatomy. Give a label image (.nii, .nii.gz, .nrrd, .mha), a .seg.nrrd "
-            "or a mesh (.vtu, .vtk, .vtp, .stl, .obj, .ply)."
+            f"{path} is not a known kind of anatomy. Give a label image (.nii, .nii.gz, .nrrd, .mha), a .seg.nrrd, "
+            "INDI's mask_3c.npz or a mesh (.vtu, .vtk, .vtp, .stl, .obj, .ply)."
         )
     return _read_with_itk(path)
 
@@ -124,9 +126,6 @@ def _read_with_itk(path: Path) -> tuple[np.ndarray, np.ndarray, Names, tuple[str
         raise InputError(f"{path} is truncated, damaged or not an image. Copy or export it again.") from error
     if image.GetDimension() != 3:
         raise InputError(f"{path} has {image.GetDimension()} dimensions. Save the segmentation of one 3D image.")
-    affine = np.eye(4)
-    affine[:3] = np.column_stack([np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing(), image.GetOrigin()])
-    affine[:2] *= -1
     tags: dict[str, str] = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys()}
     names = {}
     for key, name in tags.items():
@@ -137,4 +136,4 @@ def _read_with_itk(path: Path) -> tuple[np.ndarray, np.ndarray, Names, tuple[str
                 raise InputError(f"{path} gives no valid layer and label for segment '{name}'. Save it again.")
             names[int(place[0]), int(place[1])] = name
     layers = SimpleITK.GetArrayFromImage(image).T
-    return layers.reshape(-1, *layers.shape[-3:]), affine, names, ()
+    return layers.reshape(-1, *layers.shape[-3:]), itk_affine(image), names, ()

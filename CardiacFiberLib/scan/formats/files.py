@@ -14,10 +14,11 @@ from ..series import Series, with_note
 from .archive import read_archive
 from .nifti import companion, is_magnitude, is_nifti, read_nifti, table_file
 from .nrrd import is_diffusion_nrrd, read_nrrd
+from .parrec import is_par, read_parrec
 from .voxels import reporting_damage
 
-_COMPANIONS = (".bval", ".bvals", ".bvec", ".bvecs", ".json", ".csv", ".raw", ".raw.gz")
-_FORMATS = "a NIfTI file with its .bval and .bvec, a diffusion NRRD, or a DICOM folder"
+_COMPANIONS = (".bval", ".bvals", ".bvec", ".bvecs", ".json", ".csv", ".raw", ".raw.gz", ".rec")
+_FORMATS = "a NIfTI file with its .bval and .bvec, a diffusion NRRD, a PAR/REC pair, or a DICOM folder"
 
 
 def find_series(name: str, paths: Sequence[Path], progress: Progress) -> list[Series]:
@@ -39,7 +40,7 @@ def find_series(name: str, paths: Sequence[Path], progress: Progress) -> list[Se
             without_table += sum(bool(companion(file, ".json")) for file in set(filter(is_nifti, files)) - set(found))
         elif not path.is_file():
             raise InputError(f"{path} does not exist. Give {_FORMATS}.")
-        elif is_nifti(path) or _is_nrrd(path) or path.suffix.lower() == ".npz":
+        elif is_nifti(path) or _is_nrrd(path) or is_par(path) or path.suffix.lower() == ".npz":
             volumes[path.resolve()] = path, ""
         elif _is_dicom(path):
             dicom[path.resolve()] = path
@@ -70,19 +71,34 @@ def _read_volumes(name: str, files: list[tuple[Path, str]], progress: Progress) 
         if is_nifti(path) and not is_magnitude(path):
             skipped += 1
             continue
-        series = read_nifti(path) if is_nifti(path) else read_nrrd(path) if _is_nrrd(path) else read_archive(path)
-        found.append(replace(series, source=replace(series.source, study=series.source.study or folder)))
-        images, pixels = images + len(series.images), pixels + sum(image.pixels.size for image in series.images)
+        try:
+            parts = _read_volume(path)
+        except NoDiffusionError:  # an export of a whole examination has a PAR file for every series
+            if len(files) == 1:
+                raise
+            skipped += 1
+            continue
+        found += [replace(one, source=replace(one.source, study=one.source.study or folder)) for one in parts]
+        images += sum(len(one.images) for one in parts)
+        pixels += sum(image.pixels.size for one in parts for image in one.images)
         check_size(name, images, pixels, 0)
     if skipped and not found:
-        raise InputError(f"{name} holds only phase images, traces or maps. Give the original magnitude images.")
+        raise InputError(f"{name} holds only phase images, traces, maps or other series. Give the diffusion images.")
     if skipped:
-        found = with_note(found, f"NIfTI files left out as phase images, traces or maps: {skipped}.")
+        found = with_note(found, f"Files left out as phase images, traces, maps or other series: {skipped}.")
     return sorted(found, key=lambda series: series.source.number or 0)
 
 
+def _read_volume(path: Path) -> list[Series]:
+    if is_par(path):
+        return read_parrec(path)
+    if is_nifti(path):
+        return [read_nifti(path)]
+    return [read_nrrd(path) if _is_nrrd(path) else read_archive(path)]
+
+
 def _walk(folder: Path) -> list[Path]:
-    """The files under a folder, without hidden ones, in the order that a file browser shows."""
+    """List the files under a folder, without hidden ones, in the order that a file browser shows."""
 
     def refuse(error: OSError) -> None:
         raise InputError(f"{error.filename} cannot be read: {error.strerror}.")
@@ -103,7 +119,7 @@ def _is_nrrd(path: Path) -> bool:
 def _is_diffusion_volume(path: Path) -> bool:
     if is_nifti(path):
         return bool(table_file(path, "bval") or table_file(path, "bvec"))
-    return _is_nrrd(path) and is_diffusion_nrrd(path)
+    return is_par(path) or (_is_nrrd(path) and is_diffusion_nrrd(path))
 
 
 def _is_dicom(path: Path) -> bool:
@@ -116,7 +132,7 @@ def _is_dicom(path: Path) -> bool:
 
 
 def _dicom_among(files: list[Path]) -> list[Path]:
-    """With those cut off before the DICOM mark, which only their neighbours' names give away."""
+    """Select the DICOM files, and those cut off before the DICOM mark, which their neighbours' names give away."""
 
     def pattern(file: Path) -> tuple[Path, str]:
         return file.parent, re.sub(r"\d+", "0", file.name)

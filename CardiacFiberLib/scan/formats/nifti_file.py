@@ -1,35 +1,27 @@
-"""The NIfTI file format. ITK is not used: it holds a volume twice, and turns NaN into zero unasked."""
+"""NIfTI images. nibabel reads them; ITK, which Slicer bundles, writes them."""
 
+import errno
 import gzip
-import io
 import math
-import struct
+import shutil
+import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from ...errors import InputError
-from .voxels import check_grid, read_exactly, read_voxels, reporting_damage
+from ...errors import InputError, MissingPackageError
+from ..scan import LPS_TO_RAS
+from .voxels import check_grid, magnitudes, reporting_damage
 
-_TYPES = {
-    2: "u1", 4: "i2", 8: "i4", 16: "f4", 32: "c8", 64: "f8", 256: "i1", 512: "u2", 768: "u4", 1024: "i8", 1280: "u8",
-    1792: "c16",
-}  # fmt: skip
-# By header size, each field's offset and struct format.
-_LAYOUTS = {
-    348: {
-        "dim_info": (39, "B"), "dim": (40, "8h"), "datatype": (70, "h"), "pixdim": (76, "8f"), "offset": (108, "f"),
-        "scale": (112, "2f"), "units": (123, "B"), "codes": (252, "2h"), "qform": (256, "6f"), "sform": (280, "12f"),
-    },
-    540: {
-        "dim_info": (524, "B"), "dim": (16, "8q"), "datatype": (12, "h"), "pixdim": (104, "8d"), "offset": (168, "q"),
-        "scale": (176, "2d"), "units": (500, "i"), "codes": (344, "2i"), "qform": (352, "6d"), "sform": (400, "12d"),
-    },
-}  # fmt: skip
-_MILLIMETRES = {1: 1000.0, 3: 0.001}
-_Header = dict[str, tuple]
+SizeCheck = Callable[[str, Sequence[int]], None]
+
+_MILLIMETRES = {1: 1000.0, 3: 0.001}  # by the code of the header's unit
+_WRITER = "CardiacFiber"  # in the description of every file that `write_nifti` writes
+_HEADER_BYTES, _CODES_OFFSET, _SFORM_OFFSET = 352, 252, 280
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,99 +34,163 @@ class Nifti:
     voxels: np.ndarray
     affine: np.ndarray
     spacings: np.ndarray
-    slice_axis: int
-    notes: tuple[str, ...]
+    slice_axis: int = 2
+    notes: tuple[str, ...] = ()
 
 
-def load_nifti(path: Path, check: Callable[[str, Sequence[int]], None] = check_grid) -> Nifti:
+def load_nifti(path: Path, check: SizeCheck = check_grid) -> Nifti:
     """Read a NIfTI-1 or NIfTI-2 file of up to one non-spatial axis. `check` sees its name and four sizes first."""
+    if find_spec("nibabel") is None:
+        return _load_own_file(path, check)
+    from nibabel.arrayproxy import ArrayProxy
+
     with reporting_damage(path), path.open("rb") as file:
-        stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
-        header, order = _read_header(path, stream)
-        rank, *dim = header["dim"]
-        dim = dim[:rank] + [1] * (7 - rank)
-        if sum(size > 1 for size in dim[3:]) > 1:
-            raise InputError(f"{path} has {rank} dimensions. Save the scan with four: three of space, then volumes.")
-        sizes = [*dim[:3], math.prod(dim[3:])]
+        # Tools rename files without packing or unpacking them, so the content decides.
+        stream: Any = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
+        header = _read_header(path, stream)
+        shape = [*header.get_data_shape(), 1, 1]
+        if sum(size > 1 for size in shape[3:]) > 1:
+            raise InputError(
+                f"{path} has {len(shape) - 2} dimensions. Save the scan with four: three of space, then volumes."
+            )
+        sizes = [*shape[:3], math.prod(shape[3:])]
         check(str(path), sizes)
-        if header["datatype"][0] not in _TYPES:
+        if header.get_data_dtype().kind not in "iufc":
             raise InputError(f"{path} holds colours or another type that is no MR signal. Give the diffusion images.")
-        affine, notes = _affine(path, header)
-        stream.seek(max(int(header["offset"][0]), stream.tell() + 4))
-        voxels = read_voxels(stream, np.dtype(order + _TYPES[header["datatype"][0]]), sizes)
-    slope, intercept = np.nan_to_num(header["scale"])
+        unit = _MILLIMETRES.get(int(header["xyzt_units"]) & 7, 1.0)
+        affine, notes = _affine(path, header, unit)
+        slope, intercept = np.nan_to_num([header["scl_slope"], header["scl_inter"]])
+        offset = max(header.get_data_offset(), header.single_vox_offset)
+        stored = ArrayProxy(stream, (tuple(sizes), header.get_data_dtype(), offset), mmap=False)
+        voxels = np.empty(sizes[::-1], np.float32)
+        try:
+            # Volume by volume, so that the scan is held once.
+            for volume in range(sizes[3]):
+                voxels[volume] = magnitudes(stored[..., volume]).T
+        except ValueError:
+            raise EOFError("it ends early") from None
+        stream.read(1)  # gzip verifies its checksum only at the end
     if slope != 0 and (slope, intercept) != (1, 0):
         voxels *= slope
         voxels += intercept
-    spacings = np.abs(header["pixdim"][1:4]) * _unit(header)
-    return Nifti(voxels, affine, spacings, ((header["dim_info"][0] >> 4 & 3) - 1) % 3, notes)
+    through = header.get_dim_info()[2]
+    return Nifti(voxels, affine, np.abs(header["pixdim"][1:4]) * unit, 2 if through is None else through, notes)
 
 
 def write_nifti(path: Path, voxels: np.ndarray, affine: np.ndarray) -> None:
     """Write (i, j, k) or (i, j, k, volumes) voxels as a .nii.gz file. `affine` is from (i, j, k, 1) to RAS mm.
 
-    Integers keep their type, and everything else becomes float32.
+    Integers keep their type, and everything else becomes float32. NaN is kept.
     """
-    code = voxels.dtype.str[1:] if voxels.dtype.kind in "iu" else "f4"
-    header = bytearray(352)
-    fields = {
-        "dim_info": [3 << 4],
-        "dim": [voxels.ndim, *voxels.shape, *[1] * (7 - voxels.ndim)],
-        "datatype": [number for number, known in _TYPES.items() if known == code],
-        "pixdim": [1, *np.linalg.norm(affine[:3, :3], axis=0), 1, 1, 1, 1],
-        "offset": [352],
-        "scale": [1, 0],
-        "units": [2],
-        "codes": [0, 1],
-        "sform": affine[:3].ravel().tolist(),
-    }
-    for name, values in fields.items():
-        offset, layout = _LAYOUTS[348][name]
-        struct.pack_into("<" + layout, header, offset, *values)
-    struct.pack_into("<i", header, 0, 348)
-    struct.pack_into("<h", header, 72, 8 * int(code[1]))  # bits per voxel
-    header[344:348] = b"n+1\0"
-    with gzip.GzipFile(path, "wb", compresslevel=1, mtime=0) as stream:
-        stream.write(header)
-        for block in voxels.T:
-            stream.write(np.asarray(block, "<" + code).tobytes())
+    import SimpleITK
+
+    values = voxels if voxels.dtype.kind in "iu" else voxels.astype(np.float32, copy=False)
+    image = SimpleITK.GetImageFromArray(values.T, isVector=False)
+    axes, origin = np.eye(values.ndim), np.zeros(values.ndim)
+    axes[:3, :3], origin[:3] = LPS_TO_RAS @ affine[:3, :3], LPS_TO_RAS @ affine[:3, 3]
+    spacing = np.linalg.norm(axes, axis=0)
+    image.SetSpacing(spacing.tolist())
+    directions = axes / spacing
+    is_sheared = not np.allclose(directions.T @ directions, np.eye(values.ndim), atol=1e-5)
+    if not is_sheared:
+        image.SetDirection(directions.ravel().tolist())
+    image.SetOrigin(origin.tolist())
+    image.SetMetaData("ITK_FileNotes", _WRITER)
+    # ITK's own compression is slow, and has no setting for NIfTI.
+    with tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as folder:
+        plain = Path(folder) / "image.nii"
+        try:
+            SimpleITK.WriteImage(image, str(plain))
+            whole = plain.stat().st_size >= _HEADER_BYTES + values.nbytes
+        except RuntimeError:
+            whole = False
+        if not whole:
+            raise OSError(errno.ENOSPC, "The image could not be written whole; the disk may be full", str(path))
+        if is_sheared:
+            _set_sform(plain, affine)
+        with plain.open("rb") as source, gzip.GzipFile(path, "wb", compresslevel=1, mtime=0) as packed:
+            shutil.copyfileobj(source, packed, 1 << 20)
 
 
-def _read_header(path: Path, stream: io.BufferedIOBase) -> tuple[_Header, str]:
-    start = read_exactly(stream, 4)
-    for order in "<>":
-        (size,) = struct.unpack(order + "i", start)
-        if size in _LAYOUTS:
-            data = start + read_exactly(stream, size - 4)
-            header = {name: struct.unpack_from(order + form, data, at) for name, (at, form) in _LAYOUTS[size].items()}
-            if 1 <= header["dim"][0] <= 7 and 0 <= header["offset"][0] < 2**31:
-                return header, order
+def itk_affine(image: Any) -> np.ndarray:
+    """Return (4, 4) from (i, j, k, 1) to RAS mm for a SimpleITK image of three or more dimensions."""
+    axes = np.reshape(image.GetDirection(), (image.GetDimension(), -1)) * image.GetSpacing()
+    affine = np.eye(4)
+    affine[:3] = LPS_TO_RAS @ np.column_stack([axes[:3, :3], image.GetOrigin()[:3]])
+    return affine
+
+
+def _set_sform(path: Path, affine: np.ndarray) -> None:
+    """Make `affine` a written file's only position. ITK would turn slanted axes into perpendicular ones."""
+    with path.open("r+b") as file:
+        file.seek(_CODES_OFFSET)
+        file.write(np.array([0, 1], np.int16).tobytes())
+        file.seek(_SFORM_OFFSET)
+        file.write(affine[:3].astype(np.float32).tobytes())
+
+
+def _read_header(path: Path, stream: Any) -> Any:
+    """Read the header without nibabel's repairs, which would hide what the checks here must see."""
+    import nibabel
+
+    start = stream.read(nibabel.Nifti2Header.sizeof_hdr)
+    if len(start) < _HEADER_BYTES:
+        raise EOFError("it ends early")
+    for kind in (nibabel.Nifti1Header, nibabel.Nifti2Header):
+        if kind.may_contain_header(start):
+            header = kind(start[: kind.sizeof_hdr], check=False)
+            known_type = int(header["datatype"]) in nibabel.nifti1.data_type_codes.value_set()
+            if known_type and 1 <= header["dim"][0] <= 7 and 0 <= header["vox_offset"] < 2**31:
+                return header
     raise InputError(f"{path} is not a NIfTI file, or its header is damaged. Convert the scan again.")
 
 
-def _affine(path: Path, header: _Header) -> tuple[np.ndarray, tuple[str, ...]]:
-    has_qform, has_sform = (code > 0 for code in header["codes"])
-    if not (has_qform or has_sform):
+def _affine(path: Path, header: Any, unit: float) -> tuple[np.ndarray, tuple[str, ...]]:
+    forms = [header.get_sform()] if header["sform_code"] > 0 else []
+    if header["qform_code"] > 0 and (qform := _qform(header)) is not None:
+        forms.append(qform)
+    if not forms:
         raise InputError(
-            f"{path} has no orientation (its qform and sform codes are 0), so left cannot be told from right. "
+            f"{path} has no orientation (neither a qform nor an sform), so left cannot be told from right. "
             "Convert the scan again from DICOM."
         )
-    sform, qform = np.reshape(header["sform"], (3, 4)), _qform(header)
-    affine = np.eye(4)
-    affine[:3] = (sform if has_sform else qform) * _unit(header)
-    if has_qform and has_sform and not np.allclose(sform, qform, atol=0.05 * np.abs(sform[:, :3]).max()):
+    affine = np.diag([unit, unit, unit, 1]) @ forms[0]
+    if not np.allclose(forms[0], forms[-1], atol=0.05 * np.abs(forms[0][:3, :3]).max(), equal_nan=True):
         return affine, ("The scan's NIfTI header holds two different positions; the sform was used, not the qform.",)
     return affine, ()
 
 
-def _unit(header: _Header) -> float:
-    return _MILLIMETRES.get(header["units"][0] & 7, 1.0)
+def _qform(header: Any) -> np.ndarray | None:
+    """Return the qform, or None if its quaternion is no rotation. Signs are read as the standard prescribes."""
+    header = header.copy()
+    header["pixdim"][:4] = [-1 if header["pixdim"][0] < 0 else 1, *np.abs(header["pixdim"][1:4])]
+    try:
+        return header.get_qform()
+    except ValueError:
+        return None
 
 
-def _qform(header: _Header) -> np.ndarray:
-    vector, origin = np.reshape(header["qform"], (2, 3))
-    scalar = math.sqrt(max(1 - vector @ vector, 0))
-    cross = np.cross(np.eye(3), vector)
-    rotation = np.eye(3) + 2 * scalar * cross + 2 * cross @ cross
-    handedness, *spacing = header["pixdim"][:4]
-    return np.column_stack([rotation * np.abs(spacing) * [1, 1, -1 if handedness < 0 else 1], origin])
+def _load_own_file(path: Path, check: SizeCheck) -> Nifti:
+    """Read what `write_nifti` wrote, so that the example runs in Slicer as it is installed.
+
+    ITK serves for no other files: it turns NaN into zero, and hides a missing or contradictory orientation.
+    """
+    import SimpleITK
+
+    reader = SimpleITK.ImageFileReader()
+    reader.SetImageIO("NiftiImageIO")
+    reader.SetFileName(str(path))
+    try:
+        reader.ReadImageInformation()
+        if reader.GetMetaData("descrip") == _WRITER:
+            sizes = [*reader.GetSize(), 1][:4]
+            check(str(path), sizes)
+            # ITK fills in the end of a truncated file without a word.
+            with reporting_damage(path), gzip.open(path) as stream:
+                stream.seek(0, 2)
+            image = reader.Execute()
+            voxels = SimpleITK.GetArrayViewFromImage(image).astype(np.float32).reshape(sizes[::-1])
+            return Nifti(voxels, itk_affine(image), np.array(image.GetSpacing()[:3]))
+    except RuntimeError:
+        pass  # nibabel will say what is wrong with it
+    raise MissingPackageError.reading(path, "nibabel")

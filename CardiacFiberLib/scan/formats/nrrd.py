@@ -1,105 +1,104 @@
-"""Diffusion NRRD files, attached or detached, in the NA-MIC convention that Slicer uses."""
+"""Diffusion NRRD files, attached or detached, in the NA-MIC convention that Slicer uses. pynrrd reads them."""
 
-import bz2
-import gzip
-import io
 import math
 import re
+from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from ...errors import InputError
+from ...errors import InputError, MissingPackageError
 from ..heartbeat.sequence import Evidence, judge
 from ..limits import MAX_IMAGES, MAX_TEXT_BYTES
 from ..series import Series, Source, cut_volume, slice_axis, unit_vectors
 from ..tables.text import parse_number
-from .voxels import check_grid, read_voxels, reporting_damage
+from .voxels import check_grid, reporting_damage
 
 _SPACES = {
     "right-anterior-superior": (1, 1, 1), "ras": (1, 1, 1),
     "left-anterior-superior": (-1, 1, 1), "las": (-1, 1, 1),
     "left-posterior-superior": (-1, -1, 1), "lps": (-1, -1, 1),
 }  # fmt: skip
-_TYPE_NAMES = {
-    "i1": ("signed char", "int8"),
-    "u1": ("uchar", "unsigned char", "uint8"),
-    "i2": ("short", "short int", "signed short", "signed short int", "int16"),
-    "u2": ("ushort", "unsigned short", "unsigned short int", "uint16"),
-    "i4": ("int", "signed int", "int32"),
-    "u4": ("uint", "unsigned int", "uint32"),
-    "i8": ("longlong", "long long", "long long int", "signed long long", "signed long long int", "int64"),
-    "u8": ("ulonglong", "unsigned long long", "unsigned long long int", "uint64"),
-    "f4": ("float",),
-    "f8": ("double",),
-}
-_TYPES = {name: code for code, names in _TYPE_NAMES.items() for name in names}
 _MILLIMETRES = {"m": 1000.0, "cm": 10.0, "um": 0.001, "µm": 0.001, "micron": 0.001, "microns": 0.001}
 
 
-class _Header(dict[str, str]):
-    """A header's fields and key-value pairs, by name in lower case without spaces."""
+class _Header(dict[str, Any]):
+    """A header's fields as pynrrd parses them, by name in lower case. `end` is where attached data start."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
-        with reporting_damage(path), path.open("rb") as file:
-            first = file.readline(100)
-            if b"NRRD" not in first:
-                raise InputError(f"{path} is not a NRRD file. Export the scan again.")
-            if b"\r" in first.rstrip():
-                raise InputError(f"{path} has old Mac (CR) line ends, which NRRD forbids. Save it with LF or CRLF.")
-            while raw := file.readline(MAX_TEXT_BYTES):
-                if file.tell() > MAX_TEXT_BYTES:
-                    raise InputError(f"{path} has a header with no end. Export the scan again.")
-                line = raw.decode("utf-8", "replace").strip()
-                # In an attached file the data follow the first empty line.
-                if not line and path.suffix.lower() != ".nhdr":
-                    break
-                name, colon, value = line.partition(":")
-                if colon and not line.startswith("#"):
-                    self.setdefault(name.lower().replace(" ", ""), value.removeprefix("=").strip())
-            self.end = file.tell()
+        if find_spec("nrrd") is None:
+            raise MissingPackageError.reading(path, "pynrrd")
+        import nrrd
 
-    def __missing__(self, name: str) -> str:
+        self.path = path
+        lines, self.end = _header_lines(path)
+        # Slicer repeats some fields as keys, which pynrrd takes for duplicates.
+        first: dict[str, str] = {}
+        for line in lines:
+            first.setdefault(line.partition(":")[0].strip(), line)
+        lines = list(first.values())
+        remaining = iter(lines)
+        try:
+            fields = nrrd.read_header(remaining)
+        except (nrrd.NRRDError, ValueError) as error:
+            line = lines[-1 - len(list(remaining))]
+            raise InputError(
+                f"{path}: the header line '{line[:80]}' is not valid NRRD ({error}). Correct it."
+            ) from None
+        self.update({name.lower(): value for name, value in fields.items()})
+
+    def __missing__(self, name: str) -> Any:
         raise InputError(f"{self.path} lacks the header field '{name}'. Export the scan again as a diffusion NRRD.")
 
-    def numbers(self, name: str, count: int) -> np.ndarray:
-        cells = re.findall(r"[^\s,()]+", self[name].lower().replace("none", ""))
+    def numbers(self, name: str, *shape: int) -> np.ndarray:
+        value = self[name]
         try:
-            return np.array([parse_number(cell) for cell in cells]).reshape(count)
+            if isinstance(value, str):  # pynrrd leaves the values of DWMRI keys as text
+                value = [parse_number(cell) for cell in re.findall(r"[^\s,()]+", value)]
+            return np.array(value, float).reshape(shape)
         except ValueError:
-            raise self.unreadable(name, f"{count} number{'s' * (count > 1)}") from None
-
-    def integers(self, name: str, count: int) -> list[int]:
-        values = self.numbers(name, count)
-        if not all(value.is_integer() for value in values):
-            raise self.unreadable(name, "whole numbers")
-        return [int(value) for value in values]
+            raise self.unreadable(name, f"{' x '.join(map(str, shape))} numbers" if shape else "a number") from None
 
     @property
     def unit(self) -> float:
-        """In mm."""
-        return _MILLIMETRES.get(self.get("spaceunits", "").replace('"', " ").strip().partition(" ")[0], 1.0)
+        """The unit of length, in mm."""
+        return _MILLIMETRES.get(next(iter(self.get("space units", [])), ""), 1.0)
 
     @property
     def volume_axis(self) -> int:
-        axes = re.findall(r"none|\(", self["spacedirections"].lower())
-        if len(axes) != 4 or axes.count("none") != 1:
-            raise self.unreadable("spacedirections", "three vectors and one 'none'")
-        return axes.index("none")
+        (axes,) = np.nonzero(np.isnan(self.numbers("space directions", 4, 3)).all(axis=1))
+        if len(axes) != 1:
+            raise self.unreadable("space directions", "three vectors and one 'none'")
+        return int(axes[0])
 
     def unreadable(self, name: str, expected: str) -> InputError:
-        return InputError(f"{self.path}: the header field '{name}' is '{self[name][:80]}', but must be {expected}.")
+        value = " ".join(str(self[name]).split())[:80]
+        return InputError(f"{self.path}: the header field '{name}' is '{value}', but must be {expected}.")
 
 
 def is_diffusion_nrrd(path: Path) -> bool:
-    return "dwmri_b-value" in _Header(path)
+    """Tell a scan from other NRRD files, such as a segmentation beside DICOM files. It needs no pynrrd."""
+    return any(line.lower().startswith("dwmri_b-value") for line in _header_lines(path)[0])
+
+
+def what_slicer_drops(path: Path) -> tuple[float, np.ndarray | None]:
+    """Look up two facts that Slicer's own reader loses. It needs no pynrrd.
+
+    Returns the slice thickness in mm or NaN and, if the file has no measurement frame, its gradients' axes in RAS.
+    """
+    fields = {name.strip(): rest for name, _, rest in (one.lower().partition(":") for one in _header_lines(path)[0])}
+    numbers = re.findall(r"\d*\.?\d+(?:e[-+]?\d+)?", fields.get("thicknesses", ""))
+    unit = _MILLIMETRES.get([*fields.get("space units", "").replace('"', " ").split(), ""][0], 1.0)
+    signs = None if "measurement frame" in fields else _SPACES.get(fields.get("space", "").strip())
+    thickness = max(map(float, numbers), default=0) * unit or math.nan
+    return thickness, None if signs is None else np.diag(signs).astype(float)
 
 
 def read_nrrd(path: Path) -> Series:
-    """The images of a diffusion NRRD. Without a measurement frame, gradients are in the file's own space."""
+    """Read the images of a diffusion NRRD. Without a measurement frame, gradients are in the file's own space."""
     header = _Header(path)
-    if "dwmri_b-value" not in header or header["dimension"] != "4":
+    if "dwmri_b-value" not in header or header["dimension"] != 4:
         raise InputError(
             f"{path} is not a diffusion scan: it needs four dimensions, DWMRI_b-value and gradients in its header. "
             "Give the diffusion-weighted images, not a tensor volume, a map or a segmentation."
@@ -114,41 +113,59 @@ def read_nrrd(path: Path) -> Series:
     through = slice_axis(voxels.shape[:0:-1], affine, stated[-1] if len(stated) else 2)
     thickness = thicknesses[stated[0] if len(stated) == 1 else through]
     images = cut_volume(str(path), voxels, affine, b, vectors, table_axes, float(thickness), through)
-    echo = "dicom_0018_0081_echotime"
-    echo_time = header.numbers(echo, 1)[0] if echo in header else None
-    kind, doubt = judge(Evidence(echo_time=echo_time))
-    return Series(str(path), images, Source(form="NRRD", echo=kind, doubt=doubt, echo_time=echo_time))
+    key = "dicom_0018_0081_echotime"
+    echo_time = float(header.numbers(key)) if key in header else None
+    echo, doubt = judge(Evidence(echo_time=echo_time))
+    return Series(str(path), images, Source(form="NRRD", echo=echo, doubt=doubt, echo_time=echo_time))
 
 
 def load_nrrd(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Any 4D NRRD's voxels (n, k, j, i), affine from (i, j, k, 1) to RAS mm, and measurement frame (3, 3) to RAS."""
+    """Read any 4D NRRD. Returns voxels (n, k, j, i), their affine to RAS mm, and the measurement frame in RAS."""
     return _load(_Header(path))
 
 
+def _header_lines(path: Path) -> tuple[list[str], int]:
+    """Read the header's text within the size limit. Returns its lines that are not empty, and where it ends."""
+    with reporting_damage(path), path.open("rb") as file:
+        first = file.readline(100)
+        if b"NRRD" not in first:
+            raise InputError(f"{path} is not a NRRD file. Export the scan again.")
+        if b"\r" in first.rstrip():
+            raise InputError(f"{path} has old Mac (CR) line ends, which NRRD forbids. Save it with LF or CRLF.")
+        lines = [first.decode("utf-8-sig", "replace").strip()]
+        while raw := file.readline(MAX_TEXT_BYTES):
+            if file.tell() > MAX_TEXT_BYTES:
+                raise InputError(f"{path} has a header with no end. Export the scan again.")
+            if line := raw.decode("utf-8", "replace").strip():
+                lines.append(line)
+            elif path.suffix.lower() != ".nhdr":  # in an attached file the data follow the first empty line
+                break
+        return lines, file.tell()
+
+
 def _load(header: _Header) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    sizes = header.integers("sizes", 4)
-    check_grid(str(header.path), sizes, header.volume_axis)
+    check_grid(str(header.path), [int(size) for size in header.numbers("sizes", 4)], header.volume_axis)
     if header["space"].lower() not in _SPACES:
         raise header.unreadable("space", "a patient's space, such as left-posterior-superior")
     to_ras = np.diag(_SPACES[header["space"].lower()]).astype(float)
+    steps = np.delete(header.numbers("space directions", 4, 3), header.volume_axis, axis=0)
     affine = np.eye(4)
-    affine[:3, :3] = header.unit * to_ras @ header.numbers("spacedirections", 9).reshape(3, 3).T
-    affine[:3, 3] = header.unit * to_ras @ header.numbers("spaceorigin", 3)
+    affine[:3] = header.unit * to_ras @ np.column_stack([steps.T, header.numbers("space origin", 3)])
     frame = to_ras @ _measurement_frame(header)
-    return _read_data(header, sizes), affine, frame
+    return _read_data(header), affine, frame
 
 
 def _measurement_frame(header: _Header) -> np.ndarray:
-    if "measurementframe" not in header:
+    if "measurement frame" not in header:
         return np.eye(3)
-    frame = unit_vectors(header.numbers("measurementframe", 9).reshape(3, 3)).T
+    frame = unit_vectors(header.numbers("measurement frame", 3, 3)).T
     if not np.allclose(frame.T @ frame, np.eye(3), atol=0.02):
-        raise header.unreadable("measurementframe", "three perpendicular vectors")
+        raise header.unreadable("measurement frame", "three perpendicular vectors")
     return frame
 
 
 def _gradient_table(header: _Header) -> tuple[np.ndarray, np.ndarray]:
-    """b-values and vectors. The header's b-value belongs to the longest vector, and b goes with length squared."""
+    """Return b-values and vectors. The header's b belongs to the longest vector, and b goes with length squared."""
     entries = sorted(
         (int(match[2]), match[1], name)
         for name in header
@@ -165,50 +182,44 @@ def _gradient_table(header: _Header) -> tuple[np.ndarray, np.ndarray]:
         else:
             matrix = np.nan_to_num(header.numbers(name, 6))[[0, 1, 2, 1, 3, 4, 2, 4, 5]].reshape(3, 3)
             vector = np.linalg.eigh(matrix)[1][:, -1] * math.sqrt(max(matrix.trace(), 0))
-        repeats = f"dwmri_nex_{index:04d}"
-        vectors += [vector] * (min(header.integers(repeats, 1)[0], MAX_IMAGES - index) if repeats in header else 1)
+        key = f"dwmri_nex_{index:04d}"
+        repeats = float(header.numbers(key)) if key in header else 1.0
+        if not repeats.is_integer():
+            raise header.unreadable(key, "a whole number")
+        vectors += [vector] * min(int(repeats), MAX_IMAGES - index)
     table = np.array(vectors).reshape(-1, 3)
     squares = np.sum(table**2, axis=1)
     longest = np.nanmax(squares, initial=0.0)
     if longest == 0:
-        return np.full(len(table), header.numbers("dwmri_b-value", 1)[0]), table
+        return np.full(len(table), header.numbers("dwmri_b-value")), table
     # Rounding in the vectors would otherwise give every volume a b-value of its own.
     relative = np.where(squares > 0.999 * longest, 1.0, squares / longest)
-    return np.round(header.numbers("dwmri_b-value", 1)[0] * relative, 2), table / math.sqrt(longest)
+    return np.round(header.numbers("dwmri_b-value") * relative, 2), table / math.sqrt(longest)
 
 
-def _read_data(header: _Header, sizes: list[int]) -> np.ndarray:
-    code = _TYPES.get(header["type"].lower().removesuffix("_t"))
-    if code is None:
-        raise header.unreadable("type", "a number type, such as short or float")
-    dtype = np.dtype(code)
-    if dtype.itemsize > 1:
-        dtype = dtype.newbyteorder(">" if header["endian"].lower() == "big" else "<")
-    encoding = header["encoding"].lower()
-    if encoding not in ("raw", "gz", "gzip", "bz2", "bzip2"):
-        raise header.unreadable("encoding", "raw, gzip or bzip2")
-    detached = "datafile" in header
-    if detached and re.match(r"LIST\b|\S*%\d*d", header["datafile"]):
-        raise header.unreadable("datafile", "one file")
-    path = header.path.parent / header["datafile"] if detached else header.path
-    lines, skip = (header.integers(name, 1)[0] if name in header else 0 for name in ("lineskip", "byteskip"))
+def _read_data(header: _Header) -> np.ndarray:
+    """Read the voxels as (volumes, k, j, i) float32."""
+    import nrrd
+
+    name = "datafile" if "datafile" in header else "data file"
+    if re.match(r"LIST\b|\S*%\d*d", header.get(name, "")):
+        raise header.unreadable(name, "one file")
+    path = header.path.parent / header[name] if name in header else header.path
     with reporting_damage(path), path.open("rb") as file:
-        file.seek(0 if detached else header.end)
-        for _ in range(lines):
-            if not file.readline():
-                break
-        stream: io.BufferedIOBase = file
-        if encoding != "raw":
-            stream = gzip.GzipFile(fileobj=file) if encoding.startswith("gz") else bz2.BZ2File(file)
-        if skip < 0:
-            # The data are the end of the file, as when the header points into a NIfTI.
-            start = stream.seek(0, io.SEEK_END) - math.prod(sizes) * dtype.itemsize
-            if start < 0:
-                raise EOFError("it ends early")
-            stream.seek(start)
-        elif skip:
-            stream.seek(skip, io.SEEK_CUR)
-        voxels = read_voxels(stream, dtype, sizes, header.volume_axis)
-        if stream.read(4).strip():
-            raise InputError(f"{path} holds more data than the header's sizes and type account for. Export it again.")
-    return voxels
+        file.seek(0 if name in header else header.end)
+        try:
+            stored = nrrd.read_data({key: header[key] for key in header if key != name}, file, index_order="C")
+        except KeyError:
+            raise header.unreadable("type", "a number type, such as short or float") from None
+        except ValueError:  # the data stop within a number
+            raise EOFError("it ends early") from None
+        except nrrd.NRRDError as error:
+            if not str(error).startswith("Size of the data"):
+                raise InputError(f"{header.path} cannot be read: {error}. Export the scan again.") from None
+            if "=-" in str(error):
+                raise InputError(
+                    f"{path} holds more data than the header's sizes and type account for. Export it again."
+                ) from None
+            raise EOFError("it ends early") from None
+    with np.errstate(over="ignore"):
+        return np.ascontiguousarray(np.moveaxis(stored, 3 - header.volume_axis, 0), np.float32)

@@ -1,6 +1,5 @@
-"""The voxel block of a NIfTI or NRRD file, read straight into its one float32 copy."""
+"""Checks that the readers of volume formats share."""
 
-import io
 import math
 import zlib
 from collections.abc import Iterator, Sequence
@@ -24,13 +23,6 @@ def reporting_damage(path: Path) -> Iterator[None]:
         raise InputError(f"{path} is truncated or damaged ({error}). Copy or export it again.") from error
 
 
-def read_exactly(stream: io.BufferedIOBase, count: int) -> bytes:
-    data = stream.read(count)
-    if len(data) < count:
-        raise EOFError("it ends early")
-    return data
-
-
 def check_grid(name: str, sizes: Sequence[int], volume_axis: int = 3) -> None:
     """Refuse a 4D grid that is empty or past the limits."""
     if min(sizes) < 1:
@@ -39,14 +31,7 @@ def check_grid(name: str, sizes: Sequence[int], volume_axis: int = 3) -> None:
     check_size(name, min(space) * sizes[volume_axis], math.prod(sizes), max(space))
 
 
-def read_voxels(stream: io.BufferedIOBase, dtype: np.dtype, sizes: Sequence[int], volume_axis: int = 3) -> np.ndarray:
-    """(volumes, k, j, i) float32 from a block whose four `sizes` run from the fastest axis to the slowest."""
-    order = [volume_axis, *(axis for axis in (3, 2, 1, 0) if axis != volume_axis)]
-    voxels = np.empty([sizes[axis] for axis in order], np.float32)
-    as_stored = voxels.transpose([order.index(axis) for axis in (3, 2, 1, 0)])
-    for block in as_stored:
-        values = np.frombuffer(read_exactly(stream, block.size * dtype.itemsize), dtype).reshape(block.shape)
-        with np.errstate(over="ignore", invalid="ignore"):
-            block[...] = np.abs(values) if dtype.kind == "c" else values
-    stream.read(1)  # gzip verifies its checksum only at the end
-    return voxels
+def magnitudes(values: np.ndarray) -> np.ndarray:
+    """Convert stored values to float32. Complex ones give their magnitude, and those that overflow, infinity."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        return np.asarray(np.abs(values) if values.dtype.kind == "c" else values, np.float32)

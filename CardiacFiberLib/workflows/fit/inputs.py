@@ -5,13 +5,17 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ...anatomy.building import AnatomyOptions, load_ventricle, ventricle_from_labels
 from ...anatomy.labels import indi
 from ...anatomy.ventricle import Ventricle
 from ...errors import InputError
 from ...progress import Progress, silent
+from ...scan.planes import parallel_sets
 from ...scan.reading import read_scan
 from ...scan.scan import Scan
+from ...scan.summary import counted
 from .settings import FitSettings
 
 
@@ -46,4 +50,21 @@ def anatomy_options(settings: FitSettings, scan: Scan | None) -> dict[str, Any]:
     options = {one.name: getattr(settings, one.name) for one in fields(AnatomyOptions) if hasattr(settings, one.name)}
     if scan is not None:
         options["slice_thickness"] = scan.images[0].thickness
+        if settings.slice_levels:
+            options |= _levels_of_slices(settings.slice_levels, scan)
     return options
+
+
+def _levels_of_slices(levels: Sequence[str], scan: Scan) -> dict[str, Any]:
+    """Pair the levels with the centres of the short-axis slices, which are the largest parallel set."""
+    planes = list({image.slice: image for image in scan.images}.values())
+    short_axis = max(parallel_sets(planes), key=len)
+    if len(levels) == len(planes):
+        levels = [levels[index] for index in short_axis]
+    if len(levels) != len(short_axis):
+        raise InputError(
+            f"--slice-levels names {counted(len(levels), 'level')}, but the scan has "
+            f"{counted(len(short_axis), 'short-axis slice')}. Give one for each, in the order that `inspect` lists."
+        )
+    centres = [planes[index].positions().mean(axis=(0, 1)) for index in short_axis]
+    return {"slice_levels": tuple(levels), "slice_centres": np.array(centres)}

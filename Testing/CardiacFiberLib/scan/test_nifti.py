@@ -1,5 +1,6 @@
 import gzip
 import struct
+import sys
 import tracemalloc
 from itertools import permutations
 
@@ -7,7 +8,7 @@ import nibabel
 import numpy as np
 import pytest
 
-from CardiacFiberLib.errors import InputError
+from CardiacFiberLib.errors import InputError, MissingPackageError
 from CardiacFiberLib.scan.formats.archive import save_scan
 from CardiacFiberLib.scan.formats.nifti import write_scan
 from CardiacFiberLib.scan.formats.nifti_file import write_nifti
@@ -151,6 +152,31 @@ def test_uneven_slices_are_written_as_several_files(volume, tmp_path):
 def test_a_label_map_is_written_in_three_dimensions_and_its_own_type(volume, tmp_path):
     write_nifti(tmp_path / "map.nii.gz", labels := volume.voxels[..., 0].astype(np.uint8), volume.affine)
     np.testing.assert_array_equal(np.asarray(nibabel.load(tmp_path / "map.nii.gz").dataobj), labels, strict=True)
+
+
+@pytest.mark.parametrize("shear", [0, 1.5])
+def test_a_map_keeps_its_nan_and_its_exact_position(volume, tmp_path, capfd, shear):
+    values, affine = np.where(volume.voxels[..., :3] % 5, volume.voxels[..., :3], np.nan), volume.affine.copy()
+    affine[:3, 2] = shear * affine[:3, 0] - affine[:3, 2]
+    write_nifti(tmp_path / "cœur.nii.gz", values, affine)
+    image = nibabel.load(tmp_path / "cœur.nii.gz")
+    np.testing.assert_array_equal(image.get_fdata(), values)
+    np.testing.assert_allclose(image.affine, affine, atol=1e-4)
+    assert [path.name for path in tmp_path.iterdir()] == ["cœur.nii.gz"]
+    assert capfd.readouterr().err == ""
+
+
+def test_only_other_programs_files_need_nibabel(volume, tmp_path, monkeypatch):
+    foreign = volume.nifti(tmp_path / "in")
+    scan = read_scan(foreign)
+    monkeypatch.setitem(sys.modules, "nibabel", None)
+    (own,) = write_scan(scan, tmp_path / "out")
+    volume.assert_is(read_scan(own))
+    with pytest.raises(MissingPackageError, match="pip install nibabel"):
+        read_scan(foreign)
+    own.write_bytes(own.read_bytes()[:-200])
+    with pytest.raises(InputError, match="truncated"):
+        read_scan(own)
 
 
 def test_a_saved_scan_comes_back_exactly(volume, tmp_path):

@@ -1,11 +1,13 @@
 import bz2
 import gzip
+import sys
 
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from CardiacFiberLib.errors import InputError
+from CardiacFiberLib.errors import InputError, MissingPackageError
+from CardiacFiberLib.scan.formats.nrrd import what_slicer_drops
 from CardiacFiberLib.scan.reading import read_scan
 
 
@@ -75,6 +77,7 @@ def test_repeats_may_share_one_gradient(volume, tmp_path):
         ("sizes: 12 10 3", "sizes: 12 10 4", "truncated"),
         ("sizes: 12 10 3", "sizes: 12 10 2", "more data than"),
         ("sizes: 12 10 3", "sizes: 4000 4000 3000", "too large"),
+        ("sizes: 12 10 3", "sizes: 12 ten 3", "line 'sizes: 12 ten"),
         ("endian", "#", "endian"),
         ("space origin", "#", "lacks the header field"),
         ("left-posterior-superior", "scanner-xyz", "a patient's space"),
@@ -85,3 +88,14 @@ def test_repeats_may_share_one_gradient(volume, tmp_path):
 def test_a_faulty_header_is_refused_with_its_cause(volume, tmp_path, old, new, cause):
     with pytest.raises(InputError, match=cause):
         read_scan(write(volume, tmp_path / "a.nrrd", edit=lambda text: text.replace(old, new)))
+
+
+def test_only_reading_the_voxels_needs_pynrrd(volume, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "nrrd", None)
+    path = write(volume, tmp_path / "a.nrrd")
+    thickness, axes = what_slicer_drops(path)
+    assert (thickness, axes.diagonal().tolist()) == (8, [-1, -1, 1])
+    with pytest.raises(MissingPackageError, match="pip install pynrrd"):
+        read_scan(path)
+    write(volume, path, edit=lambda text: text.replace("DWMRI", "Segment"))
+    volume.assert_is(read_scan(volume.dicom(tmp_path)))
