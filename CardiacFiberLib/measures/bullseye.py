@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from .coverage import PARTS, covered_parts
 from .samples import WallSamples
-from .wall import is_covered
 
 SEGMENTS = range(1, 18)
 
@@ -17,10 +17,9 @@ def bullseye_values(wall: WallSamples, name: str, layer: str | None = None) -> n
     Segments between the slices have the field's value there: show them marked, by `covered_segments`.
     """
     wall = wall.only("helix_angle" if name == "helix_slope" else name).layer(layer)
-    parts = (wall.where(wall.segment == segment) for segment in SEGMENTS)
     if name != "coverage":
-        parts = (part.measured() for part in parts)
-    return np.array([part.typical(name) for part in parts])
+        wall = wall.favouring_measured()
+    return wall.grouped(wall.segment, PARTS).average(name)[SEGMENTS]
 
 
 def column_values(rows: Sequence[Mapping[str, Any]], column: str) -> np.ndarray:
@@ -31,5 +30,4 @@ def column_values(rows: Sequence[Mapping[str, Any]], column: str) -> np.ndarray:
 
 def covered_segments(wall: WallSamples) -> np.ndarray:
     """(17,) True where slices pass through the segment."""
-    wall = wall.only("crossing")
-    return np.array([is_covered(wall.where(wall.segment == segment)) for segment in SEGMENTS])
+    return covered_parts(wall)[SEGMENTS] & ("crossing" in wall.values)

@@ -7,10 +7,12 @@ import numpy as np
 
 from ..anatomy.ventricle import Ventricle
 from ..field.interpolation import strongest
+from ..meshes.locator import Locator
 from ..meshes.mesh import Mesh
 from ..meshes.vtk_files import to_vtk
 from ..scan.formats.nifti_file import write_nifti
 from ..scan.stacks import regular_stacks
+from .quantities import MEASURES
 from .study import Measures
 from .wall import from_columns, interpolate, to_columns
 
@@ -43,17 +45,19 @@ def write_maps(measures: Measures, folder: Path) -> None:
         inside, values = field_at(measures, np.concatenate([own.positions for own in slices]))
         _write_volumes(folder / "slices", prefix, grid, voxels[inside], values)
         voxels = np.concatenate([np.insert(own.pixels, 2, numbers.index(own.number), axis=1) for own in slices])
-        values = {
-            name: np.concatenate([own.samples.values[name] for own in slices]) for name in slices[0].samples.values
-        }
+        names = [name for name in MEASURES if name in slices[0].samples.values]
+        values = {name: np.concatenate([own.samples.values[name] for own in slices]) for name in names}
         _write_volumes(folder / "slices_unsmoothed", prefix, grid, voxels, values)
 
 
 def field_at(measures: Measures, points: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """Which points (n, 3) are in the wall, and at those the field's measures, `depth` and `aha_segment`."""
     ventricle = measures.field.ventricle
-    inside = measures.locator.cells(points) >= 0
-    weights = measures.locator.matrix(points[inside])[0]
+    # A search among the cells around the points is much quicker to set up than one in the whole mesh.
+    near = measures.probe.nodes_around(points)[ventricle.tetrahedra].any(axis=1)
+    locator = Locator(ventricle.points, ventricle.tetrahedra[near] if near.any() else ventricle.tetrahedra)
+    inside = locator.cells(points) >= 0
+    weights = locator.matrix(points[inside])[0]
     values = interpolate(weights, _mapped(measures))
     return inside, values | {"aha_segment": ventricle.aha_segment[strongest(weights)]}
 
@@ -90,7 +94,7 @@ def _rasterised(measures: Measures, grid: Grid) -> tuple[np.ndarray, dict[str, n
     ventricle = measures.field.ventricle
     indices, nodes = _indices(ventricle.points, grid[1]), _mapped(measures)
     low, high = np.clip([indices.min(axis=0), indices.max(axis=0) + 1], 0, np.array(grid[0]) - 1).astype(int)
-    at_nodes, at_cells = {"columns": to_columns(nodes)}, {"segment": measures.wall.segment}
+    at_nodes, at_cells = {"columns": to_columns(nodes)}, {"segment": measures.cells.segment}
     source = Mesh.from_cells(indices - low, ventricle.tetrahedra, point_data=at_nodes, cell_data=at_cells)
     box, probe = vtkImageData(), vtkProbeFilter()
     box.SetDimensions(*(high - low + 1))

@@ -1,11 +1,14 @@
 """The measures at the nodes of a field."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from ..field.angles import local_components
 from ..field.field import FiberField
 from ..field.helix import local_helix_slope
 from ..field.measures import WallTensors, clinical_transverse_angle, sheet_directions
+from .pixels.constants import DETECTION
 from .probe import Probe
 from .quantities import MEASURES
 
@@ -17,6 +20,12 @@ def tensor_measures(tensors: WallTensors, *, exact_b: bool = True) -> dict[str, 
         for name, measure in MEASURES.items()
         if measure.formula and (exact_b or not measure.needs_exact_b)
     }
+
+
+def without_sheetlets(values: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The same arrays, with NaN for the measures that need distinct second and third eigenvalues."""
+    undefined = [name for name in values if name in MEASURES and MEASURES[name].needs_sheetlets]
+    return {**values, **{name: np.full_like(values[name], np.nan) for name in undefined}}
 
 
 def point_measures(field: FiberField, *, exact_b: bool = True, probe: Probe | None = None) -> dict[str, np.ndarray]:
@@ -36,4 +45,7 @@ def point_measures(field: FiberField, *, exact_b: bool = True, probe: Probe | No
         tensors = WallTensors(frame @ field.tensor @ frame.mT, local_components(frame, field.fiber))
         for name, values in tensor_measures(tensors, exact_b=exact_b).items():
             measures[name] = np.where(measured, values, np.nan)
+        first, second, third = tensors.eigenvalues[:, measured]
+        if np.sum(second - third) < DETECTION.least_sheet_gap * np.sum(first - third):
+            return without_sheetlets(measures)
     return measures

@@ -1,5 +1,7 @@
 """Depth in the wall at any point in or just outside it, from the mesh alone, as a reopened result has it."""
 
+from functools import cached_property
+
 import numpy as np
 from scipy.spatial import KDTree
 
@@ -25,7 +27,7 @@ class Probe:
         self._length = np.ptp(ventricle.points @ ventricle.landmarks.axis)
         self._tree = KDTree(ventricle.points, compact_nodes=False, balanced_tree=False)
 
-    @property
+    @cached_property
     def thickness(self) -> np.ndarray:
         """(nodes,) the wall's thickness in mm. Depth is linear in path length, so this is 1 / |∇ depth|."""
         slope = np.linalg.norm(self.depth_gradient, axis=1)
@@ -36,6 +38,12 @@ class Probe:
         """The nearest node, or -1 if none is within an edge and `margin` mm."""
         distance, node = self._tree.query(points, distance_upper_bound=self.spacing + margin)
         return np.where(np.isfinite(distance), node, -1)
+
+    def nodes_around(self, points: np.ndarray) -> np.ndarray:
+        """(nodes,) True for the three nodes nearest to each point. The cell that holds a point has one as a corner."""
+        around = np.zeros(len(self.ventricle.points), bool)
+        around[self._tree.query(points, 3)[1]] = True
+        return around
 
     def depth(self, points: np.ndarray, node: np.ndarray) -> np.ndarray:
         """Below 0 in the cavity, above 1 outside the heart, and NaN away from the wall."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..anatomy.ventricle import LEFT_WALL
 from ..field.helix import continuous_helix
-from .samples import WallSamples, quantiles
+from .samples import WallSamples
 
 _BINS = 10
 
@@ -29,8 +29,6 @@ def transmural_profile(wall: WallSamples, name: str = "helix_angle", region: int
     if name == "helix_angle" and len(wall):
         values = continuous_helix(values, wall.depth, weights)
     bins = np.clip((wall.depth * _BINS).astype(int), 0, _BINS - 1)
-    rows = [
-        (np.average(wall.depth[own], weights=weights[own]), *quantiles(values[own], weights[own], [0.5, 0.25, 0.75]))
-        for own in (np.flatnonzero(bins == number) for number in np.unique(bins))
-    ]
-    return Profile(*np.reshape(rows, (-1, 4)).T)
+    groups = wall.grouped(bins, _BINS)
+    columns = np.vstack([groups.mean(wall.depth), groups.quantiles(values, [0.5, 0.25, 0.75])])
+    return Profile(*columns[:, np.unique(bins)])

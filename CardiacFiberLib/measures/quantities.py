@@ -50,6 +50,8 @@ class Measure(Quantity):
     whole, layered: whether it has a column for the whole depth, and one for each of `LAYERS`.
     main: whether the key figures, short tables and standard figures show it.
     short: its name in a table's heading, if the title is too long for that.
+    bias: the 95 % bound of the systematic error of a tensor measure's average, in its unit, which every interval
+        includes. It is what the errors in simulated patients' segments exceeded their scatter by.
     needs_exact_b: whether nominal b-values, which scale all eigenvalues alike, rule it out.
     needs_sheetlets: whether it is undefined where the second and third eigenvalues are equal.
     """
@@ -60,14 +62,16 @@ class Measure(Quantity):
     layered: bool = True
     main: bool = False
     short: str = ""
+    bias: float = 0.0
     needs_exact_b: bool = False
     needs_sheetlets: bool = False
 
 
 def _eigenvalue(number: int, title: str, scale: tuple[float, float]) -> Measure:
     return Measure(
-        title, _DIFFUSIVITY, scale, _AMOUNT, 2, formula=lambda d: d.eigenvalues[number - 1], needs_exact_b=True
-    )
+        title, _DIFFUSIVITY, scale, _AMOUNT, 2,
+        formula=lambda d: d.eigenvalues[number - 1], bias=0.06, needs_exact_b=True,
+    )  # fmt: skip
 
 
 _DIFFUSIVITY = "10⁻³ mm²/s"
@@ -79,16 +83,18 @@ MEASURES = {
         average="slope", layered=False, main=True, short="Slope",
     ),
     "ta": Measure("TA", "°", (-45, 45), _SIGNED, average="axial", main=True),
-    "md": Measure("MD", _DIFFUSIVITY, (0.5, 2.5), _AMOUNT, 2, formula=lambda d: d.md, main=True, needs_exact_b=True),
-    "fa": Measure("FA", "", (0, 0.8), _AMOUNT, 2, formula=lambda d: d.fa, main=True),
+    "md": Measure(
+        "MD", _DIFFUSIVITY, (0.5, 2.5), _AMOUNT, 2, formula=lambda d: d.md, main=True, bias=0.05, needs_exact_b=True
+    ),
+    "fa": Measure("FA", "", (0, 0.8), _AMOUNT, 2, formula=lambda d: d.fa, main=True, bias=0.02),
     "e2a": Measure(
         "|E2A|", "°", (0, 90), _SIGNED,
-        formula=lambda d: abs(d.e2a), average="median", main=True, needs_sheetlets=True,
+        formula=lambda d: abs(d.e2a), average="median", main=True, bias=4.5, needs_sheetlets=True,
     ),
     "e2a_signed": Measure(
         "Signed E2A", "°", (-90, 90), _HELIX, formula=lambda d: d.e2a, average="axial", needs_sheetlets=True
     ),
-    "mode": Measure("Tensor mode", "", (-1, 1), _SIGNED, 2, formula=lambda d: d.mode, short="Mode"),
+    "mode": Measure("Tensor mode", "", (-1, 1), _SIGNED, 2, formula=lambda d: d.mode, short="Mode", bias=0.15),
     "lambda1": _eigenvalue(1, "First eigenvalue", (1.0, 3.0)),
     "lambda2": _eigenvalue(2, "Second eigenvalue", (0.5, 2.5)),
     "lambda3": _eigenvalue(3, "Third eigenvalue", (0.0, 2.0)),
@@ -106,6 +112,7 @@ QUANTITIES: dict[str, Quantity] = {
     "coverage": Quantity("Slice coverage", "", (0, 1), _AMOUNT, 2),
     "depth": Quantity("Depth", "", (0, 1), _AMOUNT, 2),
     "fiber_difference": Quantity("Angle between fibers", "°", (0, 40), _HEAT),
+    "sheet_difference": Quantity("Angle between sheetlets", "°", (0, 90), _HEAT),
     "helix_difference": Quantity("Helix angle difference", "°", (-30, 30), _SIGNED),
     "transverse_difference": Quantity("Transverse angle difference", "°", (-30, 30), _SIGNED),
 }

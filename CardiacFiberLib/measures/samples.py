@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from ..field.helix import doubled, halved, helix_slope, wrapped
+from .averages import Groups
 from .quantities import LAYERS, MEASURES
 
 LINE_ANGLES = tuple(name for name, measure in MEASURES.items() if measure.average == "axial")
@@ -19,7 +19,7 @@ _PLACES = ("weight", "depth", "circumferential", "longitudinal", "segment", "reg
 class WallSamples:
     """The cells of a mesh or the pixels of slices. Every array is (n,).
 
-    weight: the volume of wall that each stands for, in mm³.
+    weight: the volume of wall that each stands for, in mm³. A pixel counts for less if it holds other tissue.
     depth, circumferential, longitudinal, segment, region: as in `Ventricle`.
     values: measures by name, NaN where unknown. A mesh's cells also have `coverage` and `crossing` with a scan (see
         `slice_shares`), and `measured`, from 0 to 1, where the field is partly ruled.
@@ -48,16 +48,27 @@ class WallSamples:
         """The same samples with no other measures, which makes choosing among them quick."""
         return replace(self, values={name: self.values[name] for name in (*names, "measured") if name in self.values})
 
+    @property
+    def layer_numbers(self) -> np.ndarray:
+        """(n,) indices in `LAYERS`."""
+        return np.clip((3 * self.depth).astype(int), 0, 2)
+
     def layer(self, layer: str | None) -> Self:
         """The samples in one of `LAYERS`; all for None."""
         if layer is None:
             return self
-        return self.where(np.clip((3 * self.depth).astype(int), 0, 2) == LAYERS.index(layer))
+        return self.where(self.layer_numbers == LAYERS.index(layer))
 
     def measured(self) -> Self:
         """Without the cells that a rule fills in, unless there are no others."""
         measured = self.values.get("measured", np.zeros(0)) > 0.5
         return self.where(measured) if measured.any() else self
+
+    def favouring_measured(self) -> Self:
+        """Give the cells that a rule fills in so little weight that they count only in a group with no others."""
+        if "measured" not in self.values:
+            return self
+        return replace(self, weight=self.weight * np.where(self.values["measured"] > 0.5, 1, 1e-9))
 
     def known(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         """A measure's values and weights where it is known; both empty if the samples do not have it."""
@@ -67,36 +78,11 @@ class WallSamples:
 
     def typical(self, name: str) -> float:
         """The average that the table of measures names, or else the mean. NaN if unknown."""
-        average = MEASURES[name].average if name in MEASURES else "mean"
-        if average == "slope":
-            return helix_slope(self.values["helix_angle"], self.depth, self.weight)
-        values, weights = self.known(name)
-        if not len(values):
-            return np.nan
-        if average == "median":
-            return float(quantiles(values, weights, [0.5])[0])
-        if average == "harmonic":
-            return float(1 / np.average(1 / values, weights=weights))
-        if average == "axial":
-            return float(halved(np.sum(weights * doubled(values))))
-        return float(np.average(values, weights=weights))
+        return float(self.grouped(np.zeros(len(self), int), 1).weighted_for(name).average(name)[0])
 
-    def deviation(self, name: str) -> float:
-        """The standard deviation about `typical`."""
-        values, weights = self.known(name)
-        if len(values) < 2:
-            return np.nan
-        offsets = values - self.typical(name)
-        return float(np.sqrt(np.average((wrapped(offsets) if name in LINE_ANGLES else offsets) ** 2, weights=weights)))
-
-
-def quantiles(values: np.ndarray, weights: np.ndarray, shares: list[float]) -> np.ndarray:
-    """The values below which these shares of the weight lie; NaN if there are none."""
-    if not len(values):
-        return np.full(len(shares), np.nan)
-    order = np.argsort(values)
-    below = np.cumsum(weights[order]) - weights[order] / 2
-    return np.interp(np.multiply(shares, weights.sum()), below, values[order])
+    def grouped(self, label: np.ndarray, count: int) -> Groups:
+        """Divide the samples into `count` groups by their `label` (n,), from 0."""
+        return Groups(label, count, self.weight, self.depth, self.values)
 
 
 def joined(parts: list[WallSamples]) -> WallSamples:

@@ -1,75 +1,136 @@
-"""The rows of segments.csv and slices.csv. A cell that is None is left blank."""
+"""The rows of segments.csv and slices.csv, and the summary. A cell that is None is left blank."""
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from ..anatomy.aha import NAMES
-from ..anatomy.ventricle import LEFT_WALL, RIGHT_WALL
-from .bullseye import SEGMENTS
+from .coverage import PARTS, RIGHT_PART, covered_parts, part_numbers
+from .pixels.artefacts import CAUTIONS, marked_groups, unaffected
+from .pixels.constants import VOXEL
+from .pixels.sheetlets import shows_sheetlets
+from .quantities import MEASURES, TENSOR_MEASURES
 from .samples import WallSamples
-from .slices import SliceMeasures
-from .statistics import angle_intervals, centred_helix, describe, tensor_intervals
-from .wall import LEAST_CROSSING, is_covered
+from .slices import ScanMeasures
+from .statistics import WITH_INTERVALS, Columns, angle_intervals, averages, centred_helix, sampling_errors
 
 Row = dict[str, int | float | str | None]
 
 WHOLE_WALL = "left wall"
+FEW_PIXELS = "few pixels"
+
+FROM_PIXELS = (*TENSOR_MEASURES, "snr")
+"""The measures that come from the images, because smoothing and partial volume bias those of the 3D field."""
+
+_PART_NAMES = (WHOLE_WALL, *NAMES, "right wall")
 
 
-def segment_rows(wall: WallSamples, pixels: WallSamples | None) -> list[Row]:
+def segment_rows(wall: WallSamples, images: ScanMeasures | None) -> list[Row]:
     """A row per AHA segment, or one for the whole left wall if it has none, and one for a right wall."""
-    parts = list(_parts(wall))
-    return [_field_row(part, wall, pixels) for part in (parts[1:] if wall.segment.any() else parts)]
+    label, covered = part_numbers(wall.segment, wall.region), covered_parts(wall)
+    pixel_label = None if images is None else part_numbers(images.pixels.segment, images.pixels.region)
+    rows = _rows(wall, label, covered, images, pixel_label)
+    parts = [*(range(1, RIGHT_PART) if wall.segment.any() else [0]), *([RIGHT_PART] if RIGHT_PART in label else [])]
+    return [_head(part) | rows[part] for part in parts]
 
 
-def wall_row(wall: WallSamples, pixels: WallSamples | None) -> Row:
+def wall_row(wall: WallSamples, images: ScanMeasures | None) -> Row:
     """The same columns for the whole left wall, without the segments that no slice covers."""
-    if "coverage" not in wall.values:
-        return _field_row((0, WHOLE_WALL), wall, pixels)
-    volumes, covered = (np.bincount(wall.segment, wall.weight * share) for share in (1, wall.values["crossing"]))
-    kept = (covered >= LEAST_CROSSING * volumes)[wall.segment]
-    return _field_row((0, WHOLE_WALL), wall.where(kept) if kept.any() else wall, pixels)
+    label, kept = part_numbers(wall.segment, wall.region), covered_parts(wall)
+    kept[RIGHT_PART] = False
+    covered = kept[label].any()
+    kept[:RIGHT_PART] |= not covered
+    # Group 0 is the wall, and group 1 what is left out.
+    pixel_label = None if images is None else 1 - kept[part_numbers(images.pixels.segment, images.pixels.region)]
+    return _head(0) | _rows(wall, 1 - kept[label], np.array([covered, False]), images, pixel_label)[0]
 
 
-def slice_rows(slices: list[SliceMeasures]) -> list[Row]:
+def slice_rows(images: ScanMeasures) -> list[Row]:
     """For each slice with fitted pixels, a row for its whole left wall and one for each segment that it cuts."""
-    rows: list[Row] = []
-    for own in slices:
-        for number, name in _parts(own.samples):
-            part = _select(own.samples, number, name)
-            if len(part):
-                head: Row = {"slice": own.number, "segment": number, "name": name, "images": len(own.images)}
-                rows.append(head | {"pixels": len(part)} | _cells(describe(part) | centred_helix(part)))
+    pixels, used = images.pixels, {own.number: len(own.images) for own in images.slices}
+    parts = part_numbers(pixels.segment, pixels.region)
+    names = [name for name in MEASURES if name != "uncertainty"]
+    rows: dict[int, Row] = {}
+    for part in (parts, np.where(parts == RIGHT_PART, RIGHT_PART, 0)):
+        keys, label = np.unique(pixels.values["slice"] * PARTS + part, return_inverse=True)
+        columns = _pixel_averages(pixels, label, len(keys), names)
+        columns |= centred_helix(pixels, label, len(keys), columns)
+        for key, size, cells in zip(keys.tolist(), np.bincount(label).tolist(), _cells(columns), strict=True):
+            number = key // PARTS
+            rows[key] = {"slice": number, **_head(key % PARTS), "images": used[number], "pixels": size, **cells}
+    return [rows[key] for key in sorted(rows)]
+
+
+def _head(part: int) -> Row:
+    return {"segment": 0 if part == RIGHT_PART else part, "name": _PART_NAMES[part]}
+
+
+def _rows(
+    wall: WallSamples,
+    label: np.ndarray,
+    covered: np.ndarray,
+    images: ScanMeasures | None,
+    pixel_label: np.ndarray | None,
+) -> list[Row]:
+    """A row for each group of the cells and of the pixels. Its measures are blank unless it is `covered` (groups,)."""
+    count = len(covered)
+    intervals = {f"{name}_ci95": np.full(count, np.nan) for name in WITH_INTERVALS}
+    marks: dict[str, np.ndarray] = {}
+    angle_error = np.zeros(count)
+    columns = averages(wall.favouring_measured(), label, count, MEASURES)
+    if images is not None and pixel_label is not None:
+        pixels = images.pixels
+        groups = pixels.grouped(pixel_label, count)
+        enough = groups.sizes >= VOXEL.least_pixels
+        measured = _pixel_averages(pixels, pixel_label, count, FROM_PIXELS)
+        columns |= {name: np.where(enough, values, columns[name]) for name, values in measured.items()}
+        marks = marked_groups(pixels, pixel_label, count)
+        errors = _tensor_intervals(images, pixel_label, measured, np.any(list(marks.values()), axis=0))
+        intervals = {name: np.where(enough, values, np.nan) for name, values in errors.items()}
+        offsets = np.abs(pixels.values["helix_offset"])
+        angle_error = np.nan_to_num(groups.mean(offsets)) + images.loss_angle
+        marks = {CAUTIONS[name]: marked for name, marked in marks.items()} | {FEW_PIXELS: ~enough}
+        if images.loss:
+            marks[CAUTIONS["loss"]] = enough
+
+    cells = wall.grouped(label, count)
+    coverage, rows = np.nan_to_num(cells.average("coverage")), []
+    for group, measures in enumerate(_cells(columns | angle_intervals(columns, angle_error) | intervals)):
+        source = "no scan" if "coverage" not in wall.values else "scan" if covered[group] else "not covered"
+        head: Row = {"volume_ml": float(cells.total_weight[group] / 1000), "coverage": float(coverage[group])}
+        caution = "; ".join(text for text, marked in marks.items() if marked[group] and covered[group])
+        rows.append(
+            head | {"source": source, "caution": caution} | (measures if covered[group] else dict.fromkeys(measures))
+        )
     return rows
 
 
-def _parts(samples: WallSamples) -> Iterator[tuple[int, str]]:
-    yield 0, WHOLE_WALL
-    if samples.segment.any():
-        yield from zip(SEGMENTS, NAMES, strict=True)
-    if RIGHT_WALL in samples.region:
-        yield 0, "right wall"
+def _pixel_averages(pixels: WallSamples, label: np.ndarray, count: int, names: Sequence[str]) -> Columns:
+    """The `averages`, with NaN for sheetlet angles in groups whose second and third eigenvalues do not differ."""
+    angles = [name for name in names if MEASURES[name].needs_sheetlets]
+    columns, defined = {}, shows_sheetlets(pixels.grouped(label, count))
+    for name in names:
+        own = averages(pixels, label, count, [name])
+        columns |= {key: np.where(defined, values, np.nan) for key, values in own.items()} if name in angles else own
+    return columns
 
 
-def _select(samples: WallSamples, number: int, name: str) -> WallSamples:
-    if number:
-        return samples.where(samples.segment == number)
-    return samples.where(samples.region == (LEFT_WALL if name == WHOLE_WALL else RIGHT_WALL))
+def _tensor_intervals(images: ScanMeasures, label: np.ndarray, columns: Columns, marked: np.ndarray) -> Columns:
+    """Combine the pixels' scatter, each measure's bias and, in `marked` groups, the gap to the unaffected wall."""
+    errors = sampling_errors(images.pixels, label, len(marked), columns)
+    sound = images.pixels.where(unaffected(images.pixels))
+    intervals = {}
+    for name, error in errors.items():
+        # A signal loss is corrected only about as well as the other biases are known.
+        bias = MEASURES[name].bias * (2 if images.loss else 1)
+        gap = np.abs(columns[name] - sound.typical(name)) if marked.any() else 0.0
+        intervals[f"{name}_ci95"] = np.hypot(error, bias) + np.where(marked, np.nan_to_num(gap), 0)
+    return intervals
 
 
-def _field_row(which: tuple[int, str], wall: WallSamples, pixels: WallSamples | None) -> Row:
-    part = _select(wall, *which)
-    own_pixels = None if pixels is None else _select(pixels, *which)
-    scanned = "coverage" in wall.values
-    head: Row = {"segment": which[0], "name": which[1], "volume_ml": float(part.weight.sum() / 1000)}
-    head["coverage"] = part.typical("coverage") if scanned and len(part) else 0.0
-    head["source"] = "no scan" if not scanned else "scan" if is_covered(part) else "not covered"
-    part = part.measured()
-    snr = {} if own_pixels is None else {"snr": own_pixels.typical("snr"), "snr_sd": own_pixels.deviation("snr")}
-    measures = _cells(describe(part) | snr | angle_intervals(part) | tensor_intervals(part, own_pixels))
-    return head | (dict.fromkeys(measures) if head["source"] == "not covered" else measures)
-
-
-def _cells(numbers: Mapping[str, float]) -> Row:
-    return {name: float(value) if np.isfinite(value) else None for name, value in numbers.items()}
+def _cells(columns: Mapping[str, np.ndarray]) -> list[Row]:
+    table = np.column_stack(list(columns.values()))
+    return [
+        {name: v if math.isfinite(v) else None for name, v in zip(columns, row, strict=True)} for row in table.tolist()
+    ]

@@ -1,19 +1,28 @@
 """The unsmoothed measures on each slice of the scan."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..anatomy.ventricle import LEFT_WALL
 from ..cores import thread_map
 from ..field.angles import angles_from_fibers
+from ..field.field import FiberField
 from ..field.helix import mean_helix
 from ..field.measures import WallTensors, clinical_transverse_angle
 from ..motion.alignment import Alignment
 from ..scan.scan import Scan
-from .points import tensor_measures
+from .pixels.artefacts import find_artefacts
+from .pixels.constants import VOXEL
+from .pixels.neighbourhoods import Neighbourhoods
+from .pixels.sheetlets import sheet_weights, squared_sheet_gaps, wall_has_sheetlets
+from .pixels.signal_loss import estimate_loss, without_loss
+from .pixels.tensors import Helix, PixelTensors, fit_pixels
+from .points import tensor_measures, without_sheetlets
 from .probe import Probe
 from .samples import WallSamples, joined
-from .voxel_fit import Helix, PixelTensors, fit_pixels
+
+_NEGLIGIBLE = 1e-6  # a weight that keeps a pixel in the maps and out of the averages
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,16 +43,73 @@ class SliceMeasures:
     samples: WallSamples
 
 
-def measure_slices(wall: WallSamples, scan: Scan, alignment: Alignment, probe: Probe) -> list[SliceMeasures]:
-    """The measures of every slice that has an image in use. Of `wall`, only its mean helix profile is used."""
-    parts = {int(region): wall.only("helix_angle").where(wall.region == region) for region in np.unique(wall.region)}
-    helices = {region: mean_helix(own.values["helix_angle"], own.depth, own.weight) for region, own in parts.items()}
+@dataclass(frozen=True, eq=False)
+class ScanMeasures:
+    """All slices that have an image in use.
+
+    pixels: their samples together. Beside the measures, the values hold each pixel's `slice` and nearest `node`, and
+        what `find_artefacts` and `shows_sheetlets` read and return.
+    scan: the images that were measured, with any signal loss restored.
+    loss: the apparent diffusivity of that loss in 10⁻³ mm²/s, or 0.
+    loss_angle: the most that it turns a fiber, in degrees.
+    has_sheetlets: whether the wall's second and third eigenvalues differ.
+    """
+
+    slices: list[SliceMeasures]
+    pixels: WallSamples
+    scan: Scan
+    loss: float = 0.0
+    loss_angle: float = 0.0
+    has_sheetlets: bool = False
+
+
+def measure_scan(field: FiberField, scan: Scan, alignment: Alignment, probe: Probe) -> ScanMeasures:
+    """Measure every slice, and look for artefacts. Of the `field`, only the mean helix against depth is used."""
+    ventricle = field.ventricle
+    helices = {}
+    for region in np.unique(ventricle.region).tolist():
+        own = ventricle.region == region
+        helices[region] = mean_helix(field.helix_angle[own], ventricle.depth[own], np.ones(own.sum()))
+    slices = _measure_slices(scan, alignment, probe, helices)
+    pixels = joined([own.samples for own in slices])
+    if not len(pixels):
+        return ScanMeasures(slices, pixels, scan)
+
+    left, axis = pixels.where(pixels.region == LEFT_WALL), ventricle.landmarks.axis
+    precision = left.weight / np.maximum(left.values["noise"], 1e-12)
+    loss = estimate_loss(left.values["tensor"], ventricle.frame[left.values["node"]] @ axis, precision)
+    if loss:
+        scan = without_loss(scan, loss, alignment.rotation @ axis)
+        slices = _measure_slices(scan, alignment, probe, helices)
+        pixels = joined([own.samples for own in slices])
+
+    pixels = _without_other_tissue(pixels)
+    around = Neighbourhoods([own.pixels for own in slices], [scan.images[own.images[0]].spacing for own in slices])
+    values = {**pixels.values, **find_artefacts(pixels, around)}
+    values["squared_sheet_gap"] = squared_sheet_gaps(pixels, around)
+    has_sheetlets = wall_has_sheetlets(replace(pixels, values=values))
+    pixels = replace(pixels, values=values if has_sheetlets else without_sheetlets(values))
+    slices = [replace(own, samples=pixels.where(pixels.values["slice"] == own.number)) for own in slices]
+    # Adding k a aᵀ turns the first eigenvector by at most asin(k / (λ1 - λ2)) / 2.
+    gap = max(np.median(values["fiber_gap"] - values["sheet_gap"]), loss, 1e-12)
+    return ScanMeasures(slices, pixels, scan, loss, float(np.degrees(np.arcsin(loss / gap)) / 2), has_sheetlets)
+
+
+def _without_other_tissue(pixels: WallSamples) -> WallSamples:
+    """Take the weight from pixels whose MD is not that of any myocardium, and add each one's `relative_md`."""
+    trace = np.einsum("nii->n", pixels.values["tensor"])
+    relative = trace / max(np.median(trace), 1e-12)
+    weight = pixels.weight * np.where(np.abs(relative - 1) < VOXEL.md_tolerance, 1, _NEGLIGIBLE)
+    return replace(pixels, weight=weight, values={**pixels.values, "relative_md": relative})
+
+
+def _measure_slices(scan: Scan, alignment: Alignment, probe: Probe, helices: dict[int, Helix]) -> list[SliceMeasures]:
     used = alignment.used
     members = [np.flatnonzero(used & (scan.slices == number)) for number in np.unique(scan.slices[used])]
-    return thread_map(lambda images: _measure(scan, alignment, probe, images, helices), members)
+    return thread_map(lambda images: _measure_slice(scan, alignment, probe, images, helices), members)
 
 
-def _measure(
+def _measure_slice(
     scan: Scan, alignment: Alignment, probe: Probe, images: np.ndarray, helices: dict[int, Helix]
 ) -> SliceMeasures:
     shifts = alignment.shifts[images]
@@ -61,19 +127,28 @@ def _measure(
         fit = fit_pixels(scan, alignment, probe, images, wall[own], helix)
         nodes = node[own[fit.kept]]
         pixels.append(wall[own[fit.kept]])
-        volumes = np.full(len(nodes), first.spacing.prod() * first.thickness)
+        weights = first.spacing.prod() * first.thickness * fit.purity**2
         around, along = ventricle.circumferential[nodes], ventricle.longitudinal[nodes]
         labels = ventricle.aha_segment[nodes], ventricle.region[nodes]
-        samples.append(WallSamples(volumes, fit.depth, around, along, *labels, _pixel_measures(fit, scan.exact_b)))
+        place = {"wall_thickness": probe.thickness[nodes], "node": nodes, "slice": np.full(len(nodes), first.slice)}
+        samples.append(
+            WallSamples(weights, fit.depth, around, along, *labels, _pixel_values(fit, scan.exact_b) | place)
+        )
     return SliceMeasures(first.slice, images, wall, positions[inside], np.concatenate(pixels), joined(samples))
 
 
-def _pixel_measures(fit: PixelTensors, exact_b: bool) -> dict[str, np.ndarray]:
+def _pixel_values(fit: PixelTensors, exact_b: bool) -> dict[str, np.ndarray]:
     frame = np.broadcast_to(np.eye(3), fit.tensor.shape)
-    fiber = np.linalg.eigh(fit.tensor)[1][..., -1]
+    eigenvalues, eigenvectors = np.linalg.eigh(fit.tensor)
+    fiber = eigenvectors[..., 2]
     return {
         "helix_angle": np.degrees(angles_from_fibers(frame, fiber)[0]),
         "ta": clinical_transverse_angle(frame, fiber),
         **tensor_measures(WallTensors(fit.tensor, fiber, fit.noise), exact_b=exact_b),
-        "snr": fit.snr,
+        "snr": fit.signal / fit.sigma,
+        "tensor": fit.tensor,
+        "noise": fit.noise,
+        "sheet_gap": eigenvalues[:, 1] - eigenvalues[:, 0],
+        "sheet_weight": sheet_weights(eigenvalues[:, 1] - eigenvalues[:, 0], fit.noise),
+        "fiber_gap": eigenvalues[:, 2] - eigenvalues[:, 0],
     }

@@ -1,84 +1,104 @@
-"""The columns that describe any part of the wall, and their 95 % intervals."""
+"""The columns that describe parts of the wall, and their 95 % intervals.
+
+Samples are divided into `count` groups by a `label` (n,), and each column is an array (count,), NaN where unknown.
+"""
+
+from collections.abc import Iterable
 
 import numpy as np
 from scipy.special import stdtrit
 
-from ..field.helix import helix_slope, wrapped
+from ..field.helix import wrapped
+from .averages import Groups
 from .quantities import LAYERS, MEASURES, TENSOR_MEASURES
-from .samples import LINE_ANGLES, WallSamples, quantiles
+from .samples import WallSamples
+
+Columns = dict[str, np.ndarray]
+
+WITH_INTERVALS = tuple(name for name in TENSOR_MEASURES if MEASURES[name].average != "axial")
 
 # A normal error that a cone holds with 95 % probability has, along one axis, this much of the cone as its 95 % bound.
 _AXIS_PER_CONE = 1.96 / np.sqrt(-2 * np.log(0.05))
 _SECTORS, _BANDS = 48, 16
-_LEAST_SECTORS = 4
+
+
+def averages(samples: WallSamples, label: np.ndarray, count: int, names: Iterable[str]) -> Columns:
+    """Average the named measures over the whole depth, with their spread, and by layer."""
+    groups = samples.grouped(label, count), samples.grouped(3 * label + samples.layer_numbers, 3 * count)
+    columns = {}
+    for name in names:
+        measure = MEASURES[name]
+        whole, layers = (own.weighted_for(name) for own in groups)
+        if measure.average == "median":
+            quartiles = whole.quantiles(samples.values.get(name, np.empty(0)), [0.5, 0.25, 0.75])
+            columns[name], columns[f"{name}_q1"], columns[f"{name}_q3"] = quartiles
+        elif measure.whole:
+            columns[name] = whole.average(name)
+            if measure.average != "slope":
+                columns[f"{name}_sd"] = whole.deviation(name, columns[name])
+        if measure.layered:
+            by_layer = layers.average(name).reshape(count, 3).T
+            columns |= {f"{name}_{layer}": values for layer, values in zip(LAYERS, by_layer, strict=True)}
+    return columns
 
 
 def describe(part: WallSamples) -> dict[str, float]:
-    """Each measure over the whole depth and by layer, with its spread. NaN where the samples do not have it."""
-    layers = {layer: part.layer(layer) for layer in LAYERS}
-    row = {}
-    for name, measure in MEASURES.items():
-        if measure.whole:
-            row[name] = part.typical(name)
-        if measure.average == "median":
-            row[f"{name}_q1"], row[f"{name}_q3"] = quantiles(*part.known(name), [0.25, 0.75]).tolist()
-        elif measure.whole and measure.average != "slope":
-            row[f"{name}_sd"] = part.deviation(name)
-        if measure.layered:
-            row |= {f"{name}_{layer}": own.typical(name) for layer, own in layers.items()}
-    return row
+    """The `averages` of all the samples together."""
+    return {name: float(one[0]) for name, one in averages(part, np.zeros(len(part), int), 1, MEASURES).items()}
 
 
-def centred_helix(pixels: WallSamples) -> dict[str, float]:
-    """Each layer's helix angle, moved along the slope from its pixels' mean depth to the layer's middle.
+def centred_helix(pixels: WallSamples, label: np.ndarray, count: int, columns: Columns) -> Columns:
+    """Move each layer's helix angle in `columns` along the slope, from its pixels' mean depth to the layer's middle.
 
     Pixels at the surfaces are left out, so a thin wall's lie nearer mid-wall and would make its helix look flatter.
     """
-    slope = np.nan_to_num(100 * helix_slope(pixels.values["helix_angle"], pixels.depth, pixels.weight))
-    row = {}
-    for place, layer in enumerate(LAYERS):
-        if len(own := pixels.layer(layer)):
-            shift = slope * ((place + 0.5) / 3 - np.average(own.depth, weights=own.weight))
-            row[f"helix_angle_{layer}"] = float(wrapped(own.typical("helix_angle") + shift))
-    return row
+    depths = pixels.grouped(3 * label + pixels.layer_numbers, 3 * count).mean(pixels.depth).reshape(count, 3).T
+    slope = np.nan_to_num(100 * columns["helix_slope"])
+    return {
+        f"helix_angle_{layer}": wrapped(columns[f"helix_angle_{layer}"] + slope * ((place + 0.5) / 3 - depths[place]))
+        for place, layer in enumerate(LAYERS)
+    }
 
 
-def angle_intervals(part: WallSamples) -> dict[str, float]:
-    """The mean cones, and the half-widths in degrees of the 95 % intervals that they imply for mean angles.
+def angle_intervals(columns: Columns, least: np.ndarray) -> Columns:
+    """Derive the half-widths of the mean angles' intervals from the mean cones in `columns`.
 
     The errors of a smooth field do not average out within a segment, so they are taken to be wholly shared within a
     layer. That can only widen an interval.
+    least: (count,) the error in degrees that an artefact may have caused.
     """
-    part = part.only("uncertainty", "helix_angle")
-    cones = {layer: part.layer(layer).typical("uncertainty") for layer in LAYERS}
-    row = {"uncertainty": part.typical("uncertainty")} | {f"uncertainty_{layer}": cones[layer] for layer in LAYERS}
-    row |= {f"helix_angle_{layer}_ci95": _AXIS_PER_CONE * cones[layer] for layer in LAYERS}
-    row["helix_slope_ci95"] = _AXIS_PER_CONE * np.hypot(cones["endo"], cones["epi"]) / (200 / 3)
-    row["ta_ci95"] = _AXIS_PER_CONE * row["uncertainty"]
-    return row
+    layers = {layer: np.maximum(_AXIS_PER_CONE * columns[f"uncertainty_{layer}"], least) for layer in LAYERS}
+    return {
+        **{f"helix_angle_{layer}_ci95": interval for layer, interval in layers.items()},
+        "helix_slope_ci95": np.hypot(layers["endo"], layers["epi"]) / (200 / 3),
+        "ta_ci95": _AXIS_PER_CONE * columns["uncertainty"],
+    }
 
 
-def tensor_intervals(part: WallSamples, pixels: WallSamples | None) -> dict[str, float]:
-    """Half-widths of the 95 % intervals of the field's MD, FA and |E2A|, from the unsmoothed pixels of that part.
+def sampling_errors(pixels: WallSamples, label: np.ndarray, count: int, columns: Columns) -> Columns:
+    """Find how far the pixels' scatter may have moved each tensor measure's average in `columns`, by measure.
 
-    A smooth field hides its own noise, so the standard error comes from the scatter between narrow sectors of each
-    slice. What the field and the pixels disagree by, which smoothing or partial volume may cause, is added to it.
+    Neighbouring pixels share errors, so narrow sectors of each slice are the independent units (a cluster-robust
+    standard error). A median takes Woodruff's interval: the quantiles at a half ± that of the share below it.
     """
-    row = dict.fromkeys((f"{name}_ci95" for name in TENSOR_MEASURES), np.nan)
-    if pixels is None:
-        return row
     around, along = (_SECTORS * pixels.circumferential).astype(int), (_BANDS * pixels.longitudinal).astype(int)
-    keys = (pixels.values["slice"] * _SECTORS + around) * (_BANDS + 1) + along
-    sectors, sector = np.unique(keys, return_inverse=True)
-    count = len(sectors)
-    for name in TENSOR_MEASURES:
-        if count >= _LEAST_SECTORS and name in pixels.values and name not in LINE_ANGLES:
-            values = pixels.values[name]
-            sums = np.bincount(sector, values - values.mean())
-            error = np.sqrt(sums @ sums * count / (count - 1)) / len(values)
-            if MEASURES[name].average == "median":
-                error *= np.sqrt(np.pi / 2)  # a median is that much less precise than a mean
-            scatter, gap = stdtrit(count - 1, 0.975) * error, abs(part.typical(name) - pixels.typical(name))
-            # MD is smoothed least, so the field shares the pixels' noise there, and the two do not partly cancel.
-            row[f"{name}_ci95"] = scatter + gap if name == "md" else np.hypot(scatter, gap)
-    return row
+    keys = ((pixels.values["slice"] * (_SECTORS + 1) + around) * (_BANDS + 1) + along) * count + label
+    keys, sector = np.unique(keys, return_inverse=True)
+    sectors = np.bincount(keys % count, minlength=count).astype(float)
+    sectors[sectors < 2] = np.nan
+
+    def half_width(groups: Groups, residuals: np.ndarray) -> np.ndarray:
+        shares = groups.weight / groups.total_weight[label]
+        squares = np.bincount(keys % count, np.bincount(sector, shares * residuals) ** 2, count)
+        return stdtrit(sectors - 1, 0.975) * np.sqrt(squares * sectors / (sectors - 1))
+
+    errors = {}
+    for name in WITH_INTERVALS:
+        values = pixels.values.get(name, np.full(len(pixels), np.nan))
+        groups, residuals = pixels.grouped(label, count).weighted_for(name), values - columns[name][label]
+        if MEASURES[name].average == "median":
+            share = half_width(groups, np.sign(residuals) / 2)
+            errors[name] = np.abs(groups.quantiles(values, [0.5 - share, 0.5 + share]) - columns[name]).max(axis=0)
+        else:
+            errors[name] = half_width(groups, residuals)
+    return errors

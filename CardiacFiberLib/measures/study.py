@@ -6,15 +6,18 @@ from functools import cached_property
 import numpy as np
 
 from ..field.field import FiberField
-from ..meshes.locator import Locator
 from ..motion.alignment import Alignment
 from ..scan.scan import Scan
-from .points import point_measures
+from .cautions import caution_notes, widened_cones
+from .coverage import PARTS, covered_parts, part_numbers
+from .pixels.constants import VOXEL
+from .points import point_measures, without_sheetlets
 from .probe import Probe
-from .samples import WallSamples, joined
+from .quantities import TENSOR_MEASURES
+from .samples import WallSamples
 from .segments import Row, segment_rows, slice_rows, wall_row
-from .slices import SliceMeasures, measure_slices
-from .wall import node_measures, sample_wall
+from .slices import ScanMeasures, SliceMeasures, measure_scan
+from .wall import cell_means, interpolate, node_measures, sample_wall
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +31,8 @@ class Measures:
     @cached_property
     def points(self) -> dict[str, np.ndarray]:
         """The field's `point_measures`."""
-        return point_measures(self.field, exact_b=self.scan is None or self.scan.exact_b, probe=self.probe)
+        points = point_measures(self.field, exact_b=self.scan is None or self.scan.exact_b, probe=self.probe)
+        return points if self.images is None or self.images.has_sheetlets else without_sheetlets(points)
 
     @cached_property
     def nodes(self) -> dict[str, np.ndarray]:
@@ -36,45 +40,75 @@ class Measures:
         return node_measures(self.field, self.scan, self.points)
 
     @cached_property
-    def wall(self) -> WallSamples:
-        """The same at the centres of the cells, with their coverage."""
-        return sample_wall(self.field, self.scan, self.alignment, self.nodes)
+    def cells(self) -> WallSamples:
+        """The centres of the mesh's cells, with their coverage but no measures."""
+        return sample_wall(self.field, self.scan, self.alignment, {})
 
     @cached_property
-    def locator(self) -> Locator:
-        return Locator(self.field.ventricle.points, self.field.ventricle.tetrahedra)
+    def wall(self) -> WallSamples:
+        """The `cells` with the field's measures."""
+        return self._sampled(self.nodes)
 
     @cached_property
     def probe(self) -> Probe:
         return Probe(self.field.ventricle)
 
     @cached_property
+    def images(self) -> ScanMeasures | None:
+        """The unsmoothed measures, if any pixel has a tensor of its own."""
+        found = self._scan_measures
+        return found if found is not None and len(found.pixels) else None
+
+    @property
     def slices(self) -> list[SliceMeasures]:
         """The unsmoothed measures, slice by slice."""
-        if self.scan is None or self.alignment is None:
-            return []
-        return measure_slices(self.wall, self.scan, self.alignment, self.probe)
+        return [] if self._scan_measures is None else self._scan_measures.slices
 
-    @cached_property
+    @property
     def pixels(self) -> WallSamples | None:
-        """Those of all slices together, with each one's `slice` among the values."""
-        numbered = [
-            replace(own.samples, values={**own.samples.values, "slice": np.full(len(own.samples), own.number)})
-            for own in self.slices
-        ]
-        return joined(numbered) if numbered else None
+        """Those of all slices together."""
+        return None if self.images is None else self.images.pixels
 
     @cached_property
     def segment_rows(self) -> list[Row]:
         """The rows of segments.csv."""
-        return segment_rows(self.wall, self.pixels)
+        return segment_rows(self._tabled, self.images)
 
     @cached_property
     def wall_row(self) -> Row:
         """The columns of segments.csv for the left wall as a whole, as far as slices cover it."""
-        return wall_row(self.wall, self.pixels)
+        return wall_row(self._tabled, self.images)
 
     @cached_property
     def slice_rows(self) -> list[Row]:
         """The rows of slices.csv."""
-        return slice_rows(self.slices)
+        return [] if self.images is None else slice_rows(self.images)
+
+    @cached_property
+    def notes(self) -> tuple[str, ...]:
+        """Warnings about the artefacts that the column `caution` marks."""
+        return () if self.images is None else caution_notes(self.images, self.segment_rows)
+
+    def field_with_wider_cones(self) -> FiberField:
+        """The field with its cones widened where the images are distorted; the same object if they are not."""
+        return self.field if self.images is None else widened_cones(self.field, self.images.pixels)
+
+    @cached_property
+    def _scan_measures(self) -> ScanMeasures | None:
+        if self.scan is None or self.alignment is None or not self.alignment.used.any():
+            return None
+        return measure_scan(self.field, self.scan, self.alignment, self.probe)
+
+    @cached_property
+    def _tabled(self) -> WallSamples:
+        """The `cells` with the measures that the tables need. The field's tensors only stand in for missing pixels."""
+        if self.pixels is None:
+            return self.wall
+        sizes = np.bincount(part_numbers(self.pixels.segment, self.pixels.region), minlength=PARTS)
+        if np.any(covered_parts(self.cells) & (sizes < VOXEL.least_pixels)):
+            return self.wall
+        return self._sampled({name: values for name, values in self.nodes.items() if name not in TENSOR_MEASURES})
+
+    def _sampled(self, nodes: dict[str, np.ndarray]) -> WallSamples:
+        values = interpolate(cell_means(self.field.ventricle), nodes)
+        return replace(self.cells, values={**self.cells.values, **values})

@@ -1,22 +1,19 @@
-"""A field's measures throughout the wall, and how well the slices cover it."""
+"""A field's measures throughout the wall."""
 
 from collections.abc import Iterable, Mapping
 
 import numpy as np
 from scipy import sparse
 
+from ..anatomy.ventricle import Ventricle
 from ..field.field import FiberField
 from ..field.helix import doubled, halved
 from ..meshes.mesh import signed_volumes
 from ..motion.alignment import Alignment
 from ..scan.scan import Scan
+from .coverage import covered_parts, part_numbers, slice_shares
 from .points import point_measures
 from .samples import LINE_ANGLES, WallSamples
-
-LEAST_CROSSING = 0.1
-"""A slice through a segment gives about 0.3. Below this, only its fringe or a few stray breaths reach there."""
-
-_TENSOR_VALUES = 6  # a slice with fewer images counts only in part
 
 
 def node_measures(
@@ -55,7 +52,7 @@ def sample_wall(
     alignment: Alignment | None = None,
     measures: Mapping[str, np.ndarray] | None = None,
 ) -> WallSamples:
-    """The field's measures at the cells' centres, which, unlike the nodes, weigh every depth by its volume.
+    """Sample the field's measures at the cells' centres, which, unlike the nodes, weigh every depth by its volume.
 
     measures: arrays (nodes,) to sample in place of its `node_measures`.
     """
@@ -64,18 +61,15 @@ def sample_wall(
     nodes |= {"depth": ventricle.depth, "longitudinal": ventricle.longitudinal}
     if field.measured is not None:
         nodes["measured"] = field.measured
-    quarters = np.full(cells.size, 0.25, np.float32)
-    means = sparse.csr_matrix(
-        (quarters, cells.ravel(), 4 * np.arange(len(cells) + 1)), (len(cells), len(ventricle.points))
-    )
+    means = cell_means(ventricle)
     values = interpolate(means, nodes)
     if scan is not None and alignment is not None:
-        shares = slice_shares(means @ ventricle.points, scan, alignment)
-        values["coverage"], values["crossing"] = (share * values.get("measured", 1) for share in shares)
+        shares = slice_shares(ventricle.points, scan, alignment)
+        values["coverage"], values["crossing"] = (means @ share * values.get("measured", 1) for share in shares)
     # Labels cannot be averaged. Taking each corner in turn shares out the cells on a border fairly.
     corner = cells[np.arange(len(cells)), np.arange(len(cells)) % 4]
     return WallSamples(
-        signed_volumes(ventricle.points, cells),
+        signed_volumes(ventricle.points.astype(np.float32), cells).astype(float),
         values.pop("depth"),
         ventricle.circumferential[corner],
         values.pop("longitudinal"),
@@ -85,31 +79,15 @@ def sample_wall(
     )
 
 
-def slice_shares(points: np.ndarray, scan: Scan, alignment: Alignment) -> tuple[np.ndarray, np.ndarray]:
-    """The `coverage` and the `crossing`, each (n,), of points (n, 3) throughout the wall.
-
-    A slice covers a point by the share of its diffusion-weighted images whose slab holds it, so that a few stray
-    breaths count for little. In `crossing`, a slice thinner than a tenth of the heart weighs as much as one that thick.
-    """
-    coverage, crossing = np.zeros((2, len(points)))
-    usual_thickness = np.ptp(points[::16], axis=0).max() / 10
-    weighted = alignment.used & (scan.shells >= min(1, scan.shells.max()))
-    for number in np.unique(scan.slices[weighted]):
-        images = np.flatnonzero(weighted & (scan.slices == number))
-        first = scan.images[images[0]]
-        to_pixels = np.linalg.inv(alignment.affine(scan, images[0]))
-        planes = np.sort((alignment.shifts[images[0]] - alignment.shifts[images]) @ first.normal)
-        heights, half = points @ to_pixels[2, :3] + to_pixels[2, 3], first.thickness / 2
-        near = np.flatnonzero((heights > planes[0] - half) & (heights < planes[-1] + half))
-        pixels = points[near] @ to_pixels[:2, :3].T + to_pixels[:2, 3] + 0.5
-        seen = near[np.all((pixels >= 0) & (pixels <= first.pixels.shape[::-1]), axis=1)]
-        counts = np.searchsorted(planes, heights[seen] + half) - np.searchsorted(planes, heights[seen] - half)
-        share = counts / max(len(images), _TENSOR_VALUES)
-        coverage[seen] += share
-        crossing[seen] += share * max(1, usual_thickness / first.thickness)
-    return np.minimum(coverage, 1), crossing
+def cell_means(ventricle: Ventricle) -> sparse.csr_matrix:
+    """The weights (cells, nodes) that average node values in each cell."""
+    cells = ventricle.tetrahedra
+    entries = np.full(cells.size, 0.25, np.float32), cells.ravel(), 4 * np.arange(len(cells) + 1)
+    return sparse.csr_matrix(entries, (len(cells), len(ventricle.points)))
 
 
-def is_covered(part: WallSamples) -> bool:
-    """Whether slices pass through enough of this part of the wall to report on it. Never so without a scan."""
-    return part.typical("crossing") >= LEAST_CROSSING
+def covered_nodes(field: FiberField, scan: Scan | None, alignment: Alignment | None) -> np.ndarray:
+    """(nodes,) False where the node's row of segments.csv is "not covered". All True without a scan."""
+    ventricle = field.ventricle
+    covered = covered_parts(sample_wall(field, scan, alignment, {}))
+    return covered[part_numbers(ventricle.aha_segment, ventricle.region)]

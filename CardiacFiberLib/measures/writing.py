@@ -11,13 +11,16 @@ from .segments import Row
 from .study import Measures
 
 
-def write_measures(field: FiberField, scan: Scan | None, alignment: Alignment | None, folder: Path) -> Measures:
+def write_measures(
+    field: FiberField, scan: Scan | None, alignment: Alignment | None, folder: Path, *, maps: bool = True
+) -> Measures:
     """Write segments.csv, maps/ and, if any pixel has a tensor of its own, slices.csv into an existing folder."""
     measures = Measures(field, scan, alignment)
     write_rows(folder / "segments.csv", measures.segment_rows)
     if measures.slice_rows:
         write_rows(folder / "slices.csv", measures.slice_rows)
-    write_maps(measures, folder / "maps")
+    if maps:
+        write_maps(measures, folder / "maps")
     return measures
 
 

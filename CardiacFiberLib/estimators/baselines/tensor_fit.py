@@ -1,4 +1,10 @@
-"""A diffusion tensor for each voxel, by robust nonlinear least squares on Rician magnitudes."""
+"""A diffusion tensor for each voxel, by robust nonlinear least squares on Rician magnitudes.
+
+The signal is S = S0 exp(-B : D), where the b-matrix B is b g gᵀ for a gradient direction g.
+"""
+
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -6,11 +12,13 @@ from ...forward.noise import rician_mean, robust_deviation, student_weights
 
 _ROWS, _COLUMNS = np.array([0, 1, 2, 0, 0, 1]), np.array([0, 1, 2, 1, 2, 2])
 _SCALES = np.sqrt([1, 1, 1, 2, 2, 2])
-_ROUNDS = 5
+_ISOTROPIC = np.array([0, 1, 1, 1, 0, 0, 0])
+_STEPS = 4
+_PRIOR_FREEDOM = 8  # degrees of freedom at the common noise level, which keep a voxel's own estimate from collapsing
 
 
 def to_vectors(tensors: np.ndarray) -> np.ndarray:
-    """(..., 6) xx, yy, zz, √2 xy, √2 xz, √2 yz of symmetric (..., 3, 3), whose length is the Frobenius norm."""
+    """Convert symmetric (..., 3, 3) to (..., 6) xx, yy, zz, √2 xy, √2 xz, √2 yz, whose length is the Frobenius norm."""
     return tensors[..., _ROWS, _COLUMNS] * _SCALES
 
 
@@ -19,68 +27,113 @@ def to_tensors(vectors: np.ndarray) -> np.ndarray:
     return (vectors / _SCALES)[..., [[0, 3, 4], [3, 1, 5], [4, 5, 2]]]
 
 
-class TensorModel:
-    """The signal of voxels that share their b-values (images,) in s/mm² and unit or zero directions (images, 3).
+@dataclass(frozen=True, eq=False)
+class TensorFit:
+    """The fitted voxels.
 
-    Signals are (voxels, images), NaN where an image does not show the voxel. Parameters are (voxels, 7): the log of
-    the unweighted signal, then the tensor as `to_vectors` has it, in 10⁻³ mm²/s.
+    unweighted: (voxels,) S0.
+    tensor: (voxels, 6) as `to_vectors` has it, in 10⁻³ mm²/s. covariance: (voxels, 6, 6) of that.
+    """
+
+    unweighted: np.ndarray
+    tensor: np.ndarray
+    covariance: np.ndarray
+
+    @property
+    def anisotropic_variance(self) -> np.ndarray:
+        """(voxels,) the summed variance of the entries of D - MD I."""
+        return np.einsum("nii->n", self.covariance) - self.covariance[:, :3, :3].sum(axis=(1, 2)) / 3
+
+
+class TensorModel:
+    """The signal of voxels with the b-values (images,) in s/mm² and the unit or zero directions (images, 3).
+
+    Signals are (voxels, images), NaN where an image does not show the voxel. Parameters are (voxels, 7): log S0, then
+    the tensor as `to_vectors` has it.
     """
 
     def __init__(self, b: np.ndarray, directions: np.ndarray) -> None:
         matrices = directions[:, :, None] * directions[:, None, :]
         matrices[~directions.any(axis=1)] = np.eye(3) / 3
-        self._design = np.column_stack([np.ones(len(b)), -1e-3 * b[:, None] * to_vectors(matrices)])
-        self._products = (self._design[:, :, None] * self._design[:, None, :]).reshape(len(b), -1)
+        self._design = _design(b[:, None] * to_vectors(matrices))
+
+    @classmethod
+    def from_b_matrices(cls, b_matrices: np.ndarray) -> Self:
+        """The model of voxels that each have their own b-matrices (voxels, images, 6), as `to_vectors` has them."""
+        model = cls.__new__(cls)
+        model._design = _design(b_matrices)
+        return model
 
     @property
     def sees_directions(self) -> bool:
         """Whether the images determine a tensor's anisotropic part. Its trace also needs a second b-value."""
-        with_trace = np.vstack([self._design, [0, 1, 1, 1, 0, 0, 0]])
-        return bool(np.linalg.matrix_rank(with_trace, rtol=1e-3) == 7)
+        return bool(np.linalg.matrix_rank(np.vstack([self._design, _ISOTROPIC]), rtol=1e-3) == 7)
+
+    @property
+    def sees_tensor(self) -> bool:
+        """Whether the images determine the whole tensor."""
+        return bool(np.linalg.matrix_rank(self._design, rtol=1e-3) == 7)
+
+    def total_variance(self, weights: np.ndarray) -> np.ndarray:
+        """(voxels,) the summed variance of a tensor whose log signals have the variances 1 / `weights`."""
+        return np.einsum("nii->n", np.linalg.inv(self._normal(weights) + 1e-6 * np.eye(7))[:, 1:, 1:])
 
     def without_gaps(self, signals: np.ndarray, typical_md: float) -> np.ndarray:
-        """The signals with NaN for values darker than any fiber direction explains: the wall had left the voxel.
+        """Set values to NaN that are darker than any fiber direction explains, because the wall had left the voxel.
 
         There can be too many of them for robust weights, which only resist a few.
         """
-        decay = np.exp(typical_md * self._design[:, 1:4].sum(axis=1))
+        decay = np.exp(typical_md * self._design @ _ISOTROPIC)
         unweighted = np.nan_to_num(signals) / decay
         usual = np.quantile(unweighted, 0.7, axis=1, keepdims=True)
         return np.where(unweighted > 0.5 * decay**0.7 * usual, signals, np.nan)
 
     def noise(self, signals: np.ndarray, typical_md: float) -> float:
-        """σ from the residuals of a linear fit; 0 if there are too few images to leave any."""
-        spare = len(self._design) - 7
-        residuals = signals - np.exp(self._linear_fit(signals, typical_md) @ self._design.T)
-        return robust_deviation(residuals[np.isfinite(residuals)]) * np.sqrt(1 + 7 / spare) if spare > 0 else 0.0
+        """Estimate σ from the residuals of a linear fit. Returns 0 if there are too few images to leave any."""
+        residuals = signals - np.exp(self._log_signal(self._linear_fit(signals, typical_md)))
+        counts = np.isfinite(signals).sum(axis=1, keepdims=True)
+        scaled = (residuals * np.sqrt(counts / np.maximum(counts - 7, 1)))[np.isfinite(signals) & (counts > 7)]
+        return robust_deviation(scaled) if len(scaled) else 0.0
 
     def fit(self, signals: np.ndarray, noise: float, typical_md: float) -> tuple[np.ndarray, np.ndarray]:
-        """Tensors (voxels, 3, 3), and the summed variance (voxels,) of their anisotropic parts.
+        """The `estimate` as tensors (voxels, 3, 3), and the summed variance (voxels,) of their anisotropic parts."""
+        fit = self.estimate(signals, noise, typical_md)
+        return to_tensors(fit.tensor), fit.anisotropic_variance
 
-        A weak pull towards `typical_md` settles what the images leave open, such as the trace of a single shell.
+    def estimate(
+        self,
+        signals: np.ndarray,
+        noise: float,
+        typical_md: float,
+        trust: np.ndarray | float = 1.0,
+        prior_sd: float | None = None,
+    ) -> TensorFit:
+        """Fit by Gauss-Newton steps with Student-t weights.
+
+        noise: σ of a typical voxel. Motion through the plane makes some noisier, so each also learns its own.
+        typical_md, prior_sd: a weak Gaussian prior, isotropic, settles what the images leave open, such as the trace of
+            a single shell. Its SD is `typical_md` unless given.
+        trust: (voxels, images) from 0 to 1, which lowers the weight of values that may be biased.
         """
         seen, measured = np.isfinite(signals), np.nan_to_num(signals)
         parameters = self._linear_fit(signals, typical_md)
-        centre, precision = _prior(typical_md)
-        counts = seen.sum(axis=1, keepdims=True)
+        centre, precision = _prior(typical_md, prior_sd)
+        freedom = np.maximum(seen.sum(axis=1, keepdims=True) - 7, 0)
         variance = np.full((len(signals), 1), noise**2)
-        for _ in range(_ROUNDS):
-            signal = np.exp(np.clip(parameters @ self._design.T, -30, 30))
+        for _ in range(_STEPS):
+            signal = np.exp(np.clip(self._log_signal(parameters), -30, 30))
             mean, slope = rician_mean(signal, noise)
             residual, slope = (measured - mean) * seen, slope * signal
-            if len(self._design) > 7:
-                # Motion through the plane makes some voxels noisier than others. A few degrees of freedom at the
-                # common level keep a voxel's own estimate from collapsing.
-                own = np.minimum(residual**2, 9 * variance).sum(axis=1, keepdims=True)
-                variance = (own + 8 * noise**2) / (np.maximum(counts - 7, 0) + 8)
-            weights = seen * student_weights(residual, variance)
-            normal = ((weights * slope**2) @ self._products).reshape(-1, 7, 7) + precision
-            load = (weights * slope * residual) @ self._design + (centre - parameters) @ precision
-            step = np.linalg.solve(normal, load[..., None])[..., 0]
-            parameters += step / np.maximum(np.abs(step @ self._design.T).max(axis=1, keepdims=True), 1)
-        covariance = np.linalg.inv(normal)[:, 1:, 1:]
-        spread = np.trace(covariance, axis1=1, axis2=2) - covariance[:, :3, :3].sum(axis=(1, 2)) / 3
-        return to_tensors(parameters[:, 1:]), spread
+            squares = np.minimum(residual**2, 9 * variance).sum(axis=1, keepdims=True)
+            variance = (squares + _PRIOR_FREEDOM * noise**2) / (freedom + _PRIOR_FREEDOM)
+            weights = seen * trust * student_weights(residual, variance)
+            load = self._load(weights * slope * residual) + (centre - parameters) @ precision
+            step = np.linalg.solve(self._normal(weights * slope**2) + precision, load[..., None])[..., 0]
+            parameters += step / np.maximum(np.abs(self._log_signal(step)).max(axis=1, keepdims=True), 1)
+        # The Student-t weights follow the residuals, so only their rejection of outliers belongs in the covariance.
+        information = self._normal(seen * np.minimum(student_weights(residual, variance), 1 / variance) * slope**2)
+        covariance = np.linalg.inv(information + precision)[:, 1:, 1:]
+        return TensorFit(np.exp(np.clip(parameters[:, 0], -30, 30)), parameters[:, 1:], covariance)
 
     def _linear_fit(self, signals: np.ndarray, typical_md: float) -> np.ndarray:
         """Least squares on the logarithm, weighted by the predicted signal so that noise does not bias it."""
@@ -90,13 +143,29 @@ class TensorModel:
         predicted = np.broadcast_to(self._design @ centre, signals.shape)
         for _ in range(2):
             weights = 1e4 * usable * np.exp(2 * (predicted - predicted.max(axis=1, keepdims=True)))
-            normal = (weights @ self._products).reshape(-1, 7, 7) + precision
-            load = (weights * logarithm) @ self._design + centre @ precision
-            parameters = np.linalg.solve(normal, load[..., None])[..., 0]
-            predicted = parameters @ self._design.T
+            load = self._load(weights * logarithm) + centre @ precision
+            parameters = np.linalg.solve(self._normal(weights) + precision, load[..., None])[..., 0]
+            predicted = self._log_signal(parameters)
         return parameters
 
+    def _log_signal(self, parameters: np.ndarray) -> np.ndarray:
+        return (self._design @ parameters[..., None])[..., 0]
 
-def _prior(typical_md: float) -> tuple[np.ndarray, np.ndarray]:
-    """The mean (7,) and precision (7, 7) of parameters: isotropic, give or take the typical MD."""
-    return typical_md * np.array([0, 1, 1, 1, 0, 0, 0]), np.diag([1e-6] + 6 * [typical_md**-2])
+    def _load(self, values: np.ndarray) -> np.ndarray:
+        return (values[:, None] @ self._design)[:, 0]
+
+    def _normal(self, weights: np.ndarray) -> np.ndarray:
+        if self._design.ndim == 3:
+            return (self._design.mT * weights[:, None]) @ self._design
+        products = self._design[:, :, None] * self._design[:, None, :]
+        return (weights @ products.reshape(len(products), -1)).reshape(-1, 7, 7)
+
+
+def _design(b_matrices: np.ndarray) -> np.ndarray:
+    """(..., 7) the log signal's derivatives by the parameters."""
+    return np.concatenate([np.ones((*b_matrices.shape[:-1], 1)), -1e-3 * b_matrices.astype(float)], axis=-1)
+
+
+def _prior(typical_md: float, sd: float | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """The parameters' prior mean (7,) and precision (7, 7)."""
+    return typical_md * _ISOTROPIC, np.diag([1e-6] + 6 * [(sd or typical_md) ** -2])

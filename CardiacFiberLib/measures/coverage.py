@@ -1,0 +1,54 @@
+"""How well the slices cover each part of the wall: the one definition of "covered"."""
+
+import numpy as np
+
+from ..anatomy.ventricle import RIGHT_WALL
+from ..motion.alignment import Alignment
+from ..scan.scan import Scan
+from .samples import WallSamples
+
+RIGHT_PART = 18
+PARTS = 19
+"""A part is an AHA segment (1 to 17), a left wall without segments (0) or the right wall."""
+
+LEAST_CROSSING = 0.1
+"""A slice through a segment gives about 0.3. Below this, only its fringe or a few stray breaths reach there."""
+
+_TENSOR_VALUES = 6  # a slice with fewer images counts only in part
+
+
+def part_numbers(segment: np.ndarray, region: np.ndarray) -> np.ndarray:
+    """(n,) the part that each place belongs to."""
+    return np.where(region == RIGHT_WALL, RIGHT_PART, segment).astype(int)
+
+
+def covered_parts(wall: WallSamples) -> np.ndarray:
+    """(PARTS,) whether slices pass through enough of each part to report on it. All True for a wall without a scan."""
+    if "crossing" not in wall.values:
+        return np.ones(PARTS, bool)
+    return wall.grouped(part_numbers(wall.segment, wall.region), PARTS).average("crossing") >= LEAST_CROSSING
+
+
+def slice_shares(points: np.ndarray, scan: Scan, alignment: Alignment) -> tuple[np.ndarray, np.ndarray]:
+    """The `coverage` and the `crossing`, each (n,), of points (n, 3) throughout the wall.
+
+    A slice covers a point by the share of its diffusion-weighted images whose slab holds it, so that a few stray
+    breaths count for little. In `crossing`, a slice thinner than a tenth of the heart weighs as much as one that thick.
+    """
+    coverage, crossing = np.zeros((2, len(points)))
+    usual_thickness = np.ptp(points[::16], axis=0).max() / 10
+    weighted = alignment.used & (scan.shells >= min(1, scan.shells.max()))
+    for number in np.unique(scan.slices[weighted]):
+        images = np.flatnonzero(weighted & (scan.slices == number))
+        first = scan.images[images[0]]
+        to_pixels = np.linalg.inv(alignment.affine(scan, images[0]))
+        planes = np.sort((alignment.shifts[images[0]] - alignment.shifts[images]) @ first.normal)
+        heights, half = points @ to_pixels[2, :3] + to_pixels[2, 3], first.thickness / 2
+        near = np.flatnonzero((heights > planes[0] - half) & (heights < planes[-1] + half))
+        pixels = points[near] @ to_pixels[:2, :3].T + to_pixels[:2, 3] + 0.5
+        seen = near[np.all((pixels >= 0) & (pixels <= first.pixels.shape[::-1]), axis=1)]
+        counts = np.searchsorted(planes, heights[seen] + half) - np.searchsorted(planes, heights[seen] - half)
+        share = counts / max(len(images), _TENSOR_VALUES)
+        coverage[seen] += share
+        crossing[seen] += share * max(1, usual_thickness / first.thickness)
+    return np.minimum(coverage, 1), crossing

@@ -1,0 +1,65 @@
+"""The assumptions and thresholds that affect the measures of the pixels."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class VoxelModel:
+    """What a voxel is taken to hold.
+
+    least_wall: the share of a voxel that must be wall. Taking out more other tissue would amplify the noise too much.
+    half_trust: the share of other tissue that halves a value's weight; about what a placement error of 0.4 mm adds.
+    turn_width: the width in pixels over which the helix's turn blurs a tensor. It lies between a box (1) and the
+        unfiltered point spread of MRI (0), where the FA of thin and of thick simulated walls agreed best.
+    most_spread: the largest variance of the helix angle in a voxel that is corrected, in rad². It scales the
+        anisotropy in the wall's plane by 1.8.
+    most_variance: of a pixel's tensor, relative to one that every image shows whole. It doubles the SD.
+    md_tolerance: a pixel whose MD differs from the wall's median by more than this fraction is blood or fat. An
+        infarct raises MD by less.
+    half_sheet_weight: the squared gap λ2 - λ3, relative to what noise gives, that halves the weight of a pixel's E2A.
+        It left the least bias in simulated patients with one repeat and with several.
+    least_pixels: fewer give no average.
+    """
+
+    least_wall: float = 0.7
+    half_trust: float = 0.15
+    turn_width: float = 0.7
+    most_spread: float = 0.3
+    most_variance: float = 4.0
+    md_tolerance: float = 0.6
+    half_sheet_weight: float = 3.0
+    least_pixels: int = 5
+
+
+@dataclass(frozen=True)
+class Detection:
+    """When the images are taken to show sheetlets or an artefact.
+
+    Each limit lies just outside what simulated scans without the effect gave, walls of 7 mm included.
+
+    standard_errors: by how many an effect must exceed its noise.
+    least_sheet_gap: (λ2 - λ3) / (λ1 - λ3), below which the tensor has no second direction.
+    least_loss: the apparent diffusivity of a signal loss, relative to λ1 - (λ2 + λ3) / 2.
+    neighbourhood_mm: the SD of the Gaussian over which pixels are pooled to find fat and distortion.
+    md_drop: the fall in a neighbourhood's MD, relative to the wall's median, that suggests fat.
+    helix_offset: degrees between a neighbourhood's helix and the wall's mean at the same depth.
+    foreign_md, foreign_anisotropy: a pixel is unlike myocardium if its MD differs from the median by the first
+        fraction, or its anisotropy is below the second fraction of the median.
+    foreign_share: of such pixels on the side of the wall that a displacement would have emptied.
+    marked_share: the share of a segment's pixels that an artefact must reach for the segment to be marked.
+    """
+
+    standard_errors: float = 3.0
+    least_sheet_gap: float = 0.11
+    least_loss: float = 0.2
+    neighbourhood_mm: float = 4.0
+    md_drop: float = 0.11
+    helix_offset: float = 18.0
+    foreign_md: float = 0.3
+    foreign_anisotropy: float = 0.5
+    foreign_share: float = 0.3
+    marked_share: float = 0.1
+
+
+VOXEL = VoxelModel()
+DETECTION = Detection()

@@ -1,0 +1,125 @@
+"""A diffusion tensor for each pixel of one slice, from that pixel's values alone.
+
+A 2.5 x 2.5 x 8 mm voxel is not a point. Blood in it raises MD, and the helix turning through it lowers FA, both the
+more the thinner the wall. So the neighbouring tissue's share is taken out of each value, and each b-matrix is
+written in axes that turn with the wall and its mean helix, and averaged over the voxel.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...estimators.baselines.tensor_fit import TensorFit, TensorModel, to_tensors
+from ...motion.alignment import Alignment
+from ...scan.scan import Scan
+from ..probe import Probe
+from .constants import VOXEL
+from .voxels import sample_voxels
+
+_NOMINAL_MD = 1.4  # 10⁻³ mm²/s; only where the fit starts
+_FLAT_PRIOR = 10.0
+_ROOT_2 = np.sqrt(np.float32(2))
+
+Helix = tuple[np.ndarray, np.ndarray]
+"""Depths, and the mean helix angle in degrees at each."""
+
+
+@dataclass(frozen=True, eq=False)
+class PixelTensors:
+    """The pixels that could be fitted. Arrays are (n,) unless noted.
+
+    kept: their indices among those asked for.
+    depth: the mean depth of the tissue measured.
+    purity: 1 for a voxel that is pure wall in every image, and less the more other tissue it holds.
+    tensor: (n, 3, 3) in 10⁻³ mm²/s, in the wall's axes c, l and r.
+    noise: what noise adds, on average, to the sum of squares of the tensor's anisotropic part.
+    signal: at the lowest b-value. sigma: the SD of the images' noise; NaN if there are too few images to show it.
+    """
+
+    kept: np.ndarray
+    depth: np.ndarray
+    purity: np.ndarray
+    tensor: np.ndarray
+    noise: np.ndarray
+    signal: np.ndarray
+    sigma: float
+
+
+_NONE = PixelTensors(np.empty(0, int), np.empty(0), np.empty(0), np.empty((0, 3, 3)), np.empty(0), np.empty(0), np.nan)
+
+
+def fit_pixels(
+    scan: Scan, alignment: Alignment, probe: Probe, images: np.ndarray, pixels: np.ndarray, helix: Helix
+) -> PixelTensors:
+    """Fit pixels (n, 2; column, row) of `images[0]` to all `images`, the indices of one slice's images in use."""
+    b, gradients = scan.b[images], alignment.directions(scan)[images]
+    plain = TensorModel(b, gradients)
+    if not len(pixels) or not plain.sees_tensor:
+        return _NONE
+    voxels = sample_voxels(scan, alignment, probe, images, pixels)
+    variance = plain.total_variance(np.vstack([np.ones(len(b)), voxels.trust]))
+    kept = np.flatnonzero(variance[1:] < VOXEL.most_variance * variance[0])
+    if not len(kept):
+        return _NONE
+
+    depth, trust = voxels.depth[kept], voxels.trust[kept]
+    turning = np.radians(np.gradient(helix[1], helix[0])) if len(helix[0]) > 1 else np.zeros(1)
+    spread = np.minimum(np.interp(depth, helix[0], turning) ** 2 * voxels.depth_variance[kept], VOXEL.most_spread)
+    local = (probe.frame[voxels.node[kept]] * gradients[:, None].astype(np.float32)).sum(axis=-1)
+    directions = _turned_directions(local, np.radians(np.interp(depth, *helix)), spread)
+    directions[:, ~gradients.any(axis=1), :3] = 1 / 3
+    b_matrices = b[:, None] * directions
+
+    level = float(np.nanmedian(voxels.signal[kept]))
+    signal, some = voxels.signal[kept] / level, np.s_[:: 1 + len(kept) // 500]
+    sigma = TensorModel.from_b_matrices(b_matrices[some]).noise(signal[some], _NOMINAL_MD)
+    model = TensorModel.from_b_matrices(b_matrices)
+    fit = model.estimate(signal, max(sigma, 1e-3), _NOMINAL_MD, trust, _FLAT_PRIOR)
+    mean_depth = np.average(depth, axis=1, weights=trust)
+    return PixelTensors(
+        kept=kept,
+        depth=mean_depth,
+        purity=trust.mean(axis=1),
+        tensor=_in_wall_axes(fit.tensor, np.interp(mean_depth, *helix)),
+        noise=fit.anisotropic_variance if sigma else _noise_from_neighbours(fit, pixels[kept]),
+        signal=level * fit.unweighted * np.exp(-1e-3 * b.min() * fit.tensor[:, :3].mean(axis=1)),
+        sigma=level * sigma / voxels.noise_gain if sigma else np.nan,
+    )
+
+
+def _turned_directions(gradient: np.ndarray, angle: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    """Average g gᵀ over a voxel, in the axes f, x and r. Returns (..., 6) as `to_vectors` has it.
+
+    gradient: (..., 3) along c, l and r. The axes f and x are c and l turned by a normally distributed helix angle,
+    of mean `angle` and variance `spread` within the voxel, in radians.
+    That scales the mean of exp(ikθ) by exp(-k² spread / 2).
+    """
+    c, long, r = np.moveaxis(gradient, -1, 0)
+    cosine, sine = np.cos(angle, dtype=np.float32), np.sin(angle, dtype=np.float32)
+    f, x = cosine * c + sine * long, cosine * long - sine * c
+    once = np.exp(-spread / 2, dtype=np.float32)
+    twice = once**4
+    mean, excess = (f**2 + x**2) / 2, twice * (f**2 - x**2) / 2
+    across = _ROOT_2 * once * r
+    return np.stack([mean + excess, mean - excess, r**2, _ROOT_2 * twice * f * x, across * f, across * x], axis=-1)
+
+
+def _noise_from_neighbours(fit: TensorFit, pixels: np.ndarray) -> np.ndarray:
+    """Estimate the anisotropic variance (n,) of a scan whose seven images leave no residuals.
+
+    In axes that follow the helix the true tensor is smooth, so neighbours along a row differ mostly by their noise.
+    """
+    pairs = np.flatnonzero(np.all(np.diff(pixels, axis=0) == [1, 0], axis=1))
+    if not len(pairs):
+        return np.zeros(len(pixels))
+    steps, variance = fit.tensor[pairs + 1] - fit.tensor[pairs], fit.anisotropic_variance
+    squares = np.sum(steps**2, axis=1) - steps[:, :3].sum(axis=1) ** 2 / 3
+    # The median of a χ² variable with five degrees of freedom is 0.87 of its mean.
+    return variance * np.median(squares / (variance[pairs + 1] + variance[pairs])) / 0.87
+
+
+def _in_wall_axes(values: np.ndarray, helix: np.ndarray) -> np.ndarray:
+    """(n, 3, 3) tensors along c, l and r from vectors (n, 6) along f, x and r, and the helix angle (n,) of those."""
+    cosine, sine, zero = np.cos(np.radians(helix)), np.sin(np.radians(helix)), np.zeros(len(helix))
+    axes = np.array([[cosine, sine, zero], [-sine, cosine, zero], [zero, zero, zero + 1]]).transpose(2, 0, 1)
+    return axes.mT @ to_tensors(values) @ axes

@@ -1,0 +1,112 @@
+"""What each image of a slice shows of the wall in a voxel, with the neighbouring tissue's share taken out."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from ...motion.alignment import Alignment
+from ...scan.scan import Scan
+from ..probe import Probe
+from .constants import VOXEL
+
+_SPLINE_MARGIN = 5  # pixels, beyond which a cubic spline does not feel the edge of a cropped image
+
+
+@dataclass(frozen=True, eq=False)
+class Voxels:
+    """Arrays are (pixels, images). Breathing through the plane gives each image its own place in the wall.
+
+    signal: the wall's own; NaN where the image does not show the voxel, or the voxel holds too little wall.
+    trust: 1 for a voxel of pure wall, less for one that holds other tissue, and 0 where `signal` is NaN.
+    depth, depth_variance: of the wall within the voxel. node: the nearest node of the mesh.
+    noise_gain: by how much the interpolation has scaled the noise's SD, on average.
+    """
+
+    signal: np.ndarray
+    trust: np.ndarray
+    depth: np.ndarray
+    depth_variance: np.ndarray
+    node: np.ndarray
+    noise_gain: float
+
+
+def sample_voxels(scan: Scan, alignment: Alignment, probe: Probe, images: np.ndarray, pixels: np.ndarray) -> Voxels:
+    """Follow pixels (n, 2; column, row) of `images[0]` through `images`, the indices of one slice's images."""
+    first = scan.images[images[0]]
+    places, points = _tracked(scan, alignment, images, pixels)
+    last = np.array(first.pixels.shape[::-1]) - 1
+    seen = np.all((places > -0.5) & (places < last + 0.5), axis=-1)
+
+    # A ring's wall goes on past its ends, where the anatomy merely stops.
+    margin = 0.0 if probe.ventricle.closed_apex else first.thickness
+    node = np.repeat(probe.nearest(points[:, 0], margin)[:, None], len(images), axis=1)
+    moved = np.sum((points - points[:, :1]) ** 2, axis=-1) > probe.spacing**2
+    node[moved] = probe.nearest(points[moved], margin)
+    depth = np.nan_to_num(probe.depth(points, node), nan=-1.0).astype(np.float32)
+    edges = (alignment.affine(scan, images[0])[:3, :3] * [1, 1, first.thickness]).astype(np.float32)
+    rises = probe.depth_gradient[node] @ edges
+    per_pixel = np.maximum(np.hypot(rises[..., 0], rises[..., 1]), 1e-3)
+    across, through = per_pixel / 2, np.maximum(np.abs(rises[..., 2]) / 2, 1e-3)
+    inner, outer = _share_below(-depth, across, through), _share_below(depth - 1, across, through)
+    wall = 1 - inner - outer
+    usable = seen & (wall >= VOXEL.least_wall) & ~probe.past_base(points, node, 0.8 * edges)
+
+    stack = np.stack([scan.images[index].pixels for index in images])
+    order = np.broadcast_to(np.arange(len(images)), depth.shape)
+    signal = _interpolated(stack, np.clip(places, 0, last))
+    for share, distance, side in ((inner, depth, -1), (outer, 1 - depth, 1)):
+        mixed = usable & (share > 0)
+        steps = np.minimum((distance + across + through)[mixed] / per_pixel[mixed] + 0.5, 5)
+        towards = side * rises[mixed][:, :2] / per_pixel[mixed, None]
+        beyond = np.clip(np.round(places[mixed] + steps[:, None] * towards).astype(int), 0, last)
+        signal[mixed] -= share[mixed] * stack[order[mixed], beyond[:, 1], beyond[:, 0]]
+    usable &= signal > 0
+    reach = np.hypot(across, through)
+    # Halfway between two pixels, a cubic spline keeps 76 % of white noise's variance.
+    noise_gain = np.sqrt(np.mean(np.prod(1 - 0.244 * np.sin(np.pi * places) ** 2, axis=-1)))
+    return Voxels(
+        signal=np.where(usable, signal / np.maximum(wall, VOXEL.least_wall), np.nan),
+        trust=usable / (1 + ((1 - wall) / VOXEL.half_trust) ** 2),
+        depth=depth + (inner - outer) * reach,
+        depth_variance=wall**2 * ((VOXEL.turn_width * per_pixel / 2) ** 2 + through**2) / 3,
+        node=node,
+        noise_gain=float(noise_gain),
+    )
+
+
+def _tracked(scan: Scan, alignment: Alignment, images: np.ndarray, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where each image shows the pixels' tissue: columns and rows (n, images, 2), and anatomy RAS mm (n, images, 3)."""
+    affines = np.stack([alignment.affine(scan, index) for index in images])
+    axes, origins = affines[0, :3, :3], affines[:, :3, 3]
+    to_pixels = np.linalg.inv(axes)[:2].T
+    unwarped = pixels[:, None] + (origins[0] - origins) @ to_pixels
+    places, warps = unwarped, np.zeros((len(pixels), len(images), 3))
+    # A warp is smooth and small, so two fixed-point steps invert it.
+    for _ in range(2 if alignment.warps else 0):
+        for column, index in enumerate(images):
+            if (warp := alignment.warps.get(index)) is not None:
+                nearest = np.clip(np.round(places[:, column, ::-1]).astype(int), 0, np.array(warp.shape[:2]) - 1)
+                warps[:, column] = warp[nearest[:, 0], nearest[:, 1]]
+        places = unwarped + (warps[:, :1] - warps) @ to_pixels
+    return places, places @ axes[:, :2].T + origins + warps
+
+
+def _interpolated(stack: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """(n, images) cubic splines of images (images, rows, columns) at columns and rows (n, images, 2)."""
+    low = np.maximum(places.min(axis=(0, 1)).astype(int) - _SPLINE_MARGIN, 0)
+    high = places.max(axis=(0, 1)).astype(int) + _SPLINE_MARGIN + 1
+    splines = stack[:, low[1] : high[1], low[0] : high[0]]
+    for axis in (1, 2):
+        splines = ndimage.spline_filter1d(splines, axis=axis, mode="mirror")
+    where = (places - low).transpose(1, 2, 0)[:, ::-1]
+    pairs = zip(splines, where, strict=True)
+    return np.column_stack([ndimage.map_coordinates(*pair, mode="mirror", prefilter=False) for pair in pairs])
+
+
+def _share_below(limit: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The probability that the sum of two centred uniform variables with these half-widths is below `limit`."""
+    tail = -np.abs(limit)
+    ramps = np.maximum(tail + first + second, 0) ** 2 - np.maximum(tail + np.abs(first - second), 0) ** 2
+    share = ramps / (8 * first * second)
+    return np.where(limit < 0, share, 1 - share)
