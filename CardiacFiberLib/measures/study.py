@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ..export.directions import INFERRED, MEASURED, RULED
 from ..field.field import FiberField
 from ..motion.alignment import Alignment
 from ..scan.scan import Scan
@@ -30,14 +31,18 @@ class Measures:
 
     @cached_property
     def points(self) -> dict[str, np.ndarray]:
-        """The field's `point_measures`."""
-        points = point_measures(self.field, exact_b=self.scan is None or self.scan.exact_b, probe=self.probe)
-        return points if self.images is None or self.images.has_sheetlets else without_sheetlets(points)
+        """The arrays that fibers.vtu holds beside the field: its `point_measures`, and `fiber_source`."""
+        ventricle = self.field.ventricle
+        covered = covered_parts(self.cells)[part_numbers(ventricle.aha_segment, ventricle.region)]
+        source = np.where(covered, MEASURED, INFERRED)
+        if self.field.measured is not None:
+            source = np.where(self.field.measured, source, RULED)
+        return self._point_measures | {"fiber_source": source.astype(np.uint8)}
 
     @cached_property
     def nodes(self) -> dict[str, np.ndarray]:
         """The field's scalar measures (nodes,), by name."""
-        return node_measures(self.field, self.scan, self.points)
+        return node_measures(self.field, self.scan, self._point_measures)
 
     @cached_property
     def cells(self) -> WallSamples:
@@ -92,6 +97,11 @@ class Measures:
     def field_with_wider_cones(self) -> FiberField:
         """The field with its cones widened where the images are distorted; the same object if they are not."""
         return self.field if self.images is None else widened_cones(self.field, self.images.pixels)
+
+    @cached_property
+    def _point_measures(self) -> dict[str, np.ndarray]:
+        points = point_measures(self.field, exact_b=self.scan is None or self.scan.exact_b, probe=self.probe)
+        return points if self.images is None or self.images.has_sheetlets else without_sheetlets(points)
 
     @cached_property
     def _scan_measures(self) -> ScanMeasures | None:

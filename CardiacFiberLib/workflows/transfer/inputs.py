@@ -9,14 +9,11 @@ from ...anatomy.ventricle import Ventricle
 from ...export.directions import INFERRED
 from ...export.source import SourceField
 from ...export.target import Target
-from ...field.field import FiberField
 from ...field.samples import Source, load_samples
 from ...field.storage import FIBERS_FILE, field_from_mesh, is_stored_field
-from ...measures.wall import is_covered, sample_wall
+from ...measures.wall import covered_nodes
 from ...meshes.files import read_mesh
 from ...meshes.mesh import TAGS, Mesh
-from ...motion.alignment import Alignment
-from ...scan.scan import Scan
 from ..results.folder import read_description
 from ..results.images_file import IMAGES_FILE, read_images
 from ..results.result import Result
@@ -42,17 +39,6 @@ def load_source(field: Source) -> tuple[SourceField, str | None]:
     else:
         covered = np.ones(len(fitted.fiber), bool)
     return SourceField.of(replace(samples, field=fitted), covered), description.get("settings", {}).get("phase")
-
-
-def covered_nodes(field: FiberField, scan: Scan | None, alignment: Alignment | None) -> np.ndarray:
-    """(nodes,) False where the node's row of segments.csv is "not covered"."""
-    ventricle, covered = field.ventricle, np.ones(len(field.fiber), bool)
-    if scan is not None and alignment is not None:
-        wall = sample_wall(field, scan, alignment, {})
-        for region, segment in set(zip(ventricle.region.tolist(), ventricle.aha_segment.tolist(), strict=True)):
-            part = wall.where((wall.region == region) & (wall.segment == segment))
-            covered[(ventricle.region == region) & (ventricle.aha_segment == segment)] = is_covered(part)
-    return covered
 
 
 def load_target(to: Mesh | Path | None, source: SourceField | None, tags: str | None) -> Target:
