@@ -10,7 +10,7 @@ import warnings
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import cache
 from itertools import groupby
 from pathlib import Path
 
@@ -24,8 +24,9 @@ from ..problems import ONLY_TRACE, STRIPPED, NoDiffusionError
 from ..scan import LPS_TO_RAS, Image
 from ..series import STEAM, UNWEIGHTED_B, Series, unit_vectors, with_note
 from . import converter
+from .dicom_fields import Decoded
 from .dicom_header import Frame, damaged, read_frames
-from .dicom_pixels import read_pixels
+from .dicom_pixels import read_signals
 
 _LEFT_OUT = {
     "other": "from other kinds of series",
@@ -43,9 +44,10 @@ def read_dicom(name: str, files: Sequence[Path], progress: Progress = silent) ->
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # pydicom warns of every small breach of the standard
         frames = []
+        decoded: Decoded = {}
         for number, path in enumerate(files):
             progress("Reading the scan", 0.6 * number / len(files))
-            frames += read_frames(path)
+            frames += read_frames(path, decoded)
         left_out: Counter[str] = Counter()
         candidates = _candidates(sorted(frames, key=lambda frame: frame.order), left_out)
         shapes = [frame.shape for part in candidates for frame in part]
@@ -124,8 +126,7 @@ def _read_directly(frames: list[Frame], left_out: Counter[str]) -> list[tuple[Im
     pairs: list[tuple[Image, Frame | None]] = []
     # A reference needs no direction.
     reference = max(UNWEIGHTED_B, min(frame.b for frame in frames if frame.b is not None))
-    stored = lru_cache(maxsize=1)(read_pixels)
-    for frame in frames:
+    for frame, pixels in zip(frames, read_signals(frames), strict=True):
         b = frame.b
         if b is None or (frame.direction is None and b > reference):
             left_out["stripped"] += 1
@@ -137,8 +138,6 @@ def _read_directly(frames: list[Frame], left_out: Counter[str]) -> list[tuple[Im
             raise InputError(
                 f"{frame.path} has a NaN or a negative number as its b-value or direction. Export it again."
             )
-        slope, intercept = frame.scale
-        pixels = stored(frame.path)[frame.index].astype(np.float32) * np.float32(slope) + np.float32(intercept)
         pairs.append(
             (Image(pixels, frame.affine, frame.thickness, b, unit_vectors(direction), 0, 0, LPS_TO_RAS), frame)
         )

@@ -3,37 +3,39 @@
 import math
 import re
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pydicom
+from pydicom.dataelem import RawDataElement
 from pydicom.dataset import Dataset
-from pydicom.multival import MultiValue
-from pydicom.tag import Tag
+from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
 
 from ...errors import InputError
 from ..heartbeat.sequence import Evidence, judge
 from ..limits import check_size
 from ..scan import LPS_TO_RAS
 from ..series import Source, plane_affine
+from .dicom_fields import Decoded, Fields
 
 _SIEMENS_B, _SIEMENS_DIRECTION, _SIEMENS_B_MATRIX = 0x0019100C, 0x0019100E, 0x00191027
 _SIEMENS_DIRECTIONALITY = 0x0019100D
 _PHILIPS_B, _PHILIPS_DIRECTION, _PHILIPS_SCALE = 0x20011003, (0x200510B0, 0x200510B1, 0x200510B2), 0x2005100E
-_PHILIPS_FRAME = 0x2005140F
 _GE_B, _UIH_B = 0x00431039, 0x00651009
 # These keep directions in private places or frames of their own, which is dcm2niix's business.
 _OWN_CONVENTIONS = re.compile(r"^GE|GENERAL ELECTRIC|CANON|TOSHIBA|UIH|UNITED|BRUKER|HITACHI|FUJI|MEDISO")
 _MAPS = {"ADC", "EADC", "FA", "COLFA", "EXP", "TENSOR", "TENSOR_B0", "CALC_BVALUE", "ADC_UNSPECIFIED", "FA_UNSPECIFIED"}
 _NOT_MAGNITUDE = {"P", "PHASE", "PHASE MAP", "R", "REAL", "I", "IMAGINARY"}
 _MR_CLASSES = ("1.2.840.10008.5.1.4.1.1.4", "1.2.840.10008.5.1.4.1.1.4.1", "1.2.840.10008.5.1.4.1.1.4.4")
-_GROUPS = (
-    "PlanePositionSequence", "PlaneOrientationSequence", "PixelMeasuresSequence", "MRDiffusionSequence",
-    "MREchoSequence", "MRImageFrameTypeSequence", "CardiacSynchronizationSequence",
-    "PixelValueTransformationSequence", "FrameContentSequence", _PHILIPS_FRAME,
-)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class PlainPixels:
+    """Where a frame's uncompressed pixels start in its file, their type, and how many high bits are not in use."""
+
+    offset: int
+    dtype: str
+    unused_bits: int
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -46,6 +48,7 @@ class Frame:
     needs_converter: whether only dcm2niix can be trusted with its layout or directions.
     scale: slope and intercept from stored values to signal.
     interval: its heartbeat's length in ms. clock: when it was taken, in s after midnight.
+    plain: None where the pixels need a decoder.
     """
 
     path: Path
@@ -72,54 +75,15 @@ class Frame:
     comment: str
     scale: tuple[float, float]
     truncated: bool
+    plain: PlainPixels | None
 
 
-class _Fields:
-    """Looks a tag up in a frame's own functional groups, then in the shared ones, then in the file."""
+def read_frames(path: Path, decoded: Decoded | None = None) -> list[Frame]:
+    """Read the headers of a file's MR frames. A report, a screenshot or another modality has none.
 
-    def __init__(self, dataset: Dataset, groups: list[Dataset]) -> None:
-        places = [item for group in groups for name in _GROUPS for item in _items(group, name)]
-        for name in ("DiffusionGradientDirectionSequence", "DiffusionBMatrixSequence"):
-            places += [item for place in [*places, dataset] for item in _items(place, name)]
-        self.places = [(set(map(int, place.keys())), place) for place in [*places, dataset]]
-
-    def value(self, *tags: str | int) -> Any:
-        for tag in map(_number, tags):
-            for present, place in self.places:
-                if tag in present and not place[tag].is_empty:
-                    return place[tag].value
-        return None
-
-    def text(self, *tags: str | int) -> str:
-        return " ".join(str(value) for tag in tags if (value := self.value(tag)) is not None)
-
-    def numbers(self, tag: str | int, raw: str | None = None) -> np.ndarray:
-        """`raw` is the type of a private tag's bytes, which archives that do not know the tag leave undecoded."""
-        value = self.value(tag)
-        if isinstance(value, bytes):
-            value = np.frombuffer(value, raw) if raw else value.decode("ascii").strip("\0 ").split("\\")
-        return np.array([] if value is None else value, dtype=float).ravel()
-
-    def number(self, *tags: str | int, raw: str | None = None) -> float | None:
-        return next((float(values[0]) for tag in tags if len(values := self.numbers(tag, raw))), None)
-
-    def words(self, *tags: str) -> set[str]:
-        value = self.value(*tags) or []
-        return {str(word).upper() for word in (value if isinstance(value, MultiValue) else [value])}
-
-
-@cache
-def _number(tag: str | int) -> int:
-    return int(Tag(tag))
-
-
-def _items(dataset: Dataset, tag: Any) -> list[Dataset]:
-    element = dataset.get(_number(tag))
-    return list(element.value[:1]) if element is not None and element.VR == "SQ" else []
-
-
-def read_frames(path: Path) -> list[Frame]:
-    """Read the headers of a file's MR frames. A report, a screenshot or another modality has none."""
+    decoded: one dictionary for all files of a scan, which makes reading them faster.
+    """
+    decoded = {} if decoded is None else decoded
     try:
         dataset = pydicom.dcmread(path, defer_size=1024, force=True)
         kind = dataset.get("SOPClassUID") or dataset.file_meta.get("MediaStorageSOPClassUID")
@@ -131,7 +95,8 @@ def read_frames(path: Path) -> list[Frame]:
         shared = list(dataset.get("SharedFunctionalGroupsSequence", []))
         own = [[group] for group in dataset.get("PerFrameFunctionalGroupsSequence", [])] or [[]]
         truncated = _is_truncated(path, dataset)
-        return [_frame(path, k, dataset, _Fields(dataset, group + shared), truncated) for k, group in enumerate(own)]
+        frames = [Fields(dataset, group + shared, decoded) for group in own]
+        return [_frame(path, index, dataset, fields, truncated) for index, fields in enumerate(frames)]
     except InputError:
         raise
     except Exception as error:  # pydicom fails on damaged bytes in many ways
@@ -152,7 +117,7 @@ def _is_truncated(path: Path, dataset: Dataset) -> bool:
     return getattr(pixels, "value_tell", 0) + getattr(pixels, "length", 0) > path.stat().st_size
 
 
-def _frame(path: Path, index: int, dataset: Dataset, fields: _Fields, truncated: bool) -> Frame:
+def _frame(path: Path, index: int, dataset: Dataset, fields: Fields, truncated: bool) -> Frame:
     maker = fields.text("Manufacturer").upper()
     types = fields.words("FrameType", "ImageType")
     shape = int(fields.number("Rows") or 0), int(fields.number("Columns") or 0)
@@ -190,10 +155,27 @@ def _frame(path: Path, index: int, dataset: Dataset, fields: _Fields, truncated:
         comment=comment,
         scale=_scale(fields, maker),
         truncated=truncated,
+        plain=_plain_pixels(dataset, fields, index, math.prod(shape)),
     )
 
 
-def _source(fields: _Fields, maker: str) -> Source:
+def _plain_pixels(dataset: Dataset, fields: Fields, index: int, count: int) -> PlainPixels | None:
+    """Locate 16-bit little-endian pixels, which scanners write, so that the file need not be parsed twice."""
+    stored = dataset.get_item("PixelData", keep_deferred=True)
+    bits, used = fields.number("BitsAllocated"), int(fields.number("BitsStored") or 0)
+    if (
+        dataset.file_meta.get("TransferSyntaxUID") not in (ImplicitVRLittleEndian, ExplicitVRLittleEndian)
+        or not isinstance(stored, RawDataElement)
+        or (bits, fields.number("SamplesPerPixel")) != (16, 1)
+        or not 0 < used <= 16
+        or stored.length < 2 * count * (index + 1)
+    ):
+        return None
+    dtype = "<i2" if fields.number("PixelRepresentation") else "<u2"
+    return PlainPixels(stored.value_tell + 2 * count * index, dtype, 16 - used)
+
+
+def _source(fields: Fields, maker: str) -> Source:
     sequence = fields.text("SequenceName", "PulseSequenceName")
     label, comment = fields.text("SeriesDescription", "ProtocolName"), fields.text("ImageComments")
     echo_time = fields.number("EffectiveEchoTime", "EchoTime")
@@ -221,13 +203,13 @@ def _source(fields: _Fields, maker: str) -> Source:
     )
 
 
-def _clock(fields: _Fields) -> float | None:
+def _clock(fields: Fields) -> float | None:
     text = fields.text("FrameAcquisitionDateTime")[8:] or fields.text("AcquisitionTime")
     time = re.match(r"(\d\d):?(\d\d):?(\d\d(?:\.\d+)?)", text or fields.text("AcquisitionDateTime")[8:])
     return 3600 * int(time[1]) + 60 * int(time[2]) + float(time[3]) if time else None
 
 
-def _kind(fields: _Fields, types: set[str], label: str) -> str:
+def _kind(fields: Fields, types: set[str], label: str) -> str:
     if (types | fields.words("ComplexImageComponent")) & _NOT_MAGNITUDE:
         return "phase"
     if types & _MAPS or any("MAP" in word or "ANISO" in word for word in types):
@@ -237,7 +219,7 @@ def _kind(fields: _Fields, types: set[str], label: str) -> str:
     return "map" if "DERIVED" in types and re.search(r"(?i)(?<![a-z])(e?adc|(col)?fa)(?![a-z])", label) else "magnitude"
 
 
-def _affine(path: Path, fields: _Fields) -> np.ndarray | None:
+def _affine(path: Path, fields: Fields) -> np.ndarray | None:
     origin, cosines = fields.numbers("ImagePositionPatient"), fields.numbers("ImageOrientationPatient")
     spacing = fields.numbers("PixelSpacing")
     if (len(origin), len(cosines), len(spacing)) != (3, 6, 2):
@@ -249,7 +231,7 @@ def _affine(path: Path, fields: _Fields) -> np.ndarray | None:
         return None  # refused later, if the frame turns out to be needed
 
 
-def _diffusion(fields: _Fields, maker: str) -> tuple[float | None, np.ndarray | None]:
+def _diffusion(fields: Fields, maker: str) -> tuple[float | None, np.ndarray | None]:
     b = fields.number("DiffusionBValue")
     direction = fields.numbers("DiffusionGradientOrientation")
     matrix = np.array([fields.number(f"DiffusionBValue{axes}") or 0 for axes in ("XX", "XY", "XZ", "YY", "YZ", "ZZ")])
@@ -276,7 +258,7 @@ def _diffusion(fields: _Fields, maker: str) -> tuple[float | None, np.ndarray | 
     return b, LPS_TO_RAS @ direction if len(direction) == 3 else None
 
 
-def _scale(fields: _Fields, maker: str) -> tuple[float, float]:
+def _scale(fields: Fields, maker: str) -> tuple[float, float]:
     slope, intercept = fields.number("RescaleSlope") or 1.0, fields.number("RescaleIntercept") or 0.0
     # Philips' public scaling is for display, and differs between series; its private one gives the signal.
     private = fields.number(_PHILIPS_SCALE, raw="<f4") if "PHILIPS" in maker else None

@@ -1,16 +1,37 @@
 """The stored values of a DICOM file."""
 
+import math
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 import pydicom
 from pydicom.uid import ImplicitVRLittleEndian, RLELossless
 
-from .dicom_header import damaged
+from .dicom_header import Frame, PlainPixels, damaged
 
 
-def read_pixels(path: Path) -> np.ndarray:
-    """(frames, rows, columns) as stored, before any rescaling."""
+def read_signals(frames: Sequence[Frame]) -> Iterator[np.ndarray]:
+    """Read each frame's pixels as (rows, columns) float32, scaled to the signal."""
+    decode = lru_cache(maxsize=1)(_decode)
+    for frame in frames:
+        stored = _read_plain(frame, frame.plain) if frame.plain else decode(frame.path)[frame.index]
+        slope, intercept = frame.scale
+        yield stored.astype(np.float32) * np.float32(slope) + np.float32(intercept)
+
+
+def _read_plain(frame: Frame, place: PlainPixels) -> np.ndarray:
+    try:
+        values = np.fromfile(frame.path, place.dtype, math.prod(frame.shape), offset=place.offset).reshape(frame.shape)
+    except (OSError, ValueError) as error:
+        raise damaged(frame.path) from error
+    # The unused bits may hold anything, such as an overlay.
+    return values << place.unused_bits >> place.unused_bits
+
+
+def _decode(path: Path) -> np.ndarray:
+    """Decode all of a file's pixels as (frames, rows, columns), before any rescaling."""
     try:
         dataset = pydicom.dcmread(path, force=True)
         syntax = dataset.file_meta.setdefault("TransferSyntaxUID", ImplicitVRLittleEndian).value
@@ -21,7 +42,7 @@ def read_pixels(path: Path) -> np.ndarray:
 
 
 def _through_itk(dataset: pydicom.Dataset) -> np.ndarray:
-    """pydicom decodes the JPEG family only through plug-ins, which Slicer lacks; ITK has the decoders built in."""
+    """Decode the JPEG family with ITK. pydicom needs plug-ins for it, which Slicer lacks."""
     import tempfile
 
     import SimpleITK as sitk

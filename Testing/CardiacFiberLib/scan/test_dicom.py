@@ -70,6 +70,15 @@ def test_philips_series_share_one_intensity_scale(volume, tmp_path):
     volume.assert_is(read_scan(volume.dicom(tmp_path, edit=scale)))
 
 
+@pytest.mark.parametrize("signed", [0, 1])
+def test_bits_above_the_stored_ones_are_no_signal(volume, tmp_path, signed):
+    def overlay(data, k, n):
+        data.PixelData = (data.pixel_array | 0xC000).astype("<u2").tobytes()
+        data.BitsStored, data.HighBit, data.PixelRepresentation = 13, 12, signed
+
+    volume.assert_is(read_scan(volume.part(0).dicom(tmp_path, edit=overlay)), 9)
+
+
 def test_jpeg_compressed_files_are_decoded(volume, tmp_path):
     def compress(data, k, n):
         writer = sitk.ImageFileWriter()
