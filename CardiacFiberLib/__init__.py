@@ -19,6 +19,7 @@ _VERBS = {
     "fit": "workflows.fit.api.fit",
     "report": "workflows.fit.api.report",
     "inspect": "workflows.inspection.inspect_scan",
+    "segment": "workflows.segment.api.segment",
     "simulate": "workflows.simulate.simulate",
     "compare": "workflows.compare.compare",
     "transfer": "workflows.transfer.api.transfer",

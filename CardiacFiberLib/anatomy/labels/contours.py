@@ -7,25 +7,26 @@ import numpy as np
 from ...errors import InputError
 from ...meshes.grid import axes_about, unit
 
-WALL, BLOOD = 1, 2
+WALL, BLOOD, RIGHT_BLOOD = 1, 2, 3
 
 _PIXELS_ACROSS = 160
 _MAX_PLANES = 600
 
 
 def labels_from_contours(
-    contours: Sequence[tuple[np.ndarray, np.ndarray]], thickness: float | None = None
+    contours: Sequence[Sequence[np.ndarray]], thickness: float | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Labels (i, j, k), `WALL` and `BLOOD`, and their affine to RAS mm, on a grid whose last axis crosses the slices.
 
     contours: for each slice, in any order, the endocardium and the epicardium as closed polygons (n, 3) in RAS mm.
+        A third polygon is the right cavity, which becomes `RIGHT_BLOOD` outside the epicardium.
     thickness: the slices', in mm. Each is drawn that thick, and gaps stay empty; by default they touch.
     """
     curves = [[np.asarray(curve, float) for curve in pair] for pair in contours]
     if not curves:
         raise InputError("There are no contours. Draw the endocardium and the epicardium on at least one slice.")
     for number, pair in enumerate(curves, 1):
-        if len(pair) != 2 or any(
+        if len(pair) not in (2, 3) or any(
             c.ndim != 2 or c.shape[1] != 3 or len(c) < 3 or not np.isfinite(c).all() for c in pair
         ):
             raise InputError(f"Contour pair {number} needs an endocardium and an epicardium of at least three points.")
@@ -33,7 +34,7 @@ def labels_from_contours(
     axes = axes_about(unit(np.linalg.eigh(spread.T @ spread)[1][:, 0]))
     curves = [[curve @ axes for curve in pair] for pair in curves]
     everything = np.concatenate([curve for pair in curves for curve in pair])
-    width = np.ptp(everything[:, :2], axis=0).max()
+    width = np.ptp(np.concatenate([curve for pair in curves for curve in pair[:2]])[:, :2], axis=0).max()
     for number, pair in enumerate(curves, 1):
         if np.ptp(np.concatenate(pair)[:, 2]) > 0.05 * width or width == 0:
             raise InputError(
@@ -41,23 +42,25 @@ def labels_from_contours(
                 "Draw both of its curves on the same short-axis slice."
             )
     heights = np.array([np.concatenate(pair)[:, 2].mean() for pair in curves])
-    step, planes, reach = _planes(heights, thickness, width)
+    step, planes, reach = slice_planes(heights, thickness, width)
     pixel = width / _PIXELS_ACROSS
     corner = everything[:, :2].min(axis=0) - 3.5 * pixel
     shape = np.ceil(np.ptp(everything[:, :2], axis=0) / pixel).astype(int) + 8
     labels = np.zeros((*shape, planes.max() + 2 * reach + 1), np.uint8)
     for number, (pair, plane) in enumerate(zip(curves, planes, strict=True), 1):
         # The smaller curve is the endocardium, whichever way round they were drawn.
-        inner, outer = sorted((_interior((curve[:, :2] - corner) / pixel, shape) for curve in pair), key=np.sum)
+        masks = [polygon_interior((curve[:, :2] - corner) / pixel, shape) for curve in pair]
+        inner, outer = sorted(masks[:2], key=np.sum)
         if not inner.any() or np.sum(inner & ~outer) > 0.02 * inner.sum() or inner.sum() > 0.97 * outer.sum():
             raise InputError(f"In contour pair {number} the endocardium does not lie inside the epicardium. Move it.")
-        labels[:, :, plane : plane + 2 * reach + 1] = np.select([inner & outer, outer], [BLOOD, WALL])[:, :, None]
+        drawn = np.select([inner & outer, outer, *masks[2:]], [BLOOD, WALL, RIGHT_BLOOD][: len(masks)])
+        labels[:, :, plane : plane + 2 * reach + 1] = drawn[:, :, None]
     affine = np.eye(4)
     affine[:3] = axes @ np.column_stack([np.diag([pixel, pixel, step]), [*corner, heights.min() - reach * step]])
     return labels, affine
 
 
-def _planes(heights: np.ndarray, thickness: float | None, width: float) -> tuple[float, np.ndarray, int]:
+def slice_planes(heights: np.ndarray, thickness: float | None, width: float) -> tuple[float, np.ndarray, int]:
     """The spacing of a grid through all slices, each slice's plane, and how many more each fills a side."""
     if thickness is not None and not 0 < thickness < width:
         raise InputError(f"A slice thickness of {thickness:g} mm does not suit contours that are {width:.0f} mm wide.")
@@ -80,7 +83,7 @@ def _planes(heights: np.ndarray, thickness: float | None, width: float) -> tuple
     return min(options, key=lambda option: option[:2])[2:]
 
 
-def _interior(polygon: np.ndarray, shape: np.ndarray) -> np.ndarray:
+def polygon_interior(polygon: np.ndarray, shape: np.ndarray) -> np.ndarray:
     """The pixels within a closed polygon (n, 2) of array indices."""
     start, end = polygon, np.roll(polygon, -1, axis=0)
     rows = np.arange(shape[0])

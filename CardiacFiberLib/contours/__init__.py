@@ -1,0 +1,1 @@
+"""The left ventricular wall, found in the aligned images of a scan."""

@@ -1,0 +1,34 @@
+"""The constants that decide what is found."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class ContourConstants:
+    """Lengths in pixels are those of a view, in which the network sees the heart."""
+
+    adult_pixel_mm: float = 2.4
+    """The first scale of the search. At it, outer radii of 15 to 48 mm lie in the range that the network knows."""
+    scale_step: float = 1.7
+    """Between further scales, for animals. It is well below the threefold range of the network."""
+    view_radius: float = 12.5
+    """The outer radius in pixels to which a heart is scaled once found: the middle of the training range."""
+    finest_view: float = 0.6
+    """The smallest pixel of a view, in the scan's own pixels. The network has seen nothing more blurred."""
+    focus_radii: float = 1.25
+    """The pixels within this many outer radii drive the second alignment. The chest wall lies further out."""
+    largest_tilt: float = 10.0
+    """Degrees by which slices may differ and still form a stack. The wall then stays within an 8 mm slab."""
+    roughness: float = 0.5
+    """The prior SD of harmonic k of an outline is this share of its radius over k²: twice that of the training set."""
+    least_certainty: float = 0.6
+    """The probability of wall, averaged around the ring, below which a slice is left out."""
+    heart_certainty: float = 0.8
+    """One slice must reach this for the scan to count as a heart."""
+    widest_gap: float = 0.08
+    """The share of the ring in which wall may be unlikely. An outflow tract takes more."""
+    largest_doubt: float = 0.09
+    """In outer radii. A slice whose surfaces are less sure than this is left out."""
+
+
+CONSTANTS = ContourConstants()

@@ -1,0 +1,25 @@
+"""Outlines made into a stack of parallel planes, from which surfaces can be interpolated."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from .outline import Outline
+
+SAME_PLACE = 0.025
+"""In outer radii. Slices that lie closer than this show the same level."""
+
+
+def stacked(outlines: Sequence[Outline]) -> list[Outline]:
+    """Tilt each outline about its centre into the mean orientation, and keep the surest of those at one level."""
+    normals = np.array([outline.normal for outline in outlines])
+    normal = np.linalg.eigh(normals.T @ normals)[1][:, -1]
+    size = max(outline.radius for outline in outlines)
+    kept: list[Outline] = []
+    for outline in sorted(outlines, key=lambda outline: outline.doubt):
+        if all(abs((outline.centre - other.centre) @ normal) > SAME_PLACE * size for other in kept):
+            flat = [curve - np.outer((curve - outline.centre) @ normal, normal) for curve in outline.curves]
+            right = flat[2] if len(flat) > 2 else None
+            kept.append(replace(outline, endocardium=flat[0], epicardium=flat[1], right_ventricle=right))
+    return sorted(kept, key=lambda outline: outline.slice)

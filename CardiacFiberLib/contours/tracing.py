@@ -1,0 +1,144 @@
+"""Smooth outlines below the pixel from the network's answers, and the judgement of each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+from scipy.special import expit
+
+from .constants import CONSTANTS
+from .network import CAVITY, EDGE_PIXELS, RIGHT_CAVITY, SEPTUM, SOLID
+from .outline import Outline
+from .search import Sighting
+from .slice_maps import SliceMaps, View, look
+
+NOT_SEEN = "no ring of wall was seen"
+NO_CAVITY = "no cavity was seen, so the slice may lie below it"
+OPEN_RING = "the wall does not form a closed ring"
+UNSURE = "the wall's surfaces are too uncertain"
+CUT_OFF = "the wall reaches out of the image"
+
+_VIEW = (64, 64)
+_RAYS = 72
+_RADII = np.arange(0.125, 26, 0.25)  # pixels of a view
+_HARMONICS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Tracing:
+    """The outline in a slice, or why there is none. `certainty` is the probability of wall around the ring."""
+
+    outline: Outline | None
+    reason: str = ""
+    certainty: float = 0.0
+
+
+def trace(maps: SliceMaps, start: Sighting, turns: int) -> Tracing:
+    """Outline the ventricle near `start`, averaging the network's probabilities over `turns` views.
+
+    On each ray from the cavity's centre, the probability p(r) of being inside a surface is the survival function of
+    that surface's radius. So p = 0.5 gives its median, and p = 0.84 and 0.16 lie one SD to either side.
+    """
+    centre, radius = start.centre, start.radius
+    for count in (min(turns, 2), turns):
+        pixel = max(radius / CONSTANTS.view_radius, CONSTANTS.finest_view * maps.spacing.min())
+        views = look(maps, centre, pixel, _VIEW, count)
+        located = _locate(views, radius)
+        if isinstance(located, str):
+            return Tracing(None, located)
+        centre, radius = located
+
+    angles = 2 * np.pi * np.arange(_RAYS) / _RAYS
+    rays = np.column_stack([np.cos(angles), np.sin(angles)]) @ maps.axes[:2]
+    chances = _probabilities(views, centre + pixel * _RADII[:, None] * rays[:, None])
+    wall = np.clip(chances[SOLID] - chances[CAVITY], 0, 1)
+    (inner, inner_sd), (outer, outer_sd) = (_surface(chances[which]) for which in (CAVITY, SOLID))
+    # Both edges of a thin wall overlap, which lowers the peak that even a sure answer has.
+    presence = np.minimum(wall.max(axis=1) / np.tanh(np.maximum(outer - inner, 1.5) / (4 * EDGE_PIXELS)), 1)
+    certainty = float(presence.mean())
+    doubt = pixel * float(np.sqrt(np.mean(inner_sd**2 + outer_sd**2) / 2))
+    inner, outer = _smooth(inner, inner_sd), _smooth(outer, outer_sd)
+    epicardium = centre + pixel * np.maximum(outer, inner + 1)[:, None] * rays
+    faults = {
+        NOT_SEEN: certainty < CONSTANTS.least_certainty,
+        NO_CAVITY: inner.mean() < 0.4,
+        CUT_OFF: not maps.shows(centre + pixel * (outer[:, None] - 1) * rays).all(),
+        OPEN_RING: np.mean(presence < 0.4) > CONSTANTS.widest_gap,
+        UNSURE: doubt > CONSTANTS.largest_doubt * radius,
+    }
+    if reason := next((reason for reason, found in faults.items() if found), ""):
+        return Tracing(None, reason, certainty)
+    septal = np.sum(chances[SEPTUM] * wall, axis=1) / (wall.sum(axis=1) + 1e-9)
+    right = _right_ventricle(views, epicardium, septal)
+    outline = Outline(
+        maps.numbers[0], centre + pixel * np.maximum(inner, 0.3)[:, None] * rays, epicardium, doubt, right
+    )
+    return Tracing(outline, "", certainty)
+
+
+def _probabilities(views: Sequence[View], points: np.ndarray) -> np.ndarray:
+    return np.mean([expit(view.at(points)) for view in views], axis=0)
+
+
+def _locate(views: Sequence[View], radius: float) -> tuple[np.ndarray, float] | str:
+    """Find the cavity's centre and the outer radius of the region in the middle of the views, or why there is none."""
+    first = views[0]
+    points = first.position(np.moveaxis(np.indices(_VIEW), 0, -1))
+    chances = _probabilities(views, points)
+    regions = ndimage.label(chances[SOLID] > 0.5)[0]
+    counts = np.bincount(regions[np.linalg.norm(points - first.centre, axis=-1) < 0.7 * radius], minlength=2)
+    if not counts[1:].any():
+        return NOT_SEEN
+    region = regions == 1 + np.argmax(counts[1:])
+    cavity = chances[CAVITY] * region
+    if cavity.max() < 0.4:
+        return NO_CAVITY
+    centre = first.position(np.array(ndimage.center_of_mass(cavity**2)))
+    return centre, first.pixel * float(np.sqrt(region.sum() / np.pi))
+
+
+def _surface(inside: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the median and the SD of a surface's radius on each ray in pixels, from probabilities (rays, radii)."""
+    survival = np.minimum.accumulate(inside, axis=1) - 1e-9 * _RADII
+    far, median, near = np.transpose([np.interp([0.16, 0.5, 0.84], ray[::-1], _RADII[::-1]) for ray in survival])
+    # The network was taught a logistic edge, whose own width is no doubt.
+    variance = ((far - near) / 2) ** 2 - (EDGE_PIXELS * np.log(0.84 / 0.16)) ** 2
+    return median, np.sqrt(np.maximum(variance, 0.15**2))
+
+
+def _smooth(radii: np.ndarray, sds: np.ndarray) -> np.ndarray:
+    """Fit a Fourier series to radii (rays,) by weighted ridge regression, so that sure parts bridge unsure ones."""
+    orders = np.arange(1, _HARMONICS + 1)
+    phases = 2 * np.pi * np.outer(np.arange(_RAYS), orders) / _RAYS
+    basis = np.column_stack([np.ones(_RAYS), np.cos(phases), np.sin(phases)])
+    # Neighbouring rays share their error, so about four of them count as one.
+    weights = 1 / (4 * (sds**2 + 0.3**2))
+    precision = np.r_[0, np.tile(orders**2 / (CONSTANTS.roughness * radii.mean()), 2) ** 2]
+    return basis @ np.linalg.solve(basis.T * weights @ basis + np.diag(precision), basis.T @ (weights * radii))
+
+
+def _right_ventricle(views: Sequence[View], epicardium: np.ndarray, septal: np.ndarray) -> np.ndarray | None:
+    """Trace the right cavity from one end of the septum to the other, given each ray's probability of being septal."""
+    if septal.max() < 0.5:
+        return None
+    middle = round(np.angle(septal**2 @ np.exp(2j * np.pi * np.arange(_RAYS) / _RAYS)) * _RAYS / (2 * np.pi))
+    ends = []
+    for way in (-1, 1):
+        falling = np.minimum.accumulate(septal[(middle + way * np.arange(_RAYS // 3)) % _RAYS] / septal.max())
+        place = middle + way * (falling.sum() - 0.5)
+        ends.append(np.array([np.interp(place, np.arange(_RAYS), axis, period=_RAYS) for axis in epicardium.T]))
+    # Seen from the middle of the chord between the insertions, the crescent hides no part of itself.
+    origin, along = (ends[0] + ends[1]) / 2, (ends[0] - ends[1]) / 2
+    pixel = views[0].pixel
+    if np.linalg.norm(along) < 1.5 * pixel:
+        return None
+    along /= np.linalg.norm(along)
+    outward = epicardium[middle % _RAYS] - epicardium.mean(axis=0)
+    outward -= (outward @ along) * along
+    angles = np.linspace(0, np.pi, 26)[1:-1, None]
+    rays = np.cos(angles) * along + np.sin(angles) * outward / np.linalg.norm(outward)
+    chances = _probabilities(views, origin + pixel * _RADII[:, None] * rays[:, None])
+    reach = _surface(np.minimum(chances[RIGHT_CAVITY] + chances[SOLID], 1))[0]
+    reach = ndimage.gaussian_filter1d(np.maximum(reach, _surface(chances[SOLID])[0] + 0.7), 0.8, mode="nearest")
+    return np.vstack([ends[0], origin + pixel * reach[:, None] * rays, ends[1]])

@@ -1,0 +1,100 @@
+"""The wall of a whole scan: align, search, align on the heart, and trace."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..cores import thread_map
+from ..errors import InputError
+from ..motion.slices import AlignedSlice, align_slice, align_slices
+from ..progress import Progress, silent
+from ..scan.scan import Scan
+from .constants import CONSTANTS
+from .outline import Outline
+from .search import Sighting, search_stack
+from .slice_maps import SliceMaps, slice_maps
+from .tracing import NOT_SEEN, Tracing, trace
+
+NOT_PARALLEL = "it is not parallel to the short-axis slices"
+
+_STAGE = "Finding the wall"
+_MANY_SLICES = 20  # so many that the surfaces average the errors of single views
+
+
+class NoHeartError(InputError):
+    """A scan in which no left ventricle was found."""
+
+
+@dataclass(frozen=True, eq=False)
+class FoundWall:
+    """What was found in a scan.
+
+    outlines: in the order of the slices; at least one.
+    left_out: why there is no outline, by slice number from 0.
+    slices: the aligned mean images of every slice.
+    """
+
+    outlines: tuple[Outline, ...]
+    left_out: Mapping[int, str]
+    slices: tuple[SliceMaps, ...]
+
+
+def find_wall(scan: Scan, progress: Progress = silent, dropped: Collection[int] = ()) -> FoundWall:
+    """Outline the left wall in every short-axis slice of a scan, or raise `NoHeartError`.
+
+    dropped: the indices of images that the user does not trust.
+    """
+    progress(_STAGE, 0.0)
+    aligned = sorted(align_slices(scan, dropped=dropped), key=lambda one: one.number)
+    slices = [slice_maps(scan, one) for one in aligned]
+    traced: list[dict[int, Tracing]] = []
+    done = 0
+    for members in _stacks(slices):
+        starts = search_stack([slices[member] for member in members]) or []
+        jobs = list(zip(members, starts, strict=False))
+        turns = 8 if len(members) < _MANY_SLICES else 2
+
+        def outline(job: tuple[int, Sighting], turns: int = turns) -> tuple[SliceMaps, Tracing]:
+            maps = _aligned_on_heart(scan, aligned[job[0]], job[1], dropped)
+            return maps, trace(maps, job[1], turns)
+
+        traced.append(dict.fromkeys(members, Tracing(None, NOT_SEEN)))
+        for first in range(0, len(jobs), 4):
+            progress(_STAGE, 0.3 + 0.7 * (done + first) / len(slices))
+            batch = jobs[first : first + 4]
+            for (member, _), answer in zip(batch, thread_map(outline, batch), strict=True):
+                slices[member], traced[-1][member] = answer
+        done += len(members)
+
+    best = max(traced, key=lambda stack: sum(one.certainty for one in stack.values() if one.outline))
+    if not any(one.outline and one.certainty >= CONSTANTS.heart_certainty for one in best.values()):
+        raise NoHeartError(
+            "No left ventricle was found in the scan. It must have short-axis slices of a heart, in which the wall "
+            "forms a closed ring. If it has, outline the wall yourself and give that as --anatomy."
+        )
+    tracings = [best.get(member, Tracing(None, NOT_PARALLEL)) for member in range(len(slices))]
+    left_out = {
+        number: one.reason for maps, one in zip(slices, tracings, strict=True) if one.reason for number in maps.numbers
+    }
+    return FoundWall(tuple(one.outline for one in tracings if one.outline), left_out, tuple(slices))
+
+
+def _stacks(slices: Sequence[SliceMaps]) -> list[list[int]]:
+    """Group the indices of slices that are nearly parallel."""
+    stacks: list[list[int]] = []
+    least = np.cos(np.radians(CONSTANTS.largest_tilt))
+    for index, maps in enumerate(slices):
+        own = next((stack for stack in stacks if abs(slices[stack[0]].axes[2] @ maps.axes[2]) > least), None)
+        if own is None:
+            stacks.append([index])
+        else:
+            own.append(index)
+    return stacks
+
+
+def _aligned_on_heart(scan: Scan, aligned: AlignedSlice, heart: Sighting, dropped: Collection[int]) -> SliceMaps:
+    distances = np.linalg.norm(scan.images[aligned.images[0]].positions() - heart.centre, axis=-1)
+    return slice_maps(
+        scan, align_slice(scan, aligned.images, distances < CONSTANTS.focus_radii * heart.radius, dropped)
+    )

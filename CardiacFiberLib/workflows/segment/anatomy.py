@@ -1,0 +1,130 @@
+"""A `Ventricle` from the scan alone, or from outlines that were found in it earlier."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...anatomy.building import ventricle_from_labels
+from ...anatomy.labels.contours import WALL, labels_from_contours
+from ...anatomy.ventricle import Ventricle
+from ...contours.outline import Outline
+from ...contours.stacking import stacked
+from ...contours.wall import FoundWall, find_wall
+from ...errors import InputError
+from ...progress import Progress, silent, within
+from ...scan.gradients import reread
+from ...scan.scan import Scan
+from ...scan.tables.image_table import read_choices
+from ..fit.inputs import anatomy_options
+from ..fit.settings import FitSettings
+from ..setting_types import option_name
+from .outlines_file import read_outlines
+
+AUTOMATIC_NOTE = (
+    "The wall was found automatically. Look at its outlines in the report. To correct them, run "
+    "`cardiacfiber segment`, edit its labels and give them as --anatomy."
+)
+
+_FOR_OTHER_ANATOMIES = ("myocardium", "right_wall", "frame", "anatomy_unit", "anatomy_space", "scan_base")
+
+
+@dataclass(frozen=True, eq=False)
+class FoundAnatomy:
+    """A ventricle, and the outlines through which its surfaces pass."""
+
+    ventricle: Ventricle
+    wall: FoundWall
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What the user should know, including each slice that was left out."""
+        return self.ventricle.notes
+
+    @property
+    def doubt(self) -> float:
+        """The root mean square of the outlines' doubts, in mm."""
+        return float(np.sqrt(np.mean([outline.doubt**2 for outline in self.wall.outlines])))
+
+    def records(self) -> list[dict[str, Any]]:
+        """Describe each slice for a result's `checks["outlines"]`."""
+        records: list[dict[str, Any]] = [
+            {"slice": one.slice, "found": True, "doubt_mm": one.doubt, "level": self._level(one), "reason": ""}
+            for one in self.wall.outlines
+        ]
+        records += [
+            {"slice": number, "found": False, "doubt_mm": None, "level": None, "reason": reason}
+            for number, reason in self.wall.left_out.items()
+        ]
+        return sorted(records, key=lambda record: record["slice"])
+
+    def _level(self, outline: Outline) -> str | None:
+        heights = np.abs((self.ventricle.points - outline.centre) @ outline.normal)
+        segment = np.median(self.ventricle.aha_segment[np.argsort(heights)[:100]])
+        return None if segment < 1 else "basal" if segment < 7 else "mid" if segment < 13 else "apical"
+
+
+def find_anatomy(scan: Scan, settings: FitSettings | None = None, progress: Progress = silent) -> FoundAnatomy:
+    """Find the wall in a scan as it was read, and mesh it. Raises `NoHeartError` if it shows no heart."""
+    settings = settings or FitSettings()
+    _check_settings(scan, settings)
+    wall = wall_of(scan, settings, within(progress, 0, 0.6))
+    return anatomy_from_outlines(wall, scan, settings, within(progress, 0.6, 1), notes=(AUTOMATIC_NOTE,))
+
+
+def load_outlined_anatomy(path: Path, scan: Scan, settings: FitSettings, progress: Progress = silent) -> FoundAnatomy:
+    """Mesh the wall in an outlines file of this scan."""
+    _check_settings(scan, settings)
+    wall = read_outlines(path, scan)
+    try:
+        return anatomy_from_outlines(wall, scan, settings, progress)
+    except InputError as error:
+        error.args = (f"{path}: {error}",)
+        raise
+
+
+def wall_of(scan: Scan, settings: FitSettings, progress: Progress = silent) -> FoundWall:
+    """Find the wall, with the user's reading of the gradient table and without the images that they dropped."""
+    choices = read_choices(settings.images, scan) if settings.images else {}
+    dropped = [index for index, used in choices.items() if not used]
+    return find_wall(reread(scan, settings.gradients) if settings.gradients else scan, progress, dropped)
+
+
+def anatomy_from_outlines(
+    wall: FoundWall, scan: Scan, settings: FitSettings, progress: Progress = silent, notes: tuple[str, ...] = ()
+) -> FoundAnatomy:
+    """Mesh the wall through outlines, with the user's landmarks and slice levels where the settings have them."""
+    outlines = stacked(wall.outlines)
+    thickness = next(image.thickness for image in scan.images if image.slice == outlines[0].slice)
+    # These labels are several times finer than the scan's pixels, so they keep the outlines' precision.
+    labels, affine = labels_from_contours([outline.curves for outline in outlines], thickness)
+    options = anatomy_options(settings, scan) | {"myocardium": WALL, "slice_thickness": thickness}
+    if settings.slice_levels:
+        options["slice_levels"] = [settings.slice_levels[outline.slice] for outline in outlines]
+        options["slice_centres"] = np.array([outline.centre for outline in outlines])
+    ventricle = ventricle_from_labels(labels, affine, progress=progress, **options)
+    return FoundAnatomy(replace(ventricle, notes=(*notes, *left_out_notes(wall), *ventricle.notes), grid=None), wall)
+
+
+def left_out_notes(wall: FoundWall) -> tuple[str, ...]:
+    """Name the slices that have no outline, with one note for each reason."""
+    notes = []
+    for reason in dict.fromkeys(wall.left_out.values()):
+        numbers = [str(number) for number, own in sorted(wall.left_out.items()) if own == reason]
+        subject = f"Slice {numbers[0]} was" if len(numbers) == 1 else f"Slices {', '.join(numbers)} were"
+        notes.append(f"{subject} left out: {reason}. To use more slices, outline them and give that as --anatomy.")
+    return tuple(notes)
+
+
+def _check_settings(scan: Scan, settings: FitSettings) -> None:
+    for name in _FOR_OTHER_ANATOMIES:
+        if getattr(settings, name) is not None:
+            raise InputError(
+                f"{option_name(name)} describes a label image or a mesh. Give that as --anatomy, or leave it out."
+            )
+    count = int(scan.slices.max()) + 1
+    if settings.slice_levels and len(settings.slice_levels) != count:
+        raise InputError(
+            f"--slice-levels has {len(settings.slice_levels)} names for {count} slices. Give one name for each slice."
+        )

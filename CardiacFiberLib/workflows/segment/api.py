@@ -1,0 +1,67 @@
+"""`segment`: from a scan's files to its labels, outlines and mean images."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from ...contours.wall import FoundWall
+from ...errors import InputError
+from ...progress import Progress, silent, within
+from ...scan.formats.nifti_file import write_nifti
+from ..fit.inputs import load_scan
+from ..fit.settings import FitSettings
+from ..staging import check_folder, whole_folder
+from .anatomy import left_out_notes, wall_of
+from .options import SCAN_OPTIONS
+from .outlines_file import OUTLINES_FILE, write_outlines
+from .volumes import wall_volumes
+
+LABELS_FILE = "labels.nii.gz"
+MEAN_FILE = "mean.nii.gz"
+LOW_MEAN_FILE = "mean-low-b.nii.gz"
+
+
+@dataclass(frozen=True, eq=False)
+class Segmentation:
+    """The wall that was found, what the user should know, and the files; these are None if none were written."""
+
+    wall: FoundWall
+    notes: tuple[str, ...]
+    labels: Path | None = None
+    mean: Path | None = None
+    outlines: Path | None = None
+
+
+def segment(
+    scans: Path | str | Sequence[Path | str],
+    out: Path | str | None = None,
+    *,
+    overwrite: bool = False,
+    progress: Progress = silent,
+    **options: Any,
+) -> Segmentation:
+    """Find the left ventricle in a scan and, if `out` is given, write that folder whole or not at all.
+
+    options: how to read the scan, as for `fit`: sequence, slice_thickness, group, images and gradients.
+    """
+    if unknown := set(options) - set(SCAN_OPTIONS):
+        raise InputError(f"`segment` has no option {min(unknown)!r}. Its options are {', '.join(SCAN_OPTIONS)}.")
+    settings = FitSettings(**options)
+    if out is not None:
+        check_folder(out, overwrite, OUTLINES_FILE)
+    paths = [Path(scans)] if isinstance(scans, str | PathLike) else [Path(scan) for scan in scans]
+    scan = load_scan(paths, settings, within(progress, 0, 0.2))
+    wall = wall_of(scan, settings, within(progress, 0.2, 0.95))
+    found = Segmentation(wall, (*left_out_notes(wall), *scan.notes))
+    if out is None:
+        return found
+    progress("Writing the labels", 0.95)
+    volumes = wall_volumes(wall)
+    with whole_folder(out, overwrite, OUTLINES_FILE) as folder:
+        for name, voxels in ((LABELS_FILE, volumes.labels), (MEAN_FILE, volumes.high), (LOW_MEAN_FILE, volumes.low)):
+            write_nifti(folder / name, voxels, volumes.affine)
+        write_outlines(folder / OUTLINES_FILE, wall)
+    out = Path(out)
+    return replace(found, labels=out / LABELS_FILE, mean=out / MEAN_FILE, outlines=out / OUTLINES_FILE)
