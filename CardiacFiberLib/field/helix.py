@@ -67,7 +67,7 @@ def local_helix_slope(field: FiberField) -> np.ndarray:
     cells = np.ravel_multi_index(tuple(np.round(places).astype(int)), (_DISC, _DISC), mode="clip")
     inner = (ventricle.depth >= SLOPE_DEPTHS[0]) & (ventricle.depth <= SLOPE_DEPTHS[1])
     # The surfaces keep a little weight, for a mesh with a single layer of nodes between them.
-    weights = ventricle.node_volumes() * np.where(inner, 1.0, 1e-3)
+    weights = np.where(inner, 1.0, 1e-3)
     slope = np.empty(len(cells))
     for region in np.unique(ventricle.region):
         own = ventricle.region == region

@@ -1,5 +1,6 @@
 """The measures as NIfTI maps: on the anatomy's grid, and on the scan's slices both smooth and unsmoothed."""
 
+import gzip
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -23,6 +24,7 @@ MOST_VOXELS = 20_000_000
 """A larger grid, such as a CT's of the whole chest, is cropped to the wall. Its voxels stay where they are."""
 
 _VOXELS_PER_AXIS = 96  # for an anatomy that came as a mesh
+_HEADER_BYTES = 352  # of NIfTI-1 without extensions
 
 
 def write_maps(measures: Measures, folder: Path) -> None:
@@ -51,7 +53,7 @@ def write_maps(measures: Measures, folder: Path) -> None:
 
 
 def field_at(measures: Measures, points: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-    """Which points (n, 3) are in the wall, and at those the field's measures, `depth` and `aha_segment`."""
+    """Find which points (n, 3) are in the wall, and at those the field's measures, `depth` and `aha_segment`."""
     ventricle = measures.field.ventricle
     # A search among the cells around the points is much quicker to set up than one in the whole mesh.
     near = measures.probe.nodes_around(points)[ventricle.tetrahedra].any(axis=1)
@@ -86,13 +88,15 @@ def _indices(points: np.ndarray, affine: np.ndarray) -> np.ndarray:
 
 
 def _rasterised(measures: Measures, grid: Grid) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-    """The voxels (n, 3) in the wall, and `field_at` them. Filling each cell is far quicker than locating each voxel."""
+    """Find the wall's voxels (n, 3) and their main measures. Filling each cell is quicker than locating each voxel."""
     from vtkmodules.util.numpy_support import vtk_to_numpy
     from vtkmodules.vtkCommonDataModel import vtkImageData
     from vtkmodules.vtkFiltersCore import vtkProbeFilter
 
     ventricle = measures.field.ventricle
-    indices, nodes = _indices(ventricle.points, grid[1]), _mapped(measures)
+    indices = _indices(ventricle.points, grid[1])
+    # These maps are hundreds of times larger than those of the slices, so only the main measures get one.
+    nodes = {name: values for name, values in _mapped(measures).items() if name not in MEASURES or MEASURES[name].main}
     low, high = np.clip([indices.min(axis=0), indices.max(axis=0) + 1], 0, np.array(grid[0]) - 1).astype(int)
     at_nodes, at_cells = {"columns": to_columns(nodes)}, {"segment": measures.cells.segment}
     source = Mesh.from_cells(indices - low, ventricle.tetrahedra, point_data=at_nodes, cell_data=at_cells)
@@ -115,6 +119,16 @@ def _rasterised(measures: Measures, grid: Grid) -> tuple[np.ndarray, dict[str, n
 def _write_volumes(folder: Path, prefix: str, grid: Grid, voxels: np.ndarray, maps: Mapping[str, np.ndarray]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     volume = np.full(grid[0][::-1], np.nan, np.float32)
+    places, header = np.ravel_multi_index(tuple(voxels.T[::-1]), volume.shape), b""
     for name, values in maps.items():
-        volume[tuple(voxels.T[::-1])] = values
-        write_nifti(folder / f"{prefix}{name}.nii.gz", volume.T, grid[1])
+        path = folder / f"{prefix}{name}.nii.gz"
+        volume.reshape(-1)[places] = values
+        # The maps share one header. Reusing the first one's saves three quarters of the time to write the others.
+        if header:
+            with gzip.GzipFile(path, "wb", compresslevel=1, mtime=0) as file:
+                file.write(header)
+                file.write(volume.data)
+        else:
+            write_nifti(path, volume.T, grid[1])
+            with gzip.open(path) as file:
+                header = file.read(_HEADER_BYTES)
