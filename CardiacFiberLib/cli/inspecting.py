@@ -10,6 +10,7 @@ from .options import add_command, add_settings, settings_from
 
 
 def add_commands(commands: Any) -> None:
+    """Add the command `inspect`."""
     example = "cardiacfiber inspect dicom --table images.csv"
     parser = add_command(commands, "inspect", _inspect, "show what a scan's files hold", example)
     parser.add_argument("scans", nargs="+", type=Path, metavar="SCAN", help=SCAN_HELP)

@@ -84,7 +84,7 @@ class Parser(argparse.ArgumentParser):
 
 
 def add_command(commands: Any, name: str, run: Run, summary: str, example: str = "") -> argparse.ArgumentParser:
-    """A command's parser, with the options by which another program steers it."""
+    """Add a command's parser, with the options by which another program steers it."""
     parser = commands.add_parser(
         name, help=summary, description=summary[0].upper() + summary[1:] + ".", epilog=example and f"Example: {example}"
     )
@@ -102,13 +102,13 @@ def add_command(commands: Any, name: str, run: Run, summary: str, example: str =
 
 
 def add_out(parser: argparse.ArgumentParser, metavar: str, summary: str, *, required: bool = True) -> None:
-    """--out and --overwrite."""
+    """Add the options --out and --overwrite."""
     parser.add_argument("--out", type=Path, required=required, metavar=metavar, help=summary)
     parser.add_argument("--overwrite", action="store_true", help="replace an earlier output of this command")
 
 
 def add_settings(parser: argparse.ArgumentParser, names: Iterable[str] | None = None) -> None:
-    """An option for each of these `FitSettings` fields, or for all."""
+    """Add an option for each of these `FitSettings` fields, or for all."""
     wanted = set(setting_types(FitSettings) if names is None else names)
     for title, options in SETTINGS.items():
         chosen = {name: option for name, option in options.items() if name in wanted}
@@ -116,7 +116,7 @@ def add_settings(parser: argparse.ArgumentParser, names: Iterable[str] | None = 
 
 
 def add_options(group: Any, settings: type, options: Mapping[str, tuple[Any, str]]) -> None:
-    """An option for each field of a settings dataclass that `options` gives a metavar and a summary."""
+    """Add an option for each field of a settings dataclass that `options` gives a metavar and a summary."""
     for name, (metavar, summary) in options.items():
         kind, count = setting_types(settings)[name]
         default = getattr(settings, name)
@@ -132,11 +132,11 @@ def add_options(group: Any, settings: type, options: Mapping[str, tuple[Any, str
 
 
 def given_settings(args: argparse.Namespace, settings: type = FitSettings) -> dict[str, Any]:
-    """The fields of a settings dataclass that the command line sets."""
+    """Collect the fields of a settings dataclass that the command line sets."""
     values = {name: getattr(args, name, None) for name in setting_types(settings)}
     return {name: value for name, value in values.items() if value is not None}
 
 
 def settings_from(args: argparse.Namespace) -> FitSettings:
-    """The checked settings of a parsed command line."""
+    """Make checked settings from a parsed command line."""
     return FitSettings(**given_settings(args))

@@ -9,7 +9,7 @@ from .scan import Image
 
 
 def mend_pixels(name: str, slices: list[list[Image]], notes: list[str]) -> list[Image]:
-    """The images of all slices with finite pixels, and in `notes` what that took.
+    """Make the pixels of all slices finite. Returns the images, and adds to `notes` what that took.
 
     A lone pixel takes its neighbour's value, a region that every image of a slice lacks is a mask and becomes zero,
     and an image with a hole of its own is left out.
@@ -44,7 +44,7 @@ def mend_pixels(name: str, slices: list[list[Image]], notes: list[str]) -> list[
         notes.append(f"{mended} images have NaN or infinite pixels: lone ones were filled, masked regions set to 0.")
     if dropped:
         places = "; ".join(f"slice {image.slice}, volume {image.volume}" for image in dropped[:10])
-        more = "; …" * (len(dropped) > 10)
+        more = "; …" if len(dropped) > 10 else ""
         notes.append(f"{len(dropped)} images with regions of NaN or infinite pixels were left out ({places}{more}).")
     return kept
 

@@ -21,7 +21,7 @@ from .series import unit_vectors
 _FLIPS = ("x,y,z", "-x,y,z", "x,-y,z", "x,y,-z")
 # A direction's sign does not matter, so one minus sign at most covers every case.
 _ORDERS = tuple(
-    ",".join("-" * (place == flipped) + axis for place, axis in enumerate(order))
+    ",".join(f"-{axis}" if place == flipped else axis for place, axis in enumerate(order))
     for order, flipped in product(permutations("xyz"), (None, 0, 1, 2))
 )
 _CANDIDATES = (
@@ -34,7 +34,7 @@ _SAME = np.cos(np.radians(1))
 
 
 def readings(scan: Scan) -> list[str]:
-    """The readings that change the scan's directions, each outcome once, the simplest first."""
+    """List the readings that change the scan's directions, each outcome once, the simplest first."""
     table = _Table(scan)
     _, sample = np.unique(
         np.column_stack([scan.directions, table.image_axes.reshape(-1, 9)]), axis=0, return_index=True
@@ -50,19 +50,19 @@ def readings(scan: Scan) -> list[str]:
 
 
 def directions_of(scan: Scan, reading: str) -> np.ndarray:
-    """(images, 3) the RAS unit directions under a reading; zero where an image has none."""
+    """Compute the unit directions (images, 3) in RAS under a reading. They are zero where an image has none."""
     return _Table(scan).directions(reading)
 
 
 def reread(scan: Scan, reading: str) -> Scan:
-    """The scan under a reading, with a note that says so. The pixels are shared."""
+    """Apply a reading to a scan, with a note that says so. The pixels are shared."""
     pairs = zip(scan.images, directions_of(scan, reading), strict=True)
     note = f"The gradient table was read differently on request: {describe(reading)}."
     return replace(scan, images=tuple(replace(image, direction=new) for image, new in pairs), notes=(*scan.notes, note))
 
 
 def describe(reading: str) -> str:
-    """A reading in plain words, such as "swap x and y, then flip z"."""
+    """Put a reading in plain words, such as "swap x and y, then flip z"."""
     frame, matrix = _parse(reading)
     order = np.abs(matrix).argmax(axis=1)
     negative = matrix.sum(axis=1) < 0
@@ -71,13 +71,16 @@ def describe(reading: str) -> str:
     if frame == "scanner" and not moved and negative.tolist() == [False, False, True]:
         return "take the table in the scanner's frame (RAS)"
     steps = [f"swap {moved[0]} and {moved[1]}"] if len(moved) == 2 else []
-    steps += [f"take {', '.join('xyz'[axis] for axis in order)} for x, y, z"] * (len(moved) == 3)
+    if len(moved) == 3:
+        steps.append(f"take {', '.join('xyz'[axis] for axis in order)} for x, y, z")
     steps += [f"flip {'xyz'[axis]}" for axis in np.flatnonzero(negative)]
-    steps += ["take the table in the scanner's frame (LPS)"] * (frame == "scanner")
-    steps += ["take the table along the image's axes"] * (frame == "image")
-    return (
-        (", then ".join(steps) + " in the image's axes" * (frame == "slice")) if steps else "leave the table as it is"
-    )
+    if frame == "scanner":
+        steps.append("take the table in the scanner's frame (LPS)")
+    elif frame == "image":
+        steps.append("take the table along the image's axes")
+    if not steps:
+        return "leave the table as it is"
+    return ", then ".join(steps) + (" in the image's axes" if frame == "slice" else "")
 
 
 def _parse(reading: str) -> tuple[str, np.ndarray]:

@@ -37,11 +37,11 @@ class Image:
 
     @property
     def spacing(self) -> np.ndarray:
-        """(2,) mm between columns and between rows."""
+        """The distances between columns and between rows, (2,) in mm."""
         return np.linalg.norm(self.affine[:3, :2], axis=0)
 
     def positions(self) -> np.ndarray:
-        """(rows, columns, 3) pixel centres in RAS mm."""
+        """Compute the pixels' centres, (rows, columns, 3) in RAS mm."""
         indices = np.indices(self.pixels.shape)[..., None]
         return self.affine[:3, 3] + indices[1] * self.affine[:3, 0] + indices[0] * self.affine[:3, 1]
 
@@ -60,22 +60,22 @@ class Scan:
 
     @cached_property
     def b(self) -> np.ndarray:
-        """(images,) in s/mm²."""
+        """The b-values, (images,) in s/mm²."""
         return np.array([image.b for image in self.images], dtype=float)
 
     @cached_property
     def directions(self) -> np.ndarray:
-        """(images, 3) in RAS."""
+        """The gradient directions, (images, 3) in RAS."""
         return np.array([image.direction for image in self.images], dtype=float)
 
     @cached_property
     def slices(self) -> np.ndarray:
-        """(images,) each image's slice number."""
+        """Each image's slice number, (images,)."""
         return np.array([image.slice for image in self.images])
 
     @cached_property
     def shells(self) -> np.ndarray:
-        """(images,) number of each image's group of similar b-values, from 0 at the lowest."""
+        """Each image's shell, (images,). A shell is a group of similar b-values, and the lowest is 0."""
         levels = np.unique(self.b)
         # The heart rate spreads a STEAM shell, so only a clear step starts a new one.
         starts = levels[1:][np.diff(levels) > np.maximum(0.25 * levels[1:], 40.0)]

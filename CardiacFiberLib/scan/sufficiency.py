@@ -12,7 +12,7 @@ _HIGHEST_B = 50_000.0
 
 
 def distinct_directions(scan: Scan) -> np.ndarray:
-    """(n, 3) the weighted images' directions, each line once."""
+    """List the weighted images' directions as (n, 3) in RAS. A direction and its opposite count once."""
     remaining = scan.directions[(scan.b > UNWEIGHTED_B) & scan.directions.any(axis=1)]
     found = []
     while len(remaining):

@@ -9,7 +9,7 @@ from .sufficiency import distinct_directions
 
 
 def summarise(scan: Scan) -> str:
-    """One line, such as "5 slices, 15 directions, b = 50 and 450 s/mm², 8 mm thick, 180 images"."""
+    """Describe a scan in one line, such as "5 slices, 15 directions, b = 50 and 450 s/mm², 8 mm thick"."""
     thicknesses = [image.thickness for image in scan.images]
     return ", ".join(
         [
@@ -23,16 +23,17 @@ def summarise(scan: Scan) -> str:
 
 
 def b_values(scan: Scan) -> str:
-    """Each shell's b-value, or its range where the heart rate spreads it."""
+    """List each shell's b-value, or its range where the heart rate spreads it."""
     *others, last = (span(np.round(scan.b[scan.shells == shell]), "–") for shell in np.unique(scan.shells))
     return f"{', '.join(others)} and {last}" if others else last
 
 
 def counted(count: int, noun: str) -> str:
+    """Write a number with its noun in the singular or the plural."""
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
 def span(values: Iterable[float], between: str = " to ") -> str:
-    """The one value, or the lowest and the highest, to two decimals at most."""
+    """Write the one value, or the lowest and the highest, to two decimals at most."""
     ordered = sorted(values)
     return between.join(dict.fromkeys(f"{round(value, 2):g}" for value in (ordered[0], ordered[-1])))

@@ -31,11 +31,12 @@ _IN_WALL = 22.0
 
 
 def is_tensor_file(path: Path) -> bool:
+    """Tell by its name whether a file is meant as a tensor volume."""
     return path.name.lower().endswith(SUFFIXES)
 
 
 def heart_from_tensors(path: Path, ventricle: Ventricle, axes: str | None = None) -> Heart:
-    """The first eigenvectors of the voxels in the wall.
+    """Read a tensor volume, and take the first eigenvectors of the voxels in the wall as fibers.
 
     axes: one of `AXES`, in which the tensors are expressed. By default a NRRD's measurement frame, or the custom of
         the programs that store a NIfTI's values in the order found; the anatomy must then bear that reading out.
@@ -54,7 +55,7 @@ def heart_from_tensors(path: Path, ventricle: Ventricle, axes: str | None = None
     index, stride = _wall_voxels(voxels.shape[:0:-1], affine, ventricle)
     values = voxels[:, index[:, 2], index[:, 1], index[:, 0]].T.astype(float)
     if len(voxels) == 7:  # Teem puts a confidence first
-        values = values[:, 1:] * (values[:, :1] >= 0.5)
+        values = np.where(values[:, :1] >= 0.5, values[:, 1:], 0.0)
     kept = np.isfinite(values).all(axis=1) & values.any(axis=1)
     if kept.sum() < FEWEST_SAMPLES:
         raise InputError(f"{path} has no tensors in its segmentation's wall. Check that the two belong together.")
@@ -76,7 +77,7 @@ def heart_from_tensors(path: Path, ventricle: Ventricle, axes: str | None = None
 
 
 def _wall_voxels(shape: tuple[int, ...], affine: np.ndarray, ventricle: Ventricle) -> tuple[np.ndarray, float]:
-    """(n, 3) indices (i, j, k) of voxels whose centres lie in the left wall, and how many each stands for."""
+    """Find the voxels in the left wall. Returns (n, 3) indices (i, j, k), and how many voxels each stands for."""
     assert ventricle.tissues is not None
     corners = (ventricle.points - affine[:3, 3]) @ np.linalg.inv(affine[:3, :3]).T
     low = np.clip(np.floor(corners.min(axis=0)), 0, shape).astype(int)
@@ -92,7 +93,7 @@ def _wall_voxels(shape: tuple[int, ...], affine: np.ndarray, ventricle: Ventricl
 
 
 def _order(values: np.ndarray, path: Path) -> tuple[int, ...]:
-    """NIfTI does not fix the order of six values (n, 6), but only the right one gives positive definite tensors."""
+    """Find the order of six values (n, 6), which NIfTI does not fix. Only one gives positive definite tensors."""
     some = values[:: len(values) // 2000 + 1]
     shares = {order: np.mean(np.linalg.eigvalsh(some[:, order].reshape(-1, 3, 3))[:, 0] > 0) for order in _ORDERS}
     best = max(shares, key=shares.__getitem__)

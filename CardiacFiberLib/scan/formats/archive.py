@@ -36,6 +36,7 @@ def save_scan(scan: Scan, path: Path) -> Path:
 
 
 def read_archive(path: Path) -> Series:
+    """Read a file that `save_scan` wrote."""
     try:
         with zipfile.ZipFile(path) as archive:
             check_size(str(path), 0, sum(entry.file_size for entry in archive.infolist()) // 4, 0)

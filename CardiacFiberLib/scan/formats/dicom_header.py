@@ -104,6 +104,7 @@ def read_frames(path: Path, decoded: Decoded | None = None) -> list[Frame]:
 
 
 def damaged(path: Path) -> InputError:
+    """Make the error for a file that cannot be parsed."""
     return InputError(f"{path} is truncated or damaged. Copy or export it again, or take it out of the folder.")
 
 

@@ -14,7 +14,7 @@ _LENGTH_TOLERANCE = 0.03
 
 
 def table_axes(shape: tuple[int, ...], affine: np.ndarray) -> np.ndarray:
-    """(3, 3) from FSL's vectors to RAS: the voxel axes, with x reversed where they are right-handed."""
+    """Compute (3, 3) from FSL's vectors to RAS: the voxel axes, with x reversed where they are right-handed."""
     axes = affine[:3, :3].copy()
     # A stack whose slices are offset in plane has a slanted third axis, but gradients are orthogonal.
     through = slice_axis(shape, affine)
@@ -25,12 +25,12 @@ def table_axes(shape: tuple[int, ...], affine: np.ndarray) -> np.ndarray:
 
 
 def read_bval(path: Path) -> np.ndarray:
-    """(volumes,) b-values from one row, one column, or a wrapped row."""
+    """Read (volumes,) b-values from one row, one column, or a wrapped row."""
     return np.concatenate(_read_numbers(path))
 
 
 def read_bvec(path: Path) -> np.ndarray:
-    """(volumes, 3) vectors from three rows or three columns. A 3 x 3 table has FSL's layout, a row per axis."""
+    """Read (volumes, 3) vectors from three rows or columns. A 3 x 3 table has FSL's layout, a row per axis."""
     rows = _read_numbers(path)
     widths = sorted({len(row) for row in rows})
     if len(widths) == 1 and len(rows) == 3:
@@ -44,7 +44,7 @@ def read_bvec(path: Path) -> np.ndarray:
 
 
 def apply_lengths(path: Path, b: np.ndarray, vectors: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
-    """The b-values once shells coded in the vectors' length are counted, and notes on what was done."""
+    """Scale b by the vectors' squared length, where that codes the shells. Returns b and notes."""
     lengths = np.linalg.norm(vectors, axis=1)
     weighted = (b > 0) & unit_vectors(vectors).any(axis=1)
     given = lengths[weighted]
@@ -64,7 +64,7 @@ def apply_lengths(path: Path, b: np.ndarray, vectors: np.ndarray) -> tuple[np.nd
 
 
 def _read_numbers(path: Path) -> list[list[float]]:
-    """The numbers on each line that has any. Comments, a title, a header and row names are passed over."""
+    """Read the numbers on each line that has any. Comments, a title, a header and row names are passed over."""
     lines = [line.partition("#")[0].replace('"', " ") for line in read_text(path).splitlines()]
     numeric = "\n".join(line for line in lines if not re.search(r"[a-zA-Z]{2}", line))
     # Commas are decimal where something else separates the numbers: "0,5 0,7" but not "0,5,7" or "0, 5".

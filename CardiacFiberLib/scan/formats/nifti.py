@@ -24,32 +24,33 @@ _NOMINAL = "NominalBValues"
 
 
 def is_nifti(path: Path) -> bool:
+    """Tell by its name whether a file is a NIfTI image."""
     return _ENDING.search(path.name) is not None
 
 
 def companion(path: Path, *endings: str) -> Path | None:
-    """The file beside a NIfTI that has its name and one of `endings`, in lower or upper case."""
+    """Find the file beside a NIfTI that has its name and one of `endings`, in lower or upper case."""
     stems = _ENDING.sub("", path.name), path.name
     names = [stem + case for stem in stems for ending in endings for case in (ending, ending.upper())]
     return next((path.with_name(name) for name in names if path.with_name(name).is_file()), None)
 
 
 def table_file(path: Path, kind: str) -> Path | None:
-    """A NIfTI's "bval" or "bvec" file. FSL's bare `bvals` and `bvecs` serve a NIfTI named `data` or `dwi`."""
+    """Find a NIfTI's "bval" or "bvec" file. FSL's bare `bvals` and `bvecs` serve one named `data` or `dwi`."""
     bare = path.with_name(kind + "s")
     takes_bare = _ENDING.sub("", path.name).lower() in ("data", "dwi") and bare.is_file()
     return companion(path, f".{kind}", f".{kind}s", f".{kind}.txt", f"_{kind}s.txt") or (bare if takes_bare else None)
 
 
 def is_magnitude(path: Path) -> bool:
-    """False for the phase images and maps that a converter writes beside a scan."""
+    """Tell a scan from the phase images and maps that a converter writes beside it."""
     types = {str(word).upper() for word in np.ravel(_Sidecar(path).get("imagetype", []))}
     named = re.search(r"(_ph|_real|_imaginary|_ADC)$|_part-(phase|real|imag)", _ENDING.sub("", path.name))
     return not named and not types & {"P", "PHASE", "REAL", "IMAGINARY", "ADC", "FA", "COLFA", "TRACEW"}
 
 
 def read_nifti(path: Path) -> Series:
-    """The images of one NIfTI file. Their thickness comes from the sidecar alone, as NIfTI holds only spacing."""
+    """Read one NIfTI file's images. Their thickness comes from the sidecar, as NIfTI holds only the spacing."""
     bval, bvec = table_file(path, "bval"), table_file(path, "bvec")
     if bval is None or bvec is None:
         wanted = " and ".join(_ENDING.sub(end, path.name) for end, at in ((".bval", bval), (".bvec", bvec)) if not at)

@@ -10,10 +10,18 @@ from ...errors import InputError, RepairableError
 from ..series import SPIN_ECHO, STEAM, Series
 from .steam import states_spoiler
 
-# Cardiac STEAM has echo times of about 20 to 40 ms, and a spin echo that survives the heartbeat about 50 ms or more.
-_LONGEST_STEAM_ECHO_MS = 45.0
-# Above this, scanners are preclinical, and their diffusion time is not a heartbeat.
-_HIGHEST_CLINICAL_FIELD_T = 4.0
+
+@dataclass(frozen=True)
+class SequenceLimits:
+    """Where a header that names no sequence is in doubt. These decide only whether the user is asked."""
+
+    # Cardiac STEAM has echo times of about 20 to 40 ms, and a spin echo that survives the heartbeat 50 ms or more.
+    longest_steam_echo: float = 45.0  # ms
+    # Scanners above this are preclinical, and their diffusion time is not a heartbeat.
+    highest_clinical_field: float = 4.0  # T
+
+
+LIMITS = SequenceLimits()
 
 _NAMES_STEAM = re.compile(r"steam|stimulated|(?<![a-z])ste(?![a-z])")
 _NAMES_SPIN_ECHO = re.compile(r"spin.?echo|(?<![a-z])(mc)?se(epi)?(?![a-z])")
@@ -53,14 +61,14 @@ def judge(evidence: Evidence) -> tuple[str, str]:
         return STEAM, ""
     if _NAMES_STEAM.search(names):
         return ("", "its names mention both sequences") if named_spin_echo else (STEAM, "")
-    long_echo = echo_time is not None and echo_time > _LONGEST_STEAM_ECHO_MS
+    long_echo = echo_time is not None and echo_time > LIMITS.longest_steam_echo
     if _NAMES_STEAM.search(comment) or (is_siemens(evidence.maker) and states_spoiler(comment)):
         if named_spin_echo or coded_spin_echo or long_echo:
             return "", "its image comment is that of a STEAM scan, but the rest of its header is not"
         return STEAM, ""
     if named_spin_echo or coded_spin_echo or _NAMES_SPIN_ECHO.search(comment) or long_echo or echo_time is None:
         return SPIN_ECHO, ""
-    if (evidence.field or 0) > _HIGHEST_CLINICAL_FIELD_T:
+    if (evidence.field or 0) > LIMITS.highest_clinical_field:
         return SPIN_ECHO, ""
     return "", f"its echo time of {echo_time:g} ms is that of a STEAM scan, but its header does not say so"
 

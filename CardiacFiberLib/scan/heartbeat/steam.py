@@ -92,6 +92,8 @@ def read_scmr_table(series: Series, path: Path, comment: str, siemens: bool) -> 
         # The export writes 0 or "None" where the scanner recorded no interval.
         timed = re.search("[1-9]", row.cells.get("nominal_interval", ""))
         beats[key] = row.number("nominal_interval") if timed else 0.0
+        if beats[key] < SIEMENS.plausible_intervals[1] / 1000:  # in seconds, or with a thousands separator
+            beats[key] *= 1000
     keys = [(image.slice, image.volume) for image in series.images]
     if differing := set(keys) ^ set(table):
         number, frame = min(differing)

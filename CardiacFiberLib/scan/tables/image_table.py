@@ -34,7 +34,7 @@ def write_table(path: Path, scan: Scan, extra: Mapping[str, Sequence[object]] | 
 
 
 def read_choices(path: Path, scan: Scan) -> dict[int, bool]:
-    """For an image's index in the scan, whether the `used` column keeps it.
+    """Read the `used` column. Returns, by an image's index in the scan, whether it is kept.
 
     An image whose cell is empty has no entry: the fit decides. A table of those three columns alone may list only
     some images; in a whole images.csv, a missing row is refused, as the user may have meant it to drop the image.

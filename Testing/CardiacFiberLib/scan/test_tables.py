@@ -8,6 +8,7 @@ from CardiacFiberLib.errors import InputError
 from CardiacFiberLib.scan.reading import read_scan
 from CardiacFiberLib.scan.tables.delimited import read_rows
 from CardiacFiberLib.scan.tables.image_table import read_choices, write_table
+from CardiacFiberLib.scan.tables.text import parse_number
 from CardiacFiberLib.workflows.inspection import inspect_scan
 
 SPREADSHEETS = {
@@ -123,3 +124,8 @@ def test_a_quoted_note_may_have_several_lines(tmp_path):
     (tmp_path / "table.csv").write_text('case,scan 1,notes\na,x,"one,\nand two"\n"b" ,y,8" coil\n')
     rows = read_rows(tmp_path / "table.csv", [("id", "case"), re.compile(r"scan_\d")])
     assert [(row.line, row.cells["notes"]) for row in rows] == [(2, "one,\nand two"), (4, '8" coil')]
+
+
+@pytest.mark.parametrize("text", ["1120.5", "1120,5", "1,120.50", "1.120,50", "1\xa0120,5", "1'120.5", "\uff11120.5"])
+def test_a_number_may_be_written_as_any_spreadsheet_does(text):
+    assert parse_number(text) == 1120.5
