@@ -1,4 +1,4 @@
-"""A row of AHA bullseyes."""
+"""AHA bullseye plots."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.colors import to_rgb
+from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
 from ..anatomy.aha import BULLSEYE
@@ -19,22 +20,29 @@ THIRDS = ("Endocardial third", "Middle third", "Epicardial third")
 
 _RADIUS = 1.06
 _CENTRE = 1.52
-_STEP = WIDTH / 4
+_ACROSS = 4
+_STEP = WIDTH / _ACROSS
 
 
 @dataclass(frozen=True, eq=False)
 class Bullseye:
-    """values: (17,), NaN for a blank segment. inferred: (17,) True where no slice covers one, or None."""
+    """A value for each AHA segment.
+
+    values: (17,), NaN for a blank segment.
+    inferred: (17,) True where no slice covers a segment, which is then pale and in brackets.
+    starred: (17,) True where the number gets a star.
+    """
 
     title: str
     quantity: Quantity
     values: np.ndarray
     inferred: np.ndarray | None = None
+    starred: np.ndarray | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class UnrolledWall:
-    """values: (size, size) on the square around a bullseye's disc, the first row on top; NaN where there is none."""
+    """A map on a bullseye's disc. values: (size, size) around it, the first row on top; NaN where there is none."""
 
     title: str
     quantity: Quantity
@@ -42,40 +50,49 @@ class UnrolledWall:
 
 
 def draw_bullseyes(plots: Sequence[Bullseye | UnrolledWall]) -> bytes:
-    """Up to four, side by side."""
-    figure = new_figure(HEIGHT)
-    add_bullseyes(add_sheet(figure), plots, (WIDTH - _STEP * len(plots)) / 2)
-    return png(figure)
+    """Render `bullseye_figure` as a PNG."""
+    return png(bullseye_figure(plots))
 
 
-def add_bullseyes(sheet: Axes, plots: Sequence[Bullseye | UnrolledWall], left: float) -> None:
-    """Neighbours that show the same quantity share a scale."""
+def bullseye_figure(*rows: Sequence[Bullseye | UnrolledWall]) -> Figure:
+    """Draw rows of plots, each centred. A row of more than four goes on below."""
+    lines = [row[start : start + _ACROSS] for row in rows for start in range(0, len(row), _ACROSS)]
+    figure = new_figure(HEIGHT * len(lines))
+    sheet = add_sheet(figure)
+    for place, line in enumerate(lines):
+        add_bullseyes(sheet, line, (WIDTH - _STEP * len(line)) / 2, place * HEIGHT)
+    return figure
+
+
+def add_bullseyes(sheet: Axes, plots: Sequence[Bullseye | UnrolledWall], left: float, top: float = 0) -> None:
+    """Draw plots side by side, from `left` and `top` in inches. Neighbours with the same quantity share a scale."""
+    middle = top + _CENTRE
     for place, plot in enumerate(plots):
         centre = left + (place + 0.5) * _STEP
         if isinstance(plot, Bullseye):
-            _add_segments(sheet, plot, centre)
+            _add_segments(sheet, plot, centre, middle)
         else:
-            _add_map(sheet, plot, centre)
-        sheet.text(centre, 0.06, plot.title, ha="center", va="top", size=9.5, weight="bold")
-        sheet.text(centre, _CENTRE - _RADIUS - 0.03, "anterior", ha="center", va="bottom", color=GREY, size=7)
-        sheet.text(centre - _RADIUS - 0.02, _CENTRE, "septal", ha="right", va="center", rotation=90, color=GREY, size=7)
+            _add_map(sheet, plot, centre, middle)
+        sheet.text(centre, top + 0.06, plot.title, ha="center", va="top", size=9.5, weight="bold")
+        sheet.text(centre, middle - _RADIUS - 0.03, "anterior", ha="center", va="bottom", color=GREY, size=7)
+        sheet.text(centre - _RADIUS - 0.02, middle, "septal", ha="right", va="center", rotation=90, color=GREY, size=7)
     for quantity, run in groupby(plot.quantity for plot in plots):
         span = _STEP * len(list(run))
         width = min(0.66 * span, 3.0)
-        add_scale(sheet, quantity, (left + (span - width) / 2, _CENTRE + _RADIUS + 0.16, width, 0.09), quantity.label)
+        add_scale(sheet, quantity, (left + (span - width) / 2, middle + _RADIUS + 0.16, width, 0.09), quantity.label)
         left += span
 
 
-def _add_map(sheet: Axes, plot: UnrolledWall, centre: float) -> None:
+def _add_map(sheet: Axes, plot: UnrolledWall, centre: float, middle: float) -> None:
     image = np.where(np.isfinite(plot.values)[..., None], colours(plot.quantity, plot.values), to_rgb(PALE))
-    shown = paste(sheet, image, (centre - _RADIUS, _CENTRE - _RADIUS, 2 * _RADIUS, 2 * _RADIUS))
-    shown.set_clip_path(sheet.add_patch(Circle((centre, _CENTRE), _RADIUS, fill=False, color=GREY, linewidth=0.5)))
+    shown = paste(sheet, image, (centre - _RADIUS, middle - _RADIUS, 2 * _RADIUS, 2 * _RADIUS))
+    shown.set_clip_path(sheet.add_patch(Circle((centre, middle), _RADIUS, fill=False, color=GREY, linewidth=0.5)))
 
 
-def _add_segments(sheet: Axes, plot: Bullseye, centre: float) -> None:
+def _add_segments(sheet: Axes, plot: Bullseye, centre: float, middle: float) -> None:
     def position(radius: np.ndarray | float, degrees: np.ndarray | float) -> np.ndarray:
         turn = np.radians(degrees)
-        return np.stack([centre + _RADIUS * radius * np.cos(turn), _CENTRE - _RADIUS * radius * np.sin(turn)], axis=-1)
+        return np.stack([centre + _RADIUS * radius * np.cos(turn), middle - _RADIUS * radius * np.sin(turn)], axis=-1)
 
     known = np.isfinite(plot.values)
     inferred = known & (False if plot.inferred is None else plot.inferred)
@@ -90,6 +107,8 @@ def _add_segments(sheet: Axes, plot: Bullseye, centre: float) -> None:
             sheet.text(x, y, "–", ha="center", va="center", color=GREY)
         else:
             text = plot.quantity.text(plot.values[segment])
+            if plot.starred is not None and plot.starred[segment]:
+                text += "*"
             # The rings are narrow, so at the sides a long number runs along its ring.
             slant = (first + last) / 2 % 180 - 90 if inner and len(text) > 3 else 0
             style = {"ha": "center", "va": "center", "rotation": slant, "color": legible_on(fills[segment])}

@@ -1,4 +1,4 @@
-"""What all figures share. They are laid out by hand, in inches, because automatic layout draws each one twice."""
+"""The style and the parts that all figures share. Layout is in inches, as automatic layout draws a figure twice."""
 
 import io
 from contextlib import AbstractContextManager
@@ -29,6 +29,9 @@ _STYLE: dict[Any, Any] = {
     "axes.edgecolor": GREY,
     "axes.titley": 1.0,
     "legend.frameon": False,
+    "svg.fonttype": "none",  # text stays text, which an editor can change
+    "svg.hashsalt": "CardiacFiber",
+    "image.composite_image": False,
     "text.parse_math": False,
     "text.color": INK,
     "axes.labelcolor": INK,
@@ -38,12 +41,12 @@ _STYLE: dict[Any, Any] = {
 
 
 def house_style() -> AbstractContextManager:
-    """Draw within this, whatever the user's own matplotlib settings. They are restored afterwards."""
+    """Set the figures' style within a `with` block. The user's own matplotlib settings are restored afterwards."""
     return mpl.rc_context({key: value for key, value in mpl.rcParamsDefault.items() if key != "backend"} | _STYLE)
 
 
 def new_figure(height: float) -> Figure:
-    """A figure as wide as the page."""
+    """Make a figure as wide as the page, and `height` inches tall."""
     figure = Figure((WIDTH, height), dpi=160)
     FigureCanvasAgg(figure)
     return figure
@@ -56,7 +59,7 @@ def add_axes(figure: Figure, box: Box, **options: Any) -> Axes:
 
 
 def add_sheet(figure: Figure) -> Axes:
-    """Invisible axes over the whole figure, in inches from its top left corner. One is far quicker than many."""
+    """Cover a figure with invisible axes, in inches from its top left corner. One is far quicker than many."""
     sheet = figure.add_axes((0, 0, 1, 1), xlim=(0, WIDTH), ylim=(figure.get_figheight(), 0))
     sheet.set_axis_off()
     return sheet
@@ -65,11 +68,11 @@ def add_sheet(figure: Figure) -> Axes:
 def paste(sheet: Axes, image: np.ndarray, box: Box) -> AxesImage:
     """Show (rows, columns, 3) colours, the first row on top."""
     left, top, width, height = box
-    return sheet.imshow(image, extent=(left, left + width, top + height, top), aspect="auto", interpolation="nearest")
+    return sheet.imshow(image, extent=(left, left + width, top + height, top), aspect="auto", interpolation="none")
 
 
 def colours(quantity: Quantity, values: np.ndarray) -> np.ndarray:
-    """(..., 3) red, green and blue from 0 to 1. Values past the range take the colour of its end; NaN is black."""
+    """Look up the values' colours. Returns (..., 3) from 0 to 1: past the range that of its end, and black for NaN."""
     low, high = quantity.range
     values = wrapped(values) if quantity.colours[0] == quantity.colours[-1] else values
     return LinearSegmentedColormap.from_list("", list(quantity.colours))((values - low) / (high - low))[..., :3]
@@ -80,7 +83,7 @@ def legible_on(colour: np.ndarray) -> str:
 
 
 def add_scale(sheet: Axes, quantity: Quantity, box: Box, label: str = "") -> None:
-    """A colour scale: upright with its numbers on the right, or level with its numbers and `label` below."""
+    """Draw a colour scale: upright with its numbers on the right, or level with its numbers and `label` below."""
     left, top, width, height = box
     ramp = colours(quantity, np.linspace(*quantity.range, 128))
     paste(sheet, ramp[None] if width > height else ramp[::-1, None], box)
@@ -94,6 +97,7 @@ def add_scale(sheet: Axes, quantity: Quantity, box: Box, label: str = "") -> Non
 
 
 def png(figure: Figure) -> bytes:
+    """Render a figure for a page."""
     stream = io.BytesIO()
     figure.canvas.print_png(stream, pil_kwargs={"compress_level": 3})  # type: ignore[attr-defined]
     return stream.getvalue()

@@ -18,28 +18,32 @@ class Html(str):
 
 
 def tag(name: str, *children: str, kind: str = "", **attributes: str) -> Html:
-    """An element of CSS class `kind`."""
+    """Make an element of the CSS class `kind`. Children that are not `Html` are escaped."""
     attributes |= {"class": kind} if kind else {}
     start = "".join([name, *(f' {key}="{escape(value)}"' for key, value in attributes.items())])
     content = "".join(child if isinstance(child, Html) else escape(child) for child in children)
     return Html(f"<{start}>" if name in ("img", "meta") else f"<{start}>{content}</{name}>")
 
 
+def image(content: bytes, description: str, form: str = "png") -> Html:
+    """Embed an image file's bytes in the page. `description` is its alternative text."""
+    return tag("img", src=f"data:image/{form};base64,{base64.b64encode(content).decode()}", alt=description)
+
+
 def picture(png: bytes, description: str, caption: str) -> Html:
-    """A figure that carries its image. `description` is for those who cannot see it."""
-    source = "data:image/png;base64," + base64.b64encode(png).decode()
-    return tag("figure", tag("img", src=source, alt=description), tag("figcaption", caption))
+    """Make a figure of an embedded image and its caption."""
+    return tag("figure", image(png, description), tag("figcaption", caption))
 
 
 def table(head: Sequence[str], rows: Iterable[Sequence[str]], kind: str = "numbers") -> Html:
-    """A table whose first column names its rows."""
+    """Make a table whose first column names its rows."""
     body = (tag("tr", tag("th", row[0], scope="row"), *(tag("td", cell) for cell in row[1:])) for row in rows)
     top = [tag("thead", tag("tr", *(tag("th", cell, scope="col") for cell in head)))] if head else []
     return tag("div", tag("table", *top, tag("tbody", *body), kind=kind), kind="scroll")
 
 
 def facts(rows: Iterable[Sequence[str]]) -> Html:
-    """Names and values."""
+    """Make a table of names and values."""
     return table((), rows, "facts")
 
 
@@ -48,7 +52,7 @@ def bullets(items: Iterable[str]) -> Html:
 
 
 def cards(figures: Iterable[tuple[str, str, str]]) -> Html:
-    """Key figures, each a name, a value and a remark."""
+    """Lay out key figures, each a name, a value and a remark."""
     return tag(
         "div",
         *(tag("div", tag("span", name), tag("b", value), tag("small", remark)) for name, value, remark in figures),
@@ -56,13 +60,18 @@ def cards(figures: Iterable[tuple[str, str, str]]) -> Html:
     )
 
 
+def anchor(title: str) -> str:
+    """Name a section, for links to it."""
+    return "-".join(title.lower().split())
+
+
 def section(title: str, *parts: str) -> Html:
-    """A titled part of the page; nothing at all if its parts are empty."""
-    return tag("section", tag("h2", title), *parts) if any(parts) else Html()
+    """Make a titled part of the page, or nothing if its parts are empty."""
+    return tag("section", tag("h2", title, id=anchor(title)), *parts) if any(parts) else Html()
 
 
 def document(title: str, subtitle: str, badges: Sequence[str], *sections: str) -> str:
-    """The whole page."""
+    """Assemble a whole page."""
     head = tag(
         "head",
         tag("meta", charset="utf-8"),

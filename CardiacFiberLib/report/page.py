@@ -1,156 +1,230 @@
 """The report of one result."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from ..measures.bullseye import bullseye_values, covered_segments
-from ..measures.quantities import QUANTITIES
-from ..measures.samples import LAYERS
+from ..measures.bullseye import bullseye_values, column_values, covered_segments
+from ..measures.columns import MAIN_COLUMNS, SUMMARY_COLUMNS
+from ..measures.quantities import LAYERS, PLOTTED
 from ..measures.study import Measures
-from .bullseyes import THIRDS, Bullseye, draw_bullseyes
-from .curves import draw_aicc, draw_motion, draw_profiles, draw_uncertainty
+from .bullseyes import THIRDS, Bullseye, bullseye_figure
 from .drawing import house_style
-from .fibers import DEPTHS, draw_fibers
-from .markup import Html, document, picture, section, tag
-from .methods import TITLES, methods
-from .slice_maps import draw_slices, shown_slices
+from .figures.curves import draw_aicc, draw_motion, draw_profiles, draw_uncertainty
+from .figures.fibers import DEPTHS, draw_fibers
+from .figures.images import MOST_OUTLINES, MOST_REJECTED, draw_outlines, draw_rejected
+from .figures.slice_maps import MOST_SLICES, draw_maps
+from .figures.slice_view import SliceView, evenly, slice_views
+from .gallery import Gallery
+from .markup import Html, document, section, table, tag
+from .scales import Ranges, Scales, colour_scales
 from .subject import Reportable, is_synthetic, method_of
-from .tables import acquisition_table, check_table, held_out_table, measure_table, rejected_table
-from .verdict import key_figures, verdict
+from .text.methods import TITLES, methods
+from .text.outlines import left_out_table, outline_remarks
+from .text.tables import acquisition_table, check_table, held_out_table, measure_table, rejected_table
+from .text.verdict import key_figures, verdict
 
-_HELD_OUT = "held_out_slices"
 
+def write_report(
+    result: Reportable,
+    path: Path,
+    measures: Measures | None = None,
+    *,
+    figures: Path | None = None,
+    ranges: Ranges | None = None,
+) -> None:
+    """Write one self-contained page.
 
-def write_report(result: Reportable, path: Path, measures: Measures | None = None) -> None:
-    """Write one self-contained page. `measures` are this result's, if they are at hand."""
+    measures: this result's, if they are at hand.
+    figures: a folder in which to save each figure as SVG and PNG too.
+    ranges: the ends of the colour scales, where they are not the usual ones.
+    """
     measures = measures or Measures(result.field, result.scan, result.alignment)
+    page = _Page(result, measures, Gallery(figures), colour_scales(ranges or {}))
     with house_style():
         sections = [
             verdict(result, measures),
             key_figures(measures),
-            section("Fibers in 3D", _fibers(result)),
-            section("Acquisition, rejected images and motion", *_acquisition(result)),
-            section("Maps per slice", *_slices(result, measures)),
-            section("AHA segments", *_bullseyes(measures), *_segment_table(measures)),
-            section("Transmural profiles", _profiles(measures)),
-            section("Uncertainty and coverage", *_uncertainty(result, measures)),
-            section("Choice of patches", *_aicc(result)),
+            section("Outlines", *page.outlines()),
+            section("Fibers in 3D", page.fibers()),
+            section("Acquisition and motion", *page.acquisition()),
+            section("Rejected images", *page.rejected()),
+            section("Maps per slice", *page.maps()),
+            section("AHA segments", *page.bullseyes(), *page.segment_tables()),
+            section("Transmural profiles", page.profiles()),
+            section("Uncertainty and coverage", *page.uncertainty()),
+            section("Choice of patches", *page.aicc()),
             section("Checks of the input", check_table(result.checks)),
             section("Methods", *methods(result, measures)),
         ]
-    phase = result.settings.get("phase")
+    case, phase = result.settings.get("case"), result.settings.get("phase")
+    title = f"Cardiac fiber report: {case}" if case else "Cardiac fiber report"
     subtitle = TITLES[method_of(result)] + (f". Cardiac phase: {phase}" if phase else "")
-    page = document("Cardiac fiber report", subtitle, ["Synthetic"] * is_synthetic(result), *sections)
-    Path(path).write_text(page, encoding="utf-8")
+    badges = ["Synthetic"] if is_synthetic(result) else []
+    Path(path).write_text(document(title, subtitle, badges, *sections), encoding="utf-8")
 
 
-def _fibers(result: Reportable) -> Html:
-    depths = "{:.0f} %, {:.0f} % and {:.0f} %".format(*np.multiply(DEPTHS, 100))
-    caption = f"Fiber paths at {depths} of the wall's depth. The septum is on the left."
-    return picture(draw_fibers(result.field), "Fibers in three layers of the wall", caption)
+@dataclass(frozen=True, eq=False)
+class _Page:
+    """Each method gives the parts of one section, or none if the result has nothing to show there."""
 
+    result: Reportable
+    measures: Measures
+    gallery: Gallery
+    scales: Scales
 
-def _acquisition(result: Reportable) -> list[Html]:
-    scan, alignment = result.scan, result.alignment
-    if scan is None or alignment is None:
-        return []
-    caption = "Where the heart was in each image, against the anatomy. The fit allows for these shifts."
-    motion = picture(draw_motion(scan, alignment), "The heart's shift in each image", caption)
-    return [acquisition_table(scan, alignment), motion, tag("h3", "Rejected images"), rejected_table(scan, alignment)]
+    @cached_property
+    def views(self) -> list[SliceView]:
+        return slice_views(self.measures)
 
-
-def _slices(result: Reportable, measures: Measures) -> list[Html]:
-    shown = [own.number for own in shown_slices(measures)]
-    if result.scan is None or result.alignment is None or not shown:
-        return []
-    count = len(np.unique(result.scan.slices))
-    caption = f"{len(shown)} of {count} slices are shown. " if len(shown) < count else ""
-    caption += (
-        "The mean image is of the highest b-value, after alignment; the endocardium (red) and the epicardium (yellow) "
-        "should follow its wall. Unsmoothed maps leave out pixels that are less than 70 % wall in too many images. "
-        "Short-axis slices are seen from the apex, with the anterior wall on top and the septum on the left."
-    )
-    parts = [picture(draw_slices(measures, result.scan, result.alignment), "Images and maps of each slice", caption)]
-    rows = [row for row in measures.slice_rows if row["slice"] in shown and not row["segment"]]
-    if rows:
-        leading = {"Unsmoothed": [f"Slice {row['slice']}, {row['name']}" for row in rows]}
-        parts.append(measure_table(rows, leading | {"Pixels": [str(row["pixels"]) for row in rows]}))
-    return parts
-
-
-def _bullseyes(measures: Measures) -> list[Html]:
-    wall = measures.wall
-    if not wall.segment.any():
-        return []
-    inferred = ~covered_segments(wall) if "coverage" in wall.values else np.zeros(17, bool)
-
-    def plot(title: str, name: str, layer: str | None = None) -> Bullseye:
-        return Bullseye(title, QUANTITIES[name], bullseye_values(wall, name, layer), inferred)
-
-    helix = [plot(title, "helix_angle", layer) for title, layer in zip(THIRDS, LAYERS, strict=True)]
-    caption = "The mean helix angle in each third of the wall, and its slope."
-    if inferred.any():
-        caption += " No slice covers the pale segments in brackets: their values are inferred."
-    parts = [picture(draw_bullseyes([*helix, plot("Slope", "helix_slope")]), "Helix angle bullseyes", caption)]
-    if measures.field.tensor is not None:
-        plots = [plot(QUANTITIES[name].title, name) for name in ("ta", "md", "fa", "e2a") if name in wall.values]
-        for one in plots:
-            one.values[inferred] = np.nan
-        caption = "Means over the whole depth; for |E2A| the median." + " No slice covers the grey segments." * bool(
-            inferred.any()
+    def outlines(self) -> list[Html]:
+        if not self.views:
+            return []
+        shown, checks = evenly(self.views, MOST_OUTLINES), self.result.checks
+        caption = _share_shown(len(shown), len(self.views), "slices") + (
+            "The endocardium (red) and the epicardium (yellow) should follow the wall in the mean of the aligned "
+            "images. Short-axis slices are seen from the apex: the anterior wall is on top, the septum on the left."
         )
-        parts.append(picture(draw_bullseyes(plots), "Bullseyes of the tensor measures", caption))
-    return parts
+        if "outlines" in checks:
+            caption += (
+                " These outlines were found automatically, and ± gives the doubt about each. To correct one, edit the "
+                "labels that the command segment writes, and give them as --anatomy."
+            )
+        figure = draw_outlines(shown, outline_remarks(checks))
+        return [self.gallery.show("outlines", figure, "The wall's outlines", caption), left_out_table(checks)]
+
+    def fibers(self) -> Html:
+        depths = "{:.0f} %, {:.0f} % and {:.0f} %".format(*np.multiply(DEPTHS, 100))
+        caption = f"Fiber paths at {depths} of the wall's depth. The septum is on the left."
+        figure = draw_fibers(self.result.field, self.scales["helix_angle"])
+        return self.gallery.show("fibers", figure, "Fibers in three layers of the wall", caption)
+
+    def acquisition(self) -> list[Html]:
+        scan, alignment = self.result.scan, self.result.alignment
+        if scan is None or alignment is None:
+            return []
+        caption = "Where the heart was in each image, against the anatomy. The fit allows for these shifts."
+        motion = self.gallery.show("motion", draw_motion(scan, alignment), "The heart's shift in each image", caption)
+        return [acquisition_table(scan, alignment), motion]
+
+    def rejected(self) -> list[Html]:
+        scan, alignment = self.result.scan, self.result.alignment
+        if scan is None or alignment is None:
+            return []
+        parts = [rejected_table(scan, alignment)]
+        rejected = np.flatnonzero(~alignment.used)
+        # A slice that was left out as a whole has been shown with the outlines.
+        within_slices = rejected[np.isin(scan.slices[rejected], scan.slices[alignment.used])]
+        if shown := evenly(within_slices.tolist(), MOST_REJECTED):
+            caption = _share_shown(len(shown), len(rejected), "rejected images") + (
+                "Each rejected image is on the left, and the mean of its slice and b-value on the right. To overrule a "
+                "choice, edit the column used in images.csv, and give that file as --images."
+            )
+            parts.append(self.gallery.show("rejected", draw_rejected(self.views, shown), "Rejected images", caption))
+        return parts
+
+    def maps(self) -> list[Html]:
+        shown = evenly([view for view in self.views if view.measured], MOST_SLICES)
+        if not shown:
+            return []
+        caption = _share_shown(len(shown), len(self.views), "slices")
+        caption += "Unsmoothed maps leave out pixels that hold too little wall."
+        parts = [self.gallery.show("maps", draw_maps(shown, self.scales), "Maps of each slice", caption)]
+        numbers = [view.number for view in shown]
+        if rows := [row for row in self.measures.slice_rows if row["slice"] in numbers and not row["segment"]]:
+            leading = {"Unsmoothed": [f"Slice {row['slice']}, {row['name']}" for row in rows]}
+            parts.append(measure_table(rows, leading | {"Pixels": [str(row["pixels"]) for row in rows]}))
+        return parts
+
+    def bullseyes(self) -> list[Html]:
+        wall, scales = self.measures.wall, self.scales
+        if not wall.segment.any():
+            return []
+        inferred = ~covered_segments(wall) if "coverage" in wall.values else np.zeros(17, bool)
+        plots = [
+            Bullseye(title, scales["helix_angle"], bullseye_values(wall, "helix_angle", layer), inferred)
+            for title, layer in zip(THIRDS, LAYERS, strict=True)
+        ]
+        plots.append(Bullseye("Slope", scales["helix_slope"], bullseye_values(wall, "helix_slope"), inferred))
+        caption = "The mean helix angle in each third of the wall, and its slope."
+        if inferred.any():
+            caption += " No slice covers the pale segments in brackets: their values are inferred."
+        parts = [self.gallery.show("helix_bullseyes", bullseye_figure(plots), "Helix angle bullseyes", caption)]
+
+        rows = self.measures.segment_rows
+        marked = np.isin(np.arange(1, 18), [row["segment"] or 0 for row in rows if row.get("caution")])
+        plots = [
+            Bullseye(scales[name].title, scales[name], column_values(rows, name), None, marked) for name in PLOTTED
+        ]
+        plots = [plot for plot in plots if np.isfinite(plot.values).any()]
+        if plots and self.measures.scan is not None:
+            caption = "Averages over the whole depth. Grey segments were not measured."
+            if marked.any():
+                caption += " A star marks a segment whose values need caution; see the last table."
+            figure = bullseye_figure(plots)
+            parts.append(self.gallery.show("tensor_bullseyes", figure, "Bullseyes of the tensor measures", caption))
+        return parts
+
+    def segment_tables(self) -> list[Html]:
+        rows = self.measures.segment_rows
+        names = {"Segment": [f"{row['segment'] or ''} {row['name']}".strip() for row in rows]}
+        leading, notes = dict(names), []
+        if any(value is not None for row in rows for key, value in row.items() if key.endswith("_ci95")):
+            notes.append("± gives the 95 % interval of the segment's average.")
+        if self.measures.scan is not None:
+            leading["Coverage"] = [f"{row['coverage']:.0%}".replace("%", " %") for row in rows]
+            notes.append(f"Segments that no slice covers are blank. Diffusivities are in {self.scales['md'].unit}.")
+        notes.append("segments.csv has every measure by layer.")
+        further = {name: column for name, column in SUMMARY_COLUMNS.items() if name not in MAIN_COLUMNS}
+        parts = [measure_table(rows, leading), measure_table(rows, names, further)]
+        cautions = [(name, str(row.get("caution") or "")) for name, row in zip(names["Segment"], rows, strict=True)]
+        if cautions := [line for line in cautions if line[1]]:
+            parts.append(table(("Segment", "Reason for caution"), cautions, "facts"))
+        return [*parts, tag("p", " ".join(notes), kind="note")]
+
+    def profiles(self) -> Html:
+        caption = "Medians over the left wall, with the band between the quartiles."
+        if self.measures.pixels:
+            caption += " Dots are the medians of the unsmoothed pixels on the slices."
+        figure = draw_profiles(self.measures.wall, self.measures.pixels, self.scales)
+        return self.gallery.show("profiles", figure, "Measures against depth in the wall", caption)
+
+    def uncertainty(self) -> list[Html]:
+        wall = self.measures.wall
+        captions = {
+            "uncertainty": "Uncertainty is the half-angle of the cone that holds the true fiber with 95 % probability.",
+            "coverage": "Coverage is the share of the wall that lies within the slices.",
+        }
+        names = [name for name in captions if name in wall.values]
+        if not names:
+            return []
+        plots = []
+        if wall.segment.any():
+            plots = [Bullseye(name.capitalize(), self.scales[name], bullseye_values(wall, name)) for name in names]
+        caption = " ".join(captions[name] for name in names)
+        parts = [self.gallery.show("uncertainty", draw_uncertainty(wall, plots), "Uncertainty and coverage", caption)]
+        if held_out := self.result.checks.get("held_out_slices"):
+            parts += held_out_table(held_out)
+        return parts
+
+    def aicc(self) -> list[Html]:
+        parameters, scan = self.result.field.parameters, self.result.scan
+        if "aicc_map" not in parameters:
+            return []
+        caption = (
+            "The corrected Akaike criterion weighs the fit against the number of patches; lower is better. The levels "
+            "in use are outlined."
+        )
+        if any(None in row for row in parameters["aicc_map"]):
+            caption += " Grey cells were not fitted."
+        if parameters.get("diffusivities") and scan is not None and scan.exact_b:
+            along, across = parameters["diffusivities"][:2]
+            caption += f" The model's diffusivity is {along:.2f} along the fiber and {across:.2f} across it"
+            caption += f", in {self.scales['md'].unit}."
+        return [self.gallery.show("aicc", draw_aicc(parameters), "The AICc map", caption)]
 
 
-def _segment_table(measures: Measures) -> list[Html]:
-    rows = measures.segment_rows
-    leading = {"Segment": [f"{row['segment'] or ''} {row['name']}".strip() for row in rows]}
-    notes = ["segments.csv has every measure by layer."]
-    if measures.scan is not None:
-        leading["Coverage"] = [f"{row['coverage']:.0%}".replace("%", " %") for row in rows]
-        notes.append("Segments that no slice covers are blank.")
-    if any(value is not None for row in rows for key, value in row.items() if key.endswith("_ci95")):
-        notes.insert(0, "± gives the 95 % interval of the segment's average.")
-    if any(row["md"] is not None for row in rows):
-        notes.append(f"MD is in {QUANTITIES['md'].unit}.")
-    return [measure_table(rows, leading), tag("p", " ".join(notes), kind="note")]
-
-
-def _profiles(measures: Measures) -> Html:
-    caption = "Medians over the left wall, with the band between the quartiles."
-    if measures.pixels:
-        caption += " Dots are the medians of the unsmoothed pixels on the slices."
-    return picture(draw_profiles(measures.wall, measures.pixels), "Measures against depth in the wall", caption)
-
-
-def _uncertainty(result: Reportable, measures: Measures) -> list[Html]:
-    wall = measures.wall
-    captions = {
-        "uncertainty": "Uncertainty is the half-angle of the cone that holds the true fiber with 95 % probability.",
-        "coverage": "Coverage is the share of the wall that lies within the slices.",
-    }
-    names = [name for name in captions if name in wall.values]
-    if not names:
-        return []
-    plots = [Bullseye(name.capitalize(), QUANTITIES[name], bullseye_values(wall, name)) for name in names]
-    caption = " ".join(captions[name] for name in names)
-    parts = [picture(draw_uncertainty(wall, plots * bool(wall.segment.any())), "Uncertainty and coverage", caption)]
-    if result.checks.get(_HELD_OUT):
-        parts += held_out_table(result.checks[_HELD_OUT])
-    return parts
-
-
-def _aicc(result: Reportable) -> list[Html]:
-    parameters = result.field.parameters
-    if "aicc_map" not in parameters:
-        return []
-    caption = (
-        "The corrected Akaike criterion weighs the fit against the number of patches; lower is better. The levels in "
-        "use are outlined."
-    ) + " Grey cells were not fitted." * any(None in row for row in parameters["aicc_map"])
-    if parameters.get("diffusivities") and result.scan is not None and result.scan.exact_b:
-        along, across = parameters["diffusivities"][:2]
-        caption += f" The model's diffusivity is {along:.2f} along the fiber and {across:.2f} across it, in 10⁻³ mm²/s."
-    return [picture(draw_aicc(parameters), "The AICc map", caption)]
+def _share_shown(shown: int, count: int, things: str) -> str:
+    return f"{shown} of {count} {things} are shown. " if shown < count else ""

@@ -9,7 +9,7 @@ from ..scan.scan import Scan
 
 
 class Reportable(Protocol):
-    """The parts of a `workflows.result.Result`, which this package may not import."""
+    """The parts of a `workflows.results.result.Result`, which this package may not import."""
 
     @property
     def field(self) -> FiberField: ...
@@ -26,11 +26,11 @@ class Reportable(Protocol):
 
 
 def method_of(result: Reportable) -> str:
-    """One of the fit's methods, or "atlas"."""
+    """Name the result's method: one of the fit's, or "atlas"."""
     return "atlas" if "atlas" in result.field.parameters else result.settings.get("method", "mlfe")
 
 
 def is_synthetic(result: Reportable) -> bool:
-    """Whether any note says that the scan, the heart or the atlas was made up."""
+    """Tell whether any note says that the scan, the heart or the atlas was made up."""
     notes = [*result.warnings, *result.field.notes, *result.field.ventricle.notes, *getattr(result.scan, "notes", ())]
     return any(word in note.lower() for note in notes for word in ("synthetic", "simulated"))

@@ -1,38 +1,48 @@
-"""`batch`: every case of a cohort, across the cores, to a result folder each and one set of tables."""
+"""`batch`: every case of a cohort, across the cores, to a result folder each, and the study's tables and page."""
 
 import json
 import tempfile
 from collections.abc import Callable, Sequence
-from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from ...cores import available_cores
 from ...errors import InputError
-from ...field.storage import FIBERS_FILE, FORMAT_VERSION
+from ...measures.quantities import MEASURES
 from ...progress import Progress, silent
-from ...version import __version__
+from ...report.scales import Ranges, checked_ranges
+from ...study.groups import compare_groups
+from ...study.scales import STUDY_RANGES
+from ...study.subjects import Study, make_study, ordered_groups
 from ..fit.api import check_matplotlib
-from ..fit.arguments import fit_arguments
 from ..fit.settings import FitSettings
-from ..results.folder import OPTIONAL_FILES, read_description
-from ..staging import PROGRAM, RESULTS_FILE, check_folder, remove_partial, whole_folder
-from .case_record import make_record, what_changed, write_record
-from .cohort import Case, read_cohort
-from .cohort_tables import CASES_FILE, SEGMENTS_FILE, SLICES_FILE, Outcome, write_tables
+from ..own_files import BATCH_FILE, PROGRAM
+from ..results.folder import FIGURES_FOLDER
+from ..staging import check_folder, check_free, whole_folder
+from .cohort import read_cohort
+from .fitter import Fitter
+from .listing import STUDY_PAGE
+from .outcome import SEGMENTS_FILE, Outcome
 from .subprocesses import Children
+from .tables import TABLES, write_tables
 
-BATCH_FILE = "batch.json"
+_FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)
 class Batch:
-    """outcomes: in the order of the cohort's rows. table: segments.csv of all cases; None for a single `task`."""
+    """outcomes: in the order of the cohort's rows.
+
+    table: segments.csv of all cases; None for a single `task`.
+    page: study.html; None for a single `task`, and without matplotlib.
+    """
 
     outcomes: tuple[Outcome, ...]
     table: Path | None
     notes: tuple[str, ...]
+    page: Path | None = None
 
     @property
     def failed(self) -> list[Outcome]:
@@ -46,6 +56,8 @@ def batch(
     jobs: int | None = None,
     task: int | None = None,
     keep: Sequence[str] = (),
+    reference_group: str | None = None,
+    ranges: Ranges | None = None,
     settings: FitSettings | None = None,
     report: bool = True,
     overwrite: bool = False,
@@ -53,18 +65,23 @@ def batch(
     warn: Callable[[str], None] = lambda text: None,
     **options: Any,
 ) -> Batch:
-    """Fit each case that has no result in `out` yet, and write the tables. A case that fails stops no other.
+    """Fit each case that has no result in `out` yet, and write the study. A case that fails stops no other.
 
     jobs: cases at a time; by default one for each core.
     task: fit only the case with this number, from 1, and write no tables: one task of a job array.
-    keep: columns of the cohort to copy into the tables, beside `group`.
-    overwrite: fit again the cases whose files, settings or program version changed since their result.
+    keep: columns of the cohort to copy into the tables, beside `group` and `phase`.
+    reference_group: the group that the others are compared with; by default the first.
+    ranges: the ends of colour scales by measure, such as {"md": (1, 2)}, for the study and every report.
+    report: draw each case's report.
+    overwrite: fit again the cases whose files, settings or program version changed, and draw missing reports.
     warn: told each note, and each failure as it happens.
     settings, options: as for `fit`; they hold where a row has no value of its own.
     """
     cohort, out = Path(cohort), Path(out)
     settings = replace(settings or FitSettings(), **options)
     cases, notes = read_cohort(cohort, settings, [keep] if isinstance(keep, str) else keep)
+    ranges = checked_ranges(ranges, STUDY_RANGES)
+    ordered_groups((case.group for case in cases), reference_group)  # refuses a wrong name before hours of fitting
     if jobs is not None and jobs < 1:
         raise InputError(f"--jobs must be at least 1, not {jobs}.")
     if task is not None and not 1 <= task <= len(cases):
@@ -77,82 +94,51 @@ def batch(
     chosen = cases if task is None else [cases[task - 1]]
     jobs = min(jobs or available_cores(), len(chosen))
     with tempfile.TemporaryDirectory(prefix="cardiacfiber-", ignore_cleanup_errors=True) as scratch:
-        fitter = _Fitter(Children(Path(scratch), max(available_cores() // jobs, 1)), out, report, overwrite)
-        outcomes = _run_all(fitter, chosen, jobs, progress, warn)
-    if task is None:
-        progress("Writing the tables", 1.0)
-        write_tables(outcomes, out)
-    return Batch(outcomes, out / SEGMENTS_FILE if task is None else None, tuple(notes))
+        children = Children(Path(scratch), max(available_cores() // jobs, 1))
+        report_ranges = {name: ends for name, ends in ranges.items() if name in MEASURES}
+        outcomes = Fitter(children, out, report, overwrite, report_ranges).run(chosen, jobs, progress, warn)
+    if task is not None:
+        return Batch(outcomes, None, tuple(notes))
+
+    progress("Writing the study", 1.0)
+    study = make_study([outcome.for_study() for outcome in outcomes], reference_group)
+    page = _write_study(outcomes, study, ranges, out)
+    remarks = _remarks(study, page)
+    for note in remarks:
+        warn(note)
+    return Batch(outcomes, out / SEGMENTS_FILE, (*notes, *remarks), page)
 
 
 def _claim(out: Path, cohort: Path) -> None:
     """Mark the folder as a batch's. The tasks of a job array may all do so at once."""
-    if cohort.resolve() in [(out / name).resolve() for name in (CASES_FILE, SEGMENTS_FILE, SLICES_FILE)]:
+    if cohort.resolve() in [(out / name).resolve() for name in TABLES]:
         raise InputError(f"The batch would write its own {cohort.name} over {cohort}. Choose another --out.")
     check_folder(out, True, BATCH_FILE)
+    check_free(out, (*TABLES, STUDY_PAGE), BATCH_FILE)
     out.mkdir(parents=True, exist_ok=True)
     if not (out / BATCH_FILE).exists():
-        (out / BATCH_FILE).write_text(json.dumps({"program": PROGRAM, "format_version": FORMAT_VERSION}) + "\n")
+        (out / BATCH_FILE).write_text(json.dumps({"program": PROGRAM, "format_version": _FORMAT_VERSION}) + "\n")
 
 
-@dataclass(frozen=True)
-class _Fitter:
-    children: Children
-    out: Path
-    report: bool
-    overwrite: bool
+def _write_study(outcomes: Sequence[Outcome], study: Study, ranges: Ranges, out: Path) -> Path | None:
+    """Write the tables, the page and its figures, together or not at all. Returns the page, if it can be drawn."""
+    comparisons, can_draw = compare_groups(study), find_spec("matplotlib") is not None
+    with whole_folder(out, True, BATCH_FILE, stale=(STUDY_PAGE, FIGURES_FOLDER)) as partial:
+        write_tables(outcomes, study, comparisons, partial)
+        if can_draw:
+            from ...study.page import write_study_page
 
-    def outcome(self, case: Case, progress: Progress) -> Outcome:
-        folder = self.out / case.folder
-        try:
-            return Outcome(case, folder, self._settle(case, folder, progress))
-        except (InputError, OSError) as error:
-            return Outcome(case, folder, "failed", str(error))
-
-    def _settle(self, case: Case, folder: Path, progress: Progress) -> str:
-        if case.problem:
-            raise InputError(case.problem)
-        record = make_record(case)
-        if (folder / RESULTS_FILE).exists():
-            version = read_description(folder)["program_version"]
-            whole = all((folder / name).is_file() for name in (FIBERS_FILE, SEGMENTS_FILE))
-            change = what_changed(record, folder) if whole else "lacks some of its files"
-            if change is None and (version == __version__ or not self.overwrite):
-                return "kept"
-            if not self.overwrite:
-                raise InputError(f"The result in its folder {change}. Run the batch with --overwrite to fit it again.")
-        remove_partial(folder)
-        # The record appears together with the result, and a child that is killed leaves nothing.
-        with whole_folder(folder, self.overwrite, stale=OPTIONAL_FILES) as partial:
-            self.children.run(
-                fit_arguments(case.scans, case.anatomy, partial, case.settings, report=self.report), progress
-            )
-            write_record(record, partial)
-        return "fitted"
+            write_study_page(study, comparisons, partial / STUDY_PAGE, partial / FIGURES_FOLDER, ranges)
+    return out / STUDY_PAGE if can_draw else None
 
 
-def _run_all(
-    fitter: _Fitter, cases: list[Case], jobs: int, progress: Progress, warn: Callable[[str], None]
-) -> tuple[Outcome, ...]:
-    fractions: dict[str, float] = {}
-
-    def run(case: Case) -> Outcome:
-        outcome = fitter.outcome(case, lambda _, fraction: fractions.update({case.folder: fraction}))
-        fractions[case.folder] = 1.0
-        return outcome
-
-    pool = ThreadPoolExecutor(jobs)
-    try:
-        futures = [pool.submit(run, case) for case in cases]
-        waiting = set(futures)
-        while waiting:
-            stage = f"Fitting the cohort: {len(cases) - len(waiting)} of {len(cases)} done"
-            progress(stage, sum(fractions.copy().values()) / len(cases))
-            finished, waiting = wait(waiting, 0.2, FIRST_COMPLETED)
-            for outcome in (future.result() for future in finished):
-                if outcome.status == "failed":
-                    warn(f"{outcome.case.name} failed. {outcome.message}")
-        return tuple(future.result() for future in futures)
-    finally:
-        fitter.children.stop()
-        pool.shutdown(cancel_futures=True)
+def _remarks(study: Study, page: Path | None) -> list[str]:
+    """Say what the user should know about the statistics. Failed cases have been told already."""
+    by_reason: dict[str, list[str]] = {}
+    for case in study.cases:
+        if case.result and case.name in study.left_out:
+            by_reason.setdefault(study.left_out[case.name], []).append(case.name)
+    remarks = [f"Left out of the comparisons: {', '.join(names)}. {reason}" for reason, names in by_reason.items()]
+    if page is None:
+        remarks.append(f"{STUDY_PAGE} needs matplotlib. Install it with `pip install matplotlib`, and run this again.")
+    return [*remarks, *study.notes]

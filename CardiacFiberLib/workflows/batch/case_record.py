@@ -8,22 +8,25 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ...field.storage import FORMAT_VERSION
 from ..fit.settings import FitSettings
 from .cohort import Case
 
 RECORD_FILE = "case.json"
 
+_FORMAT_VERSION = 1
 _READ_IN_FOLDERS = (".bval", ".bvals", ".bvec", ".bvecs", ".json", ".csv", ".nhdr")
 _BESIDE = (*_READ_IN_FOLDERS, ".raw", ".img", ".hdr", ".zraw", ".pts", ".elem")
 
 
 def make_record(case: Case) -> dict[str, Any]:
-    """Paths can name a patient, so only digests are kept. `files` is None if one of them is missing."""
-    defaults = FitSettings().recorded()
+    """Describe a case's settings and files. Paths can name a patient, so only digests are kept.
+
+    `files` is None if one of them is missing. The case's name is left out, as it changes no result.
+    """
+    defaults = FitSettings(case=case.settings.case).recorded()
     present = all(os.path.exists(path) for path in case.files)  # noqa: PTH110 - a name that is too long is just absent
     return {
-        "format_version": FORMAT_VERSION,
+        "format_version": _FORMAT_VERSION,
         "settings": {name: value for name, value in case.settings.recorded().items() if value != defaults[name]},
         "paths": _digest(case.typed),
         "files": _digest([sorted(_contents(path)) for path in case.files]) if present else None,
@@ -35,7 +38,7 @@ def write_record(record: dict[str, Any], folder: Path) -> None:
 
 
 def what_changed(record: dict[str, Any], folder: Path) -> str | None:
-    """How the result in `folder` differs from the one that `record` asks for; None if it is that one."""
+    """Say how the result in `folder` differs from the one that `record` asks for. Returns None if it does not."""
     try:
         stored = json.loads((folder / RECORD_FILE).read_text(encoding="utf-8"))
         if stored["settings"] != record["settings"]:
@@ -52,7 +55,7 @@ def _digest(value: Any) -> str:
 
 
 def _contents(path: Path) -> Iterator[str]:
-    """A file counts with its companions. A folder can hold gigabytes, so its images count by size and start."""
+    """Digest a file and its companions. A folder can hold gigabytes, so its images count by size and start."""
     if path.is_dir():
         for file in path.rglob("*"):
             if file.is_file() and not file.name.startswith(".") and file.name not in ("Thumbs.db", "desktop.ini"):

@@ -5,7 +5,7 @@ import glob
 import os
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -13,18 +13,25 @@ from typing import Any
 from ...errors import InputError
 from ...scan.tables.delimited import Row, read_rows
 from ...scan.tables.text import parse_number
-from ..fit.settings import FitSettings
+from ..fit.settings import MAX_CASE_LENGTH, FitSettings
 from ..setting_types import setting_types
 
 MAX_CASES = 100_000
 
 # In a study's table, "group" means patients or controls. The setting of that name has another column.
-SETTING_COLUMNS = {"scan_group" if name == "group" else name: name for name in setting_types(FitSettings)}
+SETTING_COLUMNS = {
+    "scan_group" if name == "group" else name: name for name in setting_types(FitSettings) if name != "case"
+}
 
-_NAME_COLUMNS = ("case", "case_id", "subject", "subject_id", "id", "name")
+_NAME_COLUMNS = ("case", "case_id", "id", "name")
+_SUBJECT_COLUMNS = ("subject", "subject_id")
+_STUDY_COLUMNS = ("group", "exclude", *_SUBJECT_COLUMNS)
+# Passing over one of these would fit automatic outlines, where the user has drawn her own.
+_LIKE_ANATOMY = re.compile(r"(labels?|masks?|seg|segmentations?|mesh(es)?|contours?|roi)(_?(file|path|image|map))?")
 _SCAN_COLUMN = re.compile(r"scans?_?\d*")
 _UNIT = re.compile(r"_?([(\[](mm|°|deg|degrees)[)\]]|_mm|_deg)$")
-_BLANK = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
+_NO_LABEL = {"", "-", "na", "n/a", "#n/a", "nan", "null"}  # but "none" can be a group, such as that with no treatment
+_BLANK = {*_NO_LABEL, "none"}
 _TRUTH = dict.fromkeys(("yes", "y", "true", "1", "x"), True) | dict.fromkeys(("no", "n", "false", "0"), False)
 
 
@@ -34,6 +41,9 @@ class Case:
 
     folder: its name as a folder can have it.
     labels: its cells that are copied into the study's tables, by column.
+    anatomy: None if the fit is to find the wall itself.
+    subject: pairs it with other cases. It may identify a person.
+    excluded: it is fitted, but stays out of the statistics.
     typed: its files as the row spells them.
     problem: why the row cannot be fitted, if that shows already.
     """
@@ -43,34 +53,75 @@ class Case:
     labels: Mapping[str, str]
     typed: tuple[str, ...]
     scans: tuple[Path, ...] = ()
-    anatomy: Path = Path()
+    anatomy: Path | None = None
     settings: FitSettings = field(default_factory=FitSettings)
     problem: str = ""
+    subject: str = ""
+    phase: str = ""
+    excluded: bool = False
 
     @property
     def files(self) -> list[Path]:
-        paths = (*self.scans, self.anatomy, self.settings.images, self.settings.atlas)
-        # A faulty row has no anatomy, and the empty path would stand for all of the working folder.
-        return [path for path in paths if path and path != Path()]
+        return [path for path in (*self.scans, self.anatomy, self.settings.images, self.settings.atlas) if path]
+
+    @property
+    def group(self) -> str:
+        return _filled(self.labels.get("group", ""), _NO_LABEL)
+
+    @property
+    def shows_subject(self) -> bool:
+        """Whether the user has asked for the subject's name in the tables."""
+        return any(column in self.labels for column in _SUBJECT_COLUMNS)
 
 
 def read_cohort(path: Path, settings: FitSettings, keep: Sequence[str] = ()) -> tuple[list[Case], list[str]]:
-    """The cases, whose empty cells take `settings`, and notes on how the columns were read.
+    """Read the cases, whose empty cells take `settings`. Returns them, and notes on how the columns were read.
 
-    keep: columns to copy beside `group`. The others may identify a patient, and go no further.
+    keep: columns to copy beside `group` and `phase`. The others may identify a patient, and go no further.
     """
-    rows = read_rows(path, ("anatomy",))
+    rows = read_rows(path, [re.compile(f"anatomy|{_SCAN_COLUMN.pattern}")])
     if not 0 < len(rows) <= MAX_CASES:
         raise InputError(f"{path} has {len(rows)} cases under its header. Give from 1 to {MAX_CASES:,}, one a row.")
     columns = list(rows[0].cells)
-    name_column = next((name for name in _NAME_COLUMNS if name in columns), None)
-    kept = [re.sub(r"[\s_-]+", "_", name.strip().lower()) for name in keep]
-    if absent := [name for name in kept if name not in columns]:
+    keep = [re.sub(r"[\s_-]+", "_", name.strip().lower()) for name in keep]
+    if absent := [name for name in keep if name not in columns]:
         raise InputError(f"{path} has no column {absent[0]} to keep. It has: {', '.join(columns)}.")
-    kept = [name for name in columns if name in ("group", *kept) and name != name_column]
-    unused = [name for name in columns if name not in (name_column, *kept) and not _is_input(name)]
+    name_column = next((name for name in _NAME_COLUMNS if name in columns), None)
+    if name_column == "name" and any(name in columns for name in _SUBJECT_COLUMNS):
+        name_column = None  # beside a subject's code, that is likely to be the person's name
+    kept = [name for name in columns if name in ("group", *keep) and name not in (name_column, "phase")]
+    unused = [name for name in columns if name not in (name_column, *kept, *_STUDY_COLUMNS) and not _is_input(name)]
+    _check_columns(path, columns, unused, settings)
+
+    cases: dict[str, Case] = {}
+    for number, row in enumerate(rows, 1):
+        name = row.cells[name_column] if name_column else _made_up_name(row, number, kept)
+        case = _case(row, name, kept, settings)
+        # Windows and macOS take names that differ in letter case for one folder.
+        if (other := cases.setdefault(case.folder.casefold(), case)) is not case:
+            raise row.error(f"'{case.name}' would share a folder with the earlier '{other.name}'. Rename one of them.")
+    notes = []
+    if unused:
+        notes.append(f"These columns were not used: {', '.join(unused)}. --keep copies them to the tables.")
+    if not name_column and not any(name in kept for name in _SUBJECT_COLUMNS):
+        advice = "; with --keep subject, their subjects name them" if set(_SUBJECT_COLUMNS) & set(columns) else ""
+        notes.append(f"There is no column case, so the cases are numbered in the order of their rows{advice}.")
+    nameless = [case.name for case in cases.values() if not case.subject]
+    if 0 < len(nameless) < len(cases):
+        notes.append(
+            f"Each of these counts as a subject of its own: {', '.join(nameless)}. Fill in the column subject."
+        )
+    return list(cases.values()), notes
+
+
+def _check_columns(path: Path, columns: list[str], unused: list[str], settings: FitSettings) -> None:
+    """Refuse a table whose unused columns look like slips, or that lacks the scans."""
+    lacking = [name for name in ("anatomy", "group", "subject", "exclude") if name not in columns]
     for name in unused:
-        if meant := difflib.get_close_matches(name, ["scan", *SETTING_COLUMNS], 1, 0.85):
+        meant = difflib.get_close_matches(name, ["scan", *lacking, *SETTING_COLUMNS], 1, 0.85)
+        if "anatomy" in lacking and (_LIKE_ANATOMY.fullmatch(name) or name.startswith("anatom")):
+            meant = ["anatomy"]
+        if meant:
             raise InputError(
                 f"{path} has a column {name}. Rename it to {meant[0]} if that is meant, or else --keep it."
             )
@@ -78,32 +129,48 @@ def read_cohort(path: Path, settings: FitSettings, keep: Sequence[str] = ()) -> 
     if needs_scan and not any(map(_SCAN_COLUMN.fullmatch, columns)):
         raise InputError(f"{path} has no column scan. Name it so in the header, which has: {', '.join(columns)}.")
 
-    cases: dict[str, Case] = {}
-    for number, row in enumerate(rows, 1):
-        case = _case(row, row.cells[name_column] if name_column else f"case-{number:03}", kept, settings)
-        # Windows and macOS take names that differ in letter case for one folder.
-        if (other := cases.setdefault(case.folder.casefold(), case)) is not case:
-            raise row.error(f"'{case.name}' would share a folder with the earlier '{other.name}'. Rename one of them.")
-    notes = [f"These columns were not used: {', '.join(unused)}. --keep copies them to the tables."] * bool(unused)
-    notes += ["There is no column case, so the cases are numbered in the order of their rows."] * (not name_column)
-    return list(cases.values()), notes
-
 
 def _is_input(column: str) -> bool:
     return column == "anatomy" or bool(_SCAN_COLUMN.fullmatch(column)) or _UNIT.sub("", column) in SETTING_COLUMNS
 
 
+def _filled(cell: str, blank: Collection[str] = _BLANK) -> str:
+    return "" if cell.lower() in blank else cell
+
+
+def _subject(row: Row) -> str:
+    return next((_filled(row.cells[column]) for column in _SUBJECT_COLUMNS if column in row.cells), "")
+
+
+def _made_up_name(row: Row, number: int, kept: list[str]) -> str:
+    """Name a case whose table has no names: after its subject if the user allows that, or else by number."""
+    if _subject(row) and any(column in kept for column in _SUBJECT_COLUMNS):
+        return "-".join(filter(None, (_subject(row), _filled(row.cells.get("phase", "")))))
+    return f"case-{number:03}"
+
+
 def _case(row: Row, name: str, kept: list[str], settings: FitSettings) -> Case:
-    given = {column: cell for column, cell in row.cells.items() if _is_input(column) and cell.lower() not in _BLANK}
+    given = {column: cell for column, cell in row.cells.items() if _is_input(column) and _filled(cell)}
     labels = {column: row.cells[column] for column in kept}
-    if any("\ufffd" in cell for cell in (name, *given.values(), *labels.values())):
+    if any("\ufffd" in cell for cell in (name, _subject(row), *given.values(), *labels.values())):
         raise row.error("a letter with an accent is not stored as UTF-8. Save the table as 'CSV UTF-8'.")
     scans = [cell for column, cell in given.items() if _SCAN_COLUMN.fullmatch(column)]
     folder = _folder_name(name or f"line-{row.line}")
-    case = Case(name or folder, folder, labels, (*scans, given.get("anatomy", "")))
+    case = Case(
+        name or folder,
+        folder,
+        labels,
+        (*scans, given.get("anatomy", "")),
+        subject=_subject(row),
+        phase=given.get("phase", settings.phase or "").removeprefix("'"),
+        # Any other text is taken for the reason to exclude the case.
+        excluded=_TRUTH.get(_filled(row.cells.get("exclude", "")).lower() or "no", True),
+    )
     try:
-        if not name or "anatomy" not in given:
-            raise InputError(f"the {'anatomy' if name else 'name of the case'} is missing. Fill it in.")
+        if not name:
+            raise InputError("the name of the case is missing. Fill it in.")
+        if not scans and "anatomy" not in given:
+            raise InputError("there is neither a scan nor an anatomy. Fill them in.")
         changes = {
             setting: _setting(setting, column, cell, row.path.parent)
             for column, cell in given.items()
@@ -112,8 +179,8 @@ def _case(row: Row, name: str, kept: list[str], settings: FitSettings) -> Case:
         return replace(
             case,
             scans=tuple(path for cell in scans for path in _paths(cell, row.path.parent)),
-            anatomy=_path(given["anatomy"], row.path.parent),
-            settings=replace(settings, **changes),
+            anatomy=_path(given["anatomy"], row.path.parent) if "anatomy" in given else None,
+            settings=replace(settings, case=name[:MAX_CASE_LENGTH], **changes),
         )
     except InputError as error:
         return replace(case, problem=f"Line {row.line} of the cohort: {error}")
@@ -121,7 +188,9 @@ def _case(row: Row, name: str, kept: list[str], settings: FitSettings) -> Case:
 
 def _folder_name(name: str) -> str:
     safe = re.sub(r"[^\w .+-]", "_", unicodedata.normalize("NFC", name))[:60].strip(" .") or "_"
-    reserved = re.fullmatch(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?|.*\.(csv|json|partial)", safe, re.IGNORECASE)
+    reserved = re.fullmatch(
+        r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?|figures|.*\.(csv|json|html|partial)", safe, re.IGNORECASE
+    )
     return f"_{safe}_" if reserved else safe
 
 
@@ -145,7 +214,7 @@ def _setting(name: str, column: str, cell: str, folder: Path) -> Any:
 
 
 def _path(text: str, folder: Path) -> Path:
-    """Relative paths start at the cohort's file, so that a study can be moved whole."""
+    """Resolve a path. Relative ones start at the cohort's file, so that a study can be moved whole."""
     text = text.strip().strip('"')
     text = str(Path.home()) + text[1:] if text.startswith(("~/", "~\\")) else text
     return (folder / text.replace("\\", "/")).absolute()

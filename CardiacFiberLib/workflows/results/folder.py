@@ -12,16 +12,23 @@ from ...measures.writing import write_measures
 from ...meshes.files import read_mesh, write_mesh
 from ...motion.alignment import Alignment
 from ...progress import Progress, silent
+from ...report.scales import Ranges, checked_ranges
 from ...scan.tables.image_table import write_table
 from ...version import __version__
 from ..json_types import plain
-from ..staging import PROGRAM, RESULTS_FILE, whole_folder
+from ..staging import PROGRAM, RESULTS_FILE, whole_file, whole_folder
 from .images_file import IMAGES_FILE, crop_to_heart, read_images, write_images
 from .result import Result
+from .summary import SUMMARY_FILE, THUMBNAIL_FILE, write_summary
 
 REPORT_FILE = "report.html"
+FIGURES_FOLDER = "figures"
 
-OPTIONAL_FILES = (IMAGES_FILE, "images.csv", "slices.csv", "maps", REPORT_FILE)
+OPTIONAL_FILES = (
+    *(IMAGES_FILE, "images.csv", "slices.csv", "maps"),
+    *(SUMMARY_FILE, THUMBNAIL_FILE, REPORT_FILE, FIGURES_FOLDER),
+)
+"""What a result may lack, so that an earlier result's must go when it is replaced."""
 
 
 def save_result(
@@ -32,27 +39,55 @@ def save_result(
         write_result(result, partial, report=report, progress=progress)
 
 
-def write_result(result: Result, folder: Path, *, report: bool = True, progress: Progress = silent) -> None:
-    """Write a result's files into a folder that exists, such as one from `whole_folder`."""
+def write_result(
+    result: Result, folder: Path, *, report: bool = True, maps: bool = True, progress: Progress = silent
+) -> Measures:
+    """Write a result's files into a folder that exists, such as one from `whole_folder`. Returns its measures.
+
+    maps: False leaves out maps/, figures/ and the files for a study, which `load_result` does not need.
+    """
     progress("Writing the result", 0.0)
     field, scan, alignment = result.field, result.scan, result.alignment
-    measures = write_measures(field, scan, alignment, folder)
+    measures = write_measures(field, scan, alignment, folder, maps=maps)
     write_mesh(field_to_mesh(field, measures.points), folder / FIBERS_FILE)
     if scan is not None and alignment is not None:
         write_images(*crop_to_heart(scan, alignment, field.ventricle), folder / IMAGES_FILE)
         write_table(folder / "images.csv", scan, _alignment_columns(alignment))
     text = json.dumps(plain(_description(result, measures)), indent=1)
     (folder / RESULTS_FILE).write_text(text + "\n", encoding="utf-8")
+    if maps:
+        write_summary(result, measures, {}, folder)
     if report:
-        from ...report.page import write_report
-
         progress("Drawing the report", 0.3)
-        write_report(result, folder / REPORT_FILE, measures)
-    progress("Writing the result" if not report else "Drawing the report", 1.0)
+        _draw_report(result, measures, {}, folder, figures=maps)
+    progress("Drawing the report" if report else "Writing the result", 1.0)
+    return measures
+
+
+def redraw_report(
+    folder: Path | str, out: Path | str | None = None, *, ranges: Ranges | None = None, overwrite: bool = False
+) -> Path:
+    """Draw a saved result's report, and return the page's path.
+
+    out: a file for the page alone. Without it, the folder's own report.html and figures are written anew.
+    ranges: the ends of the colour scales by measure, such as {"md": (1, 2)}.
+    """
+    from ...report.page import write_report
+
+    ranges, result = checked_ranges(ranges), load_result(folder)
+    if out is not None:
+        with whole_file(out, overwrite) as partial:
+            write_report(result, partial, ranges=ranges)
+        return Path(out)
+    measures = Measures(result.field, result.scan, result.alignment)
+    with whole_folder(folder, overwrite=True, stale=[FIGURES_FOLDER]) as partial:
+        write_summary(result, measures, ranges, partial)
+        _draw_report(result, measures, ranges, partial)
+    return Path(folder) / REPORT_FILE
 
 
 def load_result(folder: Path | str) -> Result:
-    """A result as it was saved, with its images cropped to the heart."""
+    """Read a result folder. Its images are cropped to the heart."""
     folder = Path(folder)
     description = read_description(folder)
     field = field_from_mesh(read_mesh(folder / FIBERS_FILE), str(folder / FIBERS_FILE))
@@ -70,7 +105,7 @@ def load_result(folder: Path | str) -> Result:
 
 
 def read_description(folder: Path | str) -> dict[str, Any]:
-    """A result's results.json, once its format is known to be readable."""
+    """Read a result's results.json, and refuse a format that is newer than this program."""
     path = Path(folder) / RESULTS_FILE
     if not path.is_file():
         raise InputError(f"{folder} is not a result folder: it has no {RESULTS_FILE}. Give the --out folder of a fit.")
@@ -82,6 +117,13 @@ def read_description(folder: Path | str) -> dict[str, Any]:
     if newer:
         raise InputError(f"{folder} was written by a newer {PROGRAM}. Update {PROGRAM} to open it.")
     return description
+
+
+def _draw_report(result: Result, measures: Measures, ranges: Ranges, folder: Path, *, figures: bool = True) -> None:
+    from ...report.page import write_report  # needs matplotlib
+
+    files = folder / FIGURES_FOLDER if figures else None
+    write_report(result, folder / REPORT_FILE, measures, figures=files, ranges=ranges)
 
 
 def _alignment_columns(alignment: Alignment) -> dict[str, list]:
@@ -96,7 +138,7 @@ def _description(result: Result, measures: Measures) -> dict[str, Any]:
         "program": PROGRAM,
         "program_version": __version__,
         "format_version": FORMAT_VERSION,
-        "warnings": result.warnings,
+        "warnings": list(dict.fromkeys([*result.warnings, *measures.notes])),
         "summary": measures.wall_row,
         "settings": result.settings,
         "landmarks": landmarks_to_json(ventricle.landmarks),

@@ -15,7 +15,8 @@ def rows(path):
         return list(csv.DictReader(file))
 
 
-def test_a_batch_survives_a_bad_case_resumes_and_notices_changes(tmp_path, case):
+def test_a_batch_survives_a_bad_case_resumes_and_notices_changes(tmp_path, case, monkeypatch):
+    monkeypatch.setattr("CardiacFiberLib.study.page.write_study_page", lambda *_: None)  # tested with the study
     shutil.copytree(case.folder, tmp_path / "Doe")
     cohort, out = tmp_path / "cohort.csv", tmp_path / "study"
     text = (
@@ -31,6 +32,7 @@ def test_a_batch_survives_a_bad_case_resumes_and_notices_changes(tmp_path, case)
     assert [row["case"] for row in table] == ["a"] * 17 + ["c"] * 17
     assert table[0]["group"] == "'=1+1"
     assert float(table[8]["md"]) == pytest.approx(1.45, rel=0.06)
+    assert cf.load_result(out / "c").settings["case"] == "c"
     assert not any(name in path.read_text() for name in ("Doe", "Roe") for path in out.rglob("*.[cj]s*"))
 
     cohort.write_text(
@@ -69,3 +71,33 @@ def test_a_cases_name_stays_inside_the_study_and_is_its_own(tmp_path):
     (tmp_path / "cohort.csv").write_text("case,scan,anatomy\nA,a,b\na,c,d\n")
     with pytest.raises(cf.InputError, match="share a folder"):
         read_cohort(tmp_path / "cohort.csv", cf.FitSettings())
+
+
+def test_an_unclosed_quote_names_its_line_and_drops_no_case(tmp_path, capsys):
+    (tmp_path / "cohort.csv").write_text('case,scan,notes\na,a.nii,"poor gating\nb,b.nii,\nc,c.nii,repeat\n')
+    assert main(["batch", tmp_path / "cohort.csv", "--out", tmp_path / "study"]) == 1
+    assert "line 2" in capsys.readouterr().err
+    assert not (tmp_path / "study").exists()
+
+
+def test_a_row_has_its_own_settings_and_needs_no_anatomy(tmp_path):
+    text = "case,group,scan,scan_group,sequence,frame,slice levels,exclude\n"
+    text += "NA,2,a,1,STEAM,8,apical; mid,\nb,1,b,,,,,moved\n"
+    (tmp_path / "cohort.csv").write_text(text)
+    (first, second), _ = read_cohort(tmp_path / "cohort.csv", cf.FitSettings(group=3))
+    own = {"case": "NA", "group": 1, "sequence": "steam", "frame": 8, "slice_levels": ("apical", "mid")}
+    assert (first.settings, first.group, first.anatomy, first.excluded) == (cf.FitSettings(**own), "2", None, False)
+    assert (second.settings.group, second.group, second.excluded) == (3, "1", True)
+
+
+@pytest.mark.parametrize("column", ["anatomie", "Mask", "labels"])
+def test_outlines_under_another_column_name_are_not_passed_over(tmp_path, column):
+    (tmp_path / "cohort.csv").write_text(f"case,scan,{column}\na,a.nii,b.nii\n")
+    with pytest.raises(cf.InputError, match="Rename it to anatomy"):
+        read_cohort(tmp_path / "cohort.csv", cf.FitSettings())
+
+
+def test_a_subject_names_its_cases_only_on_request(tmp_path):
+    (tmp_path / "cohort.csv").write_text("subject,phase,scan\nDoe,ED,a\nDoe,ES,b\n")
+    for keep, names in (((), ["case-001", "case-002"]), (["subject"], ["Doe-ED", "Doe-ES"])):
+        assert [case.name for case in read_cohort(tmp_path / "cohort.csv", cf.FitSettings(), keep)[0]] == names

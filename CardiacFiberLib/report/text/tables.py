@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ..measures.quantities import QUANTITIES
-from ..measures.segments import Row
-from ..motion.alignment import Alignment
-from ..scan.scan import Scan
-from .markup import Html, counted, facts, table, tag
+from ...measures.columns import MAIN_COLUMNS, Column
+from ...measures.quantities import Quantity
+from ...measures.segments import Row
+from ...motion.alignment import Alignment
+from ...scan.scan import Scan
+from ..markup import Html, counted, facts, table, tag
 
 _MOST_LISTED = 30
 _CHECKS = {
@@ -22,19 +23,10 @@ _CHECKS = {
     ("gradient_table", "anisotropy_to_noise"): ("Anisotropy", "{} times its noise"),
     ("gradient_table", "helix"): ("Handedness of the helix", "{}"),
 }
-_COLUMNS = {
-    "helix_angle_endo": ("HA endo (°)", "helix_angle"),
-    "helix_angle_mid": ("HA mid (°)", "helix_angle"),
-    "helix_angle_epi": ("HA epi (°)", "helix_angle"),
-    "helix_slope": ("Slope (°/%)", "helix_slope"),
-    "ta": ("TA (°)", "ta"),
-    "md": ("MD", "md"),
-    "fa": ("FA", "fa"),
-    "e2a": ("|E2A| (°)", "e2a"),
-}
 
 
 def acquisition_table(scan: Scan, alignment: Alignment) -> Html:
+    """Tabulate the images, their geometry, their b-values and the heart's motion."""
     planes = {image.slice: image for image in scan.images}
     spacing = np.array([image.spacing for image in planes.values()])
     thickness = _span([image.thickness for image in planes.values()])
@@ -75,36 +67,34 @@ def _distinct_lines(directions: np.ndarray) -> int:
 
 
 def rejected_table(scan: Scan, alignment: Alignment) -> Html:
-    """The images that were not used, by reason."""
+    """List the images that were not used, by reason."""
     reasons: dict[str, list[str]] = {}
     for image, reason in zip(scan.images, alignment.rejected, strict=True):
         if reason:
             reasons.setdefault(reason, []).append(f"{image.slice}/{image.volume}")
     if not reasons:
         return tag("p", "No image was rejected.")
-    rows = [
-        (
-            reason,
-            str(len(names)),
-            ", ".join(names[:_MOST_LISTED]) + " and more, listed in images.csv" * (len(names) > _MOST_LISTED),
-        )
-        for reason, names in reasons.items()
-    ]
+    rows = []
+    for reason, names in reasons.items():
+        more = " and more, listed in images.csv" if len(names) > _MOST_LISTED else ""
+        rows.append((reason, str(len(names)), ", ".join(names[:_MOST_LISTED]) + more))
     return table(("Reason", "Images", "Slice/volume, each from 0"), rows, "reasons")
 
 
-def measure_table(rows: Sequence[Row], leading: Mapping[str, Sequence[str]]) -> Html:
-    """The main measures that any row has, with their intervals, after the `leading` columns."""
-    columns = {key: column for key, column in _COLUMNS.items() if any(row[key] is not None for row in rows)}
-    cells = [[_cell(row, key, name) for key, (_, name) in columns.items()] for row in rows]
+def measure_table(
+    rows: Sequence[Row], leading: Mapping[str, Sequence[str]], columns: Mapping[str, Column] = MAIN_COLUMNS
+) -> Html:
+    """Tabulate those `columns` that any row has, with their intervals, after the `leading` ones."""
+    shown = [column for name, column in columns.items() if any(row.get(name) is not None for row in rows)]
+    cells = [[_cell(row, column.name, column.measure) for column in shown] for row in rows]
     lines = [[*first, *rest] for first, rest in zip(zip(*leading.values(), strict=True), cells, strict=True)]
-    return table([*leading, *(title for title, _ in columns.values())], lines)
+    return table([*leading, *(column.heading for column in shown)], lines) if shown else Html()
 
 
-def _cell(row: Mapping[str, Any], key: str, name: str) -> str:
-    if row[key] is None:
+def _cell(row: Mapping[str, Any], key: str, quantity: Quantity) -> str:
+    if row.get(key) is None:
         return ""
-    quantity, interval = QUANTITIES[name], row.get(f"{key}_ci95")
+    interval = row.get(f"{key}_ci95")
     if interval is None:
         return quantity.text(row[key])
     # Rounded up, so that a narrow interval never reads as none.
@@ -113,7 +103,7 @@ def _cell(row: Mapping[str, Any], key: str, name: str) -> str:
 
 
 def check_table(checks: Mapping[str, Any]) -> Html:
-    """What was measured about the match of scan and anatomy, and about the gradient table."""
+    """Tabulate the checks of the gradient table, and of the match between scan and anatomy."""
     rows = [
         (title, form.format(plain_text(checks[group][key])))
         for (group, key), (title, form) in _CHECKS.items()
@@ -123,6 +113,7 @@ def check_table(checks: Mapping[str, Any]) -> Html:
 
 
 def held_out_table(slices: Sequence[Mapping[str, float]]) -> list[Html]:
+    """Explain and tabulate the leave-one-slice-out check."""
     text = (
         "Each slice was left out in turn, and the fit without it compared with the result at that slice. This needs no "
         "truth. Leaving a slice out doubles a gap, so the difference tends to overstate the error between slices."
@@ -141,7 +132,7 @@ def held_out_table(slices: Sequence[Mapping[str, float]]) -> list[Html]:
 
 
 def plain_text(value: Any) -> str:
-    """Any of JSON's values, briefly."""
+    """Format any of JSON's values briefly."""
     if isinstance(value, list | tuple):
         return ", ".join(map(plain_text, value))
     if isinstance(value, bool):

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from ..anatomy.ventricle import RIGHT_WALL
-from ..measures.study import Measures
-from ..version import __version__
-from .markup import Html, facts, tag
-from .subject import Reportable, method_of
+from ...anatomy.ventricle import RIGHT_WALL
+from ...measures.study import Measures
+from ...version import __version__
+from ..markup import Html, facts, tag
+from ..subject import Reportable, method_of
+from .outlines import origin_of_wall
 from .tables import plain_text
 
 TITLES = {
@@ -18,7 +19,7 @@ TITLES = {
     "atlas": "Low-rank fiber atlas",
 }
 
-_REFERENCES = {
+REFERENCES = {
     "nagler": "Nagler A, Bertoglio C, Stoeck CT, Kozerke S, Wall WA. Maximum likelihood estimation of cardiac fiber "
     "bundle orientation from arbitrarily spaced diffusion weighted images. Medical Image Analysis, 2017.",
     "toussaint": "Toussaint N, Stoeck CT, Schaeffter T, Kozerke S, Sermesant M, Batchelor P. In vivo human cardiac "
@@ -45,16 +46,18 @@ _SETTING_METHODS = {
 
 
 def methods(result: Reportable, measures: Measures) -> list[Html]:
+    """Write the paragraph, the table of settings and the references."""
     cited: list[str] = []
-    text = " ".join([_anatomy(result), *_estimation(result), *_measuring(measures)])
-    for key in sorted((key for key in _REFERENCES if f"[{key}]" in text), key=lambda key: text.index(f"[{key}]")):
-        cited.append(_REFERENCES[key])
+    text = " ".join([_anatomy(result), *origin_of_wall(result.checks), *_estimation(result), *_measuring(measures)])
+    for key in sorted((key for key in REFERENCES if f"[{key}]" in text), key=lambda key: text.index(f"[{key}]")):
+        cited.append(REFERENCES[key])
         text = text.replace(f"[{key}]", f"[{len(cited)}]")
     method = method_of(result)
     settings = [
         ("--" + name.replace("_", "-"), plain_text(value))
         for name, value in result.settings.items()
-        if value is not None and value is not False and method in _SETTING_METHODS.get(name, (method,))
+        if name != "case" and value is not None and value is not False
+        if method in _SETTING_METHODS.get(name, (method,))
     ]
     return [
         tag("p", text),
@@ -123,15 +126,18 @@ def _measuring(measures: Measures) -> list[str]:
         "Angles refer to a frame that follows the wall; the helix angle (HA) is positive for a right-handed helix. "
         "Layers are thirds of the wall's depth, and the helix slope is fitted between 10 % and 90 % of it."
     ]
-    if measures.field.tensor is not None:
+    if measures.pixels:
+        sentences.append(
+            "Mean diffusivity (MD), fractional anisotropy (FA), the eigenvalues and the second eigenvector's angle "
+            "(E2A) come from a robust tensor fit in each pixel that is at least 70 % wall, corrected for partial "
+            "volume, for the helix's turn within the voxel and for noise. |E2A| is a median in which pixels count less "
+            "if noise could explain the gap between their second and third eigenvalues. Helix and transverse angles "
+            "come from the 3D field."
+        )
+    elif measures.field.tensor is not None:
         sentences.append(
             "Mean diffusivity (MD), fractional anisotropy (FA) and the absolute angle of the second eigenvector "
             "(|E2A|) come from the 3D tensor field."
-        )
-    if measures.pixels:
-        sentences.append(
-            "Unsmoothed measures come from a robust tensor fit in each pixel, corrected for partial volume, for the "
-            "helix's turn within the voxel and, in FA, for noise."
         )
     if measures.wall.segment.any():
         sentences.append("Averages are weighted by volume within the 17 AHA segments [aha].")

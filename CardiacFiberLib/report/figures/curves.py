@@ -5,17 +5,18 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
-from ..anatomy.ventricle import LEFT_WALL, RIGHT_WALL
-from ..measures.profile import transmural_profile
-from ..measures.quantities import QUANTITIES, Quantity
-from ..measures.samples import WallSamples
-from ..motion.alignment import Alignment
-from ..scan.scan import Scan
-from .bullseyes import HEIGHT, Bullseye, add_bullseyes
-from .drawing import (
+from ...anatomy.ventricle import LEFT_WALL, RIGHT_WALL
+from ...measures.profile import transmural_profile
+from ...measures.quantities import PLOTTED, QUANTITIES, Quantity
+from ...measures.samples import WallSamples
+from ...motion.alignment import Alignment
+from ...scan.scan import Scan
+from ..bullseyes import HEIGHT, Bullseye, add_bullseyes
+from ..drawing import (
     AMBER,
     BLUE,
     GREEN,
@@ -29,16 +30,16 @@ from .drawing import (
     colours,
     legible_on,
     new_figure,
-    png,
 )
+from ..scales import Scales
 
 _LEVELS = (("basal", 1, 6, RED), ("mid", 7, 12, AMBER), ("apical", 13, 16, GREEN))
 _MOST_LABELS = 12
 
 
-def draw_profiles(wall: WallSamples, pixels: WallSamples | None) -> bytes:
-    """The helix angle against depth, and beside it up to four other measures."""
-    others = [name for name in ("ta", "md", "fa", "e2a") if name in wall.values or (pixels and name in pixels.values)]
+def draw_profiles(wall: WallSamples, pixels: WallSamples | None, scales: Scales) -> Figure:
+    """Plot the helix angle against depth, and beside it up to four other measures."""
+    others = [name for name in PLOTTED if name in wall.values or (pixels and name in pixels.values)][:4]
     figure = new_figure(3.5)
     axes = add_axes(figure, (0.65, 0.1, 3.9, 2.9))
     _add_profile(axes, wall, pixels, "helix_angle")
@@ -60,11 +61,11 @@ def draw_profiles(wall: WallSamples, pixels: WallSamples | None) -> bytes:
         box = (5.35 + 2.5 * column, 0.1 + 1.6 * row, 1.9, 1.3) if len(others) > 1 else (5.5, 0.1, 3.9, 2.9)
         axes = add_axes(figure, box, ylabel=QUANTITIES[name].label)
         _add_profile(axes, wall, pixels, name)
-        low, high = QUANTITIES[name].range
+        low, high = scales[name].range
         axes.set(xticks=[0, 50, 100], ylim=(min(low, axes.dataLim.ymin), max(high, axes.dataLim.ymax)))
         axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 3, 5, 10]))
         axes.set_xlabel("Depth (%)" if place >= len(others) - 2 else "")
-    return png(figure)
+    return figure
 
 
 def _add_profile(axes: Axes, wall: WallSamples, pixels: WallSamples | None, name: str) -> None:
@@ -77,8 +78,8 @@ def _add_profile(axes: Axes, wall: WallSamples, pixels: WallSamples | None, name
     axes.set_xlim(0, 100)
 
 
-def draw_uncertainty(wall: WallSamples, bullseyes: list[Bullseye]) -> bytes:
-    """Uncertainty and slice coverage from apex to base, as far as the wall has them, beside up to two bullseyes."""
+def draw_uncertainty(wall: WallSamples, bullseyes: list[Bullseye]) -> Figure:
+    """Plot the uncertainty and the slice coverage from apex to base, beside up to two bullseyes."""
     figure = new_figure(HEIGHT)
     add_bullseyes(add_sheet(figure), bullseyes, WIDTH - WIDTH / 4 * len(bullseyes))
     axes = add_axes(figure, (0.65, 0.35, min(WIDTH - 1 - WIDTH / 4 * len(bullseyes), 6.5), 2.3), xlim=(0, 100))
@@ -100,11 +101,11 @@ def draw_uncertainty(wall: WallSamples, bullseyes: list[Bullseye]) -> bytes:
         axes.set(ylim=(0, 1), ylabel=QUANTITIES["coverage"].label)
     axes.set_xlabel("Along the wall (%), from its apical to its basal end")
     axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
-    return png(figure)
+    return figure
 
 
-def draw_motion(scan: Scan, alignment: Alignment) -> bytes:
-    """The heart's displacement in each image in use, and which images were rejected."""
+def draw_motion(scan: Scan, alignment: Alignment) -> Figure:
+    """Plot the heart's displacement in each image in use, and mark the rejected images."""
     figure = new_figure(2.5)
     axes = add_axes(figure, (0.65, 0.3, 9.2, 1.7), ylabel="Shift (mm)", xlim=(-1, len(scan.images)))
     used = alignment.used
@@ -130,11 +131,11 @@ def draw_motion(scan: Scan, alignment: Alignment) -> bytes:
         alignment.shifts[used].max() + margin,
     )
     axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=4, handletextpad=0.1, borderaxespad=0.1)
-    return png(figure)
+    return figure
 
 
-def draw_aicc(parameters: Mapping[str, Any]) -> bytes:
-    """The AICc map with the chosen cell, and beside it the unweighted signal's curve, or else the map's own section."""
+def draw_aicc(parameters: Mapping[str, Any]) -> Figure:
+    """Plot the AICc map with the chosen cell, and beside it the unweighted signal's curve or a section of the map."""
     aicc = np.array(parameters["aicc_map"], dtype=float)
     excess, (helix, transverse) = aicc - np.nanmin(aicc), parameters["patches"]
     quantity = Quantity("", "", (0, np.log10(1 + max(np.nanmax(excess), 9))), QUANTITIES["md"].colours[::-1])
@@ -167,4 +168,4 @@ def draw_aicc(parameters: Mapping[str, Any]) -> bytes:
     axes.plot(np.arange(len(curve)) + 1, curve, "o-", color=BLUE, markersize=4)
     axes.plot(chosen, curve[chosen - 1], "s", markersize=10, fillstyle="none", color=RED, markeredgewidth=1.5)
     axes.set_xticks(range(1, len(curve) + 1, 1 + len(curve) // 13))
-    return png(figure)
+    return figure

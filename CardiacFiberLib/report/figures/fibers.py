@@ -3,19 +3,20 @@
 from dataclasses import dataclass
 
 import numpy as np
-from matplotlib.artist import Artist
+from matplotlib.artist import Artist, allow_rasterization
 from matplotlib.backend_bases import RendererBase
+from matplotlib.figure import Figure
 from matplotlib.transforms import Transform
 from scipy.spatial import KDTree
 
-from ..anatomy.ventricle import Landmarks
-from ..field.field import FiberField
-from ..field.helix import doubled, halved
-from ..field.interpolation import unit
-from ..measures.quantities import QUANTITIES
-from ..meshes.mesh import Mesh
-from ..meshes.vtk_files import from_vtk, to_vtk
-from .drawing import GREY, WIDTH, add_scale, add_sheet, colours, new_figure, png
+from ...field.field import FiberField
+from ...field.helix import doubled, halved
+from ...field.interpolation import unit
+from ...measures.quantities import Quantity
+from ...meshes.mesh import Mesh
+from ...meshes.vtk_files import from_vtk, to_vtk
+from ..drawing import GREY, WIDTH, add_scale, add_sheet, colours, new_figure
+from .slice_view import anatomical_axes
 
 DEPTHS = (0.15, 0.5, 0.85)
 
@@ -41,27 +42,21 @@ class _Triangles(Artist):
     def __init__(self, corners: np.ndarray, shades: np.ndarray, transform: Transform) -> None:
         super().__init__()
         self._arguments = corners, np.insert(np.clip(shades, 0, 1), 3, 1, axis=2), transform
+        self.set_rasterized(True)  # SVG has no smooth shading of its own
 
+    @allow_rasterization
     def draw(self, renderer: RendererBase) -> None:
         renderer.draw_gouraud_triangles(renderer.new_gc(), *self._arguments)
 
 
-def anatomical_axes(landmarks: Landmarks) -> np.ndarray:
-    """(3, 3) rows towards the lateral wall, the anterior wall and the apex: right, up and near on a bullseye."""
-    insertion = landmarks.rv_insertion - landmarks.apex
-    outward = unit(insertion - landmarks.axis * (insertion @ landmarks.axis))
-    anterior = np.cos(np.pi / 6) * outward + np.sin(np.pi / 6) * np.cross(landmarks.axis, outward)
-    return np.array([np.cross(landmarks.axis, anterior), anterior, -landmarks.axis])
-
-
-def draw_fibers(field: FiberField) -> bytes:
-    """Three layers seen from the anterior wall, and the outermost from the apex."""
+def draw_fibers(field: FiberField, helix: Quantity) -> Figure:
+    """Draw three layers from the anterior wall and the outermost from the apex, coloured on the scale `helix`."""
     ventricle = field.ventricle
     below = anatomical_axes(ventricle.landmarks)
     tilt = np.radians(14 if ventricle.closed_apex else 32)
     front = np.array([[1, 0, 0], [0, -np.sin(tilt), -np.cos(tilt)], [0, np.cos(tilt), -np.sin(tilt)]]) @ below
     cell = np.ptp(ventricle.points @ below.T, axis=0).max() / _CELLS
-    layers = [_layer(field, depth, cell) for depth in DEPTHS]
+    layers = [_layer(field, depth, cell, helix) for depth in DEPTHS]
     spans = np.max([np.ptp(ventricle.points @ view[:2].T, axis=0) for view in (front, below)], axis=0)
     scale = np.min(_PANEL / spans)
     height = scale * spans[1]
@@ -78,12 +73,11 @@ def draw_fibers(field: FiberField) -> bytes:
         sheet.text(centre, 0.06, title, ha="center", va="top", size=9.5, weight="bold")
         side = "from the apex" if place == 3 else "from the anterior wall"
         sheet.text(centre, 0.24, side, ha="center", va="top", color=GREY, size=8)
-    helix = QUANTITIES["helix_angle"]
     add_scale(sheet, helix, (WIDTH / 2 - 1.5, height + 0.6, 3, 0.09), helix.label)
-    return png(figure)
+    return figure
 
 
-def _layer(field: FiberField, depth: float, cell: float) -> _Layer:
+def _layer(field: FiberField, depth: float, cell: float, scale: Quantity) -> _Layer:
     surface = _surface(field, depth)
     points, triangles = surface.points.astype(float), surface.triangles()
     normals = unit(surface.point_data["normal"])
@@ -106,7 +100,7 @@ def _layer(field: FiberField, depth: float, cell: float) -> _Layer:
         unit(facing)[coarse],
         lines,
         normals[nearest],
-        colours(QUANTITIES["helix_angle"], helix[nearest]),
+        colours(scale, helix[nearest]),
     )
 
 
@@ -138,7 +132,7 @@ def _surface(field: FiberField, depth: float) -> Mesh:
 def _trace(
     tree: KDTree, fibers: np.ndarray, normals: np.ndarray, seeds: np.ndarray, step: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Points (seeds, steps + 1, 3) along the fibers within a surface, and the surface's point nearest to each."""
+    """Follow the fibers within a surface. Returns points (seeds, steps + 1, 3), and the vertex nearest to each."""
     points, nearest, heading = [tree.data[seeds]], [seeds], fibers[seeds] * step
     for _ in range(_STEPS):
         ahead = fibers[tree.query(points[-1] + heading / 2)[1]]
@@ -153,7 +147,7 @@ def _trace(
 
 
 def _paint(layer: _Layer, view: np.ndarray, cell: float) -> tuple[np.ndarray, np.ndarray]:
-    """Triangles (n, 3, 2) in mm to the right and up, farthest first, and their corners' colours (n, 3, 3)."""
+    """Project and shade a layer. Returns triangles (n, 3, 2) in mm, farthest first, and their colours (n, 3, 3)."""
 
     def light(normals: np.ndarray) -> np.ndarray:
         seen = normals @ view.T
@@ -176,6 +170,6 @@ def _paint(layer: _Layer, view: np.ndarray, cell: float) -> tuple[np.ndarray, np
 
 
 def _ribbons(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """(triangles, 3, 3) values at the corners of the strips between two edges (lines, points, 3)."""
+    """Triangulate the strips between two edges (lines, points, 3). Returns the corners' values (triangles, 3, 3)."""
     halves = ([first[:, :-1], second[:, :-1], first[:, 1:]], [second[:, :-1], second[:, 1:], first[:, 1:]])
     return np.concatenate([np.stack(half, axis=2).reshape(-1, 3, 3) for half in halves])

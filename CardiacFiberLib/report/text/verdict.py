@@ -1,21 +1,22 @@
 """The top of the page: what can be concluded, the warnings and the key figures."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from ..measures.quantities import QUANTITIES
-from ..measures.statistics import describe
-from ..measures.study import Measures
-from .markup import Html, bullets, cards, counted, tag
-from .subject import Reportable, method_of
+from ...measures.quantities import LAYERS, MEASURES, TENSOR_MEASURES, Measure
+from ...measures.study import Measures
+from ..markup import Html, bullets, cards, counted, tag
+from ..subject import Reportable, method_of
+from .outlines import origin_of_wall
 
 _FLAT_SLOPE = -0.3  # degrees per % of depth, a quarter of a healthy heart's
 
 
 def verdict(result: Reportable, measures: Measures) -> Html:
-    """Green only for a measured field that nothing speaks against."""
-    warnings = [*dict.fromkeys(result.warnings), *_concerns(result, measures)]
+    """State the outcome, with the warnings. It is green only for a measured field without any."""
+    warnings = all_warnings(result, measures)
     measured = result.field.measured is None or result.field.measured.any()
     if not measured:
         kind, title = "assumed", "These fibers are assumed, not measured"
@@ -43,8 +44,11 @@ def _findings(result: Reportable, measures: Measures) -> list[str]:
         if segments:
             covered = sum(row["source"] == "scan" for row in segments)
             findings.append(f"Slices pass through {'all' if covered == 17 else f'{covered} of the'} 17 AHA segments.")
+    findings += origin_of_wall(result.checks)
     if not measures.wall.segment.any():
-        findings.append("The wall's level in the ventricle is unknown, so there are no AHA segments.")
+        findings.append(
+            "The wall's level in the ventricle is unknown, so there are no AHA segments. --levels gives it."
+        )
     ruled = 1 - measures.wall.typical("measured")
     if ruled >= 0.005:
         findings.append(f"In {100 * ruled:.0f} % of the wall they follow a rule.")
@@ -56,49 +60,23 @@ def _findings(result: Reportable, measures: Measures) -> list[str]:
     return findings
 
 
-def _concerns(result: Reportable, measures: Measures) -> list[str]:
-    """What the figures below show, for a reader who may not get that far."""
-    if result.alignment is None:
-        return []
-    concerns = []
+def all_warnings(result: Reportable, measures: Measures) -> list[str]:
+    """Gather the fit's warnings and those that follow from its measures, each once."""
+    warnings = [*result.warnings, *measures.notes]
     slope = measures.wall_row["helix_slope"]
-    if isinstance(slope, float) and slope > _FLAT_SLOPE:
-        concerns.append(
+    if result.alignment is not None and isinstance(slope, float) and slope > _FLAT_SLOPE:
+        warnings.append(
             "The helix angle does not fall from the endocardium to the epicardium as it does in a normal heart. "
-            "Check the anatomy's outline on the images, and the gradient table."
+            "If the outlines miss the wall, correct them and give them as --anatomy. If they follow it, the gradient "
+            "table may need another reading, with --gradients."
         )
-    return concerns
+    return list(dict.fromkeys(warnings))
 
 
 def key_figures(measures: Measures) -> Html:
-    """The left wall's averages. Where the method has no tensor, those of the unsmoothed slices stand in."""
-    row: dict[str, Any] = dict(measures.wall_row)
-    angles = [row[f"helix_angle_{layer}"] for layer in ("endo", "mid", "epi")]
-    helix = " / ".join("–" if angle is None else _shown("helix_angle", angle) for angle in angles)
-    figures = [("Helix angle", helix, "endo / mid / epi third")]
-    if row["helix_slope"] is not None:
-        figures.append(("Helix slope", _shown("helix_slope", row["helix_slope"]), QUANTITIES["helix_slope"].unit))
-    if row["ta"] is not None:
-        figures.append(("Transverse angle, TA", _shown("ta", row["ta"]), f"SD {row['ta_sd'] or 0:.0f}°"))
-    if row["uncertainty"] is not None:
-        figures.append(("Uncertainty", _shown("uncertainty", row["uncertainty"]), "mean 95 % cone, half-angle"))
-
-    where = ""
-    if row["fa"] is None and measures.pixels and len(measures.pixels) > 1:
-        row, where = describe(measures.pixels), ", on the slices"
-    if row["fa"] is not None:
-        known_md = row["md"] is not None and np.isfinite(row["md"])
-        figures += [
-            (f"MD{where}", _shown("md", row["md"]), f"{QUANTITIES['md'].unit}, SD {row['md_sd']:.2f}")
-            if known_md
-            else ("MD", "not given", "the b-values are only nominal"),
-            (f"FA{where}", _shown("fa", row["fa"]), f"SD {row['fa_sd']:.2f}"),
-            (
-                f"|E2A|{where}",
-                _shown("e2a", row["e2a"]),
-                f"median; quartiles {row['e2a_q1']:.0f}° to {row['e2a_q3']:.0f}°",
-            ),
-        ]
+    """Show the left wall's average of each main measure."""
+    row = measures.wall_row
+    figures = [card for name, one in MEASURES.items() if one.main and (card := _card(row, name, one))]
     volume = measures.wall.weight.sum()
     size = f"{volume / 1000:.0f} ml" if volume >= 10_000 else f"{volume / 1000:.2g} ml"
     covered = f"{100 * measures.wall.typical('coverage'):.0f} % covered by slices" if measures.scan else "as meshed"
@@ -109,6 +87,24 @@ def key_figures(measures: Measures) -> Html:
     return tag("div", cards(figures), tag("p", scope, kind="note"))
 
 
-def _shown(name: str, value: float) -> str:
-    quantity = QUANTITIES[name]
-    return quantity.text(value) + ("°" if quantity.unit == "°" else "")
+def _card(row: Mapping[str, Any], name: str, measure: Measure) -> tuple[str, str, str] | None:
+    degrees = "°" if measure.unit == "°" else ""
+
+    def shown(key: str) -> str:
+        return "–" if row.get(key) is None else measure.text(row[key]) + degrees
+
+    if not measure.whole:
+        return measure.title, " / ".join(shown(f"{name}_{layer}") for layer in LAYERS), "endo / mid / epi third"
+    if row.get(name) is None:
+        has_tensors = any(row.get(other) is not None for other in TENSOR_MEASURES)
+        if has_tensors and measure.needs_exact_b:
+            return measure.title, "not given", "the b-values are only nominal"
+        if has_tensors and measure.needs_sheetlets:
+            return measure.title, "not given", "the images show no sheetlets"
+        return None
+    remarks = [] if degrees else [measure.unit]
+    if row.get(f"{name}_q1") is not None:
+        remarks.append(f"median; quartiles {shown(f'{name}_q1')} to {shown(f'{name}_q3')}")
+    elif row.get(f"{name}_sd") is not None:
+        remarks.append(f"SD {shown(f'{name}_sd')}")
+    return measure.title, shown(name), ", ".join(filter(None, remarks))

@@ -1,0 +1,143 @@
+"""Slices resampled into the standard view: from the apex, with the anterior wall on top. Needs no matplotlib."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+from scipy import ndimage
+
+from ...anatomy.ventricle import Landmarks
+from ...field.interpolation import unit
+from ...measures.slices import SliceMeasures
+from ...measures.study import Measures
+from ...motion.alignment import Alignment
+from ...scan.scan import Scan
+
+SIZE = 150
+"""Points along each side of a view."""
+
+ENDOCARDIUM, EPICARDIUM = "#ff5a4d", "#ffd84d"
+
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True, eq=False)
+class SliceView:
+    """One slice, on a square around the heart.
+
+    number: the slice's.
+    measured: its measures; None if it has no image in use or misses the wall.
+    reference: the index in the scan of the image whose pixels `where` refers to.
+    where: (2, SIZE, SIZE) the row and column in that image of each point, the top row first.
+    span: the square's side in mm.
+    """
+
+    measures: Measures
+    scan: Scan
+    alignment: Alignment
+    number: int
+    measured: SliceMeasures | None
+    reference: int
+    where: np.ndarray
+    span: float
+
+    def resampled(self, pixels: np.ndarray) -> np.ndarray:
+        """Interpolate an image of this slice (rows, columns). Returns (SIZE, SIZE)."""
+        return ndimage.map_coordinates(pixels, self.where, order=1)
+
+    def painted(self, pixels: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Show values (n,) at pixels (n, 2), given by column and row. Returns (SIZE, SIZE), NaN elsewhere."""
+        plane = np.full(self.scan.images[self.reference].pixels.shape, np.nan)
+        plane[pixels[:, 1], pixels[:, 0]] = values
+        return ndimage.map_coordinates(plane, self.where, order=0, mode="grid-constant", cval=np.nan)
+
+    def mean_of_shell(self, shell: float) -> np.ndarray:
+        """Average the aligned images of one of `Scan.shells`; those in use, if any. Returns (rows, columns)."""
+        scan, shifts = self.scan, self.alignment.shifts
+        own = (scan.slices == self.number) & (scan.shells == shell)
+        used = np.flatnonzero(own & self.alignment.used)
+        if not len(used):  # the shifts of rejected images mean nothing
+            return np.mean([scan.images[index].pixels for index in np.flatnonzero(own)], axis=0)
+        to_pixels = np.linalg.inv(scan.images[self.reference].affine[:3, :3])[1::-1]
+        steps = (shifts[self.reference] - shifts[used]) @ to_pixels.T
+        return np.mean([ndimage.shift(scan.images[i].pixels, s, order=1) for i, s in zip(used, steps, strict=True)], 0)
+
+    def white_level(self, mean: np.ndarray) -> float:
+        """Choose the value of a mean image (rows, columns) to show as white, so that the wall is light grey."""
+        if self.measured is None:
+            return max(float(np.percentile(self.resampled(mean), 98)), 1e-30)
+        return max(1.5 * float(np.median(mean[self.measured.wall[:, 1], self.measured.wall[:, 0]])), 1e-30)
+
+    @cached_property
+    def image(self) -> np.ndarray:
+        """(SIZE, SIZE) from 0 to 1: the mean image of the highest b-value, where blood is dark."""
+        images = self.scan.slices == self.number if self.measured is None else self.measured.images
+        mean = self.mean_of_shell(self.scan.shells[images].max())
+        return np.clip(self.resampled(mean) / self.white_level(mean), 0, 1)
+
+    @cached_property
+    def depth(self) -> np.ndarray:
+        """(SIZE / 2, SIZE / 2) the wall's depth at every other point; NaN away from the wall."""
+        if self.measured is None:
+            return np.full((SIZE // 2, SIZE // 2), np.nan)
+        where, probe = self.where[:, ::2, ::2], self.measures.probe
+        positions = np.moveaxis(self.alignment.positions(self.scan, self.reference), -1, 0)
+        places = np.stack([ndimage.map_coordinates(axis, where, order=1, cval=1e9) for axis in positions], axis=-1)
+        node = probe.nearest(places)
+        return np.where(probe.past_base(places, node), np.nan, probe.depth(places, node))
+
+
+def anatomical_axes(landmarks: Landmarks) -> np.ndarray:
+    """Find the directions to the lateral wall, the anterior wall and the apex. Returns (3, 3) RAS rows.
+
+    These are right, up and towards the viewer on a bullseye.
+    """
+    insertion = landmarks.rv_insertion - landmarks.apex
+    outward = unit(insertion - landmarks.axis * (insertion @ landmarks.axis))
+    anterior = np.cos(np.pi / 6) * outward + np.sin(np.pi / 6) * np.cross(landmarks.axis, outward)
+    return np.array([np.cross(landmarks.axis, anterior), anterior, -landmarks.axis])
+
+
+def slice_views(measures: Measures) -> list[SliceView]:
+    """Make a view of every slice of the scan, all at one scale. Their pictures are computed when they are wanted."""
+    scan, alignment, ventricle = measures.scan, measures.alignment, measures.field.ventricle
+    if scan is None or alignment is None:
+        return []
+    measured = {own.number: own for own in measures.slices if len(own.wall)}
+    placed = []
+    for number in np.unique(scan.slices).tolist():
+        own, images = measured.get(number), np.flatnonzero(scan.slices == number)
+        reference = int(own.images[0] if own else images[np.argmax(alignment.used[images])])
+        affine = alignment.affine(scan, reference)
+        axes = _right_and_up(ventricle.landmarks, affine[:3, 2])
+        wall = (own.positions if own else ventricle.points) @ axes.T
+        placed.append((number, own, reference, affine, axes, wall))
+    widths = [np.ptp(wall, axis=0).max() for _, own, *_, wall in placed if own or not measured]
+    span = float(1.25 * max(widths) + 2 * scan.images[0].spacing.max())
+    steps = ((np.arange(SIZE, dtype=np.float32) + 0.5) / SIZE - 0.5) * span
+    views = []
+    for number, own, reference, affine, axes, wall in placed:
+        right, up = (wall.min(axis=0) + wall.max(axis=0)) / 2 - axes @ affine[:3, 3]
+        to_pixels = np.linalg.inv(affine[:3, :3])[1::-1] @ axes.T
+        where = np.tensordot(to_pixels, np.meshgrid(right + steps, up - steps), 1).astype(np.float32)
+        views.append(SliceView(measures, scan, alignment, number, own, reference, where, span))
+    return views
+
+
+def evenly(items: Sequence[Item], most: int) -> list[Item]:
+    """Take all items, or `most` of them at even steps."""
+    if len(items) <= most:
+        return list(items)
+    return [items[int((place + 0.5) * len(items) / most)] for place in range(most)]
+
+
+def _right_and_up(landmarks: Landmarks, normal: np.ndarray) -> np.ndarray:
+    """Choose a slice's axes (2, 3): as on a bullseye, or for a long-axis slice with the base on top."""
+    _, anterior, apex = anatomical_axes(landmarks)
+    normal = unit(normal)
+    near, up = (apex, anterior) if abs(normal @ apex) > 0.5 else (anterior, -apex)
+    normal = normal if normal @ near >= 0 else -normal
+    right = unit(np.cross(up, normal))
+    return np.array([right, np.cross(normal, right)])

@@ -1,0 +1,26 @@
+"""The colour scales of a study: those of the reports, and those of differences."""
+
+from dataclasses import replace
+
+from ..measures.quantities import MEASURES, QUANTITIES, Quantity
+from ..report.scales import Ranges, Scales, colour_scales
+
+_DIVERGING = QUANTITIES["helix_difference"].colours
+_MOBILITY = Quantity("E2A mobility", "°", (0, 60), QUANTITIES["md"].colours)
+_DIFFERENCE_SHARE = 0.25  # of a measure's scale, to either side of zero
+
+STUDY_RANGES = ("e2a_mobility", *(f"{name}_difference" for name in (*MEASURES, "e2a_mobility")))
+"""The names that take a range in a study, beside the measures'."""
+
+
+def study_scales(ranges: Ranges) -> Scales:
+    """Give a scale for each measure and each of `STUDY_RANGES`, with the user's range where there is one."""
+    plain = colour_scales(ranges, {**MEASURES, "e2a_mobility": _MOBILITY})
+    differences = {f"{name}_difference": _difference(quantity, name) for name, quantity in plain.items()}
+    return {**plain, **colour_scales(ranges, differences)}
+
+
+def _difference(quantity: Quantity, name: str) -> Quantity:
+    low, high = quantity.range
+    reach = (high - low) * (0.5 if name == "e2a_mobility" else _DIFFERENCE_SHARE)
+    return replace(quantity, title="Difference", range=(-reach, reach), colours=_DIVERGING)

@@ -1,0 +1,103 @@
+"""Bringing each case's folder up to date: a new fit, a report with other colour ranges, or nothing."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from queue import Empty, SimpleQueue
+
+from ...errors import InputError
+from ...field.storage import FIBERS_FILE
+from ...progress import Progress, silent
+from ...report.scales import Ranges
+from ...version import __version__
+from ..fit.arguments import fit_arguments
+from ..results.folder import FIGURES_FOLDER, OPTIONAL_FILES, REPORT_FILE, read_description
+from ..results.summary import read_summary
+from ..staging import RESULTS_FILE, whole_folder
+from .case_record import make_record, what_changed, write_record
+from .cohort import Case
+from .outcome import SEGMENTS_FILE, Outcome, read_result
+from .subprocesses import Children
+
+_PROGRESS_SECONDS = 0.2
+
+
+@dataclass(frozen=True)
+class Fitter:
+    """out: the study's folder. ranges: of the reports' colours. `report` and `overwrite` are as for `batch`."""
+
+    children: Children
+    out: Path
+    report: bool
+    overwrite: bool
+    ranges: Ranges
+
+    def run(
+        self, cases: Sequence[Case], jobs: int, progress: Progress, warn: Callable[[str], None]
+    ) -> tuple[Outcome, ...]:
+        """Settle `jobs` cases at a time, and `warn` of each failure as it happens."""
+        fractions: dict[str, float] = {}
+        finished: SimpleQueue[Future[Outcome]] = SimpleQueue()
+        pool = ThreadPoolExecutor(jobs)
+        try:
+            futures = [pool.submit(self._outcome, case, fractions) for case in cases]
+            for future in futures:
+                future.add_done_callback(finished.put)
+            done = 0
+            while done < len(cases):
+                fraction = min((done + sum(fractions.copy().values())) / len(cases), 1.0)
+                progress(f"Fitting the cohort: {done} of {len(cases)} done", fraction)
+                try:
+                    outcome = finished.get(timeout=_PROGRESS_SECONDS).result()
+                except Empty:
+                    continue
+                done += 1
+                fractions.pop(outcome.case.folder, None)
+                if outcome.status == "failed":
+                    warn(f"{outcome.case.name} failed. {outcome.message}")
+            return tuple(future.result() for future in futures)
+        finally:
+            self.children.stop()
+            pool.shutdown(cancel_futures=True)
+
+    def _outcome(self, case: Case, fractions: dict[str, float]) -> Outcome:
+        folder = self.out / case.folder
+        try:
+            status = self._settle(case, folder, lambda _, fraction: fractions.update({case.folder: fraction}))
+            return Outcome(case, folder, status, "", *read_result(folder))
+        except (InputError, OSError) as error:
+            return Outcome(case, folder, "failed", str(error))
+
+    def _settle(self, case: Case, folder: Path, progress: Progress) -> str:
+        if case.problem:
+            raise InputError(case.problem)
+        record = make_record(case)
+        if (folder / RESULTS_FILE).exists():
+            version = read_description(folder)["program_version"]
+            whole = all((folder / name).is_file() for name in (FIBERS_FILE, SEGMENTS_FILE))
+            change = what_changed(record, folder) if whole else "lacks some of its files"
+            if change is None and (version == __version__ or not self.overwrite):
+                if self.report and self._report_is_outdated(folder):
+                    self._draw_report(folder)
+                return "kept"
+            if not self.overwrite:
+                raise InputError(f"The result in its folder {change}. Run the batch with --overwrite to fit it again.")
+        # The record appears together with the result, and a child that is killed leaves nothing.
+        with whole_folder(folder, self.overwrite, stale=OPTIONAL_FILES) as partial:
+            usual_report = self.report and not self.ranges
+            arguments = fit_arguments(case.scans, case.anatomy, partial, case.settings, report=usual_report)
+            self.children.run(arguments, progress)
+            if self.report and not usual_report:
+                self._draw_report(partial)
+            write_record(record, partial)
+        return "fitted"
+
+    def _report_is_outdated(self, folder: Path) -> bool:
+        if self.overwrite and not (folder / FIGURES_FOLDER).is_dir():
+            return True
+        return (folder / REPORT_FILE).is_file() and read_summary(folder).get("ranges", {}) != self.ranges
+
+    def _draw_report(self, folder: Path) -> None:
+        options = [word for name, ends in self.ranges.items() for word in ("--range", name, *map(repr, ends))]
+        self.children.run(["report", str(folder.absolute()), *options], silent)

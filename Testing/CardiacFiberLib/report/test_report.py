@@ -1,0 +1,79 @@
+"""A result's report and its figures."""
+
+import json
+import re
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from matplotlib.colors import to_rgb
+from PIL import Image
+
+from CardiacFiberLib.measures.study import Measures
+from CardiacFiberLib.report.drawing import colours
+from CardiacFiberLib.report.figures.slice_view import SIZE, slice_views
+from CardiacFiberLib.report.gallery import Gallery
+from CardiacFiberLib.report.page import write_report
+from CardiacFiberLib.report.scales import checked_ranges, colour_scales
+from CardiacFiberLib.workflows.results.folder import redraw_report
+
+
+@pytest.fixture
+def figure_texts(monkeypatch):
+    """The texts of each figure by its name. Only the tensor bullseyes are rendered, which saves seconds."""
+    texts, show = {}, Gallery.show
+
+    def record(gallery, name, figure, description, caption):
+        texts[name] = [text.get_text() for axes in figure.axes for text in axes.texts]
+        return show(gallery, name, figure, description, caption) if name == "tensor_bullseyes" else caption
+
+    monkeypatch.setattr(Gallery, "show", record)
+    return texts
+
+
+def test_the_report_shows_its_case_its_outlines_and_its_rejected_images(tmp_path, phantom_result, figure_texts):
+    scan = phantom_result.scan
+    reasons = ["no wall" if image.slice == 0 else "" for image in scan.images]
+    reasons[-1] = "signal dropout"
+    outlines = [{"slice": 0, "reason": "No ring of tissue was seen."}, {"slice": 1, "level": "mid", "doubt_mm": 0.62}]
+    result = replace(
+        phantom_result,
+        alignment=replace(phantom_result.alignment, rejected=tuple(reasons)),
+        settings={**phantom_result.settings, "case": "<b>7</b>"},
+        checks={"outlines": outlines, "carried": {"phase": "diastole"}},
+    )
+    write_report(result, tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "<h1>Cardiac fiber report: &lt;b&gt;7&lt;/b&gt;</h1>" in page
+    assert all(words in page for words in ("found automatically", "carried to the anatomy", "No ring of tissue"))
+    assert figure_texts["outlines"][:4] == ["Slice 0", "not used", "Slice 1", "mid, ±0.6 mm"]
+    assert figure_texts["rejected"] == [f"Slice 3, volume {scan.images[-1].volume}, b = 450", "signal dropout"]
+
+
+def test_a_report_is_redrawn_with_the_users_ranges_as_svg_and_png(tmp_path, result_folder, figure_texts):
+    folder = shutil.copytree(result_folder, tmp_path / "result", ignore=shutil.ignore_patterns("maps"))
+    redraw_report(folder, ranges={"MD": ("1.25", 1.75)})
+    assert {"1.25", "1.75"} <= set(figure_texts["maps"])
+    assert {"1.25", "1.75"} <= set(re.findall(">(.{4})<", (folder / "figures/tensor_bullseyes.svg").read_text("utf-8")))
+    image = Image.open(folder / "figures" / "tensor_bullseyes.png")
+    assert (image.width, round(image.info["dpi"][0])) == (3000, 300)
+    assert json.loads((folder / "summary.json").read_text())["ranges"] == {"md": [1.25, 1.75]}
+
+
+def test_the_ends_of_a_narrowed_helix_scale_have_different_colours():
+    scale = colour_scales(checked_ranges({"helix_angle": (-60, 60)}))["helix_angle"]
+    (_, _, blue), (red, _, _) = colours(scale, np.array([-75.0, 75.0]))
+    assert (blue, red) == (to_rgb("#2c63b8")[2], to_rgb("#e04a2f")[0])
+
+
+def test_the_outlines_lie_on_the_wall_of_the_mean_image(phantom_result, result_folder):
+    views = slice_views(Measures(phantom_result.field, phantom_result.scan, phantom_result.alignment))
+    thumbnail = np.asarray(Image.open(result_folder / "outlines.jpg"), float)
+    assert thumbnail.shape == (SIZE, 4 * SIZE, 3)
+    for view, tile in zip(views[1:], np.split(thumbnail, 4, axis=1)[1:], strict=True):
+        image, wall = view.image[::2, ::2], (view.depth > 0) & (view.depth < 1)
+        assert np.percentile(image[wall], 2) > 0.3
+        assert np.median(image[view.depth < -0.3]) < 0.3
+        coloured = (tile[..., 0] - tile[..., 2] > 50)[::2, ::2]
+        assert np.abs(np.abs(view.depth[coloured] - 0.5) - 0.5).mean() < 0.08

@@ -1,0 +1,76 @@
+"""Simulated cohorts whose cases are tables of numbers, with no scan behind them."""
+
+import csv
+import json
+import shutil
+
+import numpy as np
+
+from CardiacFiberLib import FitSettings
+from CardiacFiberLib.field.helix import wrapped
+from CardiacFiberLib.measures.columns import COLUMNS
+from CardiacFiberLib.study.cases import COLUMN_INDEX, IS_AXIAL, PROFILE_DEPTHS, CaseResult, StudyCase
+from CardiacFiberLib.workflows.batch.case_record import make_record, write_record
+from CardiacFiberLib.workflows.batch.cohort import read_cohort
+
+_LOW, _HIGH = np.transpose([column.measure.range for column in COLUMNS.values()])
+_MEANS = (_LOW + _HIGH) / 2
+_MEANS[COLUMN_INDEX["helix_angle_endo"]] = 88  # so that some subjects pass 90°, and read as -90°
+_MEANS[COLUMN_INDEX["helix_angle_epi"]] = -45
+_SD = (_HIGH - _LOW) / 40
+
+
+def simulated_cases(rng, sizes, spreads=(1, 1), e2a=None, missing=0.1):
+    """Two phases of each subject in groups of these `sizes`, with the same true means.
+
+    A subject's values share an offset over its phases and segments, as real ones do. spreads: each group's relative
+    SD. e2a: each group's true |E2A| in diastole and systole. missing: the share of segments that a case lacks.
+    """
+    cases = []
+    for group, (size, spread) in enumerate(zip(sizes, spreads, strict=True)):
+        for number in range(size):
+            subject, offset = f"{group}-{number}", rng.normal(size=len(COLUMNS))
+            for place, phase in enumerate(("diastole", "systole")):
+                noise = offset + 0.5 * rng.normal(size=len(COLUMNS)) + rng.normal(size=(18, len(COLUMNS)))
+                noise[0] = noise[1:].mean(axis=0)
+                values = _MEANS + spread * _SD * noise
+                if e2a:
+                    values[:, COLUMN_INDEX["e2a"]] += e2a[group][place] - _MEANS[COLUMN_INDEX["e2a"]]
+                values[1:][rng.random(17) < missing] = np.nan
+                profile = rng.normal(60, 4) - rng.normal(115, 8) * PROFILE_DEPTHS
+                result = CaseResult(np.where(IS_AXIAL, wrapped(values), values), profile, 100, 98)
+                cases.append(StudyCase(f"s{subject}-{phase}", f"group {group}", subject, phase, result))
+    return cases
+
+
+def write_finished_study(cases, result_folder, folder):
+    """Write `folder`/cohort.csv, and in `folder`/study a copy of a result's small files with each case's numbers."""
+    rows = [("case", "group", "subject", "phase", "scan")]
+    rows += [(case.name, case.group, case.subject, case.phase, "archived.nii.gz") for case in cases]
+    _write_csv(folder / "cohort.csv", rows)
+    description, summary = (json.loads((result_folder / name).read_text()) for name in ("results.json", "summary.json"))
+    with (result_folder / "segments.csv").open(newline="") as file:
+        segments = list(csv.DictReader(file))
+    for case, listed in zip(cases, read_cohort(folder / "cohort.csv", FitSettings())[0], strict=True):
+        own = folder / "study" / listed.folder
+        own.mkdir(parents=True)
+        numbers = [
+            {name: None if np.isnan(value) else value for name, value in zip(COLUMNS, row, strict=True)}
+            for row in case.result.values.round(4).tolist()
+        ]
+        table = [row | numbers[int(row["segment"])] for row in segments]
+        _write_csv(own / "segments.csv", [table[0], *(row.values() for row in table)])
+        (own / "results.json").write_text(json.dumps(description | {"summary": description["summary"] | numbers[0]}))
+        (own / "summary.json").write_text(json.dumps(summary | {"helix_profile": case.result.profile.tolist()}))
+        for name in ("slices.csv", "outlines.jpg"):
+            shutil.copy(result_folder / name, own)
+        for name in ("fibers.vtu", "report.html"):
+            (own / name).touch()
+        write_record(make_record(listed), own)
+    (folder / "study" / "batch.json").write_text("{}")
+    return folder / "cohort.csv", folder / "study"
+
+
+def _write_csv(path, rows):
+    with path.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows(rows)
