@@ -230,12 +230,13 @@ def _levels(
     # An axis that ends where the ring does, as the proposed one, says nothing of the rest of the ventricle.
     if options.base is not None and options.apex is not None and low > 0.05 and length > 1.5 * radius:
         return (float(min(low, 0.99)), float(min(high, 1))), ()
+    remedy = "--slice-levels" if surfaces.slices else "--levels"
     if surfaces.levels is not None:
         return surfaces.levels, (
-            "The wall has no apex, so its AHA levels were estimated from its shape and may be off by a slice. "
-            f"Give {'--slice-levels' if surfaces.slices else '--levels'} to fix them.",
+            "The wall has no apex, so its AHA levels were estimated from its shape, taking it to lie near the middle "
+            f"of the ventricle where the shape says little. Give {remedy} to fix them.",
         )
     return None, (
         "The wall is a ring whose level in the ventricle is unknown, so it has no AHA segments. "
-        f"Give {'--slice-levels' if surfaces.slices else '--levels'}, or the ventricle's base and apex, to have them.",
+        f"Give {remedy}, or the ventricle's base and apex, to have them.",
     )

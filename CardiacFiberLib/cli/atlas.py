@@ -9,7 +9,7 @@ from .fitting import describe_result
 from .options import add_command, add_out, add_settings, given_settings
 
 _FIELD = "a result folder, a mesh with a `fiber` array, or a tensor volume (NRRD or NIfTI)"
-_LANDMARKS = ("myocardium", "base", "apex", "rv_insertion", "levels", "mesh_size")
+_LANDMARKS = ("myocardium", "base", "apex", "rv_insertion", "levels", "mesh_size", "frame")
 
 
 def add_commands(commands: Any) -> None:

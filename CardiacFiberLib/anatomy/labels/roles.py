@@ -83,7 +83,11 @@ def _likeliest_wall(image: LabelImage, excluded: set[int], planar: bool) -> set[
         box = bounds(mask) if mask.any() else (slice(0, 1),) * 3
         share = enclosure(mask[box], planar=planar)
         kinds = np.bincount(small.codes[box].ravel(), share.ravel() ** 3)
-        scores.append(kinds.max() ** 3 / max(kinds.sum(), 1e-9) ** 2)
+        score = kinds.max() ** 3 / max(kinds.sum(), 1e-9) ** 2
+        if planar:
+            # A closed ring counts even if systole leaves it a smaller cavity than the right ventricle's crescent spans.
+            score += 0.1 * np.count_nonzero(mask[box][:, :, share.max(axis=(0, 1)) == 1])
+        scores.append(score)
     first, second = np.argsort(scores)[:-3:-1]
     if scores[second] > 0.8 * scores[first] > 0 and not candidates[first] & candidates[second]:
         rivals = [s for s in image.segments if set(s.codes) in (candidates[first], candidates[second])]

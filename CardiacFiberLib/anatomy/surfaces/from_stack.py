@@ -1,12 +1,10 @@
 """The wall's surfaces from outlines on thick or separate short-axis slices."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy import ndimage
 
 from ...errors import InputError
-from ...meshes.grid import REACH, Grid, axes_about, filled, largest_part, unit
+from ...meshes.grid import REACH, Grid, axes_about
 from ..labels.roles import Regions
 from ..levels import NamedSlices, ventricle_level
 from ..priors import SLICES
@@ -14,40 +12,11 @@ from .cavity import PAPILLARY_NOTE, papillary_muscles
 from .enclosure import NO_CAVITY
 from .lofting import centre_of, loft, mean_radius, regression_weights, split_centres
 from .rim import SECTORS, around, distance_above, polar
-from .sections import Section, plane_distance, read_section
+from .sections import plane_distance
+from .slices import Slice, slices_from_apex
 from .stack import Stack
-from .taper import base_odds, fit_profile, ring_levels, tip_height
+from .taper import fit_profile, ring_levels, tip_height
 from .wall_surfaces import MARGIN, DrawnSlices, WallSurfaces, voxel_size, with_least_thickness
-
-
-@dataclass(frozen=True, eq=False)
-class _Slice:
-    """A slice with a wall, on its own pixels.
-
-    number: in the stack. radius: the mean outer one, in mm. centre: (3,) in RAS mm.
-    right_cavity: reaches into the septum, so that smoothing leaves no gap there. whole: both ventricles together.
-    """
-
-    number: int
-    grid: Grid
-    section: Section
-    radius: float
-    centre: np.ndarray
-    right_cavity: np.ndarray
-    whole: np.ndarray
-
-    @property
-    def right_width(self) -> float:
-        """The radius in mm of a circle with the right cavity's area."""
-        return _equal_circle(self.right_cavity & ~self.section.solid, self.grid)
-
-    def fraction(self, mask: np.ndarray, grid: Grid) -> np.ndarray:
-        """Return the share (i, j) of each pixel of the surfaces' `grid` that one of this slice's masks fills."""
-        plane = grid.part(np.array([0, 0, grid.indices(self.centre)[2]]), grid.shape)
-        matrix = (np.linalg.inv(self.grid.affine) @ plane.affine)[:2]
-        return ndimage.affine_transform(
-            np.pad(mask, 1), matrix[:, :2], matrix[:, 3] + 1, grid.shape[:2], np.float32, order=1
-        )
 
 
 def surfaces_from_stack(
@@ -57,14 +26,14 @@ def surfaces_from_stack(
 
     hint: the user's direction from apex to base. thickness: the slices', in mm. named: the user's levels.
     """
-    slices, normal, certainty, notes = _slices_from_apex(regions, stack, hint)
+    slices, normal, certainty, notes = slices_from_apex(regions, stack, hint)
     grid = _grid(regions, slices, normal)
     count = grid.shape[2]
     heights = np.array([grid.indices(part.centre)[2] for part in slices])
     separate, half = _slab(regions, stack, thickness, grid.spacing)
     pixel = np.linalg.norm(np.linalg.inv(grid.affine[:3, :3]) @ regions.grid.affine[:3, :2], axis=1)[:2]
 
-    def outline(part: _Slice, mask: np.ndarray) -> np.ndarray | None:
+    def outline(part: Slice, mask: np.ndarray) -> np.ndarray | None:
         return plane_distance(part.fraction(mask, grid), pixel) if mask.any() else None
 
     outer, inner = [], []
@@ -74,7 +43,8 @@ def surfaces_from_stack(
         cavity = part.fraction(part.section.cavity, grid)
         if (muscles := papillary_muscles(cavity >= 0.5)).any() and PAPILLARY_NOTE not in notes:
             notes += (PAPILLARY_NOTE,)
-        inner.append(plane_distance(np.maximum(cavity, muscles), pixel))
+        found = plane_distance(np.maximum(cavity, muscles), pixel)
+        inner.append(_remnant(cavity, outer[-1]) if found is None else found)
     if all(distance is None for distance in inner):
         raise InputError(NO_CAVITY)
 
@@ -140,61 +110,12 @@ def surfaces_from_stack(
     )
 
 
-def _read_slice(regions: Regions, number: int, plane: float) -> _Slice | None:
-    section = read_section(regions.wall[:, :, number])
-    if section is None:
-        return None
-    solid = section.solid
-    grid = regions.grid.part(np.array([0, 0, plane]), (*solid.shape, 1))
-    wall, cavity = (
-        np.zeros_like(solid) if mask is None else mask[:, :, number] & ~solid
-        for mask in (regions.right_wall, regions.right_cavity)
-    )
-    whole = largest_part(filled(solid | wall | cavity))
-    cavity = filled(largest_part(whole & ~solid & ~wall if regions.right_cavity is None else cavity))
-    cavity |= ndimage.binary_dilation(cavity, iterations=2) & solid
-    centre = grid.world(np.r_[np.argwhere(solid).mean(axis=0), 0])
-    return _Slice(number, grid, section, _equal_circle(solid, grid), centre, cavity, whole)
-
-
-def _equal_circle(mask: np.ndarray, grid: Grid) -> float:
-    """Return the radius in mm of the circle that has a mask's area."""
-    return float(np.sqrt(mask.sum() * grid.spacings[:2].prod() / np.pi))
-
-
-def _slices_from_apex(
-    regions: Regions, stack: Stack, hint: np.ndarray | None
-) -> tuple[list[_Slice], np.ndarray, float, tuple[str, ...]]:
-    """Return the slices that have a wall, their unit normal towards the base, its certainty from 0 to 1, and notes."""
-    slices = [part for number, plane in enumerate(stack.planes) if (part := _read_slice(regions, number, plane))]
-    hollow = [part for part in slices if part.section.cavity.any()]
-    if not hollow:
-        raise InputError(NO_CAVITY)
-    widest = max(hollow, key=lambda part: part.radius)
-    slices = [
-        part for part in slices if np.sum(part.section.solid & widest.section.solid) > 0.3 * part.section.solid.sum()
-    ]
-    rings = [part for part in slices if part.section.cavity.any() and part.section.drawn.all()] or [widest]
-    normal = unit(np.cross(*regions.grid.affine[:3, :2].T))
-    normal *= np.sign(normal @ regions.grid.affine[:3, 2])
-    first, last = (slices[0], slices[-1]) if len(rings) < 3 else (rings[0], rings[-1])
-    growth = (last.right_width - first.right_width) / widest.radius
-    odds, notes = base_odds(normal, first.radius, last.radius, hint, growth)
-    if odds < 0:
-        slices, normal = slices[::-1], -normal
-    # Past the last cavity there is only a scrap of wall or the outflow tract's roof.
-    while len(slices) > 1 and not slices[-1].section.cavity.any() and slices[-1].radius < 0.8 * widest.radius:
-        slices.pop()
-    return slices, normal, float(np.tanh(abs(odds) / 2)), notes
-
-
-def _grid(regions: Regions, slices: list[_Slice], normal: np.ndarray) -> Grid:
+def _grid(regions: Regions, slices: list[Slice], normal: np.ndarray) -> Grid:
     radii, heights = np.array([(part.radius, part.centre @ normal) for part in slices]).T
     spacing = voxel_size(np.pi * np.mean(radii**2) * np.ptp(heights), 2 * radii.max())
     cover = []
     for part in slices:
-        masks = [mask[:, :, part.number] for mask in (regions.right_cavity, regions.right_wall) if mask is not None]
-        pixels = np.argwhere(np.logical_or.reduce([part.section.solid, *masks]))
+        pixels = np.argwhere(part.section.solid | part.whole | part.right_cavity)
         cover.append(part.grid.world(np.pad(pixels, ((0, 0), (0, 1)))))
     reach = (SLICES.longest_cap + 2) * spacing, max(regions.grid.spacings[2] / 2, SLICES.usual_thickness * spacing)
     cover.append(np.array([slices[0].centre - normal * max(reach), slices[-1].centre + normal * reach[1]]))
@@ -218,8 +139,21 @@ def _slab(regions: Regions, stack: Stack, thickness: float | None, spacing: floa
     return separate, float(np.clip(thickness / spacing / 2, 1.5, max(step / spacing / 2, SLICES.usual_thickness)))
 
 
-def _disc(grid: Grid, part: _Slice, radius: float) -> np.ndarray:
+def _disc(grid: Grid, part: Slice, radius: float) -> np.ndarray:
     return polar(grid.shape, grid.indices(part.centre))[0] - radius
+
+
+def _remnant(cavity: np.ndarray, outer: np.ndarray) -> np.ndarray | None:
+    """Return the distance to a disc with the area of a cavity of a few pixels, as a systolic wall leaves in its middle.
+
+    cavity: its share of each pixel. outer: the distance to the epicardium. A hole off the middle is no cavity.
+    """
+    if not cavity.any():
+        return None
+    centre = np.array(ndimage.center_of_mass(cavity))
+    if np.linalg.norm(centre - centre_of(outer)) > mean_radius(outer) / 3:
+        return None
+    return polar(cavity.shape, centre)[0] - np.sqrt(cavity.sum() / np.pi)
 
 
 def _tips(
@@ -269,7 +203,7 @@ def _crescent(heights: np.ndarray, distances: list, count: int) -> np.ndarray:
     return np.clip(field / np.sqrt(1 + np.gradient(field, axis=2) ** 2), -REACH, REACH)
 
 
-def _base_height(grid: Grid, slices: list[_Slice], heights: np.ndarray, half: float) -> np.ndarray:
+def _base_height(grid: Grid, slices: list[Slice], heights: np.ndarray, half: float) -> np.ndarray:
     """Return the height (i, j) of the base: the top of the last slice, or lower where that slice is only a C."""
     tops = np.r_[(heights[1:] + heights[:-1]) / 2, heights[-1] + half]
     rim = np.full(SECTORS, tops[0])

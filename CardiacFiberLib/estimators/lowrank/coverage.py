@@ -49,10 +49,12 @@ class Extent:
             return None
         if self.levels and other.levels:
             low, high = self.levels
-            if other.levels[0] < low - LEVEL_TOLERANCE or other.levels[1] > high + LEVEL_TOLERANCE:
+            if other.levels[0] >= low - LEVEL_TOLERANCE and other.levels[1] <= high + LEVEL_TOLERANCE:
+                start, end, first, last = _along_wall(np.array([low, high, *other.levels]))
+                return (first - start) / (end - start), (last - start) / (end - start)
+            # The same slices cover more of a short ventricle than of a long one, and their levels are often estimates.
+            if abs(np.mean(other.levels) - np.mean(self.levels)) > 1.5 * LEVEL_TOLERANCE:
                 return None
-            start, end, first, last = _along_wall(np.array([low, high, *other.levels]))
-            return (first - start) / (end - start), (last - start) / (end - start)
         alike = not self.closed_apex and 1 / HEIGHT_TOLERANCE <= self.height / other.height <= HEIGHT_TOLERANCE
         return (0.0, 1.0) if alike else None
 
