@@ -25,12 +25,12 @@ degrees, anticlockwise from the right.
 
 
 def bullseye_angle(circumferential: np.ndarray) -> np.ndarray:
-    """Where a circumferential coordinate lies on the bullseye, in its degrees."""
+    """Convert a circumferential coordinate to the bullseye's angle in degrees."""
     return (120 - 360 * circumferential) % 360
 
 
 def segments(circumferential: np.ndarray, level: np.ndarray) -> np.ndarray:
-    """Segment numbers. `level` runs along the long axis, from 0 at the cavity's tip to 1 at the base."""
+    """Return the segments' numbers. `level` runs along the long axis, from 0 at the cavity's tip to 1 at the base."""
     angle = bullseye_angle(circumferential)
     sixth, quarter = ((angle - 60) // 60 % 6).astype(int), ((angle - 45) // 90 % 4).astype(int)
     return np.select([level >= 2 / 3, level >= 1 / 3, level >= 0], [1 + sixth, 7 + sixth, 13 + quarter], 17)

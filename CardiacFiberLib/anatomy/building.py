@@ -32,7 +32,7 @@ from .ventricle import Landmarks, Ventricle
 
 @dataclass(frozen=True, kw_only=True)
 class AnatomyOptions:
-    """What a user can say about an anatomy. Everything left out is found unaided.
+    """The user's settings for an anatomy. Whatever is left out is found automatically.
 
     myocardium, right_wall: label values such as "2,3,4", or segments' names; for a mesh, values of its region tags.
         The right wall is meshed only if given; "auto" finds it.
@@ -62,7 +62,7 @@ class AnatomyOptions:
 
 
 def load_ventricle(path: Path | str, *, progress: Progress = silent, **options: Any) -> Ventricle:
-    """The ventricle in a label image, a .seg.nrrd or a mesh file. `options` are those of `AnatomyOptions`."""
+    """Mesh the ventricle in a label image, a .seg.nrrd or a mesh file. `options` are those of `AnatomyOptions`."""
     progress("Reading the anatomy", 0.0)
     given = AnatomyOptions(**options)
     source = _read(Path(path), given)
@@ -78,7 +78,7 @@ def ventricle_from_labels(
     progress: Progress = silent,
     **options: Any,
 ) -> Ventricle:
-    """The ventricle in label values (i, j, k), or (layers, i, j, k) with segments' `names` by (layer, value).
+    """Mesh the ventricle in labels (i, j, k), or (layers, i, j, k) with segments' `names` by (layer, value).
 
     affine: (4, 4) from (i, j, k, 1) to RAS mm. `options` are those of `AnatomyOptions`.
     """
@@ -86,7 +86,7 @@ def ventricle_from_labels(
 
 
 def ventricle_from_mesh(mesh: Mesh, *, progress: Progress = silent, **options: Any) -> Ventricle:
-    """The ventricle that a volume mesh fills or a closed surface bounds, in RAS mm, on tetrahedra of its own.
+    """Mesh anew the ventricle that a volume mesh fills or a closed surface bounds, in RAS mm.
 
     `options` are those of `AnatomyOptions`.
     """
@@ -94,7 +94,7 @@ def ventricle_from_mesh(mesh: Mesh, *, progress: Progress = silent, **options: A
 
 
 def propose_landmarks(path: Path | str, **options: Any) -> Landmarks:
-    """The landmarks that `load_ventricle` would use, without the work of meshing."""
+    """Return the landmarks that `load_ventricle` would use, without the work of meshing."""
     given = AnatomyOptions(**options)
     source = _read(Path(path), given)
     with _naming(path):
@@ -214,7 +214,7 @@ def _surfaces_from_labels(
 def _levels(
     surfaces: WallSurfaces, landmarks: Landmarks, options: AnatomyOptions
 ) -> tuple[tuple[float, float] | None, tuple[str, ...]]:
-    """Where a ring's ends lie in the ventricle, and a note on how that is known."""
+    """Return the levels of a ring's ends in the ventricle, and a note on how they are known."""
     if surfaces.floor is None:
         return None, () if options.levels is None else ("The levels were not used, since the wall has its apex.",)
     if options.levels is not None:

@@ -22,7 +22,7 @@ class Side:
         return self.normals[spatial.cKDTree(points[self.nodes], balanced_tree=False).query(points, eps=0.3)[1]]
 
     def distance(self, points: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-        """From the chosen nodes to the tangent plane at the nearest node, which goes on past the wall's end."""
+        """Return the chosen nodes' distances to the tangent plane at this side's nearest node."""
         own = points[self.nodes]
         nearest = spatial.cKDTree(own, balanced_tree=False).query(points[chosen])[1]
         return np.abs(np.einsum("ij,ij->i", points[chosen] - own[nearest], self.normals[nearest]))
@@ -31,7 +31,9 @@ class Side:
 def transmural(
     elements: LinearElements, inner: Side, outer: Side, cut: np.ndarray, past: np.ndarray | None = None
 ) -> np.ndarray:
-    """(n,) depth: the share of the path through the wall, along the lines of a harmonic field.
+    """Return the depth (n,) = a / (a + b), from the path lengths a to the inner side and b to the outer.
+
+    The paths follow the gradient of the field u with ∇²u = 0, u = 0 on the inner side and u = 1 on the outer.
 
     cut: nodes where the wall is cut off. There the depth follows the distances to the two sides, since an insulating
     boundary would bend the layers to meet the cut squarely.
@@ -53,7 +55,7 @@ def transmural(
 
 
 def longitudinal(elements: LinearElements, local: np.ndarray, base: np.ndarray, floor: np.ndarray | None) -> np.ndarray:
-    """(n,) the share of the path from the apex, or from the nodes of a ring's `floor`, to those of the `base`.
+    """Return the share (n,) of the harmonic path from the apex, or a ring's `floor` nodes, to the `base` nodes.
 
     local: (n, 3) positions about the centreline.
     """
@@ -89,7 +91,9 @@ def wall_frame(elements: LinearElements, outward: np.ndarray, line: Centreline, 
 def circumferential(
     points: np.ndarray, line: Centreline, frame: np.ndarray, along: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
-    """(n,) the share of the path around the wall, from the half-plane through the insertion.
+    """Return the share (n,) of the arc length around the wall, from the half-plane through the RV insertion.
+
+    It is not harmonic: the arc length per angle about the centreline is averaged in bands along the wall, and summed.
 
     along: the longitudinal coordinate. weights: each node's part in the wall whose paths are measured.
     """
@@ -114,7 +118,7 @@ def circumferential(
 
 
 def _turning(local: np.ndarray, line: Centreline) -> np.ndarray:
-    """(n, 3) unit vectors around the centreline."""
+    """Return the unit vectors (n, 3) that point around the centreline."""
     angle = np.arctan2(local[:, 1], local[:, 0])
     return np.column_stack([-np.sin(angle), np.cos(angle)]) @ line.axes[:, :2].T
 

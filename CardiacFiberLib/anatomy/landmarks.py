@@ -35,14 +35,14 @@ class Centreline:
     span: tuple[float, float]
 
     def local(self, points: np.ndarray) -> np.ndarray:
-        """(n, 3) mm across from the line along the first two axes, and the height above the apex."""
+        """Convert points (n, 3) to mm from the line along the first two axes, and the height above the apex."""
         local = (points - self.origin) @ self.axes
         local[:, :2] -= polynomial.polyval(np.clip(local[:, 2], *self.span), self.offsets).T
         return local
 
 
 def as_point(point: Point | None, name: str) -> np.ndarray | None:
-    """A user's landmark as an array."""
+    """Check a user's landmark, and return it as an array."""
     if point is None:
         return None
     array = np.asarray(point, float)
@@ -54,7 +54,7 @@ def as_point(point: Point | None, name: str) -> np.ndarray | None:
 def find_landmarks(
     surfaces: WallSurfaces, base: np.ndarray | None, apex: np.ndarray | None, insertion: np.ndarray | None
 ) -> Landmarks:
-    """The surfaces' landmarks, but for those that the user gives."""
+    """Find the landmarks that the user does not give, and check those that the user gives."""
     wall = surfaces.grid.world(np.argwhere(surfaces.wall < 0))
     own_base, own_apex = _long_axis(surfaces, wall)
     if base is None and apex is None:
@@ -82,7 +82,7 @@ def find_landmarks(
 
 
 def find_centreline(surfaces: WallSurfaces, landmarks: Landmarks) -> Centreline:
-    """A smooth line through the middles of the cavity's sections; at a closed apex it ends in the landmark."""
+    """Fit a smooth line to the centres of the cavity's sections. At a closed apex it ends in the landmark."""
     axis = landmarks.axis
     axes = axes_about(axis)
     inside = np.argwhere((surfaces.cavity < 0) & (surfaces.ends < 0))
@@ -109,6 +109,7 @@ def find_centreline(surfaces: WallSurfaces, landmarks: Landmarks) -> Centreline:
 
 
 def _long_axis(surfaces: WallSurfaces, wall: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the base and the apex, from the surfaces and points (n, 3) in the wall."""
     base = _middle_of_end(surfaces, surfaces.top)
     if surfaces.floor is not None:
         apex, normal = _middle_of_end(surfaces, surfaces.floor), unit(surfaces.grid.affine[:3, 2])
@@ -134,7 +135,7 @@ def _middle_of_end(surfaces: WallSurfaces, end: np.ndarray) -> np.ndarray:
 
 
 def _on_epicardium(surfaces: WallSurfaces, start: np.ndarray, direction: np.ndarray) -> np.ndarray:
-    """Where a ray last leaves the left wall."""
+    """Return the point at which a ray last leaves the left wall."""
     steps = np.arange(0, max(surfaces.grid.shape), 0.1) * surfaces.grid.spacing
     indices = surfaces.grid.indices(start + steps[:, None] * direction)
     inside = ndimage.map_coordinates(surfaces.solid, indices.T, order=1, cval=1) < 0
@@ -172,7 +173,7 @@ def _check_axis(
 def _insertion_from_anatomy(
     surfaces: WallSurfaces, wall: np.ndarray, middle: np.ndarray, axis: np.ndarray
 ) -> np.ndarray | None:
-    """The end of the septum that comes last along c, at mid-ventricle."""
+    """Return the end of the septum that comes last along c, at mid-ventricle; None without a right ventricle."""
     if surfaces.right_cavity is not None:
         right = surfaces.right_cavity < 0
     elif surfaces.whole is not None:

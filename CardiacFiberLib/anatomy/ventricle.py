@@ -13,7 +13,7 @@ RIGHT_WALL = 2
 
 @dataclass(frozen=True, eq=False)
 class Landmarks:
-    """Points (3,) in RAS mm.
+    """The points (3,), in RAS mm, that orient the ventricle.
 
     base, apex: the ends of the long axis.
     rv_insertion: the anterior insertion of the right ventricle.
@@ -86,6 +86,6 @@ class Ventricle:
     grid: tuple[tuple[int, ...], np.ndarray] | None = None
 
     def node_volumes(self) -> np.ndarray:
-        """(nodes,) each node's share of the wall in mm³: the weights of any average over the wall."""
+        """Return each node's share (nodes,) of the wall in mm³. These are the weights of any mean over the wall."""
         volumes = signed_volumes(self.points, self.tetrahedra)
         return np.bincount(self.tetrahedra.ravel(), np.repeat(volumes / 4, 4), len(self.points))

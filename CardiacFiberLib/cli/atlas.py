@@ -85,7 +85,7 @@ def _build(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     for note in atlas.notes:
         console.warn(note)
     console.say(f"{atlas.summary()}\nAtlas: {args.out}")
-    return {"out": args.out, "errors": atlas.shortfall.errors}
+    return {"out": args.out, "errors": atlas.held_out.errors}
 
 
 def _fit(args: argparse.Namespace, console: Console) -> dict[str, Any]:
@@ -107,7 +107,7 @@ def _evaluate(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     for note in evaluation.notes:
         console.warn(note)
     summary = evaluation.summary()
-    hearts = f"{evaluation.hearts} {'SYNTHETIC ' * evaluation.synthetic}hearts"
+    hearts = f"{evaluation.hearts} SYNTHETIC hearts" if evaluation.synthetic else f"{evaluation.hearts} hearts"
     lines = [f"Median error on a heart left out, averaged over {hearts}"]
     lines.append(f"{'':<20}{'fiber':>7}{'helix':>7}")
     lines += [f"{LABELS[name]:<20}{row['median']:>6.1f}°{row['helix_median']:>6.1f}°" for name, row in summary.items()]

@@ -4,7 +4,10 @@ import numpy as np
 
 
 def fibers_from_angles(frame: np.ndarray, helix: np.ndarray, transverse: np.ndarray | float = 0.0) -> np.ndarray:
-    """(n, 3) unit fibers from frames (n, 3, 3) with rows c, l, r, and angles (n,) in radians."""
+    """Return unit fibers (n, 3) from frames (n, 3, 3) with rows c, l, r, and angles (n,) in radians.
+
+    f = cos φ (cos θ c + sin θ l) + sin φ r, with θ the helix angle and φ the transverse angle.
+    """
     helix, transverse = np.broadcast_arrays(helix, transverse)
     local = np.stack(
         [np.cos(helix) * np.cos(transverse), np.sin(helix) * np.cos(transverse), np.sin(transverse)], axis=-1
@@ -13,18 +16,18 @@ def fibers_from_angles(frame: np.ndarray, helix: np.ndarray, transverse: np.ndar
 
 
 def local_components(frame: np.ndarray, fiber: np.ndarray) -> np.ndarray:
-    """(n, 3) components along c, l and r, with each fiber's sign chosen so that the first is not negative."""
+    """Return the components (n, 3) along c, l and r, with each fiber's sign chosen so that the first is ≥ 0."""
     local = np.einsum("nij,nj->ni", frame, fiber)
     return np.where(local[:, :1] < 0, -local, local)
 
 
 def angles_from_fibers(frame: np.ndarray, fiber: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The helix angle and Nagler's transverse angle, each (n,) in radians from -π/2 to π/2."""
+    """Return the helix angle and Nagler's transverse angle, each (n,) in radians from -π/2 to π/2."""
     local = local_components(frame, fiber)
     return np.arctan2(local[:, 1], local[:, 0]), np.arctan2(local[:, 2], np.hypot(local[:, 0], local[:, 1]))
 
 
 def angle_between(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """(n,) degrees, 0 to 90, between two sets of lines (n, 3)."""
+    """Return the angles (n,) in degrees, from 0 to 90, between two sets of lines (n, 3)."""
     across = np.linalg.norm(np.cross(first, second), axis=-1)
     return np.degrees(np.arctan2(across, np.abs(np.sum(first * second, axis=-1))))

@@ -9,13 +9,13 @@ _ROWS, _COLUMNS = np.triu_indices(3)
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
-    """(n, 3) scaled to length 1; zero where a vector is zero or not a number."""
+    """Scale vectors (n, 3) to length 1. A vector that is zero or not a number becomes zero."""
     lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
     return np.divide(vectors, lengths, out=np.zeros(vectors.shape), where=np.isfinite(lengths) & (lengths > 0))
 
 
 def interpolate_lines(weights: sparse.spmatrix | np.ndarray, lines: np.ndarray) -> np.ndarray:
-    """(n, 3) unit means of lines (m, 3) under weights (n, m): the main axis of the weighted sum of v vᵀ.
+    """Average lines (m, 3) with weights (n, m). Returns the main axes (n, 3) of the weighted sums of v vᵀ.
 
     Zero vectors count for nothing, and a mean of nothing is zero.
     """
@@ -23,14 +23,14 @@ def interpolate_lines(weights: sparse.spmatrix | np.ndarray, lines: np.ndarray) 
 
 
 def strongest(weights: sparse.csr_matrix) -> np.ndarray:
-    """(n,) the node that weighs most in each row of a `Locator.matrix`: where to look up a label."""
+    """Return the node (n,) with the largest weight in each row of a `Locator.matrix`, for looking up labels."""
     # A row has four entries, or fewer once SciPy has merged a repeated node.
     entries = np.minimum(weights.indptr[:-1, None] + np.arange(4), weights.indptr[1:, None] - 1)
     return weights.indices[weights.indptr[:-1] + weights.data[entries].argmax(axis=1)]
 
 
 def interpolate_frames(weights: sparse.csr_matrix, ventricle: Ventricle) -> np.ndarray:
-    """(n, 3, 3) orthonormal wall frames at the rows of a `Locator.matrix`."""
+    """Return orthonormal wall frames (n, 3, 3) at the rows of a `Locator.matrix`."""
     radial = unit(weights @ ventricle.frame[:, 2])
     around = unit(np.cross(weights @ ventricle.frame[:, 1], radial))
     frames = np.stack([around, np.cross(radial, around), radial], axis=1)
@@ -42,18 +42,18 @@ def interpolate_frames(weights: sparse.csr_matrix, ventricle: Ventricle) -> np.n
 def interpolate_coordinates(
     weights: sparse.csr_matrix, ventricle: Ventricle
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The circumferential and longitudinal coordinates and the depth, each (n,), true across the seam at 0 and 1."""
+    """Interpolate the circumferential and longitudinal coordinates and the depth, each (n,), across the seam too."""
     turn = weights @ (np.exp(2j * np.pi * ventricle.circumferential) * (ventricle.longitudinal + pole_gap(ventricle)))
     return np.angle(turn) / (2 * np.pi) % 1 % 1, weights @ ventricle.longitudinal, weights @ ventricle.depth
 
 
 def pole_gap(ventricle: Ventricle) -> float:
-    """The radius of the wall's apical end, when the wall is laid out as a disc or ring of width 1."""
+    """Return the radius of the wall's apical end, when the wall is laid out as a disc or ring of width 1."""
     return 0.0 if ventricle.closed_apex else 1.0
 
 
 def _main_axes(upper: np.ndarray) -> np.ndarray:
-    """The eigenvectors of the largest eigenvalue, in closed form, of symmetric matrices given as (n, 6)."""
+    """Return the eigenvectors of the largest eigenvalue of symmetric matrices (n, 6), in closed form."""
     xx, xy, xz, yy, yz, zz = upper.T
     mean = (xx + yy + zz) / 3
     xx, yy, zz = xx - mean, yy - mean, zz - mean

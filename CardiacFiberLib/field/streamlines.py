@@ -16,8 +16,9 @@ _SHARPEST_TURN = np.cos(np.radians(40))
 
 @dataclass(frozen=True, eq=False)
 class Streamlines:
-    """points: (lines, steps, 3) in RAS mm. reached: (lines, steps), False past a line's ends.
+    """Curves along the fibers.
 
+    points: (lines, steps, 3) in RAS mm. reached: (lines, steps), False past a line's ends.
     weights: (lines * steps, nodes), which carry node values to the points.
     """
 
@@ -27,7 +28,7 @@ class Streamlines:
 
 
 def scatter_in_wall(ventricle: Ventricle, count: int) -> sparse.csr_matrix:
-    """Weights (about `count`, nodes) of points that fill the wall without clumps, in a random but fixed order."""
+    """Spread about `count` points evenly in the wall, in a fixed random order. Returns weights (points, nodes)."""
     generator = np.random.default_rng(0)
     volumes = signed_volumes(ventricle.points, ventricle.tetrahedra)
     corners = ventricle.tetrahedra[generator.choice(len(volumes), 8 * count, p=volumes / volumes.sum())]

@@ -11,14 +11,14 @@ REACH = 5.0
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """Voxel centres: `affine` (4, 4) takes an array index (i, j, k, 1) to RAS mm."""
+    """A grid of voxel centres. `affine` (4, 4) takes an array index (i, j, k, 1) to RAS mm."""
 
     shape: tuple[int, ...]
     affine: np.ndarray
 
     @classmethod
     def around(cls, points: np.ndarray, axes: np.ndarray, spacing: float, margin: float) -> "Grid":
-        """Cubic voxels along the orthonormal columns of `axes`, covering points (n, 3) and a margin in mm."""
+        """Cover points (n, 3), and a margin in mm, with cubic voxels along the orthonormal columns of `axes`."""
         local = points @ axes
         low, high = local.min(axis=0) - margin, local.max(axis=0) + margin
         shape = np.ceil((high - low) / spacing).astype(int) + 1
@@ -38,22 +38,22 @@ class Grid:
         return float(self.spacings.min())
 
     def world(self, indices: np.ndarray) -> np.ndarray:
-        """RAS mm of array indices (..., 3)."""
+        """Convert array indices (..., 3) to RAS mm."""
         return indices @ self.affine[:3, :3].T + self.affine[:3, 3]
 
     def indices(self, points: np.ndarray) -> np.ndarray:
-        """Fractional array indices of points (..., 3) in RAS mm."""
+        """Convert points (..., 3) in RAS mm to fractional array indices."""
         return (points - self.affine[:3, 3]) @ np.linalg.inv(self.affine[:3, :3]).T
 
     def part(self, start: np.ndarray, shape: tuple[int, ...], steps: np.ndarray | float = 1.0) -> "Grid":
-        """The grid that starts at an index of this one and goes on in `steps` of its voxels."""
+        """Return the grid that starts at an index of this one and goes on in `steps` of its voxels."""
         affine = self.affine.copy()
         affine[:3, 3] = self.world(np.asarray(start, float))
         affine[:3, :3] *= steps
         return Grid(tuple(shape), affine)
 
     def cropped(self, box: tuple[slice, ...]) -> "Grid":
-        """The grid of `array[box]`, for slices without steps."""
+        """Return the grid of `array[box]`, for slices without steps."""
         spans = [range(size)[side] for size, side in zip(self.shape, box, strict=True)]
         return self.part(np.array([span.start for span in spans]), tuple(len(span) for span in spans))
 
@@ -70,7 +70,7 @@ class Grid:
 
 
 def sample(values: np.ndarray, indices: np.ndarray) -> np.ndarray:
-    """(n,) linear interpolation at fractional array indices (n, dimensions)."""
+    """Interpolate linearly at fractional array indices (n, dimensions). Returns (n,)."""
     return ndimage.map_coordinates(values, indices.T, output=float, order=1, mode="nearest")
 
 
@@ -86,18 +86,18 @@ def gradient_norm(values: np.ndarray) -> np.ndarray:
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
-    """Vectors (..., 3) at length 1; zero stays zero."""
+    """Scale vectors (..., 3) to length 1. Zero stays zero."""
     return vectors / np.maximum(np.sqrt(np.einsum("...i,...i->...", vectors, vectors)), 1e-30)[..., None]
 
 
 def axes_about(axis: np.ndarray) -> np.ndarray:
-    """A rotation (3, 3) whose last column is the unit vector `axis`."""
+    """Return a rotation (3, 3) whose last column is the unit vector `axis`."""
     first = unit(np.cross(np.eye(3)[np.argmin(np.abs(axis))], axis))
     return np.column_stack([first, np.cross(axis, first), axis])
 
 
 def bounds(mask: np.ndarray, margin: int = 0) -> tuple[slice, ...]:
-    """The box that holds a mask that is not empty, widened as far as the array allows."""
+    """Return the bounding box of a mask that is not empty, widened by `margin` as far as the array allows."""
     # Each axis is searched only within the extent found along the earlier ones.
     used = []
     for axis in range(mask.ndim):
@@ -107,26 +107,26 @@ def bounds(mask: np.ndarray, margin: int = 0) -> tuple[slice, ...]:
 
 
 def largest_part(mask: np.ndarray, *, corners: bool = False) -> np.ndarray:
-    """The largest connected part of a mask, whose voxels touch by faces or, if asked, by corners too."""
+    """Return a mask's largest connected part, whose voxels touch by faces or, if asked, by corners too."""
     parts, count = ndimage.label(mask, np.ones((3,) * mask.ndim) if corners else None)
     return mask if count < 2 else parts == 1 + np.argmax(np.bincount(parts[mask])[1:])
 
 
 def without_specks(mask: np.ndarray) -> np.ndarray:
-    """A mask without the parts that are far smaller than its largest."""
+    """Remove the parts of a mask that are far smaller than its largest."""
     parts = ndimage.label(mask, np.ones((3,) * mask.ndim))[0]
     sizes = np.bincount(parts[mask], minlength=1)
     return mask & (sizes > 0.1 * sizes.max())[parts]
 
 
 def filled(mask: np.ndarray) -> np.ndarray:
-    """A mask with the holes filled that do not reach the array's border."""
+    """Fill the holes of a mask that do not reach the array's border."""
     parts = ndimage.label(np.pad(~mask, 1, constant_values=True))[0]
     return parts[(slice(1, -1),) * mask.ndim] != parts.flat[0]
 
 
 def within_hull(indices: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """The mask of the convex hull of array indices (n, dimensions); empty if they span no area or volume."""
+    """Return the mask of the convex hull of array indices (n, dimensions); empty if they span no area or volume."""
     try:
         faces = spatial.ConvexHull(indices).equations
     except (spatial.QhullError, ValueError):
@@ -141,7 +141,7 @@ def within_hull(indices: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def block_means(mask: np.ndarray, grid: Grid, steps: np.ndarray) -> tuple[np.ndarray, Grid]:
-    """The share of each block of voxels that a mask fills, and the blocks' grid."""
+    """Return the share of each block of voxels that a mask fills, and the blocks' grid."""
     means = np.pad(mask, [(0, -size % step) for size, step in zip(mask.shape, steps, strict=True)])
     for axis, step in enumerate(steps):
         along = np.moveaxis(means, axis, 0)
@@ -150,7 +150,7 @@ def block_means(mask: np.ndarray, grid: Grid, steps: np.ndarray) -> tuple[np.nda
 
 
 def coarsened(mask: np.ndarray, grid: Grid, across: int, *, planar: bool = False) -> tuple[np.ndarray, Grid]:
-    """A mask with about `across` voxels along its longest side, in which a thin wall stays whole, and its grid.
+    """Coarsen a mask to about `across` voxels along its longest side, keeping thin walls. Returns its grid too.
 
     planar: leave the last axis as it is.
     """
@@ -163,7 +163,7 @@ def coarsened(mask: np.ndarray, grid: Grid, across: int, *, planar: bool = False
 
 
 def smooth_distance(fraction: np.ndarray, voxel: np.ndarray | float, blur: float = 1.9) -> np.ndarray:
-    """The signed distance in voxels, negative inside, to a smooth surface around a region.
+    """Return the signed distance in voxels, negative inside, to a smooth surface around a region.
 
     fraction: how much of each voxel the region fills; an image or a volume.
     voxel: the size of the voxels that the region was drawn on, along each axis, in voxels of `fraction`.

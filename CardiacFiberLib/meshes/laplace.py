@@ -38,13 +38,13 @@ class LinearElements:
         self.size = float(np.cbrt(2 * self.volumes.mean()))
 
     def gradient(self, values: np.ndarray, rounds: int = 0) -> np.ndarray:
-        """(n, 3) unit vectors along the gradient of nodal values, averaged over `rounds` of neighbours."""
+        """Return unit vectors (n, 3) along the gradient of nodal values, averaged over `rounds` of neighbours."""
         corners = values.astype(np.float32)[self.cells]
         summed = self._gather @ np.einsum("kim,km->mi", self._slopes[1:], corners[1:] - corners[0])
         return unit(self.smooth(unit(summed.astype(float)), rounds))
 
     def smooth(self, values: np.ndarray, rounds: int) -> np.ndarray:
-        """Nodal values (n, k) averaged over neighbours by volume; the width grows as the root of `rounds`."""
+        """Average nodal values (n, k) over their neighbours by volume. The width grows as the root of `rounds`."""
         weights = self.volumes[self.links.indices]
         weights /= np.bincount(self._rows, weights)[self._rows]
         average = sparse.csr_matrix((weights, self.links.indices, self.links.indptr), self.links.shape)
@@ -53,7 +53,7 @@ class LinearElements:
         return values
 
     def harmonic(self, fixed: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """(n,) the solution of Laplace's equation that keeps `values` where `fixed`; elsewhere they are a guess."""
+        """Solve Laplace's equation, keeping `values` (n,) where `fixed`. Elsewhere they are the first guess."""
         free = np.flatnonzero(~fixed)
         if not len(free):
             return values
@@ -74,7 +74,7 @@ class LinearElements:
         return solution
 
     def path_length(self, field: np.ndarray, flow: np.ndarray, known: np.ndarray, start: np.ndarray) -> np.ndarray:
-        """(n,) how far each node lies along the field lines of a harmonic `field`, from its low end.
+        """Return how far each node (n,) lies along the field lines of a harmonic `field`, from its low end.
 
         Solves flow · ∇length = 1 for unit vectors `flow` (n, 3), with the lengths `start` where `known`. A node takes
         the flux-weighted mean over the neighbours upstream, so the system is triangular in the field's order.

@@ -27,7 +27,7 @@ class Locator:
         self.tetrahedra = tetrahedra
 
     def cells(self, queries: np.ndarray) -> np.ndarray:
-        """(n,) the tetrahedron that holds each query, or -1. Much quicker than `matrix` if many lie outside."""
+        """Return the tetrahedron (n,) that holds each query, or -1. Much quicker than `matrix` if many lie outside."""
         from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
         from vtkmodules.vtkCommonCore import vtkPoints
         from vtkmodules.vtkCommonDataModel import vtkPolyData
@@ -54,7 +54,7 @@ class Locator:
         return vtk_to_numpy(probe.GetOutput().GetPointData().GetArray("number")).astype(np.int64) - 1
 
     def matrix(self, queries: np.ndarray, reach: float = np.inf) -> tuple[sparse.csr_matrix, np.ndarray]:
-        """Weights (n, nodes) that interpolate node values linearly, and each query's distance (n,) from the mesh.
+        """Return weights (n, nodes) that interpolate node values linearly, and each query's distance from the mesh.
 
         Every row has four entries, none negative, that sum to 1. A query outside takes the nearest point of the
         surface; the distance of one inside is 0. Those well beyond `reach` get an infinite distance and any weights,
@@ -104,7 +104,7 @@ class Locator:
         return triangles, KDTree(centres, 32, balanced_tree=False), radius
 
     def _nearest(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The best of the triangles with the nearest centres: its nodes (n, 3), weights (n, 3) and distance (n,)."""
+        """Find the nearest surface triangle: its nodes (n, 3), their weights (n, 3) and the distance (n,)."""
         triangles, tree, _ = self._surface
         count = min(_CANDIDATES, len(triangles))
         candidates = triangles[tree.query(queries, count)[1].ravel()]
@@ -131,7 +131,7 @@ def _barycentric(corners: np.ndarray, queries: np.ndarray) -> np.ndarray:
 
 
 def _on_triangles(corners: np.ndarray, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Weights (n, 3) of each triangle's point nearest to its query, and their squared distance (n,)."""
+    """Return the weights (n, 3) of each triangle's point nearest to its query, and their squared distance (n,)."""
     u, v, w = corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0], queries - corners[:, 0]
     uu, uv, vv, wu, wv, ww = _dot(u, u), _dot(u, v), _dot(v, v), _dot(w, u), _dot(w, v), _dot(w, w)
     tiny, zero = np.finfo(float).tiny ** 0.25, np.zeros(len(w))

@@ -36,7 +36,7 @@ _PIECES: dict[tuple[int, int], list[list]] = {
 
 
 def mesh_region(distances: Sequence[np.ndarray], size: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The largest connected part of the region where all distances are negative.
+    """Mesh the largest connected part of the region where all distances are negative.
 
     distances: volumes of one shape. size: the lattice's cube in voxels, which is about the length of an edge.
     Returns nodes (n, 3) as array indices, positive tetrahedra (m, 4), and (n, distances) whether a node is on each
@@ -58,14 +58,14 @@ def mesh_region(distances: Sequence[np.ndarray], size: float) -> tuple[np.ndarra
 
 
 def renumbered(cells: np.ndarray, nodes: int) -> tuple[np.ndarray, np.ndarray]:
-    """The nodes that the cells use, and the cells in terms of those alone."""
+    """Return the nodes that the cells use, and the cells in terms of those alone."""
     used = np.zeros(nodes, bool)
     used[cells] = True
     return np.flatnonzero(used), (np.cumsum(used) - 1)[cells]
 
 
 def _lattice(distances: Sequence[np.ndarray], size: float) -> tuple[np.ndarray, np.ndarray]:
-    """The lattice's cells that have a node inside each of the surfaces."""
+    """Return the lattice's nodes, and those of its cells that have a node inside each of the surfaces."""
     box = bounds(reduce(np.maximum, distances) < 0)
     low, high = np.array([[side.start, side.stop - 1] for side in box], float).T
     shape = np.ceil((high - low) / size).astype(int) + 5
@@ -124,7 +124,7 @@ def _cut(
 
 
 def _count(chosen: np.ndarray, cells: np.ndarray) -> np.ndarray:
-    """(cells,) how many of each cell's nodes are chosen."""
+    """Count each cell's chosen nodes. Returns (cells,)."""
     flags = chosen.view(np.int8)[cells]
     return flags[:, 0] + flags[:, 1] + flags[:, 2] + flags[:, 3]
 
@@ -132,7 +132,7 @@ def _count(chosen: np.ndarray, cells: np.ndarray) -> np.ndarray:
 def _crossing(
     distance: np.ndarray, start: np.ndarray, end: np.ndarray, inside: np.ndarray, outside: np.ndarray
 ) -> np.ndarray:
-    """How far along each edge the surface lies, by two steps of false position."""
+    """Find how far along each edge the surface lies, by two steps of false position."""
     share = inside / (inside - outside)
     value = sample(distance, start + share[:, None] * (end - start))
     beyond = value > 0

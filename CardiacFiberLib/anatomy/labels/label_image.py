@@ -16,7 +16,7 @@ MAX_LABELS = 250
 
 @dataclass(frozen=True)
 class Segment:
-    """What a user can choose: by `number` (its label value) or by `name`. It covers the voxels with these `codes`."""
+    """A tissue that the user can choose by its label value `number` or its `name`. It covers these `codes`."""
 
     number: int | None
     name: str | None
@@ -41,13 +41,13 @@ class LabelImage:
     notes: tuple[str, ...] = ()
 
     def within(self, box: tuple[slice, ...]) -> "LabelImage":
-        """A part of the image; the slices may have steps."""
+        """Return a part of the image. The slices may have steps."""
         codes = np.ascontiguousarray(self.codes[box])
         start, steps = np.array([[side.start or 0, side.step or 1] for side in box]).T
         return replace(self, codes=codes, grid=self.grid.part(start, codes.shape, steps))
 
     def coarse(self, across: int) -> "LabelImage":
-        """Every n-th voxel, so that about `across` of them remain along the longest side."""
+        """Keep every n-th voxel, so that about `across` of them remain along the longest side."""
         spacings = self.grid.spacings
         steps = np.maximum(np.round((spacings * self.codes.shape).max() / across / spacings), 1).astype(int)
         return self.within(
@@ -55,7 +55,7 @@ class LabelImage:
         )
 
     def mask(self, codes: frozenset[int] | set[int]) -> np.ndarray:
-        """Which voxels have one of the codes."""
+        """Return the mask of the voxels that have one of the codes."""
         # For the few codes of a tissue, comparisons are several times faster than a lookup table.
         chosen = np.zeros_like(self.codes, bool)
         for code in codes:
@@ -63,7 +63,7 @@ class LabelImage:
         return chosen
 
     def choose(self, choice: str, role: str) -> frozenset[int]:
-        """The codes of segments given by name, or as a list of names and label values."""
+        """Return the codes of segments given by name, or as a list of names and label values."""
         whole = self._matching(choice)
         words = [choice] if whole else [word for word in re.split(r"[,;+]|(?<=\d)\s+(?=\d)", choice) if word.strip()]
         codes: set[int] = set()
@@ -78,7 +78,7 @@ class LabelImage:
         return frozenset(codes)
 
     def listing(self) -> str:
-        """The segments that are not empty, for a message."""
+        """List the segments that are not empty, for a message."""
         return ", ".join(str(segment) for segment in self.segments if segment.codes)
 
     def _matching(self, word: str) -> list[Segment]:
@@ -94,7 +94,7 @@ class LabelImage:
 def label_image(
     layers: np.ndarray, affine: np.ndarray, names: Mapping[tuple[int, int], str] | None = None
 ) -> LabelImage:
-    """From label values (i, j, k) or (layers, i, j, k), cropped to what is drawn.
+    """Convert label values (i, j, k) or (layers, i, j, k) to a `LabelImage`, cropped to what is drawn.
 
     affine: (4, 4) from (i, j, k, 1) to RAS mm. names: of the segments, by (layer, label value).
     """

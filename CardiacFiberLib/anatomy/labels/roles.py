@@ -27,7 +27,7 @@ class Regions:
 
 
 def find_regions(image: LabelImage, myocardium: str | None, right_wall: str | None, *, planar: bool) -> Regions:
-    """The tissues of a segmentation, given the user's choices if any.
+    """Identify the tissues of a segmentation, following the user's choices if there are any.
 
     planar: the image is a stack of short-axis slices across its last axis.
     """
@@ -66,7 +66,7 @@ def find_regions(image: LabelImage, myocardium: str | None, right_wall: str | No
 
 
 def _likeliest_wall(image: LabelImage, excluded: set[int], planar: bool) -> set[int]:
-    """The codes of the segment that surrounds the largest space of one kind."""
+    """Return the codes of the segment that surrounds the largest space of one kind."""
     candidates = [set(segment.codes) for segment in image.segments if segment.codes]
     candidates = [codes for codes in candidates if not codes <= excluded] or candidates
     if len(candidates) > MAX_UNAIDED:
@@ -99,7 +99,7 @@ def _likeliest_wall(image: LabelImage, excluded: set[int], planar: bool) -> set[
 
 
 def _painted_over(image: LabelImage, wall: set[int], planar: bool) -> set[int]:
-    """The blood's codes, where a segment was drawn solid up to the epicardium and the blood as another inside it."""
+    """Return the blood's codes, if a segment is solid up to the epicardium and another marks the blood in it."""
     for segment in image.segments:
         shared = wall & segment.codes
         if shared and shared != wall:
@@ -111,7 +111,7 @@ def _painted_over(image: LabelImage, wall: set[int], planar: bool) -> set[int]:
 
 
 def _surroundings(image: LabelImage, wall: set[int]) -> tuple[slice, ...]:
-    """The box of the wall, without far islands, and of the room that a right ventricle can take."""
+    """Return the box around the wall, without far islands, with room for a right ventricle."""
     mask = image.mask(wall)
     ends = []
     for across in ((1, 2), (0, 2), (0, 1)):
@@ -123,7 +123,7 @@ def _surroundings(image: LabelImage, wall: set[int]) -> tuple[slice, ...]:
 
 
 def _contacts(codes: np.ndarray, planar: bool) -> np.ndarray:
-    """(256, 256) the number of voxel faces between each two different codes."""
+    """Count the voxel faces between each two different codes. Returns (256, 256)."""
     counts = np.zeros(256 * 256)
     for axis in range(2 if planar else 3):
         along = np.moveaxis(np.pad(codes, 1), axis, 0).astype(np.int32)
@@ -135,7 +135,7 @@ def _contacts(codes: np.ndarray, planar: bool) -> np.ndarray:
 def _parts_of_wall(
     image: LabelImage, wall: set[int], others: set[int], cavity: np.ndarray, touch: np.ndarray
 ) -> set[int]:
-    """Labels that lie in the wall's own layer around the cavity, as a scar does."""
+    """Return the labels that lie in the wall's own layer around the cavity, as a scar does."""
     if not others:
         return set()
     away = ndimage.distance_transform_edt(~largest_part(cavity), sampling=image.grid.spacings)
@@ -152,7 +152,7 @@ def _parts_of_wall(
 def _right_ventricle(
     image: LabelImage, wall: set[int], right: set[int], others: set[int], touch: np.ndarray, planar: bool
 ) -> tuple[set[int], set[int]]:
-    """The codes of the right cavity and the right wall, among those outside the left wall."""
+    """Return the codes of the right cavity and of the right wall, among those outside the left wall."""
     contact = touch[:, list(wall)].sum(axis=1)
     beside = sorted((code for code in others if contact[code] > 0.02 * contact.sum()), key=lambda code: -contact[code])
     for code in [] if right else beside[:3]:

@@ -12,7 +12,7 @@ from .roles import Regions
 
 
 def isolate_left_wall(regions: Regions, *, planar: bool) -> Regions:
-    """Regions whose wall is the left ventricle's alone, without islands.
+    """Reduce the regions' wall to the left ventricle's alone, without islands.
 
     planar: they are a stack of short-axis slices across the last axis, which are treated one by one.
     """
@@ -74,7 +74,7 @@ def _lines_blood(wall: np.ndarray, blood: np.ndarray, grid: Grid) -> bool:
 
 
 def _attached(wall: np.ndarray, grid: Grid, *, planar: bool) -> np.ndarray:
-    """What stands far out from the left ventricle, taken as the body that a large ball can sweep with its cavity."""
+    """Return the mask of what stands far out from the left ventricle, by a morphological opening with a large ball."""
     none = np.zeros_like(wall)
     small, coarse = coarsened(wall, grid, 80 if planar else 48, planar=planar)
     pad = np.array([1, 1, 0 if planar else 1])
@@ -118,13 +118,13 @@ def _attached(wall: np.ndarray, grid: Grid, *, planar: bool) -> np.ndarray:
 
 
 def _off_the_lining(voxels: np.ndarray, nearest: np.ndarray, body: np.ndarray) -> np.ndarray:
-    """(n,) whether the straight way from voxels (n, 3) to the cavity's `nearest` (n, 3) leads through open space."""
+    """Tell whether the straight line from each voxel (n, 3) to the cavity's `nearest` (n, 3) crosses open space."""
     ways = np.round(voxels + np.linspace(0, 1, 24)[:, None, None] * (nearest - voxels)).astype(int)
     return np.mean(~body[*ways.T], axis=1) * np.linalg.norm(nearest - voxels, axis=1) > 1.5
 
 
 def _left_cavity(wall: np.ndarray, grid: Grid, planar: bool) -> np.ndarray | None:
-    """The convex hull of the cavity with the thickest wall."""
+    """Return the convex hull of the cavity that has the thickest wall."""
     room = ndimage.distance_transform_edt(~wall, sampling=grid.spacings)
     share = enclosure(wall, planar=planar)
     room *= share > 0.4
@@ -168,7 +168,7 @@ def _left_cavity(wall: np.ndarray, grid: Grid, planar: bool) -> np.ndarray | Non
 def _ray_ends(
     wall: np.ndarray, grid: Grid, origin: np.ndarray, directions: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Where rays meet a wall (n, 3), and the mean direction (3,) of those that do not."""
+    """Return where rays meet a wall (n, 3), and the mean direction (3,) of those that miss it."""
     hits = along_rays(wall, grid, origin, directions)
     met, reach = hits.any(axis=1), 0.7 * grid.spacing * (hits.argmax(axis=1) + 1)
     return (origin + directions * reach[:, None])[met], directions[~met].sum(axis=0) / max(np.sum(~met), 1)

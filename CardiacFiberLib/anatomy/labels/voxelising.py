@@ -19,7 +19,7 @@ _TAG_NAMES = ("ventricle", "region", "tag", "label", "material", "domain", "part
 
 
 def regions_of_mesh(mesh: Mesh, myocardium: str | None, right_wall: str | None) -> Regions:
-    """The left wall of a volume mesh or a closed surface, and the right wall if it has one.
+    """Voxelise the left wall of a volume mesh or a closed surface, and the right wall if it has one.
 
     myocardium, right_wall: values of the mesh's region tags. Unaided, the shape decides, and tags that agree with it
     sharpen its borders.
@@ -46,7 +46,7 @@ def regions_of_mesh(mesh: Mesh, myocardium: str | None, right_wall: str | None) 
 
 
 def _agreeing(image: LabelImage, mask: np.ndarray) -> np.ndarray | None:
-    """The tags that together make up a mask, near enough."""
+    """Return the mask of the region tags that together nearly make up a mask; None if there are none."""
     sizes, within = np.bincount(image.codes.ravel()), np.bincount(image.codes[mask], minlength=image.codes.max() + 1)
     codes = np.flatnonzero(within > 0.6 * sizes)
     agree = within[codes].sum() > 0.8 * max(mask.sum(), sizes[codes].sum())
@@ -89,7 +89,7 @@ def _voxelised(mesh: Mesh) -> LabelImage:
 
 
 def _region_tags(mesh: Mesh) -> np.ndarray:
-    """(cells,) the cell array most likely to hold regions; ones if there is none."""
+    """Return the cell array (cells,) that most likely holds regions; ones if there is none."""
     for word in _TAG_NAMES:
         for name, values in mesh.cell_data.items():
             if word in name.lower() and values.size == len(values) and values.dtype.kind in "iuf":
@@ -100,7 +100,7 @@ def _region_tags(mesh: Mesh) -> np.ndarray:
 
 
 def _inside(triangles: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """The voxels within a closed surface (n, 3 corners, 3 indices): those past an odd number of its faces."""
+    """Return the voxels within a closed surface (n, 3 corners, 3 indices), which lie past an odd number of faces."""
     low = np.ceil(triangles[:, :, :2].min(axis=1)).astype(int)
     size = np.floor(triangles[:, :, :2].max(axis=1)).astype(int) + 1 - low
     counts = size.prod(axis=1)

@@ -14,7 +14,7 @@ _PAPILLARY_HEIGHT = 6.0
 
 
 def outside_of(mask: np.ndarray) -> np.ndarray:
-    """What the sides of a volume can reach without crossing a mask. Its top and bottom are not sides."""
+    """Return what can be reached from a volume's four sides without crossing a mask."""
     parts, count = ndimage.label(~mask)
     reached = np.zeros(count + 1, bool)
     for side in (parts[0], parts[-1], parts[:, 0], parts[:, -1]):
@@ -26,7 +26,7 @@ def outside_of(mask: np.ndarray) -> np.ndarray:
 def cavity_at(
     wall: np.ndarray, seed: tuple[int, ...], blood: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray] | None:
-    """The cavity around a voxel, and the plugs of the wall's holes; None if the wall is too open to have one."""
+    """Return the cavity around a voxel, and plugs for the wall's holes; None if the wall is too open."""
     none = np.zeros_like(wall)
     if (cavity := _closed_part(~wall, seed)) is not None:
         return cavity, none
@@ -52,7 +52,7 @@ def cavity_at(
 
 
 def papillary_muscles(cavity: np.ndarray) -> np.ndarray:
-    """How much of each voxel or pixel belongs to muscle that stands out into a cavity.
+    """Return the share of each voxel or pixel that belongs to muscle that stands out into a cavity.
 
     It is what a large ball rolled through the wall cannot reach, where that stands higher than any trabecula.
     """
@@ -78,7 +78,7 @@ def papillary_muscles(cavity: np.ndarray) -> np.ndarray:
 
 
 def _closed_part(space: np.ndarray, seed: tuple[int, ...]) -> np.ndarray | None:
-    """The connected part of a space at a voxel, unless it reaches the volume's sides."""
+    """Return the connected part of a space at a voxel; None if it reaches the volume's sides."""
     parts = ndimage.label(space)[0]
     part = parts == parts[seed]
     return None if not space[seed] or part[[0, -1]].any() or part[:, [0, -1]].any() else part

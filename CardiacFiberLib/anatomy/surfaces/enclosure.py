@@ -16,7 +16,7 @@ NO_CAVITY = (
 
 
 def enclosure(mask: np.ndarray, *, planar: bool = False) -> np.ndarray:
-    """For each voxel outside a mask, the share of the lattice's lines through it that meet the mask on both sides.
+    """Return, for each voxel outside a mask, the share of the lattice's lines that meet the mask on both sides.
 
     planar: use only lines within the planes across the last axis.
     """
@@ -28,7 +28,7 @@ def enclosure(mask: np.ndarray, *, planar: bool = False) -> np.ndarray:
 
 
 def enclosed(mask: np.ndarray, *, planar: bool = False) -> np.ndarray:
-    """Roughly the cavities of a wall, even if it has holes or is only a ring."""
+    """Return a rough mask of a wall's cavities, even if the wall has holes or is only a ring."""
     share = enclosure(mask, planar=planar)
     if not np.any(share > 0.2):
         return share > 0.2
@@ -36,28 +36,28 @@ def enclosed(mask: np.ndarray, *, planar: bool = False) -> np.ndarray:
 
 
 def closes_cavity(wall: np.ndarray, other: np.ndarray, *, planar: bool = False) -> bool:
-    """Whether a second mask closes off a space against a wall, as the right wall does against the septum."""
+    """Tell whether a second mask closes off a space against a wall, as the right wall does against the septum."""
     alone = ndimage.binary_dilation(enclosure(wall, planar=planar) > 0.3)
     gained = (enclosure(wall | other, planar=planar) > 0.6) & ~alone
     return bool(gained.sum() > 0.15 * other.sum())
 
 
 def sphere_directions(count: int) -> np.ndarray:
-    """(count, 3) evenly spread unit vectors."""
+    """Return evenly spread unit vectors (count, 3)."""
     height = 1 - (2 * np.arange(count) + 1) / count
     angle = np.pi * (3 - np.sqrt(5)) * np.arange(count)
     return np.column_stack([np.sqrt(1 - height**2) * np.cos(angle), np.sqrt(1 - height**2) * np.sin(angle), height])
 
 
 def along_rays(mask: np.ndarray, grid: Grid, origin: np.ndarray, directions: np.ndarray) -> np.ndarray:
-    """(directions, steps) the mask along rays from a point in RAS, at steps of 0.7 of the grid's spacing."""
+    """Sample a mask along rays from a point in RAS, at 0.7 of the grid's spacing. Returns (directions, steps)."""
     steps = np.arange(0, np.linalg.norm(grid.spacings * grid.shape), 0.7 * grid.spacing)
     indices = grid.indices(origin + directions[:, None] * steps[:, None])
     return ndimage.map_coordinates(mask, np.moveaxis(indices, -1, 0), order=0, mode="grid-constant")
 
 
 def find_opening(wall: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray, bool]:
-    """A point well inside the cavity, the rough long axis, and whether the wall is a ring.
+    """Return a point well inside the cavity, the rough long axis, and whether the wall is a ring.
 
     For a cup the axis points to its opening; for a ring, to either.
     """
@@ -85,7 +85,7 @@ def find_opening(wall: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray, 
 
 
 def _towards_broader_end(wall: np.ndarray, grid: Grid, cavity: np.ndarray) -> np.ndarray:
-    """The long axis where no ray gets out of the cavity: it points to the end where the wall is broader."""
+    """Return the long axis of a cavity that no ray leaves. It points to the end where the wall is broader."""
     points = grid.world(np.argwhere(wall))
     points -= points.mean(axis=0)
     axis = np.linalg.eigh(np.cov(cavity.T))[1][:, -1]
@@ -94,7 +94,7 @@ def _towards_broader_end(wall: np.ndarray, grid: Grid, cavity: np.ndarray) -> np
 
 
 def _shadow(mask: np.ndarray, step: np.ndarray) -> np.ndarray:
-    """Where the mask lies some number of steps back."""
+    """Return the voxels from which the mask lies a whole number of steps back."""
     shadow = mask.copy()
     while all(abs(move) < size for move, size in zip(step, mask.shape, strict=True)):
         to = tuple(slice(move, None) if move >= 0 else slice(None, move) for move in step)

@@ -129,9 +129,8 @@ def _slab(regions: Regions, stack: Stack, thickness: float | None, spacing: floa
     # A cine stack labels the blood, and needs six or more slices of the usual thickness to cover the ventricle.
     cine = regions.blood is not None and len(stack.planes) > 5 and step < 1.7 * usual
     if stack.gaps or len(stack.planes) == 1:
-        # A single plane of a fine grid does not show how thick its slice was.
-        shown = stack.thickness if stack.thickness > usual / 2 else thickness or usual
-        separate, thickness = True, min(shown, thickest, step if stack.gaps else np.inf)
+        # A single plane does not show how thick its slice was.
+        separate, thickness = True, min(stack.thickness or thickness or usual, step if stack.gaps else np.inf)
     elif not cine and step > 1.1 * thickest:
         separate, thickness = True, thickest
     else:

@@ -25,7 +25,7 @@ from .wall_surfaces import MARGIN, WallSurfaces, voxel_size, with_least_thicknes
 
 
 def surfaces_from_volume(regions: Regions, hint: np.ndarray | None) -> WallSurfaces:
-    """`hint` is the user's direction from apex to base, which decides for a ring."""
+    """Smooth masks into the wall's surfaces. `hint` is the user's direction from apex to base, if any."""
     grid, centre, ring, levels, notes = _aligned_grid(regions, hint)
     # The size of the drawn voxels along this grid's axes.
     turned = np.linalg.inv(grid.affine[:3, :3]) @ regions.grid.affine[:3, :3]
@@ -97,7 +97,7 @@ def surfaces_from_volume(regions: Regions, hint: np.ndarray | None) -> WallSurfa
 def _aligned_grid(
     regions: Regions, hint: np.ndarray | None
 ) -> tuple[Grid, np.ndarray, bool, tuple[float, float] | None, tuple[str, ...]]:
-    """The surfaces' grid, a point in the cavity, whether the wall is a ring, its levels, and notes."""
+    """Return a grid along the long axis, a point in the cavity, whether the wall is a ring, its levels, and notes."""
     box = bounds(regions.wall)
     wall, coarse = coarsened(regions.wall[box], regions.grid.cropped(box), 44)
     centre, axis, ring = find_opening(wall, coarse)
@@ -129,7 +129,7 @@ def _aligned_grid(
 
 
 def _outline(points: np.ndarray, axis: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Heights of a few bands along the axis, and the wall's outer radius in each."""
+    """Return the heights of a few bands along the axis, and the wall's outer radius in each."""
     local = points @ axes_about(axis)
     low, high = np.quantile(local[:, 2], [0.005, 0.995])
     edges = np.linspace(low, high, 7)
@@ -141,7 +141,7 @@ def _outline(points: np.ndarray, axis: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
 
 def _fraction(mask: np.ndarray, source: Grid, grid: Grid) -> np.ndarray:
-    """How much of each of the grid's voxels a mask fills."""
+    """Return the share of each of the grid's voxels that a mask fills."""
     box = bounds(mask)
     # Much finer voxels are averaged in blocks, since sampling would skip most of them.
     steps = np.maximum((grid.spacing / source.spacings + 0.25).astype(int), 1)
@@ -150,7 +150,7 @@ def _fraction(mask: np.ndarray, source: Grid, grid: Grid) -> np.ndarray:
 
 
 def _sides(wall: np.ndarray, inside: np.ndarray, reach: int) -> tuple[np.ndarray, np.ndarray]:
-    """The shares of each voxel that the cavity, and the wall with all it encloses, fill."""
+    """Return the shares of each voxel that the cavity, and the wall with all that it encloses, fill."""
     outside = outside_of((wall >= 0.5) | inside)
     lining = ndimage.maximum_filter(inside, reach) & ~outside
     skin = ndimage.maximum_filter(outside, reach) & ~inside

@@ -9,19 +9,19 @@ SECTORS = 48
 
 
 def polar(shape: tuple[int, ...], centre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each pixel's distance from a centre, and its angle in sectors, from 0 to `SECTORS`."""
+    """Return each pixel's distance from a centre, and its angle in sectors, from 0 to `SECTORS`."""
     x, y = np.indices(shape[:2]) - centre[:2, None, None]
     return np.hypot(x, y), (np.arctan2(y, x) / (2 * np.pi) + 1) % 1 * SECTORS
 
 
 def around(values: np.ndarray, angle: np.ndarray) -> np.ndarray:
-    """Values (SECTORS,) of the sectors' middles, at any angles; NaNs are bridged."""
+    """Interpolate values (SECTORS,) from the sectors' middles to any angles. NaNs are bridged."""
     known = np.flatnonzero(np.isfinite(values))
     return np.interp(angle, known + 0.5, values[known], period=SECTORS)
 
 
 def rim_surface(wall: np.ndarray, centre: np.ndarray, voxel: float) -> tuple[np.ndarray, bool]:
-    """The height (i, j) at which a wall ends along the last axis, and whether that end is flat.
+    """Return the height (i, j) at which a wall ends along the last axis, and whether that end is flat.
 
     wall: its share of each voxel. centre: an index on the long axis. voxel: the size it was drawn at, in voxels.
     """
@@ -59,13 +59,13 @@ def rim_surface(wall: np.ndarray, centre: np.ndarray, voxel: float) -> tuple[np.
 
 
 def distance_above(height: np.ndarray, count: int) -> np.ndarray:
-    """(i, j, count) the signed distance in voxels from a surface at these heights."""
+    """Return the signed distance (i, j, count) in voxels from a surface at these heights."""
     slope = np.sqrt(1 + sum(along**2 for along in np.gradient(height)))
     return (np.arange(count, dtype=np.float32) - height[..., None].astype(np.float32)) / np.float32(slope[..., None])
 
 
 def continued(values: np.ndarray, low: np.ndarray | None, high: np.ndarray) -> np.ndarray:
-    """A volume whose values at two heights (i, j) are repeated beyond them."""
+    """Repeat a volume's values at two heights (i, j) beyond those heights."""
     levels = np.arange(values.shape[2])
     for height, beyond in ((high, np.greater), (low, np.less)):
         if height is not None:

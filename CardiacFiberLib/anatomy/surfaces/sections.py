@@ -23,7 +23,7 @@ class Section:
 
 
 def read_section(wall: np.ndarray) -> Section | None:
-    """A slice's wall without islands and holes, and closed if it is a C; None if too little of it is there."""
+    """Clean a slice's wall of islands and holes, and close it if it is a C. Returns None if too little is there."""
     parts = ndimage.label(wall, np.ones((3, 3)))[0]
     sizes = np.bincount(parts.ravel())
     sizes[0] = 0
@@ -59,7 +59,7 @@ def read_section(wall: np.ndarray) -> Section | None:
 
 
 def plane_distance(fraction: np.ndarray, pixel: np.ndarray) -> np.ndarray | None:
-    """The signed distance to a region's smooth outline over a whole image; None if the region is too small to have one.
+    """Return the signed distance (i, j) to a region's smooth outline; None if the region is too small for one.
 
     fraction: its share of each pixel. pixel: (2,) the size of the pixels that it was drawn on.
     """

@@ -100,7 +100,7 @@ def fit_profile(
 
 
 def tip_height(heights: np.ndarray, radii: np.ndarray) -> float | None:
-    """Where a surface with these radii at rising heights would close below them, if they narrow enough to tell.
+    """Return the height at which a surface with these radii would close; None if they narrow too little to tell.
 
     The square of a spheroid's radius is a parabola in height; it is fitted to the narrowing part.
     """
@@ -118,7 +118,7 @@ def tip_height(heights: np.ndarray, radii: np.ndarray) -> float | None:
 
 
 def ring_levels(heights: np.ndarray, radii: np.ndarray, low: float, high: float) -> tuple[float, float] | None:
-    """The levels of a ring's ends, at heights `low` and `high`, if it runs from near the apex to the base."""
+    """Return the levels of a ring's ends, at heights `low` and `high`, if it runs from near the apex to the base."""
     tip = tip_height(heights, radii)
     if tip is None or len(radii) < 4:
         return None

@@ -70,7 +70,7 @@ class WallSurfaces:
         return np.maximum(np.maximum(self.solid, -self.cavity), self.ends)
 
     def right_wall(self) -> np.ndarray:
-        """The signed distance to the right wall, which goes on past the ends."""
+        """Return the signed distance to the right wall, which goes on past the ends."""
         assert self.whole is not None
         wall = np.maximum(self.whole, -self.solid)
         if self.right_cavity is not None:
@@ -80,7 +80,7 @@ class WallSurfaces:
         return np.where(body, wall, np.maximum(np.abs(wall), 2)).astype(np.float32)
 
     def tissues(self) -> Tissues:
-        """What an image of this heart shows, in mm."""
+        """Return the distances in mm to the tissues that an image of this heart shows."""
         ends = self.ends
         distances = {"wall": self.wall, "cavity": np.maximum(self.cavity, ends)}
         beside = np.maximum(-self.solid, ends)
@@ -96,7 +96,7 @@ class WallSurfaces:
 
 
 def with_least_thickness(inner: np.ndarray, outer: np.ndarray) -> np.ndarray:
-    """The outer of two distances, moved out where it comes closer to the inner than `THINNEST`."""
+    """Return the outer of two distances, moved out where it comes closer to the inner than `THINNEST`."""
     # Far from both surfaces the distances level off, and their difference says nothing.
     return np.where(inner < REACH - 1, np.maximum(np.minimum(outer, inner - THINNEST), -REACH), outer)
 
@@ -111,5 +111,5 @@ def check_heart_size(length: float, what: str) -> None:
 
 
 def voxel_size(volume: float, diameter: float) -> float:
-    """the surfaces' voxel size for a ventricle of this outer volume and diameter: about 1 mm in an adult."""
+    """Return the surfaces' voxel size in mm for a ventricle of this volume and diameter: about 1 in an adult."""
     return float(max(np.cbrt(volume) / 60, diameter / 75))

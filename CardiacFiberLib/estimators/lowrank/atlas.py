@@ -11,7 +11,7 @@ import numpy as np
 
 from ...errors import InputError
 from ...version import __version__
-from .cones import RESIDUAL_KNOTS, Shortfall
+from .cones import RESIDUAL_KNOTS, HeldOutError
 from .coverage import BOXES, Extent
 from .models.pgd import PgdModel
 from .models.pod import VARIATIONS, PodModel
@@ -22,7 +22,7 @@ FORMAT_VERSION = 1
 MAX_MODES = 20
 MAX_BYTES = 64 * 2**20
 
-_SHORTFALL_NUMBERS = ("misfit", "spread", "noise")
+_HELD_OUT_NUMBERS = ("misfit", "spread", "noise")
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,8 @@ class Origin:
 
 @dataclass(frozen=True, eq=False)
 class Atlas:
-    """
+    """A low-rank model of fibers, with what is known of its accuracy and of its training hearts.
+
     extent: the stretch of the ventricle that it describes.
     coverage: (8, 6) how many hearts had fibers in each box around and along the wall.
     description: where the hearts came from, in the builder's words.
@@ -51,7 +52,7 @@ class Atlas:
     """
 
     model: PgdModel | PodModel
-    shortfall: Shortfall
+    held_out: HeldOutError
     extent: Extent
     coverage: np.ndarray
     hearts: tuple[Origin, ...]
@@ -60,23 +61,28 @@ class Atlas:
     program_version: str = __version__
 
     @property
+    def shortfall(self) -> HeldOutError:
+        return self.held_out
+
+    @property
     def synthetic(self) -> bool:
         return any(heart.synthetic for heart in self.hearts)
 
     def summary(self) -> str:
-        """One line for the user."""
+        """Describe the atlas in one line for the user."""
         model, made = self.model, sum(heart.synthetic for heart in self.hearts)
         hearts = "SYNTHETIC hearts" if made == len(self.hearts) else f"hearts ({made} SYNTHETIC)" if made else "hearts"
         variations = f" x {model.svd_modes} SVD modes" if isinstance(model, PgdModel) else ""
         return (
             f"{model.method.upper()} atlas of {len(self.hearts)} {hearts}, {model.modes} modes{variations}, covering "
-            f"{self.extent}. Median error on a heart left out: {self.shortfall.errors.mean():.1f}° fitted, "
-            f"{self.shortfall.mean_errors.mean():.1f}° unfitted."
+            f"{self.extent}. Median error on a heart left out: {self.held_out.errors.mean():.1f}° fitted, "
+            f"{self.held_out.mean_errors.mean():.1f}° unfitted."
         )
 
 
 def save_atlas(atlas: Atlas, path: Path) -> None:
-    shortfall = asdict(atlas.shortfall)
+    """Write an atlas as a compressed .npz without pickles."""
+    held_out = asdict(atlas.held_out)
     described = {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
@@ -86,10 +92,10 @@ def save_atlas(atlas: Atlas, path: Path) -> None:
         "description": atlas.description,
         "hearts": [asdict(heart) for heart in atlas.hearts],
         "extent": asdict(atlas.extent),
-        **{name: shortfall.pop(name) for name in _SHORTFALL_NUMBERS},
+        **{name: held_out.pop(name) for name in _HELD_OUT_NUMBERS},
         "notes": atlas.notes,
     }
-    arrays = {name: values.astype(np.float32) for name, values in (asdict(atlas.model) | shortfall).items()}
+    arrays = {name: values.astype(np.float32) for name, values in (asdict(atlas.model) | held_out).items()}
     with path.open("wb") as file:
         np.savez_compressed(file, atlas=np.array(json.dumps(described)), coverage=atlas.coverage, **arrays)
 
@@ -128,6 +134,8 @@ _DAMAGE = (
 
 
 def _atlas(described: dict[str, Any], file: Any) -> Atlas:
+    """Build an atlas from a file's description and arrays, raising ValueError for any that is impossible."""
+
     def array(name: str, *shape: int) -> np.ndarray:
         values = file[name].astype(float)
         if values.shape != shape or not values.size or not np.isfinite(values).all():
@@ -150,7 +158,7 @@ def _atlas(described: dict[str, Any], file: Any) -> Atlas:
 
     hearts = tuple(Origin(**heart) for heart in described["hearts"])
     extent = described["extent"]
-    misfit, spread, noise = (float(described[name]) for name in _SHORTFALL_NUMBERS)
+    misfit, spread, noise = (float(described[name]) for name in _HELD_OUT_NUMBERS)
     height = float(extent["height"])
     levels = extent["levels"] and (float(extent["levels"][0]), float(extent["levels"][1]))
     rising = not levels or levels[0] < levels[1]
@@ -159,7 +167,7 @@ def _atlas(described: dict[str, Any], file: Any) -> Atlas:
     errors = array("errors", len(hearts)), array("mean_errors", len(hearts))
     return Atlas(
         model,
-        Shortfall(array("residual", *RESIDUAL_KNOTS.values()), *errors, misfit, spread, noise),
+        HeldOutError(array("residual", *RESIDUAL_KNOTS.values()), *errors, misfit, spread, noise),
         Extent(bool(extent["closed_apex"]), levels, height),
         array("coverage", *BOXES[1:]).astype(int),
         hearts,

@@ -11,11 +11,10 @@ from .fitting import Posterior, angular_variance, directions, fit_samples
 from .models.hats import grid_hats
 from .models.model import Model
 from .models.samples import WallSamples, quantile
+from .priors import FIT
 
 RESIDUAL_KNOTS = {0: 5, 2: 5}
-MISFIT_CELLS = (5, 18, 8)
 CHECKED_SAMPLES = 4000
-MOST_NOISE = 0.95
 WALL_SIZE = np.array([10, 170, 90])
 """Roughly the mm that each coordinate runs over, to tell which samples are neighbours."""
 CONE = -np.log(0.05)
@@ -23,8 +22,8 @@ CONE = -np.log(0.05)
 
 
 @dataclass(frozen=True, eq=False)
-class Shortfall:
-    """How an atlas did on its own hearts, each fitted by an atlas built without it. Angles are degrees.
+class HeldOutError:
+    """An atlas's errors on its own hearts, each fitted by an atlas built without it. Angles are degrees.
 
     residual: (5, 5) the 95th percentile of the error, at knots of depth and of the longitudinal coordinate.
     errors: (hearts,) each heart's median error.
@@ -47,14 +46,14 @@ class Shortfall:
         return float(np.radians(self.misfit) ** 2 / np.log(4))
 
     def cones(self, model: Model, posterior: Posterior, coordinates: np.ndarray, misfit: float = 0.0) -> np.ndarray:
-        """(n,) half-angles of the 95 % cones at coordinates (n, 3).
+        """Return the half-angles (n,) in degrees of the 95 % cones at coordinates (n, 3).
 
         Both parts widen for a heart unlike the atlas's: the residual with the fit's `misfit`, and the weights' part
         with how far the weights had to move.
         """
         determined = posterior.weights.size - np.trace(posterior.covariance)
-        surprise = (np.sum(posterior.weights**2) + 3) / (determined + 3)
-        weights_part = max(self.spread**2, surprise) * _weights_cone_squared(model, posterior, coordinates)
+        inflation = (np.sum(posterior.weights**2) + 3) / (determined + 3)
+        weights_part = max(self.spread**2, inflation) * _weights_cone_squared(model, posterior, coordinates)
         widening = max(1, misfit / max(self.misfit, 0.1))
         residual = _residual_at(self.residual, coordinates) * np.sqrt(1 - self.noise) * widening
         residual = np.maximum(residual, misfit * np.sqrt(CONE / np.log(2)))
@@ -62,14 +61,14 @@ class Shortfall:
 
 
 def misfit(model: Model, weights: np.ndarray, samples: WallSamples) -> float:
-    """The median angle in degrees between a fit and its samples, both averaged over boxes to set noise aside."""
+    """Return the median angle in degrees between a fit and its samples, both averaged over boxes against noise."""
     fitted = WallSamples(samples.coordinates, directions(model, weights, samples.coordinates), samples.weights)
-    measured = samples.binned(MISFIT_CELLS)
-    return quantile(angle_between(measured.local, fitted.binned(MISFIT_CELLS).local), measured.weights, 0.5)
+    measured = samples.binned(FIT.misfit_boxes)
+    return quantile(angle_between(measured.local, fitted.binned(FIT.misfit_boxes).local), measured.weights, 0.5)
 
 
-def measure_shortfall(trials: Sequence[tuple[Model, WallSamples]]) -> Shortfall:
-    """From each heart's samples, paired with a model that has not seen that heart."""
+def measure_held_out_error(trials: Sequence[tuple[Model, WallSamples]]) -> HeldOutError:
+    """Measure the errors from each heart's samples, paired with a model that has not seen that heart."""
     checked, misfits, powers, after, before, prior_cones = [], [], [], [], [], []
     for model, samples in trials:
         weights, prior = fit_samples(model, samples).weights, Posterior.prior(model)
@@ -94,13 +93,13 @@ def measure_shortfall(trials: Sequence[tuple[Model, WallSamples]]) -> Shortfall:
     # With two hearts, each trial's model has one heart and no variance: the residual is then the whole error.
     needed = quantile(missing / np.maximum(np.concatenate(prior_cones), 1e-9), volumes, 0.95) if len(trials) > 2 else 1
     total, continuous = np.sum(powers, axis=0)
-    noise = float(np.clip(1 - continuous / max(total, 1e-12), 0, MOST_NOISE))
+    noise = float(np.clip(1 - continuous / max(total, 1e-12), 0, FIT.most_noise))
     spread = float(np.sqrt(max(needed, 1)))
-    return Shortfall(residual, medians(after), medians(before), float(np.mean(misfits)), spread, noise)
+    return HeldOutError(residual, medians(after), medians(before), float(np.mean(misfits)), spread, noise)
 
 
 def _residual_powers(model: Model, weights: np.ndarray, samples: WallSamples) -> tuple[float, float]:
-    """The mean square of a fit's residual, and the part of it that is continuous in space.
+    """Return the mean square of a fit's residual, and the part of it that is continuous in space.
 
     That part is the residual's covariance between neighbours, extrapolated to no distance from one and two spacings.
     """

@@ -9,10 +9,9 @@ from ...errors import InputError
 from ...forward.chart import axis_distances
 from .heart import Heart
 from .models.hats import cell_numbers
+from .priors import LIMITS
 
 BOXES = (1, 8, 6)
-LEVEL_TOLERANCE = 0.1
-HEIGHT_TOLERANCE = 2.0
 
 
 @dataclass(frozen=True)
@@ -30,6 +29,7 @@ class Extent:
 
     @classmethod
     def of(cls, ventricle: Ventricle) -> "Extent":
+        """Return the extent of a ventricle's left wall."""
         wall = ventricle.region == LEFT_WALL
         height = np.ptp(ventricle.points[wall] @ ventricle.landmarks.axis) / axis_distances(ventricle)[wall].mean()
         return cls(
@@ -44,22 +44,22 @@ class Extent:
         return f"a ring of unknown level, {self.height:.1f} times as high as its radius"
 
     def span_of(self, other: "Extent") -> tuple[float, float] | None:
-        """This extent's longitudinal coordinate at the other's two ends; None if it cannot hold the other."""
+        """Return this extent's longitudinal coordinate at the other's two ends; None if it cannot hold the other."""
         if other.closed_apex and not self.closed_apex:
             return None
         if self.levels and other.levels:
             low, high = self.levels
-            if other.levels[0] >= low - LEVEL_TOLERANCE and other.levels[1] <= high + LEVEL_TOLERANCE:
+            if other.levels[0] >= low - LIMITS.level_tolerance and other.levels[1] <= high + LIMITS.level_tolerance:
                 start, end, first, last = _along_wall(np.array([low, high, *other.levels]))
                 return (first - start) / (end - start), (last - start) / (end - start)
             # The same slices cover more of a short ventricle than of a long one, and their levels are often estimates.
-            if abs(np.mean(other.levels) - np.mean(self.levels)) > 1.5 * LEVEL_TOLERANCE:
+            if abs(np.mean(other.levels) - np.mean(self.levels)) > 1.5 * LIMITS.level_tolerance:
                 return None
-        alike = not self.closed_apex and 1 / HEIGHT_TOLERANCE <= self.height / other.height <= HEIGHT_TOLERANCE
+        alike = not self.closed_apex and 1 / LIMITS.height_ratio <= self.height / other.height <= LIMITS.height_ratio
         return (0.0, 1.0) if alike else None
 
     def place(self, ventricle: Ventricle, coordinates: np.ndarray) -> np.ndarray:
-        """The ventricle's coordinates (n, 3) as this extent's."""
+        """Convert a ventricle's coordinates (n, 3) to this extent's."""
         other = Extent.of(ventricle)
         span = self.span_of(other)
         if span is None:
@@ -70,13 +70,13 @@ class Extent:
 
 
 def covered_boxes(heart: Heart) -> np.ndarray:
-    """(8, 6) bool: which boxes around and along the wall hold any of the heart's fibers."""
+    """Return the mask (8, 6) of the boxes around and along the wall that hold any of the heart's fibers."""
     counts = np.bincount(cell_numbers(BOXES, heart.samples.coordinates), minlength=np.prod(BOXES))
     return (counts > 0).reshape(BOXES[1:]) | heart.complete
 
 
 def _along_wall(levels: np.ndarray) -> np.ndarray:
-    """The longitudinal coordinate at levels along the axis, in half an ellipsoid of a ventricle's proportions."""
+    """Convert levels along the axis to the longitudinal coordinate of half an ellipsoid like a ventricle."""
     angle = np.linspace(0, np.pi / 2, 65)
     height, radius = 1 - np.cos(angle), np.sin(angle) / 2.8
     path = np.r_[0, np.cumsum(np.hypot(np.diff(height), np.diff(radius)))]

@@ -48,6 +48,8 @@ class Score:
 
 @dataclass(frozen=True)
 class Evaluation:
+    """All scores of a leave-one-out evaluation, whether any heart was synthetic, and notes on the hearts."""
+
     scores: tuple[Score, ...]
     synthetic: bool
     notes: tuple[str, ...]
@@ -57,7 +59,7 @@ class Evaluation:
         return max(score.heart for score in self.scores)
 
     def curve(self, series: str, method: str, measure: str = "median") -> np.ndarray:
-        """(counts, 4) rows of a count, and the mean, least and greatest of a `Score`'s measure over the hearts."""
+        """Return rows (counts, 4): a count, and the mean, least and greatest of a `Score`'s measure over the hearts."""
         chosen = [score for score in self.scores if (score.series, score.method) == (series, method)]
         rows = []
         for count in sorted({score.count for score in chosen}):
@@ -66,7 +68,7 @@ class Evaluation:
         return np.reshape(rows, (-1, 4))
 
     def summary(self) -> dict[str, dict[str, float]]:
-        """For each method and baseline, the hearts' mean of the median fiber error, helix error and mean error."""
+        """Return each method's median fiber error, median helix error and mean error, averaged over the hearts."""
         rows = {}
         for method in LABELS:
             series = "unfitted" if method in BASELINES else "whole"
@@ -77,7 +79,7 @@ class Evaluation:
 
 
 def coarse_scans(heart: Heart) -> list[WallSamples]:
-    """The heart as 1, 2, ... evenly spread short-axis slices of `VOXEL` mm would measure it, while they fit."""
+    """Sample the heart as 1, 2, ... evenly spread short-axis slices of `VOXEL` mm would, as long as they fit."""
     landmarks = heart.ventricle.landmarks
     across = np.cross(landmarks.axis, landmarks.rv_insertion - landmarks.apex)
     across /= np.linalg.norm(across)
@@ -133,14 +135,12 @@ class _Trial:
     def fits(self, others: Sequence[Member], recipe: Recipe, scans: Sequence[WallSamples]) -> Iterator[Score]:
         hearts, at, method = [other.training for other in others], self.truth.coordinates, recipe.method
         # The held-out fibers are as noisy as the others', so the cones that should hold them keep that noise.
-        model, shortfall = recipe.model(hearts), replace(recipe.shortfall(hearts), noise=0.0)
+        model, held_out = recipe.model(hearts), replace(recipe.cross_validate(hearts), noise=0.0)
         prior = Posterior.prior(model)
-        yield self._score(
-            "unfitted", method, 0, directions(model, prior.weights, at), shortfall.cones(model, prior, at)
-        )
+        yield self._score("unfitted", method, 0, directions(model, prior.weights, at), held_out.cones(model, prior, at))
         for count, data in enumerate([self.samples, *scans]):
-            fit = fit_samples(model, data, shortfall.unexplained)
-            cones = shortfall.cones(model, fit, at, misfit(model, fit.weights, data))
+            fit = fit_samples(model, data, held_out.unexplained)
+            cones = held_out.cones(model, fit, at, misfit(model, fit.weights, data))
             yield self._score("slices" if count else "whole", method, count, directions(model, fit.weights, at), cones)
 
         # Modes are found one after another, so a model of fewer is the start of a model of more.
@@ -152,7 +152,7 @@ class _Trial:
         else:
             smaller = [("modes", n, wide.truncated(n)) for n in range(1, most + 1)]  # type: ignore[misc]
         for series, count, part in smaller:
-            weights = fit_samples(part, self.samples, shortfall.unexplained).weights
+            weights = fit_samples(part, self.samples, held_out.unexplained).weights
             yield self._score(series, method, count, directions(part, weights, at))
 
     def _score(self, series: str, method: str, count: int, local: np.ndarray, cones: np.ndarray | None = None) -> Score:

@@ -16,26 +16,25 @@ from .fitting import Posterior, directions, fit_samples
 from .heart import Heart, field_of_heart
 from .models.hats import cell_numbers
 from .models.samples import quantile, wall_coordinates
-
-REFUSED_MISFIT = 25.0
+from .priors import LIMITS
 
 
 def atlas_mean(atlas: Atlas, ventricle: Ventricle) -> FiberField:
-    """The atlas's mean on an anatomy, with cones as wide as its hearts differ."""
+    """Lay the atlas's mean on an anatomy, with cones as wide as its hearts differ."""
     field = laid_field(atlas, ventricle, Posterior.prior(atlas.model))
     note = "No fiber was measured in this heart: these are the atlas's mean."
     return replace(field, measured=np.zeros(len(field.fiber), bool), notes=(note, *field.notes))
 
 
 def fit_heart(atlas: Atlas, heart: Heart) -> FiberField:
-    """The atlas's field nearest to a heart's fibers, on all of its wall.
+    """Fit the atlas to a heart's fibers, and return the field on all of its wall.
 
     The arrays `given_fiber` and `difference` (degrees) hold the heart's own fibers and their angle to the fit; away
     from them they are zero and NaN.
     """
     model, ventricle = atlas.model, heart.ventricle
     samples = replace(heart.samples, coordinates=atlas.extent.place(ventricle, heart.samples.coordinates))
-    posterior = fit_samples(model, samples, atlas.shortfall.unexplained)
+    posterior = fit_samples(model, samples, atlas.held_out.unexplained)
     field = laid_field(atlas, ventricle, posterior, misfit(model, posterior.weights, samples))
     given = field_of_heart(heart)
     difference = np.where(given.fiber.any(axis=1), angle_between(given.fiber, field.fiber), np.nan)
@@ -54,8 +53,11 @@ def fit_heart(atlas: Atlas, heart: Heart) -> FiberField:
 
 
 def laid_field(atlas: Atlas, ventricle: Ventricle, posterior: Posterior, misfit: float = 0.0) -> FiberField:
-    """The field and cones of a fit's weights. `misfit` is its `cones.misfit` to the data; a gross one is refused."""
-    model, shortfall = atlas.model, atlas.shortfall
+    """Return the field and the cones of a fit's weights.
+
+    misfit: the fit's `cones.misfit` to its data, in degrees. A fit that is grossly off is refused.
+    """
+    model, held_out = atlas.model, atlas.held_out
     notes = [*_misfit_notes(atlas, misfit), *atlas.notes]
     if atlas.synthetic:
         notes.insert(0, "The atlas was built from SYNTHETIC hearts. It shows the method, and describes no real heart.")
@@ -64,7 +66,7 @@ def laid_field(atlas: Atlas, ventricle: Ventricle, posterior: Posterior, misfit:
     fiber, uncertainty = fit_rule(ventricle).fiber, np.full(len(wall), 90.0)
     fiber[wall] = np.einsum("ni,nij->nj", directions(model, posterior.weights, coordinates), ventricle.frame[wall])
     known = atlas.coverage.ravel()[cell_numbers(BOXES, coordinates)] >= 2
-    uncertainty[wall] = np.where(known, shortfall.cones(model, posterior, coordinates, misfit), 90)
+    uncertainty[wall] = np.where(known, held_out.cones(model, posterior, coordinates, misfit), 90)
     if not known.all():
         notes.append(
             f"Fewer than two of the atlas's hearts had fibers in {1 - known.mean():.0%} of this wall. The fibers there "
@@ -84,9 +86,9 @@ def laid_field(atlas: Atlas, ventricle: Ventricle, posterior: Posterior, misfit:
 
 
 def _misfit_notes(atlas: Atlas, misfit: float) -> list[str]:
-    usual = atlas.shortfall.misfit
+    usual = atlas.held_out.misfit
     finding = f"its best fit stays {misfit:.0f}° from the measured fibers, against {usual:.0f}° for its own hearts"
-    if misfit > max(REFUSED_MISFIT, 2 * usual):
+    if misfit > max(LIMITS.refused_misfit, 2 * usual):
         raise InputError(
             f"The atlas cannot describe this heart: {finding}. Check the heart's landmarks and that its helix is not "
             "mirrored, or fit it without an atlas."

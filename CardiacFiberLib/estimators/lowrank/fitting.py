@@ -9,20 +9,18 @@ from ...field.interpolation import unit
 from .models.hats import cell_numbers
 from .models.model import Model, Sampled
 from .models.samples import WallSamples, quantile
+from .priors import FIT
 
-FIT_CELLS = (10, 36, 16)
-"""A dense field is averaged over these boxes first; no model resolves more."""
-CORRELATED_CELLS = (3, 12, 6)
-"""Within one of these boxes, what a model cannot represent counts as one shared error."""
-TAILS = 4.0
-"""Degrees of freedom of the Student-t distribution of errors."""
 STEPS = 12
 CHUNK = 8192
 
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """weights: (3, size). covariance: (3 size, 3 size), of the flattened weights."""
+    """A Gaussian distribution of a model's weights.
+
+    weights: (3, size) its mean. covariance: (3 size, 3 size), of the flattened weights.
+    """
 
     weights: np.ndarray
     covariance: np.ndarray
@@ -33,12 +31,12 @@ class Posterior:
 
 
 def directions(model: Model, weights: np.ndarray, coordinates: np.ndarray) -> np.ndarray:
-    """(n, 3) unit fibers along c, l and r at coordinates (n, 3)."""
+    """Return the unit fibers (n, 3), along c, l and r, at coordinates (n, 3)."""
     return np.concatenate([unit(model.at(part).components(weights)) for part in _chunks(coordinates)])
 
 
 def angular_variance(model: Model, posterior: Posterior, coordinates: np.ndarray) -> np.ndarray:
-    """(n,) the expected squared angle in rad² by which the weights' uncertainty turns each fiber."""
+    """Return the expected squared angle (n,) in rad² by which the weights' uncertainty turns each fiber."""
     variances, covariance = [], posterior.covariance.reshape(3, model.size, 3, model.size)
     for part in _chunks(coordinates):
         sampled = model.at(part)
@@ -52,16 +50,18 @@ def angular_variance(model: Model, posterior: Posterior, coordinates: np.ndarray
 
 
 def fit_samples(model: Model, samples: WallSamples, unexplained: float = 0.0) -> Posterior:
-    """Fit each component by robust Gauss-Newton steps, at the samples' true positions; for POD, the gappy fit.
+    """Fit a model's weights to samples by robust Gauss-Newton steps. For POD this is the gappy fit.
+
+    Each component y minimises Σ_i p_i (y_i - y(x_i; w))² + |w|², with the precisions p of `_precision`.
 
     unexplained: the variance in rad², per direction, that the model is known to miss in a new heart. The samples'
         own scatter about the fit is measured here, and takes its place where it is larger.
     """
     if not model.size:
         return Posterior.prior(model)
-    samples = samples.binned(FIT_CELLS)
+    samples = samples.binned(FIT.averaged_boxes)
     sampled = model.at(samples.coordinates)
-    box = np.unique(cell_numbers(CORRELATED_CELLS, samples.coordinates), return_inverse=True)[1]
+    box = np.unique(cell_numbers(FIT.correlated_boxes, samples.coordinates), return_inverse=True)[1]
     weights = np.zeros((3, model.size))
     for _ in range(STEPS):
         field = sampled.components(weights)
@@ -78,7 +78,7 @@ def fit_samples(model: Model, samples: WallSamples, unexplained: float = 0.0) ->
 
 
 def _precision(residual: np.ndarray, volumes: np.ndarray, box: np.ndarray, unexplained: float) -> np.ndarray:
-    """(n,) each sample's weight, as one over a variance, from residuals (n, 3).
+    """Return each sample's weight (n,), as one over a variance, from the residuals (n, 3).
 
     Errors have a part of their own and a part that a box shares, so more samples in a box tell ever less.
     """
@@ -86,9 +86,9 @@ def _precision(residual: np.ndarray, volumes: np.ndarray, box: np.ndarray, unexp
     squared = np.sum(residual**2, axis=1)
     # The median of a squared error in two directions is 2 ln 2 times the variance in each.
     variance = quantile(squared, volumes, 0.5) / np.log(4) + 1e-8
-    trust = (TAILS + 2) / (TAILS + squared / max(variance, unexplained))
+    robust = (FIT.student_t_dof + 2) / (FIT.student_t_dof + squared / max(variance, unexplained))
     box_means = (
-        np.column_stack([np.bincount(box, trust * part) for part in residual.T]) / np.bincount(box, trust)[:, None]
+        np.column_stack([np.bincount(box, robust * part) for part in residual.T]) / np.bincount(box, robust)[:, None]
     )
     apart = np.sum((residual - box_means[box]) ** 2, axis=1) * members / np.maximum(members - 1, 1)
     several = members > 1
@@ -97,7 +97,7 @@ def _precision(residual: np.ndarray, volumes: np.ndarray, box: np.ndarray, unexp
     box_volumes = np.bincount(box, volumes)
     # Boxes near the apex hold little wall, and those at a slice's edge little of the slice.
     size = np.minimum(box_volumes / np.median(box_volumes), 1)[box]
-    return trust * size * volumes / box_volumes[box] / (own / members + shared)
+    return robust * size * volumes / box_volumes[box] / (own / members + shared)
 
 
 def _descend(

@@ -13,17 +13,15 @@ from ...field.interpolation import interpolate_frames, interpolate_lines, strong
 from ...forward.chart import heart_scale
 from ...meshes.locator import Locator
 from .models.samples import WallSamples, mean_coordinates, wall_coordinates
+from .priors import LIMITS
 
 FEWEST_SAMPLES = 20
-REACH = 1.5
-"""How far outside the wall a sample may lie, in mm of a human-sized heart."""
-NEAR = 4.0
-"""A node counts as measured within this many mm of a sample, in a human-sized heart."""
 
 
 @dataclass(frozen=True, eq=False)
 class Heart:
-    """
+    """A heart's fibers as samples in the wall coordinates of its ventricle.
+
     positions, fibers: (n, 3) the same samples in RAS mm.
     complete: whether the samples fill the wall.
     kind: "result", "mesh" or "tensors".
@@ -42,7 +40,7 @@ class Heart:
 
 
 def heart_from_field(field: FiberField, name: str = "the field", *, measured_only: bool = False) -> Heart:
-    """The left wall's nodes; with `measured_only`, those that the field marks as measured, if any are."""
+    """Sample a field at the left wall's nodes; with `measured_only`, at those marked as measured, if any are."""
     ventricle, volumes = field.ventricle, field.ventricle.node_volumes()
     wall = (ventricle.region == LEFT_WALL) & (volumes > 0)
     kept = wall & (np.linalg.norm(field.fiber, axis=1) > 0.5)
@@ -57,9 +55,14 @@ def heart_from_field(field: FiberField, name: str = "the field", *, measured_onl
 def heart_from_points(
     ventricle: Ventricle, positions: np.ndarray, fibers: np.ndarray, volumes: np.ndarray, name: str = "the field"
 ) -> Heart:
-    """Unit fibers (n, 3) at positions (n, 3) in RAS mm, with volumes (n,). Those outside the left wall are dropped."""
+    """Place fibers in a ventricle, and drop those outside its left wall.
+
+    positions: (n, 3) in RAS mm. fibers: (n, 3) unit vectors. volumes: (n,) what each stands for, in mm³.
+    """
     weights, distance = Locator(ventricle.points, ventricle.tetrahedra).matrix(positions)
-    kept = (distance <= REACH * heart_scale(ventricle)) & (ventricle.region[strongest(weights)] == LEFT_WALL)
+    kept = (distance <= LIMITS.outside_mm * heart_scale(ventricle)) & (
+        ventricle.region[strongest(weights)] == LEFT_WALL
+    )
     weights = weights[kept]
     local = np.einsum("nij,nj->ni", interpolate_frames(weights, ventricle), fibers[kept])
     samples = WallSamples(mean_coordinates(weights, wall_coordinates(ventricle)), local, volumes[kept])
@@ -69,10 +72,12 @@ def heart_from_points(
 
 
 def field_of_heart(heart: Heart) -> FiberField:
-    """The heart's own fibers at its nodes, from the nearest samples. Where none is near: zero, and not `measured`."""
+    """Interpolate the heart's samples to its nodes. Nodes far from any sample get zero, and are not `measured`."""
     ventricle, count = heart.ventricle, 8
     distance, index = KDTree(heart.positions).query(ventricle.points, count)
-    near = (heart.complete | (distance[:, 0] <= NEAR * heart_scale(ventricle))) & (ventricle.region == LEFT_WALL)
+    near = (heart.complete | (distance[:, 0] <= LIMITS.measured_mm * heart_scale(ventricle))) & (
+        ventricle.region == LEFT_WALL
+    )
     closeness = (distance[:, :1] + 1e-6) ** 4 / (distance + 1e-6) ** 4
     entries = closeness.ravel(), index.ravel(), count * np.arange(len(index) + 1)
     weights = sparse.csr_array(entries, shape=(len(index), len(heart.positions)))

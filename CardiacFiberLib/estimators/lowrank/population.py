@@ -13,16 +13,14 @@ from .atlas import Origin
 from .coverage import Extent, covered_boxes
 from .heart import Heart
 from .models.training import KNOTS, TrainingHeart, prepare_heart
+from .priors import LIMITS
 
 MAX_HEARTS = 200
-LEAST_SHARED_COVERAGE = 0.6
-STRANGE = 35.0
-"""Degrees from the other hearts' mean past which a heart is pointed out."""
 
 
 @dataclass(frozen=True, eq=False)
 class Member:
-    """All that is kept of a heart while the next is read."""
+    """A training heart, reduced to what building an atlas needs."""
 
     training: TrainingHeart
     extent: Extent
@@ -32,7 +30,7 @@ class Member:
 
 
 def member_of(heart: Heart, *, with_grid: bool) -> Member:
-    """Reduce a heart; `with_grid` is needed for POD."""
+    """Reduce a heart to a `Member`. `with_grid` is needed for POD."""
     samples = heart.samples
     depths = np.quantile(samples.coordinates[:, 0], [0.02, 0.98])
     if np.ptp(depths) < 0.25:
@@ -75,7 +73,7 @@ def check_population(members: Sequence[Member]) -> tuple[str, ...]:
     anywhere = np.any([member.covered for member in members], axis=0)
     for member in members:
         share = member.covered.sum() / anywhere.sum()
-        if share < LEAST_SHARED_COVERAGE:
+        if share < LIMITS.least_shared_coverage:
             raise InputError(
                 f"The hearts' coverage does not match: {member.name} has fibers in only {share:.0%} of the wall that "
                 "the others cover. Leave it out, or give its whole field."
@@ -85,6 +83,7 @@ def check_population(members: Sequence[Member]) -> tuple[str, ...]:
 
 
 def common_extent(members: Sequence[Member]) -> Extent:
+    """Return the mean extent of the training hearts."""
     extents = [member.extent for member in members]
     known = [extent.levels for extent in extents if extent.levels]
     low, high = np.mean(known, axis=0).tolist() if len(known) == len(extents) else (None, None)
@@ -93,6 +92,7 @@ def common_extent(members: Sequence[Member]) -> Extent:
 
 
 def _check_handedness(members: Sequence[Member]) -> None:
+    """Refuse hearts whose helices turn in opposite senses."""
     half = KNOTS[0] // 2
     along = np.array([member.training.smooth[1].mean(axis=(1, 2)) for member in members])
     turn = along[:, :half].mean(axis=1) - along[:, half:].mean(axis=1)
@@ -110,7 +110,7 @@ def _notes(members: Sequence[Member]) -> tuple[str, ...]:
     for number, member in enumerate(members, 1):
         own = member.training.smooth
         apart = np.median(angle_between(own.reshape(3, -1).T, (total - own).reshape(3, -1).T))
-        if apart > STRANGE:
+        if apart > LIMITS.outlier_angle:
             notes.append(f"Heart {number} lies {apart:.0f}° from the others' mean. Check its landmarks and its fibers.")
     guessed = sum(member.origin.rv_source == "orientation" for member in members)
     if guessed:

@@ -15,7 +15,7 @@ _RADIUS, _LENGTH, _THICKNESS = 28.0, 78.0, 10.0
 
 
 def template_ventricle(extent: Extent, centre: tuple[float, float, float] = (0.0, 0.0, 0.0)) -> Ventricle:
-    """Half an ellipsoid, or a cylinder for a ring, whose base lies about `centre` and faces superior."""
+    """Build half an ellipsoid, or a cylinder for a ring, whose base lies about `centre` and faces superior."""
     depth, around, along = (
         grid.ravel()
         for grid in np.meshgrid(
@@ -50,7 +50,7 @@ def template_ventricle(extent: Extent, centre: tuple[float, float, float] = (0.0
 
 
 def _meridian(extent: Extent, along: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The mid-wall's radius and height (n,) at longitudinal coordinates (n,), and their derivatives (n, 2)."""
+    """Return the mid-wall's radius and height (n,) at longitudinal coordinates (n,), and their slopes (n, 2)."""
     if not extent.closed_apex:
         return np.full(len(along), _RADIUS), extent.height * _RADIUS * (along - 1), np.tile([0.0, 1.0], (len(along), 1))
     # It starts a hair from the axis, where the cells would have no volume.

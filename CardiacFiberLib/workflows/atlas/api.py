@@ -143,7 +143,7 @@ def place_heart(
     progress: Progress = silent,
     **landmarks: Any,
 ) -> FiberField:
-    """A heart as an atlas sees it: its wall, coordinates, landmarks and own fibers. `out` is a .vtu to write."""
+    """Return a heart's wall, coordinates, landmarks and own fibers, as an atlas uses them. `out` is a .vtu."""
     source = one_heart(field, **landmarks)
     if out is not None:
         if Path(out).suffix.lower() != ".vtu":
@@ -160,7 +160,7 @@ def place_heart(
 
 
 def load_evaluation(folder: Path | str) -> Evaluation:
-    """What `evaluate_atlas` wrote."""
+    """Read the folder that `evaluate_atlas` wrote."""
     path = Path(folder) / EVALUATION_FILE
     try:
         stored = json.loads(path.read_text(encoding="utf-8"))
@@ -174,7 +174,7 @@ def load_evaluation(folder: Path | str) -> Evaluation:
 
 
 def _read(sources: Sequence[Any], synthetic: bool, progress: Progress) -> Iterator[Heart]:
-    """One heart at a time, so that only one is ever whole in memory."""
+    """Read one heart at a time, so that only one is ever whole in memory."""
     for index, source in enumerate(sources):
         progress(f"Reading heart {index + 1} of {len(sources)}", index / len(sources))
         heart = read_heart(source, f"heart {index + 1}")

@@ -31,7 +31,7 @@ Source = HeartFile | FiberField | Result | Path | str
 def listed_hearts(
     sources: Source | Sequence[Source], anatomies: Path | str | Sequence[Path | str] = (), **shared: Any
 ) -> list[HeartFile | FiberField | Result]:
-    """The hearts one by one, with each .csv replaced by its rows, and all files known to exist.
+    """List the hearts one by one, with each .csv replaced by its rows, and check that all files exist.
 
     anatomies: one for each tensor volume that has none, in order.
     shared: fields of `HeartFile`, for the hearts that do not give their own.
@@ -61,7 +61,7 @@ def listed_hearts(
 
 
 def one_heart(source: Source, **landmarks: Any) -> HeartFile | FiberField | Result:
-    """`landmarks` are fields of `HeartFile`, for a heart on disk."""
+    """Check one heart, and give it the `landmarks`, which are fields of `HeartFile`."""
     if isinstance(source, FiberField | Result):
         if landmarks:
             raise InputError(f"A field in memory keeps its own anatomy. Leave out {', '.join(landmarks)}, or save it.")
@@ -72,13 +72,13 @@ def one_heart(source: Source, **landmarks: Any) -> HeartFile | FiberField | Resu
 
 
 def labelled_mesh(field: FiberField, synthetic: bool) -> Mesh:
-    """A field as a mesh from which `read_heart` learns whether it is synthetic."""
+    """Convert a field to a mesh that records whether it is synthetic, for `read_heart`."""
     mesh = field_to_mesh(field)
     return replace(mesh, field_data={**mesh.field_data, "synthetic": np.array([1])}) if synthetic else mesh
 
 
 def read_heart(source: HeartFile | FiberField | Result, name: str, *, measured_only: bool = False) -> Heart:
-    """A heart's fibers in its wall coordinates. `name` is what messages call one that has no path.
+    """Read a heart's fibers in its wall coordinates. `name` is what messages call one that has no path.
 
     measured_only: leave out the nodes that a result marks as not measured.
     """
@@ -132,7 +132,7 @@ def _read_field(source: HeartFile, measured_only: bool) -> Heart:
 
 
 def _own_ventricle(samples: Samples, settings: dict[str, Any], name: str) -> Ventricle:
-    """The wall of a field's own mesh. A result keeps the landmarks that `settings` do not replace."""
+    """Mesh the wall of a field's own mesh. A result keeps the landmarks that `settings` do not replace."""
     if samples.field is not None:
         stored = samples.field.ventricle
         kept = {"rv_insertion": stored.landmarks.rv_insertion, "levels": stored.levels}
@@ -144,7 +144,7 @@ def _own_ventricle(samples: Samples, settings: dict[str, Any], name: str) -> Ven
 
 
 def _read_points(mesh: Mesh, ventricle: Ventricle, name: str) -> Heart:
-    """Fibers at bare points, which have no volume and so never count as filling the wall."""
+    """Read fibers at bare points, which have no volume and so never count as filling the wall."""
     array = vector_name(mesh.point_data, FIBER_NAMES)
     if array is None:
         raise InputError(f"{name} has no point array 'fiber' with three components.")

@@ -27,11 +27,13 @@ def write_evaluation_page(evaluation: Evaluation, path: Path) -> None:
         [LABELS[method], *(f"{value:.1f}" for value in row.values())] for method, row in evaluation.summary().items()
     ]
     caption = "Lines are means over the hearts; bands run from the best heart to the worst."
+    hearts = "synthetic hearts" if evaluation.synthetic else "hearts"
+    warnings = [bullets(evaluation.notes)] if evaluation.notes else []
     page = document(
         "Fiber atlas evaluation",
-        f"{evaluation.hearts} {'synthetic ' * evaluation.synthetic}hearts, each left out in turn",
-        ["Synthetic"] * evaluation.synthetic,
-        section("Warnings", *[bullets(evaluation.notes)] * bool(evaluation.notes)),
+        f"{evaluation.hearts} {hearts}, each left out in turn",
+        ["Synthetic"] if evaluation.synthetic else [],
+        section("Warnings", *warnings),
         section("Error on a heart left out", table(["", *_MEASURES.values(), "Mean fiber error (°)"], rows)),
         section("Modes and slices", picture(figure, "Errors against the number of modes and of slices", caption)),
         section("Method", tag("p", _METHOD)),
@@ -49,7 +51,7 @@ def _draw(evaluation: Evaluation) -> bytes:
         for column, series in enumerate(shown):
             axes = add_axes(figure, (0.65 + column * pitch, 0.4 + 2.3 * row, pitch - 0.45, 2.0), ylim=(0, top))
             _add_curves(axes, evaluation, series, measure)
-            axes.set(xlabel=SERIES[series] * row, ylabel=label * (column == 0))
+            axes.set(xlabel=SERIES[series] if row == 1 else "", ylabel=label if column == 0 else "")
             if row == column == 0:
                 axes.legend(loc="lower left", bbox_to_anchor=(0, 1.02), ncols=4)
     return png(figure)

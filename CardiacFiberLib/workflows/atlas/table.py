@@ -50,7 +50,7 @@ _COLUMNS = tuple(setting_types(HeartFile))
 
 
 def read_heart_table(path: Path) -> list[HeartFile]:
-    """A row per heart, with columns named as the fields of `HeartFile`. Paths are relative to the table."""
+    """Read a row per heart, with columns named as the fields of `HeartFile`. Paths are relative to the table."""
     rows = read_rows(path, ["field"])
     if not rows:
         raise InputError(f"{path} lists no hearts. Add a row for each, under the header.")
@@ -73,7 +73,7 @@ def write_heart_table(path: Path, hearts: Sequence[HeartFile]) -> None:
 
 
 def parse_cell(name: str, text: str, folder: Path = Path()) -> Any:
-    """The value of a field of `HeartFile` as a person types it. Paths are relative to `folder`; empty is None."""
+    """Parse a field of `HeartFile` as a person types it. Paths are relative to `folder`; empty is None."""
     kind, count = setting_types(HeartFile)[name]
     if not (text := text.strip()):
         return None
@@ -91,7 +91,7 @@ def parse_cell(name: str, text: str, folder: Path = Path()) -> Any:
 
 
 def cell_text(value: Any) -> str:
-    """What `parse_cell` reads back as this value."""
+    """Write a value as the text that `parse_cell` reads back."""
     if isinstance(value, Path):
         return str(value.absolute())
     if isinstance(value, tuple | list):
@@ -100,7 +100,7 @@ def cell_text(value: Any) -> str:
 
 
 def _check_columns(row: Row) -> None:
-    """Other columns are the user's own, but a misspelt landmark must not be dropped in silence."""
+    """Refuse a column whose name looks like a misspelt setting. Other columns are the user's own."""
     absent = [name for name in _COLUMNS if name not in row.cells]
     for column in sorted(row.cells.keys() - _COLUMNS):
         if meant := get_close_matches(column, absent, 1, 0.75):

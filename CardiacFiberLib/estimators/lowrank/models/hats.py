@@ -13,12 +13,12 @@ AROUND = 1
 
 
 def knots(axis: int, count: int) -> np.ndarray:
-    """(count,) the coordinates at which a function along `axis` has its values."""
+    """Return the coordinates (count,) at which a function along `axis` has its values."""
     return np.linspace(0, 1, count, endpoint=axis != AROUND)
 
 
 def bracket(axis: int, count: int, coordinate: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For coordinates (n,): the knot below, the knot above, and the fraction of the way between them."""
+    """Return, for coordinates (n,), the knot below, the knot above, and the fraction of the way between them."""
     if axis == AROUND:
         scaled = coordinate * count
         below = np.floor(scaled).astype(np.intp)
@@ -29,12 +29,12 @@ def bracket(axis: int, count: int, coordinate: np.ndarray) -> tuple[np.ndarray, 
 
 
 def hats(axis: int, count: int, coordinate: np.ndarray) -> sparse.csr_array:
-    """(n, count) hat functions at coordinates (n,)."""
+    """Evaluate the hat functions at coordinates (n,). Returns (n, count)."""
     return grid_hats({axis: count}, {axis: coordinate})
 
 
 def grid_hats(counts: dict[int, int], coordinates: dict[int, np.ndarray] | np.ndarray) -> sparse.csr_array:
-    """(n, product of counts) interpolation from a C-ordered grid with `counts[axis]` knots along each of its axes.
+    """Return the matrix (n, knots) that interpolates from a C-ordered grid with `counts[axis]` knots per axis.
 
     coordinates: indexed by axis, each (n,).
     """
@@ -51,18 +51,18 @@ def grid_hats(counts: dict[int, int], coordinates: dict[int, np.ndarray] | np.nd
 
 
 def interpolation(shape: Sequence[int], coordinates: np.ndarray) -> sparse.csr_array:
-    """(n, product of shape) trilinear interpolation from a grid over the wall to coordinates (n, 3)."""
+    """Return the matrix (n, knots) that interpolates trilinearly from a grid over the wall to coordinates (n, 3)."""
     return grid_hats(dict(enumerate(shape)), coordinates.T)
 
 
 def roughness(axis: int, count: int, order: int = 2) -> np.ndarray:
-    """(count, count) the quadratic form that sums a function's squared differences of the given order."""
+    """Return the quadratic form (count, count) that sums a function's squared differences of the given order."""
     identity = np.eye(count)
     differences = np.diff(np.r_[identity, identity[:order]] if axis == AROUND else identity, order, axis=0)
     return differences.T @ differences
 
 
 def cell_numbers(shape: Sequence[int], coordinates: np.ndarray) -> np.ndarray:
-    """(n,) which of a C-ordered grid of equal boxes holds each of the coordinates (n, 3)."""
+    """Return the number (n,) of the box that holds each of the coordinates (n, 3), in a C-ordered grid."""
     cells = np.clip((coordinates * shape).astype(np.intp), 0, np.array(shape) - 1)
     return np.ravel_multi_index(tuple(cells.T), shape)

@@ -9,10 +9,10 @@ class Sampled(Protocol):
     """A model at n fixed places. Weights are (3, size), a row for each local component, with the prior N(0, I)."""
 
     def components(self, weights: np.ndarray) -> np.ndarray:
-        """(n, 3) the field along c, l and r. Only its direction has meaning."""
+        """Return the field (n, 3) along c, l and r. Only its direction has meaning."""
 
     def jacobian(self, weights: np.ndarray) -> np.ndarray:
-        """(3, n, size) each component's derivatives by its own weights."""
+        """Return each component's derivatives (3, n, size) by its own weights."""
 
 
 class Model(Protocol):
@@ -29,10 +29,10 @@ class Model(Protocol):
         """Weights per component."""
 
     def at(self, coordinates: np.ndarray) -> Sampled:
-        """The model at coordinates (n, 3)."""
+        """Evaluate the model's basis at coordinates (n, 3)."""
 
     def truncated(self, modes: int) -> "Model":
-        """The model of the first modes only."""
+        """Return the model of the first modes only."""
 
     def along(self, component: int, mode: int, variation: int = 0) -> np.ndarray:
-        """(3, size) the weights one standard deviation along one of the ways in which a mode varies."""
+        """Return the weights (3, size) that move one mode by one standard deviation of one of its variations."""

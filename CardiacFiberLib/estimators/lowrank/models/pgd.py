@@ -10,19 +10,18 @@ from typing import ClassVar
 
 import numpy as np
 
+from ..priors import TRAINING
 from .hats import hats, roughness
 from .training import KNOTS, TrainingHeart, stiffness
 
 SWEEPS = 8
-PULL = 0.3
-"""How strongly a heart's G and H are drawn to the pooled ones, against the data's weight."""
 
 _SPANS = tuple(slice(sum(KNOTS[:axis]), sum(KNOTS[: axis + 1])) for axis in range(3))
 
 
 @dataclass(frozen=True, eq=False)
 class PgdModel:
-    """The last axis of both arrays holds the 14 values of F, the 24 of G and the 10 of H.
+    """A PGD model. The last axis of both arrays holds the 14 values of F, the 24 of G and the 10 of H.
 
     mean: (3, modes, 48) the functions' mean over the hearts.
     variations: (3, modes, K, 48) each function's SVD modes, scaled to one standard deviation.
@@ -47,7 +46,7 @@ class PgdModel:
         return self.modes * 3 * self.svd_modes
 
     def functions(self, weights: np.ndarray) -> list[np.ndarray]:
-        """The values of F, G and H, each (3, modes, knots), at weights (3, size)."""
+        """Return the values of F, G and H, each (3, modes, knots), at weights (3, size)."""
         weights = weights.reshape(3, self.modes, 3, self.svd_modes)
         return [
             self.mean[..., span] + np.einsum("cmk,cmki->cmi", weights[:, :, axis], self.variations[..., span])
@@ -102,7 +101,7 @@ def build_pgd(hearts: Sequence[TrainingHeart], modes: int, svd_modes: int) -> Pg
 
 
 def decompose(hearts: Sequence[TrainingHeart], modes: int) -> np.ndarray:
-    """(hearts, 3, modes, 48) each heart's F, G and H, found one mode at a time, with G and H of unit RMS.
+    """Find each heart's F, G and H, one mode at a time. Returns (hearts, 3, modes, 48), with G and H of unit RMS.
 
     Modes are defined only up to signs and order. Each starts from, and is drawn to, the same mode of the pooled
     hearts, so that their mean and SVD make sense.
@@ -114,7 +113,9 @@ def decompose(hearts: Sequence[TrainingHeart], modes: int) -> np.ndarray:
     for _ in range(modes):
         residual = moments.mean(axis=0, keepdims=True)
         pooled = _alternate(bands.mean(axis=0, keepdims=True), residual, _start(residual), stiff.mean(keepdims=True), 0)
-        factors = _alternate(bands, moments, [np.repeat(f, len(hearts), axis=0) for f in pooled], stiff, PULL)
+        factors = _alternate(
+            bands, moments, [np.repeat(f, len(hearts), axis=0) for f in pooled], stiff, TRAINING.pooled_weight
+        )
         found.append(np.concatenate(factors, axis=-1))
         for heart, left, mode in zip(hearts, moments, np.einsum("hci,hcj,hck->hcijk", *factors), strict=True):
             left -= (heart.gram @ mode.reshape(3, -1).T).T.reshape(left.shape)
@@ -122,7 +123,7 @@ def decompose(hearts: Sequence[TrainingHeart], modes: int) -> np.ndarray:
 
 
 def _start(moments: np.ndarray) -> list[np.ndarray]:
-    """Along each axis, the main direction of the residual (1, 3, *KNOTS), with a positive mean."""
+    """Return, along each axis, the main direction of the residual (1, 3, *KNOTS), with a positive mean."""
     factors = []
     for axis, count in enumerate(KNOTS):
         unfolded = np.moveaxis(moments, 2 + axis, 2).reshape(1, 3, count, -1)
@@ -132,9 +133,13 @@ def _start(moments: np.ndarray) -> list[np.ndarray]:
 
 
 def _alternate(
-    bands: np.ndarray, moments: np.ndarray, start: list[np.ndarray], stiff: np.ndarray, pull: float
+    bands: np.ndarray, moments: np.ndarray, start: list[np.ndarray], stiff: np.ndarray, pooled_weight: float
 ) -> list[np.ndarray]:
-    """The next mode of several hearts at once: F, G and H as (hearts, 3, knots), by solving for each in turn."""
+    """Find the next mode of several hearts by alternating least squares. Returns F, G, H as (hearts, 3, knots).
+
+    With r the residual, B the hat functions, W the samples' weights and q = G H, the values a of F solve
+    Bᵀ diag(W q²) B a = Bᵀ W q r, plus the penalties. G and H follow in the same way.
+    """
     factors = list(start)
     systems = [
         (np.ascontiguousarray(np.moveaxis(bands, 1 + axis, 1)), np.ascontiguousarray(np.moveaxis(moments, 2 + axis, 2)))
@@ -153,8 +158,9 @@ def _alternate(
         # A component that is zero throughout leaves the matrix empty, and G and H then stay as they started.
         scale = entries[..., :count].mean(axis=-1)[..., None, None] + 1e-18
         matrix += scale * stiff[:, None, None, None] * roughness(axis, count)
-        drawn = (pull if axis else 0) + 1e-7
-        right += scale * drawn * start[axis][..., None] * (axis > 0)
+        drawn = (pooled_weight if axis else 0) + 1e-7
+        if axis:
+            right += scale * drawn * start[axis][..., None]
         values = np.linalg.solve(matrix + scale * drawn * np.eye(count), right)[..., 0]
         if axis:
             size = np.sqrt(np.mean(values**2, axis=-1, keepdims=True))
@@ -164,7 +170,7 @@ def _alternate(
 
 
 def _pairs(values: np.ndarray) -> np.ndarray:
-    """The coefficients of a piecewise linear function's square, in the order of `TrainingHeart.bands`."""
+    """Return the coefficients of a piecewise linear function's square, in the order of `TrainingHeart.bands`."""
     return np.concatenate([values**2, 2 * values * np.roll(values, -1, axis=-1)], axis=-1)
 
 

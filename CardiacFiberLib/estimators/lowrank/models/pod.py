@@ -10,17 +10,18 @@ from typing import ClassVar
 import numpy as np
 from scipy import linalg
 
+from ..priors import TRAINING
 from .hats import grid_hats, hats, knots
 from .training import GRID, KNOTS, TrainingHeart
 
 VARIATIONS = 8
 """The ways in which each profile w_n may differ from its mean."""
-DEPTH_CORRELATION = 0.6
 
 
 @dataclass(frozen=True, eq=False)
 class PodModel:
-    """
+    """A POD model: patterns over the wall's surface, each weighted by a profile in depth.
+
     patterns: (3, modes, 200, 120) the modes Φ_n, orthonormal in the mean over the wall's surface.
     mean: (3, modes, 20) the profiles w_n, averaged over the hearts.
     variations: (3, modes, VARIATIONS, 20) each profile's principal variations, scaled to one standard deviation.
@@ -42,7 +43,7 @@ class PodModel:
         return self.modes * VARIATIONS
 
     def profiles(self, weights: np.ndarray) -> np.ndarray:
-        """(3, modes, 20) the profiles w_n at weights (3, size)."""
+        """Return the profiles w_n (3, modes, 20) at weights (3, size)."""
         return self.mean + np.einsum("cmk,cmki->cmi", weights.reshape(3, self.modes, VARIATIONS), self.variations)
 
     def at(self, coordinates: np.ndarray) -> "_SampledPod":
@@ -74,7 +75,7 @@ class _SampledPod:
 
 
 def build_pod(hearts: Sequence[TrainingHeart], modes: int) -> PodModel:
-    """The leading modes of all hearts' layers, by the method of snapshots, with a prior for their profiles."""
+    """Find the leading modes of all hearts' layers by the method of snapshots, with a prior for their profiles."""
     root_area = np.sqrt(_area(hearts)).astype(np.float32)
     patterns, profiles = [], []
     for component in range(3):
@@ -96,7 +97,7 @@ def build_pod(hearts: Sequence[TrainingHeart], modes: int) -> PodModel:
 
 
 def _area(hearts: Sequence[TrainingHeart]) -> np.ndarray:
-    """(120,) the wall's share at one grid node of each level, so that the small apex does not claim the modes."""
+    """Return the wall's share (120,) at one grid node of each level, so that the apex does not dominate the modes."""
     share = np.mean([heart.gram.sum(axis=1).reshape(KNOTS).sum(axis=(0, 1)) for heart in hearts], axis=0)
     share[[0, -1]] *= 2
     area = np.interp(knots(2, GRID[2]), knots(2, KNOTS[2]), share + 0.01 * share.mean())
@@ -104,7 +105,7 @@ def _area(hearts: Sequence[TrainingHeart]) -> np.ndarray:
 
 
 def _variations(profiles: np.ndarray) -> np.ndarray:
-    """(3, modes, VARIATIONS, 20) from the hearts' profiles (3, modes, hearts, 20).
+    """Return the principal variations (3, modes, VARIATIONS, 20) of the profiles (3, modes, hearts, 20).
 
     A few hearts span few shapes of profile, so their covariance is blended with a Matérn one of the same variance.
     """
@@ -112,9 +113,9 @@ def _variations(profiles: np.ndarray) -> np.ndarray:
     deviations = profiles - profiles.mean(axis=2, keepdims=True)
     seen = deviations.swapaxes(-1, -2) @ deviations / max(hearts - 1, 1)
     depth = knots(0, GRID[0])
-    distance = np.sqrt(3) * np.abs(depth[:, None] - depth) / DEPTH_CORRELATION
+    distance = np.sqrt(3) * np.abs(depth[:, None] - depth) / TRAINING.depth_correlation
     smooth = np.einsum("cmii->cm", seen)[..., None, None] / GRID[0] * (1 + distance) * np.exp(-distance)
-    trust = (hearts - 1) / (hearts + 3)
-    variance, shapes = np.linalg.eigh(trust * seen + (1 - trust) * smooth)
+    sample_share = (hearts - 1) / (hearts + 3)
+    variance, shapes = np.linalg.eigh(sample_share * seen + (1 - sample_share) * smooth)
     scaled = (shapes * np.sqrt(np.maximum(variance, 0))[..., None, :]).swapaxes(-1, -2)[:, :, : -VARIATIONS - 1 : -1]
     return np.where(scaled[..., :1] < 0, -scaled, scaled)

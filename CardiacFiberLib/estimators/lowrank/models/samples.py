@@ -30,38 +30,38 @@ class WallSamples:
         return WallSamples(self.coordinates[index], self.local[index], self.weights[index])
 
     def thinned(self, most: int) -> "WallSamples":
-        """At most `most` of the samples, drawn evenly and always the same."""
+        """Return at most `most` of the samples, drawn at random with a fixed seed."""
         return self if len(self) <= most else self.take(np.random.default_rng(0).choice(len(self), most, replace=False))
 
     def facing(self, reference: np.ndarray) -> "WallSamples":
-        """With each fiber's sign chosen nearest to `reference` (n, 3)."""
+        """Return the samples with each fiber's sign chosen nearest to `reference` (n, 3)."""
         flip = np.einsum("ni,ni->n", self.local, reference) < 0
         return replace(self, local=np.where(flip[:, None], -self.local, self.local))
 
     def merged(self, groups: np.ndarray) -> "WallSamples":
-        """One sample for each distinct number in `groups` (n,), as a voxel would measure it."""
+        """Average the samples that share a number in `groups` (n,), as a voxel would."""
         member = np.unique(groups, return_inverse=True)[1]
         weights = np.bincount(member, self.weights)
         mean = sparse.csr_array((self.weights / weights[member], (member, np.arange(len(self)))))
         return WallSamples(mean_coordinates(mean, self.coordinates), interpolate_lines(mean, self.local), weights)
 
     def binned(self, shape: tuple[int, int, int]) -> "WallSamples":
-        """`merged` over a grid of boxes in wall coordinates."""
+        """Average the samples in each box of a grid in wall coordinates."""
         return self.merged(cell_numbers(shape, self.coordinates))
 
 
 def wall_coordinates(ventricle: Ventricle) -> np.ndarray:
-    """(nodes, 3) depth, circumferential and longitudinal."""
+    """Return the depth, circumferential and longitudinal coordinates (nodes, 3)."""
     return np.column_stack([ventricle.depth, ventricle.circumferential, ventricle.longitudinal])
 
 
 def mean_coordinates(weights: sparse.csr_array, coordinates: np.ndarray) -> np.ndarray:
-    """(n, 3) means of coordinates (m, 3) under weights (n, m), with the circumferential one as a point on a circle."""
+    """Average coordinates (m, 3) with weights (n, m). The circumferential one is averaged on the circle."""
     mean = weights @ coordinates
     mean[:, AROUND] = np.angle(weights @ np.exp(2j * np.pi * coordinates[:, AROUND])) / (2 * np.pi) % 1
     return mean
 
 
 def quantile(values: np.ndarray, weights: np.ndarray, level: float) -> float:
-    """The value below which the share `level` of the weight lies."""
+    """Return the value below which the share `level` of the weight lies."""
     return float(np.quantile(values, level, weights=weights, method="inverted_cdf"))

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg, ndimage, sparse
 
+from ..priors import TRAINING
 from .hats import AROUND, bracket, cell_numbers, hats, interpolation, knots, roughness
 from .samples import WallSamples
 
@@ -20,7 +21,7 @@ SIGN_LAYERS = 9
 
 @dataclass(frozen=True, eq=False)
 class TrainingHeart:
-    """With B the products of hat functions on `KNOTS` at the samples, W their weights, and y their components:
+    """A heart's normal equations. B holds the hat functions at its samples, W their weights and y the fibers.
 
     gram: (knots, knots) sparse BᵀWB, with W summing to 1.
     moments: (3, *KNOTS) BᵀWy, for each component.
@@ -38,12 +39,12 @@ class TrainingHeart:
     detail: np.ndarray | None
 
     def layers(self, component: int) -> np.ndarray:
-        """(20, 200, 120) float32, one component on POD's grid."""
+        """Return one component on POD's grid, as (20, 200, 120) float32."""
         assert self.detail is not None
         return _refined(self.smooth[component]) + self.detail[component]
 
     def smooth_at(self, coordinates: np.ndarray) -> np.ndarray:
-        """(n, 3) the smooth field at coordinates (n, 3)."""
+        """Return the smooth field (n, 3) at coordinates (n, 3)."""
         return interpolation(KNOTS, coordinates) @ self.smooth.reshape(3, -1).T
 
     @cached_property
@@ -78,12 +79,12 @@ def prepare_heart(samples: WallSamples, *, with_grid: bool = True) -> TrainingHe
 
 
 def stiffness(count: int) -> float:
-    """The weight of second differences against the data's, which matters only where samples are few."""
-    return 0.002 + 100 / count
+    """Return the weight of second differences relative to the data, for a heart with `count` samples."""
+    return TRAINING.least_stiffness + TRAINING.stiffness_samples / count
 
 
 def _layer_directions(samples: WallSamples) -> np.ndarray:
-    """(n, 3) the main direction of each sample's layer: along +c at mid-wall, and continuous from there."""
+    """Return the main direction (n, 3) of each sample's layer: along +c at mid-wall, and continuous from there."""
     layer = cell_numbers((SIGN_LAYERS, 1, 1), samples.coordinates)
     layers = samples.merged(layer)
     helix = np.unwrap(np.arctan2(layers.local[:, 1], layers.local[:, 0]), period=np.pi)
@@ -111,14 +112,14 @@ class _Smoother:
         self.factor = linalg.cholesky_banded(banded, lower=True, overwrite_ab=True)
 
     def solve(self, moments: np.ndarray) -> np.ndarray:
-        """(knots, 3) values from BᵀWy (knots, 3)."""
+        """Return the values (knots, 3) from BᵀWy (knots, 3)."""
         values = np.empty_like(moments)
         values[self.order] = linalg.cho_solve_banded((self.factor, True), moments[self.order], check_finite=False)
         return values
 
 
 def _refined(values: np.ndarray) -> np.ndarray:
-    """Values on `KNOTS`, interpolated to `GRID`."""
+    """Interpolate values on `KNOTS` to `GRID`."""
     depth, around, along = (
         hats(axis, KNOTS[axis], knots(axis, GRID[axis])).toarray().astype(np.float32) for axis in range(3)
     )
@@ -126,7 +127,7 @@ def _refined(values: np.ndarray) -> np.ndarray:
 
 
 def _detail(samples: WallSamples, residual: np.ndarray) -> np.ndarray:
-    """(3, *GRID) local means of `residual` (n, 3) over the samples' spacing, fading where there are none."""
+    """Average `residual` (n, 3) over the samples' spacing. Returns (3, *GRID), fading where there are no samples."""
     nearest = []
     for axis, size in enumerate(GRID):
         below, above, fraction = bracket(axis, size, samples.coordinates[:, axis])

@@ -108,4 +108,4 @@ def test_pigs_left_out_are_fitted_within_twelve_degrees(shared):
     for method in ("pgd", "pod"):
         atlas = atlas_of(pigs, Recipe(method))
         assert not atlas.extent.closed_apex
-        assert atlas.shortfall.errors.mean() < 12 < atlas.shortfall.mean_errors.mean() < 17
+        assert atlas.held_out.errors.mean() < 12 < atlas.held_out.mean_errors.mean() < 17

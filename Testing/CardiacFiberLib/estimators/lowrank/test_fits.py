@@ -178,5 +178,5 @@ def test_a_heart_left_out_has_no_part_in_its_own_atlas(members, true_fields):
     assert len(left_out) == 2 and min(left_out) > 12
     for method in ("pgd", "pod"):
         atlas = atlas_of(population, Recipe(method))
-        assert atlas.shortfall.errors[2] > 12
+        assert atlas.held_out.errors[2] > 12
         assert fit_heart(atlas, marked).parameters["median_difference_after"] < 6

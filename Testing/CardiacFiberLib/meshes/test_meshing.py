@@ -1,0 +1,51 @@
+"""The mesher, the harmonic fields and the locator, on a hollow ball whose answers are known."""
+
+import numpy as np
+import pytest
+
+from CardiacFiberLib.meshes.grid import smooth_distance
+from CardiacFiberLib.meshes.laplace import LinearElements
+from CardiacFiberLib.meshes.locator import Locator
+from CardiacFiberLib.meshes.mesh import signed_volumes
+from CardiacFiberLib.meshes.mesher import mesh_region
+
+INNER, OUTER, CENTRE = 8.0, 17.0, 20.3
+RADIUS = np.linalg.norm(np.indices((42, 42, 42)) - CENTRE, axis=0)
+
+
+@pytest.fixture(scope="module")
+def ball():
+    points, cells, on = mesh_region([RADIUS - OUTER, INNER - RADIUS], 2.0)
+    return points - CENTRE, cells, on
+
+
+def test_the_mesh_has_the_volume_and_its_surface_nodes_lie_on_the_spheres(ball):
+    points, cells, on = ball
+    volumes, radius = signed_volumes(points, cells), np.linalg.norm(points, axis=1)
+    assert volumes.min() > 0
+    assert volumes.sum() == pytest.approx(4 / 3 * np.pi * (OUTER**3 - INNER**3), rel=0.01)
+    assert np.abs(radius[on[:, 0]] - OUTER).max() < 0.1 and np.abs(radius[on[:, 1]] - INNER).max() < 0.1
+
+
+def test_the_harmonic_field_falls_as_one_over_the_radius_and_its_paths_are_radial(ball):
+    points, cells, on = ball
+    elements, radius = LinearElements(points, cells), np.linalg.norm(points, axis=1)
+    field = elements.harmonic(on.any(axis=1), on[:, 0].astype(float))
+    assert np.abs(field - (1 / INNER - 1 / radius) / (1 / INNER - 1 / OUTER)).mean() < 0.01
+    length = elements.path_length(field, elements.gradient(field, 1), on[:, 1], np.zeros(len(points)))
+    assert np.abs(length - (radius - INNER)).mean() < 0.1
+
+
+def test_the_locator_reproduces_positions_inside_and_distances_outside(ball):
+    points, cells, _ = ball
+    queries = np.random.default_rng(0).uniform(-20, 20, (2000, 3))
+    weights, distance = Locator(points, cells).matrix(queries)
+    radius = np.linalg.norm(queries, axis=1)
+    assert distance == pytest.approx(np.maximum(0, np.maximum(radius - OUTER, INNER - radius)), abs=0.25)
+    assert np.linalg.norm(weights @ points - queries, axis=1) == pytest.approx(distance, abs=3e-3)
+
+
+def test_smoothing_a_ball_of_voxels_does_not_shrink_it():
+    near = np.abs(RADIUS - INNER) < 1
+    error = (smooth_distance((RADIUS < INNER).astype(np.float32), 1.0) - (RADIUS - INNER))[near]
+    assert abs(error.mean()) < 0.06 and error.std() < 0.08
