@@ -1,0 +1,80 @@
+"""Telling two cardiac phases apart by their images, where the files have no trigger times."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+from scipy import ndimage
+
+from CardiacFiberLib.anatomy.labels.files import read_labels
+from CardiacFiberLib.scan.heartbeat.phases import SMALLER, split_by_shape
+from CardiacFiberLib.scan.reading import read_scan
+from CardiacFiberLib.scan.series import Series
+
+from ..frame import table
+
+ORDER = 45
+_KINDS = ("scan", "slice", "false")
+SUBJECTS = {
+    "Used to set the limits": ("p61", "p64", "p70", "p21", "p25", "p33", "p09", "p52", "p88"),
+    "Others": ("p63", "p68", "p78", "p22", "p27", "p36", "p15", "p65", "p93"),
+}
+
+
+def section(run):
+    rows = []
+    for name, subjects in SUBJECTS.items():
+        counts, random = Counter(), np.random.default_rng(1)
+        for subject in subjects[:1] if run.quick else subjects:
+            folders = sorted((run.shared / "patients").glob(f"{subject}-*"))
+            for folder in folders:
+                _count_one_phase(folder, counts, random)
+            if len(folders) == 2:
+                _count_two_phases(*folders, counts)
+        rows.append([name, *(f"{counts[kind, True]} of {counts[kind, True] + counts[kind, False]}" for kind in _KINDS)])
+    return f"""## Cardiac phases without trigger times
+
+Each simulated patient's diastolic and systolic scans were given as two files on one grid, with the cavities 3.5 mm
+apart. To count false alarms, the images of each slice of one phase were dealt into two or more files, in the order of
+acquisition or sorted by breathing, and each file was shifted by a further 3 mm (SD along each axis).
+
+{table(["Subjects", "Found in the whole scan", "Found in one slice", "One phase split in error"], rows)}"""
+
+
+def _count_one_phase(folder, counts, random):
+    scan, shifts = read_scan(folder / "dwi.nii.gz"), np.load(folder / "truth.npz")["shifts"]
+    for number in np.unique(scan.slices):
+        images = [image for image in scan.images if image.slice == number and image.b > 100]
+        by_breathing = sorted(images, key=lambda image: shifts[image.slice, image.volume] @ image.normal)
+        for ordered in (images, by_breathing):
+            for count in (2, max(len(images) // 6, 2)):
+                parts = np.array_split(np.array(ordered), count)
+                files = [Series("", _shifted(part, random.normal(0, 1.2, 2))) for part in parts]
+                counts["false", len(split_by_shape(files)) > 1] += 1
+
+
+def _count_two_phases(diastole, systole, counts):
+    first, second = (read_scan(folder / "dwi.nii.gz").images for folder in (diastole, systole))
+    pairs = []
+    for number, shift in enumerate(_cavity_centres(diastole) - _cavity_centres(systole) + (1, -1)):
+        own = tuple(image for image in first if image.slice == number)
+        other = [replace(image, affine=own[0].affine) for image in second if image.slice == number]
+        pairs.append((own, _shifted(other, shift)))
+        counts["slice", _told_apart(*pairs[-1])] += 1
+    counts["scan", _told_apart(*(sum(images, ()) for images in zip(*pairs, strict=True)))] += 1
+
+
+def _told_apart(diastole, systole):
+    parts = split_by_shape([Series("", diastole), Series("", systole)])
+    return len(parts) == 2 and parts[1][0].source.shape == SMALLER
+
+
+def _cavity_centres(folder):
+    """(slices, 2) as row and column."""
+    return np.array(
+        [ndimage.center_of_mass(plane == 2) for plane in read_labels(folder / "slice-labels.nii.gz")[0][0].T]
+    )
+
+
+def _shifted(images, shift):
+    return tuple(replace(image, pixels=ndimage.shift(image.pixels, shift, order=1, mode="nearest")) for image in images)
