@@ -1,88 +1,191 @@
-"""How bright each tissue is in each image. None of it says anything about fibers, but all of it must be fitted."""
+"""Fitting how bright everything is: the tissues' levels, the texture, each image's gains and the mean diffusivity.
+
+Each step is a weighted least-squares step with the Student-t weights of the present residual. Those bound the deviance
+from above, so the step lowers the deviance plus its prior's penalty.
+"""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .attenuation import Myocardium
+from .constants import APPEARANCE
+from .geometry import Samples
 from .noise import robust_deviation
-from .pixels import Pixels, runs_of
-
-SECTORS = 10
-# How much neighbouring sectors may differ, as a share of the wall's signal: for the wall, and for other tissue.
-_WALL_STEP, _OTHER_STEP = 0.05, 0.5
+from .pixels import runs_of
+from .signal_model import WALL, Appearance, SignalModel, attenuation_at
 
 
-class Brightness:
-    """Each tissue's level by station, shell and sector around the wall, times a gain per image.
+def first_model(samples: Samples, myocardium: Myocardium, trusted: np.ndarray) -> SignalModel:
+    """Fit levels and a texture to pixels of which nothing is known yet. Their variance is a wide guess."""
+    geometry, values = samples.geometry, samples.pixels.values
+    share = samples.contents.fractions[:, 0] * samples.is_main
+    typical = float(np.median(values[share >= 0.7 * share.max()])) or float(np.abs(values).mean()) or 1.0
+    levels = np.zeros((geometry.shell_groups.max() + 1, len(geometry.wall.tissues) + 3, APPEARANCE.sectors), np.float32)
+    levels[:, -2:] = 1
+    texture = np.zeros((2, len(samples.texture_basis.grid)), np.float32)
+    appearance = Appearance(levels, texture, np.ones((len(trusted), 3), np.float32), typical)
+    variance = np.full(len(values), (0.3 * typical) ** 2, np.float32)
+    model = SignalModel(samples, myocardium, attenuation_at(samples, myocardium), appearance, variance, 0.0, trusted)
+    model = _fit_levels(model, samples.pixels.values, trusted[samples.pixels.image] / variance)
+    return fit_levels(fit_texture(model))
 
-    The sectors take up coil shading and whatever borders the heart: fat, liver, an unlabelled ventricle.
 
-    levels: (groups, tissues, SECTORS), where a group is one shell of one station; the wall first, the
-        surroundings last.
-    gains: (images, 2) for the wall and for everything else.
-    free_gains: (images,) the wall's gain as each image alone would have it.
+def fit_levels(model: SignalModel) -> SignalModel:
+    """Refit each tissue's level by sector."""
+    target = model.parts.sum(axis=0) + model.residual / model.slope
+    return _fit_levels(model, target, model.weights * model.slope**2)
+
+
+def _fit_levels(model: SignalModel, target: np.ndarray, weights: np.ndarray) -> SignalModel:
+    """In the main shell the levels explain what they can without the texture, which would leave them undetermined.
+
+    The other shells see the same texture, so only their levels are left to fit.
+    """
+    samples, appearance, count = model.samples, model.appearance, APPEARANCE.sectors
+    ring = 2 * np.eye(count) - np.roll(np.eye(count), 1, 0) - np.roll(np.eye(count), -1, 0)
+    levels = appearance.levels.copy()
+    for group, run in runs_of(samples.geometry.shell_groups[samples.pixels.image]).items():
+        own = weights[run]
+        if not own.any():
+            continue
+        if samples.is_main[run.start]:
+            amounts, texture = model.flat_amounts[:, run], model.texture[run]
+            # To the levels the texture is noise, with heavy tails.
+            own = own / (1 + own * (robust_deviation(texture) ** 2 + texture**2 / 4))
+        else:
+            amounts = model.amounts[:, run]
+        rows = len(amounts)
+        amounts = amounts * appearance.gains.T[model.kinds[:rows]].take(samples.pixels.image[run], axis=1)
+        design = (amounts[:, None] * samples.pixels.sectors[:, run]).reshape(rows * count, -1)
+        weighted = design * own
+        normal, right = (weighted @ design.T).astype(float), (weighted @ target[run]).astype(float)
+        wall = max(right[:count].sum() / max(normal[:count, :count].sum(), 1e-30), 0.02 * appearance.typical)
+        units = np.r_[[wall] * len(model.flat_amounts), 1, 1][:rows]
+        steps = units * np.r_[APPEARANCE.wall_step, [APPEARANCE.other_step] * (rows - 1)]
+        # A tissue that these images hardly show keeps the level that it had.
+        damping = np.repeat(0.25 / units**2, count)
+        normal += np.kron(np.diag(steps**-2), ring) + np.diag(damping)
+        levels[group, :rows] = np.linalg.solve(normal, right + damping * levels[group, :rows].ravel()).reshape(rows, -1)
+    levels[:, 0] = np.maximum(levels[:, 0], 0)
+    return model.with_appearance(levels=levels)
+
+
+def fit_texture(model: SignalModel, *, with_breathing: bool = False) -> SignalModel:
+    """Refit the texture to the main shell, and if asked its change with breathing.
+
+    That change includes the effect of moving through the slice, so it is left out until the images are placed.
+    """
+    samples, factor = model.samples, model.by_texture()
+    factors = np.stack([factor, factor * samples.breathing.astype(np.float32)[samples.pixels.image]])
+    prior_sd = np.array([APPEARANCE.texture_sd, APPEARANCE.breathing_texture_sd / samples.geometry.wall.scale])
+    texture, rows = model.appearance.texture.copy(), slice(0, 1 + with_breathing)
+    texture[rows] = samples.texture_basis.regress(
+        factors[rows],
+        model.residual,
+        model.weights * samples.is_main,
+        texture[rows],
+        prior_sd[rows] * model.appearance.typical,
+    )
+    return model.with_appearance(texture=texture)
+
+
+@dataclass(frozen=True, eq=False)
+class FreeGains:
+    """Each image's gain on one part of the signal, as that image alone would have it.
+
+    values, variances: (images,) with a median of 1 in each shell group. seen: (images,) bool, where they mean anything.
+    spreads: (images,) the variance between the true gains in the image's shell.
     """
 
-    def __init__(self, groups: np.ndarray, shells: np.ndarray, tissues: int) -> None:
-        self.groups, self._shells = groups, shells
-        self.levels = np.zeros((groups.max() + 1, tissues, SECTORS), np.float32)
-        self.gains = np.ones((len(groups), 2), np.float32)
-        self.free_gains = np.ones(len(groups))
-        self.gain_errors = np.full(len(groups), np.inf)
-        self.support = np.zeros((len(self.levels), SECTORS))
+    values: np.ndarray
+    variances: np.ndarray
+    seen: np.ndarray
+    spreads: np.ndarray
 
-    def watch(self, pixels: Pixels) -> None:
-        """Use these pixels from now on."""
-        self._image = pixels.image
-        self._runs = runs_of(self.groups[pixels.image])
-        away = (pixels.bearing * SECTORS - np.arange(SECTORS, dtype=np.float32)[:, None] + SECTORS / 2) % SECTORS
-        self._sectors = np.maximum(1 - np.abs(away - SECTORS / 2), 0)
+    @classmethod
+    def of(cls, model: SignalModel, kind: int = WALL, residual: np.ndarray | None = None) -> "FreeGains":
+        geometry, image = model.samples.geometry, model.samples.pixels.image
+        gain, part = model.appearance.gains[:, kind].astype(float), model.parts[kind] * model.slope
+        weighted = model.own_weights * part
+        information = np.bincount(image, weighted * part, len(gain)) / gain**2 + 1e-9
+        step = np.bincount(image, weighted * (model.residual if residual is None else residual), len(gain))
+        values, seen = gain + step / gain / information, information > 100
+        for group in np.unique(geometry.shell_groups[seen]):
+            members = geometry.shell_groups == group
+            values[members] += 1 - np.median(values[members & seen])
+        spreads = np.zeros(len(gain))
+        for shell in np.unique(geometry.scan.shells[seen]):
+            members = geometry.scan.shells == shell
+            total = robust_deviation(values[members & seen] - 1) ** 2
+            spreads[members] = max(total - np.median(1 / information[members & seen]), 0)
+        return cls(values, 1 / information, seen, spreads)
 
-    def at_pixels(self) -> np.ndarray:
-        """(tissues, n) each tissue's brightness at each pixel."""
-        levels = np.concatenate([self.levels[group] @ self._sectors[:, run] for group, run in self._runs.items()], 1)
-        levels[0] *= self.gains[self._image, 0]
-        levels[1:] *= self.gains[self._image, 1]
-        return levels
+    def shrunk(self) -> np.ndarray:
+        """(images,) the gains as far as the scan's images truly differ. One far out of line takes its own."""
+        outlier = self.seen & ((self.values - 1) ** 2 > 16 * (self.spreads + self.variances))
+        spreads = np.where(outlier, 1, self.spreads)
+        return np.clip(1 + (self.values - 1) * spreads / (spreads + self.variances), 0.05, 20)
 
-    def fit_levels(self, amounts: np.ndarray, target: np.ndarray, weights: np.ndarray) -> None:
-        """Fit `target` (n,) as the tissues' `amounts` (tissues, n) times their brightness."""
-        tissues = len(amounts)
-        amounts = amounts * self.gains.T[np.minimum(np.arange(tissues), 1)][:, self._image]
-        ring = 2 * np.eye(SECTORS) - np.roll(np.eye(SECTORS), 1, 0) - np.roll(np.eye(SECTORS), -1, 0)
-        penalty = np.kron(np.diag([_WALL_STEP**-2] + [_OTHER_STEP**-2] * (tissues - 1)), ring)
-        faint = 0.02 * float(np.abs(target).mean()) + 1e-12
-        for group, run in self._runs.items():
-            design = (amounts[:, None, run] * self._sectors[:, run]).reshape(tissues * SECTORS, -1)
-            weighted = design * weights[run]
-            normal, right = (weighted @ design.T).astype(float), (weighted @ target[run]).astype(float)
-            self.support[group] = normal[:SECTORS, :SECTORS].sum(axis=1)
-            if self.support[group].sum() <= 0:
-                continue
-            typical = max(right[:SECTORS].sum() / self.support[group].sum(), faint)
-            # A tissue that these images hardly show keeps the level that it had.
-            damping = 0.25 / typical**2
-            normal += penalty / typical**2 + damping * np.eye(len(normal))
-            solution = np.linalg.solve(normal, right + damping * self.levels[group].ravel())
-            self.levels[group] = np.maximum(solution, 0).reshape(tissues, SECTORS)
 
-    def fit_gains(self, parts: np.ndarray, residual: np.ndarray, weights: np.ndarray) -> None:
-        """Rescale each image's two `parts` (2, n) of the signal, as far as the scan's images truly differ."""
-        for kind, part in enumerate(parts):
-            gain = self.gains[:, kind].astype(float)
-            information = np.bincount(self._image, weights * part * part, len(gain)) / gain**2 + 1e-9
-            free = gain + np.bincount(self._image, weights * part * residual, len(gain)) / gain / information
-            seen = information > 100
-            for group in np.unique(self.groups[seen]):
-                members = self.groups == group
-                free[members] += 1 - np.median(free[members & seen])
-            spread = np.zeros(len(gain))
-            for shell in np.unique(self._shells[seen]):
-                members = self._shells == shell
-                total = robust_deviation(free[members & seen] - 1) ** 2
-                spread[members] = max(total - np.median(1 / information[members & seen]), 0)
-            if kind == 0:
-                self.free_gains, self.gain_errors = free, np.sqrt(spread + 1 / information)
-            # An image far out of line, as after a dropout, takes its own gain.
-            spread[seen & ((free - 1) ** 2 > 16 * (spread + 1 / information))] = 1
-            fitted = np.clip(1 + (free - 1) * spread / (spread + 1 / information), 0.05, 20)
-            residual = residual - part * (fitted / gain - 1).astype(np.float32)[self._image]
-            self.gains[:, kind] = fitted
+def fit_gains(model: SignalModel) -> SignalModel:
+    """Refit each image's gains on the wall, on the blood, which changes from beat to beat, and on the rest."""
+    gains, residual = model.appearance.gains.copy(), model.residual
+    for kind, part in enumerate(model.parts):
+        fitted = FreeGains.of(model, kind, residual).shrunk()
+        residual = (
+            residual - part * model.slope * (fitted / gains[:, kind] - 1).astype(np.float32)[model.samples.pixels.image]
+        )
+        gains[:, kind] = fitted
+    return model.with_appearance(gains=gains)
+
+
+def fit_diffusivity(model: SignalModel, *, tie: bool = False) -> SignalModel | None:
+    """Read the mean diffusivity from how the wall's level falls with b. Returns None if there is only one shell.
+
+    Each shell otherwise keeps a level of its own, so that a reference with bright blood cannot bend the fibers. `tie`
+    gives them one level, and leaves what differs in the residual.
+    """
+    samples, levels = model.samples, model.appearance.levels[:, 0]
+    scan, groups = samples.geometry.scan, samples.geometry.shell_groups
+    b = np.bincount(groups, scan.b / 1000) / np.maximum(np.bincount(groups), 1)
+    slice_group = np.arange(len(levels)) // (scan.shells.max() + 1)
+    members = (slice_group[:, None] == np.unique(slice_group)).astype(float)
+    logs = np.log(np.maximum(levels, 1e-4 * model.appearance.typical))
+    information, weights = model.weights * model.parts[WALL] ** 2, np.full(levels.shape, 1e-12)
+    for group, run in runs_of(groups[samples.pixels.image]).items():
+        weights[group] += samples.pixels.sectors[:, run] @ information[run]
+
+    def about_slice_mean(values: np.ndarray) -> np.ndarray:
+        return values - members @ (members.T @ (weights * values) / (members.T @ weights))
+
+    b_offset, log_offset = about_slice_mean(b[:, None]), about_slice_mean(logs)
+    leverage = weights * b_offset**2
+    if leverage.sum() < 1e-5 * weights.sum():
+        return None
+    counted = _whole_slices(model)[slice_group, None]
+    counted |= (counted * leverage).sum() < 0.1 * leverage.sum()
+    step = -(counted * weights * b_offset * log_offset).sum() / (counted * leverage).sum()
+    logs = logs + step * b[:, None]
+    fitted = model.appearance.levels.copy()
+    if tie:
+        # The texture was fitted to the main shell's level, so that one stays.
+        main = np.arange(len(levels))
+        main[groups] = samples.geometry.main_groups
+        logs = np.where(counted, logs[main], logs)
+    fitted[:, 0] = np.exp(logs)
+    myocardium = replace(model.myocardium, tensor=model.myocardium.tensor + np.array([step, 0, 0, 0]))
+    return model.with_appearance(levels=fitted).with_myocardium(myocardium)
+
+
+def _whole_slices(model: SignalModel) -> np.ndarray:
+    """(slice groups,) bool: where the wall fills the slab.
+
+    Where it ends within the slab, a darker image may just lie further out, so brightness gives no diffusivity.
+    """
+    samples, groups = model.samples, model.samples.geometry.layout.slice_groups
+    fullest = np.zeros(len(model.trusted))
+    for index, run in samples.pixels.runs.items():
+        fullest[index] = samples.contents.fractions[run, 0].max()
+    cut = model.trusted & (fullest < 0.9 * fullest.max())
+    return np.bincount(groups, cut) <= np.bincount(groups, model.trusted) / 3

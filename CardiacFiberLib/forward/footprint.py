@@ -41,7 +41,7 @@ class Contents:
 
     @classmethod
     def from_means(cls, means: np.ndarray, slopes: np.ndarray) -> "Contents":
-        """From the two arrays of `Footprint.sample`."""
+        """From the two arrays of `VoxelTable.sample`."""
         fractions = means[:, :-_MOMENTS]
         moments = means[:, -_MOMENTS:].T / np.maximum(fractions[:, 0], 1e-6)
         radial = _unit(moments[_RADIAL])
@@ -81,12 +81,8 @@ class Footprint:
         table[inside, self.tissues :] = fractions[0, inside, None] * _moments(wall, points[inside])
         self._slab = _box_filter(self.shape[2], thickness / self.step) @ table.reshape(*self.shape, -1)
         self._slab_fractions = np.ascontiguousarray(self._slab[..., : self.tissues])
-        self._thickness = thickness
+        self.thickness = thickness
         self.facing = np.mean((wall.ventricle.frame[wall.nodes, 2] @ axes.T) ** 2, axis=0)
-
-    def set_widths(self, widths: np.ndarray) -> None:
-        """Make `sample` describe voxels of `widths` (2,) mm in plane."""
-        self._widths, self._table = widths, self.blurred(widths)
 
     def blurred(self, widths: np.ndarray, *, moments: bool = True) -> np.ndarray:
         """The slab averages, or only the tissue fractions, averaged over `widths` (2,) mm along columns and rows."""
@@ -95,26 +91,40 @@ class Footprint:
         across = (first @ table.reshape(self.shape[0], -1)).reshape(*self.shape[:2], -1)
         return (second @ across).reshape(table.shape)
 
+    def voxels(self, widths: np.ndarray, *, moments: bool = True) -> "VoxelTable":
+        """Tabulate voxels that are `widths` (2,) mm wide: all of `Contents`, or only the tissue fractions."""
+        return VoxelTable(self, widths, self.blurred(widths, moments=moments))
+
+    def indices(self, points: np.ndarray) -> np.ndarray:
+        """Convert anatomy points (..., 3) to fractional indices (..., 3) of the grid."""
+        return (points @ self.axes.T - self.origin) / self.step
+
+
+@dataclass(frozen=True, eq=False)
+class VoxelTable:
+    """table: (*footprint.shape, channels) the mean of each channel over a voxel centred on each grid point."""
+
+    footprint: Footprint
+    widths: np.ndarray
+    table: np.ndarray
+
     def sample(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The voxel's means (n, channels) at anatomy points (n, 3), and `Contents.slopes`."""
-        return self._sharpened(*self._interpolate(self._table, points), self._widths)
+        """Interpolate the voxel's means (n, channels) and `Contents.slopes` at anatomy points (n, 3)."""
+        return self._sharpened(*self._interpolate(points))
 
-    def fractions(self, points: np.ndarray, widths: np.ndarray) -> np.ndarray:
-        """(n, tissues) at anatomy points (n, 3), for voxels of other `widths`."""
-        return self._sharpened(*self._interpolate(self.blurred(widths, moments=False), points), widths)[0]
-
-    def _sharpened(self, means: np.ndarray, slopes: np.ndarray, widths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _sharpened(self, means: np.ndarray, slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Undo the grid's own blur for voxels smaller than it, taking a voxel for a Gaussian cut by one surface."""
-        wanted = np.r_[widths, self._thickness] ** 2 / 12
-        factor = min(float(self.facing @ np.maximum(wanted, self.step**2 / 4) / (self.facing @ wanted)) ** 0.5, 4)
+        grid = self.footprint
+        wanted = np.r_[self.widths, grid.thickness] ** 2 / 12
+        factor = min(float(grid.facing @ np.maximum(wanted, grid.step**2 / 4) / (grid.facing @ wanted)) ** 0.5, 4)
         if factor < 1.05:
             return means, slopes
-        soft = np.clip(means[:, : self.tissues], 1e-5, 1 - 1e-5)
+        soft = np.clip(means[:, : grid.tissues], 1e-5, 1 - 1e-5)
         inside = special.ndtri(soft)
         sharp = special.ndtr(factor * inside)
         gain = factor * np.exp((1 - factor**2) * inside**2 / 2)
-        if means.shape[1] > self.tissues:
-            moments = means[:, self.tissues :]
+        if means.shape[1] > grid.tissues:
+            moments = means[:, grid.tissues :]
             moments /= soft[:, :1]
             depth = moments[:, _DEPTH].copy()
             shift, shrink = _truncated(inside[:, 0])
@@ -125,17 +135,17 @@ class Footprint:
             moments *= sharp[:, :1]
             through = (slopes[:, -1] - depth[:, None] * slopes[:, 0]) * sharp[:, :1] / soft[:, :1]
             slopes[:, -1] = through + gain[:, :1] * depth[:, None] * slopes[:, 0]
-        slopes[:, : self.tissues] *= gain[:, :, None]
-        means[:, : self.tissues] = sharp
+        slopes[:, : grid.tissues] *= gain[:, :, None]
+        means[:, : grid.tissues] = sharp
         return means, slopes
 
-    def _interpolate(self, table: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        rows = table.reshape(-1, table.shape[-1])
-        strides = np.array([self.shape[1] * self.shape[2], self.shape[2], 1])
-        place = np.clip((points @ self.axes.T - self.origin) / self.step, 0, np.array(self.shape) - 1.001)
+    def _interpolate(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        grid, rows = self.footprint, self.table.reshape(-1, self.table.shape[-1])
+        strides = np.array([grid.shape[1] * grid.shape[2], grid.shape[2], 1])
+        place = np.clip(grid.indices(points), 0, np.array(grid.shape) - 1.001)
         corner = place.astype(int)
         offsets = np.indices((2, 2, 2)).reshape(3, 8).T @ strides
-        sloped = min(self.tissues + 1, rows.shape[1])
+        sloped = min(grid.tissues + 1, rows.shape[1])
         means = np.empty((len(points), rows.shape[1]), np.float32)
         slopes = np.empty((len(points), sloped, 3), np.float32)
         # Pieces that fit the processor's cache are several times faster than the whole at once.
@@ -145,7 +155,7 @@ class Footprint:
             mixed = _trilinear_weights((place[piece] - corner[piece]).astype(np.float32)) @ corners
             means[piece] = mixed[:, 0]
             slopes[piece] = mixed[:, 1:, :sloped].transpose(0, 2, 1)
-        return means, (slopes.reshape(-1, 3) @ (self.axes / self.step).astype(np.float32)).reshape(slopes.shape)
+        return means, (slopes.reshape(-1, 3) @ (grid.axes / grid.step).astype(np.float32)).reshape(slopes.shape)
 
 
 def _truncated(inside: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

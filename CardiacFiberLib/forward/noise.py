@@ -2,7 +2,9 @@
 
 import numpy as np
 
-_DEGREES_OF_FREEDOM = 6
+from .constants import APPEARANCE
+
+_DEGREES_OF_FREEDOM = APPEARANCE.degrees_of_freedom
 
 
 def rician_mean(signal: np.ndarray, sigma: float) -> tuple[np.ndarray, np.ndarray]:
@@ -21,6 +23,11 @@ def robust_deviation(values: np.ndarray) -> float:
 def student_weights(residual: np.ndarray, variance: np.ndarray) -> np.ndarray:
     """The least-squares weights of a Student-t likelihood."""
     return (_DEGREES_OF_FREEDOM + 1) / (_DEGREES_OF_FREEDOM * variance + residual * residual)
+
+
+def student_loss(residual: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    """Twice the negative logarithm of that likelihood, up to a constant."""
+    return (_DEGREES_OF_FREEDOM + 1) * np.log1p(residual * residual / (_DEGREES_OF_FREEDOM * variance))
 
 
 def fit_variance(residual: np.ndarray, sources: np.ndarray, floor: float) -> np.ndarray:

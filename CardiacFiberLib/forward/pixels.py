@@ -8,6 +8,7 @@ import numpy as np
 
 from ..motion.layout import Layout, image_axes
 from ..scan.scan import Image, Scan
+from .constants import APPEARANCE
 from .wall_lookup import WallLookup
 
 MOST_PIXELS = 1_500_000
@@ -18,7 +19,7 @@ _GOLDEN = (5**0.5 - 1) / 2
 
 @dataclass(frozen=True, eq=False)
 class Pixels:
-    """Arrays with a row per pixel, ordered by station, then shell, then image.
+    """Arrays with a row per pixel, ordered by slice group, then shell, then image.
 
     image: index in the scan.
     values: grey values.
@@ -59,6 +60,13 @@ class Pixels:
         """
         lot = (_WEDGES * self.bearing[rows] + _GOLDEN * self.image[rows]) % 1
         return rows[lot * len(rows) < most]
+
+    @cached_property
+    def sectors(self) -> np.ndarray:
+        """(sectors, n) weights that interpolate linearly between the sectors around the wall."""
+        count = APPEARANCE.sectors
+        away = (self.bearing * count - np.arange(count, dtype=np.float32)[:, None] + count / 2) % count
+        return np.maximum(1 - np.abs(away - count / 2), 0)
 
     @cached_property
     def runs(self) -> dict[int, slice]:

@@ -4,26 +4,26 @@ import numpy as np
 
 from .attenuation import COMPONENTS, Myocardium, traceless_weights
 from .chart import DEGREES, depth_basis
-from .signal_model import SignalModel
+from .signal_model import WALL, SignalModel
 
 _DEGREES = 4
 _DEPTHS = np.linspace(0.15, 0.85, 15)
 
 
 class TensorProfiles:
-    """Fits what an isotropic `model` leaves over, for any reading of the gradient directions."""
+    """Fits the contrast between a model's gradient directions, for any reading of those directions."""
 
     def __init__(self, model: SignalModel) -> None:
-        self._myocardium = model.myocardium
-        rows = np.flatnonzero((model.weights > 0) & (model.contents.fractions[:, 0] > 0.5) & (model.b > 0))
-        rows = model.pixels.sample(rows, 12_000)
-        self._image, self._frame = model.pixels.image[rows], model.contents.frame[rows]
-        root = np.sqrt(model.weights[rows])
-        signal = (model.wall_signal() * model.attenuation.mean)[rows]
-        gain = model.brightness.gains[self._image, 0]
-        # The images' gains have taken up part of the contrast between directions.
-        self._target = (model.residual[rows] + signal * (1 - 1 / gain)) * root
-        self._profiles = depth_basis(model.contents.depth[rows], _DEGREES).T * (-model.b[rows] * signal / gain * root)
+        self._myocardium, samples, contents = model.myocardium, model.samples, model.samples.contents
+        rows = np.flatnonzero((model.weights > 0) & (contents.fractions[:, 0] > 0.5) & samples.is_main)
+        rows = samples.pixels.sample(rows, 12_000)
+        self._image, self._frame = samples.pixels.image[rows], contents.frame[rows]
+        root, b = np.sqrt(model.weights[rows]), samples.b[rows]
+        # The model's own fibers and the images' gains have taken up part of the contrast, which is put back.
+        amplitude, gain = model.by_attenuation()[rows], model.appearance.gains[self._image, WALL]
+        isotropic = amplitude / gain * np.exp(-b * model.myocardium.tensor[0])
+        self._target = (model.residual[rows] + amplitude * model.attenuation.mean[rows] - isotropic) * root
+        self._profiles = depth_basis(contents.depth[rows], _DEGREES).T * (-b * isotropic * root)
 
     def fit(self, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
         """With the images' gradients along `directions` (images, 3): at a few depths, the helix angle in radians and

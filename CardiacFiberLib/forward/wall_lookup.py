@@ -28,6 +28,7 @@ class WallLookup:
         self.tissues = [wall, *(name for name in self._volumes.distances if name != wall)]
         self._furthest = 0.98 * float(self._volumes.distances[wall].max())
         self.points = ventricle.points[self.nodes]
+        self.centre = self.points.mean(axis=0)
         self._tree = KDTree(self.points, balanced_tree=False, compact_nodes=False)
         self._depth_gradient = nodal_gradient(ventricle, ventricle.depth, region)
         self._ends = [_end_plane(ventricle, end) for end in (0, 1) if self._volumes.open_ends[end]]
@@ -47,15 +48,15 @@ class WallLookup:
     def nearest(self, points: np.ndarray, reach: float = np.inf) -> tuple[np.ndarray, np.ndarray]:
         """Each point's nearest node (-1 past `reach` mm), and its depth, which runs on linearly outside the wall."""
         points = self._within_ends(points)
-        distance, found = self._tree.query(points, eps=0.2, distance_upper_bound=reach, workers=-1)
+        distance, found = self._tree.query(points, eps=0.2, distance_upper_bound=reach)
         node = self.nodes[np.minimum(found, len(self.nodes) - 1)]
         offset = points - self.ventricle.points[node]
         depth = self.ventricle.depth[node] + np.einsum("ij,ij->i", offset, self._depth_gradient[node])
         return np.where(np.isfinite(distance), node, -1), depth
 
-    def thickness(self) -> np.ndarray:
-        """(nodes,) mm per unit of depth at this wall's nodes."""
-        return 1 / np.maximum(np.linalg.norm(self._depth_gradient[self.nodes], axis=1), 0.01 / self.scale)
+    def thickness(self, nodes: np.ndarray) -> np.ndarray:
+        """(n,) mm per unit of depth at some of this wall's nodes."""
+        return 1 / np.maximum(np.linalg.norm(self._depth_gradient[nodes], axis=1), 0.01 / self.scale)
 
     def overhang(self, points: np.ndarray) -> np.ndarray:
         """(n,) mm by which points lie past an open end; negative within."""

@@ -1,1 +1,1 @@
-"""Where the heart was in each image, and which images to trust."""
+"""The images of each slice, aligned to each other. Nothing here needs an anatomy."""

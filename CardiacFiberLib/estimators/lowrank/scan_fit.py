@@ -1,7 +1,7 @@
-"""An atlas fitted to diffusion images, through the main estimator's registration and signal model.
+"""An atlas fitted to diffusion images, through the main estimator's placement and signal model.
 
 The angles are the atlas's, plus a smooth departure as large as what the atlas missed in hearts left out. Without that
-term, thousands of pixels would bend the weights to explain what no mode can, and the registration with them.
+term, thousands of pixels would bend the weights to explain what no mode can.
 """
 
 from dataclasses import replace
@@ -13,10 +13,10 @@ from ...anatomy.ventricle import LEFT_WALL, Ventricle
 from ...field.angles import fibers_from_angles
 from ...field.field import FiberField
 from ...forward.chart import DEGREES, Chart, depth_basis
-from ...forward.signal_model import CellEquations
-from ...motion.alternation import fit_with_motion, improve_fibers
-from ...motion.registration import Registration
+from ...forward.equations import CellEquations
+from ...placement.placed_scan import PlacedScan
 from ...progress import Progress, silent
+from ..fiber_fit import fit_fibers
 from ..mlfe.kernels import matern
 from .atlas import Atlas
 from .field_fit import laid_field
@@ -32,17 +32,15 @@ _ATLAS_WORTH = 4.0
 """How many observations the atlas's word on the departure's size counts for, against the scan's."""
 
 
-def fit_atlas_to_scan(atlas: Atlas, registration: Registration, progress: Progress = silent) -> FiberField:
-    signal = registration.model
-    ventricle = signal.wall.ventricle
-    model = AtlasAngles(atlas, ventricle, signal.chart)
-    fit_with_motion(registration, model, progress)
-    improve_fibers(signal, model)
+def fit_atlas_to_scan(atlas: Atlas, placed: PlacedScan, progress: Progress = silent) -> FiberField:
+    ventricle, chart = placed.wall.ventricle, placed.poses.geometry.chart
+    model = AtlasAngles(atlas, ventricle, chart)
+    signal = fit_fibers(placed.model, model, progress)
     field = laid_field(atlas, ventricle, model.posterior, model.misfit)
 
     wall = ventricle.region == LEFT_WALL
-    to_nodes = signal.chart.interpolation(ventricle.circumferential[wall], ventricle.longitudinal[wall])
-    profiles = (to_nodes @ model.departure.reshape(len(signal.chart), -1)).reshape(-1, 2, DEGREES)
+    to_nodes = chart.interpolation(ventricle.circumferential[wall], ventricle.longitudinal[wall])
+    profiles = (to_nodes @ model.departure.reshape(len(chart), -1)).reshape(-1, 2, DEGREES)
     helix, transverse = np.einsum("naj,nj->an", profiles, depth_basis(ventricle.depth[wall]))
     frame, fiber = ventricle.frame[wall], field.fiber.copy()
     own_helix, own_transverse = _angles(np.einsum("nij,nj->ni", frame, fiber[wall]))

@@ -11,7 +11,8 @@ from itertools import pairwise
 import numpy as np
 from scipy import linalg
 
-from ...forward.signal_model import CellEquations, SignalModel
+from ...forward.equations import CellEquations, cell_equations
+from ...forward.signal_model import SignalModel
 from .kernels import matern
 
 CORRECTION_DEGREES = 5
@@ -43,9 +44,9 @@ def fit_correction(signal: SignalModel, with_diffusivity: bool) -> Correction:
     """Regress `signal`'s residual. With one shell, the mean diffusivity cannot be told from the brightness."""
     degrees = CORRECTION_DEGREES
     amplitude = signal.attenuation.by_amplitude(degrees)
-    diffusivity = -signal.b * amplitude * with_diffusivity
+    diffusivity = -signal.samples.b * amplitude * with_diffusivity
     jacobian = np.vstack([amplitude, diffusivity, signal.attenuation.by_traceless(5, degrees)])
-    regression = _Regression(signal.cell_equations(jacobian, _folds(signal)), signal.chart.positions)
+    regression = _Regression(cell_equations(signal, jacobian, _folds(signal)), signal.samples.geometry.chart.positions)
 
     # No component varies more than the anisotropy itself; without a cap, noise in a profile's barely visible
     # high degrees would pass for structure.
@@ -76,11 +77,11 @@ def fit_correction(signal: SignalModel, with_diffusivity: bool) -> Correction:
 
 def _folds(signal: SignalModel) -> np.ndarray:
     """(images,) dealt out in turn within each shell of each station."""
-    groups = signal.brightness.groups
+    groups = signal.samples.geometry.shell_groups
     order = np.argsort(groups, kind="stable")
     rank = np.empty(len(groups), int)
     rank[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
-    return rank % _FOLDS
+    return (rank % _FOLDS)[signal.samples.pixels.image]
 
 
 class _Regression:

@@ -1,13 +1,13 @@
-"""The default estimator: smooth patches fitted along with the motion, then a local tensor correction."""
+"""The default estimator: smooth patches, then a local tensor correction."""
 
 import numpy as np
 
 from ...anatomy.ventricle import RIGHT_WALL, Ventricle
 from ...field.field import FiberField
 from ...forward.wall_lookup import WallLookup
-from ...motion.alternation import fit_with_motion
-from ...motion.registration import Registration
+from ...placement.placed_scan import PlacedScan
 from ...progress import Progress, silent, within
+from ..fiber_fit import fit_fibers
 from .detail import add_detail
 from .right_wall import fit_right_wall, joined
 from .smooth_patches import SmoothPatches
@@ -23,40 +23,41 @@ _ONE_SHELL = (
 
 
 def fit_mlfe(
-    registration: Registration,
+    placed: PlacedScan,
     *,
     patches: int = 9,
     phi_max: float = 20.0,
     fixed_patches: tuple[int, int] | None = None,
     progress: Progress = silent,
 ) -> FiberField:
-    """Fit the registered scan, and refine `registration` on the way.
+    """Fit the fibers of both walls to a placed scan.
 
     `patches` is Π, the finest level that AICc may choose, unless `fixed_patches` gives (k_h, k_t). `phi_max` bounds
     the patches' transverse angle in degrees; the correction is free of it.
     """
-    signal = registration.model
-    ventricle = signal.wall.ventricle
-    model = SmoothPatches(signal.chart, fixed_patches or (patches, patches))
-    fit_with_motion(registration, model, within(progress, 0, 0.6))
+    ventricle = placed.wall.ventricle
+    model = SmoothPatches(placed.poses.geometry.chart, fixed_patches or (patches, patches))
+    signal = fit_fibers(placed.model, model, within(progress, 0, 0.6))
     progress("Choosing the patches and correcting them", 0.6)
     left = finish_wall(signal, model, phi_max, None if fixed_patches else patches)
 
     count = len(ventricle.points)
     tensor, variances, measured = np.empty((count, 3, 3)), np.empty((count, 2)), np.ones(count, bool)
-    walls = [signal.wall]
-    tensor[signal.wall.nodes], variances[signal.wall.nodes] = left.tensor, left.variances
+    walls = [placed.wall]
+    tensor[placed.wall.nodes], variances[placed.wall.nodes] = left.tensor, left.variances
     if np.any(ventricle.region == RIGHT_WALL):
         progress("Fitting the right wall", 0.75)
         walls.append(wall := WallLookup(ventricle, RIGHT_WALL))
-        right, measured[wall.nodes] = fit_right_wall(registration, wall, left, patches, phi_max)
+        right, measured[wall.nodes] = fit_right_wall(
+            placed, wall, signal.myocardium, left.has_diffusivity, patches, phi_max
+        )
         tensor[wall.nodes], variances[wall.nodes] = (
-            joined(right.tensor, wall, left.tensor, signal.wall),
+            joined(right.tensor, wall, left.tensor, placed.wall),
             right.variances,
         )
-    if registration.is_volume:
+    if placed.coarse.is_volume:
         progress("Adding the volume's detail", 0.85)
-        if detail := add_detail(registration.source, registration.alignment(), walls, tensor, variances):
+        if detail := add_detail(placed.source, placed.alignment(), walls, tensor, variances):
             tensor, variances, measured = detail.tensor, detail.variances, measured | (detail.voxels > 1)
 
     values, vectors = np.linalg.eigh(tensor)
@@ -65,7 +66,7 @@ def fit_mlfe(
         ventricle,
         vectors[:, :, 2],
         tensor if left.has_diffusivity else None,
-        cone(variances + warp_variance(registration.mismatch() / signal.wall.scale)),
+        cone(variances + warp_variance(placed.slices.mismatch / placed.wall.scale)),
         None if measured.all() else measured,
         parameters=left.parameters,
         notes=(*[_ONE_SHELL] * (not left.has_diffusivity), *_ruled_note(ventricle, measured)),

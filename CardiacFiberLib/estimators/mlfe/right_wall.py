@@ -1,19 +1,17 @@
-"""The right ventricle's free wall, fitted on the left wall's registration.
+"""The right ventricle's free wall, fitted at the poses that the left wall gave.
 
 Its prior is the rule, with the left wall's handedness, so where the images say little the fibers fall back on it.
 """
-
-from dataclasses import replace
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from ...forward.attenuation import COMPONENTS, Myocardium, fiber_frames
+from ...forward.brightness import first_model
 from ...forward.chart import DEGREES, depth_basis
-from ...forward.signal_model import SignalModel
 from ...forward.wall_lookup import WallLookup
-from ...motion.alternation import improve_fibers
-from ...motion.registration import Registration
+from ...placement.placed_scan import PlacedScan
+from ..fiber_fit import improve_appearance, improve_fibers
 from .smooth_patches import SmoothPatches
 from .wall_fit import WallFit, finish_wall
 
@@ -28,31 +26,24 @@ _RULE_VARIANCES = np.radians([28.0, 12.0]) ** 2
 
 
 def fit_right_wall(
-    registration: Registration, wall: WallLookup, left: WallFit, level: int, phi_max: float
+    placed: PlacedScan, wall: WallLookup, left: Myocardium, has_diffusivity: bool, level: int, phi_max: float
 ) -> tuple[WallFit, np.ndarray]:
-    """The fit at patch level `level`, and (nodes,) bool: where the images rather than the rule set the fiber."""
-    model = registration.model
+    """Fit at patch level `level`. Also returns (nodes,) bool: where the images rather than the rule set the fiber."""
     rule = np.zeros((2, DEGREES))
-    rule[0, 1] = np.copysign(_RULE_SLOPE, model.myocardium.angles[:, 0, 1].mean())
-    # The sheetlets of one wall say nothing of the other's.
-    tensor = model.myocardium.tensor * [1, 1, 0, 0]
-    pixels = registration.pixels_near(wall)
-    if len(pixels) < 200:
-        return _ruled(wall, rule, tensor, left.has_diffusivity), np.zeros(len(wall.nodes), bool)
+    rule[0, 1] = np.copysign(_RULE_SLOPE, left.angles[:, 0, 1].mean())
+    # The sheetlets of one wall say nothing of the other's, and a thin wall's own anisotropy is too weak a measurement.
+    tensor = left.tensor * [1, 1, 0, 0]
+    samples = placed.samples_of(wall)
+    if len(samples.pixels) < 200 or np.sum(samples.contents.fractions[:, 0] * samples.is_main) < 20:
+        return _ruled(wall, rule, tensor, has_diffusivity), np.zeros(len(wall.nodes), bool)
 
-    signal = SignalModel(model.scan, wall)
-    signal.trusted = model.trusted
-    signal.watch(pixels)
-    signal.set_blur(model.blur)
-    signal.myocardium = Myocardium(np.tile(rule, (len(signal.chart), 1, 1)), tensor)
-    signal.place(registration.points_of(pixels), registration.directions())
-    patches = SmoothPatches(signal.chart, (level, level), rule, _RULE_DOUBT)
-    signal.fit_nuisance()
-    for _ in range(5):
-        signal.fit_nuisance()
-        improve_fibers(signal, patches)
-        # A thin wall's own anisotropy is too weak a measurement to set the step's length.
-        signal.set_myocardium(replace(signal.myocardium, tensor=tensor))
+    chart = samples.geometry.chart
+    signal = first_model(samples, Myocardium(np.tile(rule, (len(chart), 1, 1)), tensor), placed.model.trusted)
+    patches = SmoothPatches(chart, (level, level), rule, _RULE_DOUBT)
+    for step in range(5):
+        if step < 3:
+            signal = improve_appearance(signal)
+        signal = improve_fibers(signal, patches)[0]
     fit = finish_wall(signal, patches, phi_max, None)
     return fit, fit.variances[:, 0] < _RULE_VARIANCES[0] / 2
 

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import linalg
 
 from ...forward.chart import DEGREES, Chart
-from ...forward.signal_model import CellEquations
+from ...forward.equations import CellEquations
 from .kernels import matern
 from .patches import aicc, corner_coordinates, patch_basis
 

@@ -31,7 +31,7 @@ def angle_variances(
 
     `patches` is `SmoothPatches.covariances`, and `gaps` (nodes,) each tensor's first eigenvalue above the other two.
     """
-    wall, ventricle = signal.wall, signal.wall.ventricle
+    wall, ventricle = signal.samples.geometry.wall, signal.samples.geometry.wall.ventricle
     usual_gap = max(1.5**0.5 * float(signal.myocardium.tensor[1]), 0.01)
     # Fibers that scatter within a voxel weaken the axial component, so its variation measures the unseen roughness.
     roughness = 1.5 * float(np.sqrt((correction.sizes[1] ** 2 + np.median(correction.sizes[1:] ** 2)) / 2))
@@ -40,12 +40,17 @@ def angle_variances(
     posterior = profiles.variances(patches) * (0.8 + 3 * roughness / usual_gap)
     posterior += profiles.variances(correction.covariances[:, 4:]) / (2 * usual_gap**2)
     unresolved = 1.3 * (1 + 2 * surface) * (roughness / np.maximum(gaps, usual_gap / 2)) ** 2
-    depth_variance = (_DEPTH_DOUBT[0] ** 2 + _DEPTH_DOUBT[1] ** 2 * surface) * (wall.scale / wall.thickness()) ** 2
+    depth_variance = (_DEPTH_DOUBT[0] ** 2 + _DEPTH_DOUBT[1] ** 2 * surface) * (
+        wall.scale / wall.thickness(wall.nodes)
+    ) ** 2
     misplaced = np.sum(profiles.slopes(signal.myocardium.angles) ** 2, axis=1) * depth_variance
     radius = axis_distances(ventricle)[wall.nodes] / wall.scale
     pole = _AXIS_DOUBT**2 / (radius**2 + 9) * (ventricle.longitudinal[wall.nodes] < 0.4)
     drawn = ventricle.tissues.slice_step / wall.scale if ventricle.tissues else 0.0
-    frame = np.radians(_FRAME_DOUBT[0] + _FRAME_DOUBT[1] * drawn + _TAPER_DOUBT * signal.is_straight) ** 2
+    frame = (
+        np.radians(_FRAME_DOUBT[0] + _FRAME_DOUBT[1] * drawn + _TAPER_DOUBT * (not signal.samples.geometry.shows_level))
+        ** 2
+    )
     return posterior + (unresolved + misplaced + pole + frame)[:, None]
 
 

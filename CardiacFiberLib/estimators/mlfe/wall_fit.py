@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from ...forward.attenuation import COMPONENTS, fiber_frames
+from ...forward.brightness import fit_diffusivity
+from ...forward.equations import angle_equations
 from ...forward.signal_model import SignalModel
-from ...motion.alternation import improve_fibers
 from .correction import fit_correction
 from .node_profiles import NodeProfiles
 from .smooth_patches import SmoothPatches
@@ -40,18 +41,25 @@ def finish_wall(signal: SignalModel, patches: SmoothPatches, phi_max: float, fin
 
     `patches` is a converged fit to `signal`, and `phi_max` is in degrees.
     """
-    improve_fibers(signal, patches)
+    geometry = signal.samples.geometry
     # Coarser patches have less freedom, but the heart has not, so the finest ones give the uncertainty.
     covariances = patches.covariances()
-    parameters = {} if finest is None else {"aicc_map": _choose_levels(signal, patches, finest)}
-    signal.set_myocardium(replace(signal.myocardium, phi_max=np.radians(phi_max)))
-    has_diffusivity = signal.fit_diffusivity(tie=True)
+    parameters: dict[str, Any] = {}
+    angles = signal.myocardium.angles
+    if finest is not None:
+        equations = angle_equations(signal)
+        aicc = patches.aicc_map(angles, equations, finest)
+        angles = patches.choose_levels(angles, equations, aicc)
+        parameters["aicc_map"] = [[float(value) if np.isfinite(value) else None for value in row] for row in aicc]
+    signal = signal.with_myocardium(replace(signal.myocardium, angles=angles, phi_max=np.radians(phi_max)))
+    tied = fit_diffusivity(signal, tie=True)
+    signal, has_diffusivity = tied or signal, tied is not None
     correction = fit_correction(signal, has_diffusivity)
 
-    myocardium, profiles = signal.myocardium, NodeProfiles(signal.wall, signal.chart)
+    myocardium, profiles = signal.myocardium, NodeProfiles(geometry.wall, geometry.chart)
     helix, transverse = profiles.values(myocardium.angles).T
     transverse = np.clip(transverse, -myocardium.phi_max, myocardium.phi_max)
-    frames = fiber_frames(signal.wall.ventricle.frame[signal.wall.nodes], helix, transverse)
+    frames = fiber_frames(geometry.wall.ventricle.frame[geometry.wall.nodes], helix, transverse)
     components = profiles.values(correction.coefficients) + np.r_[myocardium.tensor, 0, 0]
     values, vectors = np.linalg.eigh(np.tensordot(components, COMPONENTS, 1))
     vectors = frames.transpose(0, 2, 1) @ vectors
@@ -63,22 +71,13 @@ def finish_wall(signal: SignalModel, patches: SmoothPatches, phi_max: float, fin
         "effective_parameters": patches.effective_parameters,
         "diffusivities": [mean + 2 * axial / 6**0.5, mean - axial / 6**0.5] if has_diffusivity else None,
         "noise": signal.sigma,
-        "resolution_pixels": signal.blur,
+        "resolution_pixels": signal.samples.blur,
         "correction": {
             "components": ["md", "axial", "flat", "tilt", "helix", "transverse"],
             "strengths": correction.strengths.tolist(),
-            "bandwidths_mm": (correction.bandwidths * signal.wall.scale).tolist(),
+            "bandwidths_mm": (correction.bandwidths * geometry.wall.scale).tolist(),
         },
     }
     variances = angle_variances(signal, profiles, covariances, correction, gaps)
     tensor = vectors * values[:, None] @ vectors.transpose(0, 2, 1)
     return WallFit(vectors[:, :, 2], tensor, variances, parameters, has_diffusivity)
-
-
-def _choose_levels(signal: SignalModel, patches: SmoothPatches, finest: int) -> Any:
-    """Refit at the levels of least AICc, and return the map in JSON's types."""
-    equations = signal.angle_equations()
-    values = patches.aicc_map(signal.myocardium.angles, equations, finest)
-    angles = patches.choose_levels(signal.myocardium.angles, equations, values)
-    signal.set_myocardium(replace(signal.myocardium, angles=angles))
-    return [[float(value) if np.isfinite(value) else None for value in row] for row in values]

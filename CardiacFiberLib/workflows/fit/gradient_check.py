@@ -12,7 +12,7 @@ import numpy as np
 
 from ...errors import Choice, RepairableError
 from ...forward.profile import TensorProfiles
-from ...motion.registration import Registration
+from ...placement.placed_scan import PlacedScan
 from ...scan.gradients import describe, directions_of, readings
 from ...scan.scan import Scan
 
@@ -37,17 +37,15 @@ class _Trial:
         return "normal" if self.turn < 0 else "mirrored"
 
 
-def check_gradients(
-    scan: Scan, registration: Registration, applied: str | None, accept_mirrored: bool
-) -> dict[str, Any]:
+def check_gradients(scan: Scan, placed: PlacedScan, applied: str | None, accept_mirrored: bool) -> dict[str, Any]:
     """Raise `RepairableError` if another reading fits clearly better or the helix is mirrored; else say what was seen.
 
-    `scan` is as read from its files, and `registration`, not yet refined with fibers, has it read as `applied`.
+    `scan` is as read from its files, and `placed` has it read as `applied`.
     """
-    profiles = TensorProfiles(registration.model)
+    profiles = TensorProfiles(placed.model)
 
     def trial(reading: str) -> _Trial:
-        helix, excess, error = profiles.fit(registration.directions(directions_of(scan, reading)))
+        helix, excess, error = profiles.fit(placed.directions(directions_of(scan, reading)))
         return _Trial(reading, float(excess.mean()), error, float(helix[-1] - helix[0]))
 
     given = trial(applied or "x,y,z")

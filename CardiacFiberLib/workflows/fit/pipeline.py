@@ -8,12 +8,11 @@ import numpy as np
 
 from ...anatomy.ventricle import LEFT_WALL, Landmarks, Ventricle
 from ...errors import InputError
-from ...estimators.baselines.rule import fit_rule
-from ...estimators.mlfe.estimator import fit_mlfe
-from ...estimators.mlfe.held_out import held_out_slices
+from ...estimators.table import ESTIMATORS
 from ...field.field import FiberField
-from ...motion.placement import UNMOVED, Placement
-from ...motion.registration import Registration
+from ...placement.landmarks import UNMOVED, LandmarkTransform
+from ...placement.placed_scan import PlacedScan, place_scan
+from ...placement.slices import is_drawn_on
 from ...progress import Progress, silent, within
 from ...scan.gradients import reread
 from ...scan.scan import Scan
@@ -31,7 +30,7 @@ _WIDE_CONE = 40.0  # degrees: such a cone holds a quarter of all directions
 def run_fit(scan_paths: Sequence[Path], anatomy: Path, settings: FitSettings, progress: Progress = silent) -> Result:
     """Read the files and fit them."""
     scan = None
-    if scan_paths and settings.method != "rule":
+    if scan_paths and ESTIMATORS[settings.method].needs_scan:
         scan = load_scan(scan_paths, settings, within(progress, 0, 0.1))
     _check_request(scan, settings)
     ventricle = load_anatomy(anatomy, settings, scan, within(progress, 0.1, 0.3))
@@ -44,23 +43,26 @@ def fit_scan(
     """Register, check and fit a scan in memory. The rule and an atlas's mean need no scan."""
     settings = settings or FitSettings()
     _check_request(scan, settings)
-    if scan is None or settings.method == "rule":
+    if scan is None or not ESTIMATORS[settings.method].needs_scan:
         field = _without_scan(ventricle, settings)
         return Result(field, None, None, settings.recorded(), {}, (*ventricle.notes, *field.notes))
 
     as_read, scan = scan, reread(scan, settings.gradients) if settings.gradients else scan
     choices = read_choices(settings.images, scan) if settings.images else None
-    registration = Registration(scan, ventricle, within(progress, 0, 0.4), choices, _placement(ventricle, settings))
-    check_match(registration)
-    progress("Checking the gradient table", 0.4)
+    transform = _transform(ventricle, settings)
+    drawn = transform is UNMOVED and is_drawn_on(ventricle, scan)
+    placed = place_scan(scan, ventricle, within(progress, 0, 0.6), choices, transform, drawn)
+    check_match(placed)
+    progress("Checking the gradient table", 0.6)
     checks: dict[str, Any] = {
-        "gradient_table": check_gradients(as_read, registration, settings.gradients, settings.accept_mirrored_helix)
+        "gradient_table": check_gradients(as_read, placed, settings.gradients, settings.accept_mirrored_helix)
     }
-    field = _estimate(scan, registration, settings, within(progress, 0.45, 0.7 if settings.check_slices else 1))
-    check_match(registration)
-    checks["registration"], warnings = describe_match(registration)
+    checks["registration"], warnings = describe_match(placed)
+    field = _estimate(placed, settings, within(progress, 0.62, 0.75 if settings.check_slices else 1))
     if settings.check_slices:
-        checks["held_out_slices"] = held_out_slices(registration, field, settings.phi_max, within(progress, 0.7, 1))
+        from ...estimators.mlfe.held_out import held_out_slices
+
+        checks["held_out_slices"] = held_out_slices(placed, field, settings.phi_max, within(progress, 0.75, 1))
     if checks["gradient_table"]["helix"] == "mirrored":
         warnings.append("The helix is mirrored, which was accepted on request.")
     if checks["gradient_table"]["anisotropy_to_noise"] < 6:
@@ -73,11 +75,11 @@ def fit_scan(
             "over the images; if they fit, the scan has too few slices for this heart."
         )
     warnings = [*warnings, *field.notes, *scan.notes, *ventricle.notes]
-    return Result(field, scan, registration.alignment(), settings.recorded(), plain(checks), tuple(warnings))
+    return Result(field, scan, placed.alignment(), settings.recorded(), plain(checks), tuple(warnings))
 
 
 def _check_request(scan: Scan | None, settings: FitSettings) -> None:
-    if scan is None and settings.method != "rule" and not settings.atlas:
+    if scan is None and ESTIMATORS[settings.method].needs_scan and not settings.atlas:
         raise InputError("A fit needs a diffusion scan. Give one, or ask for --method rule, which needs none.")
     if settings.check_slices and (scan is None or settings.method != "mlfe" or settings.atlas):
         raise InputError("--check-slices tests the default method on a scan. Leave it out, or use that method.")
@@ -89,41 +91,31 @@ def _mean_cone(field: FiberField) -> float:
     return float(volumes @ np.asarray(field.uncertainty) / volumes.sum())
 
 
-def _placement(ventricle: Ventricle, settings: FitSettings) -> Placement:
+def _transform(ventricle: Ventricle, settings: FitSettings) -> LandmarkTransform:
     if settings.scan_base is None:
         return UNMOVED
     base, apex, insertion = np.array([settings.scan_base, settings.scan_apex, settings.scan_rv_insertion])
-    return Placement.between(Landmarks(base, apex, insertion, "user"), ventricle.landmarks)
+    return LandmarkTransform.between(Landmarks(base, apex, insertion, "user"), ventricle.landmarks)
 
 
 def _without_scan(ventricle: Ventricle, settings: FitSettings) -> FiberField:
     if settings.atlas is None:
-        return fit_rule(ventricle, settings.endo_angle, settings.epi_angle)
+        return _run_estimator(ventricle, settings)
     from ...estimators.lowrank.atlas import load_atlas
     from ...estimators.lowrank.field_fit import atlas_mean
 
     return atlas_mean(load_atlas(settings.atlas), ventricle)
 
 
-def _estimate(scan: Scan, registration: Registration, settings: FitSettings, progress: Progress) -> FiberField:
-    # Each method's imports cost start-up time, so only the chosen one pays.
-    if settings.atlas is not None:
-        from ...estimators.lowrank.atlas import load_atlas
-        from ...estimators.lowrank.scan_fit import fit_atlas_to_scan
+def _estimate(placed: PlacedScan, settings: FitSettings, progress: Progress) -> FiberField:
+    if settings.atlas is None:
+        return _run_estimator(placed, settings, progress)
+    from ...estimators.lowrank.atlas import load_atlas
+    from ...estimators.lowrank.scan_fit import fit_atlas_to_scan
 
-        return fit_atlas_to_scan(load_atlas(settings.atlas), registration, progress)
-    shape: dict[str, Any] = {name: getattr(settings, name) for name in ("patches", "phi_max", "fixed_patches")}
-    if settings.method == "mlfe":
-        return fit_mlfe(registration, progress=progress, **shape)
-    inputs = scan, registration.model.wall.ventricle, registration.alignment()
-    if settings.method == "published":
-        from ...estimators.published.estimator import fit_published
+    return fit_atlas_to_scan(load_atlas(settings.atlas), placed, progress)
 
-        return fit_published(*inputs, threshold=settings.threshold, progress=progress, **shape)
-    if settings.method == "clti":
-        from ...estimators.baselines.clti import fit_clti
 
-        return fit_clti(*inputs, progress)
-    from ...estimators.baselines.voxelwise import fit_voxelwise
-
-    return fit_voxelwise(*inputs, progress)
+def _run_estimator(source: PlacedScan | Ventricle, settings: FitSettings, progress: Progress = silent) -> FiberField:
+    estimator = ESTIMATORS[settings.method]
+    return estimator.fit(source, progress, **{name: getattr(settings, name) for name in estimator.settings})

@@ -47,6 +47,8 @@ def write_images(scan: Scan, alignment: Alignment, path: Path) -> None:
     """Store the scan as `save_scan` does, so that the file can be fitted again, with the alignment beside it."""
     arrays = {"shifts": alignment.shifts, "rotation": alignment.rotation, "centre": alignment.centre}
     arrays |= {"rejected": np.array(alignment.rejected, str), "warp": np.full(len(scan.images), -1)}
+    if alignment.beats is not None:
+        arrays["beats"] = alignment.beats
     # The images of a slice mostly share one warp, which is then stored once.
     last = -1
     for index, warp in sorted(alignment.warps.items()):
@@ -69,7 +71,8 @@ def read_images(path: Path) -> tuple[Scan, Alignment]:
             stored = {source: arrays[f"warp_{source}"] for source in np.unique(sources[sources >= 0])}
             warps = {index: stored[source] for index, source in enumerate(sources) if source >= 0}
             rejected = tuple(arrays["rejected"].tolist())
-            alignment = Alignment(arrays["shifts"], rejected, arrays["rotation"], arrays["centre"], warps)
+            pose = arrays["rotation"], arrays["centre"]
+            alignment = Alignment(arrays["shifts"], rejected, *pose, warps, arrays.get("beats"))
     except (OSError, ValueError, KeyError, zipfile.BadZipFile) as error:
         raise InputError(f"{path} is missing or damaged. Copy the whole result folder again, or refit.") from error
     return Scan(series.images, series.exact_b, series.notes), alignment

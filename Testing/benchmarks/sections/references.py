@@ -4,7 +4,6 @@ import numpy as np
 
 from CardiacFiberLib.field.angles import angle_between, angles_from_fibers, fibers_from_angles
 from CardiacFiberLib.field.helix import mean_helix
-from CardiacFiberLib.motion.registration import register
 from CardiacFiberLib.scan.reading import read_scan
 from CardiacFiberLib.workflows.fit.pipeline import fit_scan
 from CardiacFiberLib.workflows.fit.settings import METHODS, FitSettings
@@ -22,7 +21,7 @@ def section(run):
     found = dict(zip(names, run.map(_case, names), strict=True))
     errors = [[name, *(case[method] for method in METHODS)] for name, case in found.items()]
     trust = [[name, *case["trust"]] for name, case in found.items()]
-    header = ["Scan", "Mean cone", "Truth in the cone", "Shift error before the fit (mm)", "After it (mm)"]
+    header = ["Scan", "Mean cone", "Truth in the cone", "Shift error (mm)"]
     notes = [note for case in found.values() for note in case["notes"]]
     return f"""## Reference scans
 
@@ -45,7 +44,7 @@ def _case(name):
     results = {method: fit_scan(scan, truth.ventricle, FitSettings(method=method)) for method in METHODS}
     field, notes = results["mlfe"].field, []
     _, cone, held = truth.cones(field)
-    shifts = (shift_error(name, scan, own) for own in (register(scan, truth.ventricle), results["mlfe"].alignment))
+    shifts = [shift_error(name, scan, results["mlfe"].alignment)]
     if name.startswith("paper"):
         along, across = results["published"].field.parameters["diffusivities"]
         notes.append(f"On {name}, `published` finds λ = {along:.2f} and {across:.2f}. The truth is 1.6 and 1.0.")

@@ -6,19 +6,19 @@ import numpy as np
 
 from ..anatomy.ventricle import Landmarks
 from ..errors import InputError
+from ..motion.alignment import Alignment
 from ..scan.scan import Scan
-from .alignment import Alignment
 
 
 @dataclass(frozen=True, eq=False)
-class Placement:
+class LandmarkTransform:
     """A scan's point p lies at `rotation @ p + offset` in the anatomy, in RAS mm."""
 
     rotation: np.ndarray
     offset: np.ndarray
 
     @classmethod
-    def between(cls, in_scan: Landmarks, in_anatomy: Landmarks) -> "Placement":
+    def between(cls, in_scan: Landmarks, in_anatomy: Landmarks) -> "LandmarkTransform":
         """Match the long axes' midpoints and directions, and the side on which the RV inserts."""
         rotation = _axes(in_anatomy).T @ _axes(in_scan)
         return cls(rotation, (in_anatomy.base + in_anatomy.apex - rotation @ (in_scan.base + in_scan.apex)) / 2)
@@ -34,10 +34,11 @@ class Placement:
     def undone(self, alignment: Alignment) -> Alignment:
         """The moved scan's `alignment`, as one of the scan itself."""
         shifts = (alignment.centre + alignment.shifts - self.offset) @ self.rotation - alignment.centre
-        return replace(alignment, shifts=shifts, rotation=self.rotation.T @ alignment.rotation)
+        beats = None if alignment.beats is None else self.rotation.T @ alignment.beats @ self.rotation
+        return replace(alignment, shifts=shifts, rotation=self.rotation.T @ alignment.rotation, beats=beats)
 
 
-UNMOVED = Placement(np.eye(3), np.zeros(3))
+UNMOVED = LandmarkTransform(np.eye(3), np.zeros(3))
 
 
 def _axes(landmarks: Landmarks) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Smooth deformations of one slice, for a heart that has another shape in the scan than in the anatomy."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -33,6 +33,12 @@ class WarpModes:
         outward = wall.ventricle.frame[node, 2] * (node >= 0)[:, None]
         flat = np.clip(axes[:2] @ (points - centre).T / (30 * wall.scale), -2, 2)
         return cls(*(array.astype(np.float32) for array in (outward, np.clip(depth, -0.5, 1.5), flat, axes[:2])))
+
+    count = len(KINDS)
+
+    def take(self, rows: np.ndarray, depth: float) -> "WarpModes":
+        """Select some points, and move them to one depth in the wall."""
+        return replace(self, outward=self.outward[rows], depth=np.full(len(rows), depth), flat=self.flat[:, rows])
 
     def jacobian(self, slope: np.ndarray) -> np.ndarray:
         """(modes, n) derivatives of anything whose derivative by position is `slope` (n, 3)."""

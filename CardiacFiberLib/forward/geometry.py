@@ -1,0 +1,128 @@
+"""A scan's voxel shapes on one wall, and its pixels at their places in that wall."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..motion.layout import Layout, image_axes
+from ..scan.scan import Scan
+from .chart import Chart
+from .footprint import Contents, Footprint, VoxelTable
+from .pixels import Pixels, runs_of
+from .texture import TextureBasis, TextureGrid
+from .wall_lookup import WallLookup
+
+_LEAST_TAPER = np.sin(np.radians(3)) ** 2
+
+
+@dataclass(frozen=True, eq=False)
+class ScanGeometry:
+    """What does not change while a scan is fitted to a wall. `footprints` has one entry for each stack."""
+
+    scan: Scan
+    layout: Layout
+    wall: WallLookup
+    chart: Chart
+    footprints: tuple[Footprint, ...]
+
+    @classmethod
+    def of(cls, scan: Scan, wall: WallLookup) -> "ScanGeometry":
+        layout = Layout.of(scan)
+        leaders = [scan.images[index] for index in np.unique(layout.stacks, return_index=True)[1]]
+        footprints = tuple(Footprint(wall, image_axes(image), image.thickness) for image in leaders)
+        return cls(scan, layout, wall, Chart.of(wall.ventricle, wall.region), footprints)
+
+    @cached_property
+    def shows_level(self) -> bool:
+        """Whether the wall changes along the slices' normals. One that was drawn on a single slice does not."""
+        return any(
+            footprint.facing[2] >= _LEAST_TAPER
+            and np.ptp(self.wall.points @ footprint.axes[2]) > 1.5 * footprint.thickness
+            for footprint in self.footprints
+        )
+
+    @cached_property
+    def axes(self) -> np.ndarray:
+        """(images, 3, 3) whose rows run along each image's two sides and its normal."""
+        return np.array([footprint.axes for footprint in self.footprints])[self.layout.stacks]
+
+    @cached_property
+    def shell_groups(self) -> np.ndarray:
+        """(images,) numbers each shell of each slice group: `slice group * shells + shell`."""
+        return self.layout.slice_groups * (self.scan.shells.max() + 1) + self.scan.shells
+
+    @cached_property
+    def main_groups(self) -> np.ndarray:
+        """(images,) the shell group with the most images in each image's slice group, the highest shell of equals."""
+        shells, groups = self.scan.shells.max() + 1, self.layout.slice_groups
+        counts = np.bincount(self.shell_groups, minlength=(groups.max() + 1) * shells).reshape(-1, shells)
+        return groups * shells + (shells - 1 - counts[:, ::-1].argmax(axis=1))[groups]
+
+    def pixel_sizes(self, stack: int) -> np.ndarray:
+        """(2,) mm between a stack's pixels, along the axes of its footprint."""
+        image = self.scan.images[int(np.argmax(self.layout.stacks == stack))]
+        return np.linalg.norm(self.footprints[stack].axes[:2] @ image.affine[:3, :2], axis=1)
+
+    def voxel_tables(self, blur: float, binning: int, *, moments: bool = True) -> tuple[VoxelTable, ...]:
+        """Tabulate each stack's voxels for a resolution of `blur` pixels, with `binning`² pixels averaged into one."""
+        width = np.sqrt(blur**2 + binning**2 - 1)
+        pairs = enumerate(self.footprints)
+        return tuple(footprint.voxels(self.pixel_sizes(stack) * width, moments=moments) for stack, footprint in pairs)
+
+    def texture_grid(self, binning: int) -> TextureGrid:
+        """Lay out the knots of each slice group's texture."""
+        finest = min(self.pixel_sizes(stack).min() for stack in range(len(self.footprints)))
+        firsts = np.unique(self.layout.slice_groups, return_index=True)[1]
+        return TextureGrid.around(self.wall, self.axes[firsts, :2], finest * binning)
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """Pixels at their places in the anatomy. Arrays have a row, or a column, for each of the n pixels.
+
+    blur: the images' resolution in pixels, which `tables` describe.
+    points: (n, 3) the pixels' centres in the anatomy.
+    directions: (images, 3) the gradient directions as the anatomy sees them.
+    breathing: (images,) mm along the main direction of breathing, from the slice's mean position.
+    """
+
+    geometry: ScanGeometry
+    pixels: Pixels
+    blur: float
+    tables: tuple[VoxelTable, ...]
+    points: np.ndarray
+    directions: np.ndarray
+    breathing: np.ndarray
+
+    @cached_property
+    def contents(self) -> Contents:
+        runs = runs_of(self.geometry.layout.stacks[self.pixels.image])
+        parts = [self.tables[stack].sample(self.points[run]) for stack, run in runs.items()]
+        return Contents.from_means(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
+
+    @cached_property
+    def cell(self) -> np.ndarray:
+        """(n,) each pixel's cell of the surface grid."""
+        return self.geometry.chart.cell_at(self.contents.circumferential, self.contents.longitudinal)
+
+    @cached_property
+    def b(self) -> np.ndarray:
+        """(n,) in 10³ s/mm²."""
+        return (self.geometry.scan.b / 1000).astype(np.float32)[self.pixels.image]
+
+    @cached_property
+    def is_main(self) -> np.ndarray:
+        """(n,) bool: the pixel belongs to its slice's main shell, from which the texture is learnt."""
+        return (self.geometry.shell_groups == self.geometry.main_groups)[self.pixels.image]
+
+    @cached_property
+    def direction_in_wall(self) -> np.ndarray:
+        """(3, n) the gradient's components along c, l and r."""
+        along = self.directions.astype(np.float32).T[:, self.pixels.image]
+        return np.einsum("ijn,jn->in", self.contents.frame.transpose(1, 2, 0), along)
+
+    @cached_property
+    def texture_basis(self) -> TextureBasis:
+        groups = self.geometry.layout.slice_groups[self.pixels.image]
+        return self.geometry.texture_grid(self.pixels.binning).basis(self.points, groups)

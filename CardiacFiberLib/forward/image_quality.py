@@ -1,0 +1,68 @@
+"""Fitting the images' noise and resolution."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .constants import APPEARANCE
+from .noise import fit_variance, pixel_noise, rician_mean, robust_deviation
+from .pixels import runs_of
+from .signal_model import SignalModel, flat_amounts
+
+_PIXELS_FOR_VARIANCE, _PIXELS_FOR_BLUR = 6000, 15_000
+
+
+def fit_noise(model: SignalModel, slopes: np.ndarray | None = None) -> SignalModel:
+    """Refit each pixel's variance. It grows at edges, which are never placed exactly, and with each part of the signal.
+
+    `slopes` is `model.by_position()`, if that is at hand.
+    """
+    samples, typical = model.samples, model.appearance.typical
+    pixels, scan = samples.pixels, samples.geometry.scan
+    slopes = model.by_position() if slopes is None else slopes
+    sources = np.vstack([np.ones(len(pixels), np.float32), np.einsum("ni,ni->n", slopes, slopes), model.parts**2])
+    floor = (APPEARANCE.model_error * typical) ** 2
+    trusted, shells = model.trusted[pixels.image], scan.shells[pixels.image]
+    coefficients = np.zeros((scan.shells.max() + 1, len(sources)), np.float32)
+    for shell in np.unique(shells[trusted]):
+        some = pixels.sample(np.flatnonzero(trusted & (shells == shell)), _PIXELS_FOR_VARIANCE)
+        coefficients[shell] = fit_variance(model.residual[some], sources[:, some], floor)
+    variance = np.float32(floor) + np.einsum("sn,sn->n", coefficients.T.take(shells, axis=1), sources)
+
+    share = samples.contents.fractions[some, 0]
+    sigma = robust_deviation(model.residual[some[share >= min(0.9, np.quantile(share, 0.8))]]) * pixels.binning
+    if pixels.binning > 1:
+        # Binning leaves mostly the model's error in the residual, which must not be scaled up as if it were noise.
+        images = [scan.images[index].pixels for index in np.unique(pixels.image[:: len(pixels) // 12])]
+        sigma = min(sigma, pixel_noise(images, 0.4 * typical))
+    return replace(model, variance=variance, sigma=max(sigma, 1e-4 * typical))
+
+
+def fit_blur(model: SignalModel) -> float:
+    """Find the in-plane resolution, in pixels, with which flat tissues explain the wall's edges best.
+
+    Scanners filter and interpolate, so a pixel's size is only a first guess.
+    """
+    samples, pixels = model.samples, model.samples.pixels
+    candidates = np.array([0.0, 0.7, 1.0, 1.4, 2.0, 2.8, APPEARANCE.most_blur_pixels])
+    some = pixels.sample(np.flatnonzero((model.weights > 0) & samples.is_main), _PIXELS_FOR_BLUR)
+    stacks = runs_of(samples.geometry.layout.stacks[pixels.image[some]])
+    costs: list[float] = []
+    for blur in candidates:
+        tables = samples.geometry.voxel_tables(blur, pixels.binning, moments=False)
+        fractions = np.concatenate(
+            [tables[stack].sample(samples.points[some[run]])[0] for stack, run in stacks.items()]
+        )
+        parts = flat_amounts(fractions, model.attenuation.mean[some]) * model.levels[:-2, some]
+        expected, slope = rician_mean(np.maximum(parts.sum(axis=0), 0), model.sigma)
+        residual = pixels.values[some] - expected
+        # The levels have adapted to the present blur, so each candidate gets to rescale them.
+        design = (parts * slope).T
+        residual -= design @ np.linalg.lstsq(design, residual)[0]
+        costs.append(float(np.log1p((residual / (3 * model.sigma)) ** 2).sum()))
+        if len(costs) > 2 and costs[-1] > costs[-2]:
+            break
+    best = int(np.clip(np.argmin(costs), 1, len(costs) - 2))
+    near = candidates[best - 1 : best + 2]
+    fine = np.linspace(near[0], near[-1], 400)
+    return float(fine[np.argmin(np.polyval(np.polyfit(near, costs[best - 1 : best + 2], 2), fine))])

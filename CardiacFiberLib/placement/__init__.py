@@ -1,0 +1,1 @@
+"""Where each slice, and each image, lies in the anatomy."""

@@ -1,0 +1,51 @@
+"""The priors and limits of placement. Lengths are mm of a human-sized heart, and scale with the heart."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class SearchConstants:
+    """The coarse search for the scan's offset from the anatomy."""
+
+    reach_mm: float = 30.0  # another depth of breath moves the heart by up to about 20 mm
+    offset_scale_mm: float = 5.0  # of the heavy-tailed prior on that offset
+    slice_offset_sd_mm: float = 2.5  # between breath-holds
+    contour_per_nat_mm: float = 6.0  # this length of perfectly matching contour adds 1 to the log-likelihood
+    helix_per_nat_mm2: float = 4.0  # likewise, this area of wall with the typical helix
+    chance_match: float = 0.2  # contour that matches worse than this counts against a position
+    steepest_breathing: float = 4.0  # mm through the slice for each mm within it
+
+
+@dataclass(frozen=True)
+class EdgeConstants:
+    """Finding the wall's edges in the mean images, and fitting the slices' poses to them."""
+
+    sector_mm: float = 9.0  # of wall in which brightness counts as flat on each side of an edge
+    margin_mm: float = 5.0  # around the wall
+    reach_mm: float = 6.0  # the furthest that an edge is sought from the anatomy's surface
+    step_mm: float = 0.25
+    typical_helix_degrees: float = 60.0  # at the endocardium, and its negative at the epicardium
+    independent_area_mm2: float = 14.0  # texture is correlated over about two pixels
+    outlier_share: float = 0.15  # of the edges belong to papillary muscle, fat or the right wall
+    # SDs of the errors that edges share over the whole scan and within one slice, as a constant and as waves of one and
+    # of two periods around the wall. The rows are the endocardium and the epicardium, in units of their edges' scatter,
+    # and the helix, as a share of the wall's thickness. They were measured on the tuning patients' exact anatomies.
+    scan_errors: tuple[tuple[float, ...], ...] = ((1.5, 0.6, 0.5), (1.0, 0.4, 0.4), (0.06, 0.045, 0.03))
+    slice_errors: tuple[tuple[float, ...], ...] = ((0.5, 0.4, 0.4), (0.4, 0.3, 0.3), (0.025, 0.025, 0.02))
+    scepticism: float = 2.0  # unknowns' worth of evidence that an offset, a turn or a warp must overcome
+
+
+@dataclass(frozen=True)
+class ImageConstants:
+    """Refining each image's pose against the signal model."""
+
+    margin_mm: float = 4.0  # of pixels around the wall
+    finest_voxel_mm: float = 3.3  # the signal model is smooth, and gains nothing from a volume's smaller voxels
+    overdispersion: float = 2.0  # neighbouring pixels share the model's errors, so they know less than their number
+    most_misfit: float = 1.8  # an image whose squared residuals are this many times the usual ones is corrupt
+    gain_tolerance: float = 0.12  # a wall this much darker or brighter than usual is still sound
+    most_steps: int = 6
+    converged_mm: float = 0.15  # RMS step across the wall; the helix turns by about 2° over it
+
+
+SEARCH, EDGES, IMAGES = SearchConstants(), EdgeConstants(), ImageConstants()

@@ -1,0 +1,183 @@
+"""Where a slice shows the wall, sector by sector: its two surfaces in the mean images, and its middle in the helix.
+
+Brightness is taken as flat only within one small sector, on each side of each surface. The outcome is a likelihood of
+each edge's displacement, which is sharp where the edge is clear, and flat where the wall borders on similar tissue.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage, special
+
+from ..motion.slices import AlignedSlice
+from .constants import EDGES
+from .helix_pattern import anisotropy_image, pattern_weights, typical_pattern
+from .poses import Poses
+from .warp import WarpModes
+
+ENDOCARDIUM, EPICARDIUM, HELIX = range(3)
+"""The kinds of edge."""
+_DEPTH_OF_KIND = (0.0, 1.0, 0.5)
+
+
+@dataclass(frozen=True, eq=False)
+class Edges:
+    """The three edges of each of a slice's k sectors.
+
+    likelihood: (k, 4, steps) with a mean of 1, of moving the sector's pixels outward by each of `displacements`. The
+        fourth row is that of a mirrored helix. handedness: the log-likelihood ratio of a normal to a mirrored one.
+    jacobian: (k, 3, 6 + modes) of that displacement by the slice's offset, the scan's turn and the warp's amplitudes.
+    circumferential: (k,) the sector's place around the wall, from 0 to 1. thickness: (k,) the wall's, in mm.
+    """
+
+    likelihood: np.ndarray
+    handedness: float
+    jacobian: np.ndarray
+    circumferential: np.ndarray
+    thickness: np.ndarray
+
+
+def displacements(scale: float) -> np.ndarray:
+    """(steps,) mm by which an edge is sought."""
+    steps = round(EDGES.reach_mm / EDGES.step_mm)
+    return np.arange(-steps, steps + 1) * EDGES.step_mm * scale
+
+
+def slice_points(poses: Poses, group: int, aligned: AlignedSlice) -> np.ndarray:
+    """(rows * columns, 3) where the pixels of a slice's mean image lie in the anatomy, without the warp."""
+    centre = poses.geometry.wall.centre
+    normal = poses.geometry.axes[aligned.images[0], 2]
+    positions = aligned.positions().reshape(-1, 3) + _levels(poses, aligned).mean() * normal
+    return (positions - poses.offsets[group] - centre) @ poses.rotation + centre
+
+
+def measure_edges(poses: Poses, group: int, aligned: AlignedSlice, fractions: np.ndarray, modes: WarpModes) -> Edges:
+    """Measure a slice's edges about its present pose.
+
+    fractions: (2, *footprint.shape) the share of a voxel that the cavity, and the cavity with the wall, fill.
+    modes: at the pixels of the mean image.
+    """
+    geometry, wall = poses.geometry, poses.geometry.wall
+    footprint = geometry.footprints[geometry.layout.stacks[aligned.images[0]]]
+    points, steps = slice_points(poses, group, aligned), displacements(wall.scale)
+    if group in poses.warps:
+        points = points + poses.warps[group].displacement.reshape(-1, 3)
+    near = wall.near(points, EDGES.margin_mm * wall.scale) & (wall.overhang(points) < footprint.thickness / 2)
+    near = np.flatnonzero(near)
+    points = points[near]
+    node, depth = wall.nearest(points)
+    middle = np.abs(depth - 0.5) < 0.3
+    if middle.sum() < 4:
+        return Edges(np.ones((0, 4, len(steps))), 0.0, np.zeros((0, 3, 6 + modes.count)), np.zeros(0), np.zeros(0))
+    frame, thickness = wall.ventricle.frame[node], wall.thickness(node)
+    outward, levels = frame[:, 2], _levels(poses, aligned)
+
+    index = footprint.indices(points + steps[:, None, None] * outward)
+    shares = _averaged_over_levels(fractions, index, (levels - levels.mean()) / footprint.step)
+    anisotropy = anisotropy_image(geometry.scan, aligned).reshape(-1, 5)[near]
+    images = np.array(
+        [*(image.ravel()[near] for image in _contrasts(aligned)), np.linalg.norm(anisotropy, axis=1)], float
+    )
+
+    area = float(np.linalg.norm(np.cross(*aligned.affine[:3, :2].T)))
+    through = (outward @ footprint.axes[2]) ** 2
+    in_plane = max(area, (2 * wall.scale) ** 2) * 1.5 / 12
+    spread = np.sqrt((1 - through) * in_plane + through * (footprint.thickness**2 / 12 + levels.var()))
+    templates = typical_pattern(depth + steps[:, None] / thickness, spread / thickness)
+    pattern = np.sum(anisotropy * pattern_weights(frame @ poses.rotation.T), axis=1)
+
+    rigid = np.hstack([-outward @ poses.rotation.T, np.cross(outward, points - wall.centre) @ poses.rotation.T])
+    rows = np.array([np.hstack([rigid, modes.take(near, at).jacobian(outward).T]) for at in _DEPTH_OF_KIND])
+    # Each edge is seen by the pixels in which it changes the template.
+    around = [len(steps) // 2 - 2, len(steps) // 2 + 2]
+    weights = np.abs(np.diff(np.concatenate([shares[:, around], templates[None, around]]), axis=1)[:, 0]) ** 2 + 1e-9
+
+    sector, seeds = _sectors(
+        points + ((0.5 - depth) * thickness)[:, None] * outward, np.flatnonzero(middle), EDGES.sector_mm * wall.scale
+    )
+    logs, jacobians = [], []
+    for number in range(len(seeds)):
+        own = np.flatnonzero(sector == number)
+        independent = min(area / (EDGES.independent_area_mm2 * wall.scale**2), 1) * len(own)
+        surfaces = _surface_likelihoods(shares[:, :, own], images[:, own], independent, steps / wall.scale)
+        logs.append(np.vstack([surfaces, _helix_likelihoods(templates[:, own], pattern[own], independent)]))
+        jacobians.append(np.einsum("kn,kni->ki", weights[:, own], rows[:, own]) / weights[:, own].sum(axis=1)[:, None])
+    evidence = special.logsumexp(np.array(logs)[:, 2:] - (steps / wall.scale / 2) ** 2 / 2, axis=2).sum(axis=0)
+    return Edges(
+        len(steps) * special.softmax(logs, axis=2),
+        float(evidence[0] - evidence[1]),
+        np.array(jacobians),
+        wall.ventricle.circumferential[node[seeds]],
+        thickness[seeds],
+    )
+
+
+def _contrasts(aligned: AlignedSlice) -> list[np.ndarray]:
+    """The mean image, and the signal that diffusion takes away, in which fat is dark and blood bright."""
+    lowest = aligned.shells.min()
+    return [aligned.mean()] if lowest == aligned.main_shell else [aligned.mean(), aligned.mean(lowest) - aligned.mean()]
+
+
+def _levels(poses: Poses, aligned: AlignedSlice) -> np.ndarray:
+    """The levels of the images in a slice's main mean, in mm from its plane."""
+    main = aligned.shells == aligned.main_shell
+    return poses.levels(
+        aligned.images[main & aligned.used if np.any(main & aligned.used) else main], aligned.affine[:3, 3]
+    )
+
+
+def _sectors(points: np.ndarray, middle: np.ndarray, size: float) -> tuple[np.ndarray, np.ndarray]:
+    """Choose seeds about `size` mm apart among the `middle` (indices) of points (n, 3).
+
+    Returns the number of each point's nearest seed (n,), and the seeds' indices.
+    """
+    candidates = points[middle]
+    seeds = [int(np.argmax(np.linalg.norm(candidates - candidates.mean(axis=0), axis=1)))]
+    distance = np.linalg.norm(candidates - candidates[seeds[0]], axis=1)
+    while distance.max() > 0.75 * size:
+        seeds.append(int(distance.argmax()))
+        distance = np.minimum(distance, np.linalg.norm(candidates - candidates[seeds[-1]], axis=1))
+    return np.linalg.norm(points[:, None] - candidates[seeds], axis=2).argmin(axis=1), middle[seeds]
+
+
+def _averaged_over_levels(fractions: np.ndarray, index: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """Sample fractions at grid indices (steps, n, 3), averaged over the images' `levels` in grid steps.
+
+    A mean image shows all the levels that its slice met while the patient breathed. Returns (2, steps, n).
+    """
+    size = fractions.shape[-1]
+    low = int(np.clip(index[..., 2].min(), 0, size - 1))
+    wanted = np.arange(low, int(np.clip(index[..., 2].max() + 2, low + 1, size)))
+    places = np.clip(wanted[:, None] + levels, 0, size - 1)
+    weights = np.maximum(1 - np.abs(np.arange(size)[:, None, None] - places), 0).mean(axis=2).astype(np.float32)
+    index = np.moveaxis(index - [0, 0, low], -1, 0)
+    tables = (fractions.reshape(-1, size) @ weights).reshape(*fractions.shape[:-1], -1)
+    return np.array([ndimage.map_coordinates(table, index, order=1, mode="nearest") for table in tables])
+
+
+def _surface_likelihoods(shares: np.ndarray, images: np.ndarray, independent: float, steps: np.ndarray) -> np.ndarray:
+    """Fit three flat levels to one sector's `images` (shells, n), for every pair of displacements of its two surfaces.
+
+    With RSS the residual sum of squares, the likelihood is RSS^(-independent / 2), averaged in its logarithm over the
+    shells. Returns each surface's log-likelihood (2, steps), with the other surface integrated out.
+    """
+    inner, outer = (shares - shares.mean(axis=2, keepdims=True)).astype(float)
+    images = images - images.mean(axis=1, keepdims=True)
+    # The ridge keeps the faint tail of an edge that has left the sector from being scaled up to fit.
+    aa, bb, ab = np.sum(inner**2, axis=1)[:, None] + 0.05, np.sum(outer**2, axis=1) + 0.05, inner @ outer.T
+    ay, by = (images @ inner.T)[:, :, None], (images @ outer.T)[:, None]
+    explained = (bb * ay**2 - 2 * ab * ay * by + aa * by**2) / (aa * bb - ab**2)
+    total = np.sum(images**2, axis=1)[:, None, None] + 1e-30
+    log = -max(independent - 3, 0) / 2 * np.log(1.01 - explained / total).mean(axis=0)
+    joint, prior = np.exp(log - log.max()), np.exp(-((steps / (EDGES.reach_mm / 2)) ** 2) / 2)
+    return np.log(np.array([joint @ prior, prior @ joint]) + 1e-300)
+
+
+def _helix_likelihoods(templates: np.ndarray, pattern: np.ndarray, independent: float) -> np.ndarray:
+    """Fit a positive multiple of each of `templates` (steps, n) to one sector's `pattern` (n,).
+
+    Returns the log-likelihoods (2, steps) of a normal and of a mirrored helix.
+    """
+    products = np.maximum((np.array([pattern, pattern.conj()]) @ templates.conj().T).real, 0)
+    explained = products**2 / (np.sum(np.abs(templates) ** 2, axis=1) + 0.05)
+    return -max(independent - 1, 0) * np.log(1.01 - explained / (np.sum(np.abs(pattern) ** 2) + 1e-30))

@@ -1,0 +1,166 @@
+"""Refining each image's pose against the signal model's prediction of it.
+
+The slices stay where they were placed, and the texture is learnt from their own images, so this step only moves the
+images against each other. The anatomy says how a slice changes with its level, which gives the motion through the
+plane. The loss is the model's deviance, over the overdispersion, plus the penalty of the motion's learnt covariance.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..errors import InputError, MismatchError
+from ..forward.attenuation import Myocardium
+from ..forward.brightness import first_model, fit_diffusivity, fit_gains, fit_levels, fit_texture
+from ..forward.geometry import Samples, ScanGeometry
+from ..forward.image_quality import fit_blur, fit_noise
+from ..forward.pixels import Pixels
+from ..forward.profile import TensorProfiles
+from ..forward.signal_model import SignalModel
+from ..motion.slices import AlignedSlice
+from .breathing import learn_covariance, strays
+from .constants import IMAGES
+from .poses import SHIFT, TURN, Poses
+from .rejection import rejections, with_choices
+
+
+@dataclass(frozen=True, eq=False)
+class ImageFit:
+    """poses and the model at them. rejected: for each image, why it is not used; empty where it is.
+
+    covariance: (5, 5) of `Poses.motion` in mm². last_step: RMS mm by which the last step moved pixels across the wall.
+    """
+
+    poses: Poses
+    model: SignalModel
+    rejected: tuple[str, ...]
+    covariance: np.ndarray
+    last_step: float = np.inf
+
+    def moved(self, poses: Poses) -> "ImageFit":
+        """Put the same pixels at other poses."""
+        samples = self.model.samples
+        points, breathing = poses.points(samples.pixels), poses.breathing(self.model.trusted)
+        samples = replace(samples, points=points, directions=poses.directions(), breathing=breathing)
+        return replace(self, poses=poses, model=self.model.with_samples(samples))
+
+
+def sample_wall(geometry: ScanGeometry, poses: Poses, wanted: np.ndarray, blur: float) -> Samples:
+    """Select the pixels of the `wanted` (images,) images on and around a wall, and place them."""
+    rigid, wall = poses.rigid(), geometry.wall
+    affines = {index: rigid.affine(geometry.scan, index) for index in np.flatnonzero(wanted).tolist()}
+    warp = max((float(np.abs(each.displacement).max()) for each in poses.warps.values()), default=0.0)
+    reach = IMAGES.margin_mm * wall.scale + min(warp / 2, 2 * wall.scale)
+    pixels = Pixels.near_wall(geometry.scan, geometry.layout, wall, affines, reach)
+    tables = geometry.voxel_tables(blur, pixels.binning)
+    return Samples(geometry, pixels, blur, tables, poses.points(pixels), poses.directions(), poses.breathing(wanted))
+
+
+def start_images(poses: Poses, slices: Sequence[AlignedSlice], choices: Mapping[int, bool]) -> ImageFit:
+    """Fit the brightness, the noise and a first helix to the images where the slices' alignment put them."""
+    geometry = poses.geometry
+    reasons = np.empty(len(geometry.scan.images), object)
+    for each in slices:
+        reasons[each.images] = each.rejected
+    rejected = with_choices(reasons, choices)
+    trusted = _trusted(rejected)
+    samples = sample_wall(geometry, poses, np.array([choices.get(index, True) for index in range(len(reasons))]), 1.0)
+    if np.sum(samples.contents.fractions[:, 0] * samples.is_main * trusted[samples.pixels.image]) < 30:
+        raise MismatchError(
+            "The scan's images hardly touch the anatomy's wall. Check that both show the same heart, from the same "
+            "examination."
+        )
+    model = fit_noise(first_model(samples, Myocardium.isotropic(len(geometry.chart)), trusted))
+    model = with_typical_helix(fit_diffusivity(model) or model)
+    shifts = poses.motion[trusted]
+    return ImageFit(
+        poses, model, rejected, shifts.T @ shifts / len(shifts) + (0.7 * geometry.wall.scale) ** 2 * np.eye(5)
+    )
+
+
+def with_typical_helix(model: SignalModel) -> SignalModel:
+    """Give a model the one straight helix profile that suits the whole wall."""
+    return model.with_myocardium(TensorProfiles(model).myocardium(model.samples.directions))
+
+
+def with_fitted_blur(fit: ImageFit) -> ImageFit:
+    samples = fit.model.samples
+    blur = fit_blur(fit.model)
+    samples = replace(samples, blur=blur, tables=samples.geometry.voxel_tables(blur, samples.pixels.binning))
+    return replace(fit, model=fit.model.with_samples(samples))
+
+
+def refine_images(fit: ImageFit, slices: Sequence[AlignedSlice], choices: Mapping[int, bool]) -> ImageFit:
+    """Refit the brightness and the noise, judge the images, and take one Gauss-Newton step in their poses."""
+    model = fit_gains(fit_texture(fit_levels(fit.model)))
+    slopes = model.by_position()
+    model = fit_noise(model, slopes)
+    rejected = with_choices(rejections(model), choices)
+    model = replace(model, trusted=_trusted(rejected))
+    poses, scale = fit.poses, fit.poses.geometry.wall.scale
+
+    precision, gradient = pose_equations(model, poses, slopes)
+    information = gradient + np.einsum("nij,nj->ni", precision, poses.motion)
+    kept = model.trusted & ~strays(precision, information, fit.covariance)
+    kept = kept if kept.any() else model.trusted
+    covariance = learn_covariance(precision[kept], information[kept], fit.covariance, 0.05 * scale)
+    # A gasp or a cough takes an image far from the usual path.
+    stray = strays(precision, information, covariance)
+    prior = np.linalg.inv(covariance + stray[:, None, None] * (3 * scale) ** 2 * np.diag([1, 1, 1, 0, 0]))
+    step = np.linalg.solve(precision + prior, information[..., None])[..., 0] - poses.motion
+    # An image without pixels on the wall has no evidence, and stays where its alignment put it.
+    step[~precision.any(axis=(1, 2))] = 0
+    for each in slices:
+        # The slice was placed by the mean of these images, which must therefore stay.
+        if len(reference := each.images[each.used & (each.shells == each.main_shell)]):
+            step[each.images] -= step[reference].mean(axis=0)
+
+    def loss(trial: ImageFit) -> float:
+        motion = trial.poses.motion[model.trusted]
+        return trial.model.deviance() / IMAGES.overdispersion + np.einsum(
+            "ni,nij,nj", motion, prior[model.trusted], motion
+        )
+
+    fit = ImageFit(poses, model, rejected, covariance, 0.0)
+    before = loss(fit)
+    for length in (1.0, 0.4):
+        trial = fit.moved(replace(poses, motion=poses.motion + length * step))
+        if loss(trial) < before:
+            return replace(
+                trial, last_step=_across_wall(trial.model, trial.model.samples.points - model.samples.points)
+            )
+    return fit
+
+
+def pose_equations(model: SignalModel, poses: Poses, slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Sum each image's Gauss-Newton matrix (images, 5, 5) and gradient (images, 5) for a step in `Poses.motion`."""
+    geometry, pixels = poses.geometry, model.samples.pixels
+    root = np.sqrt(model.own_weights / IMAGES.overdispersion)
+    # In the scanner's axes, and by the pixel's position there.
+    slopes = (slopes * root[:, None]) @ poses.rotation.T.astype(np.float32)
+    origins, beats, modes = poses.shifts + geometry.wall.centre, poses.beats(), poses.beat_modes().reshape(-1, 2, 9)
+    residual, sums = model.residual * root, np.zeros((len(poses.motion), 6, 6))
+    for index, run in pixels.runs.items():
+        # Where the anatomy shows no level, a change of width is taken for a squeeze.
+        free = np.eye(3) if geometry.shows_level else geometry.axes[index, :2].T @ geometry.axes[index, :2]
+        design = np.empty((6, run.stop - run.start))
+        design[SHIFT] = -free @ beats[index].T @ slopes[run].T
+        lever = pixels.positions[run] - origins[index]
+        design[TURN:-1] = modes[index] @ (slopes[run, :, None] * lever[:, None]).reshape(-1, 9).T
+        design[-1] = residual[run]
+        sums[index] = design @ design.T
+    return sums[:, :-1, :-1], sums[:, :-1, -1]
+
+
+def _across_wall(model: SignalModel, displacement: np.ndarray) -> float:
+    contents = model.samples.contents
+    weights = contents.fractions[:, 0] * model.trusted[model.samples.pixels.image]
+    normal = np.einsum("ni,ni->n", displacement, contents.frame[:, 2])
+    return float(np.sqrt(weights @ normal**2 / max(weights.sum(), 1e-6)))
+
+
+def _trusted(rejected: Sequence[str]) -> np.ndarray:
+    if all(rejected):
+        raise InputError("No image is left to fit: each is dropped, corrupt or off the heart. Check the scan.")
+    return np.array([not reason for reason in rejected])

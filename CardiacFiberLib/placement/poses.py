@@ -1,0 +1,100 @@
+"""The heart's pose in every slice and image, and the mapping of pixels into the anatomy that follows from it."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy import ndimage
+from scipy.spatial.transform import Rotation
+
+from ..forward.geometry import ScanGeometry
+from ..forward.pixels import Pixels, runs_of
+from ..motion.alignment import Alignment
+
+SHIFT, TURN, SQUEEZE = slice(0, 3), 3, 4
+"""The columns of `Poses.motion`."""
+RADIUS = 25.0
+"""mm of a human-sized heart from the axis, at which a turn and a squeeze are measured."""
+
+
+@dataclass(frozen=True, eq=False)
+class WarpImage:
+    """A slice's deformation: `displacement` (rows, columns, 3) in mm, on the grid `affine` of its mean image."""
+
+    affine: np.ndarray
+    displacement: np.ndarray
+
+    def at(self, positions: np.ndarray) -> np.ndarray:
+        """Interpolate at RAS positions (n, 3) of the mean image. Returns (n, 3)."""
+        index = np.linalg.inv(self.affine[:3, :3])[1::-1] @ (positions - self.affine[:3, 3]).T
+        parts = np.moveaxis(self.displacement, -1, 0)
+        return np.column_stack([ndimage.map_coordinates(part, index, order=1, mode="nearest") for part in parts])
+
+
+@dataclass(frozen=True, eq=False)
+class Poses:
+    """Lengths are RAS mm.
+
+    motion: (images, 5) each image's shift from its slice's mean position, and the heart's turn and squeeze within the
+        slice, both in mm at `RADIUS`.
+    offsets: (slice groups, 3) that mean position's displacement from the anatomy.
+    turn: (3,) rotation vector of the heart in the scan against the anatomy, about the wall's centre.
+    warps: by slice group, where the heart in the scan has another shape than the anatomy.
+    """
+
+    geometry: ScanGeometry
+    motion: np.ndarray
+    offsets: np.ndarray
+    turn: np.ndarray = field(default_factory=lambda: np.zeros(3))
+    warps: dict[int, WarpImage] = field(default_factory=dict)
+
+    @property
+    def rotation(self) -> np.ndarray:
+        return Rotation.from_rotvec(self.turn).as_matrix()
+
+    @property
+    def shifts(self) -> np.ndarray:
+        """(images, 3) the heart's whole displacement in each image."""
+        return self.motion[:, SHIFT] + self.offsets[self.geometry.layout.slice_groups]
+
+    def beat_modes(self) -> np.ndarray:
+        """(images, 2, 3, 3) the derivatives of `beats` by the turn and by the squeeze."""
+        first, second = self.geometry.axes[:, 0, :, None], self.geometry.axes[:, 1, :, None]
+        turn = first * second.swapaxes(1, 2) - second * first.swapaxes(1, 2)
+        squeeze = first * first.swapaxes(1, 2) + second * second.swapaxes(1, 2)
+        return np.stack([turn, squeeze], axis=1) / (RADIUS * self.geometry.wall.scale)
+
+    def beats(self) -> np.ndarray:
+        """(images, 3, 3) as in `Alignment.beats`."""
+        return np.eye(3) + np.einsum("nk,nkij->nij", self.motion[:, TURN:], self.beat_modes())
+
+    def rigid(self, rejected: tuple[str, ...] = ()) -> Alignment:
+        """Express the poses, without their warps, as an alignment."""
+        return Alignment(self.shifts, rejected, self.rotation, self.geometry.wall.centre, beats=self.beats())
+
+    def points(self, pixels: Pixels) -> np.ndarray:
+        """Map pixels into the anatomy. Returns (n, 3) float32."""
+        centre, linear = self.geometry.wall.centre, (self.beats().swapaxes(1, 2) @ self.rotation).astype(np.float32)
+        origins, points = (self.shifts + centre).astype(np.float32), np.empty_like(pixels.positions)
+        for index, run in pixels.runs.items():
+            points[run] = (pixels.positions[run] - origins[index]) @ linear[index]
+        points += centre.astype(np.float32)
+        for group, run in runs_of(self.geometry.layout.slice_groups[pixels.image]).items():
+            if group in self.warps:
+                points[run] += self.warps[group].at(pixels.positions[run] - self.motion[pixels.image[run], SHIFT])
+        return points
+
+    def directions(self, directions: np.ndarray | None = None) -> np.ndarray:
+        """(images, 3) the scan's gradient directions, or others, as the anatomy sees them."""
+        directions = self.geometry.scan.directions if directions is None else directions
+        turned = np.einsum("n,nij,nj->ni", self.motion[:, TURN], self.beat_modes()[:, 0], directions)
+        return (directions + turned) @ self.rotation
+
+    def breathing(self, used: np.ndarray) -> np.ndarray:
+        """(images,) mm along the direction in which the `used` (images,) images move most."""
+        shifts = self.motion[:, SHIFT]
+        return shifts @ np.linalg.eigh(shifts[used].T @ shifts[used])[1][:, -1]
+
+    def levels(self, images: np.ndarray, plane: np.ndarray) -> np.ndarray:
+        """(k,) mm along their normal by which the heart's section in `images` lies past the point `plane` (3,)."""
+        origins = np.array([self.geometry.scan.images[index].affine[:3, 3] for index in images])
+        return (origins - plane - self.motion[images, SHIFT]) @ self.geometry.axes[images[0], 2]

@@ -1,0 +1,211 @@
+"""The most probable pose of each slice, given its edges and priors that the scan itself sets.
+
+The unknowns x are those of `slice_priors`: offsets, a turn, warps, and the errors that edges share. The loss is
+
+    -Σ_edges log ∫ likelihood(δ) · p(δ - jacobian·x) dδ  +  x·prior precision·x / 2
+
+where p is a normal density of SD τ, the scatter of single edges of that kind, with a flat share for outliers. τ and the
+priors' variances maximise the evidence, so an offset or a deformation that the images do not ask for vanishes. On flat
+tissues τ is a tenth of a millimetre and the surfaces decide. On real images it is larger, and the helix and the
+scanner's positions count for more.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..motion.slices import AlignedSlice
+from .constants import EDGES
+from .edges import HELIX, Edges, displacements, measure_edges, slice_points
+from .poses import Poses, WarpImage
+from .slice_priors import OFFSET, POSE, TURN, WARP, SlicePriors, Unknowns, designs
+from .warp import WarpModes
+
+_PASSES, _STEPS = 3, 14
+
+
+@dataclass(frozen=True, eq=False)
+class SliceFit:
+    """poses: with the slices placed. unknowns: the fit's own state, from which another can start.
+
+    match: the share of the sectors in which the wall was found where the anatomy has it, from 0 to 1.
+    mismatch: RMS mm by which the wall was deformed. position_sd: mm across the wall by which a slice may be misplaced.
+    """
+
+    poses: Poses
+    unknowns: Unknowns
+    match: float
+    mismatch: float
+    position_sd: float
+
+
+def fit_slice_poses(
+    poses: Poses, slices: Sequence[AlignedSlice], drawn_on_scan: bool, start: Unknowns | None = None
+) -> SliceFit:
+    """Place the slices by their edges, starting from `poses`, or from the unknowns of an earlier fit."""
+    geometry, wall = poses.geometry, poses.geometry.wall
+    tables = [voxels.table for voxels in geometry.voxel_tables(1.2, 1, moments=False)]
+    fractions = [np.stack([table[..., 1], table[..., 1] + table[..., 0]]) for table in tables]
+    priors = SlicePriors.of(poses, slices, drawn_on_scan)
+    unknowns = start or priors.start(poses.offsets)
+    for _ in range(_PASSES):
+        modes, edges = [], []
+        for group, each in enumerate(slices):
+            stack = geometry.layout.stacks[each.images[0]]
+            modes.append(
+                WarpModes.at(wall, slice_points(poses, group, each), wall.centre, geometry.footprints[stack].axes)
+            )
+            edges.append(measure_edges(poses, group, each, fractions[stack], modes[-1]))
+        before = unknowns.poses()
+        if not any(len(each.likelihood) for each in edges):
+            return SliceFit(poses, unknowns, 0.0, 0.0, 0.0)
+        problem = _Problem(edges, before, priors)
+        for _ in range(_STEPS):
+            unknowns, position_sd = problem.improved(unknowns)
+        theta = unknowns.poses()
+        warps = {
+            group: WarpImage(
+                each.affine, modes[group].displacement(theta[group, WARP]).reshape(*each.pixels.shape[1:], 3)
+            )
+            for group, each in enumerate(slices)
+            if np.abs(theta[group, WARP]).max() > 0.02 * wall.scale
+        }
+        poses = replace(poses, offsets=priors.allowed(theta[:, OFFSET]), turn=theta[0, TURN], warps=warps)
+        if problem.across_wall(theta - before) < 0.5 * wall.scale:
+            break
+    mismatch = problem.across_wall(theta * (np.arange(POSE) >= WARP.start))
+    return SliceFit(poses, unknowns, problem.match(unknowns), mismatch, position_sd)
+
+
+class _Problem:
+    """The edges of all slices, measured at the poses `theta` (groups, POSE). Arrays have a row for each edge."""
+
+    def __init__(self, edges: Sequence[Edges], theta: np.ndarray, priors: SlicePriors) -> None:
+        counts = [3 * len(each.likelihood) for each in edges]
+        self._group, self._kind = np.repeat(np.arange(len(edges)), counts), np.tile(np.arange(3), sum(counts) // 3)
+        self._rows = [slice(end - count, end) for count, end in zip(counts, np.cumsum(counts), strict=True)]
+        rows = [0, 1, HELIX if sum(each.handedness for each in edges) >= 0 else HELIX + 1]
+        self._steps, self._priors = displacements(priors.scale), priors
+        self._likelihood = np.concatenate([each.likelihood[:, rows] for each in edges]).reshape(-1, len(self._steps))
+        self._jacobian = np.concatenate([each.jacobian for each in edges]).reshape(-1, POSE)
+        self._by_scan, self._by_slice = (np.concatenate(parts) for parts in zip(*map(designs, edges), strict=True))
+        self._measured_at = self._moved(theta)
+
+    def across_wall(self, theta: np.ndarray) -> float:
+        """RMS mm by which poses move the edges."""
+        return float(np.sqrt(np.mean(self._moved(theta) ** 2)))
+
+    def match(self, unknowns: Unknowns) -> float:
+        """The share of each sector's clearest edge that lies within 2 mm of its place, beyond chance."""
+        away = self._steps - (self._moved(unknowns.poses()) - self._measured_at)[:, None]
+        near = np.abs(away) <= 2 * self._priors.scale
+        found, chance = np.mean(self._likelihood * near, axis=1).reshape(-1, 3).mean(axis=0), np.mean(near)
+        return float(np.clip((max(found[HELIX], found[:HELIX].mean()) - chance) / (1 - chance), 0, 1))
+
+    def improved(self, unknowns: Unknowns) -> tuple[Unknowns, float]:
+        """Take a Newton step, halved until it lowers the loss, then update τ and the priors' variances.
+
+        Also returns `SliceFit.position_sd`.
+        """
+        scan_prior, slice_prior = self._priors.precisions(unknowns)
+
+        def loss(trial: Unknowns) -> float:
+            penalty = trial.scan @ scan_prior @ trial.scan + np.einsum(
+                "si,sij,sj", trial.slices, slice_prior, trial.slices
+            )
+            return float(penalty / 2 - np.log(self._moments(trial)[0]).sum())
+
+        _, inlier, mean, spread = self._moments(unknowns)
+        variance = unknowns.scatter[self._kind] ** 2
+        slope = inlier * mean / variance
+        # An edge between two peaks has a negative curvature, for which the square of its slope stands in.
+        curvature = np.maximum(inlier * (1 - spread / variance) / variance, slope**2 / 4)
+        posterior = _Posterior(
+            [(self._by_scan[own], self._by_slice[own]) for own in self._rows],
+            [curvature[own] for own in self._rows],
+            [(slope + curvature * self._predicted(unknowns))[own] for own in self._rows],
+            scan_prior,
+            slice_prior,
+        )
+        before = loss(unknowns)
+        for length in 0.5 ** np.arange(6):
+            scan = unknowns.scan + length * (posterior.scan - unknowns.scan)
+            trial = replace(unknowns, scan=scan, slices=unknowns.slices + length * (posterior.slices - unknowns.slices))
+            if loss(trial) < before:
+                unknowns = trial
+                break
+
+        # τ is updated like a prior's variance: the edges' own errors' power, over the number of them that are seen.
+        _, inlier, mean, _ = self._moments(unknowns)
+        leverage = curvature * posterior.variances(self._by_scan, self._by_slice, self._group)
+        seen = np.bincount(self._kind, np.minimum(curvature * variance, 1) * (1 - leverage))
+        scatter = np.sqrt((np.bincount(self._kind, inlier * mean**2) + (0.3 * self._priors.scale) ** 2) / (seen + 1))
+        scatter = np.clip(scatter, 0.6 * np.diff(self._steps)[0], 3 * self._priors.scale)
+        unknowns = self._priors.by_evidence(
+            replace(unknowns, scatter=scatter),
+            posterior.scan_covariance,
+            posterior.slice_covariance,
+            scan_prior,
+            slice_prior,
+        )
+        rigid = (
+            self._by_scan * (np.arange(len(scan_prior)) < TURN.stop),
+            self._by_slice * (np.arange(slice_prior.shape[1]) < OFFSET.stop),
+        )
+        return unknowns, float(np.sqrt(posterior.variances(*rigid, self._group).mean()))
+
+    def _moved(self, theta: np.ndarray) -> np.ndarray:
+        return np.einsum("ki,ki->k", self._jacobian, theta[self._group])
+
+    def _predicted(self, unknowns: Unknowns) -> np.ndarray:
+        return self._by_scan @ unknowns.scan + np.einsum("ki,ki->k", self._by_slice, unknowns.slices[self._group])
+
+    def _moments(self, unknowns: Unknowns) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """Each edge's marginal likelihood, its probability of being no outlier, and its error's mean and variance."""
+        away = self._steps - (self._predicted(unknowns) - self._measured_at)[:, None]
+        scatter = unknowns.scatter[self._kind, None]
+        density = np.exp(-((away / scatter) ** 2) / 2) * np.diff(self._steps)[0] / (scatter * (2 * np.pi) ** 0.5)
+        weights = (1 - EDGES.outlier_share) * self._likelihood * density + 1e-30
+        mass = weights.sum(axis=1)
+        mean = np.sum(weights * away, axis=1) / mass
+        total = mass + EDGES.outlier_share
+        return total, mass / total, mean, np.sum(weights * away**2, axis=1) / mass - mean**2
+
+
+class _Posterior:
+    """A normal posterior of the scan's and the slices' unknowns. Each slice is eliminated by its Schur complement.
+
+    An edge that moves by m has the log-likelihood information·m - curvature·m²/2.
+    """
+
+    def __init__(
+        self,
+        designs: list[tuple[np.ndarray, np.ndarray]],
+        curvatures: list[np.ndarray],
+        informations: list[np.ndarray],
+        scan_prior: np.ndarray,
+        slice_prior: np.ndarray,
+    ) -> None:
+        size, both = len(scan_prior), [np.hstack(pair) for pair in designs]
+        matrix = np.array([design.T * curvature @ design for design, curvature in zip(both, curvatures, strict=True)])
+        vector = np.array([information @ design for design, information in zip(both, informations, strict=True)])
+        self._spread = np.linalg.inv(matrix[:, size:, size:] + slice_prior)
+        self._gain = self._spread @ matrix[:, size:, :size]
+        reduced = np.sum(matrix[:, :size, :size] - matrix[:, :size, size:] @ self._gain, axis=0)
+        self.scan_covariance = np.linalg.inv(reduced + scan_prior)
+        self.scan = self.scan_covariance @ (
+            vector[:, :size].sum(axis=0) - np.einsum("sij,si->j", self._gain, vector[:, size:])
+        )
+        self.slices = np.einsum("sij,sj->si", self._spread, vector[:, size:]) - self._gain @ self.scan
+        self.slice_covariance = self._spread + self._gain @ self.scan_covariance @ self._gain.swapaxes(1, 2)
+
+    def variances(self, by_scan: np.ndarray, by_slice: np.ndarray, group: np.ndarray) -> np.ndarray:
+        """(k,) posterior variances of linear functions, each of the scan's unknowns and of one slice `group`'s."""
+        result = np.empty(len(group))
+        for number in np.unique(group):
+            own = group == number
+            through = by_scan[own] - by_slice[own] @ self._gain[number]
+            result[own] = np.sum(through @ self.scan_covariance * through, axis=1)
+            result[own] += np.sum(by_slice[own] @ self._spread[number] * by_slice[own], axis=1)
+        return result
