@@ -1,9 +1,10 @@
-"""The commands `demo`, `fit` and `report`."""
+"""The commands `demo` and `fit`."""
 
 import argparse
 from pathlib import Path
 from typing import Any
 
+from . import reporting
 from .console import Console
 from .options import add_command, add_out, add_settings, settings_from
 
@@ -24,9 +25,7 @@ def add_commands(commands: Any) -> None:
     _add_result_folder(parser)
     add_settings(parser)
 
-    parser = add_command(commands, "report", _report, "draw a result's report.html", "cardiacfiber report result")
-    parser.add_argument("folder", type=Path, metavar="DIR", help="a result folder")
-    add_out(parser, "FILE", "write the page here instead of into the folder", required=False)
+    reporting.add_commands(commands)
 
 
 def describe_result(folder: Path, console: Console) -> dict[str, Any]:
@@ -71,12 +70,3 @@ def _fit(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     options = {"report": not args.no_report, "overwrite": args.overwrite, "progress": console.progress}
     fit(args.scans, args.anatomy, args.out, settings=settings, **options)
     return describe_result(args.out, console)
-
-
-def _report(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    from ..workflows.fit.api import report
-
-    console.progress("Drawing the report", 0.0)
-    path = report(args.folder, args.out, overwrite=args.overwrite)
-    console.say(f"Report: {path}")
-    return {"out": path}

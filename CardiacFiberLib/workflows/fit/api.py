@@ -12,9 +12,10 @@ import numpy as np
 from ...errors import Choice, InputError, MismatchError, RepairableError
 from ...meshes.files import SMALL_HEART, is_mesh_file, read_mesh, unit_by_size
 from ...progress import Progress, silent, within
-from ..results.folder import REPORT_FILE, load_result, save_result
+from ...report.scales import Ranges
+from ..results.folder import redraw_report, save_result
 from ..results.result import Result
-from ..staging import check_folder, whole_file
+from ..staging import check_folder
 from .settings import FitSettings
 
 
@@ -58,16 +59,12 @@ def fit(
     return result
 
 
-def report(folder: Path | str, out: Path | str | None = None, *, overwrite: bool = False) -> Path:
-    """Draw a result's report, and return its path. Without `out`, the folder's own report.html is written anew."""
+def report(
+    folder: Path | str, out: Path | str | None = None, *, ranges: Ranges | None = None, overwrite: bool = False
+) -> Path:
+    """Draw a saved result's report, as `redraw_report` does, and return its path."""
     check_matplotlib()
-    from ...report.page import write_report
-
-    result = load_result(folder)
-    path = Path(folder) / REPORT_FILE if out is None else Path(out)
-    with whole_file(path, overwrite or out is None) as partial:
-        write_report(result, partial)
-    return path
+    return redraw_report(folder, out, ranges=ranges, overwrite=overwrite)
 
 
 def _misread_mesh(error: MismatchError, path: Path | str, settings: FitSettings) -> RepairableError:

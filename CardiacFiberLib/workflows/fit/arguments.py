@@ -26,7 +26,7 @@ def as_options(settings: Mapping[str, Any]) -> list[str]:
 
 def fit_arguments(
     scans: Sequence[Path | str],
-    anatomy: Path | str,
+    anatomy: Path | str | None,
     out: Path | str,
     settings: FitSettings,
     *,
@@ -36,5 +36,5 @@ def fit_arguments(
     """The arguments, from "fit" on, that run this fit."""
     values = {field.name: getattr(settings, field.name) for field in fields(settings)}
     changed = {name: value for name, value in values.items() if value != getattr(FitSettings, name)}
-    files = {"anatomy": Path(anatomy), "out": Path(out), "no_report": not report, "overwrite": overwrite}
+    files = {"anatomy": anatomy and Path(anatomy), "out": Path(out), "no_report": not report, "overwrite": overwrite}
     return ["fit", *(str(Path(scan).absolute()) for scan in scans), *as_options(files | changed)]
