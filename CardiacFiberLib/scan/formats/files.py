@@ -14,7 +14,7 @@ from ..series import Series, with_note
 from .archive import read_archive
 from .nifti import companion, is_magnitude, is_nifti, read_nifti, table_file
 from .nrrd import is_diffusion_nrrd, read_nrrd
-from .parrec import is_par, read_parrec
+from .parrec import is_par, read_parrec, rec_file
 from .voxels import reporting_damage
 
 _COMPANIONS = (".bval", ".bvals", ".bvec", ".bvecs", ".json", ".csv", ".raw", ".raw.gz", ".rec")
@@ -119,7 +119,9 @@ def _is_nrrd(path: Path) -> bool:
 def _is_diffusion_volume(path: Path) -> bool:
     if is_nifti(path):
         return bool(table_file(path, "bval") or table_file(path, "bvec"))
-    return is_par(path) or (_is_nrrd(path) and is_diffusion_nrrd(path))
+    if is_par(path):
+        return rec_file(path) is not None  # FSL's motion parameters have the same ending
+    return _is_nrrd(path) and is_diffusion_nrrd(path)
 
 
 def _is_dicom(path: Path) -> bool:

@@ -37,7 +37,7 @@ def read_parrec(path: Path) -> list[Series]:
     check_grid(str(path), sizes)
     rows = header.image_defs[header.get_sorted_slice_indices()].reshape(sizes[3], sizes[2])
     _check_layout(path, rows, affine)
-    data = next((file for file in path.parent.iterdir() if file.stem == path.stem and _is_rec(file)), None)
+    data = rec_file(path)
     if data is None:
         raise InputError(f"{path} has no images: {path.stem}.REC must lie beside it.")
     with reporting_damage(data), data.open("rb") as file:
@@ -60,8 +60,9 @@ def read_parrec(path: Path) -> list[Series]:
     return found
 
 
-def _is_rec(path: Path) -> bool:
-    return path.suffix.lower() == ".rec"
+def rec_file(path: Path) -> Path | None:
+    """Find the file that holds a PAR header's images."""
+    return next(filter(Path.is_file, map(path.with_suffix, (".REC", ".rec"))), None)
 
 
 def _read_header(path: Path) -> tuple[Any, np.ndarray]:

@@ -73,6 +73,8 @@ def test_two_cardiac_phases_in_one_file_are_two_groups(tmp_path):
 
     write_pair(tmp_path, twice, lambda text: re.sub(r"(cardiac phases\s*:\s*)1", r"\g<1>2", text))
     (tmp_path / "survey.PAR").write_text((SAMPLES / "T2.PAR").read_text())
+    (tmp_path / "survey.REC").touch()
+    (tmp_path / "motion.par").write_text("0 0 0 0 0 0")
     with pytest.raises(RepairableError, match="trigger time 700 ms: 10 slices"):
         read_scan(tmp_path)
     assert len(read_scan(tmp_path, phase="systole").images) == 70
