@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from ..errors import InputError
-from ..workflows.fit.settings import METHODS, FitSettings
+from ..estimators.table import ESTIMATORS
+from ..workflows.fit.settings import FitSettings
 from ..workflows.setting_types import ANY_COUNT, option_name, setting_types
 from .console import Console
 
@@ -51,7 +52,7 @@ SETTINGS: dict[str, dict[str, tuple[Any, str]]] = {
         "scan_rv_insertion": (POINT, "the anterior insertion of the right ventricle"),
     },
     "method": {
-        "method": ("NAME", f"one of {', '.join(METHODS)}"),
+        "method": ("NAME", "; ".join(f"{name}: {one.summary}" for name, one in ESTIMATORS.items())),
         "atlas": ("FILE", "fit the modes of this atlas instead"),
         "phi_max": ("DEGREES", "the patch model's largest transverse angle"),
         "patches": ("N", "the finest level of patches to try"),

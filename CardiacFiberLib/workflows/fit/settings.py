@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import InputError
+from ...estimators.table import ESTIMATORS
 from ..setting_types import coerce_fields, option_name
 
 Point = tuple[float, float, float]
 
-METHODS = ("mlfe", "published", "clti", "voxelwise", "rule")
+METHODS = tuple(ESTIMATORS)
 UNIT_NAMES = ("mm", "cm", "m", "um")
 SEQUENCES = ("steam", "spin-echo")
 SLICE_LEVELS = ("apical", "mid", "basal")
