@@ -4,6 +4,8 @@ import io
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
@@ -11,6 +13,8 @@ from .drawing import png
 from .markup import Html, picture
 
 PRINT_DPI = 300
+
+_SVG_DPI = 200  # only for the shaded 3D views; all else is lines, text, or images with their own pixels
 
 
 @dataclass(frozen=True)
@@ -24,10 +28,11 @@ class Gallery:
         if self.folder is None:
             return picture(png(figure), description, caption)
         self.folder.mkdir(exist_ok=True)
-        figure.savefig(self.folder / f"{name}.svg", dpi=PRINT_DPI, metadata={"Date": None, "Title": description})
+        figure.savefig(self.folder / f"{name}.svg", dpi=_SVG_DPI, metadata={"Date": None, "Title": description})
         figure.set_dpi(PRINT_DPI)
-        figure.canvas.draw()
-        image = Image.frombuffer("RGBA", figure.canvas.get_width_height(), figure.canvas.buffer_rgba()).convert("RGB")  # type: ignore[attr-defined]
+        canvas = FigureCanvasAgg(figure)
+        canvas.draw()
+        image = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
         image.save(self.folder / f"{name}.png", dpi=(PRINT_DPI, PRINT_DPI), compress_level=2)
         # Halving that image is quicker than drawing the figure once more.
         stream = io.BytesIO()
