@@ -109,7 +109,7 @@ def _lattice_size(distance: np.ndarray, ends: np.ndarray, spacing: float, mesh_s
     """Return the mesher's size in voxels: the user's, or the finest that the usual number of nodes allows."""
     surface = np.abs(distance) < 0.5
     volume, area = np.count_nonzero(distance < 0), np.count_nonzero(surface)
-    thickness = 2 * volume / max(np.count_nonzero(distance[surface] > ends[surface]), 1)
+    thickness = 2 * volume / max(int(np.count_nonzero(distance[surface] > ends[surface])), 1)
     sizes = np.geomspace(0.05, 10, 400)
     nodes = 2 * volume / sizes**3 + 1.0 * area / sizes**2
     if mesh_size is None:

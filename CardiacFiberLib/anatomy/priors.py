@@ -26,7 +26,7 @@ class SlicePriors:
     """How a wall that was drawn on slices is completed.
 
     size, outline: how a surface's mean radius, and its departures from a circle, change between slices. They are round
-        values from the flat optimum of the benchmark's anatomy section, on phantoms and on the tuning patients.
+        values; halving or doubling a length or a noise changes the benchmark's anatomy section by about 0.1°.
     centre: how far the epicardium's centre strays from a straight line that is square to the slices. Short-axis slices
         are planned to within about 10°.
     shift_sds: the sizes of breath-hold shifts between slices that are weighed against each other.
@@ -80,7 +80,7 @@ class MeshSettings:
         it, provided that the cells stay under `largest_cell` voxels.
     max_nodes: the limit, which keeps a fit within a laptop's memory.
     frame_blur, slice_frame_blur: voxels over which the outward direction is averaged, for an anatomy that resolves the
-        wall and for one drawn on slices. Each gave the smallest transverse angles of the true fibers in the benchmarks.
+        wall and for one drawn on slices. More blur helps where surfaces are uncertain, but bends a true apex.
     """
 
     usual_nodes: int = 20_000

@@ -9,7 +9,7 @@ from ..anatomy.ventricle import Ventricle
 from ..meshes.locator import Locator
 from ..meshes.mesh import signed_volumes
 from .field import FiberField
-from .interpolation import interpolate_lines
+from .interpolation import interpolate_lines, unit
 
 _SHARPEST_TURN = np.cos(np.radians(40))
 
@@ -43,35 +43,34 @@ def scatter_in_wall(ventricle: Ventricle, count: int) -> sparse.csr_matrix:
     return sparse.csr_matrix((shares[kept].ravel(), corners[kept].ravel(), rows), (len(kept), len(ventricle.points)))
 
 
-def trace(field: FiberField, seeds: np.ndarray, step: float, steps: int) -> Streamlines:
-    """Follow the fibers both ways from seeds (n, 3), by the midpoint rule with `steps` of `step` mm.
+def trace(field: FiberField, seeds: np.ndarray, step: float, steps: int, locator: Locator | None = None) -> Streamlines:
+    """Follow the fibers both ways from seeds (n, 3), with `steps` of `step` mm each way.
 
-    A line ends where it leaves the wall or kinks.
+    A line ends where it leaves the wall or kinks. `locator` is that of the field's mesh, if the caller keeps one.
+    The two-step Adams-Bashforth rule, x' = x + step (3 f - f_previous) / 2, needs one lookup for each step.
     """
-    locator = Locator(field.ventricle.points, field.ventricle.tetrahedra)
-
-    def along(weights: sparse.csr_matrix, heading: np.ndarray) -> np.ndarray:
-        fibers = interpolate_lines(weights, field.fiber)
-        return np.where(np.sum(fibers * heading, axis=1, keepdims=True) < 0, -fibers, fibers)
-
-    at_seeds = locator.matrix(seeds)[0]
+    locator = locator or Locator(field.ventricle.points, field.ventricle.tetrahedra)
+    at_seeds, count = locator.matrix(seeds)[0], 2 * steps + 1
     first = interpolate_lines(at_seeds, field.fiber)
-    halves = []
-    for sign in (-1, 1):
-        position, heading, alive = seeds.copy(), sign * first, np.ones(len(seeds), bool)
-        stops = []
-        for _ in range(steps):
-            middle = along(locator.matrix(position + step / 2 * heading)[0], heading)
-            weights, outside = locator.matrix(position + step * middle)
-            onward = along(weights, middle)
-            alive = alive & (outside < step / 10) & (np.sum(onward * heading, axis=1) > _SHARPEST_TURN)
-            # An ended line rests at its seed, inside the wall, where looking it up is cheap.
-            position = np.where(alive[:, None], position + step * middle, seeds)
-            heading = np.where(alive[:, None], onward, first)
-            stops.append((position, alive, weights))
-        halves.append(stops)
-    points, reached, matrices = zip(
-        *halves[0][::-1], (seeds, np.ones(len(seeds), bool), at_seeds), *halves[1], strict=True
+    # Past its ends, a line rests at its seed.
+    points, nodes, shares = (
+        np.repeat(values[:, None], count, axis=1)
+        for values in (seeds.astype(float), at_seeds.indices.reshape(-1, 4), at_seeds.data.reshape(-1, 4))
     )
-    by_line = np.arange(len(matrices) * len(seeds)).reshape(len(matrices), -1).T.ravel()
-    return Streamlines(np.stack(points, 1), np.stack(reached, 1), sparse.vstack(matrices, format="csr")[by_line])
+    reached = np.zeros((len(seeds), count), bool)
+    reached[:, steps] = True
+    for sign in (-1, 1):
+        alive, heading, previous = np.arange(len(seeds)), sign * first, sign * first
+        for place in range(steps + sign, steps + sign * (steps + 1), sign):
+            position = points[alive, place - sign] + step * unit(3 * heading - previous)
+            weights, outside = locator.matrix(position, step / 10)
+            onward = interpolate_lines(weights, field.fiber)
+            turn = np.einsum("ij,ij->i", onward, heading)
+            kept = (outside < step / 10) & (np.abs(turn) > _SHARPEST_TURN)
+            alive, heading, previous = alive[kept], (onward * np.sign(turn)[:, None])[kept], heading[kept]
+            points[alive, place], reached[alive, place] = position[kept], True
+            nodes[alive, place] = weights.indices.reshape(-1, 4)[kept]
+            shares[alive, place] = weights.data.reshape(-1, 4)[kept]
+    rows = 4 * np.arange(reached.size + 1)
+    weights = sparse.csr_matrix((shares.ravel(), nodes.ravel(), rows), (reached.size, len(field.fiber)))
+    return Streamlines(points, reached, weights)

@@ -85,8 +85,8 @@ def surfaces_from_stack(
         if tips:
             right_cavity = np.maximum(right_cavity, np.float32(low) - np.arange(count, dtype=np.float32))
     if regions.right_wall is not None:
-        both = [outline(part, part.whole) for part in slices]
-        both = [own if found is None else found for own, found in zip(outer, both, strict=True)]
+        wholes = [outline(part, part.whole) for part in slices]
+        both = [own if found is None else found for own, found in zip(outer, wholes, strict=True)]
         whole = np.minimum(surface(heights, both, outer_tip), epicardium)
 
     levels = None
