@@ -34,7 +34,7 @@ class Voxels:
 def sample_voxels(scan: Scan, alignment: Alignment, probe: Probe, images: np.ndarray, pixels: np.ndarray) -> Voxels:
     """Follow pixels (n, 2; column, row) of `images[0]` through `images`, the indices of one slice's images."""
     first = scan.images[images[0]]
-    places, points = _tracked(scan, alignment, images, pixels)
+    places, points = track_pixels(scan, alignment, images, pixels)
     last = np.array(first.pixels.shape[::-1]) - 1
     seen = np.all((places > -0.5) & (places < last + 0.5), axis=-1)
 
@@ -75,7 +75,9 @@ def sample_voxels(scan: Scan, alignment: Alignment, probe: Probe, images: np.nda
     )
 
 
-def _tracked(scan: Scan, alignment: Alignment, images: np.ndarray, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def track_pixels(
+    scan: Scan, alignment: Alignment, images: np.ndarray, pixels: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Where each image shows the pixels' tissue: columns and rows (n, images, 2), and anatomy RAS mm (n, images, 3)."""
     affines = np.stack([alignment.affine(scan, index) for index in images])
     axes, origins = affines[0, :3, :3], affines[:, :3, 3]
