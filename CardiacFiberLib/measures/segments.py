@@ -109,7 +109,8 @@ def _rows(
 def _pixel_averages(pixels: WallSamples, label: np.ndarray, count: int, names: Sequence[str]) -> Columns:
     """The `averages`, with NaN for sheetlet angles in groups whose second and third eigenvalues do not differ."""
     angles = [name for name in names if MEASURES[name].needs_sheetlets]
-    columns, defined = {}, shows_sheetlets(pixels.grouped(label, count))
+    columns: Columns = {}
+    defined = shows_sheetlets(pixels.grouped(label, count))
     for name in names:
         own = averages(pixels, label, count, [name])
         columns |= {key: np.where(defined, values, np.nan) for key, values in own.items()} if name in angles else own

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..anatomy.ventricle import LEFT_WALL
 from ..cores import thread_map
 from ..field.angles import angles_from_fibers
 from ..field.field import FiberField
@@ -16,7 +15,7 @@ from .pixels.artefacts import find_artefacts
 from .pixels.constants import VOXEL
 from .pixels.neighbourhoods import Neighbourhoods
 from .pixels.sheetlets import sheet_weights, squared_sheet_gaps, wall_has_sheetlets
-from .pixels.signal_loss import estimate_loss, without_loss
+from .pixels.signal_loss import LossRegression, without_loss
 from .pixels.tensors import Helix, PixelTensors, fit_pixels
 from .points import tensor_measures, without_sheetlets
 from .probe import Probe
@@ -75,13 +74,14 @@ def measure_scan(field: FiberField, scan: Scan, alignment: Alignment, probe: Pro
     if not len(pixels):
         return ScanMeasures(slices, pixels, scan)
 
-    left, axis = pixels.where(pixels.region == LEFT_WALL), ventricle.landmarks.axis
-    precision = left.weight / np.maximum(left.values["noise"], 1e-12)
-    loss = estimate_loss(left.values["tensor"], ventricle.frame[left.values["node"]] @ axis, precision)
-    if loss:
-        scan = without_loss(scan, loss, alignment.rotation @ axis)
-        slices = _measure_slices(scan, alignment, probe, helices)
-        pixels = joined([own.samples for own in slices])
+    loss = 0.0
+    if LossRegression(pixels, ventricle).shows_loss():
+        # The correction for the helix's turn also amplifies the loss, so a second round takes back the excess.
+        for _ in range(2):
+            step = LossRegression(pixels, ventricle).loss()
+            scan, loss = without_loss(scan, step, alignment.rotation @ ventricle.landmarks.axis), loss + step
+            slices = _measure_slices(scan, alignment, probe, helices)
+            pixels = joined([own.samples for own in slices])
 
     pixels = _without_other_tissue(pixels)
     around = Neighbourhoods([own.pixels for own in slices], [scan.images[own.images[0]].spacing for own in slices])

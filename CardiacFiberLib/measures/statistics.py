@@ -42,11 +42,6 @@ def averages(samples: WallSamples, label: np.ndarray, count: int, names: Iterabl
     return columns
 
 
-def describe(part: WallSamples) -> dict[str, float]:
-    """The `averages` of all the samples together."""
-    return {name: float(one[0]) for name, one in averages(part, np.zeros(len(part), int), 1, MEASURES).items()}
-
-
 def centred_helix(pixels: WallSamples, label: np.ndarray, count: int, columns: Columns) -> Columns:
     """Move each layer's helix angle in `columns` along the slope, from its pixels' mean depth to the layer's middle.
 

@@ -10,20 +10,17 @@ from ...field.field import FiberField
 from ...motion.alignment import Alignment
 from ...progress import Progress, silent, within
 from ...scan.scan import Scan
+from .constants import BANDWIDTHS, VOXELS
 from .kernel import gather, grid_weights, regress
 from .slice_tensors import SliceTensors, fit_slices, tensor_field
-
-_LADDERS = (0.04 * 1.5 ** np.arange(7), 0.006 * 1.6 ** np.arange(10), 0.008 * 1.6 ** np.arange(10))
-"""The bandwidths to choose from: in depth, around and along the wall."""
 
 _FOLDS = 5
 _SECTORS = 18
 _MOST_HELD_OUT = 3000
-_LEAST_RIGHT_VOXELS = 100
 
 
 def fit_clti(scan: Scan, ventricle: Ventricle, alignment: Alignment, progress: Progress = silent) -> FiberField:
-    """The log-Euclidean kernel mean of the voxels' tensors, each taken in its wall frame. Each wall is on its own."""
+    """Interpolate each wall's voxel tensors by their log-Euclidean kernel mean, each taken in its wall frame."""
     voxels = fit_slices(scan, ventricle, alignment, within(progress, 0, 0.6))
     logarithm, measured = np.zeros((len(ventricle.points), 6)), np.zeros(len(ventricle.points), dtype=bool)
     bandwidths, notes = {}, voxels.notes
@@ -31,7 +28,7 @@ def fit_clti(scan: Scan, ventricle: Ventricle, alignment: Alignment, progress: P
     for done, region in enumerate(regions):
         progress("Choosing the kernel", 0.6 + 0.4 * done / len(regions))
         name, chosen = "left" if region == LEFT_WALL else "right", np.flatnonzero(voxels.region == region)
-        if len(chosen) < (1 if region == LEFT_WALL else min(_LEAST_RIGHT_VOXELS, len(voxels.region))):
+        if len(chosen) < (1 if region == LEFT_WALL else min(VOXELS.least_right_voxels, len(voxels.region))):
             notes += (f"The slices show too little of the {name} wall, so its fibers come from the rule.",)
             continue
         table, widths = _interpolate(voxels, chosen)
@@ -43,11 +40,11 @@ def fit_clti(scan: Scan, ventricle: Ventricle, alignment: Alignment, progress: P
 
 
 def _interpolate(voxels: SliceTensors, chosen: np.ndarray) -> tuple[np.ndarray, tuple[float, ...]]:
-    """The logarithms on the kernel's grid, and the bandwidths that cross-validation chose."""
+    """Choose bandwidths by cross-validation. Returns the logarithms (grid points, 6) and those bandwidths."""
     at = grid_weights(voxels.depth[chosen], voxels.circumferential[chosen], voxels.longitudinal[chosen])
     values, weights = voxels.logarithm[chosen], voxels.weight[chosen] / voxels.weight[chosen].mean()
     # A pilot fit finds the voxels that motion has ruined, so that they neither count nor choose the bandwidths.
-    pilot = regress(gather(at, values, weights), (0.12, 0.05, 0.05))
+    pilot = regress(gather(at, values, weights), BANDWIDTHS.pilot)
     misfit = weights * np.sum(_anisotropic(values - at @ pilot) ** 2, axis=1)
     robust = weights / (1 + misfit / (3 * np.median(misfit) + 1e-12))
 
@@ -60,7 +57,7 @@ def _interpolate(voxels: SliceTensors, chosen: np.ndarray) -> tuple[np.ndarray, 
         folds.append((rest, at[tested], shapes[tested], weights[tested] * len(held) / len(tested)))
 
     def widths(steps: tuple[int, ...]) -> tuple[float, ...]:
-        return tuple(float(ladder[step]) for ladder, step in zip(_LADDERS, steps, strict=True))
+        return tuple(np.multiply(BANDWIDTHS.smallest, np.power(BANDWIDTHS.ratios, steps)).tolist())
 
     @cache
     def loss(steps: tuple[int, ...]) -> float:
@@ -69,14 +66,14 @@ def _interpolate(voxels: SliceTensors, chosen: np.ndarray) -> tuple[np.ndarray, 
             for rest, place, wanted, share in folds
         )
 
-    best: tuple[int, ...] = (3, 5, 5)
+    best: tuple[int, ...] = BANDWIDTHS.start
     while loss(better := min(_neighbours(best), key=loss, default=best)) < loss(best):
         best = better
     return regress(gather(at, values, robust), widths(best)), widths(best)
 
 
 def _held_out(slices: np.ndarray, circumferential: np.ndarray) -> list[np.ndarray]:
-    """Indices of whole slices, and of whole sectors of slices: the wall to predict lies both off and on the slices.
+    """List the cross-validation folds: whole slices, and whole sectors, as the wall lies both off and on the slices.
 
     Single voxels would not do, because motion gives neighbours the same error.
     """
@@ -88,9 +85,9 @@ def _held_out(slices: np.ndarray, circumferential: np.ndarray) -> list[np.ndarra
 
 def _neighbours(steps: tuple[int, ...]) -> list[tuple[int, ...]]:
     moved = [(axis, steps[axis] + change) for axis in range(3) for change in (-1, 1)]
-    return [(*steps[:axis], step, *steps[axis + 1 :]) for axis, step in moved if 0 <= step < len(_LADDERS[axis])]
+    return [(*steps[:axis], step, *steps[axis + 1 :]) for axis, step in moved if 0 <= step < BANDWIDTHS.counts[axis]]
 
 
 def _anisotropic(logarithm: np.ndarray) -> np.ndarray:
-    """(n, 6) without the trace, which blood disturbs and which says nothing of the fiber."""
+    """Remove the trace from (n, 6), which blood disturbs and which says nothing of the fiber."""
     return logarithm - logarithm[:, :3].mean(axis=1, keepdims=True) * np.array([1, 1, 1, 0, 0, 0])

@@ -32,7 +32,7 @@ def gather(at: sparse.csr_array, values: np.ndarray, weights: np.ndarray) -> np.
 
 
 def regress(sums: np.ndarray, bandwidths: tuple[float, ...]) -> np.ndarray:
-    """(grid points, k) from `gather`'s sums, with bandwidths in depth, around and along, in the coordinates' units.
+    """Regress `gather`'s sums onto the grid (grid points, k), with bandwidths in depth, around and along the wall.
 
     The fit is locally constant on the surface and locally linear in depth. A plain mean would flatten the helix at both
     surfaces, where all samples lie to one side.

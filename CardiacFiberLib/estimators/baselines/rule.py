@@ -9,7 +9,7 @@ from ...field.field import FiberField
 
 
 def fit_rule(ventricle: Ventricle, endo_angle: float = 60.0, epi_angle: float = -60.0) -> FiberField:
-    """The helix turns from `endo_angle` to `epi_angle`, in degrees, across each wall from its own endocardium."""
+    """Turn the helix from `endo_angle` to `epi_angle`, in degrees, across each wall from its own endocardium."""
     if not (abs(endo_angle) <= 180 and abs(epi_angle) <= 180):
         raise InputError(
             f"The rule's helix angles are {endo_angle:g} and {epi_angle:g}. "

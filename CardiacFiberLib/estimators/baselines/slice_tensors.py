@@ -1,4 +1,4 @@
-"""What both baselines start from: a tensor in each wall voxel of each slice, after in-plane registration."""
+"""A tensor in each wall voxel of each slice, after in-plane registration, for `voxelwise` and `clti`."""
 
 from dataclasses import dataclass, replace
 
@@ -15,11 +15,9 @@ from ...meshes.locator import Locator
 from ...motion.alignment import Alignment
 from ...progress import Progress, silent
 from ...scan.scan import Scan
+from .constants import VOXELS
 from .rule import fit_rule
 from .tensor_fit import TensorModel, to_tensors, to_vectors
-
-_NOMINAL_MD = 1.4
-_LEAST_VOXELS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +29,7 @@ class SliceTensors:
     region, circumferential, longitudinal: as in `Ventricle`.
     depth: the mean depth of the wall in the voxel, which near a surface is not that of its centre.
     logarithm: (n, 6) the matrix logarithm of the tensor along c, l and r, as `to_vectors` has it.
-    weight: how far to trust it: less where it is noisy, or holds other tissue.
+    weight: its weight in averages, which is less where it is noisy or holds other tissue.
     has_md: False if the scan has a single shell, so that the tensors' trace is only nominal.
     """
 
@@ -59,7 +57,7 @@ class _Slice:
 
 
 def fit_slices(scan: Scan, ventricle: Ventricle, alignment: Alignment, progress: Progress = silent) -> SliceTensors:
-    """A slice lies at its images' mean position, and each is moved onto that within the plane only."""
+    """Fit the voxels' tensors. A slice lies at its images' mean position, and each is moved only within the plane."""
     wall = Locator(ventricle.points, ventricle.tetrahedra)
     directions, numbers = alignment.directions(scan), np.unique(scan.slices)
     slices, undetermined = [], []
@@ -74,19 +72,18 @@ def fit_slices(scan: Scan, ventricle: Ventricle, alignment: Alignment, progress:
             slices.append(_Slice(number, images, model, positions, edges, signals))
         elif len(positions):
             undetermined.append(str(number))
-    if sum(len(part.positions) for part in slices) < _LEAST_VOXELS:
+    if sum(len(part.positions) for part in slices) < VOXELS.least_voxels:
         raise InputError(
             "No slice that shows the wall has six different directions in use, which a tensor per voxel needs. "
             "Check that the scan and the anatomy belong together, or use the default method, which pools the slices."
         )
 
     measured_md = _typical_md(scan, slices)
-    md = measured_md or _NOMINAL_MD
+    md = measured_md or VOXELS.nominal_md
     level = float(np.median([np.nanmedian(part.signals) for part in slices]))
     slices = [replace(part, signals=part.model.without_gaps(part.signals, md)) for part in slices]
-    # Motion through the plane adds to the residuals, so the quietest slices show the thermal noise best.
     noises = [part.model.noise(part.signals[:: 1 + len(part.signals) // 1000], md) for part in slices]
-    noise = max(float(np.quantile([value for value in noises if value] or [0], 0.25)), 1e-3 * level)
+    noise = max(float(np.quantile([value for value in noises if value] or [0], VOXELS.noise_quantile)), 1e-3 * level)
     fits = []
     for done, part in enumerate(slices):
         progress("Fitting a tensor in each voxel", 0.5 + 0.4 * done / len(slices))
@@ -113,8 +110,8 @@ def fit_slices(scan: Scan, ventricle: Ventricle, alignment: Alignment, progress:
         np.angle(turn) / (2 * np.pi) % 1,
         at @ ventricle.longitudinal,
         depth,
-        to_vectors(_compose(np.log(np.clip(eigenvalues, 0.1 * md, 4 * md)), axes)),
-        share**4 / (variance + 0.5 * np.median(variance)),
+        to_vectors(_compose(np.log(np.clip(eigenvalues, *np.multiply(md, VOXELS.eigenvalue_range))), axes)),
+        share**VOXELS.purity_power / (variance + 0.5 * np.median(variance)),
         measured_md is not None,
         tuple(notes),
     )
@@ -170,7 +167,7 @@ def _registered(
 
 
 def _typical_md(scan: Scan, slices: list[_Slice]) -> float | None:
-    """From how the images' median signal falls with b; None if no slice has two shells."""
+    """Estimate MD from how the images' median signal falls with b; None if no slice has two shells."""
     slopes = [
         -np.polyfit(1e-3 * scan.b[part.images], np.log(np.maximum(medians, 1e-3 * medians.max())), 1)[0]
         for part in slices

@@ -17,7 +17,7 @@ _NEIGHBOURS = 4
 
 
 def fit_voxelwise(scan: Scan, ventricle: Ventricle, alignment: Alignment, progress: Progress = silent) -> FiberField:
-    """Nodes within a slice's slab are interpolated from its voxels. The others get the rule, and are not `measured`."""
+    """Interpolate the nodes within a slice's slab from its voxels. The others get the rule, and are not `measured`."""
     voxels = fit_slices(scan, ventricle, alignment, within(progress, 0, 0.9))
     progress("Placing the voxels on the mesh", 0.9)
     measured = _in_slabs(ventricle, voxels)
@@ -41,7 +41,7 @@ def fit_voxelwise(scan: Scan, ventricle: Ventricle, alignment: Alignment, progre
 
 
 def _in_slabs(ventricle: Ventricle, voxels: SliceTensors) -> np.ndarray:
-    """(nodes,) bool. A slab counts as at least a pixel thick, or the mesh could slip between thin slices."""
+    """Find the nodes within a slab, (nodes,) bool. It counts as at least a pixel thick, or nodes could miss it."""
     distance, nearest = KDTree(voxels.positions).query(ventricle.points, _NEIGHBOURS)
     sides = np.linalg.norm(voxels.edges[nearest], axis=-1)
     pixel, thickness = sides[..., :2].max(axis=-1), sides[..., 2]

@@ -7,9 +7,10 @@ this term does not. So it shows as an anisotropy that seems to grow wherever the
 from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import brentq
 
+from ...anatomy.ventricle import LEFT_WALL, Ventricle
 from ...scan.scan import Scan
+from ..samples import WallSamples
 from .constants import DETECTION
 
 _MOST_PIXELS = 2000
@@ -17,32 +18,44 @@ _LEAST_PIXELS = 50
 _LEAST_VARIANCE = 0.03  # of 3/2 (f·a)²; a helix from 45° to -45° gives twice this
 
 
-def estimate_loss(tensor: np.ndarray, axis: np.ndarray, weight: np.ndarray) -> float:
-    """Find k in 10⁻³ mm²/s, or 0 if the pixels show no loss.
+class LossRegression:
+    """The left wall's anisotropy λ1 - (λ2 + λ3) / 2 against 3/2 (f·a)², whose slope is k. Losses are in 10⁻³ mm²/s."""
 
-    tensor: (n, 3, 3), and axis: (n, 3) the long axis in the same axes. weight: (n,) the tensors' inverse variances.
-    """
-    if len(tensor) < _LEAST_PIXELS:
-        return 0.0
-    step = 1 + len(tensor) // _MOST_PIXELS
-    tensor, axis, weight = tensor[::step], axis[::step], weight[::step] / weight[::step].sum()
+    def __init__(self, pixels: WallSamples, ventricle: Ventricle) -> None:
+        chosen = np.flatnonzero(pixels.region == LEFT_WALL)
+        chosen = chosen[:: 1 + len(chosen) // _MOST_PIXELS]
+        precision = pixels.weight[chosen] / np.maximum(pixels.values["noise"][chosen], 1e-12)
+        self._weight = precision / precision.sum()
+        self._tensor = pixels.values["tensor"][chosen]
+        self._axis = ventricle.frame[pixels.values["node"][chosen]] @ ventricle.landmarks.axis
 
-    def regress(loss: float) -> tuple[float, float, float]:
-        """The slope of λ1 - (λ2 + λ3) / 2 against 3/2 (f·a)² without this loss, its standard error, and the mean."""
-        values, vectors = np.linalg.eigh(tensor - loss * axis[:, :, None] * axis[:, None])
+    def shows_loss(self) -> bool:
+        """Whether k is both significant and larger than a wall without any loss can show."""
+        if len(self._tensor) < _LEAST_PIXELS:
+            return False
+        slope, error, anisotropy = self._regress(0.0)
+        return slope > DETECTION.standard_errors * error and self._regress(DETECTION.least_loss * anisotropy)[0] > 0
+
+    def loss(self) -> float:
+        """Find the k whose removal leaves no slope; 0 if there is none about as large as the tissue's anisotropy."""
+        from scipy.optimize import brentq
+
+        anisotropy = self._regress(0.0)[2]
+        low, high = -0.5 * anisotropy, 1.5 * anisotropy
+        if not self._regress(low)[0] > 0 > self._regress(high)[0]:
+            return 0.0
+        return float(brentq(lambda loss: self._regress(loss)[0], low, high, xtol=1e-3 * anisotropy))
+
+    def _regress(self, loss: float) -> tuple[float, float, float]:
+        """The slope once this loss is removed, its standard error, and the mean anisotropy."""
+        weight, axis = self._weight, self._axis
+        values, vectors = np.linalg.eigh(self._tensor - loss * axis[:, :, None] * axis[:, None])
         anisotropy = values[:, 2] - values[:, :2].mean(axis=1)
         nearness = 1.5 * np.sum(vectors[:, :, 2] * axis, axis=1) ** 2
         nearness -= weight @ nearness
         variance, mean = max(weight @ nearness**2, _LEAST_VARIANCE), weight @ anisotropy
         slope = weight @ (nearness * anisotropy) / variance
         return slope, float(np.linalg.norm(weight * nearness * (anisotropy - mean - slope * nearness))) / variance, mean
-
-    least = DETECTION.least_loss * regress(0.0)[2]
-    slope, error, mean = regress(least)
-    # Beyond the tissue's own anisotropy, the first eigenvector would follow the axis and not the fibers.
-    if slope <= 0 or regress(0.0)[0] < DETECTION.standard_errors * error or regress(1.5 * mean)[0] > 0:
-        return 0.0
-    return float(brentq(lambda loss: regress(loss)[0], least, 1.5 * mean, xtol=1e-3 * mean))
 
 
 def without_loss(scan: Scan, loss: float, axis: np.ndarray) -> Scan:

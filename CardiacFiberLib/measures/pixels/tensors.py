@@ -17,7 +17,7 @@ from .constants import VOXEL
 from .voxels import sample_voxels
 
 _NOMINAL_MD = 1.4  # 10⁻³ mm²/s; only where the fit starts
-_FLAT_PRIOR = 10.0
+_FLAT_PRIOR = 10.0  # an SD so wide that it shrinks no anisotropy
 _ROOT_2 = np.sqrt(np.float32(2))
 
 Helix = tuple[np.ndarray, np.ndarray]

@@ -1,74 +1,81 @@
-"""MD, FA and |E2A|: their bias, and whether they tell groups apart."""
+"""MD, FA and |E2A| in the simulated patients: their bias, their intervals, and the comparison of two groups."""
+
+import csv
 
 import numpy as np
-from scipy.stats import ttest_ind
 
-from CardiacFiberLib.anatomy.building import ventricle_from_labels
 from CardiacFiberLib.measures.study import Measures
-from CardiacFiberLib.scan.reading import read_scan
-from CardiacFiberLib.simulation.heart import label_image
-from CardiacFiberLib.simulation.phantom import make_family
-from CardiacFiberLib.simulation.scanner import simulate_scan
-from CardiacFiberLib.workflows.fit.pipeline import fit_scan
+from CardiacFiberLib.workflows.fit.pipeline import run_fit
+from CardiacFiberLib.workflows.fit.settings import FitSettings
 
-from ..cases import reference, scan_and_fit, scan_files
 from ..frame import table
 
 ORDER = 50
 NAMES = ("md", "fa", "e2a")
-GROUPS = {
-    "Wall of 8 mm": {"thickness": 8.0},
-    "Wall of 14 mm": {"thickness": 14.0, "apex_thickness": 9.0},
-    "Wall of 8 mm, FA 0.31": {"thickness": 8.0, "diffusivities": (1.96, 1.35, 1.04)},
-}
+GROUPS, PHASES = ("normal", "hypertrophic"), ("diastole", "systole")
 
 
 def section(run):
-    assert run.shared
-    clinic = _figures(fit_scan(read_scan(scan_files("clinic")), reference("clinic").ventricle))
-    size = 2 if run.quick else 5
-    found = np.reshape(run.map(_member, [(group, n) for group in GROUPS for n in range(size)]), (len(GROUPS), size, -1))
-    rows = [["Truth", "1.45", "0.36", "25", "1.45", "0.36"], ["Reference scan clinic", *_texts(clinic)]]
-    for group, values in zip(GROUPS, found, strict=True):
-        cells = zip(_texts(values.mean(axis=0)), _texts(values.std(axis=0, ddof=1)), strict=True)
-        rows.append([group, *map(" ± ".join, cells)])
-    for label, other in (("p, 8 against 14 mm", found[1]), ("p, FA 0.36 against 0.31", found[2])):
-        rows.append([label, *(f"{p:.2g}" for p in ttest_ind(found[0], other, equal_var=False).pvalue)])
+    folder = run.shared / "patients"
+    with (folder / "cohort.csv").open(newline="") as file:
+        cases = [case for case in csv.DictReader(file) if case["group"] in GROUPS]
+    subjects = [case["subject"] for case in cases]
+    cases = [case for case in cases if subjects.count(case["subject"]) == 2]
+    cases = cases[:2] + cases[-2:] if run.quick else cases
+    results = run.map(_measure, [(folder, case) for case in cases])
+
+    def values(name, group=None, phase=None):
+        pairs = zip(cases, results, strict=True)
+        return np.array(
+            [own[name] for case, own in pairs if group in (None, case["group"]) and phase in (None, case["phase"])]
+        )
+
+    rows = [
+        [
+            f"{group.capitalize()}, {phase}",
+            values("wall_thickness", group, phase).mean(),
+            *(_spread(values(name, group, phase), 1 if name == "e2a" else 3) for name in NAMES),
+            f"{values('true_e2a', group, phase).mean():.0f}",
+        ]
+        for group in GROUPS
+        for phase in PHASES
+    ]
+    gaps = [100 * (values(name, GROUPS[1]).mean() / values(name, GROUPS[0]).mean() - 1) for name in NAMES[:2]]
+    mobilities = [
+        " and ".join(f"{np.mean(values(name, g, 'systole') - values(name, g, 'diastole')):.1f}°" for g in GROUPS)
+        for name in ("e2a", "true_e2a")
+    ]
+    errors = np.abs(values("e2a") - values("true_e2a"))
+    held = [f"{100 * np.mean(np.concatenate([own['held'][name] for own in results])):.0f} %" for name in NAMES]
     return f"""## Clinical measures
 
-Whole-wall values of the 3D field, and of the unsmoothed pixels. Each group has {size} phantoms of different shape, pose
-and helix, scanned with the clinic preset; figures are mean ± SD, and p is Welch's. Within a group the true MD, FA and
-|E2A| do not vary at all, so the test sees far smaller biases than a study could. To compare groups,
-use the pixels' values, which depend least on the wall's thickness.
+These are the summaries of {len(cases)} simulated patient scans with their cine labels, as mean ± SD. The true
+MD is 1.45 and the true FA 0.36 in every wall, and the sheetlets lean both ways in patches. The scans are made
+from ACDC's images (Bernard et al., 2018). The measures' constants were chosen on half of these patients.
 
-{table(["", "MD", "FA", "Absolute E2A", "MD, pixels", "FA, pixels"], rows)}
+{table(["", "Wall (mm)", "MD", "FA", "Absolute E2A", "True E2A"], rows)}
 
-{_fibrosis()}"""
+- The hypertrophic group differs from the normal one by {gaps[0]:+.1f} % in MD and {gaps[1]:+.1f} % in FA.
+- The largest error in MD is {100 * np.abs(values("md") / 1.45 - 1).max():.1f} %.
+- The error in absolute E2A is {errors.mean():.1f}° on average, and at most {errors.max():.1f}°.
+- The groups' mean mobilities are {mobilities[0]}, where the truth is {mobilities[1]}.
+- The segments' 95 % intervals hold the truth in {held[0]} for MD, {held[1]} for FA and {held[2]} for E2A.
+- {values("marked").sum()} of {values("segments").sum()} segments are marked for an artefact; none has one."""
 
 
-def _texts(values):
-    return [f"{value:.{1 if column == 2 else 3}f}" for column, value in enumerate(values)]
+def _spread(values, digits):
+    return f"{values.mean():.{digits}f} ± {values.std():.{digits}f}"
 
 
-def _figures(result):
+def _measure(job):
+    folder, case = job
+    result = run_fit([folder / case["scan"]], folder / case["case"] / "cine-labels.nii.gz", FitSettings())
     measures = Measures(result.field, result.scan, result.alignment)
-    return [*(measures.wall_row[name] for name in NAMES), *(measures.pixels.typical(name) for name in NAMES[:2])]
-
-
-def _member(job):
-    group, number = job
-    heart = make_family(number + 1, 500, **GROUPS[group])[number]
-    scan = simulate_scan(heart, "clinic", seed=500 + 10 * list(GROUPS).index(group) + number).scan
-    return _figures(fit_scan(scan, ventricle_from_labels(*label_image(heart, 1.0))))
-
-
-def _fibrosis():
-    result, _ = scan_and_fit("fibrosis", "clinic", seed=501)
-    rows = [row for row in Measures(result.field, result.scan, result.alignment).segment_rows if row["md"]]
-    high, low = max(rows, key=lambda row: row["md"]), min(rows, key=lambda row: row["fa"])
-    md, fa = (np.median([row[name] for row in rows]) for name in NAMES[:2])
-    return (
-        f"A phantom has a patch of raised MD and lowered FA in its mid inferolateral wall. The highest MD is "
-        f"{high['md']:.2f}, {high['name']},\nagainst a median of {md:.2f}. The lowest FA is {low['fa']:.2f}, "
-        f"{low['name']}, against {fa:.2f}."
-    )
+    truth = {"md": 1.45, "fa": 0.36, "e2a": float(case["true_e2a"])}
+    rows = [row for row in measures.segment_rows if row["md_ci95"]]
+    held = {
+        name: [abs(row[name] - true) <= row[f"{name}_ci95"] for row in rows if row[f"{name}_ci95"]]
+        for name, true in truth.items()
+    }
+    marked = sum(bool(row["caution"]) for row in rows)
+    return measures.wall_row | {"true_e2a": truth["e2a"], "held": held, "marked": marked, "segments": len(rows)}

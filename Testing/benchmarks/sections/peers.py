@@ -52,11 +52,14 @@ def section(run):
     head = [f"{tool}: {figure}" for tool in ("DIPY", "CarDpy") for figure in ("bias", "distance", "r")]
     return f"""## Agreement with DIPY and CarDpy
 
-The maps in `maps/slices_unsmoothed`, against each tool's nonlinear least-squares fit of the same aligned images. They are
-the {len(maps["ours"]["md"])} wall pixels of the middle slices of {len(slices)} simulated patient scans. The bias is the median of ours minus the
-tool's, the distance is the median absolute difference, and r is Pearson's correlation. DIPY's eigenvectors are measured
-in our wall frame. CarDpy finds its own frame from the mask, with the slice's normal as the long axis, so its angles differ
-where the wall is oblique to the slice. Neither tool corrects for partial volume, the helix's turn or noise.
+The maps in `maps/slices_unsmoothed` are compared with each tool's nonlinear least-squares fit of the same aligned
+images, in the {len(maps["ours"]["md"])} wall pixels of the middle slices of {len(slices)} simulated patient scans.
+The bias is the median of ours minus the tool's, the distance is the median absolute difference, and r is Pearson's
+correlation. The true diffusivities are the same in all pixels, so their r only compares the tools' noise.
+
+Neither tool corrects for partial volume, the helix's turn or noise. DIPY's eigenvectors are measured in our wall frame.
+CarDpy finds its own frame from the mask, with the slice's normal as the long axis, so its angles differ where the wall
+is oblique to the slice.
 
 {table(["", *head], rows)}"""
 
@@ -109,7 +112,10 @@ def _dipy(signals, b, directions, frame):
     helix = np.arctan(first[:, 1] / first[:, 0])
     across = second[:, 1] * np.cos(helix) - second[:, 0] * np.sin(helix)
     return {
-        **{"md": 1000 * fit.md, "fa": fit.fa, "mode": fit.mode},
+        "md": 1000 * fit.md,
+        "fa": fit.fa,
+        "mode": fit.mode,
         **{f"lambda{k + 1}": 1000 * fit.evals[:, k] for k in range(3)},
-        **{"helix_angle": np.degrees(helix), "e2a": np.degrees(np.arctan(np.abs(second[:, 2] / across)))},
+        "helix_angle": np.degrees(helix),
+        "e2a": np.degrees(np.arctan(np.abs(second[:, 2] / across))),
     }

@@ -1,0 +1,42 @@
+"""Artefacts that recur in every repeat are corrected or marked."""
+
+import numpy as np
+import pytest
+
+from CardiacFiberLib.measures.study import Measures
+
+
+def marked(measures, word):
+    return [row for row in measures.segment_rows if word in row["caution"]]
+
+
+def test_a_loss_along_the_long_axis_is_found_and_corrected(measured):
+    measures = measured(axial_loss=0.2)
+    row = measures.wall_row
+    assert measures.images.loss == pytest.approx(-np.log(0.8) / 0.45, rel=0.15)
+    assert [row["md"], row["fa"]] == pytest.approx([1.45, 0.36], rel=0.04)
+    assert abs(row["e2a"] - 25) < row["e2a_ci95"] < 11
+    assert row["caution"] == "signal loss"
+    assert "long axis" in measures.notes[0]
+    assert Measures(measures.field, measures.images.scan, measures.alignment).images.loss == 0
+
+
+def test_segments_under_fat_are_marked_and_their_intervals_hold(measured):
+    measures = measured(residual_fat=0.3)
+    low = [row for row in measures.segment_rows if row["md"] and row["md"] < 1.3]
+    assert low
+    assert all("fat" in row["caution"] and row["md"] + row["md_ci95"] > 1.45 for row in low)
+    assert len(marked(measures, "fat")) < len([row for row in measures.segment_rows if row["md"]])
+    assert str(low[0]["segment"]) in measures.notes[0]
+
+
+def test_a_distorted_wall_is_marked_and_its_cones_are_widened(measured, plain):
+    measures = measured(local_distortion=4.0)
+    rows = marked(measures, "distortion")
+    assert rows
+    assert all("infer" in row["name"] for row in rows)
+    assert max(row["helix_angle_mid_ci95"] for row in rows) > 8
+    cones, segment = measures.field_with_wider_cones().uncertainty, measures.field.ventricle.aha_segment
+    assert cones[segment == 11].max() > 25
+    assert cones[segment == 8].mean() < 5.5
+    assert plain.field_with_wider_cones() is plain.field
