@@ -116,7 +116,7 @@ class Phantom:
         if self.lesion:
             inside = self._lesion_weight(at)[:, None]
             eigenvalues = eigenvalues + inside * (_diseased(eigenvalues, self.lesion) - eigenvalues)
-        angles = np.full(len(points), self.sheet_angle)
+        angles = np.full(len(points), float(self.sheet_angle))
         if self.sheet_patches:
             angles *= np.sign(waves(self.shape.position(*at, bulged=False) / (2 * self.sheet_patches), (self.seed, 4)))
         return myocardial_tensors(*self._fiber_and_normal(at), eigenvalues, angles)

@@ -15,9 +15,9 @@ def draw_example(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     canvas = Canvas(rng)
     targets = np.zeros((4, SIZE, SIZE), np.float32)
     alone = False
-    if canvas.chance(0.05):
+    if canvas.chance(0.07):
         paint_brain(canvas)
-    elif canvas.chance(0.06):
+    elif canvas.chance(0.04):
         paint_organs(canvas, np.full_like(canvas.x, SIZE))
     else:
         heart, alone = Ventricles(canvas), canvas.chance(0.14)
@@ -38,7 +38,7 @@ def _spoil(maps: np.ndarray, targets: np.ndarray, canvas: Canvas) -> None:
     """Take away, in place, what a scan may lack: a low b-value, directions, the right gradient table, or room."""
     if canvas.chance(0.04):
         maps[0] = maps[1]
-    if canvas.chance(0.05):
+    if canvas.chance(0.04):
         maps[2:] = 0
     elif canvas.chance(0.08):
         zz, plane, xy, xz, yz = maps[2:]

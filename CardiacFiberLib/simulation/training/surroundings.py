@@ -32,21 +32,29 @@ def paint_organs(canvas: Canvas, heart: np.ndarray) -> None:
 def paint_brain(canvas: Canvas) -> None:
     """Paint a head, whose ventricles and curved tracts could be taken for a heart."""
     centre = complex(*canvas.rng.uniform(0.3 * SIZE, 0.7 * SIZE, 2))
-    size, angle = canvas.uniform(9, 36), canvas.uniform(0, np.pi)
+    size, angle = canvas.log_uniform(8, 38), canvas.uniform(0, np.pi)
     outline = canvas.ellipse(centre, (size, size * canvas.uniform(0.65, 1)), angle)
     outline += canvas.uniform(0, 2) * canvas.noise(7)
     canvas.paint(inside(np.abs(outline - 4) - 1), canvas.uniform(0, 0.6), canvas.uniform(0, 2))
     white = inside(
         canvas.noise(1.5) + 0.7 * canvas.noise(3) + np.maximum(outline + 4, 0) / 3 - canvas.uniform(0, 1), 1.0
     )
-    tracts = canvas.uniform(0.2, 1) * white * _wandering_fibers(canvas)
+    tracts = canvas.uniform(0.2, 1.2) * (white if canvas.chance(0.6) else 0.6) * _wandering_fibers(canvas)
     brightness = (1 + canvas.uniform(-0.3, 0.4) * white) * canvas.texture(0.1)
     canvas.paint(inside(outline), brightness, canvas.uniform(0.6, 1), tracts)
     fluid = inside(np.abs(canvas.noise(3)) - canvas.uniform(0, 0.25), 0.4) * inside(np.abs(outline + 2) - 4, 3.0)
     for _ in range(canvas.rng.integers(4)):
         place = centre + size * complex(*canvas.rng.normal(0, 0.2, 2))
-        ventricle = canvas.ellipse(place, (canvas.uniform(2, 0.5 * size), canvas.uniform(1, 4)), canvas.uniform(0, 3))
+        ventricle = canvas.ellipse(place, (canvas.uniform(2, 0.5 * size), canvas.uniform(1, 5)), canvas.uniform(0, 3))
         fluid = np.maximum(fluid, inside(ventricle + 0.7 * canvas.noise(3)))
+        if canvas.chance(0.4):
+            slope = np.gradient(ventricle)
+            arch = inside(ventricle - canvas.uniform(2, 5), 2.0) * inside(canvas.noise(7) + outline / size, 1.0)
+            around = fiber_anisotropy(slope[0], -slope[1], 0 * arch) / (slope[0] ** 2 + slope[1] ** 2 + 0.01)
+            canvas.paint(arch * inside(outline), brightness, 0.7, canvas.uniform(0.4, 1.2) * around)
+    if canvas.chance(0.5):  # a lobe or the brainstem, set off by fluid
+        lobe = canvas.ellipse(centre, (canvas.uniform(6, 15), canvas.uniform(6, 15)), angle) + canvas.noise(3)
+        fluid = np.maximum(fluid, inside(np.abs(lobe) - canvas.uniform(0, 1.5) - canvas.noise(7)))
     canvas.paint(fluid * inside(outline - 1), canvas.log_uniform(0.05, 0.8), canvas.uniform(1.5, 3.5))
 
 
