@@ -148,17 +148,15 @@ def _registered(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The wall voxels' positions (n, 3), their sides (3, 3), and their signals (n, images)."""
     first = scan.images[images[0]]
-    axes = alignment.affine(scan, images[0])[:3, :3]
-    # Images of one slice share their grid, so without warps they differ by a translation.
-    offsets = [alignment.affine(scan, index)[:3, 3] + alignment.warps.get(index, 0.0) for index in images]
-    mean = sum(offsets) / len(offsets)
-    positions = alignment.positions(scan, images[0]) + (mean - offsets[0])
+    affines = np.array([alignment.affine(scan, index) for index in images])
+    warps = [np.broadcast_to(alignment.warps.get(index, 0.0), (*first.pixels.shape, 3)) for index in images]
+    mean = affines.mean(axis=0)
+    axes, positions = mean[:3, :3], replace(first, affine=mean).positions() + sum(warps) / len(warps)
     near = np.all((positions >= wall.points.min(axis=0)) & (positions <= wall.points.max(axis=0)), axis=-1)
     near[near] = wall.cells(positions[near]) >= 0
-    pixels, to_pixels = np.argwhere(near), np.linalg.inv(axes)[[1, 0]].T
-    signals = np.empty((len(pixels), len(images)), dtype=np.float32)
-    for column, (index, offset) in enumerate(zip(images, offsets, strict=True) if len(pixels) else ()):
-        places = pixels + np.broadcast_to(mean - offset, positions.shape)[near] @ to_pixels
+    signals = np.empty((near.sum(), len(images)), dtype=np.float32)
+    for column, (index, affine, warp) in enumerate(zip(images, affines, warps, strict=True) if near.any() else ()):
+        places = (positions[near] - warp[near] - affine[:3, 3]) @ np.linalg.inv(affine[:3, :3])[[1, 0]].T
         values = map_coordinates(scan.images[index].pixels, places.T, order=3, mode="nearest")
         shown = np.all((places > -0.5) & (places < np.array(near.shape) - 0.5), axis=1)
         signals[:, column] = np.where(shown, values, np.nan)

@@ -80,18 +80,18 @@ def track_pixels(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Where each image shows the pixels' tissue: columns and rows (n, images, 2), and anatomy RAS mm (n, images, 3)."""
     affines = np.stack([alignment.affine(scan, index) for index in images])
-    axes, origins = affines[0, :3, :3], affines[:, :3, 3]
-    to_pixels = np.linalg.inv(axes)[:2].T
-    unwarped = pixels[:, None] + (origins[0] - origins) @ to_pixels
-    places, warps = unwarped, np.zeros((len(pixels), len(images), 3))
+    axes, origins = affines[:, :3, :2], affines[:, :3, 3]
+    to_pixels = np.linalg.inv(affines[:, :3, :3])[:, :2]
+    offsets = pixels @ axes[0].T + (origins[0] - origins)[:, None]
+    places, warps = offsets @ to_pixels.mT, np.zeros(offsets.shape)
     # A warp is smooth and small, so two fixed-point steps invert it.
     for _ in range(2 if alignment.warps else 0):
-        for column, index in enumerate(images):
+        for row, index in enumerate(images):
             if (warp := alignment.warps.get(index)) is not None:
-                nearest = np.clip(np.round(places[:, column, ::-1]).astype(int), 0, np.array(warp.shape[:2]) - 1)
-                warps[:, column] = warp[nearest[:, 0], nearest[:, 1]]
-        places = unwarped + (warps[:, :1] - warps) @ to_pixels
-    return places, places @ axes[:, :2].T + origins + warps
+                nearest = np.clip(np.round(places[row, :, ::-1]).astype(int), 0, np.array(warp.shape[:2]) - 1)
+                warps[row] = warp[nearest[:, 0], nearest[:, 1]]
+        places = (offsets + warps[0] - warps) @ to_pixels.mT
+    return places.swapaxes(0, 1), (places @ axes.mT + origins[:, None] + warps).swapaxes(0, 1)
 
 
 def _interpolated(stack: np.ndarray, places: np.ndarray) -> np.ndarray:

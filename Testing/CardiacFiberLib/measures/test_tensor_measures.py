@@ -10,6 +10,7 @@ from CardiacFiberLib.anatomy.building import ventricle_from_labels
 from CardiacFiberLib.estimators.baselines.tensor_fit import TensorModel, to_vectors
 from CardiacFiberLib.field.field import FiberField
 from CardiacFiberLib.field.measures import WallTensors
+from CardiacFiberLib.measures.pixels.voxels import track_pixels
 from CardiacFiberLib.measures.points import point_measures
 from CardiacFiberLib.measures.study import Measures
 from CardiacFiberLib.simulation.heart import label_image
@@ -139,6 +140,18 @@ def test_a_warp_that_is_a_translation_acts_as_a_shift(plain):
     assert [warped[name] for name in ("md", "fa")] == pytest.approx(
         [plain.wall_row[n] for n in ("md", "fa")], rel=0.015
     )
+
+
+def test_a_pixel_is_followed_through_beats_that_turn_the_heart(plain):
+    scan, images = plain.scan, np.flatnonzero(plain.scan.slices == 0)
+    turns = np.random.default_rng(0).normal(0, 0.05, (len(scan.images), 1)) * scan.images[0].normal
+    alignment = replace(plain.alignment, beats=Rotation.from_rotvec(turns).as_matrix())
+    places, points = track_pixels(scan, alignment, images, np.array([[20, 30], [41, 25]]))
+    for column, index in enumerate(images):
+        assert np.allclose(
+            np.c_[places[:, column], [0, 0], [1, 1]] @ alignment.affine(scan, index)[:3].T, points[:, column]
+        )
+    assert np.allclose(np.cross(points - points[:, :1], scan.images[0].normal), 0, atol=1e-5)
 
 
 def test_a_slice_across_the_base_does_not_bias_md(measured):
