@@ -21,6 +21,7 @@ THIRDS = ("Endocardial third", "Middle third", "Epicardial third")
 _RADIUS = 1.06
 _CENTRE = 1.52
 _ACROSS = 4
+_GAP = 0.15
 _STEP = WIDTH / _ACROSS
 
 
@@ -57,10 +58,10 @@ def draw_bullseyes(plots: Sequence[Bullseye | UnrolledWall]) -> bytes:
 def bullseye_figure(*rows: Sequence[Bullseye | UnrolledWall]) -> Figure:
     """Draw rows of plots, each centred. A row of more than four goes on below."""
     lines = [row[start : start + _ACROSS] for row in rows for start in range(0, len(row), _ACROSS)]
-    figure = new_figure(HEIGHT * len(lines))
+    figure = new_figure((HEIGHT + _GAP) * len(lines) - _GAP)
     sheet = add_sheet(figure)
     for place, line in enumerate(lines):
-        add_bullseyes(sheet, line, (WIDTH - _STEP * len(line)) / 2, place * HEIGHT)
+        add_bullseyes(sheet, line, (WIDTH - _STEP * len(line)) / 2, place * (HEIGHT + _GAP))
     return figure
 
 

@@ -61,7 +61,7 @@ def write_report(
         ]
     case, phase = result.settings.get("case"), result.settings.get("phase")
     title = f"Cardiac fiber report: {case}" if case else "Cardiac fiber report"
-    subtitle = TITLES[method_of(result)] + (f". Cardiac phase: {phase}" if phase else "")
+    subtitle = TITLES.get(method_of(result), method_of(result)) + (f". Cardiac phase: {phase}" if phase else "")
     badges = ["Synthetic"] if is_synthetic(result) else []
     Path(path).write_text(document(title, subtitle, badges, *sections), encoding="utf-8")
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .cases import IS_AXIAL, WALL
-from .statistics import Contrast, Description, describe, holm, unwrapped, welch
+from .statistics import Contrast, Description, compare_means, describe, holm, unwrapped
 from .subjects import Condition, Study
 
 
@@ -48,7 +48,7 @@ def _compare(study: Study, condition: Condition) -> list[GroupResult]:
         if reference is None or description is reference:
             results.append(GroupResult(group, values[group], description))
         else:
-            contrast = welch(description, reference)
+            contrast = compare_means(description, reference)
             corrected = np.vstack([contrast.p[WALL], holm(contrast.p[WALL + 1 :])])
             results.append(GroupResult(group, values[group], description, contrast, corrected))
     return results

@@ -18,11 +18,10 @@ from .groups import Comparisons, GroupResult
 from .plots import brief, draw_dots, draw_mobility, draw_pairs, draw_profiles, shown_groups
 from .quality import quality_sheet
 from .scales import study_scales
-from .statistics import LEVEL, TEST_NAME
+from .statistics import LEVEL
 from .subjects import MOBILITY, Condition, Study
 from .text import group_table, methods
 
-_FEW = 5
 _SEGMENT_MEASURES = ("helix_slope", *PLOTTED)
 
 
@@ -39,7 +38,7 @@ def write_study_page(study: Study, comparisons: Comparisons, path: Path, figures
             "Paired phases": page.pairs(),
             "Segments": page.bullseyes(),
             "Helix profiles": page.profiles(),
-            "Methods": methods(study),
+            "Methods": methods(study, comparisons),
         }
     links = tag("nav", *(tag("a", title, href=f"#{anchor(title)}") for title, own in parts.items() if own))
     notes = Html()
@@ -64,7 +63,7 @@ class _Page:
     def left_out(self) -> list[Html]:
         parts = []
         if self.study.left_out:
-            parts.append(table(("Case", "Why it is in no comparison"), self.study.left_out.items(), "facts"))
+            parts.append(table(("Case", "Why it is in no comparison"), self.study.left_out.items(), "reasons"))
         for pair in self._differences():
             single = [one.label for one in self.study.subjects if one.group and one.values and pair not in one.values]
             if single:
@@ -81,11 +80,9 @@ class _Page:
         if len(self.study.groups) > 1:
             text += (
                 f" Below it stands the difference from the group {self.study.groups[0]}, with its 95 % interval and "
-                f"the p-value of {TEST_NAME}. It is shaded where p < {LEVEL}, as one test in twenty is by chance "
-                "alone. --reference-group chooses another reference."
+                f"the p-value of a t-test. It is shaded where p < {LEVEL}, which one test in twenty reaches by chance "
+                "alone. A test needs two subjects in each group. --reference-group chooses another reference."
             )
-        if any(len(one.values) < _FEW for results in self.comparisons.values() for one in results if len(results) > 1):
-            text += f" With fewer than {_FEW} subjects in a group the test is only rough, and with one there is none."
         parts = [tag("p", f"{text} groups.csv also has the medians, the layers and the segments.")]
         for condition, results in self.comparisons.items():
             if condition.name:
@@ -105,7 +102,7 @@ class _Page:
         parts = []
         for phase in self._phases():
             if columns := self._main_columns(phase):
-                figure = draw_dots(self.study, self._shown(phase), columns)
+                figure = draw_dots(self.study, phase, self._shown(phase), columns)
                 caption = f"The whole wall of each subject{_in(phase)}. Black marks give each group's mean and SD."
                 parts.append(self.gallery.show(self._file("dots", phase), figure, f"Dot plots{_in(phase)}", caption))
         if len(self.study.groups) > (count := len(shown_groups(self.study))):

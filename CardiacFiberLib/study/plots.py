@@ -35,9 +35,10 @@ def brief(text: str, most: int = 24) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
 
 
-def draw_dots(study: Study, results: Sequence[GroupResult], columns: Sequence[Column]) -> Figure:
+def draw_dots(study: Study, phase: Condition, results: Sequence[GroupResult], columns: Sequence[Column]) -> Figure:
     """Plot the whole wall's value in each subject, with each group's mean and SD. One panel for each column."""
     figure, panels = _grid(len(columns), [result.group for result in results])
+    _add_title(figure, phase.name)
     for axes, column in zip(panels, columns, strict=True):
         _add_dots(axes, study, results, column)
         axes.set_ylabel(_label(column))
@@ -47,6 +48,7 @@ def draw_dots(study: Study, results: Sequence[GroupResult], columns: Sequence[Co
 def draw_pairs(study: Study, condition: Condition, columns: Sequence[Column]) -> Figure:
     """Join each subject's values in the two phases of a difference. One panel for each column."""
     figure, panels = _grid(len(columns), _paired_groups(study, condition))
+    _add_title(figure, f"{condition.baseline} (left) and {condition.phase} (right)")
     for axes, column in zip(panels, columns, strict=True):
         _add_pairs(axes, study, condition, column)
     return figure
@@ -59,7 +61,8 @@ def draw_mobility(study: Study, results: Sequence[GroupResult]) -> Figure:
     _add_dots(dots, study, results, COLUMNS["e2a"])
     pairs.set(title="Diastole (left) and systole (right)", ylim=(0, 90), yticks=range(0, 91, 15))
     dots.set(title="Systole minus diastole", ylabel="E2A mobility (°)")
-    dots.set_ylim(bottom=min(0, dots.get_ylim()[0]))
+    low, high = dots.get_ylim()
+    dots.set_ylim(min(low, 0), high + 3)
     return figure
 
 
@@ -100,7 +103,7 @@ def _grid(count: int, names: Sequence[str], height: float = 1.7) -> tuple[Figure
             line, column = divmod(place, across)
             left = column * step + (step / 2 if count == 1 else 0)
             axes = add_axes(figure, (left + 0.72, line * pitch + 0.28, step - 0.85, height))
-            axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+            axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
             if names:
                 slant: dict[str, Any] = {"rotation": 28, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
                 axes.set_xticks(range(len(names)), map(brief, names), color=INK, **slant)
@@ -108,6 +111,10 @@ def _grid(count: int, names: Sequence[str], height: float = 1.7) -> tuple[Figure
             yield axes
 
     return figure, list(panels())
+
+
+def _add_title(figure: Figure, title: str) -> None:
+    figure.suptitle(brief(title, 80).capitalize(), y=1 - 0.02 / figure.get_figheight(), size=10, weight="bold")
 
 
 def _add_dots(axes: Axes, study: Study, results: Sequence[GroupResult], column: Column) -> None:

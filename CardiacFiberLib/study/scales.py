@@ -7,7 +7,8 @@ from ..report.scales import Ranges, Scales, colour_scales
 
 _DIVERGING = QUANTITIES["helix_difference"].colours
 _MOBILITY = Quantity("E2A mobility", "°", (0, 60), QUANTITIES["md"].colours)
-_DIFFERENCE_SHARE = 0.25  # of a measure's scale, to either side of zero
+# A difference's scale reaches a quarter of the measure's to either side of zero. Sheetlets differ by more in disease.
+_DIFFERENCE_SHARES = {"e2a": 4 / 9, "e2a_mobility": 0.5}
 
 STUDY_RANGES = ("e2a_mobility", *(f"{name}_difference" for name in (*MEASURES, "e2a_mobility")))
 """The names that take a range in a study, beside the measures'."""
@@ -22,5 +23,5 @@ def study_scales(ranges: Ranges) -> Scales:
 
 def _difference(quantity: Quantity, name: str) -> Quantity:
     low, high = quantity.range
-    reach = (high - low) * (0.5 if name == "e2a_mobility" else _DIFFERENCE_SHARE)
+    reach = (high - low) * _DIFFERENCE_SHARES.get(name, 0.25)
     return replace(quantity, title="Difference", range=(-reach, reach), colours=_DIVERGING)

@@ -10,7 +10,10 @@ from ..field.helix import halved, wrapped
 LEVEL = 0.05
 """Of the tests; the intervals cover the rest."""
 
-TEST_NAME = "Welch's t-test"
+FEW_SUBJECTS = 5
+"""With fewer in a group, Welch's test alone gives too many false positives."""
+
+WELCH, STUDENT = "Welch's t-test", "Student's t-test"
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,12 +33,14 @@ class Contrast:
     """A group's mean minus the reference group's, with its 95 % interval and two-sided p-value.
 
     The interval and p are NaN unless each group has two subjects, and the values vary.
+    pooled: True where they come from Student's test, and not from Welch's.
     """
 
     difference: np.ndarray
     low: np.ndarray
     high: np.ndarray
     p: np.ndarray
+    pooled: np.ndarray
 
 
 def unwrapped(values: np.ndarray, axial: np.ndarray) -> np.ndarray:
@@ -62,24 +67,28 @@ def describe(values: np.ndarray) -> Description:
     return Description(n, mean, sd, *(below + (above - below) * (ranks % 1)))
 
 
-def welch(group: Description, reference: Description) -> Contrast:
+def compare_means(group: Description, reference: Description) -> Contrast:
     """Compare two means by Welch's t-test, which does not assume that patients vary as little as controls.
 
-    With v = sd² / n in each group, the difference has the standard error √(v₁ + v₂), and
-    (v₁ + v₂)² / (v₁² / (n₁ - 1) + v₂² / (n₂ - 1)) degrees of freedom.
+    A few subjects can lie close together by chance, and Welch's test then takes their mean for a precise one. So with
+    fewer than `FEW_SUBJECTS` in a group, Student's test is used where its p-value is the larger.
     """
     from scipy import stats  # slow to import, and a fit does not need it
 
-    difference = group.mean - reference.mean
+    difference, count = group.mean - reference.mean, group.n + reference.n
+    moments = [moment for one in (group, reference) for moment in (one.mean, one.sd, one.n)]
     with np.errstate(divide="ignore", invalid="ignore"):
+        welch, student = (stats.ttest_ind_from_stats(*moments, equal_var=equal).pvalue for equal in (False, True))
+        pooled = (np.minimum(group.n, reference.n) < FEW_SUBJECTS) & (student > welch * (1 + 1e-9))
+        # SciPy gives no interval from moments. These are each test's variance of the difference and degrees of freedom.
         first, second = (one.sd**2 / one.n for one in (group, reference))
-        error = np.sqrt(first + second)
+        common = ((group.n - 1) * group.sd**2 + (reference.n - 1) * reference.sd**2) / (count - 2)
+        error = np.sqrt(np.where(pooled, common * (1 / group.n + 1 / reference.n), first + second))
+        freedom = np.where(pooled, count - 2, error**4 / (first**2 / (group.n - 1) + second**2 / (reference.n - 1)))
         varies = error > 1e-9 * (np.abs(group.mean) + np.abs(reference.mean))  # by more than rounding
-        freedom = error**4 / (first**2 / (group.n - 1) + second**2 / (reference.n - 1))
         margin = np.where(varies, error * stats.t.ppf(1 - LEVEL / 2, freedom), np.nan)
-        moments = (moment for one in (group, reference) for moment in (one.mean, one.sd, one.n))
-        p = stats.ttest_ind_from_stats(*moments, equal_var=False).pvalue
-    return Contrast(difference, difference - margin, difference + margin, np.where(varies, p, np.nan))
+    p = np.where(varies, np.where(pooled, student, welch), np.nan)
+    return Contrast(difference, difference - margin, difference + margin, p, pooled)
 
 
 def holm(p: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from ..measures.columns import COLUMNS, SUMMARY_COLUMNS
 from ..measures.segments import WHOLE_WALL
 from .cases import COLUMN_INDEX, WALL
 from .groups import Comparisons, GroupResult
-from .statistics import TEST_NAME
+from .statistics import STUDENT, WELCH
 from .subjects import MOBILITY, Condition, Study
 
 Row = dict[str, Any]
@@ -80,7 +80,8 @@ def _statistics(result: GroupResult, place: tuple[int, int], reference: str) -> 
     row |= {"reference": reference, "difference": _number(contrast.difference[place])}
     if result.p_corrected is None or np.isnan(contrast.p[place]):
         return row
-    row |= {"ci95_low": _number(contrast.low[place]), "ci95_high": _number(contrast.high[place]), "test": TEST_NAME}
+    row |= {"ci95_low": _number(contrast.low[place]), "ci95_high": _number(contrast.high[place])}
+    row["test"] = STUDENT if contrast.pooled[place] else WELCH
     # As text, since rounding to a table's decimals would make a small p zero.
     return row | {"p": f"{contrast.p[place]:.4g}", "p_corrected": f"{result.p_corrected[place]:.4g}"}
 

@@ -8,8 +8,8 @@ from ..measures.columns import SUMMARY_COLUMNS, Column
 from ..report.markup import Html, counted, table, tag
 from ..report.text.methods import REFERENCES, TITLES
 from .cases import COLUMN_INDEX, WALL
-from .groups import GroupResult
-from .statistics import LEVEL, TEST_NAME
+from .groups import Comparisons, GroupResult
+from .statistics import FEW_SUBJECTS, LEVEL, STUDENT, WELCH
 from .subjects import MOBILITY, Condition, Study
 
 _CITATIONS = {"mlfe": "nagler", "published": "nagler", "clti": "toussaint", "atlas": "stimm"}
@@ -21,12 +21,16 @@ def group_table(condition: Condition, results: Sequence[GroupResult]) -> Html:
     for column in SUMMARY_COLUMNS.values():
         cells = [_cell(result, column) for result in results]
         title = ", ".join(filter(None, (column.measure.title, column.layer)))
-        unit = f" ({column.measure.unit})" if column.measure.unit else ""
+        unit = " " + f"({column.measure.unit})".replace(" ", "\u00a0") if column.measure.unit else ""
         if any(cells) and condition.measure_name(column.name) == "e2a_mobility":
             rows.insert(0, [f"E2A mobility{unit}", *cells])
         elif any(cells):
             rows.append([title + unit, *cells])
-    return table(["Whole wall", *(f"{one.group} (n = {len(one.values)})" for one in results)], rows, "groups")
+    return table(
+        ["Whole wall", *(tag("div", one.group, tag("small", f"n = {len(one.values)}")) for one in results)],
+        rows,
+        "groups",
+    )
 
 
 def _cell(result: GroupResult, column: Column) -> str:
@@ -37,9 +41,9 @@ def _cell(result: GroupResult, column: Column) -> str:
 
     if not summary.n[place]:
         return ""
-    text = number(summary.mean) + (f" ± {number(summary.sd)}" if summary.n[place] > 1 else "")
+    text = number(summary.mean) + (f"\u00a0±\u00a0{number(summary.sd)}" if summary.n[place] > 1 else "")
     if summary.n[place] < len(result.values):
-        text += f" (n = {summary.n[place]})"
+        text += f" (n\u00a0=\u00a0{summary.n[place]})"
     if contrast is None or np.isnan(contrast.difference[place]):
         return text
     test, p = number(contrast.difference, "+"), contrast.p[place]
@@ -49,7 +53,7 @@ def _cell(result: GroupResult, column: Column) -> str:
     return tag("div", text, tag("small", test), kind="found" if p < LEVEL else "")
 
 
-def methods(study: Study) -> list[Html]:
+def methods(study: Study, comparisons: Comparisons) -> list[Html]:
     """Write the methods paragraph, from what was done, and its references."""
     results = study.results
     if not results:
@@ -80,9 +84,16 @@ def methods(study: Study) -> list[Html]:
     sentences.append("The unit of analysis was the subject, and values are mean ± standard deviation.")
     if len(study.groups) > 1:
         sentences.append(
-            f"Each group was compared with the group {study.groups[0]} by {TEST_NAME} (two-sided, SciPy), with 95 % "
-            "confidence intervals. For each measure, p-values were corrected for the number of segments by Holm's "
-            "method; they were not corrected for the number of measures, phases or groups."
+            f"Each group was compared with the group {study.groups[0]} by {WELCH} (two-sided, SciPy), with 95 % "
+            "confidence intervals."
+        )
+        if any(one.contrast and one.contrast.pooled.any() for results in comparisons.values() for one in results):
+            sentences.append(
+                f"Where a group had fewer than {FEW_SUBJECTS} subjects, {STUDENT} was used if its p-value was larger."
+            )
+        sentences.append(
+            "For each measure, p-values were corrected for the number of segments by Holm's method; they were not "
+            "corrected for the number of measures, phases or groups."
         )
     references = tag("ol", *(tag("li", line) for line in cited), kind="note")
     return [tag("p", " ".join(sentences)), tag("h3", "References"), references]

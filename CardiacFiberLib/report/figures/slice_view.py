@@ -55,14 +55,16 @@ class SliceView:
 
     def mean_of_shell(self, shell: float) -> np.ndarray:
         """Average the aligned images of one of `Scan.shells`; those in use, if any. Returns (rows, columns)."""
-        scan, shifts = self.scan, self.alignment.shifts
+        scan, alignment = self.scan, self.alignment
         own = (scan.slices == self.number) & (scan.shells == shell)
-        used = np.flatnonzero(own & self.alignment.used)
-        if not len(used):  # the shifts of rejected images mean nothing
+        used = np.flatnonzero(own & alignment.used).tolist()
+        if not used:  # the poses of rejected images mean nothing
             return np.mean([scan.images[index].pixels for index in np.flatnonzero(own)], axis=0)
-        to_pixels = np.linalg.inv(scan.images[self.reference].affine[:3, :3])[1::-1]
-        steps = (shifts[self.reference] - shifts[used]) @ to_pixels.T
-        return np.mean([ndimage.shift(scan.images[i].pixels, s, order=1) for i, s in zip(used, steps, strict=True)], 0)
+        reference, moved = alignment.affine(scan, self.reference), []
+        for index in used:
+            to_image = np.linalg.solve(alignment.affine(scan, index), reference)[1::-1][:, [1, 0, 3]]
+            moved.append(ndimage.affine_transform(scan.images[index].pixels, to_image, order=1, mode="nearest"))
+        return np.mean(moved, axis=0)
 
     def white_level(self, mean: np.ndarray) -> float:
         """Choose the value of a mean image (rows, columns) to show as white, so that the wall is light grey."""

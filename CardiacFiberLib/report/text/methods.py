@@ -3,14 +3,16 @@
 import numpy as np
 
 from ...anatomy.ventricle import RIGHT_WALL
+from ...estimators.table import ESTIMATORS
 from ...measures.study import Measures
+from ...motion.alignment import Alignment
 from ...version import __version__
 from ..markup import Html, facts, tag
 from ..subject import Reportable, method_of
 from .outlines import origin_of_wall
 from .tables import plain_text
 
-TITLES = {
+TITLES = {name: estimator.label for name, estimator in ESTIMATORS.items()} | {
     "mlfe": "Maximum likelihood fiber estimator with a local tensor correction",
     "published": "Maximum likelihood fiber estimator, as published",
     "clti": "Curvilinear tensor interpolation",
@@ -18,6 +20,7 @@ TITLES = {
     "rule": "Rule-based fibers",
     "atlas": "Low-rank fiber atlas",
 }
+"""Each method's name in a paper. One that has none here goes by its label in the panel."""
 
 REFERENCES = {
     "nagler": "Nagler A, Bertoglio C, Stoeck CT, Kozerke S, Wall WA. Maximum likelihood estimation of cardiac fiber "
@@ -35,14 +38,6 @@ _INSERTION = {
     "orientation": "inferred from the patient's orientation",
     "user": "placed by the user",
 }
-# Every other setting is shown whenever it is set.
-_SETTING_METHODS = {
-    "phi_max": ("mlfe", "published"),
-    "patches": ("mlfe", "published"),
-    "endo_angle": ("rule",),
-    "epi_angle": ("rule",),
-    "method": ("mlfe", "published", "clti", "voxelwise", "rule"),
-}
 
 
 def methods(result: Reportable, measures: Measures) -> list[Html]:
@@ -52,17 +47,23 @@ def methods(result: Reportable, measures: Measures) -> list[Html]:
     for key in sorted((key for key in REFERENCES if f"[{key}]" in text), key=lambda key: text.index(f"[{key}]")):
         cited.append(REFERENCES[key])
         text = text.replace(f"[{key}]", f"[{len(cited)}]")
-    method = method_of(result)
-    settings = [
-        ("--" + name.replace("_", "-"), plain_text(value))
-        for name, value in result.settings.items()
-        if name != "case" and value is not None and value is not False
-        if method in _SETTING_METHODS.get(name, (method,))
-    ]
+    settings = _settings(result)
     return [
         tag("p", text),
         *([tag("h3", "Settings"), facts(settings)] if settings else []),
         *([tag("h3", "References"), tag("ol", *(tag("li", line) for line in cited), kind="note")] if cited else []),
+    ]
+
+
+def _settings(result: Reportable) -> list[tuple[str, str]]:
+    """List the options that are set, without those of other methods."""
+    estimator = ESTIMATORS.get(method_of(result))
+    own = ("method", *estimator.settings) if estimator else ()
+    hidden = {"case", "method", *(name for other in ESTIMATORS.values() for name in other.settings)} - set(own)
+    return [
+        ("--" + name.replace("_", "-"), plain_text(value))
+        for name, value in result.settings.items()
+        if name not in hidden and value is not None and value is not False
     ]
 
 
@@ -77,16 +78,25 @@ def _anatomy(result: Reportable) -> str:
     )
 
 
+def _registration(alignment: Alignment) -> list[str]:
+    if alignment.beats is None:  # as in results of the first version
+        sentences = ["Each diffusion image was registered to the anatomy in three dimensions."]
+    else:
+        sentences = [
+            "The images of each slice were aligned to each other by the orientations of their edges, and each slice "
+            "was placed in the anatomy by the wall's surfaces and the helix. Each image's 3D shift, turn and squeeze "
+            "were then refined against a signal model whose brightness was learnt pixel by pixel."
+        ]
+    if alignment.warps:
+        sentences.append("Slices were deformed smoothly to match the anatomy's shape.")
+    return [*sentences, f"Of {len(alignment.used)} images, {np.sum(~alignment.used)} were left out."]
+
+
 def _estimation(result: Reportable) -> list[str]:
     field, settings, method = result.field, result.settings, method_of(result)
     fitted, sentences = field.parameters, []
     if result.alignment is not None:
-        used = result.alignment.used
-        shape = ", with a smooth deformation per slice" if result.alignment.warps else ""
-        sentences.append(
-            f"Each diffusion image was registered to the anatomy in three dimensions{shape}, and {np.sum(~used)} of "
-            f"{len(used)} were excluded."
-        )
+        sentences += _registration(result.alignment)
     if method in ("mlfe", "published"):
         sentences.append(
             "Helix and transverse angles on surface patches were fitted to the images' grey values by maximum "

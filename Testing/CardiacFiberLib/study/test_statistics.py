@@ -6,7 +6,7 @@ from benchmarks.cohorts import simulated_cases
 from scipy import stats
 
 from CardiacFiberLib.study.groups import compare_groups
-from CardiacFiberLib.study.statistics import describe, holm, unwrapped, welch
+from CardiacFiberLib.study.statistics import compare_means, describe, holm, unwrapped
 from CardiacFiberLib.study.subjects import make_study
 
 
@@ -14,7 +14,7 @@ def test_the_contrast_is_that_of_the_raw_values_without_the_missing_ones():
     rng = np.random.default_rng(0)
     patients, controls = rng.normal(2, 3, (7, 4)), rng.normal(0, 1, (11, 4))
     patients[:2, 1] = controls[5, 2] = np.nan
-    contrast = welch(describe(patients), describe(controls))
+    contrast = compare_means(describe(patients), describe(controls))
     own = describe(patients)
     assert np.allclose([own.q1, own.median, own.q3], np.nanquantile(patients, [0.25, 0.5, 0.75], axis=0))
     for place in range(4):
@@ -25,9 +25,18 @@ def test_the_contrast_is_that_of_the_raw_values_without_the_missing_ones():
         assert found == pytest.approx((test.pvalue, *test.confidence_interval()))
 
 
+@pytest.mark.parametrize(("patients", "pooled"), [([6.0, 6.1], True), ([0.0, 12.0], False)])
+def test_a_very_small_group_gets_the_more_cautious_test(patients, pooled):
+    controls = np.arange(7.0)
+    contrast = compare_means(describe(np.c_[patients]), describe(np.c_[controls]))
+    test = stats.ttest_ind(patients, controls, equal_var=pooled)
+    assert np.r_[contrast.p, contrast.low, contrast.high] == pytest.approx((test.pvalue, *test.confidence_interval()))
+    assert contrast.p > 0.05
+
+
 def test_one_subject_or_values_that_do_not_vary_give_a_difference_and_no_test():
     controls = describe(np.array([[1.0, 0.1], [2.0, 0.1], [4.0, 0.1]]))
-    contrast = welch(describe(np.array([[5.0, 0.3], [np.nan, 0.3]])), controls)
+    contrast = compare_means(describe(np.array([[5.0, 0.3], [np.nan, 0.3]])), controls)
     assert contrast.difference == pytest.approx([8 / 3, 0.2])
     assert np.isnan([contrast.p, contrast.low, contrast.high]).all()
 

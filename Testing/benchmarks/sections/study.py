@@ -18,6 +18,7 @@ DESIGNS = (
     ((14, 7), (1, 2)),
     ((7, 3), (1, 1)),
     ((7, 2), (1, 1)),
+    ((7, 2), (1, 2)),
 )
 COHORTS = 50
 
@@ -42,7 +43,7 @@ def section(run):
 The share of positive tests where the groups do not differ, which should be 5 %. Each row pools every measure and phase
 of {cohorts} simulated cohorts. These are tables of normally distributed numbers, not fits: a subject's phases and
 segments are correlated, a tenth of the segments is missing, and the endocardial helix angle straddles 90°. Welch's test
-is approximate, and gives too many positives where one group is both very small and smaller than the other.
+is approximate, and gives too many positives where a small group also varies more than the other.
 
 {table(head, rows)}
 
