@@ -19,12 +19,16 @@ class ContourConstants:
     """The pixels within this many outer radii drive the second alignment. The chest wall lies further out."""
     largest_tilt: float = 10.0
     """Degrees by which slices may differ and still form a stack. The wall then stays within an 8 mm slab."""
+    same_place: float = 0.025
+    """In outer radii. Slices that lie closer show one level; `labels_from_contours` refuses those within 0.02."""
     roughness: float = 0.5
     """The prior SD of harmonic k of an outline is this share of its radius over k²: twice that of the training set."""
     least_certainty: float = 0.6
     """The probability of wall, averaged around the ring, below which a slice is left out."""
-    heart_certainty: float = 0.8
-    """One slice must reach this for the scan to count as a heart."""
+    heart_doubt: float = 0.06
+    """In outer radii. One slice must be surer than this for the scan to count as a heart."""
+    heart_share: float = 0.25
+    """A heart shows in this share of the slices, or over one outer radius. A chance ring in a brain does neither."""
     widest_gap: float = 0.08
     """The share of the ring in which wall may be unlikely. An outflow tract takes more."""
     largest_doubt: float = 0.09

@@ -5,10 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from .constants import CONSTANTS
 from .outline import Outline
-
-SAME_PLACE = 0.025
-"""In outer radii. Slices that lie closer than this show the same level."""
 
 
 def stacked(outlines: Sequence[Outline]) -> list[Outline]:
@@ -18,7 +16,7 @@ def stacked(outlines: Sequence[Outline]) -> list[Outline]:
     size = max(outline.radius for outline in outlines)
     kept: list[Outline] = []
     for outline in sorted(outlines, key=lambda outline: outline.doubt):
-        if all(abs((outline.centre - other.centre) @ normal) > SAME_PLACE * size for other in kept):
+        if all(abs((outline.centre - other.centre) @ normal) > CONSTANTS.same_place * size for other in kept):
             flat = [curve - np.outer((curve - outline.centre) @ normal, normal) for curve in outline.curves]
             right = flat[2] if len(flat) > 2 else None
             kept.append(replace(outline, endocardium=flat[0], epicardium=flat[1], right_ventricle=right))

@@ -41,7 +41,7 @@ def trace(maps: SliceMaps, start: Sighting, turns: int) -> Tracing:
     that surface's radius. So p = 0.5 gives its median, and p = 0.84 and 0.16 lie one SD to either side.
     """
     centre, radius = start.centre, start.radius
-    for count in (min(turns, 2), turns):
+    for count in sorted({2, turns}):
         pixel = max(radius / CONSTANTS.view_radius, CONSTANTS.finest_view * maps.spacing.min())
         views = look(maps, centre, pixel, _VIEW, count)
         located = _locate(views, radius)

@@ -52,8 +52,9 @@ def find_wall(scan: Scan, progress: Progress = silent, dropped: Collection[int] 
     done = 0
     for members in _stacks(slices):
         starts = search_stack([slices[member] for member in members]) or []
-        jobs = list(zip(members, starts, strict=False))
-        turns = 8 if len(members) < _MANY_SLICES else 2
+        few = len(members) < _MANY_SLICES
+        jobs = [(member, start) for member, start in zip(members, starts, strict=False) if few or start.score]
+        turns = 8 if few else 2
 
         def outline(job: tuple[int, Sighting], turns: int = turns) -> tuple[SliceMaps, Tracing]:
             maps = _aligned_on_heart(scan, aligned[job[0]], job[1], dropped)
@@ -68,7 +69,7 @@ def find_wall(scan: Scan, progress: Progress = silent, dropped: Collection[int] 
         done += len(members)
 
     best = max(traced, key=lambda stack: sum(one.certainty for one in stack.values() if one.outline))
-    if not any(one.outline and one.certainty >= CONSTANTS.heart_certainty for one in best.values()):
+    if not _is_heart(list(best.values())):
         raise NoHeartError(
             "No left ventricle was found in the scan. It must have short-axis slices of a heart, in which the wall "
             "forms a closed ring. If it has, outline the wall yourself and give that as --anatomy."
@@ -78,6 +79,14 @@ def find_wall(scan: Scan, progress: Progress = silent, dropped: Collection[int] 
         number: one.reason for maps, one in zip(slices, tracings, strict=True) if one.reason for number in maps.numbers
     }
     return FoundWall(tuple(one.outline for one in tracings if one.outline), left_out, tuple(slices))
+
+
+def _is_heart(stack: Sequence[Tracing]) -> bool:
+    outlines = [one.outline for one in stack if one.outline]
+    if not any(outline.doubt < CONSTANTS.heart_doubt * outline.radius for outline in outlines):
+        return False
+    thickness = np.ptp([outline.centre @ outlines[0].normal for outline in outlines])
+    return len(outlines) >= CONSTANTS.heart_share * len(stack) or (len(outlines) > 4 and thickness > outlines[0].radius)
 
 
 def _stacks(slices: Sequence[SliceMaps]) -> list[list[int]]:

@@ -1,4 +1,4 @@
-"""`demo`: simulate the paper's phantom, fit it from its files as a user would, and measure the error."""
+"""`demo`: simulate a scan like a patient's, fit it from its files as a user would, and measure the error."""
 
 from dataclasses import dataclass
 from pathlib import Path

@@ -85,8 +85,8 @@ def simulate(
 
 
 def write_example(folder: Path | str, *, overwrite: bool = False, progress: Progress = silent) -> SimulatedCase:
-    """Write the example to try the program on: the paper's smooth phantom in the paper's scan."""
-    return simulate(out=folder, overwrite=overwrite, progress=progress)
+    """Write the example to try the program on: a scan that looks like a patient's."""
+    return simulate(out=folder, phantom="patient", preset="patient", overwrite=overwrite, progress=progress)
 
 
 def write_case(heart: Phantom | FieldHeart, simulated: SimulatedScan, folder: Path) -> SimulatedCase:

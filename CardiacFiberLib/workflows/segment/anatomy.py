@@ -21,6 +21,7 @@ from ..fit.inputs import anatomy_options
 from ..fit.settings import FitSettings
 from ..setting_types import option_name
 from .outlines_file import read_outlines
+from .volumes import stack_grid
 
 AUTOMATIC_NOTE = (
     "The wall was found automatically. Look at its outlines in the report. To correct them, run "
@@ -104,7 +105,10 @@ def anatomy_from_outlines(
         options["slice_levels"] = [settings.slice_levels[outline.slice] for outline in outlines]
         options["slice_centres"] = np.array([outline.centre for outline in outlines])
     ventricle = ventricle_from_labels(labels, affine, progress=progress, **options)
-    return FoundAnatomy(replace(ventricle, notes=(*notes, *left_out_notes(wall), *ventricle.notes), grid=None), wall)
+    # On the scan's own grid, the fit knows that the wall was drawn on the images, and its maps lie over them.
+    grid = stack_grid(scan, outlines)
+    notes = (*notes, *left_out_notes(wall), *ventricle.notes)
+    return FoundAnatomy(replace(ventricle, notes=notes, grid=(grid.shape, grid.affine)), wall)
 
 
 def left_out_notes(wall: FoundWall) -> tuple[str, ...]:

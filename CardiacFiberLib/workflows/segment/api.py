@@ -16,7 +16,7 @@ from ..staging import check_folder, whole_folder
 from .anatomy import left_out_notes, wall_of
 from .options import SCAN_OPTIONS
 from .outlines_file import OUTLINES_FILE, write_outlines
-from .volumes import wall_volumes
+from .volumes import stack_grid, wall_volumes
 
 LABELS_FILE = "labels.nii.gz"
 MEAN_FILE = "mean.nii.gz"
@@ -58,10 +58,10 @@ def segment(
     if out is None:
         return found
     progress("Writing the labels", 0.95)
-    volumes = wall_volumes(wall)
+    grid = stack_grid(scan, wall.outlines)
     with whole_folder(out, overwrite, OUTLINES_FILE) as folder:
-        for name, voxels in ((LABELS_FILE, volumes.labels), (MEAN_FILE, volumes.high), (LOW_MEAN_FILE, volumes.low)):
-            write_nifti(folder / name, voxels, volumes.affine)
+        for name, voxels in zip((LABELS_FILE, LOW_MEAN_FILE, MEAN_FILE), wall_volumes(wall, grid), strict=True):
+            write_nifti(folder / name, voxels, grid.affine)
         write_outlines(folder / OUTLINES_FILE, wall)
     out = Path(out)
     return replace(found, labels=out / LABELS_FILE, mean=out / MEAN_FILE, outlines=out / OUTLINES_FILE)

@@ -1,61 +1,74 @@
 """The labels and the mean images of a scan, as volumes on one grid."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
 
 from ...anatomy.labels.contours import BLOOD, RIGHT_BLOOD, WALL, polygon_interior, slice_planes
+from ...contours.constants import CONSTANTS
 from ...contours.outline import Outline
-from ...contours.slice_maps import SliceMaps
-from ...contours.stacking import SAME_PLACE
-from ...contours.wall import NOT_PARALLEL, FoundWall
+from ...contours.stacking import stacked
+from ...contours.wall import FoundWall
+from ...motion.layout import Layout
+from ...scan.scan import Scan
 
 
 @dataclass(frozen=True, eq=False)
-class Volumes:
-    """Arrays (columns, rows, planes), and the affine (4, 4) from their indices to RAS mm."""
+class StackGrid:
+    """A grid (columns, rows, planes) through the short-axis slices.
 
-    labels: np.ndarray
-    low: np.ndarray
-    high: np.ndarray
+    affine: (4, 4) from its indices to RAS mm. slabs: the planes that each slice fills, by slice number.
+    """
+
+    shape: tuple[int, ...]
     affine: np.ndarray
+    slabs: dict[int, range]
 
 
-def wall_volumes(wall: FoundWall) -> Volumes:
-    """Put the short-axis slices on the pixels of the first one. A regular stack keeps the scan's own grid.
+def stack_grid(scan: Scan, outlines: Sequence[Outline]) -> StackGrid:
+    """Lay a grid on the pixels of the first outlined slice. For a regular stack it is the scan's own grid.
 
     Unevenly spaced slices get thinner planes, with empty ones in the gaps. Of slices at one place, one is kept.
     """
-    outlines = {outline.slice: outline for outline in wall.outlines}
-    first = next(maps for maps in wall.slices if maps.numbers[0] in outlines)
-    affine, size = first.affine.copy(), wall.outlines[0].radius
-    normal = affine[:3, 2].copy()
-    kept: dict[float, SliceMaps] = {}
-    for maps in sorted(wall.slices, key=lambda maps: maps.numbers[0] not in outlines):
-        height = float((maps.onto_plane(wall.outlines[0].centre) - first.middle) @ normal)
-        apart = all(abs(height - other) > SAME_PLACE * size for other in kept)
-        if apart and wall.left_out.get(maps.numbers[0]) != NOT_PARALLEL:
-            kept[height] = maps
-    heights = np.array(list(kept))
-    gaps = np.diff(np.sort(heights))
+    images = {image.slice: image for image in scan.images}
+    outlines = stacked(outlines)
+    first, size = images[outlines[0].slice], max(outline.radius for outline in outlines)
+    origin, normal = first.affine[:3, 3], first.normal
+    heights = {outline.slice: float((outline.centre - origin) @ normal) for outline in outlines}
+    for index in np.unique(Layout.of(scan).slice_groups, return_index=True)[1]:
+        image = scan.images[index]
+        if abs(cosine := image.normal @ normal) > np.cos(np.radians(CONSTANTS.largest_tilt)):
+            height = float((image.affine[:3, 3] - outlines[0].centre) @ image.normal / cosine)
+            if all(abs(height - other) > CONSTANTS.same_place * size for other in heights.values()):
+                heights.setdefault(image.slice, height)
+    places = np.array(list(heights.values()))
+    gaps = np.diff(np.sort(places))
     even = len(gaps) > 0 and np.ptp(gaps) < 0.01 * gaps.mean()
-    step, planes, reach = slice_planes(heights, None if even else min(first.thickness, size), 2 * size)
-    affine[:3, 3] += (heights.min() - reach * step) * normal
+    step, planes, reach = slice_planes(places, None if even else min(first.thickness, size), 2 * size)
+    affine = first.affine.copy()
+    affine[:3, 3] += (places.min() - reach * step) * normal
     affine[:3, 2] *= step
+    slabs = {number: range(plane, plane + 2 * reach + 1) for number, plane in zip(heights, planes, strict=True)}
+    return StackGrid((*first.pixels.shape[::-1], int(planes.max()) + 2 * reach + 1), affine, slabs)
 
-    shape = first.high.shape[::-1]
-    labels = np.zeros((*shape, planes.max() + 2 * reach + 1), np.uint8)
-    low, high = np.zeros((2, *labels.shape), np.float32)
-    pixels = np.moveaxis(np.indices(shape), 0, -1) @ affine[:3, :2].T + affine[:3, 3]
-    for maps, plane in zip(kept.values(), planes, strict=True):
-        slab = np.s_[:, :, plane : plane + 2 * reach + 1]
-        indices = maps.indices(pixels + (plane + reach) * affine[:3, 2]).round(3)
-        for volume, image in ((low, maps.low), (high, maps.high)):
-            volume[slab] = ndimage.map_coordinates(image, indices, order=1)[:, :, None]
-        if outline := outlines.get(maps.numbers[0]):
-            labels[slab] = _labels(outline, affine, shape)[:, :, None]
-    return Volumes(labels, low, high, affine)
+
+def wall_volumes(wall: FoundWall, grid: StackGrid) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the labels, the low-b mean and the high-b mean on the grid."""
+    labels = np.zeros(grid.shape, np.uint8)
+    low, high = np.zeros((2, *grid.shape), np.float32)
+    pixels = np.moveaxis(np.indices(grid.shape[:2]), 0, -1) @ grid.affine[:3, :2].T + grid.affine[:3, 3]
+    for maps in wall.slices:
+        if slab := grid.slabs.get(maps.numbers[0]):
+            # Rounding keeps the outermost pixels inside the image.
+            indices = maps.indices(pixels + np.mean(slab) * grid.affine[:3, 2]).round(3)
+            for volume, image in ((low, maps.low), (high, maps.high)):
+                volume[:, :, slab] = ndimage.map_coordinates(image, indices, order=1)[:, :, None]
+    for outline in wall.outlines:
+        if slab := grid.slabs.get(outline.slice):
+            labels[:, :, slab] = _labels(outline, grid.affine, grid.shape[:2])[:, :, None]
+    return labels, low, high
 
 
 def _labels(outline: Outline, affine: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
