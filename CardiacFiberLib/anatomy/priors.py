@@ -26,7 +26,7 @@ class SlicePriors:
     """How a wall that was drawn on slices is completed.
 
     size, outline: how a surface's mean radius, and its departures from a circle, change between slices. They are round
-        values; halving or doubling a length or a noise changes the benchmark's anatomy section by about 0.1°.
+        values: on the tuning patients, twice the outline's length or either noise changed the error by 0.1° or less.
     centre: how far the epicardium's centre strays from a straight line that is square to the slices. Short-axis slices
         are planned to within about 10°.
     shift_sds: the sizes of breath-hold shifts between slices that are weighed against each other.
