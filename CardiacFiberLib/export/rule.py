@@ -34,7 +34,7 @@ class RuleSpread:
     """
 
     surface_angle: float = 20.0
-    helix: float = 15.0
+    helix: float = 20.0
     transverse: float = 12.0
     length: float = 0.7
     depth_length: float = 0.5
