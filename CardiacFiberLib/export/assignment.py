@@ -50,7 +50,7 @@ class Assignment:
         """The directions at the mesh's cells or nodes, in the space of the mesh as it was read."""
         target, mesh, signs = self.target, self.target.mesh, self.placement.signs
         points = self.placement.to_world(mesh.centres() if per_cell else mesh.points)
-        own_fiber, own_sheet = (vectors * signs for vectors in target.own_directions(per_cell))
+        own_fiber, own_sheet = target.own_directions(per_cell)
         has_own = own_fiber.any(axis=1) & self.keep
         # Surface and line cells with fibers of their own, such as a Purkinje network, are not the wall's.
         wall = self.placement.wall & (mesh.solid | ~has_own) if per_cell else self.placement.wall & mesh.solid
@@ -65,7 +65,7 @@ class Assignment:
             self._fill_wall(out, rim, points[rim], np.zeros(len(rim), bool), 2 * reach)
 
         kept = np.flatnonzero((out.source == NONE) & has_own)
-        out.fill(kept, own_fiber[kept], own_sheet[kept], KEPT)
+        out.fill(kept, own_fiber[kept] * signs, own_sheet[kept] * signs, KEPT)
         rest = (out.source == NONE) & (target.spread(~target.bath, per_cell) | ~target.spread(target.bath, per_cell))
         if rest.any():
             tetrahedra, parents = target.split

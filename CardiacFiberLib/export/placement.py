@@ -1,4 +1,4 @@
-"""Whether a mesh is the measured wall itself, perhaps in another unit or space, or another pose or shape."""
+"""Finding out whether a mesh is the measured wall in place, and in which unit and space."""
 
 from dataclasses import dataclass, replace
 
@@ -45,17 +45,19 @@ class Placement:
 
 
 def find_placement(ventricle: Ventricle, wall: Locator, target: Target, unit: str | None) -> Placement:
-    """The unit and space in which the mesh lies best on the ventricle. `wall` locates in all that was measured."""
+    """Find the unit and space in which the mesh lies best on the ventricle. `wall` locates in the measured mesh."""
     tetrahedra, parents = target.split
     locator = Locator(target.mesh.points, tetrahedra)
     probes = _Probes(ventricle)
     ratio = np.ptp(target.mesh.points, axis=0).max() / np.ptp(ventricle.points, axis=0).max()
     units = [unit] if unit else [name for name, scale in UNITS.items() if 0.05 < ratio * scale < 20] or ["mm"]
+    units.sort(key=lambda name: abs(np.log(ratio * UNITS[name])))
     # Cells drawn by volume stand for the mesh.
     filled = np.cumsum(signed_volumes(target.mesh.points, tetrahedra))
     drawn = np.searchsorted(filled, np.random.default_rng(0).random(10 * _PROBES) * filled[-1])
     centres, tags = target.mesh.points[tetrahedra[drawn]].mean(axis=1), target.tags[parents[drawn]]
 
+    # A region belongs to the wall if a quarter of it lies there, or if it fills a fifth of the wall.
     placements = []
     for name, flipped in ((name, flipped) for name in units for flipped in (False, True)):
         reading = Placement(name, flipped, False, ~target.bath)
@@ -73,6 +75,8 @@ def find_placement(ventricle: Ventricle, wall: Locator, target: Target, unit: st
         # A part of the wall, such as a wedge, is in place if nothing of it lies elsewhere.
         in_place = matched and (covered > 0.6 or (covered > 0.01 and within[np.isin(tags, own)].mean() > 0.85))
         placements.append(Placement(name, flipped, bool(in_place), tissue, covered))
+        if in_place and covered > 0.95:
+            break
     best = max(placements, key=lambda placement: (placement.in_place, placement.covered))
     if best.in_place:
         return best

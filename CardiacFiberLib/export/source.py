@@ -20,11 +20,13 @@ class SourceField:
     """field: the fibers with their wall coordinates. samples: the same as they came, perhaps on a plain mesh.
 
     origins: (nodes,) MEASURED, INFERRED or RULED.
+    distinct_sheets: False if the scan's second and third eigenvalues do not differ, so that its sheets are only noise.
     """
 
     field: FiberField
     samples: Samples
     origins: np.ndarray
+    distinct_sheets: bool = True
 
     @classmethod
     def of(cls, samples: Samples, covered: np.ndarray | None = None) -> "SourceField":

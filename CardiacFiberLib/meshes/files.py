@@ -7,8 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import InputError
+from ..errors import InputError, MissingPackageError
 from .formats.opencarp import CARP_SUFFIXES, read_carp
+from .formats.vtu import write_vtu
 from .mesh import Mesh
 
 _PACKAGES = {".msh": ("meshio",), ".inp": ("meshio",), ".xdmf": ("meshio", "h5py"), ".xmf": ("meshio", "h5py")}
@@ -36,8 +37,9 @@ def packages_for(path: Path | str) -> tuple[str, ...]:
 
 def check_packages(path: Path | str) -> None:
     """Refuse a mesh file whose format needs a package that is missing."""
-    if missing := " ".join(name for name in packages_for(path) if find_spec(name) is None):
-        raise InputError(f"{path} needs further Python packages. Install them with `pip install {missing}`.")
+    for name in packages_for(path):
+        if find_spec(name) is None:
+            raise MissingPackageError(f"{path} needs the Python package {name}. Install it with 'pip install {name}'.")
 
 
 def mesh_path(path: Path | str) -> Path:
@@ -93,12 +95,18 @@ def _read_as_stored(path: Path) -> tuple[Mesh, str]:
 
 def write_mesh(mesh: Mesh, path: Path | str) -> None:
     """Write a RAS mesh to a .vtu or .vtk file, in the space that `mesh.space` names. May raise OSError."""
-    from .vtk_files import write_vtk
-
     path = Path(path)
     if path.suffix.lower() not in (".vtu", ".vtk"):
         raise InputError(f"{path} cannot hold a volume mesh. End its name in .vtu or .vtk.")
-    write_vtk(converted(mesh), path)
+    stored = converted(mesh)
+    if mesh.space == "RAS":  # LPS goes without saying, and meshio cannot open a file that holds a text
+        stored = replace(stored, field_data={**mesh.field_data, "SPACE": mesh.space})
+    if path.suffix.lower() == ".vtu":
+        write_vtu(stored, path)
+    else:
+        from .vtk_files import write_legacy_vtk
+
+        write_legacy_vtk(stored, path)
 
 
 def in_millimetres(mesh: Mesh, unit: str | None = None) -> Mesh:

@@ -34,6 +34,8 @@ UNTAGGED = -1
 MAX_COUNT = 100_000_000
 """The most nodes, and the most cells, that a file may have."""
 
+_CHUNK = 16_384  # cells whose corners fit in a processor's cache
+
 _TAG_NAMES = [TAGS, "elemtag", "elemtags", "modelregionid", "gmsh:physical", "cellentityids", "tags", "tag", "region"]
 _TAG_NAMES += ["cell tags", "cell_tags", "celltags", "subdomains"]
 _TAG_NAMES += ["regions", "ventricle", "material", "materials", "material_id", "label", "labels", "id"]
@@ -109,6 +111,8 @@ class Mesh:
 
     def nodes_of(self, cells: np.ndarray, count: int) -> np.ndarray:
         """(len(cells), count) the first nodes of the cells with these indices."""
+        if len(self.connectivity) == count * len(self.cell_types) and np.all(np.diff(self.offsets) == count):
+            return self.connectivity.reshape(-1, count).take(cells, axis=0)
         return self.connectivity[self.offsets[cells, None] + np.arange(count)]
 
     def cell_means(self, values: np.ndarray) -> np.ndarray:
@@ -136,7 +140,7 @@ class Mesh:
         tetrahedra[volumes < 0] = tetrahedra[volumes < 0][:, [0, 2, 1, 3]]
         kept = np.flatnonzero(np.abs(volumes) > 1e-9 * np.abs(volumes).sum() / max(len(volumes), 1))
         kept = kept[np.argsort(parent[kept], kind="stable")]
-        return tetrahedra[kept], parent[kept]
+        return tetrahedra.take(kept, axis=0), parent[kept]
 
     def triangles(self) -> np.ndarray:
         """(n, 3) the surface cells as triangles. For a solid's surface, see `boundary_triangles`."""
@@ -169,9 +173,12 @@ class Mesh:
 
 def signed_volumes(points: np.ndarray, tetrahedra: np.ndarray) -> np.ndarray:
     """(n,) volumes of tetrahedra (n, 4), positive in VTK's orientation."""
-    first = points[tetrahedra[:, 0]]
-    a, b, c = (points[tetrahedra[:, k]] - first for k in (1, 2, 3))
-    return np.einsum("ij,ij->i", np.cross(a, b), c) / 6
+    coordinates, volumes = np.ascontiguousarray(points.T), np.empty(len(tetrahedra))
+    for start in range(0, len(tetrahedra), _CHUNK):
+        first, *others = (coordinates.take(nodes, axis=1) for nodes in tetrahedra[start : start + _CHUNK].T)
+        (ax, ay, az), (bx, by, bz), (cx, cy, cz) = (corner - first for corner in others)
+        volumes[start : start + _CHUNK] = cx * (ay * bz - az * by) + cy * (az * bx - ax * bz) + cz * (ax * by - ay * bx)
+    return volumes / 6
 
 
 def boundary_triangles(tetrahedra: np.ndarray) -> np.ndarray:

@@ -105,29 +105,18 @@ def read_vtk(path: Path) -> tuple[Mesh, str]:
     return mesh, start[:400].decode("latin-1") + f" SPACE={mesh.field_data.get('SPACE')}"
 
 
-def write_vtk(mesh: Mesh, path: Path) -> None:
-    """Write a .vtu or a legacy .vtk file. Raises OSError if that fails, as on a full disk."""
-    grid = to_vtk(mesh)
-    if mesh.space == "RAS":  # LPS goes without saying, and meshio cannot open a file that holds a text
-        _add_arrays(grid.GetFieldData(), {"SPACE": mesh.space})
-    if path.suffix.lower() == ".vtu":
-        writer = import_module("vtkmodules.vtkIOXML").vtkXMLUnstructuredGridWriter()
-        writer.SetDataModeToBinary()
-        writer.SetCompressorTypeToNone()  # zlib takes three times as long, to save a third of the size
-        writer.SetIdTypeToInt32()
-    else:
-        writer = import_module("vtkmodules.vtkIOLegacy").vtkUnstructuredGridWriter()
-        writer.SetFileTypeToBinary()
-        writer.SetFileVersion(42)  # many simulators' readers do not know version 5
-        writer.SetHeader(f"CardiacFiber output. SPACE={mesh.space}")
-    writer.SetInputData(grid)
-    # On a full disk VTK's XML writer ends the process, so only Python touches the file.
-    writer.WriteToOutputStringOn()
+def write_legacy_vtk(mesh: Mesh, path: Path) -> None:
+    """Write a .vtk file. Raises OSError if that fails, as on a full disk."""
+    writer = import_module("vtkmodules.vtkIOLegacy").vtkUnstructuredGridWriter()
+    writer.SetFileTypeToBinary()
+    writer.SetFileVersion(42)  # many simulators' readers do not know version 5
+    writer.SetHeader(f"CardiacFiber output. SPACE={mesh.space}")
+    writer.SetInputData(to_vtk(mesh))
+    writer.WriteToOutputStringOn()  # VTK would not say why a file could not be written
     with _messages() as messages:
         if not writer.Write():
             raise OSError(f"{path} could not be written. {messages.GetOutput().strip()}")
-    content = writer.GetOutputString() if path.suffix.lower() == ".vtu" else writer.GetOutputStdString()
-    del writer, grid  # a large mesh should not be in memory four times
+    content = writer.GetOutputStdString()
     # VTK returns a text if the content happens to be valid UTF-8.
     path.write_bytes(content.encode() if isinstance(content, str) else content)
 

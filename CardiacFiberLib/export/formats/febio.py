@@ -24,6 +24,7 @@ _ELEMENTS = {
     24: ("tet10", 3, range(10), (0, 2, 1, 3, 6, 5, 4, 7, 9, 8)),
     25: ("hex20", 4, range(20), (0, 3, 2, 1, 4, 7, 6, 5, 11, 10, 9, 8, 15, 14, 13, 12, 16, 19, 18, 17)),
 }
+_CHUNK = 100_000
 _PLACEHOLDER = "<density>1</density><E>1</E><v>0.3</v>"
 
 
@@ -66,6 +67,16 @@ def _numbered(rows: np.ndarray) -> np.ndarray:
 
 
 def _write_elements(file: IO[str], mesh: Mesh, name: str, cells: np.ndarray) -> None:
+    kind, _, order, _ = _ELEMENTS[mesh.cell_types[cells[0]]]
+    file.write(f'<Elements type="{kind}" name="{name}">\n')
+    for part in np.array_split(cells, 1 + len(cells) // _CHUNK):
+        rows = np.column_stack([part, _oriented_nodes(mesh, part)]) + 1
+        write_numbers(file, f'<elem id="%d">{",".join(["%d"] * len(order))}</elem>\n', rows)
+    file.write("</Elements>\n")
+
+
+def _oriented_nodes(mesh: Mesh, cells: np.ndarray) -> np.ndarray:
+    """(len(cells), nodes) of cells of one type, in the order that gives FEBio a positive volume."""
     kind, face, order, mirrored = _ELEMENTS[mesh.cell_types[cells[0]]]
     given = mesh.nodes_of(cells, len(order))
     nodes = given[:, order]
@@ -73,9 +84,7 @@ def _write_elements(file: IO[str], mesh: Mesh, name: str, cells: np.ndarray) -> 
     normal = np.cross(corners[:, 2] - corners[:, 0], corners[:, 3 % face] - corners[:, 1])
     inverted = np.sum(normal * (corners[:, face:].mean(axis=1) - corners[:, :face].mean(axis=1)), axis=1) < 0
     nodes[inverted] = given[inverted][:, mirrored]
-    file.write(f'<Elements type="{kind}" name="{name}">\n')
-    write_numbers(file, f'<elem id="%d">{",".join(["%d"] * len(order))}</elem>\n', np.column_stack([cells, nodes]) + 1)
-    file.write("</Elements>\n")
+    return nodes
 
 
 def _write_data(file: IO[str], mesh: Mesh, name: str, cells: np.ndarray) -> None:

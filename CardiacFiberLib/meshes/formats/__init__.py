@@ -1,1 +1,1 @@
-"""The mesh formats that VTK does not read. Nothing here converts between LPS and RAS."""
+"""The mesh formats that are not left to VTK. Nothing here converts between LPS and RAS."""

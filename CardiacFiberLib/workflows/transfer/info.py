@@ -28,10 +28,8 @@ def describe(
     warnings = _reading_warnings(plan, mirrored) + _source_warnings(sources, directions.fiber[written], places)
     if correspondence is not None:
         warnings += [*correspondence.notes, *_shape_warnings(plan, change, phase)]
-    if plan.measured_sheets and settings.sheet_angle is not None and settings.sheets is None:
-        warnings.append(
-            "--sheet-angle holds only where no sheetlets were measured. To use it everywhere, give --sheets rule."
-        )
+    if plan.source is not None and plan.source.has_sheets:
+        warnings += _sheet_warnings(plan, settings, change is not None and change.is_other_phase)
     info = {
         "program": PROGRAM,
         "program_version": __version__,
@@ -98,23 +96,30 @@ def _shape_warnings(plan: Assignment, change: Deformation | None, phase: str | N
         f"{change.source.cavity_ratio:.2g} times"
     )
     if plan.deformation is not None:
-        warnings = [
+        return [
             f"The mesh shows another cardiac phase than the field: {ratios}. The left wall's fibers were turned with "
             f"its deformation. {measured}"
         ]
-    else:
-        warnings = [
-            f"The mesh seems to show another cardiac phase than the field: {ratios}. Its wall's volume differs too, as "
-            f"another heart's does, so the fibers keep their angles. {measured}"
-        ]
-    if plan.measured_sheets:
-        warnings.append(
-            "The sheets keep their measured angles, although sheetlets turn by about 45° between systole and "
-            "diastole. --sheets rule replaces them."
-        )
-    elif plan.source is not None and plan.source.has_sheets:
-        warnings.append(
-            "Sheetlets turn by about 45° between systole and diastole, so the sheets come from the rule. "
-            "--sheets measured keeps the measured ones."
-        )
-    return warnings
+    return [
+        f"The mesh seems to show another cardiac phase than the field: {ratios}. Its wall's volume differs too, as "
+        f"another heart's does, so the fibers keep their angles. {measured}"
+    ]
+
+
+def _sheet_warnings(plan: Assignment, settings: TransferSettings, other_phase: bool) -> list[str]:
+    """For a field that holds tensors."""
+    assert plan.source is not None
+    doubt = None
+    if not plan.source.distinct_sheets:
+        doubt = "The scan shows no sheetlets, since its second and third eigenvalues do not differ"
+    elif other_phase:
+        doubt = "Sheetlets turn by about 45° between systole and diastole"
+    if settings.sheets == "rule":
+        return []
+    if doubt and plan.measured_sheets:
+        return [f"{doubt}, but the sheets keep their measured angles. --sheets rule replaces them."]
+    if doubt:
+        return [f"{doubt}, so the sheets come from the rule. --sheets measured keeps the measured ones."]
+    if settings.sheet_angle is not None and settings.sheets is None:
+        return ["--sheet-angle holds only where no sheetlets were measured. To use it everywhere, give --sheets rule."]
+    return []

@@ -1,5 +1,6 @@
 """Loading the field and the mesh of a transfer."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,9 +10,9 @@ from ...anatomy.ventricle import Ventricle
 from ...export.directions import INFERRED
 from ...export.source import SourceField
 from ...export.target import Target
-from ...field.samples import Source, load_samples
+from ...field.samples import Samples, Source, load_samples
 from ...field.storage import FIBERS_FILE, field_from_mesh, is_stored_field
-from ...measures.wall import covered_nodes
+from ...measures.study import Measures
 from ...meshes.files import read_mesh
 from ...meshes.mesh import TAGS, Mesh
 from ..results.folder import read_description
@@ -24,21 +25,22 @@ def load_source(field: Source) -> tuple[SourceField, str | None]:
     """The field, and the cardiac phase that its result names."""
     samples = load_samples(field)
     if isinstance(field, Result):
-        covered = covered_nodes(field.field, field.scan, field.alignment)
-        return SourceField.of(samples, covered), field.settings.get("phase")
+        return _fitted(samples, Measures(field.field, field.scan, field.alignment).points), field.settings.get("phase")
     if samples.field is None or not isinstance(field, str | Path):
         return SourceField.of(samples), None
 
     folder = Path(field).parent if Path(field).name == FIBERS_FILE else Path(field)
     description = read_description(folder) if (folder / RESULTS_FILE).is_file() else {}
-    fitted = replace(samples.field, parameters=description.get("parameters", {}))
-    if "fiber_source" in samples.mesh.point_data:
-        covered = samples.mesh.point_data["fiber_source"] != INFERRED
-    elif description.get("images") and (folder / IMAGES_FILE).is_file():  # an earlier result, without that array
-        covered = covered_nodes(fitted, *read_images(folder / IMAGES_FILE))
-    else:
-        covered = np.ones(len(fitted.fiber), bool)
-    return SourceField.of(replace(samples, field=fitted), covered), description.get("settings", {}).get("phase")
+    fitted, arrays = replace(samples.field, parameters=description.get("parameters", {})), samples.mesh.point_data
+    if "fiber_source" not in arrays and description.get("images") and (folder / IMAGES_FILE).is_file():
+        arrays = Measures(fitted, *read_images(folder / IMAGES_FILE)).points  # a result of an earlier version
+    return _fitted(replace(samples, field=fitted), arrays), description.get("settings", {}).get("phase")
+
+
+def _fitted(samples: Samples, arrays: Mapping[str, np.ndarray]) -> SourceField:
+    """A fit's field, with what the point arrays of its fibers.vtu say about it."""
+    covered = arrays["fiber_source"] != INFERRED if "fiber_source" in arrays else None
+    return replace(SourceField.of(samples, covered), distinct_sheets=not np.isnan(arrays.get("e2a", 0.0)).all())
 
 
 def load_target(to: Mesh | Path | None, source: SourceField | None, tags: str | None) -> Target:

@@ -3,6 +3,8 @@
 from contextlib import suppress
 from dataclasses import replace
 
+import numpy as np
+
 from ...anatomy.ventricle import Ventricle
 from ...errors import InputError
 from ...export.assignment import Assignment
@@ -14,7 +16,7 @@ from ...export.rule import Rule
 from ...export.source import SourceField
 from ...export.target import Target
 from ...meshes.files import unit_by_size
-from ...meshes.mesh import TAGS
+from ...meshes.mesh import TAGS, TRIANGLE, Mesh, boundary_triangles
 from .settings import TransferSettings
 
 
@@ -26,7 +28,9 @@ def plan_transfer(source: SourceField | None, target: Target, settings: Transfer
     placement, keep = _placement(source, target, settings), not settings.replace_fibers
     if source is None:
         return Assignment(target, placement, rule, None, _own_ventricle(target, placement, settings), keep=keep)
-    measured_sheets = has_sheets and settings.sheets != "rule"
+    measured_sheets = settings.sheets == "measured" or (
+        settings.sheets is None and has_sheets and source.distinct_sheets
+    )
     plan = Assignment(target, placement, rule, source, source.field.ventricle, None, None, measured_sheets, keep)
     if settings.mapping == "position" or (placement.in_place and settings.mapping is None):
         return plan
@@ -69,7 +73,12 @@ def _own_ventricle(target: Target, placement: Placement, settings: TransferSetti
     if target.ventricle is not None and all(value is None for value in (*options.values(), settings.right_wall)):
         return target.ventricle
     mesh = replace(target.mesh, points=placement.to_world(target.mesh.points), cell_data={TAGS: target.tags})
-    mesh = mesh.only(mesh.solid & ~target.bath)
+    tissue = mesh.solid & ~target.bath
+    if np.ptp(target.tags[tissue]):
+        mesh = mesh.only(tissue)
+    else:  # without regions only the surface counts, and both attempts below can share it
+        tetrahedra, parents = target.split
+        mesh = Mesh.from_cells(mesh.points, boundary_triangles(tetrahedra[tissue[parents]]), TRIANGLE)
     if settings.right_wall is None:
         with suppress(InputError):
             return ventricle_from_mesh(mesh, right_wall="auto", **options)

@@ -2,17 +2,22 @@
 
 import json
 from dataclasses import replace
+from pathlib import Path
 from xml.etree import ElementTree
 
 import meshio
 import numpy as np
 import pytest
 from benchmarks.anatomies import hexahedra
+from benchmarks.tubes import Tube
 from pyfebio.mesh import Mesh as FebioMesh
 from scipy.spatial.transform import Rotation
 
 import CardiacFiberLib as cf
+from CardiacFiberLib.anatomy.building import propose_landmarks
 from CardiacFiberLib.field.angles import angle_between
+from CardiacFiberLib.field.storage import field_to_mesh
+from CardiacFiberLib.meshes.files import write_mesh
 from CardiacFiberLib.meshes.mesh import Mesh, signed_volumes
 from CardiacFiberLib.simulation.heart import to_heart
 
@@ -86,8 +91,9 @@ def test_opencarp(tmp_path, phantom_field, mesh, mesh_file, check):
 
 
 def test_svmultiphysics_and_fenics(tmp_path, phantom_field, mesh_file, check):
-    cf.transfer(phantom_field, mesh_file, tmp_path / "sv.vtu", format="svmultiphysics")
-    arrays = [meshio.read(tmp_path / name).cell_data["FIB_DIR"][0] for name in ("sv.vtu", "sv_sheet.vtu")]
+    done = cf.transfer(phantom_field, mesh_file, tmp_path / "sv.vtu", format="svmultiphysics")
+    names = [ElementTree.fromstring(line).text.strip() for line in done.info["input_lines"]]
+    arrays = [meshio.read(tmp_path / name).cell_data["FIB_DIR"][0] for name in names]
     assert arrays[0].dtype == np.float64
     check(*arrays)
     cf.transfer(phantom_field, mesh_file, tmp_path / "fenics.vtu", format="fenics")
@@ -97,6 +103,10 @@ def test_svmultiphysics_and_fenics(tmp_path, phantom_field, mesh_file, check):
 def test_febio(tmp_path, phantom_field, mesh, mesh_file, check):
     cf.transfer(phantom_field, mesh_file, tmp_path / "heart.feb")
     root = ElementTree.parse(tmp_path / "heart.feb").getroot()
+    assert [part.tag for part in root] == ["Module", "Material", "Mesh", "MeshDomains", "MeshData"]
+    materials = {material.get("name"): material.get("id") for material in root.find("Material")}
+    assert materials == {"region3": "1", "region7": "2"}
+    assert {domain.get("mat") for domain in root.find("MeshDomains")} == set(materials)
     axes = np.zeros((2, len(mesh.cells[0]), 3))
     for domain in root.findall("Mesh/Elements"):
         for entry in root.find(f"MeshData/ElementData[@type='mat_axis'][@elem_set='{domain.get('name')}']"):
@@ -122,12 +132,12 @@ def test_gmsh(tmp_path, phantom_field, mesh, check, binary):
 
 
 def test_another_pose_and_shape_keep_the_angles(phantom, phantom_field):
-    shape = replace(phantom.shape, radius=20.0, length=74.0, thickness=12.0)
+    shape = replace(phantom.shape, radius=22.0, length=66.0, thickness=9.0)
     other = replace(
         phantom, shape=shape, base=(200, 0, 50), axis=tuple(Rotation.random(random_state=2).apply([0, 0, 1]))
     )
     done = cf.transfer(phantom_field, hexahedra(other, 2.0), rv_insertion=other.rv_insertion, phase="diastole")
-    assert done.info["mapping"] == "coordinates"
+    assert (done.info["mapping"], done.info["other_phase"], done.info["mirror_image"]) == ("coordinates", False, False)
     assert "diastole" in " ".join(done.info["warnings"])
     assert np.median(angle_between(done.directions.fiber, other.fiber(done.mesh.points))) < 5
 
@@ -150,3 +160,102 @@ def test_the_rule_alone_has_the_angles_asked_for(tmp_path, phantom, mesh, mesh_f
     assert not meshio.read(tmp_path / "rule.vtu").cell_data["measured"][0].any()
     with pytest.raises(cf.InputError, match="overwrite"):
         cf.transfer(None, mesh_file, mesh_file, rule=True)
+
+
+def test_xdmf_keeps_the_order_and_the_tags(tmp_path, phantom_field, mesh, check):
+    cells, tags = mesh.cells[0].data, mesh.cell_data["tags"][0]
+    meshio.Mesh(
+        mesh.points, [("tetra", cells), ("triangle", cells[:5, :3])], cell_data={"tags": [tags, np.arange(5)]}
+    ).write(tmp_path / "heart.xdmf")
+    done = cf.transfer(phantom_field, tmp_path / "heart.xdmf", tmp_path / "out.xdmf")
+    back, facets = meshio.read(tmp_path / "out.xdmf"), meshio.read(tmp_path / "out_facets.xdmf")
+    assert np.array_equal(back.points, mesh.points)
+    assert np.array_equal(back.cells[0].data, cells)
+    assert np.array_equal(back.cell_data["tags"][0], tags)
+    check(back.cell_data["f0"][0], back.cell_data["s0"][0])
+    assert np.array_equal(facets.cells[0].data, cells[:5, :3])
+    assert facets.cell_data["tags"][0].tolist() == [0, 1, 2, 3, 4]
+    assert sum(done.info["counts"].values()) == len(cells)
+
+
+def test_an_abaqus_mesh_is_a_target(tmp_path, phantom_field, mesh, check):
+    tags = mesh.cell_data["tags"][0]
+    sets = {"apex": [np.flatnonzero(tags == 3)], "base": [np.flatnonzero(tags == 7)]}
+    meshio.Mesh(mesh.points, mesh.cells, cell_sets=sets).write(tmp_path / "heart.inp")
+    cf.transfer(phantom_field, tmp_path / "heart.inp", tmp_path / "out.vtu", at="cells")
+    back = meshio.read(tmp_path / "out.vtu").cell_data
+    assert np.array_equal(back["region_tag"][0], np.where(tags == 3, 1, 2))
+    check(back["fiber"][0], back["sheet"][0])
+
+
+@pytest.mark.parametrize("suffix", [".xdmf", ".inp"])
+def test_xdmf_and_abaqus_meshes_are_anatomies(tmp_path, phantom, mesh, suffix):
+    meshio.Mesh(mesh.points, mesh.cells).write(tmp_path / f"heart{suffix}")
+    landmarks = propose_landmarks(tmp_path / f"heart{suffix}")
+    assert np.linalg.norm([landmarks.apex - phantom.apex, landmarks.base - phantom.base], axis=1).max() < 2
+
+
+@pytest.mark.parametrize("name", ["out.xdmf", "out.vtu"])
+def test_a_ruled_sheet_lies_in_the_wall_for_fenics_alone(tmp_path, name):
+    field = replace(Tube().field(), tensor=None)
+    plain = cf.transfer(field, at="cells")
+    cf.transfer(field, out=tmp_path / name, format="fenics")
+    outward = Tube().frame(plain.mesh.centres())[:, 2]
+    arrays = meshio.read(tmp_path / name).cell_data
+    assert np.abs(np.sum(arrays["s0"][0] * LPS * outward, axis=1)).max() < 0.01
+    assert np.sum(arrays["n0"][0] * LPS * outward, axis=1).min() > 0.9
+    assert np.sum(plain.directions.sheet * outward, axis=1).min() > 0.9
+
+
+def test_a_small_mesh_that_overlaps_the_wall_in_centimetres_is_asked_about(tmp_path, phantom_field):
+    wall = phantom_field.ventricle
+    points = (wall.points + np.array([3, 3, 0])) / 10
+    write_mesh(Mesh.from_cells(points, wall.tetrahedra), tmp_path / "small.vtu")
+    with pytest.raises(cf.RepairableError, match="mouse") as raised:
+        cf.transfer(phantom_field, tmp_path / "small.vtu", tmp_path / "out.lon")
+    assert [settings for _, settings in raised.value.choices] == [{"unit": "mm"}, {"unit": "cm"}]
+
+
+@pytest.mark.parametrize("moved", [False, True])
+def test_a_mirror_image_is_named(tmp_path, moved):
+    def onto(signs):
+        points = wall.points * signs + (200 if moved else 0)
+        around = wall.circumferential * np.prod(signs) % 1
+        cells = wall.tetrahedra[:, [0, 2, 1, 3] if np.prod(signs) < 0 else [0, 1, 2, 3]]
+        other = replace(wall, points=points, tetrahedra=cells, circumferential=around)
+        write_mesh(field_to_mesh(replace(field, ventricle=other)), tmp_path / "other.vtu")
+        return cf.transfer(field, tmp_path / "other.vtu").info
+
+    field = Tube().field()
+    wall = field.ventricle
+    twisted_bulge = 5 * np.cos(2 * np.pi * (2 * wall.circumferential + 0.7 * wall.longitudinal))
+    wall = replace(wall, points=wall.points + twisted_bulge[:, None] * wall.frame[:, 2] + [40, 0, 0])
+    field = replace(field, ventricle=wall)
+    assert "mirror image" in " ".join(onto([-1, 1, 1])["warnings"])
+    assert not onto([1, 1, 1])["mirror_image"]
+
+
+def test_the_segments_that_no_slice_covers_are_inferred(phantom_result):
+    scan, alignment, wall = phantom_result.scan, phantom_result.alignment, phantom_result.field.ventricle
+    heights = np.array([image.affine[:3, 3] @ scan.images[0].normal for image in scan.images])
+    apical = np.abs(heights - wall.landmarks.apex @ scan.images[0].normal) < 35
+    alignment = replace(alignment, rejected=tuple(np.where(apical, "left out", alignment.rejected)))
+    arrays = cf.transfer(replace(phantom_result, alignment=alignment)).mesh.point_data
+    for segment, marks in ((17, (0, 4)), (8, (1, 1))):
+        own = wall.aha_segment == segment
+        assert set(zip(arrays["measured"][own], arrays["fiber_source"][own], strict=True)) == {marks}
+
+
+def test_a_result_of_version_1_gives_samples_and_sources():
+    done = cf.transfer(Path(__file__).parents[1] / "workflows" / "synthetic-result-v1", samples=40)
+    errors = angle_between(np.array([sample.fiber for sample in done.samples]), done.directions.fiber)
+    assert np.mean(errors <= done.directions.uncertainty) == pytest.approx(0.95, abs=0.025)
+    assert done.info["counts"]["measured"] > 0
+
+
+def test_sheets_that_are_only_noise_give_way_to_the_rule(tmp_path):
+    field = Tube().field()
+    write_mesh(field_to_mesh(field, {"e2a": np.full(len(field.fiber), np.nan)}), tmp_path / "fit.vtu")
+    info = cf.transfer(tmp_path / "fit.vtu").info
+    assert info["sheets"] == "ruled"
+    assert "no sheetlets" in " ".join(info["warnings"])

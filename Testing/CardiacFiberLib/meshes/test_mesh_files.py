@@ -148,6 +148,21 @@ def test_a_full_disk_raises_an_error(tmp_path, suffix):
     assert raised.value.errno == errno.ENOSPC
 
 
+@pytest.mark.parametrize("space", ["LPS", "RAS"])
+def test_vtk_reads_every_kind_of_array_that_is_written(tmp_path, space):
+    rng, count = np.random.default_rng(0), 150_001  # more than one piece of base64
+    arrays = {f'{kind} <&"é>': rng.integers(0, 100, count).astype(kind) for kind in ("i1", "u2", ">i4", "i8", "f4")}
+    arrays |= {"vector": rng.random((3, count)).T, "flag": rng.random(count) < 0.5}
+    texts = {"one": "é", "two": np.array(["a", "bc"]), "byte": np.ones(1, np.uint8)}
+    mesh = Mesh.from_cells(
+        rng.random((count, 3)), np.array([[0, 1, 2, 3]]), point_data=arrays, field_data=texts, space=space
+    )
+    write_mesh(mesh, tmp_path / "all.vtu")
+    back = read_mesh(tmp_path / "all.vtu")
+    assert back.space == space
+    np.testing.assert_equal((back.points, back.point_data, back.field_data), (mesh.points, arrays, texts))
+
+
 @pytest.mark.parametrize("suffix", [".vtu", ".vtk"])
 def test_meshio_reads_what_is_written(tmp_path, suffix):
     write_mesh(TETRAHEDRON, tmp_path / f"one{suffix}")

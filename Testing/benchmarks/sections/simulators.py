@@ -130,6 +130,6 @@ def _rule_cone(shared):
     dog, rabbit, *pigs = shares.values()
     return (
         f"The cone of a ruled fiber holds the measured one in {dog:.0f} % of the dog's left wall, on which it was set. "
-        f"It does so in\n{min(pigs):.0f} % to {max(pigs):.0f} % of the eight ex-vivo pigs' walls, and in {rabbit:.0f} % "
-        "of the noisy rabbit's."
+        f"It does so in\n{min(pigs):.0f} % to {max(pigs):.0f} % of the eight ex-vivo pigs' walls, "
+        f"and in {rabbit:.0f} % of the noisy rabbit's."
     )
