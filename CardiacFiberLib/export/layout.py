@@ -29,8 +29,8 @@ class WallLayout:
         present = np.isin(region, self.ventricle.region) & (np.abs(longitudinal - 0.5) <= 0.52)
         # A place that is absent is looked for in the left wall, where the search ends quickly.
         region = np.where(present, region, LEFT_WALL)
-        # Rounding would put half of the places on a surface outside it, where the search is slower and less exact.
-        places = self._flat(circumferential, np.clip(longitudinal, 0, 1), np.clip(depth, 1e-4, 1 - 1e-4), region)
+        # Places on a surface, or on the rim between two nodes, would lie just outside, where the search is less exact.
+        places = self._flat(circumferential, np.clip(longitudinal, 0, 0.995), np.clip(depth, 1e-4, 1 - 1e-4), region)
         weights, distance = self._locator.matrix(places)
         return weights, present & (distance <= _REACH)
 
