@@ -31,7 +31,7 @@ class ContourConstants:
     """A heart shows in this share of the slices, or over one outer radius. A chance ring in a brain does neither."""
     widest_gap: float = 0.08
     """The share of the ring in which wall may be unlikely. An outflow tract takes more."""
-    largest_doubt: float = 0.09
+    largest_doubt: float = 0.12
     """In outer radii. A slice whose surfaces are less sure than this is left out."""
 
 

@@ -1,4 +1,4 @@
-"""How a simulated scan is taken, and what goes wrong in it."""
+"""The protocol of a simulated scan, with its motion and its artefacts."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,7 +18,7 @@ _LARGEST = {"dropouts": 1.0, "axial_loss": 1.0, "beat_squeeze": 0.2, "texture": 
 
 @dataclass(frozen=True, kw_only=True)
 class Acquisition:
-    """Lengths are mm, angles degrees. The defaults are the scan of Nagler 2017, section 3.2.
+    """The settings of a simulated scan, in mm and degrees. The defaults are those of Nagler 2017, section 3.2.
 
     slices: how many short-axis slices to spread evenly; or their levels, from 0 at the apex to 1 at the base; or
         None for a volume without gaps.
@@ -171,7 +171,7 @@ PRESETS = {
 
 
 def make_acquisition(preset: str = "paper", **changes: Any) -> Acquisition:
-    """One of `PRESETS` with any field changed. A single count of `directions` is that of the highest b-value."""
+    """Return one of `PRESETS` with any field changed. A single count of `directions` is that of the highest shell."""
     if preset not in PRESETS:
         raise InputError(f"There is no scan preset named {preset!r}. Choose one of {', '.join(PRESETS)}.")
     start = PRESETS[preset]
@@ -184,15 +184,15 @@ def make_acquisition(preset: str = "paper", **changes: Any) -> Acquisition:
 
 
 def gradient_table(acquisition: Acquisition) -> tuple[np.ndarray, np.ndarray]:
-    """One slice's b-values (images,) and unit directions (images, 3), in the heart's own axes."""
+    """Return one slice's b-values (images,) and unit directions (images, 3), in the heart's own axes."""
     shells = zip(acquisition.b_values, acquisition.directions, strict=True)
-    directions = np.concatenate([_spread(count) if b else np.zeros((count, 3)) for b, count in shells])
+    directions = np.concatenate([_even_directions(count) if b else np.zeros((count, 3)) for b, count in shells])
     b_values = np.repeat(acquisition.b_values, acquisition.directions).astype(float)
     return np.tile(b_values, acquisition.repeats), np.tile(directions, (acquisition.repeats, 1))
 
 
-def _spread(count: int) -> np.ndarray:
-    """(count, 3) unit vectors that cover the half sphere evenly; 15 are those of the paper's table 1."""
+def _even_directions(count: int) -> np.ndarray:
+    """Spread unit vectors (count, 3) evenly over the half sphere. The 15 are those of Nagler's table 1."""
     if count <= 3:
         return np.eye(3)[:count]
     if count == 15:

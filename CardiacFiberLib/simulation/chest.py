@@ -1,4 +1,4 @@
-"""What lies around the heart, and how the scanner sees it. Sizes follow the heart's, so a mouse gets a mouse's."""
+"""The chest wall, the coil's gain and echo-planar distortion. All sizes scale with the heart."""
 
 import numpy as np
 
@@ -27,7 +27,7 @@ class Chest:
         self._axis = heart.pose[:3, 2]
 
     def organs(self, points: np.ndarray, b: float, blur: float) -> np.ndarray:
-        """(...) the signal of the liver and the chest wall, whose edges are `blur` mm wide."""
+        """Return the signal (...) of a flat liver and chest wall, whose edges are `blur` mm wide."""
         liver = 0.55 * self._size - np.linalg.norm(points - self._liver, axis=-1)
         fat = 0.05 * self._size - np.abs((points - self.centre) @ TOWARDS_COIL - self._ribs - 0.05 * self._size)
         liver, fat = (np.clip(0.5 + inside / blur, 0, 1) for inside in (liver, fat))
@@ -45,7 +45,7 @@ class Chest:
         ), inside
 
     def coil_gain(self, points: np.ndarray, shading: float) -> np.ndarray:
-        """(...) 1 at the heart's centre, and higher towards the chest wall."""
+        """Return the coil's gain (...): 1 at the heart's centre, and rising exponentially towards the chest wall."""
         return np.exp(shading * (points - self.centre) @ TOWARDS_COIL / (0.45 * self._size))
 
     def distort(

@@ -79,7 +79,7 @@ class FieldHeart:
 
 
 def _cropped(labels: np.ndarray, affine: np.ndarray) -> LabelImage:
-    """The labels' bounding box with a margin of background."""
+    """Crop the labels to their bounding box, with a margin of background."""
     if not np.any(labels == WALL) or not np.isin(labels, range(5)).all():
         raise InputError(
             "The label image of a simulation needs 1 for the left wall, and may only have 2 (left blood), "
@@ -92,7 +92,7 @@ def _cropped(labels: np.ndarray, affine: np.ndarray) -> LabelImage:
 
 
 def _wall_normals(labels: np.ndarray, spacing: np.ndarray) -> np.ndarray:
-    """(..., 3) per index, the gradient of the distance from the left cavity, or without one from the middle."""
+    """Return the gradient (..., 3), per index, of the distance from the left cavity or else from the middle."""
     inside = labels == LEFT_BLOOD
     if not inside.any():
         inside[tuple(np.argwhere(labels == WALL).mean(axis=0).astype(int))] = True
@@ -114,7 +114,7 @@ def _from_tissues(tissues: Tissues) -> LabelImage:
 
 
 def _from_mesh(samples: Samples, pose: np.ndarray) -> LabelImage:
-    """Labels on a short-axis grid. Blood is what the wall encloses in a plane, and the right wall lies behind it."""
+    """Label a mesh on a short-axis grid. Blood is what the wall encloses in a plane; the right wall lies behind it."""
     local = to_heart(pose, samples.mesh.points)
     step = np.ptp(local, axis=0).max() / _VOXELS_ALONG_HEART
     low = local.min(axis=0) - 2.5 * step

@@ -1,4 +1,4 @@
-"""What the scanner needs to know of a heart."""
+"""The interface of a heart that can be scanned, and its frame of reference."""
 
 from itertools import product
 from typing import Protocol
@@ -12,7 +12,7 @@ RIGHT_WALL = 4
 
 
 class Heart(Protocol):
-    """A heart that can be asked about any point. Points are (n, 3) in RAS mm."""
+    """A heart whose tissue and tensor are defined at every point. Points are (n, 3) in RAS mm."""
 
     @property
     def pose(self) -> np.ndarray:
@@ -26,14 +26,14 @@ class Heart(Protocol):
         """(2, 3) the lowest and highest corner, in the heart's own mm, of a box that holds it."""
 
     def label(self, points: np.ndarray) -> np.ndarray:
-        """(n,) uint8: WALL, LEFT_BLOOD, RIGHT_BLOOD, RIGHT_WALL, or 0 outside."""
+        """Return the tissue (n,) as uint8: WALL, LEFT_BLOOD, RIGHT_BLOOD, RIGHT_WALL, or 0 outside."""
 
     def tensor(self, points: np.ndarray) -> np.ndarray:
-        """(n, 3, 3) diffusion tensors of points in a wall, in RAS and 10⁻³ mm²/s."""
+        """Return the diffusion tensors (n, 3, 3) of points in a wall, in RAS and 10⁻³ mm²/s."""
 
 
 def heart_pose(base: np.ndarray, axis: np.ndarray, septal: np.ndarray) -> np.ndarray:
-    """A `Heart.pose` from the base's centre, the direction from apex to base, and one towards the septum."""
+    """Make a `Heart.pose` from the base's centre, the direction from apex to base, and one towards the septum."""
     z = axis / np.linalg.norm(axis)
     x = (septal @ z) * z - septal
     x /= np.linalg.norm(x)
@@ -43,22 +43,24 @@ def heart_pose(base: np.ndarray, axis: np.ndarray, septal: np.ndarray) -> np.nda
 
 
 def to_world(pose: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Apply a (4, 4) pose or affine to points (..., 3)."""
     return points @ pose[:3, :3].T + pose[:3, 3]
 
 
 def to_heart(pose: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Convert points (..., 3) from RAS to the heart's own mm."""
     return (points - pose[:3, 3]) @ pose[:3, :3]
 
 
 def box_corners(heart: Heart) -> np.ndarray:
-    """(8, 3) the corners of `heart.extent` in RAS mm."""
+    """Return the corners (8, 3) of `heart.extent` in RAS mm."""
     return to_world(heart.pose, np.array(list(product(*heart.extent.T))))
 
 
 def myocardial_tensors(
     fiber: np.ndarray, normal: np.ndarray, diffusivities: np.ndarray, sheet_angle: float | np.ndarray
 ) -> np.ndarray:
-    """(n, 3, 3) tensors from unit fibers and wall normals (n, 3) and eigenvalues (3,) or (n, 3).
+    """Build tensors (n, 3, 3) from unit fibers and wall normals (n, 3) and eigenvalues (3,) or (n, 3).
 
     The second eigenvector leaves the wall's plane by `sheet_angle` degrees, one value or (n,): the clinical E2A.
     """
@@ -77,7 +79,7 @@ def myocardial_tensors(
 def label_image(
     heart: Heart, spacing: float | tuple[float, float, float] = 1.0, *, short_axis: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The labels at voxel centres, and the (4, 4) affine from an array index (i, j, k, 1) to RAS mm.
+    """Sample the labels at voxel centres. Returns them with the affine (4, 4) from (i, j, k, 1) to RAS mm.
 
     The grid follows the patient's axes, or with `short_axis` the heart's, as a cine stack does.
     """

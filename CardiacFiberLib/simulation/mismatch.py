@@ -32,7 +32,7 @@ class ContractedHeart:
         return self._heart.tensor(self._source(points))
 
     def _source(self, points: np.ndarray) -> np.ndarray:
-        """(n, 3) where the tissue at `points` lies in the anatomy."""
+        """Find where the tissue at `points` (n, 3) lies in the uncontracted heart."""
         local = to_heart(self.pose, points)
         radius = np.hypot(local[:, 0], local[:, 1]) + 1e-9
         low, high = self.extent[:, 2]
@@ -49,7 +49,7 @@ class ContractedHeart:
 
 
 def _wall_radii(heart: Heart) -> list[np.ndarray]:
-    """The left wall's inner and outer radius, each (levels, angles + 1) with the first angle repeated."""
+    """Measure the left wall's inner and outer radius, each (levels, angles + 1) with the first angle repeated."""
     low, high = heart.extent
     radii = np.linspace(0, np.abs(heart.extent[:, :2]).max(), 240)
     levels = low[2] + (high[2] - low[2]) * (np.arange(_LEVELS) + 0.5) / _LEVELS

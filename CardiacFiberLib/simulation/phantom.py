@@ -98,16 +98,16 @@ class Phantom:
         return self.shape.label(to_heart(self.pose, points))
 
     def mesh(self, size: float = 2.0) -> tuple[np.ndarray, np.ndarray]:
-        """The wall's points (nodes, 3), about `size` mm apart, and tetrahedra (cells, 4)."""
+        """Mesh the wall. Returns points (nodes, 3), about `size` mm apart, and tetrahedra (cells, 4)."""
         points, tetrahedra = self.shape.mesh(size)
         return to_world(self.pose, points), tetrahedra
 
     def fiber(self, points: np.ndarray) -> np.ndarray:
-        """(n, 3) the true unit fibers at points (n, 3). Outside the wall, those of the nearest surface."""
+        """Return the true unit fibers (n, 3) at points (n, 3); outside the wall, those of the nearest surface."""
         return self._fiber_and_normal(self._coordinates(points))[0]
 
     def lesion_weight(self, points: np.ndarray) -> np.ndarray:
-        """(n,) 1 in the lesion, 0.5 at its edge and 0 far from it."""
+        """Return a weight (n,) that is 1 in the lesion, 0.5 at its edge and 0 far from it."""
         return self._lesion_weight(self._coordinates(points))
 
     def tensor(self, points: np.ndarray) -> np.ndarray:
@@ -164,7 +164,7 @@ class Phantom:
 
 
 def _diseased(eigenvalues: np.ndarray, lesion: Lesion) -> np.ndarray:
-    """(3,) eigenvalues whose MD and FA are exactly the lesion's multiples of the healthy ones."""
+    """Find the eigenvalues (3,) whose MD and FA are exactly the lesion's multiples of the healthy ones."""
     mean = eigenvalues.mean()
     spread = eigenvalues - mean
     # With s = |spread|² / (3 mean²), FA² = 1.5 s / (1 + s).
@@ -200,7 +200,7 @@ PHANTOMS = {
 
 
 def make_phantom(kind: str = "smooth", **changes: Any) -> Phantom:
-    """One of `PHANTOMS`, with any field of `Phantom` or of its `Shape` changed.
+    """Return one of `PHANTOMS`, with any field of `Phantom` or of its `Shape` changed.
 
     >>> make_phantom("clinic", thickness=12.0, lesion=Lesion(md_factor=1.2)).shape.thickness
     12.0
@@ -213,7 +213,7 @@ def make_phantom(kind: str = "smooth", **changes: Any) -> Phantom:
 
 
 def make_family(count: int, seed: int = 0, kind: str = "clinic", **changes: Any) -> list[Phantom]:
-    """Hearts that share one regional pattern of fibers, and differ in shape, pose, helix and a pattern of their own.
+    """Draw hearts that share a regional fiber pattern, and differ in shape, pose, helix and a pattern of their own.
 
     They scatter about `make_phantom(kind, **changes)`. A larger family of the same seed starts with the same hearts.
     """

@@ -141,7 +141,7 @@ class _Scanner:
 
 
 def _plan_slices(heart: Heart, acquisition: Acquisition) -> tuple[list[np.ndarray], int]:
-    """Each slice's affine, the short-axis ones first and from the apex, and the pixels along an image's side."""
+    """Plan the slices, short-axis ones first and from the apex. Returns their affines and the matrix size."""
     low, high = heart.extent
     length = high[2] - low[2]
     motion = 3 * acquisition.breathing + 2 * np.linalg.norm(acquisition.offset)
@@ -176,7 +176,7 @@ def _plan_slices(heart: Heart, acquisition: Acquisition) -> tuple[list[np.ndarra
 
 
 def _shifts(heart: Heart, acquisition: Acquisition, slices: int, volumes: int, rng: np.random.Generator) -> np.ndarray:
-    """(slices, volumes, 3) the heart's displacement in RAS mm."""
+    """Draw the heart's displacements (slices, volumes, 3) in RAS mm."""
     if acquisition.breathing_direction is None:
         direction = heart.pose[:3, :3] @ Rotation.from_euler("yx", [30, 15], degrees=True).apply([0, 0, 1])
     else:
@@ -190,7 +190,7 @@ def _shifts(heart: Heart, acquisition: Acquisition, slices: int, volumes: int, r
 
 
 def _dropout(local: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """(pixels,) what is left when the heart moves during the encoding: little on one side, more on the other."""
+    """Draw the share of signal (pixels,) that motion during the encoding leaves: less on one side of the heart."""
     side = np.cos(np.arctan2(local[:, 1], local[:, 0]) - rng.uniform(0, 2 * np.pi))
     worst, best = rng.uniform(0.1, 0.4), rng.uniform(0.4, 0.9)
     return worst + (best - worst) * (1 + side) / 2

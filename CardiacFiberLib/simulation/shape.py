@@ -20,7 +20,7 @@ Coordinates = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 @dataclass(frozen=True, kw_only=True)
 class Shape:
-    """Lengths in mm; the defaults are the paper's.
+    """The phantom's dimensions in mm. The defaults are those of Nagler 2017.
 
     radius, length: of the cavity, at the base and along the axis.
     thickness: of the wall at the base.
@@ -52,7 +52,7 @@ class Shape:
         return float(np.arctanh(self.radius / self.length))
 
     def _epicardium(self, nu: np.ndarray, phi: np.ndarray) -> np.ndarray | float:
-        """μ of the outer surface."""
+        """Return the spheroidal coordinate μ of the epicardium."""
         plain = mu = np.arcsinh((self.radius + self.thickness) / self._focus)
         if self.septum is not None:
             septal = np.arcsinh((self.radius + self.septum) / self._focus)
@@ -63,21 +63,21 @@ class Shape:
         return mu
 
     def _widening(self, z: np.ndarray, phi: np.ndarray) -> np.ndarray | float:
-        """The factor by which the bulge moves a point away from the axis. It keeps z and φ, so it inverts exactly."""
+        """Return the bulge's factor on the distance from the axis. It keeps z and φ, so it inverts exactly."""
         if not self.bulge:
             return 1.0
         bump = np.exp(-3 * (1 - np.cos(phi)) - 0.5 * ((z / self.length + 0.45) / 0.17) ** 2)
         return 1 + self.bulge / (0.9 * (self.radius + self.thickness / 2)) * bump
 
     def position(self, depth: np.ndarray, nu: np.ndarray, phi: np.ndarray, *, bulged: bool = True) -> np.ndarray:
-        """(n, 3) points at the given coordinates (equations B.1 to B.3)."""
+        """Return the points (n, 3) at the given coordinates (equations B.1 to B.3)."""
         mu = self._endocardium + depth * (self._epicardium(nu, phi) - self._endocardium)
         z = self._focus * np.cosh(mu) * np.cos(nu)
         rho = self._focus * np.sinh(mu) * np.sin(nu) * (self._widening(z, phi) if bulged else 1.0)
         return np.stack([rho * np.cos(phi), rho * np.sin(phi), z], axis=-1)
 
     def _spheroidal(self, points: np.ndarray) -> Coordinates:
-        """μ, ν and φ (equations B.7 to B.9, with the plus that B.7 needs between its roots)."""
+        """Compute μ, ν and φ (equations B.7 to B.9, with the plus that B.7 needs between its roots)."""
         x, y, z = points.T
         phi = np.arctan2(y, x)
         squared = (x * x + y * y) / self._widening(z, phi) ** 2
@@ -85,12 +85,12 @@ class Shape:
         return np.arccosh(np.maximum(lower + upper, 1)), np.arccos(np.clip(lower - upper, -1, 1)), phi
 
     def coordinates(self, points: np.ndarray) -> Coordinates:
-        """The inverse of `position`. Depth is negative in the cavity and above 1 outside the heart."""
+        """Invert `position`. Depth is negative in the cavity and above 1 outside the heart."""
         mu, nu, phi = self._spheroidal(points)
         return (mu - self._endocardium) / (self._epicardium(nu, phi) - self._endocardium), nu, phi
 
     def frame(self, depth: np.ndarray, nu: np.ndarray, phi: np.ndarray) -> np.ndarray:
-        """(n, 3, 3) with rows c, l and r, of the wall before it bulges: the paper leaves the fibers as they were."""
+        """Return the frames (n, 3, 3), with rows c, l and r. As in the paper, they ignore the bulge."""
         step = 1e-6
         nu = np.minimum(nu, np.pi - 1e-3)
         here = self.position(depth, nu, phi, bulged=False)
@@ -101,7 +101,7 @@ class Shape:
         return np.stack([np.cross(along, outward), along, outward], axis=1)
 
     def label(self, points: np.ndarray) -> np.ndarray:
-        """(n,) uint8 tissue labels. The right blood pool meets the wall 60° to either side of the septum's middle."""
+        """Return uint8 tissue labels (n,). The right blood meets the wall 60° to either side of the septum's middle."""
         labels = np.zeros(len(points), dtype=np.uint8)
         low, high = self.extent
         x, y, z = points.T
@@ -124,7 +124,7 @@ class Shape:
         return np.array([low, [1.01 * outer[:, 0].max(), side, 0.0]])
 
     def mesh(self, size: float) -> tuple[np.ndarray, np.ndarray]:
-        """Points (nodes, 3) about `size` mm apart and conforming tetrahedra (cells, 4) of positive volume."""
+        """Mesh the wall: points (nodes, 3) about `size` mm apart, and tetrahedra (cells, 4) of positive volume."""
         layers = max(2, int(np.ceil(1.5 * max(self.thickness, self.septum or 0) / size))) + 1
         rings = max(4, int(np.ceil(1.3 * self.length / size))) + 1
         around = max(8, int(np.ceil(2 * np.pi * (self.radius + self.thickness / 2) / size)))

@@ -124,6 +124,6 @@ def _read_labels(path: Path) -> LabelImage:
 
 
 def _earlier_scan(folder: Path) -> list[str]:
-    """The scan files that an earlier simulation left, which would be taken for part of the new one."""
+    """List the scan files that an earlier simulation left, which would be taken for part of the new one."""
     patterns = [stem + ending for stem in ("dwi", "dwi-[0-9]", "dwi-[0-9][0-9]") for ending in _SCAN_ENDINGS]
     return [path.name for pattern in patterns for path in folder.glob(pattern)]

@@ -100,7 +100,7 @@ def anatomy_from_outlines(
     thickness = next(image.thickness for image in scan.images if image.slice == outlines[0].slice)
     # These labels are several times finer than the scan's pixels, so they keep the outlines' precision.
     labels, affine = labels_from_contours([outline.curves for outline in outlines], thickness)
-    options = anatomy_options(settings, scan) | {"myocardium": WALL, "slice_thickness": thickness}
+    options: dict[str, Any] = anatomy_options(settings, scan) | {"myocardium": WALL, "slice_thickness": thickness}
     if settings.slice_levels:
         options["slice_levels"] = [settings.slice_levels[outline.slice] for outline in outlines]
         options["slice_centres"] = np.array([outline.centre for outline in outlines])
