@@ -149,7 +149,7 @@ class _Page:
         ]
         plots.append(Bullseye("Slope", scales["helix_slope"], bullseye_values(wall, "helix_slope"), inferred))
         caption = "The mean helix angle in each third of the wall, and its slope."
-        if inferred.any():
+        if np.any(inferred & np.isfinite(plots[1].values)):
             caption += " No slice covers the pale segments in brackets: their values are inferred."
         parts = [self.gallery.show("helix_bullseyes", bullseye_figure(plots), "Helix angle bullseyes", caption)]
 

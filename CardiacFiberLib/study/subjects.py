@@ -1,6 +1,7 @@
 """Cases gathered by subject, with the differences between their phases."""
 
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -132,7 +133,8 @@ def make_study(cases: Sequence[StudyCase], reference_group: str | None = None) -
 
 
 def _key(text: str) -> str:
-    return " ".join(text.casefold().split())
+    """Reduce a name to what tells it from others: not its letter case, spacing or a full stop."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".")
 
 
 def _spellings(typed: Iterable[str]) -> dict[str, str]:
@@ -144,7 +146,7 @@ def _spellings(typed: Iterable[str]) -> dict[str, str]:
 
 def _phase_names(typed: Iterable[str]) -> dict[str, str]:
     """Map each typed phase to its name in the statistics. "Mid-systole" is "systole", unless there is another."""
-    names = {text: phase_named(text) or _key(text.replace("_", " ")) for text in typed}
+    names = {text: phase_named(_key(text)) or _key(text.replace("_", " ")) for text in typed}
     meanings = {name: phase_named(re.sub(r"^(early|mid|late)", "", name)) for name in names.values()}
     counts = Counter(meanings.values())
     plain = {name: meaning for name, meaning in meanings.items() if meaning and counts[meaning] == 1}

@@ -40,7 +40,7 @@ def add_outlined(sheet: Axes, view: SliceView, left: float, top: float, side: fl
     _add_grey(sheet, view.image, left, top, side)
     if np.isfinite(view.depth).any():
         steps = (np.arange(0, SIZE, 2) + 0.5) / SIZE * side
-        sheet.contour(left + steps, top + steps, view.depth, [0, 1], colors=[ENDOCARDIUM, EPICARDIUM], linewidths=0.7)
+        sheet.contour(left + steps, top + steps, view.depth, [0, 1], colors=[ENDOCARDIUM, EPICARDIUM], linewidths=0.9)
 
 
 def draw_rejected(views: Sequence[SliceView], rejected: Sequence[int]) -> Figure:
@@ -61,7 +61,7 @@ def draw_rejected(views: Sequence[SliceView], rejected: Sequence[int]) -> Figure
         line, column = divmod(place, _PAIRS_ACROSS)
         left, top = column * step + 0.02, 0.2 + line * pitch
         for offset, pixels in ((0, image.pixels), (side + 0.02, mean)):
-            _add_grey(sheet, view.resampled(pixels) / view.white_level(mean), left + offset, top, side)
+            _add_grey(sheet, view.grey(pixels, mean), left + offset, top, side)
         sheet.text(left, top - 0.05, f"Slice {image.slice}, volume {image.volume}, b = {image.b:.0f}", size=8)
         reason = "\n".join(wrap(shorten(alignment.rejected[index], 76, placeholder="…"), 42))
         sheet.text(left, top + side + 0.04, reason, va="top", color=RED, size=7.5)

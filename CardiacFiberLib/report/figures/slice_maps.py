@@ -35,7 +35,7 @@ def draw_maps(views: Sequence[SliceView], scales: Scales) -> Figure:
                 add_outlined(sheet, view, left + step * side, top, side - 0.04)
             else:
                 known = np.isfinite(own[row])[..., None]
-                image = np.where(known, colours(scales[row[1]], own[row]), 0.3 * view.image[..., None])
+                image = np.where(known, colours(scales[row[1]], own[row]), 0.35 * view.image[..., None])
                 paste(sheet, (255 * image).astype(np.uint8), (left + step * side, top, side - 0.04, side - 0.04))
             if line == 0 and (len(views) > 1 or column == 0):
                 centre = left + (step + 0.5) * side

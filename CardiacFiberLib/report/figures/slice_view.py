@@ -18,7 +18,7 @@ from ...scan.scan import Scan
 SIZE = 150
 """Points along each side of a view."""
 
-ENDOCARDIUM, EPICARDIUM = "#ff5a4d", "#ffd84d"
+ENDOCARDIUM, EPICARDIUM = "#ff3b30", "#ffd000"
 
 Item = TypeVar("Item")
 
@@ -66,18 +66,23 @@ class SliceView:
             moved.append(ndimage.affine_transform(scan.images[index].pixels, to_image, order=1, mode="nearest"))
         return np.mean(moved, axis=0)
 
-    def white_level(self, mean: np.ndarray) -> float:
-        """Choose the value of a mean image (rows, columns) to show as white, so that the wall is light grey."""
+    def grey(self, pixels: np.ndarray, mean: np.ndarray) -> np.ndarray:
+        """Show an image so that the wall of `mean` is mid-grey. Returns (SIZE, SIZE) from 0 to 1.
+
+        Fat and blood can be several times as bright as the wall, so the scale flattens towards white.
+        """
         if self.measured is None:
-            return max(float(np.percentile(self.resampled(mean), 98)), 1e-30)
-        return max(1.5 * float(np.median(mean[self.measured.wall[:, 1], self.measured.wall[:, 0]])), 1e-30)
+            level = np.percentile(self.resampled(mean), 75)
+        else:
+            level = np.median(mean[self.measured.wall[:, 1], self.measured.wall[:, 0]])
+        return np.tanh(0.5 * np.maximum(self.resampled(pixels), 0) / max(level, 1e-30))
 
     @cached_property
     def image(self) -> np.ndarray:
         """(SIZE, SIZE) from 0 to 1: the mean image of the highest b-value, where blood is dark."""
         images = self.scan.slices == self.number if self.measured is None else self.measured.images
         mean = self.mean_of_shell(self.scan.shells[images].max())
-        return np.clip(self.resampled(mean) / self.white_level(mean), 0, 1)
+        return self.grey(mean, mean)
 
     @cached_property
     def depth(self) -> np.ndarray:

@@ -79,7 +79,7 @@ def read_cohort(path: Path, settings: FitSettings, keep: Sequence[str] = ()) -> 
 
     keep: columns to copy beside `group` and `phase`. The others may identify a patient, and go no further.
     """
-    rows = read_rows(path, [re.compile(f"anatomy|{_SCAN_COLUMN.pattern}")])
+    rows = read_rows(path, [("scan", "scans", "scan1", "scan_1", "anatomy")])
     if not 0 < len(rows) <= MAX_CASES:
         raise InputError(f"{path} has {len(rows)} cases under its header. Give from 1 to {MAX_CASES:,}, one a row.")
     columns = list(rows[0].cells)

@@ -73,7 +73,7 @@ def test_the_outlines_lie_on_the_wall_of_the_mean_image(phantom_result, result_f
     assert thumbnail.shape == (SIZE, 4 * SIZE, 3)
     for view, tile in zip(views[1:], np.split(thumbnail, 4, axis=1)[1:], strict=True):
         image, wall = view.image[::2, ::2], (view.depth > 0) & (view.depth < 1)
-        assert np.percentile(image[wall], 2) > 0.3
-        assert np.median(image[view.depth < -0.3]) < 0.3
+        assert np.percentile(image[wall], 2) > 0.22
+        assert np.median(image[view.depth < -0.3]) < 0.22
         coloured = (tile[..., 0] - tile[..., 2] > 50)[::2, ::2]
         assert np.abs(np.abs(view.depth[coloured] - 0.5) - 0.5).mean() < 0.08

@@ -49,7 +49,7 @@ def test_other_phases_are_paired_without_a_mobility_and_angles_wrap(first, secon
 
 def test_the_unit_is_the_subject():
     cases = [case(f"a{n}", "Control", "a", "ES", md=md) for n, md in enumerate((1.0, 1.1, 1.2))]
-    cases += [case("b", "control", "b", "ES", md=1.5), case("b2", "", "b", "ED", md=1.4)]
+    cases += [case("b", "control.", "b", "ES", md=1.5), case("b2", "", "b", "ED", md=1.4)]
     cases += [case("c", "HCM", "c", "ES", md=1.6), case("d", "HCM", "d", "ES", md=2.0)]
     study = make_study(cases)
     rows = wall_rows(study)
