@@ -9,6 +9,7 @@ import numpy as np
 
 from ..measures.bullseye import column_values
 from ..measures.columns import COLUMNS
+from ..version import __version__
 
 PROFILE_DEPTHS = np.linspace(0.05, 0.95, 10)
 """Where a case's transmural profile is given, from 0 at the endocardium to 1 at the epicardium."""
@@ -38,7 +39,7 @@ class CaseResult:
     images_used: int | None = None
     warnings: tuple[str, ...] = ()
     method: str = "mlfe"
-    program_version: str = ""
+    program_version: str = __version__
     automatic_outlines: bool = False
     synthetic: bool = False
     report: str = ""

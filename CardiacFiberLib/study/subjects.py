@@ -11,6 +11,7 @@ import numpy as np
 from ..errors import InputError
 from ..field.helix import wrapped
 from ..scan.heartbeat.phases import phase_named
+from ..version import __version__
 from .cases import IS_AXIAL, CaseResult, StudyCase
 from .statistics import unwrapped
 
@@ -228,10 +229,10 @@ def _mixture_notes(results: list[CaseResult]) -> list[str]:
         notes.append("No case has a scan, so all fibers are assumed. To measure them, leave out --method rule.")
     if len(methods := {result.method for result in results}) > 1:
         notes.append(f"The cases have different methods: {', '.join(sorted(methods))}. Use one, in the column method.")
-    if len(versions := {result.program_version for result in results}) > 1:
+    if others := [result.program_version for result in results if result.program_version != __version__]:
         notes.append(
-            f"The cases were fitted by the versions {' and '.join(sorted(versions))}, whose measures can differ. "
-            "--overwrite fits the older ones again."
+            f"Version {' or '.join(sorted(set(others)))} fitted {len(others)} of the {len(results)} cases, and its "
+            f"measures can differ from those of this version, {__version__}. --overwrite fits them again."
         )
     if 0 < (count := sum(result.automatic_outlines for result in results)) < len(results):
         notes.append(

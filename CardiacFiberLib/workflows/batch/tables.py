@@ -92,7 +92,7 @@ def _encoding(text: str) -> str:
 
 def _cell(value: Any) -> Any:
     if isinstance(value, float):
-        return round(value, 4)
+        return round(value, 4) + 0.0  # never -0.0
     if isinstance(value, str) and not _NUMBER.fullmatch(value):
         return _FORMULA_START.sub(r"\1'", value)
     return value

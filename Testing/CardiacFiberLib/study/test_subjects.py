@@ -1,5 +1,7 @@
 """Pairing cases by subject, and the rows of subjects.csv and groups.csv."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -83,6 +85,14 @@ def test_each_case_that_is_left_out_has_its_reason_and_changes_no_number():
 def test_the_same_images_in_both_phases_are_noticed():
     study = make_study([case(phase, "", "1", phase, e2a=40) for phase in ("ES", "ED")])
     assert "same measures in ES + ED" in study.notes[0]
+
+
+def test_cases_that_were_analysed_in_different_ways_are_noticed():
+    usual = case("a", md=1.4)
+    other = replace(usual.result, method="clti", program_version="0.0.1", automatic_outlines=True)
+    methods, versions, outlines = make_study([usual, StudyCase("b", result=other)]).notes
+    assert ("clti, mlfe" in methods, "0.0.1 fitted 1 of the 2" in versions, "in 1 of 2" in outlines) == (True,) * 3
+    assert not make_study([usual]).notes
 
 
 def test_the_worst_cases_come_first():

@@ -1,6 +1,7 @@
 """A batch's tables and page, from finished cases."""
 
 import csv
+import json
 import re
 from dataclasses import replace
 
@@ -11,8 +12,10 @@ from PIL import Image
 
 import CardiacFiberLib as cf
 from CardiacFiberLib.cli import main
+from CardiacFiberLib.cli.program import build_parser
 from CardiacFiberLib.measures.columns import COLUMNS
 from CardiacFiberLib.workflows.batch.listing import list_cases
+from CardiacFiberLib.workflows.batch.subprocesses import Children
 
 HOSTILE = "=<script>$x$"
 
@@ -81,6 +84,18 @@ def test_the_reference_group_and_the_subjects_names_are_the_users_choice(finishe
     assert {(row["group"], row["reference"]) for row in rows(out / "groups.csv") if row["p"]} == {
         ("group 0", "'" + HOSTILE)
     }
+
+
+@pytest.mark.usefixtures("no_page")
+def test_only_reports_with_other_colour_ranges_are_drawn_again(finished, monkeypatch):
+    cohort, out = finished
+    commands = []
+    monkeypatch.setattr(Children, "run", lambda _, arguments, progress: commands.append(arguments))
+    for path in out.glob("s*/summary.json"):
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"ranges": {"ta": [-10, 10]}}))
+    cf.batch(cohort, out, ranges={"ta": (-10, 10), "md_difference": (-1, 1)})
+    (arguments,) = map(build_parser().parse_args, commands)
+    assert (arguments.folder, arguments.range) == (out / "a _1", [["ta", "-10.0", "10.0"]])
 
 
 @pytest.mark.parametrize(
