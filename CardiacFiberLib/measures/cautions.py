@@ -15,19 +15,23 @@ from .slices import ScanMeasures
 _REACH_MM = 10.0  # about half of a segment's width, and the usual distance between slices
 
 
-def loss_note(images: ScanMeasures) -> str:
-    """Describe the signal loss that was found."""
+def loss_note(images: ScanMeasures, *, refitted: bool = True) -> str:
+    """Describe the signal loss that was found. `refitted` says that the fibers come from the restored images."""
     lost = 1 - np.exp(-1e-3 * images.loss * images.scan.b.max())
+    outcome = (
+        "The images were corrected for this, but the fibers and the measures are less certain than they seem."
+        if refitted
+        else f"MD, FA and E2A are corrected for this, but the fibers may be turned by up to {images.loss_angle:.0f}°."
+    )
     return (
         f"The wall loses {100 * lost:.0f} % of its signal when the gradient points along the long axis, as happens "
-        "when the heart moves during the encoding. The measures are corrected for this, but are less certain. "
-        "No option removes the cause: check the scan's trigger delay."
+        f"when the heart moves during the encoding. {outcome} No option removes the cause: check the trigger delay."
     )
 
 
 def caution_notes(images: ScanMeasures, rows: Sequence[Row]) -> tuple[str, ...]:
     """A sentence or two for each kind of artefact in the `rows` of segments.csv."""
-    notes = [loss_note(images)] if images.loss else []
+    notes = [loss_note(images, refitted=False)] if images.loss else []
     texts = {
         "fat": "MD is unusually low in {}, as it is where unsuppressed fat overlaps the wall. The intervals there are "
         "widened. No option removes fat: look at the images with the highest b-value before you report a lesion.",

@@ -18,7 +18,7 @@ class VoxelModel:
         infarct raises MD by less.
     half_sheet_weight: the squared gap λ2 - λ3, relative to what noise gives, that halves the weight of a pixel's E2A.
         It left the least bias in simulated patients with one repeat and with several.
-    least_pixels: fewer give no average.
+    least_pixels: with fewer, a segment's average was further from the truth than the 3D field's.
     """
 
     least_wall: float = 0.7
@@ -28,7 +28,7 @@ class VoxelModel:
     most_variance: float = 4.0
     md_tolerance: float = 0.6
     half_sheet_weight: float = 3.0
-    least_pixels: int = 5
+    least_pixels: int = 12
 
 
 @dataclass(frozen=True)
