@@ -9,6 +9,7 @@ PROGRAM = "CardiacFiber"
 RESULTS_FILE = "results.json"
 BATCH_FILE = "batch.json"
 LIST_FILE = "cardiacfiber-files.json"
+FIGURES_FOLDER = "figures"
 
 _LIST_VERSION = 1
 
@@ -33,12 +34,17 @@ def keeps_list(marker: str) -> bool:
 
 
 def own_files(folder: Path, marker: str) -> set[str]:
-    """Find the files that this program wrote in a folder. Returns their relative paths, with forward slashes."""
+    """Find the files that this program wrote in a folder. Returns their relative paths, with forward slashes.
+
+    A figure that the user has edited in place, as its size shows, has become the user's.
+    """
     try:
-        listed = json.loads((folder / LIST_FILE).read_text(encoding="utf-8"))["files"]
+        content = json.loads((folder / LIST_FILE).read_text(encoding="utf-8"))
+        sizes, now = content.get("figure_sizes", {}), _figure_sizes(folder, content["files"])
+        listed = [name for name in content["files"] if name not in sizes or now.get(name) == sizes[name]]
         # `report --out` and the panel can add a report without noting it.
         names = {name for name in (*listed, "report.html") if re.fullmatch(r"\w[\w.+-]*(/\w[\w.+-]*)*", name)}
-    except (OSError, ValueError, KeyError, TypeError):
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
         found = (path for place in _UNLISTED_PLACES[marker] for path in folder.glob(place))
         names = set(filter(_UNLISTED[marker].fullmatch, (path.relative_to(folder).as_posix() for path in found)))
     return {name for name in (*names, LIST_FILE) if (folder / name).is_file()}
@@ -47,4 +53,10 @@ def own_files(folder: Path, marker: str) -> set[str]:
 def write_list(folder: Path, names: Collection[str]) -> None:
     """Write the list that `own_files` reads."""
     content = {"program": PROGRAM, "format_version": _LIST_VERSION, "files": sorted({*names} - {LIST_FILE})}
-    (folder / LIST_FILE).write_text(json.dumps(content, indent=1) + "\n", encoding="utf-8")
+    text = json.dumps({**content, "figure_sizes": _figure_sizes(folder, names)}, indent=1, sort_keys=True)
+    (folder / LIST_FILE).write_text(text + "\n", encoding="utf-8")
+
+
+def _figure_sizes(folder: Path, names: Collection[str]) -> dict[str, int]:
+    figures = (name for name in names if name.startswith(f"{FIGURES_FOLDER}/") and (folder / name).is_file())
+    return {name: (folder / name).stat().st_size for name in figures}

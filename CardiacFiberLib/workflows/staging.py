@@ -53,8 +53,8 @@ def check_free(path: Path, names: Collection[str], marker: str = RESULTS_FILE) -
     for name in sorted(names):
         if name not in own and os.path.lexists(path / name):
             raise InputError(
-                f"{path / name} was not written by {PROGRAM}, and the new output has a file of that name. "
-                "Move or rename it, or choose another --out."
+                f"{path / name} was not written by {PROGRAM} or has been edited since, and the new output has a file "
+                "of that name. Move or rename it, or choose another --out."
             )
 
 

@@ -18,8 +18,7 @@ from ...study.scales import STUDY_RANGES
 from ...study.subjects import Study, make_study, ordered_groups
 from ..fit.api import check_matplotlib
 from ..fit.settings import FitSettings
-from ..own_files import BATCH_FILE, PROGRAM
-from ..results.folder import FIGURES_FOLDER
+from ..own_files import BATCH_FILE, FIGURES_FOLDER, PROGRAM
 from ..staging import check_folder, check_free, whole_folder
 from .cohort import read_cohort
 from .fitter import Fitter

@@ -12,7 +12,8 @@ from ...progress import Progress, silent
 from ...report.scales import Ranges
 from ...version import __version__
 from ..fit.arguments import fit_arguments
-from ..results.folder import FIGURES_FOLDER, OPTIONAL_FILES, REPORT_FILE, read_description
+from ..own_files import FIGURES_FOLDER
+from ..results.folder import OPTIONAL_FILES, REPORT_FILE, read_description
 from ..results.summary import read_summary
 from ..staging import RESULTS_FILE, whole_folder
 from .case_record import make_record, what_changed, write_record

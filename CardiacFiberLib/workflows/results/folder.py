@@ -16,13 +16,13 @@ from ...report.scales import Ranges, checked_ranges
 from ...scan.tables.image_table import write_table
 from ...version import __version__
 from ..json_types import plain
+from ..own_files import FIGURES_FOLDER
 from ..staging import PROGRAM, RESULTS_FILE, whole_file, whole_folder
 from .images_file import IMAGES_FILE, crop_to_heart, read_images, write_images
 from .result import Result
 from .summary import SUMMARY_FILE, THUMBNAIL_FILE, write_summary
 
 REPORT_FILE = "report.html"
-FIGURES_FOLDER = "figures"
 
 OPTIONAL_FILES = (
     *(IMAGES_FILE, "images.csv", "slices.csv", "maps"),

@@ -54,6 +54,15 @@ def test_a_users_file_with_the_name_of_a_new_one_is_not_replaced(tmp_path, write
     assert content(tmp_path) == before
 
 
+def test_a_figure_that_the_user_has_edited_is_neither_replaced_nor_removed(tmp_path):
+    write_result(tmp_path, {"figures/maps.svg": "old", "figures/maps.png": "old"})
+    put(tmp_path, {"figures/maps.svg": "edited"})
+    with pytest.raises(InputError, match=r"maps\.svg .* edited"):
+        write_result(tmp_path, {"figures/maps.svg": "new"})
+    write_result(tmp_path, {})
+    assert content(tmp_path) == MARKER | {"figures/maps.svg": "edited"}
+
+
 def test_other_outputs_keep_the_users_files_in_their_subfolders(tmp_path):
     put(tmp_path, {"marker": "old", "part/a": "old", "part/mine": "mine", "page.html": "old"})
     with whole_folder(tmp_path, True, "marker", stale=["page.html", "part"]) as partial:
