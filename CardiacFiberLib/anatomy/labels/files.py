@@ -101,7 +101,7 @@ def _check_size(name: str, sizes: Sequence[int]) -> None:
 
 
 def _read_nifti(path: Path) -> tuple[np.ndarray, np.ndarray, Names, tuple[str, ...]]:
-    image = load_nifti(path, _check_size)
+    image = load_nifti(path, _check_size, keep_integers=True)
     affine = image.affine.copy()
     notes: tuple[str, ...] = ()
     steps = np.linalg.norm(affine[:3, :3], axis=0)

@@ -128,6 +128,8 @@ def label_image(
 
 def _drawn(layer: np.ndarray) -> np.ndarray:
     """Return the mask of the voxels that hold a label, whose value does not round to 0."""
+    if layer.dtype.kind != "f":
+        return layer != 0
     drawn = layer > 0.5
     drawn |= layer < -0.5
     return drawn

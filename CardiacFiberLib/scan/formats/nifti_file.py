@@ -26,7 +26,7 @@ _HEADER_BYTES, _CODES_OFFSET, _SFORM_OFFSET = 352, 252, 280
 
 @dataclass(frozen=True, eq=False)
 class Nifti:
-    """voxels: (volumes, k, j, i) float32. affine: from (i, j, k, 1) to RAS mm.
+    """voxels: (volumes, k, j, i) float32, unless integers were kept. affine: from (i, j, k, 1) to RAS mm.
 
     spacings, slice_axis: the voxel size (3,) in mm and the axis across the slices, as the header states them.
     """
@@ -38,8 +38,11 @@ class Nifti:
     notes: tuple[str, ...] = ()
 
 
-def load_nifti(path: Path, check: SizeCheck = check_grid) -> Nifti:
-    """Read a NIfTI-1 or NIfTI-2 file of up to one non-spatial axis. `check` sees its name and four sizes first."""
+def load_nifti(path: Path, check: SizeCheck = check_grid, *, keep_integers: bool = False) -> Nifti:
+    """Read a NIfTI-1 or NIfTI-2 file of up to one non-spatial axis. `check` sees its name and four sizes first.
+
+    keep_integers: leave unscaled integers in their stored type, which saves time and memory on a large label image.
+    """
     if find_spec("nibabel") is None:
         return _load_own_file(path, check)
     from nibabel.arrayproxy import ArrayProxy
@@ -62,15 +65,17 @@ def load_nifti(path: Path, check: SizeCheck = check_grid) -> Nifti:
         slope, intercept = np.nan_to_num([header["scl_slope"], header["scl_inter"]])
         offset = max(header.get_data_offset(), header.single_vox_offset)
         stored = ArrayProxy(stream, (tuple(sizes), header.get_data_dtype(), offset), mmap=False)
-        voxels = np.empty(sizes[::-1], np.float32)
+        scaled = slope != 0 and (slope, intercept) != (1, 0)
+        integers = keep_integers and stored.dtype.kind in "iu" and not scaled
+        voxels = np.empty(sizes[::-1], stored.dtype.newbyteorder("=") if integers else np.float32)
         try:
             # Volume by volume, so that the scan is held once.
             for volume in range(sizes[3]):
-                voxels[volume] = magnitudes(stored[..., volume]).T
+                voxels[volume] = (stored[..., volume] if integers else magnitudes(stored[..., volume])).T
         except ValueError:
             raise EOFError("it ends early") from None
         stream.read(1)  # gzip verifies its checksum only at the end
-    if slope != 0 and (slope, intercept) != (1, 0):
+    if scaled:
         voxels *= slope
         voxels += intercept
     through = header.get_dim_info()[2]
