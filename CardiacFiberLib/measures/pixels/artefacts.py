@@ -43,7 +43,9 @@ def find_artefacts(pixels: WallSamples, around: Neighbourhoods) -> dict[str, np.
     error = robust_deviation((change - local)[left]) / np.sqrt(2 * total)
     least = np.maximum(DETECTION.md_drop, DETECTION.standard_errors * error)
     # Fat pulls the wall's median down, so the reference is the median of what is not clearly below that.
-    fat = local < np.median(local[left & (local >= np.median(local[left]) - least / 2)]) - least
+    reference, upper = np.quantile(local[left & (local >= np.median(local[left]) - least / 2)], [0.5, 0.75])
+    # MD varies from place to place in real images. Fat only lowers it, so the upper side shows by how much.
+    fat = local < reference - np.maximum(least, DETECTION.md_deviations * (upper - reference) / 0.674)
 
     offset = halved(cosines + 1j * sines)
     outwards = offset * (helix[0] - helix[-1]) > 0

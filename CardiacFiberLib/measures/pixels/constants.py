@@ -42,6 +42,7 @@ class Detection:
     least_loss: the apparent diffusivity of a signal loss, relative to λ1 - (λ2 + λ3) / 2.
     neighbourhood_mm: the SD of the Gaussian over which pixels are pooled to find fat and distortion.
     md_drop: the fall in a neighbourhood's MD, relative to the wall's median, that suggests fat.
+    md_deviations: the same in SDs of the neighbourhoods' MD. It leaves real images without visible fat unmarked.
     helix_offset: degrees between a neighbourhood's helix and the wall's mean at the same depth.
     foreign_md, foreign_anisotropy: a pixel is unlike myocardium if its MD differs from the median by the first
         fraction, or its anisotropy is below the second fraction of the median.
@@ -54,6 +55,7 @@ class Detection:
     least_loss: float = 0.2
     neighbourhood_mm: float = 4.0
     md_drop: float = 0.11
+    md_deviations: float = 2.5
     helix_offset: float = 18.0
     foreign_md: float = 0.3
     foreign_anisotropy: float = 0.5
