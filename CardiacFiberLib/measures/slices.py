@@ -12,7 +12,7 @@ from ..field.measures import WallTensors, clinical_transverse_angle
 from ..motion.alignment import Alignment
 from ..scan.scan import Scan
 from .pixels.artefacts import find_artefacts
-from .pixels.constants import VOXEL
+from .pixels.constants import DETECTION, VOXEL
 from .pixels.neighbourhoods import Neighbourhoods
 from .pixels.sheetlets import sheet_weights, squared_sheet_gaps, wall_has_sheetlets
 from .pixels.signal_loss import LossRegression, without_loss
@@ -20,6 +20,9 @@ from .pixels.tensors import Helix, PixelTensors, fit_pixels
 from .points import tensor_measures, without_sheetlets
 from .probe import Probe
 from .samples import WallSamples, joined
+
+RESTORED_LOSS = "restored_signal_loss"
+"""The key in a field's `parameters` for the signal loss that was taken out of the images before it was fitted."""
 
 _NEGLIGIBLE = 1e-6  # a weight that keeps a pixel in the maps and out of the averages
 
@@ -50,7 +53,7 @@ class ScanMeasures:
         what `find_artefacts` and `shows_sheetlets` read and return.
     scan: the images that were measured, with any signal loss restored.
     loss: the apparent diffusivity of that loss in 10⁻³ mm²/s, or 0.
-    loss_angle: the most that it turns a fiber, in degrees.
+    loss_angle: the most that it, or the error of its estimate, has turned the field's fibers, in degrees.
     has_sheetlets: whether the wall's second and third eigenvalues differ.
     """
 
@@ -74,8 +77,8 @@ def measure_scan(field: FiberField, scan: Scan, alignment: Alignment, probe: Pro
     if not len(pixels):
         return ScanMeasures(slices, pixels, scan)
 
-    loss = 0.0
-    if LossRegression(pixels, ventricle).shows_loss():
+    loss, restored = 0.0, field.parameters.get(RESTORED_LOSS, 0.0)
+    if restored or LossRegression(pixels, ventricle).shows_loss():
         # The correction for the helix's turn also amplifies the loss, so a second round takes back the excess.
         for _ in range(2):
             step = LossRegression(pixels, ventricle).loss()
@@ -91,8 +94,9 @@ def measure_scan(field: FiberField, scan: Scan, alignment: Alignment, probe: Pro
     pixels = replace(pixels, values=values if has_sheetlets else without_sheetlets(values))
     slices = [replace(own, samples=pixels.where(pixels.values["slice"] == own.number)) for own in slices]
     # Adding k a aᵀ turns the first eigenvector by at most asin(k / (λ1 - λ2)) / 2.
-    gap = max(np.median(values["fiber_gap"] - values["sheet_gap"]), loss, 1e-12)
-    return ScanMeasures(slices, pixels, scan, loss, float(np.degrees(np.arcsin(loss / gap)) / 2), has_sheetlets)
+    left_in = abs(loss - restored) / max(np.median(values["fiber_gap"] - values["sheet_gap"]), 1e-12)
+    angle = np.degrees(np.arcsin(min(np.hypot(left_in, DETECTION.least_loss), 1))) / 2 if loss else 0.0
+    return ScanMeasures(slices, pixels, scan, loss, float(angle), has_sheetlets)
 
 
 def _without_other_tissue(pixels: WallSamples) -> WallSamples:

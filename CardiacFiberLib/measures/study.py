@@ -95,8 +95,8 @@ class Measures:
         return () if self.images is None else caution_notes(self.images, self.segment_rows)
 
     def field_with_wider_cones(self) -> FiberField:
-        """The field with its cones widened where the images are distorted; the same object if they are not."""
-        return self.field if self.images is None else widened_cones(self.field, self.images.pixels)
+        """The field with its cones widened for the artefacts in the images; the same object if there are none."""
+        return self.field if self.images is None else widened_cones(self.field, self.images)
 
     @cached_property
     def _point_measures(self) -> dict[str, np.ndarray]:

@@ -1,8 +1,11 @@
 """Artefacts that recur in every repeat are corrected or marked."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
+from CardiacFiberLib.measures.slices import RESTORED_LOSS
 from CardiacFiberLib.measures.study import Measures
 
 
@@ -18,6 +21,8 @@ def test_a_loss_along_the_long_axis_is_found_and_corrected(measured):
     assert abs(row["e2a"] - 25) < row["e2a_ci95"] < 11
     assert row["caution"] == "signal loss"
     assert "long axis" in measures.notes[0]
+    refitted = replace(measures.field, parameters={RESTORED_LOSS: measures.images.loss})
+    assert Measures(refitted, measures.scan, measures.alignment).images.loss_angle < 7 < measures.images.loss_angle
     assert Measures(measures.field, measures.images.scan, measures.alignment).images.loss == 0
 
 
