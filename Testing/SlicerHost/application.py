@@ -1,5 +1,6 @@
 """Fills in `slicer.app`, `slicer.mrmlScene` and `slicer.modules`, and loads modules as Slicer does."""
 
+import atexit
 import importlib.util
 import os
 import shlex
@@ -13,11 +14,11 @@ from PySide6.QtWidgets import QApplication, QVBoxLayout, QWidget
 from vtkmodules.util.misc import calldata_type
 from vtkmodules.vtkCommonCore import VTK_OBJECT, vtkCollection
 
-from . import dialogs, scripted_module
+from . import dialogs, dicom, scripted_module
 from .forms import QUiLoader
 from .pythonqt import Class, qt_module, wrap
 from .views import LayoutManager
-from .widgets import WIDGETS, qMRMLWidget, stored
+from .widgets import WIDGETS, SegmentEditor, qMRMLWidget, stored
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 LOGICS = {
@@ -37,9 +38,14 @@ LOGICS = {
 samples = []
 """What the modules have registered with Sample Data."""
 
+selected_modules = []
+module_widgets = {"SegmentEditor": types.SimpleNamespace(editor=SegmentEditor())}
+"""The open panels, by their module's name."""
+
 
 class Application(QObject):
     startupCompleted = Signal()
+    aboutToQuit = Signal()
     applicationName = Property(str, lambda self: "Slicer")
     temporaryPath = stored(str, "temporaryPath", "")
 
@@ -87,6 +93,9 @@ def provide_imports():
 
     sys.modules["SampleData"] = types.ModuleType("SampleData")
     sys.modules["SampleData"].SampleDataLogic = types.SimpleNamespace(registerCustomSampleDataSource=register)
+    sys.modules["DICOMLib"] = dicom
+    slicer.util.selectModule = selected_modules.append
+    slicer.util.getModuleWidget = module_widgets.__getitem__
     for package, widgets in WIDGETS.items():
         for widget in widgets:
             setattr(sys.modules[package], widget.__name__, Class(widget))
@@ -122,6 +131,7 @@ def start(folder):
     application._logic.SetSliceLogics(vtkCollection())
     application._logic.SetTemporaryPath(str(folder / "cache"))
     slicer.app = wrap(application)
+    atexit.register(application.aboutToQuit.emit)
     slicer.modules = types.SimpleNamespace()
     for name, kind in LOGICS.items():
         logic = getattr(slicer, kind)()
@@ -170,6 +180,7 @@ def open_panel(name):
     QVBoxLayout(parent)
     widget = getattr(load_module(name), f"{name}Widget")(wrap(parent))
     widget.setup()
+    module_widgets[name] = widget
     parent.resize(470, 900)
     parent.show()
     parent.isEntered = True

@@ -9,12 +9,13 @@ import pytest
 import slicer
 from vtkmodules.vtkCommonCore import vtkOutputWindow, vtkStringOutputWindow
 
-from . import application, dialogs
+from . import application, dialogs, libraries
 
 application.provide_imports()
 
 # Slicer logs the first for any saved scene with an oblique slice view. slicer-core lacks the second's colour table.
-_HARMLESS = re.compile("invalid orientation preset name: Reformat|GenericColors.txt can't be found")
+# The third matters only to the tests that ask for `renderer`.
+_HARMLESS = re.compile("invalid orientation preset name: Reformat|GenericColors.txt can't be found|libOSMesa not found")
 
 
 @pytest.fixture(scope="session")
@@ -22,6 +23,12 @@ def slicer_application(tmp_path_factory):
     if not hasattr(slicer, "app"):
         application.start(tmp_path_factory.mktemp("slicer"))
     return slicer.app
+
+
+@pytest.fixture
+def renderer():
+    """For tests that look at a view's pixels."""
+    libraries.skip_or_fail(libraries.renderer_problem())
 
 
 @pytest.fixture
@@ -37,8 +44,10 @@ def scene(slicer_application, monkeypatch):
     slicer.mrmlScene.Clear(False)
     vtkOutputWindow.SetInstance(console)
     assert not swallowed, "".join(swallowed)
-    assert not [entry for entry in log.GetOutput().split("\n\n") if entry.strip() and not _HARMLESS.search(entry)]
-    assert not list(Path(slicer_application.temporaryPath).iterdir())
+    logged = [entry for entry in log.GetOutput().split("\n\n") if entry.strip() and not _HARMLESS.search(entry)]
+    assert not logged, "\n".join(dict.fromkeys(logged))
+    left = list(Path(slicer_application.temporaryPath).iterdir())
+    assert not left, left
 
 
 @pytest.fixture

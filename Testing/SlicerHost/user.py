@@ -1,9 +1,10 @@
 """What a user does, for tests."""
 
+import re
 import time
 
 import slicer
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QRect, Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QWidget
 
@@ -14,6 +15,7 @@ from .widgets import ctkCollapsibleGroupBox
 
 def reach(widget):
     """Unfold the sections around a widget, and check that it can then be used. Returns PySide's object."""
+    QApplication.processEvents()
     target = parent = unwrap(widget)
     while (parent := parent.parentWidget()) is not None:
         if isinstance(parent, ctkCollapsibleGroupBox) and parent.collapsed:
@@ -48,6 +50,13 @@ def choose(box, entry):
     return target.activated.emit(index)
 
 
+def type_text(edit, text):
+    target = reach(edit)
+    target.selectAll()
+    QTest.keyClicks(target, text)
+    QTest.keyClick(target, Qt.Key_Return)
+
+
 def wait_until(condition, seconds=600):
     """Run the event loop. The limit only keeps a broken test from hanging."""
     deadline = time.monotonic() + seconds
@@ -57,13 +66,69 @@ def wait_until(condition, seconds=600):
         time.sleep(0.02)
 
 
+def wait_for(panel):
+    """Wait until a panel's jobs are done, with any that follow from them."""
+    wait_until(lambda: not panel.logic.worker.busy)
+    QApplication.processEvents()
+
+
 def save_scene(path):
     assert slicer.mrmlScene.WriteToMRB(str(path))
 
 
-def open_scene(path):
-    slicer.mrmlScene.Clear(False)
-    assert slicer.mrmlScene.ReadFromMRB(str(path), False)
+def save_scene_as_files(path):
+    """Save as the Save dialog does by default: a .mrml, and a file named after each node, replacing any that exists."""
+    scene = slicer.mrmlScene
+    path.parent.mkdir(exist_ok=True)
+    scene.SetRootDirectory(str(path.parent))
+    for node in slicer.util.getNodesByClass("vtkMRMLStorableNode"):
+        if node.GetHideFromEditors() or not node.GetSaveWithScene():
+            continue
+        if node.AddDefaultStorageNode() and (storage := node.GetStorageNode()):
+            name = re.sub(r'[:<>"/\\|?*]', "", node.GetName()).lower()  # Windows and macOS ignore case
+            storage.SetFileName(str(path.parent / f"{name}.{storage.GetDefaultWriteFileExtension()}"))
+            storage.WriteData(node)
+    assert scene.Commit(str(path))
+
+
+def open_scene(path, *, close=True):
+    """Slicer itself does not close the present scene first."""
+    scene = slicer.mrmlScene
+    if close:
+        scene.Clear(False)
+    if path.suffix == ".mrb":
+        assert scene.ReadFromMRB(str(path), False)
+    else:
+        scene.SetURL(str(path))
+        scene.SetRootDirectory(str(path.parent))
+        assert scene.Import()
+    for _ in range(3):
+        QApplication.processEvents()
+
+
+def offered(selector):
+    """The nodes that a node selector lists."""
+    return [selector.nodeFromIndex(index) for index in range(selector.nodeCount())]
+
+
+def view_widget(view):
+    return unwrap(slicer.app.layoutManager().viewWidget(view.node))
+
+
+def use_mouse(view, *steps):
+    """Send events to a view. A step is an event's name, such as "LeftButtonPress", or pixels (x, y) to move to."""
+    interactor = view_widget(view).interactor()
+    for step in steps:
+        if not isinstance(step, str):
+            interactor.SetEventInformation(round(step[0]), round(step[1]))
+        interactor.InvokeEvent(f"{step}Event" if isinstance(step, str) else "MouseMoveEvent")
+    QApplication.processEvents()
+
+
+def resize_view(view, width, height):
+    """As when a view is maximised."""
+    view_widget(view).place(QRect(0, 0, width, height))
+    QApplication.processEvents()
 
 
 def panel_picture(widget):

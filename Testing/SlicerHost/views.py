@@ -13,7 +13,7 @@ from vtkmodules.util.numpy_support import vtk_to_numpy
 SHARED_MANAGERS = ["Markups", "ColorLegend"]
 MANAGERS = {
     "vtkMRMLViewNode": ["Camera", "View", "Model", "Segmentations:3D", *SHARED_MANAGERS],
-    "vtkMRMLSliceNode": ["ModelSlice", "Segmentations:2D", *SHARED_MANAGERS],
+    "vtkMRMLSliceNode": ["Crosshair", "ModelSlice", "Segmentations:2D", *SHARED_MANAGERS],
 }
 VIEWPORT = QRect(0, 0, 1300, 960)
 
@@ -41,6 +41,12 @@ class ViewWidget(QWidget):
 
     def threeDView(self):
         return self
+
+    def sliceView(self):
+        return self
+
+    def interactor(self):
+        return self._interactor
 
     def place(self, rectangle):
         self.setGeometry(rectangle)
@@ -103,6 +109,12 @@ class ViewWidget(QWidget):
         self._managers = slicer.vtkMRMLDisplayableManagerGroup()
         self._managers.Initialize(factory, self._renderer)
         self._managers.SetMRMLDisplayableNode(self._node)
+        if self._node.IsA("vtkMRMLSliceNode"):
+            self._style = slicer.vtkMRMLSliceViewInteractorStyle()
+            self._interactor.SetInteractorStyle(vtk.vtkInteractorStyleUser())
+            self._style.SetSliceLogic(self._logic)
+            self._style.SetInteractor(self._interactor)
+            self._style.SetDisplayableManagers(self._managers)
 
     def _draw_chart(self):
         self._context.GetScene().ClearItems()
@@ -149,6 +161,7 @@ class LayoutManager(QObject):
         self._widgets, self._shown = {}, []
         self._logic = slicer.vtkMRMLLayoutLogic()
         self._logic.SetMRMLScene(slicer.mrmlScene)
+        slicer.mrmlScene.AddObserver(slicer.mrmlScene.EndImportEvent, lambda *_: self.setLayout(self.layout))
 
     def layoutLogic(self):
         return self._logic

@@ -1,8 +1,10 @@
 """Stand-ins for the Slicer and CTK widgets in the panels, with the names and habits of their C++ sources."""
 
+import sys
 from typing import ClassVar
 
-from PySide6.QtCore import Property, Qt, Signal
+import slicer
+from PySide6.QtCore import Property, QObject, Qt, QTimer, Signal
 from PySide6.QtWidgets import QComboBox, QDoubleSpinBox, QGroupBox, QHBoxLayout, QSizePolicy, QSlider, QWidget
 from vtkmodules.util.misc import calldata_type
 from vtkmodules.vtkCommonCore import VTK_OBJECT
@@ -38,13 +40,18 @@ class ctkCollapsibleGroupBox(QGroupBox):
     """Collapsing hides the direct children, and expanding shows them all again."""
 
     SIGNALS: ClassVar = {}
+    TITLE_HEIGHT = 12
+    collapsedHeight = stored(int, "collapsedHeight", 14, "_fold")
     collapsed = stored(bool, "collapsed", False, "_fold")
 
     def _fold(self):
         for child in self.findChildren(QWidget, options=Qt.FindDirectChildrenOnly):
             child.setVisible(not self.collapsed)
-        self.setMaximumHeight(24 if self.collapsed else 16777215)
+        self.setMinimumHeight(self.TITLE_HEIGHT + self.collapsedHeight if self.collapsed else 0)
+        self.setMaximumHeight(self.TITLE_HEIGHT + self.collapsedHeight if self.collapsed else 16777215)
         self.setFlat(self.collapsed)
+        frame = "border: none; margin-top: 0" if self.collapsed else ""
+        self.setStyleSheet(f"#{self.objectName()} {{ {frame} }} ctkCollapsibleButton {{ font-weight: bold }}")
         self.setTitle(("▸ " if self.collapsed else "▾ ") + self.title().lstrip("▸▾ "))
 
     def showEvent(self, event):
@@ -52,11 +59,11 @@ class ctkCollapsibleGroupBox(QGroupBox):
 
 
 class ctkCollapsibleButton(ctkCollapsibleGroupBox):
-    text = Property(str, lambda self: self.title().lstrip("▸▾ "), lambda self, text: self.setTitle(text))
+    TITLE_HEIGHT = 26
+    text = Property(str, lambda self: self.title().lstrip("▸▾ "), lambda self, text: self._name(text))
 
-    def __init__(self, parent=None):
-        super().__init__(parent)
-        self.setStyleSheet("ctkCollapsibleButton { font-weight: bold }")
+    def _name(self, text):
+        self.setTitle(("▸ " if self.collapsed else "▾ ") + text)
 
 
 class _Sliding(QWidget):
@@ -116,8 +123,18 @@ class ctkRangeWidget(_Sliding):
         self.valuesChanged.emit(self.minimumValue, self.maximumValue)
 
 
+class qMRMLSortFilterProxyModel(QObject):
+    hiddenNodeIDs = stored("QStringList", "hiddenNodeIDs", (), "_filter")
+
+    def _filter(self):
+        self.parent()._refresh()
+
+
 class qMRMLNodeComboBox(QWidget):
-    """Disabled without a scene; offers subclasses; picks another node when the current one is deleted."""
+    """Disabled without a scene; offers subclasses; picks another node when the current one is deleted.
+
+    When a scene has been opened, it loses its node and signals that.
+    """
 
     SIGNALS: ClassVar = {"currentNodeChanged(vtkMRMLNode*)": "_changed", "nodeActivated(vtkMRMLNode*)": "_activated"}
     _changed = Signal(object)
@@ -136,6 +153,7 @@ class qMRMLNodeComboBox(QWidget):
     def __init__(self, parent=None):
         super().__init__(parent)
         self._scene, self._current, self._nodes, self._attributes = None, None, [], {}
+        self._model, self._resetting = qMRMLSortFilterProxyModel(self), False
         self._box = QComboBox()
         self._box.setSizePolicy(QSizePolicy.Ignored, QSizePolicy.Fixed)
         fill(self, self._box)
@@ -145,12 +163,21 @@ class qMRMLNodeComboBox(QWidget):
     def setMRMLScene(self, scene):
         @calldata_type(VTK_OBJECT)
         def changed(scene, event, node):
+            if self._resetting and not scene.IsNodePresent(node):
+                crash = AssertionError(f"Slicer crashes: {node.GetName()} was removed while a selector was reset")
+                sys.excepthook(AssertionError, crash, None)
             if any(node.IsA(kind) for kind in self.nodeTypes):
                 self._refresh()
+
+        def reset(*_):
+            self._resetting = True
+            self.setCurrentNode(None)
+            self._resetting = False
 
         self._scene = scene
         tags = [scene.AddObserver(event, changed) for event in (scene.NodeAddedEvent, scene.NodeRemovedEvent)]
         tags.append(scene.AddObserver(scene.EndBatchProcessEvent, lambda *_: self._refresh()))
+        tags.append(scene.AddObserver(scene.EndImportEvent, lambda *_: QTimer.singleShot(0, self, reset)))
         self.destroyed.connect(lambda: [scene.RemoveObserver(tag) for tag in tags])
         self.setEnabled(True)
         self._refresh()
@@ -161,10 +188,14 @@ class qMRMLNodeComboBox(QWidget):
         self._attributes[kind] = (name, value)
         self._refresh()
 
+    def sortFilterProxyModel(self):
+        return self._model
+
     def currentNode(self):
         return self._current
 
     def nodeCount(self):
+        self._nodes = self._offered()
         return len(self._nodes)
 
     def nodeFromIndex(self, index):
@@ -189,12 +220,14 @@ class qMRMLNodeComboBox(QWidget):
             name, value = self._attributes.get(kind, (None, None))
             return (
                 (node.IsA(kind) if self.showChildNodeTypes else node.GetClassName() == kind)
+                and node.GetID() not in self._model.hiddenNodeIDs
                 and (self.showHidden or not node.GetHideFromEditors())
                 and (not name or (node.GetAttribute(name) is not None and value in (None, node.GetAttribute(name))))
             )
 
-        nodes = [self._scene.GetNthNode(n) for n in range(self._scene.GetNumberOfNodes())] if self._scene else []
-        return [node for node in nodes if any(offered(node, kind) for kind in self.nodeTypes)]
+        kinds = self.nodeTypes if self._scene else ()
+        nodes = (node for kind in kinds for node in slicer.util.getNodesByClass(kind) if offered(node, kind))
+        return list(dict.fromkeys(nodes))
 
     def _refresh(self):
         was_empty = not self._nodes and not (self.noneEnabled or self.addEnabled or self.removeEnabled)
@@ -206,6 +239,19 @@ class qMRMLNodeComboBox(QWidget):
     def _show(self):
         self._box.clear()
         self._box.addItem(self._current.GetName() if self._current else self.noneDisplay)
+
+
+class SegmentEditor:
+    """Remembers what qMRMLSegmentEditorWidget would be given. That takes a source volume only after a segmentation."""
+
+    segmentation = source = None
+
+    def setSegmentationNode(self, node):
+        self.segmentation, self.source = node, None
+
+    def setSourceVolumeNode(self, node):
+        assert self.segmentation is not None
+        self.source = node
 
 
 WIDGETS = {
