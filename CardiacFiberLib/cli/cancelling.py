@@ -26,7 +26,7 @@ def cancellable(cancel_file: Path | None, parent: int | None, announce: Callable
         yield
         return
     finished, interrupted = threading.Event(), threading.Event()
-    wanted = _request(cancel_file, parent)
+    wanted = stop_request(cancel_file, parent)
     # Temporary files can hold a patient's images, so they share one folder that a forced end also removes.
     usual_folder, scratch = tempfile.tempdir, tempfile.mkdtemp(prefix="cardiacfiber-")
 
@@ -67,8 +67,8 @@ def cancellable(cancel_file: Path | None, parent: int | None, announce: Callable
             signal.signal(number, handler)
 
 
-def _request(cancel_file: Path | None, parent: int | None) -> Callable[[], bool]:
-    """A test of whether the caller wants the work to stop, or is gone."""
+def stop_request(cancel_file: Path | None, parent: int | None) -> Callable[[], bool]:
+    """Return a function that tells whether the caller wants the work to stop, or has ended."""
     if cancel_file is None and parent is None:
         return lambda: False
     first_parent = os.getppid()

@@ -76,7 +76,8 @@ class Console:
 
     def _print(self, text: str, stream: Any) -> None:
         self._clear()
-        print(text, file=stream, flush=True)
+        stream.write(f"{text}\n")  # in one piece, so that an interrupt cannot leave a line without its end
+        stream.flush()
 
 
 class JsonConsole(Console):

@@ -1,0 +1,61 @@
+"""A result as the scene keeps it: a result folder without the files that only saving needs.
+
+The maps of a result folder take longer to write than a refit takes. So a draft holds what they are made from, and
+`finish_draft` writes them when the user saves.
+"""
+
+import json
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from ..json_types import plain
+from ..results.folder import load_result, save_result, write_result
+from ..results.images_file import read_images, write_images
+from ..results.result import Result
+from .insertion import with_insertion
+from .slice_maps import save_slice_maps, slice_maps
+
+DRAFT_FILE, MAPS_FILE, _WHOLE_IMAGES_FILE = "draft.json", "slice-maps.npz", "whole-images.npz"
+
+
+@dataclass(frozen=True)
+class Amendments:
+    """What the user has changed since the fit: the case's name, and the RV insertion in RAS mm."""
+
+    case: str | None = None
+    rv_insertion: list[float] | None = None
+
+    def applied_to(self, result: Result) -> Result:
+        field, settings = result.field, dict(result.settings)
+        if self.case is not None:
+            settings["case"] = self.case
+        if self.rv_insertion is not None:
+            settings["rv_insertion"] = self.rv_insertion
+            field = replace(field, ventricle=with_insertion(field.ventricle, np.array(self.rv_insertion)))
+        gone = set(result.field.ventricle.notes) - set(field.ventricle.notes)
+        warnings = tuple(warning for warning in result.warnings if warning not in gone)
+        return replace(result, field=field, settings=settings, warnings=warnings)
+
+
+def write_draft(result: Result, folder: Path) -> None:
+    """Write a draft into a new folder. `load_result` reads it as it reads any result."""
+    folder.mkdir()
+    measures = write_result(result, folder, report=False, maps=False)
+    if result.scan is not None and result.alignment is not None:
+        write_images(result.scan, result.alignment, folder / _WHOLE_IMAGES_FILE)
+        save_slice_maps(slice_maps(measures), folder / MAPS_FILE)
+    (folder / DRAFT_FILE).write_text(json.dumps(plain({"grid": result.field.ventricle.grid})), encoding="ascii")
+
+
+def finish_draft(folder: Path, out: Path, amendments: Amendments, *, overwrite: bool = False) -> None:
+    """Write the whole result folder of a draft, or of a result that has amendments."""
+    result = load_result(folder)
+    if (folder / _WHOLE_IMAGES_FILE).exists():
+        scan, alignment = read_images(folder / _WHOLE_IMAGES_FILE)
+        result = replace(result, scan=scan, alignment=alignment)
+    if (folder / DRAFT_FILE).exists() and (grid := json.loads((folder / DRAFT_FILE).read_bytes())["grid"]):
+        ventricle = replace(result.field.ventricle, grid=(tuple(grid[0]), np.array(grid[1])))
+        result = replace(result, field=replace(result.field, ventricle=ventricle))
+    save_result(amendments.applied_to(result), out, overwrite=overwrite, report=False)
