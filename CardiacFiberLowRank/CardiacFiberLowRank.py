@@ -14,7 +14,7 @@ if (_CHECKOUT / "CardiacFiberLib").is_dir() and str(_CHECKOUT) not in sys.path:
 
 from CardiacFiberLib.gui.atlas.logic import AtlasLogic
 from CardiacFiberLib.gui.panel import Panel
-from CardiacFiberLib.gui.startup import on_startup
+from CardiacFiberLib.gui.startup import manual_link, on_startup
 from CardiacFiberLib.scene.atlas import layouts as atlas_layouts
 
 
@@ -28,11 +28,13 @@ class CardiacFiberLowRank(ScriptedLoadableModule):
         parent.helpText = (
             "Learns how fibers vary between hearts, and uses that atlas to denoise or complete a measured field, or "
             "to fit a scan of very few slices. Add hearts, or press <b>Load example</b>, and then <b>Build</b> and "
-            "<b>Fit</b>. For research use only."
+            f"<b>Fit</b>. For research use only. {manual_link('atlases.md')}"
         )
         parent.acknowledgementText = "Builds on the low-rank fiber models of Stimm et al., Proc. ISMRM 2020."
         icon = self.resourcePath("Icons/CardiacFiberLowRank.png")
-        on_startup("Synthetic hearts for a fiber atlas", _open_example, icon, atlas_layouts.LAYOUTS)
+        on_startup(
+            CardiacFiberLowRankLogic, "Synthetic hearts for a fiber atlas", _open_example, icon, atlas_layouts.LAYOUTS
+        )
 
 
 def _open_example() -> None:
@@ -61,6 +63,7 @@ class CardiacFiberLowRankWidget(Panel):
         from CardiacFiberLib.gui.atlas.hearts_section import HeartsSection
         from CardiacFiberLib.gui.sections.anatomy import AnatomySection
         from CardiacFiberLib.gui.sections.axis import AxisSection
+        from CardiacFiberLib.gui.sections.case import CaseSection
         from CardiacFiberLib.gui.sections.results import ResultsSection
         from CardiacFiberLib.gui.sections.scan import ScanSection
 
@@ -72,6 +75,7 @@ class CardiacFiberLowRankWidget(Panel):
         self.explore = ExploreSection(self, self.ui.exploreSection)
         self.target = HeartsSection(self, self.ui.targetSection, logic.target, single=True)
         self.field_fit = FieldFitSection(self, self.ui.fieldFitSection, logic)
+        self.case = CaseSection(self, self.ui.caseSection)
         self.scan = ScanSection(self, self.ui.scanSection, example=False)
         self.anatomy = AnatomySection(self, self.ui.anatomySection, self.scan)
         self.axis = AxisSection(self, self.ui.axisSection, self.scan)
@@ -100,9 +104,9 @@ class CardiacFiberLowRankTest(ScriptedLoadableModuleTest):
         atlas = logic.build()
         self.assertTrue(atlas.atlas.synthetic)
         if layout.has_views():
-            self.assertTrue(atlas_layouts.is_shown(atlas_layouts.PGD_MODE))
-            for view, name in zip(atlas_layouts.FUNCTIONS, ("F(t)", "G(c)", "H(l)"), strict=True):
-                self.assertIs(view.node.GetPlotChartNode(), atlas.group.find(name))
+            self.assertTrue(atlas_layouts.PGD_MODE.is_shown)
+            for plot, name in zip(atlas_layouts.FUNCTIONS, ("F(t)", "G(c)", "H(l)"), strict=True):
+                self.assertIs(plot.node.GetPlotChartNode(), atlas.group.find(name))
 
         self.delayDisplay("Denoising a measured field")
         view = logic.fit_field()

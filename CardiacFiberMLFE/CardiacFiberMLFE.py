@@ -12,9 +12,10 @@ _CHECKOUT = Path(__file__).resolve().parents[1]
 if (_CHECKOUT / "CardiacFiberLib").is_dir() and str(_CHECKOUT) not in sys.path:
     sys.path.insert(0, str(_CHECKOUT))
 
+from CardiacFiberLib.gui.dicom import plugin
 from CardiacFiberLib.gui.logic import FitLogic
 from CardiacFiberLib.gui.panel import Panel
-from CardiacFiberLib.gui.startup import on_startup
+from CardiacFiberLib.gui.startup import manual_link, on_startup
 
 
 class CardiacFiberMLFE(ScriptedLoadableModule):
@@ -22,17 +23,19 @@ class CardiacFiberMLFE(ScriptedLoadableModule):
         ScriptedLoadableModule.__init__(self, parent)
         parent.title = "Cardiac Fiber MLFE"
         parent.categories = ["Cardiac"]
-        parent.dependencies = ["Markups", "Segmentations", "Plots", "Tables", "Texts"]
+        parent.dependencies = ["DICOM", "Markups", "Segmentations", "Plots", "Tables", "Texts"]
         parent.contributors = ["The CardiacFiber developers"]
         parent.helpText = (
-            "Estimates the 3D fiber field of a heart, with its uncertainty, from a few cardiac diffusion MRI slices "
-            "and a segmentation. Choose a scan and an anatomy, or press <b>Load example</b>, and then <b>Fit</b>. "
-            "For research use only."
+            "Estimates the 3D fiber field of a heart, with its uncertainty, from a few cardiac diffusion MRI slices. "
+            "Choose a scan, or press <b>Load example</b>. Look at the wall's outlines, and press <b>Fit</b>. "
+            f"For research use only. {manual_link('tutorial.md')}"
         )
         parent.acknowledgementText = (
             "Builds on the maximum likelihood fiber estimator of Nagler et al., Medical Image Analysis, 2017."
         )
-        on_startup("Synthetic cardiac diffusion scan", _open_example, self.resourcePath("Icons/CardiacFiberMLFE.png"))
+        icon = self.resourcePath("Icons/CardiacFiberMLFE.png")
+        on_startup(CardiacFiberMLFELogic, "Synthetic cardiac diffusion scan", _open_example, icon)
+        plugin.register()
 
 
 def _open_example() -> None:
@@ -58,13 +61,16 @@ class CardiacFiberMLFEWidget(Panel):
         from CardiacFiberLib.gui.sections.anatomy import AnatomySection
         from CardiacFiberLib.gui.sections.axis import AxisSection
         from CardiacFiberLib.gui.sections.batch import BatchSection
+        from CardiacFiberLib.gui.sections.case import CaseSection
         from CardiacFiberLib.gui.sections.fit import FitSection
         from CardiacFiberLib.gui.sections.method import MethodSection
         from CardiacFiberLib.gui.sections.results import ResultsSection
         from CardiacFiberLib.gui.sections.scan import ScanSection
+        from CardiacFiberLib.gui.sections.steps import FoldingSteps
 
         super().setup()
         self.build(CardiacFiberMLFELogic())
+        self.case = CaseSection(self, self.ui.caseSection)
         self.scan = ScanSection(self, self.ui.scanSection)
         self.anatomy = AnatomySection(self, self.ui.anatomySection, self.scan)
         self.axis = AxisSection(self, self.ui.axisSection, self.scan)
@@ -72,6 +78,9 @@ class CardiacFiberMLFEWidget(Panel):
         self.fit = FitSection(self, self.ui.fitSection)
         self.results = ResultsSection(self, self.ui.resultsSection)
         self.batch = BatchSection(self, self.ui.batchSection)
+        ui = self.ui
+        buttons = (ui.scanStep, ui.anatomyStep, ui.axisStep, ui.methodStep)
+        FoldingSteps(self, buttons, (self.scan, self.anatomy, self.axis, self.method))
         self.refresh()
 
 
@@ -92,14 +101,18 @@ class CardiacFiberMLFETest(ScriptedLoadableModuleTest):
         view = logic.fit()
         self.assertGreater(view.arrays["uncertainty"].min(), 0)
         if layout.has_views():
-            self.assertEqual(slicer.app.layoutManager().layout, layout.PATCH_RESULT.number)
+            self.assertTrue(layout.MAP_RESULT.is_shown)
+            view.restyle(views="details")
+            self.assertTrue(layout.PATCH_RESULT.is_shown)
             nodes = view.group.members()
-            for role in ("Fibers", "Fibers on the image", "Wall outline", "Bullseyes", "AICc map"):
+            for role in ("Fibers", "Fibers on the image", "Wall outline", "Wall on the maps"):
                 self.assertGreater(nodes[role].GetMesh().GetNumberOfCells(), 0, role)
+            for role in ("FA map", "Bullseyes", "AICc map"):
+                self.assertGreater(slicer.util.arrayFromVolume(nodes[role]).max(), 0, role)
             self.assertEqual(nodes["Segments"].GetNumberOfRows(), 17)
             self.assertIs(layout.PLOT.node.GetPlotChartNode(), nodes["Profile"])
 
         error = view.compare(truth).mean
         self.assertLess(error, 6.0)
-        view.restyle(colour="helix_angle")
+        view.restyle(colour="helix_angle", views="maps")
         self.delayDisplay(f"Passed, with a mean error of {error:.1f}°")

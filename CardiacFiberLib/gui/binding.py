@@ -1,5 +1,6 @@
 """Widgets that show and change one field of `FitSettings` each."""
 
+from collections.abc import Callable
 from typing import Any
 
 import qt
@@ -7,26 +8,29 @@ import qt
 from .status import Status
 
 
-def bind(status: Status, **widgets: Any) -> None:
+def bind(status: Status, reread: Callable[[], Any] | None = None, /, **widgets: Any) -> None:
     """Tie each setting to a check box, a line of text, a list, a number box, or a check box with two number boxes.
 
     An empty line, a list's first entry, a number box's special text and an unchecked pair all mean the default.
+    reread: called when a change has made the logic read an input again.
     """
     for name, widget in widgets.items():
-        _bind(status, name, widget if isinstance(widget, tuple) else (widget,))
+        _bind(status, name, widget if isinstance(widget, tuple) else (widget,), reread or (lambda: None))
 
 
-def _bind(status: Status, name: str, widgets: tuple[Any, ...]) -> None:
+def _bind(status: Status, name: str, widgets: tuple[Any, ...], reread: Callable[[], Any]) -> None:
     panel, (first, *pair) = status.panel, widgets
 
     def read() -> Any:
         if pair:
             return [value_of(box) for box in pair] if first.checked else None
+        if name == "slice_levels" and value_of(first):
+            return value_of(first).lower().replace(",", " ").split()
         return value_of(first)
 
     def store() -> None:
         if read() != panel.logic.setting(name):
-            status.attempt(lambda: panel.logic.configure(**{name: read()}))
+            status.run(lambda: panel.logic.start_configuring(**{name: read()}), lambda job: job and reread(), reread)
 
     def show() -> None:
         value = panel.logic.setting(name)
@@ -66,7 +70,7 @@ def set_value(widget: Any, value: Any) -> None:
         widget.checked = bool(value)
     elif isinstance(widget, qt.QLineEdit):
         if not (widget.focus and widget.modified):
-            widget.text = "" if value is None else str(value)
+            widget.text = " ".join(value) if isinstance(value, list) else str("" if value is None else value)
     elif isinstance(widget, qt.QComboBox):
         widget.currentIndex = 0 if value is None else widget.findText(value)
     elif value_of(widget) != value:

@@ -1,95 +1,49 @@
-"""What a module does, with or without its panel."""
+"""What a module does, with or without its panel: fitting the inputs, and working with the results."""
 
-from collections.abc import Sequence
-from dataclasses import fields, replace
-from os import PathLike
+import zlib
+from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import slicer
-from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
+import numpy as np
 
 from ..errors import InputError
+from ..estimators.table import ESTIMATORS
 from ..scene import layout
-from ..scene.parameters import Parameters
-from ..workflows.fit.arguments import as_options, fit_arguments
+from ..scene.steps import Steps, command, task
+from ..workflows.fit.arguments import as_options
 from ..workflows.fit.settings import FitSettings
-from .worker import Job, Worker
+from ..workflows.json_types import plain
+from .input_logic import SETTINGS, InputLogic
+from .packages import require, require_for
+from .worker import Job
 
-# Slicer imports this file each time it starts, so all that needs SciPy waits until a logic is made.
 if TYPE_CHECKING:
     from ..scene.results.result_view import ResultView
 
-TRUTH_MARK = "CardiacFiber.Truth"
-"""The attribute of a model that holds an example's true fibers."""
-
-_LAST_FIT = "LastFit"
-_FIELDS = [field.name for field in fields(FitSettings)]
+_APPLIED_ON_READING = ("group", "frame", "sequence")
 
 
-class FitLogic(ScriptedLoadableModuleLogic):
-    """All its state is in the scene, so the console and the panel see the same inputs, settings and results.
-
-    Each `start_` method returns a running `Job`, whose `wait()` gives its value. Bad input raises `InputError`.
-    """
-
-    def __init__(self) -> None:
-        from ..scene.inputs.anatomy_input import AnatomyInput
-        from ..scene.inputs.drawing import Drawing
-        from ..scene.inputs.scan_input import ScanInput
-        from ..scene.results.result_view import ResultView
-
-        super().__init__()
-        self._view_class = ResultView
-        self.parameters = Parameters(self.getParameterNode)
-        self.scan = ScanInput(self.parameters)
-        self.anatomy = AnatomyInput(self.parameters)
-        self.drawing = Drawing(self.scan)
-        self.worker = Worker()
-        self._result: ResultView | None = None
-
-    def set_scan(self, sources: Any, *, add: bool = False, **settings: Any) -> str:
-        """Read a file, a DICOM folder, a node or a list of them. Returns a one-line summary.
-
-        settings: `slice_thickness` or `group`, where the scan cannot be read without them.
-        """
-        several = isinstance(sources, Sequence) and not isinstance(sources, str)
-        FitSettings(**settings)
-        if not add:
-            self.anatomy.set_landmarks(dict.fromkeys(("scan_base", "scan_rv_insertion")))
-        self.scan.choose(sources if several else [sources], add=add, **settings)
-        return self.scan.summary
-
-    def set_anatomy(self, source: Any, **settings: Any) -> Any:
-        """Take a segmentation, label map or model, as a node or a file, and propose its landmarks. Returns the node."""
-        self.anatomy.choose(Path(source) if isinstance(source, PathLike) else source)
-        self._store(settings)
-        if self.anatomy.node is not None:
-            self.anatomy.propose()
-        return self.anatomy.node
-
-    def configure(self, **settings: Any) -> None:
-        """Change fields of `FitSettings`. None restores a default."""
-        self._store(settings)
-        if settings.keys() & {"slice_thickness", "group"} and self.scan.copy is not None:
-            self.scan.copy.RemoveNodeReferenceIDs(_LAST_FIT)
-            self.scan.reread()
-        rereads = {"myocardium", "right_wall", "base", "anatomy_unit", "anatomy_space"}
-        if settings.keys() & rereads and self.anatomy.node is not None:
-            self.anatomy.propose()
-
-    def setting(self, name: str) -> Any:
-        return self.parameters.get(name, getattr(FitSettings, name))
+class FitLogic(InputLogic):
+    """Each `start_` method returns a running `Job`, whose `wait()` gives its value. Bad input raises `InputError`."""
 
     def missing(self) -> str:
-        """What must be done before a fit, or nothing."""
+        """Say what must be done before a fit, or nothing."""
         # An atlas's mean needs no scan, but must not stand in for one that could not be read.
-        optional = self.setting("method") == "rule" or (self.uses_atlas() and self.scan.copy is None)
-        wanted = ["a scan"] * (not optional and not self.scan.summary) + ["an anatomy"] * (not self.anatomy.node)
-        if wanted:
-            return f"Choose {' and '.join(wanted)}"
+        needs_scan = ESTIMATORS[self.setting("method")].needs_scan
+        is_optional = not needs_scan or (self.uses_atlas() and self.scan.copy is None)
+        if not is_optional and not self.scan.summary:
+            return "Choose a scan"
+        if self.anatomy.node is None:
+            if not (needs_scan and self.scan.summary):
+                return "Choose an anatomy"
+            if self.drawing.was_sought and not self.drawing.drawn():
+                return "Outline the wall, or choose an anatomy"
+            if problem := self.drawing.problem():
+                return problem
         for landmark in self.anatomy.landmarks:
-            if landmark.state == "unfinished":
+            if landmark.state in ("placing", "unfinished"):
                 return f"Finish placing the {landmark.name.replace('Long', 'long')}"
         if (self.anatomy.scan_axis.state == "placed") != (self.anatomy.scan_insertion.state == "placed"):
             return "Place both the axis and the RV insertion in the scan"
@@ -104,32 +58,31 @@ class FitLogic(ScriptedLoadableModuleLogic):
         return self.start_fit().wait()
 
     def start_fit(self, name: str = "") -> Job:
-        """name: of the result's folder in the scene."""
-        if self.missing():
-            raise InputError(f"{self.missing()}.")
-        stored = {field: self.parameters.get(field) for field in _FIELDS if field != "group"}
-        settings = FitSettings(**stored | self.anatomy.landmark_settings())
+        """Start a fit. name: of the result's folder in the scene, after the case's."""
+        return self.worker.start("fit", partial(self._fit, name))
 
-        def prepare(folder: Path) -> list[str]:
-            scan, choices = self.scan.write(folder) if self.scan.summary and settings.method != "rule" else (None, None)
-            files = replace(settings, images=choices, atlas=self._atlas_file(folder))
-            return fit_arguments([scan] if scan else [], self.anatomy.write(folder), folder / "result", files)
+    def is_outdated(self) -> bool:
+        """Whether the shown result is this case's, but of other inputs or settings than the present ones."""
+        fitted = self._fitted_inputs()
+        # Only an atlas's fibers depend on the insertion.
+        return bool(fitted) and any(
+            fitted.get(name) != value
+            for name, value in self._inputs().items()
+            if name != "insertion" or self.uses_atlas()
+        )
 
-        def finish(folder: Path, _: dict[str, Any]) -> "ResultView":
-            view = self.open_result(
-                folder / "result", name or f"Fibers ({'atlas' if settings.atlas else settings.method})"
-            )
-            if source is not None and source is self.scan.copy:
-                source.SetNodeReferenceID(_LAST_FIT, view.node.GetID())
-            return view
-
-        source = self.scan.copy
-        return self.worker.start(prepare, finish)
+    def follow_insertion(self) -> None:
+        """Count the shown result's segments from where the RV insertion lies now, without a fit."""
+        view, fitted, inputs = self.result, self._fitted_inputs(), self._inputs()
+        if view is not None and fitted and fitted["anatomy"] == inputs["anatomy"] and inputs["insertion"]:
+            point = None if inputs["insertion"] == fitted["insertion"] else inputs["insertion"][0]
+            if point != view.stored.amendments.rv_insertion:
+                view.move_insertion(point)
 
     def rejected_images(self) -> dict[int, str]:
-        """Why the shown result left out images, by their index; empty unless it is the present scan's last fit."""
-        view, copy = self.result, self.scan.copy
-        if not (view and copy and copy.GetNodeReference(_LAST_FIT) is view.node):
+        """Return why the shown result left out images, by their index; empty unless it is of the present scan."""
+        view = self.result
+        if view is None or self._fitted_inputs().get("scan") != self._inputs()["scan"]:
             return {}
         scan, alignment = view.result.scan, view.result.alignment
         if scan is None or alignment is None:
@@ -138,102 +91,146 @@ class FitLogic(ScriptedLoadableModuleLogic):
         numbers = [(image.slice, image.volume) for image in self.scan.read().images]
         return {index: reasons[number] for index, number in enumerate(numbers) if reasons.get(number)}
 
-    def load_example(self) -> Any:
-        """Generate the paper's phantom as the scan and the anatomy. Returns a model with its true fibers."""
-        return self.start_example().wait()
-
-    def start_example(self) -> Job:
-        return self.worker.start(
-            lambda folder: ["simulate", f"--out={folder / 'example'}"], lambda _, made: self._take_example(made)
-        )
-
-    def _take_example(self, made: dict[str, Any]) -> Any:
-        """Make a simulated case the inputs, and return a model with its true fibers."""
-        from ..meshes.files import read_mesh
-        from ..scene.inputs.anatomy_nodes import add_model
-
-        self.set_scan(made["scans"])
-        self.set_anatomy(made["anatomy"]).SetName(slicer.mrmlScene.GenerateUniqueName("Synthetic example"))
-        truth = add_model(read_mesh(made["truth"]), "True fibers of the synthetic example")
-        truth.GetDisplayNode().SetVisibility(False)
-        truth.SetAttribute(TRUTH_MARK, "yes")
-        return truth
-
-    @property
-    def result(self) -> "ResultView | None":
-        """The result that is shown."""
-        node = self.parameters.reference("Result")
-        if self._result is None or self._result.node is not node:
-            self._result = node and self._view_class(node)
-        return self._result
-
     def open_result(self, folder: Path | str, name: str = "") -> "ResultView":
         """Bring a result folder into the scene, and show it."""
-        view = self._view_class.open(folder, self.moduleName, name or Path(folder).absolute().name)
+        view = self._add_result(Path(folder), name or Path(folder).absolute().name)
         self.show_result(view)
         return view
 
-    def show_result(self, result: Any = None) -> None:
-        """Give the views to a result or to its node; by default to the present one."""
+    def show_result(self, result: Any = None, **style: Any) -> None:
+        """Give the views to a result or to its node; by default to the present one. `style` is as for `restyle`."""
+        from ..scene.results.result_view import ResultView
+
         view = result or self._required()
-        view = view if isinstance(view, self._view_class) else self._view_class(view)
-        view.show()
-        self._result = view
+        view = view if isinstance(view, ResultView) else ResultView.of(view)
+        view.show(**style)
         self.parameters.refer("Result", view.node)
         for node in (self.anatomy.node, *(landmark.node for landmark in self.anatomy.landmarks)):
             if node is not None:
                 layout.keep_out_of_results(node)
+        if self.case.owns(view.node) and self.anatomy.insertion.node is not None:
+            layout.show_also_in(self.anatomy.insertion.node, (layout.MAPS[0], layout.IMAGE))
+
+    def restore_views(self) -> None:
+        """After a scene was opened, draw its result again. One whose data were overwritten leaves the views."""
+        view = self.result
+        if view is None:
+            return
+        fibers = view.group.find("Fibers")
+        try:
+            if view.result and layout.is_result_layout() and fibers and fibers.GetDisplayVisibility():
+                self.show_result()
+        except InputError:  # the panel says why
+            view.hide()
+
+    def start_saving(self, folder: Path | str, *, overwrite: bool = False) -> Job:
+        """Write the present result's folder."""
+        stored = self._required().stored
+        return self.worker.start(
+            "save", lambda scratch: stored.save_steps(scratch, Path(folder), overwrite), Path(folder)
+        )
 
     def start_report(self, path: Path | str, *, overwrite: bool = False) -> Job:
-        """Write the present result's report, an HTML file. Needs matplotlib."""
-        return self._start_on_result("report", Path(path), {"overwrite": overwrite})
+        """Write the present result's report, an HTML file."""
+        require("matplotlib")
+        view, options = self._required(), as_options({"out": Path(path), "overwrite": overwrite})
+
+        def steps(folder: Path) -> Steps:
+            return (yield command("report", (yield from view.stored.readable_folder(folder)), *options))
+
+        return self.worker.start("report", steps, Path(path))
 
     def start_transfer(self, mesh: Path | str | None, out: Path | str, **options: Any) -> Job:
         """Put the present result on a simulator's mesh, or on its own. `options` are those of `transfer`."""
-        if not options.get("rule"):
-            return self._start_on_result("transfer", Path(out), {"to": Path(mesh) if mesh else None, **options})
+        require_for(mesh, out)
+        view = None if options.get("rule") and mesh else self._required()
 
-        def prepare(folder: Path) -> list[str]:
-            if not mesh:
-                self._required().save(folder / "result")
-            return ["transfer", *as_options({"to": Path(mesh or folder / "result"), "out": Path(out), **options})]
+        def steps(folder: Path) -> Steps:
+            result = view and (yield from view.stored.readable_folder(folder))
+            target = Path(mesh) if mesh else result if options.get("rule") else None
+            field = [] if options.get("rule") else [result]
+            return (yield command("transfer", *field, *as_options({"to": target, "out": Path(out), **options})))
 
-        return self.worker.start(prepare, lambda _, outcome: outcome, Path(out))
+        return self.worker.start("transfer", steps, Path(out))
 
     def start_batch(self, cohort: Path | str, out: Path | str, **options: Any) -> Job:
         """Fit every case of a CSV file. `options` are those of the command `batch`."""
-        arguments = ["batch", str(Path(cohort).absolute()), *as_options({"out": Path(out), **options})]
-        return self.worker.start(lambda _: arguments, lambda _, outcome: outcome, Path(out))
 
-    def _start_on_result(self, verb: str, out: Path, options: dict[str, Any]) -> Job:
-        view = self._required()
+        def steps(_: Path) -> Steps:
+            return (yield command("batch", Path(cohort).absolute(), *as_options({"out": Path(out), **options})))
 
-        def prepare(folder: Path) -> list[str]:
-            view.save(folder / "result")
-            return [verb, str(folder / "result"), *as_options({"out": out, **options})]
+        return self.worker.start("batch", steps, Path(out), apart=True)
 
-        return self.worker.start(prepare, lambda _, outcome: outcome, out)
+    def _fit(self, name: str, folder: Path) -> Steps:
+        from ..workflows.panel.tasks import RESULT_FOLDER
+
+        if self.missing():
+            raise InputError(f"{self.missing()}.")
+        self.case.ensure()
+        if self.anatomy.node is None and not self.drawing.drawn():
+            yield from self.drawing.find(folder)
+        stored = {field: self.parameters.get(field) for field in SETTINGS if field not in _APPLIED_ON_READING}
+        settings = FitSettings(**stored | self.anatomy.landmark_settings())
+        reads_scan = self.scan.summary and ESTIMATORS[settings.method].needs_scan
+        scan, choices = self.scan.write(folder) if reads_scan else (None, None)
+        anatomy = self.anatomy.write(folder) if self.anatomy.node else self.drawing.write(folder)
+        inputs, files = self._inputs(), {"images": choices, "atlas": self._atlas_file(folder)}
+        yield task("fit", scan=scan, anatomy=anatomy, settings=asdict(settings) | files)
+        title = name or f"Fibers ({'atlas' if files['atlas'] else settings.method})"
+        return self._take_fit(self._add_result(folder / RESULT_FOLDER, f"{self.case.name}: {title}"), inputs)
+
+    def _take_fit(self, view: "ResultView", inputs: dict[str, Any]) -> "ResultView":
+        """Tie a new result to the case, and show it as the case's last result was shown."""
+        if view.stored.case != self.case.name:  # it was renamed during the fit
+            view.rename_case(self.case.name)
+        if self.anatomy.node is None and inputs == self._inputs():  # edited outlines have other landmarks
+            self.anatomy.take_proposal(vars(view.result.field.ventricle.landmarks))
+            inputs = self._inputs()
+        before = self.result
+        style = asdict(before.style) if before and self.case.owns(before.node) else {}
+        self.case.claim(view.node, inputs)
+        self.parameters.set(anatomy_is_next=None)
+        self.show_result(view, **view.usable(style))
+        return view
+
+    def _add_result(self, folder: Path, name: str) -> "ResultView":
+        from ..scene.results.result_view import ResultView
+
+        return ResultView.open(folder, self.moduleName, name)
+
+    def _inputs(self) -> dict[str, Any]:
+        """Describe the present inputs in JSON's types, well enough to tell later whether they have changed."""
+        from ..scene.inputs.markups import placed_points
+
+        def points(markups: Any) -> list[Any]:
+            return (placed_points(markups).round(2) + 0.0).tolist()
+
+        anatomy = self.anatomy
+        return plain(
+            {
+                "settings": {name: self.parameters.get(name) for name in SETTINGS if name not in ("case", "atlas")},
+                "atlas": zlib.crc32(self._atlas_name().encode()),  # a path can name a patient
+                "scan": self.scan.identity,
+                "choices": sorted(self.scan.choices.items()),
+                "anatomy": anatomy.identity,
+                "outlines": None if anatomy.node else zlib.crc32(np.rint(20 * self.drawing.points()).astype(np.int32)),
+                "landmarks": [points(mark.node) for mark in anatomy.landmarks if mark is not anatomy.insertion],
+                "insertion": points(anatomy.insertion.node),
+            }
+        )
+
+    def _fitted_inputs(self) -> dict[str, Any]:
+        node = self.parameters.reference("Result")
+        return self.case.inputs_of(node) if node is not None else {}
+
+    def _atlas_name(self) -> str:
+        return self.setting("atlas") or ""
 
     def _atlas_file(self, folder: Path) -> Path | None:
-        """The atlas to fit, if any. It may be written into a job's folder."""
+        """Return the atlas to fit, if any. It may be written into a job's folder."""
         return self.setting("atlas")
 
     def _required(self) -> "ResultView":
         if self.result is None:
             raise InputError("There is no result. Fit, or open a result folder.")
         return self.result
-
-    def _store(self, settings: dict[str, Any]) -> None:
-        for name in settings.keys() - _FIELDS:
-            raise InputError(f"There is no setting '{name}'. Choose among {', '.join(_FIELDS)}.")
-        checked = FitSettings(**settings)
-        values = {name: None if given is None else getattr(checked, name) for name, given in settings.items()}
-        self.anatomy.set_landmarks(values)
-        if "images" in values and values.pop("images") is None:
-            self.scan.choices = {}
-        elif checked.images:
-            self.scan.load_choices(checked.images)
-        placed = {name for landmark in self.anatomy.landmarks for name in landmark.settings}
-        if checked.atlas:
-            values["atlas"] = checked.atlas.absolute()
-        self.parameters.set(**{name: value for name, value in values.items() if name not in placed})

@@ -9,9 +9,9 @@ from typing import Any
 import qt
 import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleWidget
-from vtkmodules.util.misc import calldata_type
-from vtkmodules.vtkCommonCore import VTK_OBJECT, vtkCommand
+from vtkmodules.vtkCommonCore import vtkCommand
 
+from ..scene.nodes import groups_in_scene
 from .logic import FitLogic
 
 
@@ -25,7 +25,6 @@ class Panel(ScriptedLoadableModuleWidget):
         self.logic = logic
         self.refreshers: list[Callable[[], None]] = []
         self.closers: list[Callable[[], None]] = []  # each clears one section's messages
-        self.leaving: list[Any] = []  # nodes removed since the last refresh
         self._refreshing = False
         self._observers: list[tuple[Any, int]] = []
         self._watched: list[tuple[Any, int]] = []
@@ -34,28 +33,33 @@ class Panel(ScriptedLoadableModuleWidget):
         self._timer.setSingleShot(True)
         self._timer.connect("timeout()", self.refresh)
 
-        @calldata_type(VTK_OBJECT)
-        def removing(scene: Any, event: str, node: Any) -> None:
-            self.leaving.append(node)
-            self.refresh_soon()
-
         scene = slicer.mrmlScene
-        # Ahead of the node selectors, which answer a deletion by choosing another node.
-        self._observers.append((scene, scene.AddObserver(scene.NodeAboutToBeRemovedEvent, removing, 100.0)))
-        self._observers.append((scene, scene.AddObserver(scene.EndCloseEvent, self.clear_messages)))
         for event in (scene.EndCloseEvent, scene.EndImportEvent):
+            self._observers.append((scene, scene.AddObserver(event, self.clear_messages)))
+        for event in (scene.NodeAddedEvent, scene.NodeRemovedEvent, scene.EndCloseEvent, scene.EndImportEvent):
             self._observers.append((scene, scene.AddObserver(event, self.refresh_soon)))
+        interaction = slicer.app.applicationLogic().GetInteractionNode()
+        self._observers.append(
+            (interaction, interaction.AddObserver(interaction.InteractionModeChangedEvent, self.refresh_soon))
+        )
+        logic.worker.listeners.append(self.refresh_soon)
+
+    @property
+    def is_open(self) -> bool:
+        """False once the widgets are about to be deleted."""
+        return bool(self._observers)
 
     def enter(self) -> None:
         self.refresh()
 
     def cleanup(self) -> None:
-        self.logic.worker.cancel()
-        self._timer.stop()
-        self.refreshers.clear()
         for subject, tag in self._observers + self._watched:
             subject.RemoveObserver(tag)
-        self._observers, self._watched, self.leaving = [], [], []
+        self._observers, self._watched = [], []
+        self.logic.worker.listeners.remove(self.refresh_soon)
+        self.logic.worker.stop()
+        self._timer.stop()
+        self.refreshers.clear()
 
     def on(self, widget: Any, signal: str, action: Callable[..., Any]) -> None:
         """Answer the user's use of a widget, but not the changes that `refresh` makes to it."""
@@ -63,6 +67,8 @@ class Panel(ScriptedLoadableModuleWidget):
 
         def answer(*arguments: Any) -> None:
             if not self._refreshing and not slicer.mrmlScene.IsBatchProcessing():
+                if signal == "clicked()" and (focused := qt.QApplication.focusWidget()) not in (None, widget):
+                    focused.clearFocus()  # on macOS a button takes no focus, so a number being typed is not yet stored
                 try:
                     action(*arguments[:count])
                 finally:
@@ -71,20 +77,32 @@ class Panel(ScriptedLoadableModuleWidget):
         widget.connect(signal, answer)
 
     def pick(self, selector: Any, current: Callable[[], Any], choose: Callable[[Any], Any]) -> None:
-        """Tie a node selector to the scene. Deleting its node never puts another patient's in its place."""
-        shown: list[Any] = [None]
+        """Tie a node selector to the scene. It lists none of the nodes that the extension draws or stores with.
+
+        Only the user's own choice counts. A selector also changes by itself, when its node is deleted or a scene is
+        opened, and changing the scene in answer to that would crash Slicer or take another patient's node.
+        """
 
         def show() -> None:
-            shown[0] = current()
-            selector.setCurrentNode(shown[0])
+            nodes = [node for group in groups_in_scene() for node in group.members().values()]
+            hidden = [node.GetID() for node in nodes if node.IsA("vtkMRMLModelNode")]
+            if list(selector.sortFilterProxyModel().hiddenNodeIDs) != hidden:
+                selector.sortFilterProxyModel().hiddenNodeIDs = hidden
+            selector.setCurrentNode(current())
 
-        self.on(selector, "currentNodeChanged(vtkMRMLNode*)", lambda node: shown[0] in self.leaving or choose(node))
+        self.on(selector, "nodeActivated(vtkMRMLNode*)", lambda node: node is current() or choose(node))
+        selector.connect("currentNodeChanged(vtkMRMLNode*)", self.refresh_soon)
         self.refreshers.append(show)
 
-    def watch(self, node: Any, *events: int) -> None:
-        """From a refresher: refresh again when this node has one of these events."""
+    def watch(self, node: Any, *events: int, action: Callable[[], Any] = lambda: None) -> None:
+        """From a refresher: when this node has one of these events, call `action` and refresh again."""
+
+        def answer(*_: Any) -> None:
+            action()
+            self.refresh_soon()
+
         if node is not None:
-            self._watched += [(node, node.AddObserver(event, self.refresh_soon)) for event in events]
+            self._watched += [(node, node.AddObserver(event, answer)) for event in events]
 
     def clear_messages(self, *_: Any) -> None:
         """Withdraw errors and offers of repair, which were about other inputs."""
@@ -101,18 +119,16 @@ class Panel(ScriptedLoadableModuleWidget):
             self._refreshing = before
 
     def refresh_soon(self, *_: Any) -> None:
-        if not self._refreshing:
+        if not self._refreshing and self.is_open:
             self._timer.start(0)
 
     def refresh(self) -> None:
-        # A selector that signals in the middle of a deletion must not be touched until that is over.
-        deleting = any(map(slicer.mrmlScene.IsNodePresent, self.leaving)) and self._timer.active
-        if self._refreshing or deleting or slicer.mrmlScene.IsBatchProcessing() or not self._observers:
+        if self._refreshing or slicer.mrmlScene.IsBatchProcessing() or not self.is_open:
             return
         with self.silenced():
             for node, tag in self._watched:
                 node.RemoveObserver(tag)
-            self._watched, self.leaving = [], []
+            self._watched = []
             self.watch(self.logic.parameters.node, vtkCommand.ModifiedEvent)
             for refresher in self.refreshers:
                 refresher()

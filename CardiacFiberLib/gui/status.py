@@ -1,18 +1,26 @@
 """Progress, messages and one-click repairs, beside the button that caused them."""
 
 import html
+import logging
+import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import qt
 import slicer
 
-from ..errors import Choice, InputError, RepairableError
-from ..scan.problems import MissingConverterError, UnknownThicknessError
-from .packages import ensure_package
+from ..errors import InputError, RepairableError
+from ..scan.problems import UnknownThicknessError
+from .packages import install_packages, lacks_package, missing_error
 from .panel import Panel, Section
-from .worker import CancelledError, Job, WorkerError
+from .process import WorkerError
+from .worker import CancelledError, Job
+
+Start = Callable[[], Job | None]
+Offer = tuple[str, Callable[[], Any]]
+"""A button's text and what it does."""
 
 # Translucent, so that they suit Slicer's light and dark themes alike.
 _ERROR, _WARNING = "rgba(220, 60, 50, 50)", "rgba(240, 170, 20, 55)"
@@ -21,9 +29,9 @@ _ERROR, _WARNING = "rgba(220, 60, 50, 50)", "rgba(240, 170, 20, 55)"
 def show_text(label: Any, text: str, tint: str = "") -> None:
     """Fill a label, or hide it if there is nothing to say. A message's own options become the settings' names."""
     text = re.sub(r"(?<![\w/\\-])--([a-z][a-z-]+)( N\b)?", lambda m: f"“{m[1].replace('-', ' ').capitalize()}”", text)
-    # A long path has nowhere to wrap, and would widen the whole panel.
-    label.text = html.escape(re.sub(r"(\S{24})(?=\S)", "\\1\u200b", text), quote=False).replace("\n", "<br>")
-    label.styleSheet = f"QLabel {{ background: {tint}; padding: 6px; border-radius: 3px }}" if tint else ""
+    # Qt wraps a path after each forward slash, which Windows also accepts. The panel's edge cuts off a longer word.
+    label.text = html.escape(text.replace(os.sep, "/"), quote=False).replace("\n", "<br>")
+    label.styleSheet = f"QLabel {{ background: {tint}; padding: 4px; border-radius: 3px }}" if tint else ""
     label.visible = bool(text)
 
 
@@ -32,21 +40,26 @@ def show_warnings(label: Any, warnings: Any) -> None:
 
 
 class Status(Section):
-    """Takes no room while it has nothing to show. `apply` takes a repair's settings; by default, the fit does."""
+    """Takes no room while it has nothing to show. `apply` takes a repair's settings; by default, the logic does."""
 
-    def __init__(self, panel: Panel, placeholder: Any, apply: Callable[..., None] | None = None) -> None:
+    def __init__(self, panel: Panel, placeholder: Any, apply: Callable[..., Job | None] | None = None) -> None:
         super().__init__(panel, placeholder, "Status")
-        self._apply = apply or self.logic.configure
+        self._apply = apply or self.logic.start_configuring
         self.job: Job | None = None
+        self.has_error = False
         self.buttons: list[Any] = []
         self._placeholder = placeholder
-        self._choices: list[Choice] = []
+        self._offers: Sequence[Offer] = ()
         self._retry: Callable[[], Any] | None = None
-        self.ui.cancelButton.connect("clicked()", self.logic.worker.cancel)
+        self.on_click(self.ui.cancelButton, self._cancel)
         self.on_click(self.ui.thicknessButton, lambda: self._repair({"slice_thickness": self.ui.thicknessBox.value}))
         self.ui.thicknessBox.connect("valueChanged(double)", self._allow_thickness)
         panel.closers.append(self.clear)
         self.clear()
+
+    @property
+    def is_running(self) -> bool:
+        return self.job is not None and self.job.running
 
     def attempt(self, action: Callable[[], Any], retry: Callable[[], Any] | None = None) -> bool:
         """Run an action, and show why it failed if it does. `retry` follows a repair. Returns whether it went well."""
@@ -54,98 +67,123 @@ class Status(Section):
         try:
             with slicer.util.WaitCursor():
                 action()
-        except MissingConverterError as error:
-            if ensure_package("dcm2niix"):
-                return self.attempt(self._read_again, retry)
-            self._fail(error, None)
-            return False
-        except (InputError, WorkerError, OSError) as error:
-            self._fail(error, retry)
+        except Exception as error:
+            if lacks_package(error) and install_packages():
+                return self.attempt(action, retry)
+            self.fail(error, retry)
             return False
         return True
 
-    def run(self, start: Callable[[], Job], done: Callable[[Job], Any] | None = None) -> None:
-        """Start a job and follow it. A repair starts it again."""
+    def run(
+        self,
+        start: Start,
+        done: Callable[[Any], Any] | None = None,
+        retry: Callable[[], Any] | None = None,
+        *,
+        failed: Callable[[], Any] | None = None,
+    ) -> None:
+        """Start a job and follow it, then call `done` with it, or with None if no job was needed.
 
-        def retry() -> None:
-            self.run(start, done)
+        retry: follows a repair. By default the job is started again. failed: called once its error is shown.
+        """
+        again = partial(self.run, start, done, retry, failed=failed)
 
-        def follow() -> None:
-            job = self.job = start()
-            job.listeners.append(lambda: self._update(job, done, retry))
-            self._update(job, done, retry)
+        def update() -> None:
+            if job is None or job is not self.job or not self.panel.is_open:
+                return
+            if job.running:
+                self._show_progress(job)
+                return
+            self.clear()
+            if job.error is None and done is not None:
+                done(job)
+            elif job.error is not None and not isinstance(job.error, CancelledError):
+                self.fail(job.error, retry or again, again)
+                if failed is not None and self.has_error:
+                    failed()
+            self.panel.refresh()
 
-        focused = qt.QApplication.focusWidget()
-        if focused is not None:
-            focused.clearFocus()  # on macOS a button takes no focus, so a number being typed is not yet stored
-        self.attempt(follow, retry)
+        self.clear()
+        try:
+            job = start()
+        except Exception as error:
+            self.fail(error, retry or again, again)
+            return
+        if job is not None:
+            self.job = job
+            job.listeners.append(update)
+            update()
+        elif done is not None:
+            done(None)
 
-    def say(self, text: str, warnings: Any = ()) -> None:
+    def say(self, text: str, warnings: Any = (), offers: Sequence[Offer] = ()) -> None:
         show_text(self.ui.messageLabel, text)
         show_warnings(self.ui.warningsLabel, warnings)
-        self._placeholder.visible = bool(text or warnings or (self.job and self.job.running))
+        self._offer(offers)
+        self._placeholder.visible = bool(text or warnings or self.is_running)
 
     def clear(self) -> None:
-        self.ui.progressRow.visible = bool(self.job and self.job.running)
+        self.has_error = False
+        self.ui.progressRow.visible = self.is_running
         self.ui.thicknessRow.visible = False
-        self._offer([])
         self.say("")
 
-    def _update(self, job: Job, done: Callable[[Job], Any] | None, retry: Callable[[], Any]) -> None:
-        if job.running:
-            self.ui.stageLabel.text = f"{job.stage}…"
-            self.ui.progressBar.value = round(100 * job.fraction)
-            self.ui.progressRow.visible = self._placeholder.visible = True
-            return
-        self.clear()
-        if isinstance(job.error, CancelledError):
-            self.say("Cancelled.")
-        elif job.error is not None:
-            self._fail(job.error, retry)
-        elif done is not None:
-            done(job)
-        self.panel.refresh()
-
-    def _fail(self, error: BaseException, retry: Callable[[], Any] | None) -> None:
-        self._retry = retry
-        text = str(error) or type(error).__name__
+    def fail(
+        self, error: BaseException, retry: Callable[[], Any] | None = None, again: Callable[[], Any] | None = None
+    ) -> None:
+        """Show an error. `retry` follows a repair, and `again` the installation of a missing package."""
+        if lacks_package(error):
+            if again is not None and install_packages():
+                again()
+                return
+            error = missing_error()
+        text = str(error)
+        if not isinstance(error, InputError | WorkerError | OSError):
+            logging.error("CardiacFiber failed.", exc_info=error)
+            text = f"This is a fault in CardiacFiber; please report it. {type(error).__name__}: {error}"
         if isinstance(error, UnknownThicknessError):
             text = "The scan does not state its slice thickness, and the slices' spacing may include a gap. Enter it:"
             self.ui.thicknessBox.value = 0
             self.ui.thicknessRow.visible = True
         show_text(self.ui.messageLabel, text, _WARNING if isinstance(error, UnknownThicknessError) else _ERROR)
-        self._offer(error.choices if isinstance(error, RepairableError) else [])
-        self._placeholder.visible = True
+        choices = error.choices if isinstance(error, RepairableError) else []
+        self._offer([(label, partial(self._repair, settings)) for label, settings in choices])
+        self._retry, self.has_error, self._placeholder.visible = retry, True, True
 
-    def _offer(self, choices: list[Choice]) -> None:
-        self._choices = choices
-        while len(self.buttons) < len(choices):
+    def _show_progress(self, job: Job) -> None:
+        self.ui.stageLabel.text = f"{job.stage}…"
+        self.ui.progressBar.value = round(100 * job.fraction)
+        self.ui.progressRow.visible = self._placeholder.visible = True
+
+    def _cancel(self) -> None:
+        if self.job is not None:
+            self.job.cancel()
+            if not self.logic.worker.busy:
+                self.logic.worker.stop()
+            self.say("Cancelled.")
+
+    def _offer(self, offers: Sequence[Offer]) -> None:
+        self._offers = offers
+        while len(self.buttons) < len(offers):
             self._add_button(len(self.buttons))
-        for button, (label, _) in zip(self.buttons, choices, strict=False):
+        for button, (label, _) in zip(self.buttons, offers, strict=False):
             button.text = label.replace("&", "&&")
             button.toolTip = f"<p>{html.escape(label)}</p>"
         for number, button in enumerate(self.buttons):
-            button.visible = number < len(choices)
-        self.ui.choicesRow.visible = bool(choices)
+            button.visible = number < len(offers)
+        self.ui.choicesRow.visible = bool(offers)
 
     def _add_button(self, number: int) -> None:
         button = qt.QPushButton(self.ui.choicesRow)
         button.setSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Fixed)
         button.styleSheet = "QPushButton { text-align: left; padding: 5px }"
         self.ui.choicesRow.layout().addWidget(button)
-        self.on_click(button, lambda: self._repair(self._choices[number][1]))
+        self.on_click(button, lambda: self._offers[number][1]())
         self.buttons.append(button)
 
     def _repair(self, settings: dict[str, Any]) -> None:
-        retry = self._retry
-        if self.attempt(lambda: self._apply(**settings), retry) and retry is not None:
-            retry()
+        retry = self._retry or (lambda: None)
+        self.run(lambda: self._apply(**settings), lambda _: retry(), retry)
 
     def _allow_thickness(self, thickness: float) -> None:
         self.ui.thicknessButton.enabled = thickness > 0
-
-    def _read_again(self) -> None:
-        try:
-            self.logic.scan.reread()
-        except MissingConverterError:
-            raise InputError("dcm2niix is installed, but does not load yet. Restart Slicer.") from None

@@ -1,73 +1,60 @@
-"""The command line as a child process, since a thread would starve beside Slicer's event loop."""
+"""Jobs, and the queue in which they wait for a module's worker process."""
 
-import json
 import logging
 import os
 import shutil
-import signal
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-import qt
 import slicer
 
 from ..errors import InputError, RepairableError
+from ..scan.problems import UnknownThicknessError
 from ..scene.packing import new_scratch_folder
+from ..scene.steps import Steps
 from ..workflows.staging import remove_partial
+from .packages import MISSING_KINDS, missing_error, missing_packages
+from .process import WorkerError, WorkerProcess
 
-Prepare = Callable[[Path], Sequence[str]]
-"""Writes a job's inputs into its scratch folder, and returns its command line from the verb on."""
-
-Finish = Callable[[Path, dict[str, Any]], Any]
-"""Takes what it needs from the scratch folder and from the last line of `--json`. Returns the job's value."""
-
-_PACKAGE_PARENT = Path(__file__).resolve().parents[2]
-# The arguments travel in the environment, as ASCII, so that no launcher or code page can alter a path.
-_START = (
-    "import json, os, sys; place, arguments = json.loads(os.environ['CARDIACFIBER_JOB']); sys.path.insert(0, place); "
-    "from CardiacFiberLib.cli import main; sys.exit(main(arguments))"
-)
-_GRACE = 750  # ms for a worker to clear up before it is killed
+_GRACE_SECONDS = 0.75  # for the worker to clear up before it is killed
 
 
 class CancelledError(RuntimeError):
     """The job was cancelled."""
 
 
-class WorkerError(RuntimeError):
-    """The worker crashed or met a fault of its own."""
-
-
 class Job:
-    """One command. Once `running` is False, it has a `value` or an `error`, and its scratch folder is gone.
+    """Runs `Steps`. Once `running` is False, it has a `value` or an `error`, and its scratch folder is gone.
 
+    kind: what it does, such as "fit" or "scan".
     listeners: called after each change of `stage` and `fraction`, and at the end.
-    out: what the command writes outside its scratch folder, to be cleared of partial files after a crash.
+    out: what it writes outside its scratch folder, to be cleared of partial files after a crash.
     """
 
-    def __init__(self, prepare: Prepare, finish: Finish, out: Path | None = None) -> None:
-        self.stage, self.fraction, self.running = "Starting", 0.0, True
+    def __init__(self, kind: str, steps: Callable[[Path], Steps], process: WorkerProcess, out: Path | None) -> None:
+        self.kind, self.process, self._out = kind, process, out
+        self.stage, self.fraction, self.running = "Waiting for the running job", 0.0, True
         self.value: Any = None
         self.error: BaseException | None = None
-        self.messages: list[str] = []
         self.warnings: list[str] = []
         self.listeners: list[Callable[[], None]] = []
-        self.pid: int | None = None
-        self._finish, self._out, self._last, self._cancelled = finish, out, dict[str, Any](), False
         self.folder = new_scratch_folder()
-        try:
-            self._launch(prepare(self.folder))
-        except BaseException:
-            shutil.rmtree(self.folder, ignore_errors=True)
-            raise
+        self._steps = steps(self.folder)
+        self.started = self._cancelled = self._in_worker = self._in_slicer = False
+
+    def start(self) -> None:
+        self.stage, self.started = "Starting", True
+        self._advance(None)
 
     def wait(self) -> Any:
         """Keep Slicer responsive until the end, then return the value or raise the error."""
         try:
             while self.running:
-                self._process.waitForFinished(30)
+                self.process.poll(30)
                 slicer.app.processEvents()
         finally:
             self.cancel()
@@ -76,88 +63,72 @@ class Job:
         return self.value
 
     def cancel(self) -> None:
-        """End the worker within a second."""
-        if not self.running or self._cancelled or self._process is None:
+        """End the job within a second."""
+        if not self.running or self._cancelled:
             return
-        self._cancelled, process = True, self._process
-        with suppress(OSError):
-            (self.folder / "cancel").touch()
-        process.waitForFinished(_GRACE)
-        if self.running:
-            # PythonSlicer only launches the interpreter, which would outlive it.
-            if self.pid is not None:
-                with suppress(OSError):
-                    os.kill(self.pid, getattr(signal, "SIGKILL", signal.SIGTERM))
-            process.kill()
-            process.waitForFinished(200)
-            self._end()
+        self._cancelled = True
+        if self._in_worker and not self.process.withdraw():
+            with suppress(OSError):
+                (self.folder / "cancel").touch()
+            deadline = time.monotonic() + _GRACE_SECONDS
+            while self._in_worker and time.monotonic() < deadline:
+                self.process.poll(30)
+            if self._in_worker:
+                self.process.stop()
+        if not self._in_slicer:  # otherwise `_advance` ends it at the next request
+            self._end(error=CancelledError("Cancelled."))
 
-    def _launch(self, arguments: Sequence[str]) -> None:
-        interpreter = shutil.which("PythonSlicer")
-        if interpreter is None:
-            raise WorkerError("Slicer's own Python, PythonSlicer, was not found. Start Slicer from its launcher.")
-        steering = ["--json", f"--cancel-file={self.folder / 'cancel'}", f"--parent={os.getpid()}"]
-        environment = qt.QProcessEnvironment.systemEnvironment()
-        environment.insert("CARDIACFIBER_JOB", json.dumps([str(_PACKAGE_PARENT), [*map(str, arguments), *steering]]))
-        environment.insert("TMPDIR", str(self.folder))
-        self._process: Any = qt.QProcess(slicer.app)  # without a parent, PythonQt would delete it inside its own signal
-        self._process.setProcessEnvironment(environment)
-        self._process.connect("readyReadStandardOutput()", self._read)
-        self._process.connect("finished(int,QProcess::ExitStatus)", self._end)
-        self._process.start(interpreter, ["-u", "-c", _START])
-        if not self._process.waitForStarted():
-            raise WorkerError(f"{interpreter} could not be started: {self._process.errorString()}")
-
-    def _read(self) -> None:
-        while self._process is not None and self._process.canReadLine():
-            line = self._process.readLine().data().decode(errors="replace")
-            if not line.startswith('{"event"'):  # the launcher and C++ libraries also print
-                continue
-            event = json.loads(line)
-            if event["event"] == "started":
-                self.pid = event["pid"]
-            elif event["event"] == "progress":
-                self.stage, self.fraction = event["stage"], event["fraction"]
-                self._tell()
-            elif event["event"] in ("message", "warning"):
-                (self.messages if event["event"] == "message" else self.warnings).append(event["text"])
-            else:
-                self._last = event
-
-    def _end(self) -> None:
-        self._read()
-        process, self._process = self._process, None
-        if process is None:
-            return
+    def _advance(self, answer: Any) -> None:
+        self._in_slicer = True
         try:
-            self._raise_failure(process.readAllStandardError().data().decode(errors="replace"))
-            self.value = self._finish(self.folder, self._last)
+            request = self._steps.throw(answer) if isinstance(answer, Exception) else self._steps.send(answer)
+            if self._cancelled:
+                raise CancelledError("Cancelled.")
+            self._in_worker = True
+            self.process.send(request | {"folder": self.folder}, self._receive)
+        except StopIteration as end:
+            self._end(value=end.value)
         except Exception as error:
-            self.error = error
-            if not isinstance(error, InputError | CancelledError | WorkerError):
-                logging.exception("A CardiacFiber job could not be finished.")
+            self._end(error=error)
         finally:
-            process.deleteLater()
-            shutil.rmtree(self.folder, ignore_errors=True)
-            if self._out is not None:
-                remove_partial(self._out)
-            self.running = False
-        self._tell()
+            self._in_slicer = False
 
-    def _raise_failure(self, log: str) -> None:
-        last = self._last
-        if self._cancelled or last.get("event") == "cancelled":
-            raise CancelledError("Cancelled.")
-        if last.get("event") == "done":
+    def _receive(self, event: dict[str, Any]) -> None:
+        if not self._in_worker:
             return
-        if last and "traceback" not in last:
-            # The user chose a node or a file, and does not know the worker's copy of it.
-            message = last["message"].replace(f"{self.folder}{os.sep}", "")
-            choices = [(choice["label"], choice["settings"]) for choice in last["choices"]]
-            raise RepairableError(message, choices) if choices else InputError(message)
-        logging.error("The CardiacFiber worker failed.\n%s\n%s", last.get("traceback", ""), log)
-        crash = "The computation ended abruptly, perhaps for lack of memory. Slicer's error log has the details."
-        raise WorkerError(last.get("message", crash))
+        if event["event"] == "progress":
+            self.stage, self.fraction = event["stage"], event["fraction"]
+            self._tell()
+        elif event["event"] == "warning":
+            self.warnings.append(event["text"])
+        elif event["event"] != "message":
+            self._in_worker = False
+            if not self._cancelled:
+                self._advance(event if event["event"] == "done" else self._failure(event))
+
+    def _failure(self, event: dict[str, Any]) -> Exception:
+        if event["event"] == "cancelled":
+            return CancelledError("Cancelled.")
+        if event.get("kind") in MISSING_KINDS and missing_packages():
+            return missing_error()
+        if event["event"] == "crashed" or "traceback" in event:
+            logging.error("The CardiacFiber worker failed.\n%s", event.get("traceback") or event["log"])
+            crash = "The computation ended abruptly, perhaps for lack of memory. Slicer's error log has the details."
+            return WorkerError(event.get("message", crash))
+        # The user chose a node or a file, and does not know the worker's copy of it.
+        message = event["message"].replace(f"{self.folder}{os.sep}", "")
+        if event["kind"] == UnknownThicknessError.__name__:
+            return UnknownThicknessError(message)
+        choices = [(choice["label"], choice["settings"]) for choice in event["choices"]]
+        return RepairableError(message, choices) if choices else InputError(message)
+
+    def _end(self, value: Any = None, error: BaseException | None = None) -> None:
+        self._steps.close()
+        shutil.rmtree(self.folder, ignore_errors=True)
+        if self._out is not None:
+            remove_partial(self._out)
+        self.value, self.error, self.running, self._in_worker = value, error, False, False
+        self._tell()
 
     def _tell(self) -> None:
         for listener in list(self.listeners):
@@ -165,24 +136,64 @@ class Job:
 
 
 class Worker:
-    """Runs one job at a time, and cancels it when the scene closes."""
+    """Runs a module's jobs in turn. Closing or opening a scene cancels them, and ends the process with its data."""
 
     def __init__(self) -> None:
-        self.job: Job | None = None
+        self.process = WorkerProcess()
+        self.jobs: list[Job] = []  # those that run or wait
+        self.job: Job | None = None  # the one that was asked for last
+        self.listeners: list[Callable[[], None]] = []  # called when a job begins or ends
+        for event in (slicer.mrmlScene.StartCloseEvent, slicer.mrmlScene.StartImportEvent):
+            slicer.mrmlScene.AddObserver(event, lambda *_: self.stop())
+        slicer.app.connect("aboutToQuit()", self.stop)
 
     @property
     def busy(self) -> bool:
-        return self.job is not None and self.job.running
+        return bool(self.jobs)
 
-    def start(self, prepare: Prepare, finish: Finish, out: Path | None = None) -> Job:
-        if self.busy:
-            raise InputError("Another job is still running. Wait for it, or cancel it.")
-        job = self.job = Job(prepare, finish, out)
-        scene = slicer.mrmlScene
-        observer = scene.AddObserver(scene.StartCloseEvent, lambda *_: job.cancel())
-        job.listeners.append(lambda: None if job.running else scene.RemoveObserver(observer))
+    def is_running(self, *kinds: str) -> bool:
+        """Whether a job of one of these kinds runs or waits."""
+        return any(job.kind in kinds for job in self.jobs)
+
+    def start(self, kind: str, steps: Callable[[Path], Steps], out: Path | None = None, *, apart: bool = False) -> Job:
+        """Start a job after those before it. An error that is known at once is raised.
+
+        apart: give it a process of its own, since it may take hours.
+        """
+        job = self.job = Job(kind, steps, WorkerProcess() if apart else self.process, out)
+        self.jobs.append(job)
+        job.listeners.append(lambda: self._follow(job))
+        self._start_next(job.process)
+        if job.error is not None:
+            raise job.error
         return job
 
-    def cancel(self) -> None:
-        if self.job is not None:
-            self.job.cancel()
+    def cancel(self, *kinds: str) -> None:
+        """Cancel the jobs of these kinds, or all. The process keeps its earlier stages if it can."""
+        for job in self.jobs[::-1]:  # the waiting ones first, so that none of them starts
+            if not kinds or job.kind in kinds:
+                job.cancel()
+
+    def stop(self) -> None:
+        self.cancel()
+        self.process.stop()
+
+    def _follow(self, job: Job) -> None:
+        if not job.running and job in self.jobs:
+            self.jobs.remove(job)
+            if job.process is not self.process:
+                job.process.stop()
+            self._start_next(self.process)
+
+    def _start_next(self, process: WorkerProcess) -> None:
+        job = next((job for job in self.jobs if job.process is process), None)
+        if job is not None and not job.started:
+            job.start()
+        for listener in self.listeners:
+            listener()
+
+
+@cache
+def worker_of(module: str) -> Worker:
+    """Return the one worker of a module, which its panel shares with the console."""
+    return Worker()

@@ -1,111 +1,147 @@
-"""Flat, labelled figures in a 3D view, since Slicer's plots have no heat map and no polar axes."""
+"""Flat, labelled figures, drawn as pictures in a slice view, since Slicer's plots have no heat map and no polar axes.
 
+A picture cannot be tilted, and its labels cannot leave their places. It is drawn anew whenever its view is resized.
+"""
+
+import textwrap
+from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import slicer
+from PIL import Image, ImageDraw
+from vtkmodules.util.numpy_support import vtk_to_numpy
+from vtkmodules.vtkCommonDataModel import vtkImageData
+from vtkmodules.vtkRenderingCore import vtkTextProperty
+from vtkmodules.vtkRenderingFreeType import vtkFreeTypeTools
 
 from ..measures.quantities import Quantity
-from . import polydata
-from .layout import View, clear_view, frame_points
-from .models import INK, colours_of, show_coloured, show_model, spelled
+from .layout import View, composite_of, follow, show_volume, view_size
+from .models import INK, Colour, colours_of, legend_ticks, spelled
 from .nodes import NodeGroup
 
+Bounds = tuple[float, float, float, float]
+
 # A node without a list of views shows in all of them. Far from any patient, a figure stays clear of such nodes.
-_ORIGIN = np.array([4000.0, 0.0, 0.0])
-_MILLIMETRES = 40.0
-_MARK = "CardiacFiber.Labels"
-_WHITE = (1.0, 1.0, 1.0)
-_GREY = (0.88, 0.89, 0.9)
+_CENTRE = np.array([4000.0, 0.0, 4000.0])
+_AXES = np.diag([-1.0, 1.0, 1.0])  # an axial view's right, up and normal
+_FINE = 2  # shapes are drawn this much larger and then reduced, which smooths their edges
+_WHITE, _GREY = (1.0, 1.0, 1.0), (0.88, 0.89, 0.9)
+_LEGEND_LETTERS = 7  # the legend's width, in font sizes
 
 
 class Figure:
-    """Collects cells, lines and labels in its own units, x to the right and y up, and shows them in a view."""
+    """Collects polygons, lines and labels in its own units, x to the right and y up, and shows them in a view.
 
-    def __init__(self, quantity: Quantity) -> None:
-        self.quantity = quantity
-        self._quads: list[np.ndarray] = [np.empty((0, 4, 2))]
-        self._values: list[np.ndarray] = [np.empty(0)]
-        self._lines: dict[bool, list[Any]] = {False: [], True: []}
-        self._labels: list[tuple[str, np.ndarray, bool]] = []
+    on_click: called with the place (x, y) of a click in the figure.
+    """
 
-    def fill(self, quads: np.ndarray, values: np.ndarray | float) -> None:
-        """Quadrilaterals (n, 4, 2), coloured by their values; grey where those are NaN."""
-        self._quads.append(np.asarray(quads, float))
-        self._values.append(np.broadcast_to(values, len(quads)))
+    def __init__(self, quantity: Quantity, on_click: Callable[[float, float], None] | None = None) -> None:
+        self.quantity, self._on_click = quantity, on_click
+        self.labels: list[tuple[str, float, float, Colour]] = []
+        self._polygons: list[tuple[np.ndarray, np.ndarray]] = []
+        self._lines: list[tuple[np.ndarray, Colour, float]] = []
+        self._scale, self._origin, self._size = 1.0, np.zeros(2), (0, 0)
 
-    def draw(self, curves: np.ndarray, joined: np.ndarray | None = None, *, white: bool = False) -> None:
-        """Curves (n, steps, 2), broken where `joined` (n, steps - 1) is False."""
-        self._lines[white].append(polydata.polylines(_placed(curves, 1 if white else 2), joined)[0])
+    def fill(self, polygons: np.ndarray, values: np.ndarray | float) -> None:
+        """Add polygons (n, corners, 2), coloured by their values; grey where those are NaN."""
+        values = np.broadcast_to(values, len(polygons))
+        colours = np.where(np.isfinite(values)[:, None], colours_of(self.quantity, np.nan_to_num(values)), _GREY)
+        self._polygons.append((np.asarray(polygons, float), colours))
+
+    def draw(self, curves: np.ndarray, *, white: bool = False, width: float = 1.5) -> None:
+        """Add curves (n, steps, 2), `width` pixels wide."""
+        self._lines += [(curve, _WHITE if white else INK, width) for curve in curves]
 
     def write(self, text: str, x: float, y: float, over: float = np.nan) -> None:
-        """A centred label, legible on the colour of the value `over`."""
-        dark = np.isfinite(over) and colours_of(self.quantity, np.array([over]))[0] @ (0.3, 0.59, 0.11) < 0.5
-        self._labels.append((spelled(text), np.array([x, y]), bool(dark)))
+        """Add a centred label, legible on the colour of the value `over`."""
+        is_dark = np.isfinite(over) and colours_of(self.quantity, np.array([over]))[0] @ (0.3, 0.59, 0.11) < 0.5
+        self.labels.append((text, x, y, _WHITE if is_dark else INK))
 
-    def show(self, group: NodeGroup, role: str, view: View, bounds: tuple[float, float, float, float]) -> None:
-        """bounds: left, right, bottom and top of what the view must hold."""
-        node = clear_view(view)
-        corners = _placed(np.reshape(bounds, (2, 2)).T, 0)
-        # A label's point is drawn as a dot, which would spoil a digit. The points lie behind a page, and show through.
-        node.SetMarkupsOcclusionEnabled(False)
-        page = np.reshape(bounds, (2, 2))[(0, 1), [(0, 0), (1, 0), (1, 1), (0, 1)]]
-        show_model(group, f"{role} page", _faces(page[None], -1), node, _WHITE, lit=False)
-        quads, values = np.concatenate(self._quads), np.concatenate(self._values)
-        known = np.isfinite(values)
-        coloured = _faces(quads[known])
-        polydata.set_scalars(coloured.GetCellData(), "value", values[known])
-        show_coloured(group, role, coloured, node, self.quantity, lit=False)
-        show_model(group, f"{role} blanks", _faces(quads[~known]), node, _GREY, lit=False)
-        for white, name in ((True, "white lines"), (False, "lines")):
-            lines = polydata.merged(*self._lines[white])
-            display = show_model(group, f"{role} {name}", lines, node, _WHITE if white else INK, lit=False)
-            display.SetLineWidth(1.5 if white else 2)
-        self._show_labels(group.node(f"{role} labels", "vtkMRMLMarkupsFiducialNode"), node)
-        frame_points(view, corners, np.array([0, 0, 1]), np.array([0, 1, 0]))
+    def show(self, group: NodeGroup, role: str, view: View, bounds: Bounds) -> None:
+        """Fill a slice view with the figure. bounds: left, right, bottom and top of what the view must hold."""
+        volume = group.node(role, "vtkMRMLVectorVolumeNode")
 
-    def _show_labels(self, markups: Any, view: Any) -> None:
-        markups.CreateDefaultDisplayNodes()
-        display = markups.GetDisplayNode()
-        with slicer.util.NodeModify(display):
-            display.SetViewNodeIDs([view.GetID()])
-            display.SetVisibility(True)
-            display.SetGlyphType(display.Vertex2D)
-            display.SetUseGlyphScale(False)
-            display.SetGlyphSize(0.01)
-            display.SetTextScale(2.4)
-            display.SetPointLabelsVisibility(True)
-            display.SetSelectedColor(INK)
-            display.SetColor(_WHITE)
-            _style_labels(display)
-        with slicer.util.NodeModify(markups):
-            markups.RemoveAllControlPoints()
-            for text, place, light in self._labels:
-                markups.SetNthControlPointSelected(markups.AddControlPoint(_placed(place, -20), text), not light)
-            markups.SetLocked(True)
-            markups.SetAttribute(_MARK, "yes")
-            markups.SetSelectable(False)
+        def fit_view() -> None:
+            width, height = view_size(view.node)
+            if (width, height) != self._size:
+                pose = np.diag([-1.0, -1.0, 1.0, 1.0])
+                pose[:3, 3] = _CENTRE + np.array([width / 2, height / 2 - 1, 0])  # on the screen's own pixels
+                volume.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(pose))
+                slicer.util.updateVolumeFromArray(volume, self.picture(width, height, bounds)[None])
+                volume.CreateDefaultDisplayNodes()
+                volume.GetDisplayNode().SetInterpolate(False)
+                volume.GetDisplayNode().SetAutoWindowLevel(False)
+                volume.GetDisplayNode().SetWindowLevelMinMax(0, 255)
+            show_volume(view, volume, _AXES, _CENTRE, min(width, height))
+
+        def is_shown() -> bool:
+            return bool(volume.GetScene()) and composite_of(view).GetBackgroundVolumeID() == volume.GetID()
+
+        def clicked(interactor: Any) -> None:
+            if self._on_click and is_shown():
+                x, y = interactor.GetEventPosition()
+                self._on_click(*((np.array([x, self._size[1] - y]) - self._origin) / self._scale * (1, -1)))
+
+        follow(view)
+        fit_view()
+        follow(view, lambda: fit_view() if is_shown() else None, clicked)
+
+    def pixel_of(self, points: np.ndarray) -> np.ndarray:
+        """Return the (..., 2) column and row in the last picture of points (..., 2)."""
+        return self._origin + self._scale * np.asarray(points) * (1, -1)
+
+    def picture(self, width: int, height: int, bounds: Bounds) -> np.ndarray:
+        """Draw the figure and its legend. Returns (height, width, 3) uint8, the top row first."""
+        left, right, bottom, top = bounds
+        font = int(np.clip(min(height / 24, width / 26), 9, 22))
+        room = max(width - _LEGEND_LETTERS * font, 1)
+        self._scale, self._size = 0.97 * min(room / (right - left), height / (top - bottom)), (width, height)
+        self._origin = np.array([room - self._scale * (left + right), height + self._scale * (bottom + top)]) / 2
+        page = Image.new("RGB", (_FINE * width, _FINE * height), "white")
+        pen = ImageDraw.Draw(page)
+        for polygons, colours in self._polygons:
+            for corners, colour in zip(_FINE * self.pixel_of(polygons), colours, strict=True):
+                pen.polygon(corners.ravel().tolist(), _bytes(colour))
+        for curve, colour, thickness in self._lines:
+            pen.line((_FINE * self.pixel_of(curve)).ravel().tolist(), _bytes(colour), round(_FINE * thickness), "curve")
+        page = page.reduce(_FINE)
+        size = int(np.clip(self._scale * (top - bottom) / 22, 7, font + 2))
+        for text, x, y, colour in self.labels:
+            _write(page, text, self.pixel_of(np.array([x, y])), size, colour)
+        self._draw_legend(page, font)
+        return np.array(page)
+
+    def _draw_legend(self, page: Image.Image, font: int) -> None:
+        low, high = self.quantity.range
+        title = textwrap.wrap(spelled(self.quantity.label), 13, break_long_words=False, break_on_hyphens=False)
+        middle, top = page.width - _LEGEND_LETTERS * font / 2, round(0.08 * page.height + 1.3 * font * (len(title) + 1))
+        length = max(round(0.9 * page.height) - top, 2)
+        _write(page, "\n".join(title), (middle, top - 0.65 * font * (len(title) + 1.5)), font, INK)
+        bar = np.rint(255 * colours_of(self.quantity, np.linspace(high, low, length))).astype(np.uint8)
+        page.paste(Image.fromarray(np.repeat(bar[:, None], font, axis=1)), (round(middle + 0.7 * font), top))
+        for share in np.linspace(0, 1, legend_ticks(self.quantity)):
+            text = self.quantity.text(high + share * (low - high))
+            _write(page, text, (middle - font, top + share * length), font, INK)
 
 
-def restore_labels() -> None:
-    """Centre the figures' labels again, since a saved scene does not remember that."""
-    for markups in slicer.util.getNodesByClass("vtkMRMLMarkupsFiducialNode"):
-        if markups.GetAttribute(_MARK) and markups.GetDisplayNode():
-            _style_labels(markups.GetDisplayNode())
+def _bytes(colour: Any) -> tuple[int, ...]:
+    return tuple(round(255 * part) for part in colour)
 
 
-def _style_labels(display: Any) -> None:
-    text = display.GetTextProperty()
-    text.SetJustificationToCentered()
-    text.SetVerticalJustificationToCentered()
-    text.BoldOff()
-    text.ShadowOff()
+def _write(page: Image.Image, text: str, centre: Any, size: int, colour: Colour) -> None:
+    mask = _letters(spelled(text), size)
+    page.paste(_bytes(colour), (round(centre[0] - mask.width / 2), round(centre[1] - mask.height / 2)), mask)
 
 
-def _placed(points: np.ndarray, layer: int) -> np.ndarray:
-    points = np.asarray(points, float)
-    return _ORIGIN + np.concatenate([_MILLIMETRES * points, np.full((*points.shape[:-1], 1), float(layer))], axis=-1)
-
-
-def _faces(quads: np.ndarray, layer: int = 0) -> Any:
-    return polydata.polygons(_placed(quads, layer).reshape(-1, 3), np.arange(4 * len(quads)).reshape(-1, 4))
+@lru_cache(maxsize=1024)
+def _letters(text: str, size: int) -> Image.Image:
+    """Return a text's mask in the font of Slicer's legends. This needs no graphics card."""
+    style, image = vtkTextProperty(), vtkImageData()
+    style.SetFontSize(size)
+    style.SetJustificationToCentered()
+    vtkFreeTypeTools.GetInstance().RenderString(style, text, 72, image)
+    alpha = vtk_to_numpy(image.GetPointData().GetScalars())[:, 3].reshape(image.GetDimensions()[1::-1])
+    mask = Image.fromarray(alpha[::-1].copy())
+    return mask.crop(mask.getbbox())

@@ -1,13 +1,18 @@
 """The extension's layouts, their views and their cameras."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import slicer
+from vtkmodules.vtkCommonCore import vtkCommand
 
-from .models import LEGEND_WIDTH, view_size
+LEGEND_WIDTH = 104
+"""The pixels at a view's right that are kept free for a legend."""
+
+_PREFIX = "CardiacFiber"
+_followed: dict[str, list[tuple[Any, int]]] = {}
 
 
 @dataclass(frozen=True)
@@ -52,31 +57,42 @@ class Layout:
             if not node.IsLayoutDescription(self.number):
                 node.AddLayoutDescription(self.number, self.description)
 
+    @property
+    def is_shown(self) -> bool:
+        return has_views() and slicer.app.layoutManager().layout == self.number
+
     def show(self) -> None:
         self.register()
-        if slicer.app.layoutManager().layout != self.number:
+        if not self.is_shown:
             slicer.app.layoutManager().setLayout(self.number)
             slicer.app.processEvents()  # lets the views take their size, to which the cameras are fitted
 
 
 FIBERS = View("CardiacFiber3D", "vtkMRMLViewNode", "3D")
 IMAGE = View("CardiacFiberImage", "vtkMRMLSliceNode", "DWI")
-BULLSEYES = View("CardiacFiberBullseyes", "vtkMRMLViewNode", "AHA")
-AICC = View("CardiacFiberAICc", "vtkMRMLViewNode", "AICc")
+BULLSEYES = View("CardiacFiberSegments", "vtkMRMLSliceNode", "AHA")
+AICC = View("CardiacFiberPatches", "vtkMRMLSliceNode", "AICc")
+MAPS = tuple(View(f"CardiacFiber{label}", "vtkMRMLSliceNode", label) for label in ("MD", "FA", "HA", "E2A"))
 PLOT = View("CardiacFiberPlot", "vtkMRMLPlotViewNode", "P")
 TABLE = View("CardiacFiberTable", "vtkMRMLTableViewNode", "T")
 SCAN = View("CardiacFiberScan", "vtkMRMLSliceNode", "Scan")
 ANATOMY = View("CardiacFiberAnatomy", "vtkMRMLViewNode", "3D")
+RESULT_VIEWS = (FIBERS, IMAGE, BULLSEYES, AICC, *MAPS, PLOT, TABLE)
 
 _TOP = split("horizontal", {FIBERS: 620, IMAGE: 380})
-_BOTTOM = split("horizontal", {PLOT: 380, TABLE: 620})
+_BOTTOM = split("horizontal", {PLOT: 340, TABLE: 660})
+_MAPS = split("horizontal", dict.fromkeys(MAPS, 250))
 PATCH_RESULT = Layout(
     7401, split("vertical", {_TOP: 460, split("horizontal", {BULLSEYES: 680, AICC: 320}): 300, _BOTTOM: 240})
 )
 RESULT = Layout(7402, split("vertical", {_TOP: 460, BULLSEYES: 300, _BOTTOM: 240}))
 RESULT_WITHOUT_SCAN = Layout(7403, split("vertical", {FIBERS: 460, BULLSEYES: 300, _BOTTOM: 240}))
-INPUTS = Layout(7404, split("horizontal", {SCAN: 550, ANATOMY: 450}))
-LAYOUTS = (PATCH_RESULT, RESULT, RESULT_WITHOUT_SCAN, INPUTS)
+INPUTS = Layout(7404, split("horizontal", {SCAN: 600, ANATOMY: 400}))
+MAP_RESULT = Layout(
+    7405, split("vertical", {_MAPS: 340, split("horizontal", {FIBERS: 340, BULLSEYES: 660}): 400, _BOTTOM: 260})
+)
+RESULT_LAYOUTS = (MAP_RESULT, PATCH_RESULT, RESULT, RESULT_WITHOUT_SCAN)
+LAYOUTS = (*RESULT_LAYOUTS, INPUTS)
 
 
 def has_views() -> bool:
@@ -85,11 +101,68 @@ def has_views() -> bool:
 
 
 def is_result_layout() -> bool:
-    numbers = [layout.number for layout in (PATCH_RESULT, RESULT, RESULT_WITHOUT_SCAN)]
-    return has_views() and slicer.app.layoutManager().layout in numbers
+    return any(layout.is_shown for layout in RESULT_LAYOUTS)
 
 
-def keep_out_of_results(node: Any, views: Iterable[View] = (FIBERS, IMAGE, BULLSEYES, AICC)) -> None:
+def standard_3d_views() -> list[Any]:
+    """Return the nodes of the 3D views in Slicer's own layouts."""
+    views = slicer.util.getNodesByClass("vtkMRMLViewNode")
+    return [view for view in views if not (view.GetSingletonTag() or "").startswith(_PREFIX)]
+
+
+def view_size(view: Any) -> tuple[int, int]:
+    """Return the width and height in pixels of a 3D view's or a slice view's node."""
+    if view.IsA("vtkMRMLSliceNode"):
+        width, height = view.GetDimensions()[:2]
+    else:
+        widget = slicer.app.layoutManager().viewWidget(view).threeDView()
+        width, height = widget.width, widget.height
+    return max(width, 2 * LEGEND_WIDTH), max(height, LEGEND_WIDTH)
+
+
+def follow(view: View, changed: Callable[[], Any] | None = None, clicked: Callable[[Any], Any] | None = None) -> None:
+    """Watch a slice view, in place of whatever watched it before.
+
+    changed: called when the view is moved, zoomed or resized, but not by `changed` itself.
+    clicked: called with the view's interactor on a left click.
+    """
+    for subject, tag in _followed.pop(view.tag, []):
+        subject.RemoveObserver(tag)
+    observers, is_busy = _followed.setdefault(view.tag, []), [False]
+
+    def modified(*_: Any) -> None:
+        if changed and not is_busy[0] and not slicer.mrmlScene.IsBatchProcessing():
+            is_busy[0] = True
+            try:
+                changed()
+            finally:
+                is_busy[0] = False
+
+    if changed:
+        observers.append((view.node, view.node.AddObserver(vtkCommand.ModifiedEvent, modified)))
+    if clicked:
+        interactor = slicer.app.layoutManager().sliceWidget(view.tag).sliceView().interactor()
+        # Ahead of Slicer's own observer, which lets no later one see the click.
+        tag = interactor.AddObserver(vtkCommand.LeftButtonPressEvent, lambda *_: clicked(interactor), 1.0)
+        observers.append((interactor, tag))
+
+
+def empty_views(views: Iterable[View]) -> None:
+    """Take the images, plots and tables out of these views."""
+    for view in views:
+        if not has_views() or view.node is None:
+            continue
+        if view.kind == "vtkMRMLSliceNode":
+            follow(view)
+            composite_of(view).SetBackgroundVolumeID(None)
+            composite_of(view).SetForegroundVolumeID(None)
+        elif view.kind == "vtkMRMLPlotViewNode":
+            view.node.SetPlotChartNodeID(None)
+        elif view.kind == "vtkMRMLTableViewNode":
+            view.node.SetTableNodeID(None)
+
+
+def keep_out_of_results(node: Any, views: Iterable[View] = RESULT_VIEWS) -> None:
     """Confine an input's node to the other views, where it hides no fiber."""
     taken = [view.node for view in views]
     others = [view for view in slicer.util.getNodesByClass("vtkMRMLAbstractViewNode") if view not in taken]
@@ -97,6 +170,13 @@ def keep_out_of_results(node: Any, views: Iterable[View] = (FIBERS, IMAGE, BULLS
         shown = [view.GetID() for view in others if display.IsDisplayableInView(view.GetID())]
         if shown:
             display.SetViewNodeIDs(shown)
+
+
+def show_also_in(node: Any, views: Iterable[View]) -> None:
+    """Add views to those of a node that `keep_out_of_results` has confined."""
+    for view in views:
+        if view.node is not None:
+            node.GetDisplayNode().AddViewNodeID(view.node.GetID())
 
 
 def clear_view(view: View) -> Any:
@@ -138,16 +218,19 @@ def composite_of(view: View) -> Any:
     return slicer.app.layoutManager().sliceWidget(view.tag).sliceLogic().GetSliceCompositeNode()
 
 
-def show_volume(view: View, volume: Any, axes: np.ndarray, centre: np.ndarray, span: float | None) -> None:
+def show_volume(
+    view: View, volume: Any, axes: np.ndarray, centre: np.ndarray, span: float | None, overlay: Any = None
+) -> None:
     """Put a volume in a slice view, on the plane through `centre` with these rows: right, up, towards the viewer.
 
-    span: mm to fit in the view, or None to keep the user's zoom.
+    span: mm to fit in the view, or None to keep the user's zoom. overlay: a volume to show over it.
     """
     composite = composite_of(view)
     with slicer.util.NodeModify(composite):
         composite.SetDoPropagateVolumeSelection(False)
         composite.SetBackgroundVolumeID(volume.GetID())
-        composite.SetForegroundVolumeID(None)
+        composite.SetForegroundVolumeID(overlay and overlay.GetID())
+        composite.SetForegroundOpacity(1.0)
     node = view.node
     pose = np.eye(4)
     pose[:3] = np.column_stack([*axes, centre])

@@ -1,6 +1,7 @@
-"""Model nodes in one view each, plain or coloured by a quantity, with a legend."""
+"""Model nodes that show in chosen views only, plain or coloured by a quantity, and legends."""
 
 import textwrap
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,12 @@ import slicer
 from vtkmodules.vtkFiltersCore import vtkAssignAttribute
 
 from ..measures.quantities import Quantity
+from .layout import view_size
 from .nodes import NodeGroup
 
 Colour = tuple[float, float, float]
 
 INK: Colour = (0.13, 0.14, 0.16)
-LEGEND_WIDTH = 104
-"""The pixels at a view's right that are kept free for a legend."""
 
 _FONT = 13  # pixels
 
@@ -36,17 +36,17 @@ def colours_of(quantity: Quantity, values: np.ndarray) -> np.ndarray:
     return np.column_stack([np.interp(values, places, channel) for channel in stops.T])
 
 
-def show_model(group: NodeGroup, role: str, data: Any, view: Any, colour: Colour = INK, *, lit: bool = True) -> Any:
-    """Show geometry in one view only. Returns its display node."""
+def show_model(group: NodeGroup, role: str, data: Any, views: Sequence[Any], colour: Colour = INK) -> Any:
+    """Show geometry in these views only, which are all 3D views or all slice views. Returns its display node."""
     model = group.node(role, "vtkMRMLModelNode")
     model.CreateDefaultDisplayNodes()
     display = model.GetDisplayNode()
-    in_slice = bool(view.IsA("vtkMRMLSliceNode"))
+    in_slice = bool(views[0].IsA("vtkMRMLSliceNode"))
     display.SetScalarVisibility(False)
     model.SetAndObserveMesh(data)
     model.SetSelectable(False)
     with slicer.util.NodeModify(display):
-        display.SetViewNodeIDs([view.GetID()])
+        display.SetViewNodeIDs([view.GetID() for view in views])
         display.SetVisibility(True)
         display.SetVisibility2D(in_slice)
         display.SetVisibility3D(not in_slice)
@@ -56,19 +56,15 @@ def show_model(group: NodeGroup, role: str, data: Any, view: Any, colour: Colour
         display.SetColor(colour)
         display.SetBackfaceCulling(False)
         display.SetBackfaceColorHSVOffset(0, 0, 0)
-        display.SetLighting(lit)
-        display.SetAmbient(0.3 if lit else 0.0)
-        display.SetDiffuse(0.75 if lit else 1.0)
-        display.SetSpecular(0.12 if lit else 0.0)
+        display.SetAmbient(0.3)
+        display.SetDiffuse(0.75)
+        display.SetSpecular(0.12)
         display.SetPower(25)
     return display
 
 
-def show_coloured(
-    group: NodeGroup, role: str, data: Any, view: Any, quantity: Quantity, *, lit: bool = True, legend: bool = True
-) -> None:
-    """Show geometry coloured by its active point or cell scalars, which must hold no NaN."""
-    display = show_model(group, role, data, view, lit=lit)
+def palette_of(group: NodeGroup, role: str, quantity: Quantity) -> Any:
+    """Return the colour node of a role, set to a quantity's colours."""
     palette = group.node(f"{role} colours", "vtkMRMLProceduralColorNode")
     function = palette.GetColorTransferFunction()
     with slicer.util.NodeModify(palette):
@@ -77,6 +73,12 @@ def show_coloured(
         places = np.linspace(*quantity.range, len(quantity.colours))
         for place, colour in zip(places, colours_of(quantity, places), strict=True):
             function.AddRGBPoint(place, *colour)
+    return palette
+
+
+def show_coloured(group: NodeGroup, role: str, data: Any, views: Sequence[Any], quantity: Quantity) -> None:
+    """Show geometry coloured by its active point or cell scalars, which must hold no NaN."""
+    display, palette = show_model(group, role, data, views), palette_of(group, role, quantity)
     on_cells = data.GetCellData().GetScalars() is not None
     scalars = (data.GetCellData() if on_cells else data.GetPointData()).GetScalars()
     with slicer.util.NodeModify(display):
@@ -87,32 +89,33 @@ def show_coloured(
             place = vtkAssignAttribute.CELL_DATA if on_cells else vtkAssignAttribute.POINT_DATA
             display.SetActiveScalar(scalars.GetName(), place)
         display.SetScalarVisibility(scalars is not None)
-    if legend:
-        _show_legend(group.find(role), view, quantity)
 
 
-def view_size(view: Any) -> tuple[int, int]:
-    """The width and height in pixels of a 3D view's node."""
-    widget = slicer.app.layoutManager().viewWidget(view).threeDView()
-    return max(widget.width, 2 * LEGEND_WIDTH), max(widget.height, LEGEND_WIDTH)
+def legend_ticks(quantity: Quantity) -> int:
+    """Return how many labels divide a quantity's range at round numbers."""
+    span = quantity.range[1] - quantity.range[0]
+    if span % 3 == 0:
+        return 7
+    return 4 if span % 1.5 == 0 else 5
 
 
-def _show_legend(model: Any, view: Any, quantity: Quantity) -> None:
-    legend = slicer.vtkSlicerColorLogic.AddDefaultColorLegendDisplayNode(model)
-    span, (width, height) = quantity.range[1] - quantity.range[0], view_size(view)
+def show_legend(node: Any, views: Sequence[Any], quantity: Quantity, ink: Colour = INK) -> None:
+    """Show the colours of a model or a volume at the right of these views, sized for the first."""
+    legend = slicer.vtkSlicerColorLogic.AddDefaultColorLegendDisplayNode(node)
+    width, height = view_size(views[0])
     title = textwrap.wrap(spelled(quantity.label), 14, break_long_words=False, break_on_hyphens=False)
     # Slicer scales the text until the labels fill the legend's width, so that width sets the font.
     letters = max(len(quantity.text(end)) for end in quantity.range)
     with slicer.util.NodeModify(legend):
-        legend.SetViewNodeIDs([view.GetID()])
+        legend.SetViewNodeIDs([view.GetID() for view in views])
         legend.SetVisibility(True)
         legend.SetTitleText("\n".join([*title, " "]))
         legend.SetLabelFormat(f"%.{quantity.decimals}f")
-        legend.SetNumberOfLabels(7 if span % 3 == 0 else 4 if span % 1.5 == 0 else 5)
+        legend.SetNumberOfLabels(legend_ticks(quantity))
         legend.SetSize((0.6 * _FONT * letters + 2) / 0.8 / width, min(0.72, 320 / height))
         legend.SetPosition(1 - 8 / width, 0.25)  # low, since the title may rise past the legend's top
         for text in (legend.GetTitleTextProperty(), legend.GetLabelTextProperty()):
-            text.SetColor(INK)
+            text.SetColor(ink)
             text.SetFontSize(_FONT)
             text.BoldOff()
             text.ItalicOff()

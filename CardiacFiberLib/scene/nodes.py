@@ -1,5 +1,9 @@
 """Groups of nodes that belong together, and that a saved scene gives back."""
 
+import re
+import uuid
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import slicer
@@ -7,11 +11,35 @@ import slicer
 _ROLE = "CardiacFiber."
 
 
+def unique_name(text: str) -> str:
+    """Return a name that no node has, in this scene or in any other.
+
+    Slicer saves each node in a file of the node's name, and by default replaces a file that is already there.
+    """
+    return f"{text} {uuid.uuid4().hex[:6]}"
+
+
+def title_of(node: Any) -> str:
+    """Return a node's name without the part that `unique_name` has added."""
+    return re.sub(r" [0-9a-f]{6}$", "", node.GetName())
+
+
+def retitle(node: Any, text: str) -> None:
+    """Change the words of a `unique_name`, and keep what makes it unique."""
+    node.SetName(f"{text} {node.GetName().split()[-1]}")
+
+
+def groups_in_scene() -> list["NodeGroup"]:
+    """Return a group for each text node. Those that are not ours have no members."""
+    return [NodeGroup(node) for node in slicer.util.getNodesByClass("vtkMRMLTextNode")]
+
+
 class NodeGroup:
     """Nodes that an owner refers to by role, and that share the owner's subject hierarchy folder."""
 
     def __init__(self, owner: Any) -> None:
         self.owner = owner
+        self._spare: dict[str, tuple[NodeGroup, Any]] = {}
 
     @classmethod
     def create(cls, name: str) -> "NodeGroup":
@@ -28,16 +56,37 @@ class NodeGroup:
     def find(self, role: str) -> Any:
         return self.owner.GetNodeReference(_ROLE + role)
 
-    def node(self, role: str, kind: str, name: str = "") -> Any:
-        """The node with this role, which is made if it is missing. `kind` is its MRML class."""
+    def node(self, role: str, kind: str) -> Any:
+        """Return the node with this role, and make it if it is missing. `kind` is its MRML class."""
         node = self.find(role)
         if node is None:
-            node = slicer.mrmlScene.AddNewNodeByClass(kind, name or role)
-            node.SetHideFromEditors(False)
             hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
-            hierarchy.CreateItem(hierarchy.GetItemParent(hierarchy.GetItemByDataNode(self.owner)), node)
+            folder = hierarchy.GetItemParent(hierarchy.GetItemByDataNode(self.owner))
+            if role in self._spare:
+                donor, node = self._spare.pop(role)
+                donor.owner.RemoveNodeReferenceIDs(_ROLE + role)
+                node.SetName(unique_name(role))
+                hierarchy.SetItemParent(hierarchy.GetItemByDataNode(node), folder)
+            else:
+                node = slicer.mrmlScene.AddNewNodeByClass(kind, unique_name(role))
+                node.SetHideFromEditors(False)
+                hierarchy.CreateItem(folder, node)
             self.owner.SetNodeReferenceID(_ROLE + role, node.GetID())
         return node
+
+    @contextmanager
+    def taking_over(self, others: Sequence["NodeGroup"], kept: Collection[str]) -> Iterator[None]:
+        """Let `node` reuse the nodes of other groups, which is quicker than making them. Then delete the rest.
+
+        kept: the roles that stay with the others.
+        """
+        self._spare = {role: (one, node) for one in others for role, node in one.members().items() if role not in kept}
+        try:
+            yield
+        finally:
+            self._spare = {}
+            for other in others:
+                other.keep_only(kept)
 
     def members(self) -> dict[str, Any]:
         """The nodes by role."""
@@ -45,12 +94,26 @@ class NodeGroup:
         nodes = {role: self.owner.GetNodeReference(role) for role in roles if role.startswith(_ROLE)}
         return {role.removeprefix(_ROLE): node for role, node in nodes.items() if node is not None}
 
+    def rename(self, name: str) -> None:
+        """Rename the owner and its folder."""
+        hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
+        self.owner.SetName(name)
+        folder = hierarchy.GetItemParent(hierarchy.GetItemByDataNode(self.owner))
+        if folder != hierarchy.GetSceneItemID():
+            hierarchy.SetItemName(folder, name)
+
     def hide(self) -> None:
         """Take the models, labels and legends out of every view."""
         for node in self.members().values():
             if node.IsA("vtkMRMLDisplayableNode") and not node.IsA("vtkMRMLVolumeNode"):
                 for index in range(node.GetNumberOfDisplayNodes()):
                     node.GetNthDisplayNode(index).SetVisibility(False)
+
+    def keep_only(self, roles: Collection[str]) -> None:
+        """Delete the nodes of all other roles."""
+        for role, node in self.members().items():
+            if role not in roles:
+                remove_node(node)
 
     def remove(self) -> None:
         """Delete the nodes and the owner, and the folder if nothing else is in it."""
@@ -66,7 +129,7 @@ def remove_node(node: Any) -> None:
     """Delete a node with its display nodes and its place in the subject hierarchy."""
     scene = slicer.mrmlScene
     displays = node.GetNumberOfDisplayNodes() if node.IsA("vtkMRMLDisplayableNode") else 0
-    for display in [node.GetNthDisplayNode(index) for index in range(displays)]:
+    for display in [node.GetNthDisplayNode(index) for index in reversed(range(displays))]:  # legends first
         scene.RemoveNode(display)
     hierarchy = scene.GetSubjectHierarchyNode()
     if item := hierarchy.GetItemByDataNode(node):

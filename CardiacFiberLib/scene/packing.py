@@ -1,5 +1,6 @@
 """Folders kept inside the scene, so that a saved scene needs no other file and no file outlives the scene."""
 
+import hashlib
 import io
 import tempfile
 import zipfile
@@ -14,12 +15,16 @@ from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 
 from ..errors import InputError
 from . import polydata
-from .nodes import NodeGroup, remove_node
+from .nodes import NodeGroup, remove_node, unique_name
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 """Of what a saved scene holds."""
 
-_ROLE, _ARRAY, _VERSION = "Stored files", "zip", "CardiacFiber.Format"
+ROLE = "Stored files"
+VERSION, DIGEST = "CardiacFiber.Format", "CardiacFiber.Digest"
+"""Attributes of the node with that role. They are saved in the scene's own file, and the archive in another."""
+
+_ARRAY = "zip"
 _MOST_BYTES = 8 * 2**30
 
 
@@ -45,32 +50,54 @@ def pack(owner: Any, folder: Path, files: list[Path]) -> None:
     array.SetName(_ARRAY)
     carrier = polydata.polygons(np.zeros((1, 3)), np.zeros((1, 3), int))
     carrier.GetFieldData().AddArray(array)
-    node = NodeGroup(owner).node(_ROLE, "vtkMRMLModelNode")
-    node.SetAttribute(_VERSION, str(FORMAT_VERSION))
+    node = NodeGroup(owner).node(ROLE, "vtkMRMLModelNode")
+    node.SetName(unique_name(ROLE))
     node.SetAndObserveMesh(carrier)
+    seal(node, hashlib.sha256(buffer.getbuffer()).hexdigest())
+
+
+def seal(node: Any, digest: str) -> None:
+    """Record the SHA-256 digest by which a node's archive proves that it is the one that was packed."""
+    node.SetAttribute(VERSION, str(FORMAT_VERSION))
+    node.SetAttribute(DIGEST, digest)
+
+
+def archive_of(node: Any) -> bytes:
+    """Return the zip file that a node carries; empty if its file was not found."""
+    array = node and node.GetMesh() and node.GetMesh().GetFieldData().GetArray(_ARRAY)
+    return vtk_to_numpy(array).tobytes() if array else b""
 
 
 def is_packed(owner: Any) -> bool:
-    return NodeGroup(owner).find(_ROLE) is not None
+    return NodeGroup(owner).find(ROLE) is not None
 
 
 def discard(owner: Any) -> None:
     """Forget the files that were packed, if any."""
     if is_packed(owner):
-        remove_node(NodeGroup(owner).find(_ROLE))
+        remove_node(NodeGroup(owner).find(ROLE))
 
 
 def unpack(owner: Any, folder: Path) -> Path:
-    """Write the packed files into a folder, and return that."""
-    node, name = NodeGroup(owner).find(_ROLE), f"'{owner.GetName()}'"
-    if node and node.GetAttribute(_VERSION) != str(FORMAT_VERSION):
+    """Write the packed files into a folder, and return that. Files that another node packed are refused."""
+    node, name = NodeGroup(owner).find(ROLE), f"'{owner.GetName()}'"
+    if node and node.GetAttribute(VERSION) == "1":
+        from .migration import migrate_scene
+
+        migrate_scene()
+    if node and node.GetAttribute(VERSION) != str(FORMAT_VERSION):
         raise InputError(f"{name} was saved by a newer CardiacFiber. Update the extension to open it.")
-    array = node and node.GetMesh() and node.GetMesh().GetFieldData().GetArray(_ARRAY)
+    content = archive_of(node)
+    if content and hashlib.sha256(content).hexdigest() != node.GetAttribute(DIGEST):
+        raise InputError(
+            f"The file that holds the data of {name} was overwritten when a scene was saved, and may now hold another "
+            "case's. Load the original files again."
+        )
     try:
-        with zipfile.ZipFile(io.BytesIO(vtk_to_numpy(array).tobytes() if array else b"")) as archive:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
             if sum(entry.file_size for entry in archive.infolist()) > _MOST_BYTES:
                 raise zipfile.BadZipFile
             archive.extractall(folder)
     except zipfile.BadZipFile as error:
-        raise InputError(f"The node '{_ROLE}' of {name} is missing or damaged. Open its files again.") from error
+        raise InputError(f"The node '{ROLE}' of {name} is missing or damaged. Open its files again.") from error
     return folder

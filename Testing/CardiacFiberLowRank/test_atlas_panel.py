@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import slicer
-from SlicerHost.user import choose, click, open_scene, save_scene, wait_until
+from SlicerHost.user import choose, click, open_scene, save_scene, wait_for
 
 import CardiacFiberLib as cf
 from CardiacFiberLib.field.field import FiberField
@@ -29,7 +29,7 @@ def hearts(tmp_path_factory, phantom, phantom_ventricle):
 
 def run(panel, button, *answers):
     click(button, *answers)
-    wait_until(lambda: not panel.logic.worker.busy)
+    wait_for(panel)
     assert panel.logic.worker.job.error is None
 
 
@@ -48,7 +48,7 @@ def test_an_atlas_is_built_explored_fitted_and_kept_in_the_scene(panel, hearts, 
     assert (build.buildButton.enabled, build.buildButton.text) == (False, "Add at least 2 hearts")
     click(panel.hearts.ui.filesButton, hearts[:3])
     run(panel, panel.hearts.ui.coordinatesButton)
-    assert atlas_layouts.is_shown(atlas_layouts.COORDINATES)
+    assert atlas_layouts.COORDINATES.is_shown
 
     click(build.buildButton)
     click(panel.atlas.status.ui.cancelButton)
@@ -72,10 +72,10 @@ def test_an_atlas_is_built_explored_fitted_and_kept_in_the_scene(panel, hearts, 
     assert cf.load_atlas(tmp_path / "atlas.npz").model.method == "pod"
     click(panel.target.ui.filesButton, hearts[3])
     run(panel, panel.field_fit.ui.fitButton)
-    assert atlas_layouts.is_shown(atlas_layouts.COMPARISON)
+    assert atlas_layouts.COMPARISON.is_shown
     assert error_of(panel.logic.result.result.field) < 2
 
-    click(panel.anatomy.ui.loadButton, case.labels)
+    run(panel, panel.anatomy.ui.loadButton, case.labels)
     panel.anatomy.ui.meshSizeBox.value = 4.0
     assert panel.fit.ui.fitButton.text == "Lay the atlas's mean on the anatomy"
     run(panel, panel.fit.ui.fitButton)
@@ -86,5 +86,5 @@ def test_an_atlas_is_built_explored_fitted_and_kept_in_the_scene(panel, hearts, 
 def test_a_damaged_atlas_is_named(panel, tmp_path):
     (tmp_path / "broken.npz").write_bytes(b"PK no atlas")
     click(panel.atlas.ui.openButton, tmp_path / "broken.npz")
-    assert "broken.npz" in panel.atlas.status.ui.messageLabel.text.replace("\u200b", "")
+    assert "broken.npz" in panel.atlas.status.ui.messageLabel.text
     assert panel.logic.atlas is None

@@ -3,4 +3,4 @@ import slicer
 
 def test_the_self_test(module):
     module.CardiacFiberLowRankTest().runTest()
-    assert slicer.util.getNode("Fibers (synthetic PGD atlas)")
+    assert slicer.util.getNode("Synthetic example: Fibers (synthetic PGD atlas)")

@@ -14,7 +14,8 @@ import CardiacFiberLib as cf
 GUARD = """
 import builtins, sys
 
-BUNDLED = {"numpy", "scipy", "vtk", "vtkmodules", "SimpleITK", "pydicom", "slicer", "qt", "ctk", "SampleData"}
+BUNDLED = {"numpy", "scipy", "vtk", "vtkmodules", "SimpleITK", "pydicom", "PIL"}
+BUNDLED |= {"slicer", "qt", "ctk", "SampleData", "DICOMLib"}
 usual = builtins.__import__
 
 def guarded(name, globals=None, locals=None, fromlist=(), level=0):

@@ -3,21 +3,29 @@
 import json
 import shutil
 
+import nibabel
 import numpy as np
 import slicer
 from scipy.spatial.transform import Rotation
+from SlicerHost import application
 from SlicerHost.pythonqt import unwrap
-from SlicerHost.user import choose, click, wait_until
+from SlicerHost.user import choose, click, use_mouse, wait_for
 
+from CardiacFiberLib.anatomy.labels.files import read_labels
 from CardiacFiberLib.field.angles import angle_between
 from CardiacFiberLib.field.samples import load_samples
+from CardiacFiberLib.scene import layout
+from CardiacFiberLib.scene.inputs.anatomy_files import write_anatomy
+from CardiacFiberLib.scene.inputs.anatomy_nodes import add_segmentation
+from CardiacFiberLib.scene.inputs.markups import placed_points
 from CardiacFiberLib.simulation.heart import WALL, to_heart, to_world
 
 
 def fit(panel):
+    wait_for(panel)
     panel.anatomy.ui.meshSizeBox.value = 3.5
     click(panel.fit.ui.fitButton)
-    wait_until(lambda: not panel.logic.worker.busy)
+    wait_for(panel)
     return panel.logic.result and panel.logic.result.result
 
 
@@ -30,53 +38,77 @@ def test_nodes_under_a_transform_are_fitted_where_they_are_shown(panel, shared):
     slicer.util.updateTransformMatrixFromArray(transform, move)
     for node in (scan, labels):
         node.SetAndObserveTransformNodeID(transform.GetID())
-    choose(panel.scan.ui.scanSelector, scan)
     choose(panel.anatomy.ui.anatomySelector, labels)
+    choose(panel.scan.ui.scanSelector, scan)
     field = fit(panel).field
     truth = load_samples(folder / "truth.vtu").at(to_heart(move, field.ventricle.points))[0]
     assert np.median(angle_between(field.fiber, truth @ move[:3, :3].T)) < 5
 
 
-def test_curves_drawn_on_the_slices_stand_in_for_a_segmentation(panel, case, phantom, phantom_scan, error_of):
+def test_the_outlines_are_found_corrected_and_fitted(panel, case, phantom, phantom_scan, error_of):
     click(panel.scan.ui.filesButton, case.scans)
-    scan, ui = phantom_scan.scan, panel.anatomy.ui
+    wait_for(panel)
+    drawing, ui, slider = panel.logic.drawing, panel.anatomy.outlines.ui, panel.scan.ui.sliceSlider
+    assert {1, 2, 3} <= drawing.drawn().keys()
+    assert not panel.ui.anatomyStep.collapsed
+    inner, outer = (placed_points(curve) for curve in drawing.drawn()[2].values())
+    assert len(inner) == len(outer) == 10
+    assert np.all(phantom.label((inner + outer) / 2) == WALL)
+    assert panel.logic.anatomy.insertion.state == "proposed"
+
+    slider.value = 2.0
+    click(ui.copyButton)
+    copied = placed_points(drawing.drawn()[3]["Epicardium"])
+    image = phantom_scan.scan.images[45]
+    np.testing.assert_allclose((copied - image.affine[:3, 3]) @ image.normal, 0, atol=1e-3)
+    np.testing.assert_allclose(np.cross(copied - outer, image.normal), 0, atol=1e-3)
+    click(ui.clearButton)
+    assert "Slice 3 is left out" in ui.notesLabel.text
+
     turns, radii = np.exp(2j * np.pi * np.arange(10) / 10), np.arange(0, 50, 0.1)
-    panel.scan.ui.sliceSlider.value = 1.0
-    for number in (1, 2, 3):
-        level = to_heart(phantom.pose, scan.images[15 * number].affine[:3, 3])[2]
-        ray = to_world(phantom.pose, np.column_stack([radii, 0 * radii, 0 * radii + level]))
-        for button, radius in zip(
-            (ui.endocardiumButton, ui.epicardiumButton), radii[phantom.label(ray) == WALL][[0, -1]], strict=True
-        ):
-            click(button)
-            curve = slicer.mrmlScene.GetNodeByID(slicer.modules.markups.logic().GetActiveListID())
-            for turn in radius * turns:
-                curve.AddControlPointWorld(to_world(phantom.pose, np.array([turn.real, turn.imag, level])).tolist())
-        click(ui.nextSliceButton)
-    assert "1, 2, 3" in ui.drawingLabel.text
-    click(ui.segmentButton)
+    level = to_heart(phantom.pose, image.affine[:3, 3])[2]
+    ray = to_world(phantom.pose, np.column_stack([radii, 0 * radii, 0 * radii + level]))
+    borders = radii[phantom.label(ray) == WALL][[0, -1]]
+    for button, radius in zip((ui.endocardiumButton, ui.epicardiumButton), borders, strict=True):
+        click(button)
+        assert "Click six to ten points" in ui.sliceLabel.text
+        curve = slicer.mrmlScene.GetNodeByID(slicer.modules.markups.logic().GetActiveListID())
+        for turn in radius * turns:
+            curve.AddControlPointWorld(to_world(phantom.pose, np.array([turn.real, turn.imag, level])).tolist())
+    click(ui.nextButton)
+    assert not drawing.is_being_drawn()
+    slider.value = 1.0
+    use_mouse(layout.SCAN, (50, 50), "MouseWheelForward")
+    assert slider.value in (0, 2)
     assert error_of(fit(panel).field) < 9
+
+    click(ui.editorButton)
+    editor = application.module_widgets["SegmentEditor"].editor
+    assert editor.segmentation is panel.logic.anatomy.node is not None
+    assert slicer.util.arrayFromVolume(editor.source).shape == (4, *image.pixels.shape)
 
 
 def test_one_click_gives_a_thickness_repairs_a_table_and_drops_an_image(panel, case, tmp_path, error_of):
     folder = shutil.copytree(case.folder, tmp_path / "case")
     (folder / "dwi.json").write_text(json.dumps({}))
     np.savetxt(folder / "dwi.bvec", np.loadtxt(folder / "dwi.bvec")[[1, 0, 2]])
+    click(panel.anatomy.ui.loadButton, case.labels)
     click(panel.scan.ui.filesButton, [folder / "dwi.nii.gz"])
+    wait_for(panel)
     status = panel.scan.status.ui
     assert "slice thickness" in status.messageLabel.text
     status.thicknessBox.value = 8.0
     click(status.thicknessButton)
+    wait_for(panel)
     assert "8 mm thick" in panel.scan.ui.summaryLabel.text
 
-    click(panel.anatomy.ui.loadButton, case.labels)
     click(panel.scan.ui.imagesButton)
     unwrap(panel.scan.sheet.ui.table).cellClicked.emit(1, 6)
     assert "59 of 60" in panel.scan.sheet.ui.countLabel.text
     assert fit(panel) is None
     assert "gradient table does not fit" in panel.fit.status.ui.messageLabel.text
     click(panel.fit.status.buttons[0])
-    wait_until(lambda: not panel.logic.worker.busy)
+    wait_for(panel)
     result = panel.logic.result.result
     assert error_of(result.field) < 5
     assert result.alignment.rejected[21] == "dropped by the user"
@@ -85,19 +117,51 @@ def test_one_click_gives_a_thickness_repairs_a_table_and_drops_an_image(panel, c
     assert (panel.logic.setting("gradients"), panel.logic.scan.choices) == (None, {})
 
 
-def test_a_dragged_landmark_counts(panel, case, phantom):
-    click(panel.anatomy.ui.loadButton, case.labels)
+def test_a_frame_is_asked_for_and_a_placed_landmark_counts(panel, phantom_labels, phantom, tmp_path):
+    labels, affine = phantom_labels
+    frames = np.stack([np.roll(labels, 4, axis=0), 0 * labels, labels], axis=-1).astype(np.uint8)
+    nibabel.save(nibabel.Nifti1Image(frames, affine), tmp_path / "cine.nii.gz")
+    click(panel.anatomy.ui.loadButton, tmp_path / "cine.nii.gz")
+    wait_for(panel)
+    assert [button.text[:7] for button in panel.anatomy.status.buttons] == ["Frame 0", "Frame 2"]
+    click(panel.anatomy.status.buttons[1])
+    wait_for(panel)
+    apex = to_heart(phantom.pose, placed_points(panel.logic.anatomy.axis.node)[1])
+    assert np.hypot(*apex[:2]) < 2
+
+    click(panel.axis.ui.insertionButton)
+    assert panel.axis.ui.insertionLabel.text == "Click it in a view"
     opposite = to_world(phantom.pose, to_heart(phantom.pose, phantom.rv_insertion) * [-1, -1, 1])
-    panel.logic.anatomy.insertion.node.SetNthControlPointPositionWorld(0, opposite.tolist())
+    panel.logic.anatomy.insertion.node.AddControlPointWorld(opposite.tolist())
     panel.logic.configure(method="rule")
-    panel.refresh()
-    assert panel.axis.ui.insertionLabel.text == "Placed by you"
     ventricle = fit(panel).field.ventricle
+    assert panel.axis.ui.insertionLabel.text == "Placed by you"
     assert to_heart(phantom.pose, ventricle.points)[ventricle.aha_segment == 2, 0].mean() > 15
+
+
+def test_a_large_segmentation_is_handed_over_where_it_lies_and_gets_a_coarse_preview(panel, tmp_path):
+    labels, affine = np.zeros((1, 160, 150, 140), np.uint8), np.diag([0.5, -0.6, 0.7, 1])
+    labels[0, 20:60, 30:50, 100:130] = 7
+    node = add_segmentation(labels, affine, [(0, 7, "Muscle é")], "large")
+    move, transform = np.eye(4), slicer.mrmlScene.AddNewNodeByClass("vtkMRMLLinearTransformNode")
+    move[:3] = np.column_stack([Rotation.from_rotvec([0.5, 0.2, -0.4]).as_matrix(), [40, -20, 10]])
+    slicer.util.updateTransformMatrixFromArray(transform, move)
+    node.SetAndObserveTransformNodeID(transform.GetID())
+    layers, written, names, _ = read_labels(write_anatomy(node, tmp_path))
+    np.testing.assert_array_equal(layers, labels)
+    np.testing.assert_allclose(written, move @ affine, atol=1e-5)
+    assert names == {(0, 7): "Muscle é"}
+
+    panel.logic.anatomy.choose(node)
+    panel.scan.show_inputs()
+    assert not node.GetSegmentation().ContainsRepresentation("Closed surface")
+    bounds = panel.logic.anatomy.preview_group.find("Segment 0").GetMesh().GetBounds()
+    np.testing.assert_allclose(bounds, [9.75, 29.75, -29.7, -17.7, 69.65, 90.65], atol=0.8)
 
 
 def test_a_folder_without_a_diffusion_scan_says_so(panel, tmp_path):
     (tmp_path / "notes.txt").write_text("nothing")
     click(panel.scan.ui.dicomButton, tmp_path)
-    assert "diffusion" in panel.scan.status.ui.messageLabel.text
+    wait_for(panel)
+    assert f"{tmp_path} holds no diffusion series" in panel.scan.status.ui.messageLabel.text
     assert not panel.fit.ui.fitButton.enabled

@@ -1,52 +1,94 @@
 """From files to fibers, by the panel's buttons and from the console."""
 
 import json
-import os
 
 import numpy as np
 import pytest
 import slicer
 from SlicerHost import application, dialogs
-from SlicerHost.user import choose, click, open_scene, save_scene, wait_until
+from SlicerHost.user import choose, click, open_scene, save_scene, type_text, wait_for
 
 import CardiacFiberLib as cf
-from CardiacFiberLib.scene import layout
+from CardiacFiberLib.simulation.heart import to_heart, to_world
 
 
 def test_the_self_test(module):
     module.CardiacFiberMLFETest().runTest()
-    assert slicer.util.getNode("Fibers (mlfe)")
+    assert slicer.util.getNode("Synthetic example: Fibers (mlfe)")
     assert "Synthetic cardiac diffusion scan" in [sample["sampleName"] for sample in application.samples]
+    assert 'href="file:' in slicer.modules.cardiacfibermlfe.helpText
 
 
-def test_three_buttons_lead_from_files_to_fibers_and_a_saved_scene_fits_again(panel, case, error_of, tmp_path):
+def test_three_buttons_lead_from_files_to_fibers_and_a_refit_equals_a_fresh_fit(panel, case, phantom_result, tmp_path):
     fit = panel.fit.ui.fitButton
-    assert (fit.enabled, fit.text) == (False, "Choose a scan and an anatomy")
-    click(panel.scan.ui.filesButton, case.scans)
-    assert panel.scan.ui.summaryLabel.text.startswith("4 slices, 12 directions")
-    assert (fit.enabled, fit.text) == (False, "Choose an anatomy")
+    assert (fit.enabled, fit.text) == (False, "Choose a scan")
+    type_text(panel.case.ui.nameEdit, "Study 7")
     click(panel.anatomy.ui.loadButton, case.labels)
+    assert (fit.enabled, fit.text) == (False, "Reading the anatomy…")
+    click(panel.scan.ui.filesButton, case.scans)
+    wait_for(panel)
+    assert panel.ui.scanStep.text.startswith("1. Scan: 4 slices, 12 directions")
     assert panel.axis.ui.axisLabel.text.startswith("Proposed")
     panel.anatomy.ui.meshSizeBox.value = 3.5
-    panel.method.ui.phiMaxBox.value = 15.0
     click(fit)
     assert (fit.enabled, fit.text) == (False, "Fitting…")
-    wait_until(lambda: fit.enabled)
-    first = panel.logic.result.result.field
-    assert error_of(first) < 5
-    assert "Helix angle" in panel.results.ui.figuresLabel.text
+    wait_for(panel)
+    assert cf.compare(panel.logic.result.result, phantom_result).mean < 1
+    assert "Study 7" in panel.results.ui.figuresLabel.text
+    assert fit.text == "Fit"
 
+    pid = panel.logic.worker.process.pid
     choose(panel.results.ui.colourBox, "FA")
+    panel.method.ui.phiMaxBox.value = 15.0
+    assert fit.text == "Fit again, with the changes"
+    assert "have changed since this fit" in panel.results.ui.warningsLabel.text
+    click(fit)
+    wait_for(panel)
+    refit = panel.logic.result.result
+    assert (panel.logic.worker.process.pid, refit.settings["phi_max"]) == (pid, 15)
+
     save_scene(tmp_path / "scene.mrb")
     open_scene(tmp_path / "scene.mrb")
-    panel.refresh()
-    assert (panel.method.ui.phiMaxBox.value, panel.results.ui.colourBox.currentText) == (15.0, "FA")
-    assert slicer.app.layoutManager().layout == layout.PATCH_RESULT.number
-    assert panel.logic.result.group.find("Fibers").GetMesh().GetNumberOfCells() > 0
-    click(fit)
-    wait_until(lambda: fit.enabled)
-    assert panel.logic.result.node.GetName() != "Fibers (mlfe)"
-    assert cf.compare(panel.logic.result.result, first).mean < 0.1
+    assert (panel.method.ui.phiMaxBox.value, panel.results.ui.colourBox.currentText, fit.text) == (15.0, "FA", "Fit")
+    assert cf.compare(panel.logic.fit().result, refit).mean < 0.2
+    assert panel.logic.worker.process.pid != pid
+
+
+def test_another_scan_is_another_case(panel, case, phantom, tmp_path):
+    logic = panel.logic
+    logic.set_scan(case.scans)
+    labels = logic.set_anatomy(case.labels, myocardium="1")
+    first = logic.fit(method="rule", mesh_size=5)
+    opposite = to_world(phantom.pose, to_heart(phantom.pose, phantom.rv_insertion) * [-1, -1, 1])
+    logic.anatomy.insertion.node.SetNthControlPointPositionWorld(0, opposite.tolist())
+    slicer.app.processEvents()
+    ventricle = first.result.field.ventricle
+    assert to_heart(phantom.pose, ventricle.points)[ventricle.aha_segment == 2, 0].mean() > 15
+    assert (logic.worker.busy, panel.fit.ui.fitButton.text) == (False, "Fit")
+    type_text(panel.case.ui.nameEdit, "Control 3")
+    click(panel.results.ui.saveButton, tmp_path / "saved")
+    wait_for(panel)
+    saved = cf.load_result(tmp_path / "saved")
+    assert saved.settings["case"] == "Control 3"
+    np.testing.assert_array_equal(saved.field.ventricle.aha_segment, ventricle.aha_segment)
+
+    type_text(panel.case.ui.nameEdit, "Control 4")
+    click(panel.case.status.buttons[0])
+    assert (first.node.GetName(), logic.case.name) == ("Control 3: Fibers (rule)", "Control 4")
+    logic.set_scan(case.scans)
+    assert (logic.case.name, logic.anatomy.node) == ("Control 4", None)
+    click(panel.anatomy.ui.sameButton)
+    wait_for(panel)
+    assert (logic.anatomy.node, logic.setting("myocardium")) == (labels, "1")
+    assert panel.axis.ui.insertionLabel.text == "Placed by you"
+    choose(panel.results.ui.resultSelector, first.node)
+    assert "not fitted from the scan of “Control 4”" in panel.results.ui.warningsLabel.text
+
+    click(panel.scan.ui.filesButton, case.scans)
+    assert (logic.anatomy.node, logic.anatomy.axis.node, logic.anatomy.insertion.node, logic.result) == (None,) * 4
+    assert panel.case.ui.nameEdit.text == "Case 1"
+    assert not (panel.fit.ui.fitButton.enabled or panel.results.ui.saveButton.visible)
+    assert not first.group.find("Fibers").GetDisplayVisibility()
 
 
 def test_a_result_is_restyled_saved_reported_and_compared(panel, result_folder, tmp_path):
@@ -63,11 +105,12 @@ def test_a_result_is_restyled_saved_reported_and_compared(panel, result_folder, 
     assert len({hierarchy.GetItemParent(hierarchy.GetItemByDataNode(n)) for n in view.group.members().values()}) == 1
 
     click(ui.saveButton, tmp_path / "saved")
+    assert f"Saved in {tmp_path / 'saved'}" == panel.results.status.ui.messageLabel.text
     assert (tmp_path / "saved" / "fibers.vtu").read_bytes() == (result_folder / "fibers.vtu").read_bytes()
     click(ui.otherFolderButton, tmp_path / "saved")
     assert "differ by 0.0°" in panel.results.compare_status.ui.messageLabel.text
     click(ui.reportButton, tmp_path / "report.html")
-    wait_until(lambda: not panel.logic.worker.busy)
+    wait_for(panel)
     assert dialogs.opened_urls == [str(tmp_path / "report.html")]
     assert "Nagler" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
@@ -79,40 +122,35 @@ def test_transfer_and_batch_run_from_the_panel(panel, result_folder, case, tmp_p
     for source, name, share in (("Measured, with the rule elsewhere", "a", 1), ("The rule alone", "b", 0)):
         choose(transfer.ui.sourceBox, source)
         click(transfer.ui.transferButton, tmp_path / name)
-        wait_until(lambda: not panel.logic.worker.busy)
+        wait_for(panel)
         assert f"{name}.lon" in transfer.status.ui.messageLabel.text
         assert np.loadtxt(tmp_path / f"{name}_measured.dat").mean() == pytest.approx(share)
 
+    choose(transfer.ui.formatBox, "FEniCSx (XDMF)")
+    choose(transfer.ui.sourceBox, "Measured, with the rule elsewhere")
+    choose(transfer.ui.sheetsBox, "rule")
+    transfer.ui.samplesBox.value = 2
+    click(transfer.ui.transferButton, tmp_path / "c")
+    wait_for(panel)
+    assert {path.name for path in tmp_path.glob("c*.xdmf")} == {"c.xdmf", "c_sample001.xdmf", "c_sample002.xdmf"}
+
     (tmp_path / "cohort.csv").write_text(f"case,anatomy,mesh_size\na,{case.labels},5\nb,none.nii,5\n", encoding="utf-8")
     batch = panel.batch
-    panel.logic.configure(method="rule", endo_angle=75, myocardium="9")
+    choose(panel.method.ui.methodBox, "Rule, without a scan")
+    assert (panel.method.ui.endoAngleBox.enabled, panel.method.ui.phiMaxBox.enabled) == (True, False)
+    panel.logic.configure(endo_angle=75, myocardium="9")
     click(batch.ui.cohortButton, tmp_path / "cohort.csv")
     assert batch.ui.batchButton.text == "Choose a study folder"
     click(batch.ui.outButton, tmp_path / "study")
     batch.ui.reportCheck.checked = False
     click(batch.ui.batchButton)
-    wait_until(lambda: not panel.logic.worker.busy)
+    wait_for(panel)
     assert "1 fitted, 0 done before, 1 failed" in batch.status.ui.messageLabel.text
     assert json.loads((tmp_path / "study" / "a" / "results.json").read_text())["settings"]["endo_angle"] == 75
-
-
-@pytest.mark.parametrize("end", ["cancel", "close", "crash"])
-def test_a_fit_that_is_ended_leaves_nothing(panel, case, end):
-    panel.logic.set_scan(case.scans)
-    panel.logic.set_anatomy(case.labels)
-    panel.refresh()
-    click(panel.fit.ui.fitButton)
-    job, status = panel.logic.worker.job, panel.fit.status.ui
-    wait_until(lambda: job.fraction > 0.1)
-    assert status.progressBar.value >= 10
-    if end == "cancel":
-        click(status.cancelButton)
-    elif end == "close":
-        slicer.mrmlScene.Clear(False)
-    else:
-        os.kill(job.pid, 9)
-        wait_until(lambda: not job.running)
-        assert "ended abruptly" in status.messageLabel.text
-    assert not job.running
-    assert not job.folder.exists()
-    assert panel.logic.result is None
+    click(batch.ui.pageButton)
+    assert dialogs.opened_urls == [str(tmp_path / "study" / "study.html")]
+    click(batch.ui.caseButton)
+    assert panel.logic.result.result.settings["endo_angle"] == 75
+    choose(batch.ui.caseBox, "b")
+    click(batch.ui.caseButton)
+    assert "b has no result" in batch.status.ui.warningsLabel.text

@@ -35,9 +35,7 @@ class BuildSection(Section):
         ui.modesBox.value, ui.svdModesBox.value = recipe.modes, recipe.svd_modes
         if ui.descriptionEdit.text != (description := self.logic.parameters.get("description", "")):
             ui.descriptionEdit.text = description
-        building = self.status.job is not None and self.status.job.running
-        busy = "Building…" if building else "Wait for the running job" * self.logic.worker.busy
-        reason = busy or self.logic.missing_hearts(2)
+        reason = "Building…" if self.status.is_running else self.logic.missing_hearts(2)
         ui.buildButton.enabled, ui.buildButton.text = not reason, reason or "Build"
         try:
             atlas = view and view.atlas
@@ -59,6 +57,8 @@ class BuildSection(Section):
         view = self.logic.atlas
         if view is None:
             return
-        path = dialogs.save_file("Save the atlas", f"{'synthetic-' * view.atlas.synthetic}atlas.npz", _KINDS)
+        path = dialogs.save_file(
+            "Save the atlas", "synthetic-atlas.npz" if view.atlas.synthetic else "atlas.npz", _KINDS
+        )
         if path and self.status.attempt(lambda: view.save(path, overwrite=True)):
             self.status.say(f"Saved as {path}")

@@ -33,7 +33,7 @@ class ExploreSection(Section):
     def refresh(self) -> None:
         ui, logic = self.ui, self.logic
         reason = logic.missing_hearts(3)
-        ui.evaluateButton.enabled = not (reason or logic.worker.busy)
+        ui.evaluateButton.enabled = not (reason or self.status.is_running)
         ui.evaluateButton.text = reason.replace("Add at least", "Evaluating needs") or "Evaluate"
         ui.errorsButton.visible = ui.saveButton.visible = logic.evaluation is not None
         # A damaged node is named as soon as the user asks for it.
@@ -60,7 +60,8 @@ class ExploreSection(Section):
         self.ui.errorsLabel.visible = view is not None
         show_warnings(self.ui.notesLabel, view.evaluation.notes if view else ())
         if view is not None:
-            rows = [f"<td>Median error, {view.evaluation.hearts} {'synthetic ' * view.evaluation.synthetic}hearts</td>"]
+            hearts = "synthetic hearts" if view.evaluation.synthetic else "hearts"
+            rows = [f"<td>Median error, {view.evaluation.hearts} {hearts}</td>"]
             rows[0] += "<td>&nbsp;&nbsp;Fiber</td><td>&nbsp;&nbsp;Helix</td>"
             for name, row in view.evaluation.summary().items():
                 cells = (f'<td align="right"><b>{row[measure]:.1f}°</b></td>' for measure in ("median", "helix_median"))

@@ -6,12 +6,12 @@ from typing import Any
 from ...errors import InputError
 from ...scene.atlas.walls import has_measured_field
 from ..panel import Panel
-from ..sections.fit import FitSection
+from ..sections.fit import FitButton, FitSection
 from ..status import Status, show_text
 from .logic import AtlasLogic
 
 
-class FieldFitSection(FitSection):
+class FieldFitSection(FitButton):
     def __init__(self, panel: Panel, placeholder: Any, logic: AtlasLogic) -> None:
         super().__init__(panel, placeholder, logic.start_field_fit, logic.missing_field)
         self.ui.fitButton.toolTip = "Denoise or complete the measured field with the atlas."

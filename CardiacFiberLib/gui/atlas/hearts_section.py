@@ -69,7 +69,7 @@ class HeartsSection(Section):
             listed.setCurrentRow(min(max(row, 0), len(names) - 1))
             listed.setFixedHeight(min(len(names), _MOST_ROWS) * max(listed.sizeHintForRow(0), 0) + 6)
         ui.chosen.visible = bool(hearts)
-        ui.exampleButton.enabled = ui.coordinatesButton.enabled = not self.logic.worker.busy
+        ui.exampleButton.enabled = ui.coordinatesButton.enabled = not self.status.is_running
         heart = hearts[self._row] if hearts else None
         # What is half typed stays until the heart or its settings change.
         if heart is not None and heart != self._shown:

@@ -1,16 +1,19 @@
 """What the atlas module does, with or without its panel."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...errors import InputError
 from ...scene import layout
-from ...scene.atlas.layouts import COMPARED, PLACED
+from ...scene.atlas.layouts import COMPARED, PGD_MODE, PLACED, POD_MODE
 from ...scene.nodes import NodeGroup
+from ...scene.steps import Steps, command
 from ...workflows.fit.arguments import as_options
 from ..logic import FitLogic
+from ..packages import require_for
 from ..worker import Job
 
 # Slicer imports this file each time it starts, so all that needs SciPy waits until it is used.
@@ -38,14 +41,15 @@ class AtlasLogic(FitLogic):
         """Generate five synthetic hearts, and a sixth as the target, the scan and the anatomy."""
         from ...scene.atlas.hearts import keep_field
 
-        def finish(folder: Path, made: dict[str, Any]) -> Any:
+        def steps(folder: Path) -> Steps:
+            made = yield command("atlas", "example", f"--out={folder / 'example'}")
             group, paths = NodeGroup.create("Synthetic hearts"), map(Path, made["hearts"])
             self.hearts.clear()
             self.hearts.add([keep_field(group, f"Synthetic heart {n}", path) for n, path in enumerate(paths, 1)])
             self.target.add(keep_field(group, "Synthetic heart to fit", Path(made["target"])), alone=True)
-            return self._take_example(made)
+            return (yield from self._take_example(made, folder))
 
-        return self.worker.start(lambda folder: ["atlas", "example", f"--out={folder / 'example'}"], finish)
+        return self.worker.start("scan", steps)
 
     def start_coordinates(self, index: int = 0, hearts: "HeartList | None" = None) -> Job:
         """Show the coordinates and landmarks of a heart of `hearts`, or of another list. The value is its notes."""
@@ -53,15 +57,13 @@ class AtlasLogic(FitLogic):
         self._keep_moved_landmarks()
         key = listed.all()[index].key
 
-        def finish(folder: Path, outcome: dict[str, Any]) -> list[str]:
+        def steps(folder: Path) -> Steps:
+            outcome = yield command("atlas", "coordinates", *_heart_arguments(listed, index, folder, "coordinates.vtu"))
             self.placement.open(folder / "coordinates.vtu", listed, key)
             self._clear_walls()
             return outcome["notes"]
 
-        def prepare(folder: Path) -> list[str]:
-            return ["atlas", "coordinates", *_heart_arguments(listed, index, folder, "coordinates.vtu")]
-
-        return self.worker.start(prepare, finish)
+        return self.worker.start("atlas", steps)
 
     @property
     def recipe(self) -> "Recipe":
@@ -151,18 +153,17 @@ class AtlasLogic(FitLogic):
 
     def start_field_fit(self) -> Job:
         atlas = self._required_atlas(self.missing_field())
+        require_for(self.target.all()[0].file.field, self.target.all()[0].file.anatomy)
         self._keep_moved_landmarks()
 
-        def prepare(folder: Path) -> list[str]:
+        def steps(folder: Path) -> Steps:
             heart = _heart_arguments(self.target, 0, folder, "result")
-            return ["atlas", "fit", str(atlas.write(folder)), *heart, "--no-report"]
-
-        def finish(folder: Path, _: dict[str, Any]) -> "ResultView":
+            yield command("atlas", "fit", atlas.write(folder), *heart, "--no-report")
             view = self.open_result(folder / "result", _result_name(atlas))
             self.show_comparison()
             return view
 
-        return self.worker.start(prepare, finish)
+        return self.worker.start("field fit", steps)
 
     def show_comparison(self) -> None:
         """Show the present result beside the field that it was fitted to, and their difference."""
@@ -171,22 +172,31 @@ class AtlasLogic(FitLogic):
         show_comparison(self._required())
         self._clear_walls()
 
+    def restore_views(self) -> None:
+        super().restore_views()
+        if self.atlas is not None and (PGD_MODE.is_shown or POD_MODE.is_shown):
+            with suppress(InputError):  # the panel says why
+                self.atlas.show_mode()
+
     def uses_atlas(self) -> bool:
         return True
 
     def missing(self) -> str:
         return "Build or open an atlas" if self.atlas is None else super().missing()
 
-    def configure(self, **settings: Any) -> None:
+    def start_configuring(self, **settings: Any) -> Job | None:
         """Change fields of `FitSettings`. An `atlas` file is opened."""
         if path := settings.pop("atlas", None):
             self.open_atlas(path)
-        super().configure(**settings)
+        return super().start_configuring(**settings)
 
     def start_fit(self, name: str = "") -> Job:
         """Fit the atlas to the scan or, without one, lay its mean on the anatomy."""
         view = self._required_atlas(self.missing())
         return super().start_fit(name or _result_name(view))
+
+    def _atlas_name(self) -> str:
+        return self.atlas.node.GetName() if self.atlas else ""
 
     def _atlas_file(self, folder: Path) -> Path:
         return self._required_atlas(self.missing()).write(folder)
@@ -218,12 +228,14 @@ class AtlasLogic(FitLogic):
         if missing := self.missing_hearts(fewest):
             raise InputError(f"{missing}.")
         self._keep_moved_landmarks()
+        require_for(*(path for heart in self.hearts.all() for path in (heart.file.field, heart.file.anatomy)))
 
-        def prepare(folder: Path) -> list[str]:
+        def steps(folder: Path) -> Steps:
             write_heart_table(folder / "hearts.csv", [self.hearts.write(n, folder) for n in range(len(self.hearts))])
-            return ["atlas", verb, str(folder / "hearts.csv"), *as_options(options | {"out": folder / out})]
+            yield command("atlas", verb, folder / "hearts.csv", *as_options(options | {"out": folder / out}))
+            return finish(folder / out)
 
-        return self.worker.start(prepare, lambda folder, _: finish(folder / out))
+        return self.worker.start("atlas", steps)
 
     def _keep_moved_landmarks(self) -> None:
         """A landmark dragged in the views counts from the next job on, as it does on the anatomy of a scan."""
@@ -247,4 +259,5 @@ def _heart_arguments(hearts: "HeartList", index: int, folder: Path, out: str) ->
 
 
 def _result_name(atlas: "AtlasView") -> str:
-    return f"Fibers ({'synthetic ' * atlas.atlas.synthetic}{atlas.atlas.model.method.upper()} atlas)"
+    method = atlas.atlas.model.method.upper()
+    return f"Fibers (synthetic {method} atlas)" if atlas.atlas.synthetic else f"Fibers ({method} atlas)"

@@ -1,15 +1,18 @@
-"""Choosing the anatomy, or drawing it on the scan."""
+"""Choosing the anatomy: the outlines on the scan, or a segmentation or mesh."""
 
+from collections.abc import Callable
 from typing import Any
 
 import slicer
 
 from ...scene.inputs.anatomy_nodes import segment_names
-from ...scene.inputs.drawing import SURFACES
+from ...scene.nodes import title_of
 from .. import dialogs
 from ..binding import bind, set_items
 from ..panel import Panel, Section
-from ..status import Status, show_warnings
+from ..status import Status
+from ..worker import Job
+from .outlines import OutlinesSection
 from .scan import ScanSection
 
 # The entries that stand before an anatomy's own segments, and the settings that they mean.
@@ -25,16 +28,24 @@ class AnatomySection(Section):
         ui, self.status, self._scan = self.ui, Status(panel, self.ui.anatomyStatus), scan
         self._boxes = {"myocardium": ui.wallBox, "right_wall": ui.rightWallBox}
         self._names: tuple[Any, list[str]] = (None, [])
-        panel.pick(ui.anatomySelector, lambda: self.logic.anatomy.node, lambda node: self._choose(lambda: node))
+        self.outlines = OutlinesSection(panel, ui.outlinesSection, scan)
+        panel.pick(ui.anatomySelector, lambda: self.logic.anatomy.node, self._choose)
         self.on_click(ui.loadButton, self._load)
+        self.on_click(ui.sameButton, lambda: self._run(self.logic.start_same_anatomy))
         for name in self._boxes:
             self._connect_box(name)
-        self.on_click(ui.endocardiumButton, lambda: self._draw("Endocardium"))
-        self.on_click(ui.epicardiumButton, lambda: self._draw("Epicardium"))
-        self.on_click(ui.nextSliceButton, self._next_slice)
-        self.on_click(ui.segmentButton, lambda: self._choose(self.logic.drawing.make_segmentation))
         bind(self.status, levels=(ui.levelsCheck, ui.lowLevelBox, ui.highLevelBox), mesh_size=ui.meshSizeBox)
-        bind(self.status, anatomy_unit=ui.unitBox, anatomy_space=ui.spaceBox)
+        bind(self.status, self._show, anatomy_unit=ui.unitBox, anatomy_space=ui.spaceBox, frame=ui.frameBox)
+
+    def summary(self) -> str:
+        node = self.logic.anatomy.node
+        return title_of(node) if node is not None else self.outlines.summary()
+
+    def needs_user(self) -> bool:
+        statuses = (self.status, self.outlines.status)
+        if any(status.has_error or status.is_running for status in statuses):
+            return True
+        return bool(self.logic.scan.summary) and self.logic.anatomy.node is None and not self.logic.case.results()
 
     def refresh(self) -> None:
         ui, node = self.ui, self.logic.anatomy.node
@@ -50,17 +61,12 @@ class AnatomySection(Section):
             events = slicer.vtkSegmentation
             self.panel.watch(node, events.SegmentAdded, events.SegmentRemoved, events.SegmentModified)
         ui.unitBox.enabled = ui.spaceBox.enabled = node is not None and bool(node.IsA("vtkMRMLModelNode"))
-        show_warnings(ui.notesLabel, self.logic.parameters.get("anatomy_notes", ()) if node else ())
-
-        ready, drawn, number = bool(self.logic.scan.summary), self.logic.drawing.drawn(), self._scan.slice
-        for button in (ui.endocardiumButton, ui.epicardiumButton, ui.nextSliceButton):
-            button.enabled = ready
-        whole = [str(done) for done, curves in drawn.items() if len(curves) == len(SURFACES)]
-        ui.segmentButton.enabled = bool(whole)
-        progress = f"You are on slice {number}. Slices with both curves: {', '.join(whole) or 'none yet'}."
-        ui.drawingLabel.text = progress if ready else "Choose a scan first."
-        for curve in self.logic.drawing.curves():
-            self.panel.watch(curve, curve.PointPositionDefinedEvent, curve.PointRemovedEvent)
+        ui.frameBox.enabled = self.logic.setting("frame") is not None and self.logic.anatomy.file is not None
+        ui.labelRows.visible = node is not None
+        before = self.logic.anatomy.set_aside_node
+        ui.sameButton.visible = before is not None
+        if before is not None:
+            ui.sameButton.text = f"Same heart? Use “{title_of(before)}” again".replace("&", "&&")
 
     def _segments(self, node: Any) -> list[str]:
         if node is None or not node.IsA("vtkMRMLLabelMapVolumeNode"):
@@ -78,32 +84,26 @@ class AnatomySection(Section):
             value = _SPECIAL[name].get(text, text or None)
             box.lineEdit().modified = False
             if value != self.logic.setting(name):
-                self.status.attempt(lambda: self.logic.configure(**{name: value}))
+                self.status.run(
+                    lambda: self.logic.start_configuring(**{name: value}), lambda _: self._show(), self._show
+                )
 
         self.panel.on(box, "activated(int)", store)
         self.panel.on(box.lineEdit(), "editingFinished()", store)
 
     def _load(self) -> None:
-        kinds = f"Segmentations and meshes (*.nii *.nii.gz *.nrrd *.nhdr *.mha *.mhd {dialogs.MESHES})"
+        kinds = f"Segmentations and meshes (*.nii *.nii.gz *.nrrd *.nhdr *.mha *.mhd *.npz {dialogs.MESHES})"
         if path := dialogs.open_file("The heart's segmentation or mesh", kinds):
-            self._choose(lambda: path)
+            self._choose(path)
 
     def _choose(self, source: Any) -> None:
-        def choose() -> None:
-            before = self.logic.anatomy.node
-            try:
-                self.logic.set_anatomy(source())
-            finally:  # an anatomy whose landmarks were not found is worth seeing
-                if self.logic.anatomy.node is not before:
-                    self._scan.show_inputs()
+        self._run(lambda: self.logic.start_anatomy(source))
 
+    def _run(self, start: Callable[[], Job]) -> None:
         self.panel.clear_messages()
-        self.status.attempt(choose, self._scan.show_inputs)
+        # An anatomy whose landmarks were not found is worth seeing too.
+        self.status.run(start, lambda _: self._show(), self._show, failed=self._scan.show_inputs)
 
-    def _draw(self, surface: str) -> None:
-        if self.status.attempt(lambda: self._scan.show_slice(zoom=False)):
-            self.logic.drawing.place(self._scan.slice, surface)
-
-    def _next_slice(self) -> None:
-        slider = self._scan.ui.sliceSlider
-        slider.value = (self._scan.slice + 1) % (slider.maximum + 1)
+    def _show(self) -> None:
+        if self.status.attempt(self._scan.show_inputs):
+            self.outlines.find_if_needed()

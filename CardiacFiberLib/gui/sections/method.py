@@ -1,47 +1,63 @@
 """The estimator and its settings."""
 
-from ...workflows.fit.settings import METHODS
+from ...estimators.table import ESTIMATORS
 from .. import dialogs
 from ..binding import bind
 from ..panel import Panel
-from ..status import Status
+from ..status import Status, show_text
+
+_DEFAULT = next(iter(ESTIMATORS))
 
 
 class MethodSection:
-    """Its widgets are in the module's own form, with the methods in the order of `METHODS`."""
+    """Its widgets are in the module's own form. The methods, and which settings each uses, come from `ESTIMATORS`."""
 
     def __init__(self, panel: Panel) -> None:
         self.logic, self.ui = panel.logic, panel.ui
         ui, self.status = self.ui, Status(panel, self.ui.methodStatus)
-        panel.on(ui.methodBox, "currentIndexChanged(int)", self._choose)
+        for name, estimator in ESTIMATORS.items():
+            ui.methodBox.addItem(estimator.label, name)
+        panel.on(ui.methodBox, "activated(int)", lambda index: self._choose(ui.methodBox.itemData(index)))
         panel.on(ui.atlasButton, "clicked()", self._choose_atlas)
-        bind(
-            self.status,
-            phi_max=ui.phiMaxBox,
-            patches=ui.patchesBox,
-            check_slices=ui.checkSlicesCheck,
-            fixed_patches=(ui.fixedCheck, ui.helixLevelBox, ui.transverseLevelBox),
-            threshold=ui.thresholdEdit,
-            endo_angle=ui.endoAngleBox,
-            epi_angle=ui.epiAngleBox,
-            atlas=ui.atlasEdit,
-        )
+        self._widgets = {
+            "phi_max": ui.phiMaxBox,
+            "patches": ui.patchesBox,
+            "threshold": ui.thresholdEdit,
+            "endo_angle": ui.endoAngleBox,
+            "epi_angle": ui.epiAngleBox,
+        }
+        fixed = (ui.fixedCheck, ui.helixLevelBox, ui.transverseLevelBox)
+        bind(self.status, check_slices=ui.checkSlicesCheck, fixed_patches=fixed, atlas=ui.atlasEdit, **self._widgets)
         panel.refreshers.append(self.refresh)
 
-    def refresh(self) -> None:
-        ui, method = self.ui, self.logic.setting("method")
-        ui.methodBox.currentIndex = METHODS.index(method)
-        patches = method in ("mlfe", "published") and not self.logic.uses_atlas()
-        ui.phiMaxBox.enabled = ui.fixedCheck.enabled = patches
-        ui.patchesBox.enabled = patches and not ui.fixedCheck.checked
-        ui.checkSlicesCheck.enabled = ui.checkSlicesCheck.checked or (patches and method == "mlfe")
-        ui.thresholdEdit.enabled = method == "published"
-        ui.endoAngleBox.enabled = ui.epiAngleBox.enabled = method == "rule"
-        ui.atlasEdit.enabled = ui.atlasButton.enabled = method == "mlfe"
+    def summary(self) -> str:
+        setting = self.logic.setting
+        if self.logic.uses_atlas():
+            return "Atlas"
+        estimator = ESTIMATORS[setting("method")]
+        if "phi_max" in estimator.settings:
+            return f"{estimator.label}, φmax {setting('phi_max'):g}°, Π {setting('patches')}"
+        return estimator.label
 
-    def _choose(self, index: int) -> None:
-        # These two go with the default method only.
-        self.logic.configure(method=METHODS[index], check_slices=None, atlas=None)
+    def needs_user(self) -> bool:
+        return self.status.has_error
+
+    def refresh(self) -> None:
+        ui, method, has_atlas = self.ui, self.logic.setting("method"), self.logic.uses_atlas()
+        used = () if has_atlas else ESTIMATORS[method].settings
+        ui.methodBox.currentIndex = ui.methodBox.findData(method)
+        summary = ESTIMATORS[method].summary
+        show_text(ui.summaryLabel, "" if has_atlas else f"{summary[0].upper()}{summary[1:]}.")
+        for name, widget in self._widgets.items():
+            widget.enabled = name in used
+        ui.fixedCheck.enabled = "fixed_patches" in used
+        ui.patchesBox.enabled = "patches" in used and not ui.fixedCheck.checked
+        ui.checkSlicesCheck.enabled = ui.checkSlicesCheck.checked or (method == _DEFAULT and not has_atlas)
+        ui.atlasEdit.enabled = ui.atlasButton.enabled = method == _DEFAULT
+
+    def _choose(self, method: str) -> None:
+        if method != self.logic.setting("method"):
+            self.logic.configure(method=method, check_slices=None, atlas=None)  # these two go with the default only
 
     def _choose_atlas(self) -> None:
         if path := dialogs.open_file("An atlas", "Atlases (*.npz)"):

@@ -6,19 +6,22 @@ from pathlib import Path
 from typing import Any
 
 import qt
+from vtkmodules.vtkCommonCore import vtkCommand
 
 from ...errors import InputError
-from ...scene.results.fibers import SHAPES
+from ...scene.results.fibers import SHAPES, VIEWS
 from ...scene.results.images import describe_image
 from ...scene.results.result_view import RESULT_MARK, ResultView
 from ...workflows.staging import is_result_folder
 from .. import dialogs
 from ..binding import set_items
-from ..logic import TRUTH_MARK
-from ..packages import ensure_package
+from ..input_logic import TRUTH_MARK
+from ..packages import require
 from ..panel import Panel, Section
 from ..status import Status, show_text, show_warnings
 from .transfer import TransferSection
+
+_MOST_WARNING_HEIGHT = 100  # pixels; more warnings scroll
 
 
 class ResultsSection(Section):
@@ -39,7 +42,10 @@ class ResultsSection(Section):
         panel.on(ui.cutawayCheck, "toggled(bool)", lambda checked: self._restyle(cutaway=checked))
         panel.on(ui.depthRange, "valuesChanged(double,double)", lambda a, b: self._restyle(depth=(a / 100, b / 100)))
         panel.on(ui.densitySlider, "valueChanged(double)", lambda percent: self._restyle(density=percent / 100))
-        panel.on(ui.imageSlider, "valueChanged(double)", lambda index: self._restyle(image=round(index)))
+        panel.on(
+            ui.imageSlider, "valueChanged(double)", lambda index: self._restyle(image=round(index), views="details")
+        )
+        panel.on(ui.viewsBox, "currentIndexChanged(int)", lambda index: self._restyle(views=VIEWS[index]))
         self.on_click(ui.viewsButton, lambda: self.status.attempt(self.logic.show_result))
         self.on_click(ui.openButton, self._open)
         self.on_click(ui.saveButton, self._save)
@@ -50,24 +56,27 @@ class ResultsSection(Section):
     def refresh(self) -> None:
         view = self.logic.result
         self.ui.details.visible = self.ui.tools.visible = view is not None
-        self.ui.reportButton.enabled = not self.logic.worker.busy
+        self.ui.reportButton.enabled = self.ui.saveButton.enabled = not self.status.is_running
         if (view and view.node) is not self._described:
             self._described = view and view.node
+            self.status.clear()
             self.compare_status.clear()
             self.logic.parameters.refer("Other")
         if view is not None:
+            self.panel.watch(view.node, vtkCommand.ModifiedEvent)
             try:
                 self._describe(view)
             except InputError as error:
                 self.ui.details.visible = self.ui.tools.visible = False
-                self.status.say(str(error))
+                self.status.fail(error)
 
     def _describe(self, view: ResultView) -> None:
         ui, style, result = self.ui, view.style, view.result
-        rows = (map(html.escape, row) for row in view.key_figures.items())
+        rows = (map(html.escape, row) for row in ({"Case": view.stored.case or "Not named"} | view.key_figures).items())
         cells = "".join(f"<tr><td>{label}&nbsp;&nbsp;</td><td><b>{value}</b></td></tr>" for label, value in rows)
         ui.figuresLabel.text = f"<table>{cells}</table>"
-        show_warnings(ui.warningsLabel, result.warnings)
+        self._show_warnings([*self._remarks(view), *view.stored.warnings])
+        ui.viewsBox.currentIndex, ui.viewsBox.enabled = VIEWS.index(style.views), view.image is not None
         self._colours = list(view.arrays)
         set_items(ui.colourBox, [view.quantity(name).title for name in self._colours])
         ui.colourBox.currentIndex = self._colours.index(style.colour)
@@ -76,13 +85,30 @@ class ResultsSection(Section):
         ui.depthRange.setValues(100.0 * style.depth[0], 100.0 * style.depth[1])
         ui.densitySlider.value = 100.0 * style.density
         ui.densitySlider.enabled = style.shape != "surface"
-        ui.imageSlider.enabled, caption = view.image is not None, ""
+        ui.imageSlider.enabled = view.image is not None
+        caption = ""
         if result.scan and result.alignment and view.image is not None:
             ui.imageSlider.maximum = len(result.scan.images) - 1
             ui.imageSlider.value = view.image
             reason = result.alignment.rejected[view.image]
             caption = describe_image(result.scan.images[view.image]) + (f". Not used: {reason}" if reason else "")
         show_text(ui.imageLabel, caption)
+
+    def _remarks(self, view: ResultView) -> list[str]:
+        """Say if the result is not of the inputs that the panel shows above it."""
+        if self.logic.is_outdated():
+            return ["The inputs or settings have changed since this fit."]
+        if self.logic.scan.summary and self.logic.case.is_known and not self.logic.case.owns(view.node):
+            return [f"This result was not fitted from the scan of “{self.logic.case.name}” above."]
+        return []
+
+    def _show_warnings(self, warnings: list[str]) -> None:
+        label, area = self.ui.warningsLabel, self.ui.warningsArea
+        show_warnings(label, warnings)
+        area.visible = bool(warnings)
+        area.setFixedHeight(
+            min(max(label.heightForWidth(max(self.panel.parent.width - 60, 200)), 0), _MOST_WARNING_HEIGHT)
+        )
 
     def _choose(self, node: Any) -> None:
         if node is not None:
@@ -104,13 +130,15 @@ class ResultsSection(Section):
         folder = chosen / _file_name(view) if has_other_files else chosen
         if is_result_folder(folder) and not dialogs.confirm(f"{folder} already holds a result. Replace it?"):
             return
-        if self.status.attempt(lambda: view.save(folder, overwrite=True)):
-            self.status.say(f"Saved in {folder}")
+        self.status.run(
+            lambda: self.logic.start_saving(folder, overwrite=True), lambda _: self.status.say(f"Saved in {folder}")
+        )
 
     def _report(self) -> None:
-        if not ensure_package("matplotlib"):
+        view = self.logic.result
+        if view is None or not self.status.attempt(lambda: require("matplotlib")):
             return
-        if path := dialogs.save_file("Save the report", "report.html", "Web pages (*.html)"):
+        if path := dialogs.save_file("Save the report", f"{_file_name(view)}.html", "Web pages (*.html)"):
             self.status.run(lambda: self.logic.start_report(path, overwrite=True), lambda _: self._show_report(path))
 
     def _show_report(self, path: Path) -> None:

@@ -1,37 +1,53 @@
 """Choosing the scan."""
 
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
+from ...errors import InputError
 from ...scene import layout
 from ...scene.inputs import inputs_view
+from ...scene.inputs.markups import stop_placing
 from .. import dialogs
 from ..binding import bind
+from ..dicom.picker import StudyPicker
 from ..panel import Panel, Section
-from ..status import Status, show_text, show_warnings
+from ..status import Status, show_text
 from .contact_sheet import ContactSheet
 
 
 class ScanSection(Section):
-    """With `example` False, the button that loads the phantom is left out."""
+    """With `example` False, the button that loads the example is left out. `on_read` are called for each new scan."""
 
     def __init__(self, panel: Panel, placeholder: Any, *, example: bool = True) -> None:
         super().__init__(panel, placeholder, "Scan")
         ui, self.status = self.ui, Status(panel, self.ui.scanStatus)
         self.sheet: ContactSheet | None = None
+        self.picker: StudyPicker | None = None
+        self.on_read: list[Callable[[], Any]] = []
+        self._checked: Any = None
         ui.exampleButton.visible = example
         self.on_click(ui.filesButton, self._choose_files)
-        self.on_click(ui.dicomButton, lambda: self._choose(dialogs.choose_folder("The scan's DICOM folder")))
+        self.on_click(ui.dicomButton, lambda: self.choose(dialogs.choose_folder("The scan's DICOM folder")))
+        self.on_click(ui.databaseButton, lambda: self.status.attempt(self._open_picker))
         self.on_click(ui.exampleButton, self.load_example)
         self.on_click(ui.imagesButton, lambda: self.status.attempt(self._open_sheet))
         panel.pick(ui.scanSelector, lambda: (self.logic.scan.nodes or [None])[-1], self._choose_node)
-        panel.on(ui.sliceSlider, "valueChanged(double)", lambda: self.status.attempt(lambda: self.show_slice(False)))
+        panel.on(ui.sliceSlider, "valueChanged(double)", lambda: self.status.attempt(lambda: self.go_to(self.slice)))
         bind(
             self.status,
+            self._show_new_scan,
             slice_thickness=ui.sliceThicknessBox,
             group=ui.groupBox,
+            sequence=ui.sequenceBox,
+        )
+        bind(
+            self.status,
             gradients=ui.gradientsEdit,
             accept_mirrored_helix=ui.mirroredCheck,
             phase=ui.phaseEdit,
+            slice_levels=ui.levelsEdit,
         )
 
     @property
@@ -39,52 +55,91 @@ class ScanSection(Section):
         """The number of the slice whose mean image is shown."""
         return round(self.ui.sliceSlider.value)
 
-    def show_slice(self, zoom: bool = True) -> None:
+    def summary(self) -> str:
+        return self.logic.scan.summary
+
+    def needs_user(self) -> bool:
+        return self.status.has_error or self.status.is_running or not (self.summary() or self.logic.result)
+
+    def choose(self, sources: Any) -> None:
+        """Read files, folders or nodes as the scan, and show it."""
+        if sources is not None:
+            # Adding is asked for each time, so that the next patient's scan is never pooled with this one.
+            add = self.ui.addCheck.checked
+            self.ui.addCheck.checked = False
+            self.panel.clear_messages()
+            self.status.run(
+                lambda: self.logic.start_scan(sources, add=add, keep_anatomy=False),
+                lambda _: self._show_new_scan(),
+                self._show_new_scan,
+            )
+
+    def load_example(self) -> None:
+        self.panel.clear_messages()
+        self.status.run(self.logic.start_example, lambda _: self._show_new_scan())
+
+    def go_to(self, number: int, *, zoom: bool = False) -> None:
+        """Show a slice. That ends the drawing of a curve, which must stay in one plane."""
+        if self.logic.drawing.is_being_drawn():
+            stop_placing()
+        with self.panel.silenced():
+            self.ui.sliceSlider.value = number
         if self.logic.scan.summary and layout.has_views():
-            inputs_view.show_slice(self.logic.scan, self.slice, zoom=zoom)
+            heart = self.logic.drawing.points() if self.logic.anatomy.node is None else np.empty((0, 3))
+            inputs_view.show_slice(self.logic.scan, number, self.go_to, heart, zoom=zoom or not layout.INPUTS.is_shown)
+        self.panel.refresh_soon()
 
     def show_inputs(self) -> None:
         """Give the views to the scan and the anatomy."""
-        self.show_slice()
+        self.go_to(self.slice, zoom=True)
         if layout.has_views():
-            inputs_view.show_anatomy(self.logic.anatomy)
-
-    def load_example(self) -> None:
-        self.status.run(self.logic.start_example, lambda _: self._show_new_scan())
+            inputs_view.show_anatomy(self.logic.anatomy, self.logic.drawing.points())
 
     def refresh(self) -> None:
         ui, scan = self.ui, self.logic.scan
+        if scan.copy is not self._checked and scan.summary:
+            self._check_stored_scan()
         dropped = list(scan.choices.values()).count(False)
-        summary = scan.summary + (f", {dropped} dropped" if dropped else "")
-        show_text(ui.summaryLabel, summary if scan.summary else "")
-        show_warnings(ui.notesLabel, self.logic.parameters.get("scan_notes", ()) if scan.summary else ())
+        show_text(ui.summaryLabel, f"{scan.summary}, {dropped} dropped" if scan.summary and dropped else scan.summary)
         ui.browseRow.visible = bool(scan.summary)
         ui.sliceSlider.maximum = max(self.logic.parameters.get("slice_count", 1) - 1, 0)
-        ui.exampleButton.enabled = not self.logic.worker.busy
         ui.addCheck.enabled = scan.copy is not None
 
+    def _check_stored_scan(self) -> None:
+        """Read the scan of a scene that was just opened, so that a lost one is named at once."""
+        self._checked = self.logic.scan.copy
+        try:
+            self.logic.scan.read()
+        except InputError as error:
+            self.status.fail(error)
+        else:
+            if layout.INPUTS.is_shown and not self.status.is_running:
+                self.ui.sliceSlider.maximum = self.logic.parameters.get("slice_count", 1) - 1
+                self.go_to(self.slice)
+
     def _choose_files(self) -> None:
-        kinds = "Diffusion scans (*.nii *.nii.gz *.nrrd *.nhdr *.dcm *.ima)"
-        self._choose(dialogs.open_files("The scan's files", kinds))
+        kinds = "Diffusion scans (*.nii *.nii.gz *.nrrd *.nhdr *.dcm *.ima *.par *.PAR)"
+        self.choose(dialogs.open_files("The scan's files", kinds))
 
     def _choose_node(self, node: Any) -> None:
         if node is None:
-            self.logic.scan.clear()
-        self._choose(node)
-
-    def _choose(self, sources: Any) -> None:
-        if sources is not None:
-            # Adding is asked for each time, so that the next patient's scan is never pooled with this one.
-            add, self.ui.addCheck.checked = self.ui.addCheck.checked, False
-            self.panel.clear_messages()
-            if self.status.attempt(lambda: self.logic.set_scan(sources, add=add), self._show_new_scan):
-                self._show_new_scan()
+            self.logic.new_case()
+        self.choose(node)
 
     def _show_new_scan(self) -> None:
+        if not self.logic.scan.summary:
+            return
+        self._checked = self.logic.scan.copy
         self.panel.refresh()
         with self.panel.silenced():
             self.ui.sliceSlider.value = self.ui.sliceSlider.maximum // 2
-        self.status.attempt(self.show_inputs)
+        if self.status.attempt(self.show_inputs):
+            for listener in self.on_read:
+                listener()
+
+    def _open_picker(self) -> None:
+        self.picker = self.picker or StudyPicker(self.panel, self.choose)
+        self.picker.open()
 
     def _open_sheet(self) -> None:
         self.sheet = self.sheet or ContactSheet(self.panel)

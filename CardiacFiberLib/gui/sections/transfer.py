@@ -11,6 +11,8 @@ from ..panel import Panel, Section
 from ..status import Status
 from ..worker import Job
 
+_MOST_NAMES = 8
+
 
 class TransferSection(Section):
     """The form lists the formats in the order of `CHOICES`."""
@@ -31,6 +33,9 @@ class TransferSection(Section):
             "endo_angle": ui.endoAngleBox,
             "epi_angle": ui.epiAngleBox,
             "sheet_angle": ui.sheetAngleBox,
+            "sheets": ui.sheetsBox,
+            "samples": ui.samplesBox,
+            "seed": ui.seedBox,
             "replace_fibers": ui.replaceCheck,
         }
         self.on_click(ui.meshButton, self._choose_mesh)
@@ -38,7 +43,7 @@ class TransferSection(Section):
         panel.on(ui.meshEdit, "textChanged(QString)", self._forget_mesh)
 
     def refresh(self) -> None:
-        self.ui.transferButton.enabled = not self.logic.worker.busy
+        self.ui.transferButton.enabled = not self.status.is_running
 
     def _choose_mesh(self) -> None:
         if path := dialogs.open_file("The simulator's mesh", f"Meshes ({dialogs.MESHES})"):
@@ -71,5 +76,10 @@ class TransferSection(Section):
     def _describe(self, job: Job) -> None:
         info, files = job.value["info"], [Path(file) for file in job.value["files"]]
         counts = ", ".join(f"{count:,} {name}" for name, count in info["counts"].items() if count)
-        written = f"Wrote {', '.join(file.name for file in files)} in {files[0].parent}"
-        self.status.say(f"{info['at'].capitalize()}: {counts}.\n{written}", job.warnings)
+        names = ", ".join(file.name for file in files[:_MOST_NAMES])
+        if len(files) > _MOST_NAMES:
+            names += f" and {len(files) - _MOST_NAMES} more files"
+        lines = [f"{info['at'].capitalize()}: {counts}.", f"Wrote {names} in {files[0].parent}"]
+        if info.get("input_lines"):
+            lines += ["Add these lines to the solver's input file:", *info["input_lines"]]
+        self.status.say("\n".join(lines), job.warnings)

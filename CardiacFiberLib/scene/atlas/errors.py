@@ -30,7 +30,9 @@ class EvaluationView:
     @classmethod
     def open(cls, folder: Path) -> "EvaluationView":
         evaluation = load_evaluation(folder)
-        view = cls(NodeGroup.create("Atlas evaluation" + " (synthetic)" * evaluation.synthetic).owner)
+        view = cls(
+            NodeGroup.create("Atlas evaluation (synthetic)" if evaluation.synthetic else "Atlas evaluation").owner
+        )
         view.evaluation = evaluation
         pack(view.node, folder, sorted(folder.iterdir()))
         return view

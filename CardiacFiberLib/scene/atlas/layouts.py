@@ -1,9 +1,7 @@
 """The layouts and views of the atlas module."""
 
-import slicer
-
 from ..layout import Layout, View, has_views, split
-from ..nodes import NodeGroup
+from ..nodes import groups_in_scene
 
 
 def _views(kind: str, name: str, labels: str) -> tuple[View, ...]:
@@ -17,7 +15,8 @@ def _row(*views: View) -> str:
 PLACED = _views("vtkMRMLViewNode", "Placed", "t c l HA")
 COMPARED = _views("vtkMRMLViewNode", "Compared", "Data Fit Diff")
 PROFILES = View("CardiacFiberProfiles", "vtkMRMLPlotViewNode", "P")
-MODE_FIBERS, MODE_IMAGE = _views("vtkMRMLViewNode", "Mode", "3D 2D")
+MODE_FIBERS = View("CardiacFiberMode0", "vtkMRMLViewNode", "3D")
+MODE_IMAGE = View("CardiacFiberPattern", "vtkMRMLSliceNode", "2D")
 FUNCTIONS = _views("vtkMRMLPlotViewNode", "Function", "t c l")
 ERRORS = _views("vtkMRMLPlotViewNode", "Error", "1 2 3 4 5 6")
 
@@ -35,13 +34,9 @@ def take_views(layout: Layout) -> bool:
     if not has_views():
         return False
     layout.show()
-    for node in slicer.util.getNodesByClass("vtkMRMLTextNode"):
-        NodeGroup(node).hide()
+    for group in groups_in_scene():
+        group.hide()
     return True
-
-
-def is_shown(layout: Layout) -> bool:
-    return has_views() and slicer.app.layoutManager().layout == layout.number
 
 
 def labelled(title: str, synthetic: bool) -> str:

@@ -22,6 +22,7 @@ from ..results.fibers import Colouring, FiberView, Style
 from .layouts import FUNCTIONS, MODE_FIBERS, MODE_IMAGE, labelled
 
 COMPONENTS = ("circumferential", "longitudinal", "radial")
+FIBERS_ROLE = "Fibers along the mode"
 FARTHEST = 3.0
 """Standard deviations."""
 
@@ -61,7 +62,7 @@ class ModeView:
         self.group, self.atlas = group, atlas
         self._ventricle = template_ventricle(atlas.extent, _CENTRE)
         self._mean = self._field(np.zeros((3, atlas.model.size)))
-        self._fibers = FiberView(group, self._mean, MODE_FIBERS, "Fibers along the mode")
+        self._fibers = FiberView(group, self._mean, MODE_FIBERS, FIBERS_ROLE)
 
     def field(self, choice: ModeChoice) -> FiberField:
         return self._field(choice.deviations * choice.direction(self.atlas))

@@ -36,7 +36,7 @@ class HeartPlacement:
         field, synthetic = field_from_mesh(mesh, "the heart"), "synthetic" in mesh.field_data
         if self.group is not None:
             self.group.remove()
-        group = NodeGroup.create("Heart's coordinates" + " (synthetic)" * synthetic)
+        group = NodeGroup.create("Heart's coordinates (synthetic)" if synthetic else "Heart's coordinates")
         self._parameters.refer(_ROLE, group.owner)
         self._parameters.set(placed_heart=[hearts.name, key])
         show_coordinates(group, field, synthetic)

@@ -14,8 +14,8 @@ from ...workflows.json_types import plain
 from ...workflows.staging import whole_file
 from ..nodes import NodeGroup
 from ..packing import pack, scratch_folder, unpack
-from .layouts import PGD_MODE, POD_MODE, is_shown, take_views
-from .modes import ModeChoice, ModeView
+from .layouts import PGD_MODE, POD_MODE, take_views
+from .modes import FIBERS_ROLE, ModeChoice, ModeView
 
 ATLAS_MARK = "CardiacFiber.Atlas"
 """The attribute of a node that holds an atlas. Its value is the `ModeChoice`, as JSON."""
@@ -59,8 +59,8 @@ class AtlasView:
         choice = replace(self.choice, **changes)
         choice.direction(self.atlas)
         self.node.SetAttribute(ATLAS_MARK, json.dumps(plain(asdict(choice))))
-        layout, pattern = PGD_MODE if self.atlas.model.method == "pgd" else POD_MODE, self.group.find("Pattern")
-        shown = bool(changes and is_shown(layout) and pattern and pattern.GetDisplayVisibility())
+        layout, fibers = PGD_MODE if self.atlas.model.method == "pgd" else POD_MODE, self.group.find(FIBERS_ROLE)
+        shown = bool(changes and layout.is_shown and fibers and fibers.GetDisplayVisibility())
         if shown or take_views(layout):
             with slicer.util.RenderBlocker():
                 self.modes.draw(choice, aim=not shown)

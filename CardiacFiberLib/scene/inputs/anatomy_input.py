@@ -4,16 +4,22 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ...anatomy.building import propose_landmarks
+import numpy as np
+
 from ...errors import InputError
-from ..packing import scratch_folder
+from ..nodes import NodeGroup
 from ..parameters import Parameters
-from .anatomy_nodes import ANATOMY_CLASSES, load_anatomy, write_anatomy
+from ..steps import Steps, task
+from .anatomy_files import write_anatomy
+from .anatomy_nodes import ANATOMY_CLASSES, load_anatomy, to_world
 from .markups import Landmark
 
-_ROLE = "Anatomy"
+_ROLE, _SET_ASIDE, _PREVIEW = "Anatomy", "SetAsideAnatomy", "AnatomyPreview"
+_OWN_SETTINGS = ("myocardium", "right_wall", "levels", "anatomy_unit", "anatomy_space")
+"""What holds for one anatomy only, and must never carry over to the next."""
+
 _READING = ("myocardium", "right_wall", "slice_thickness", "anatomy_unit", "anatomy_space")
-_BLUE, _GREEN, _ORANGE = (0.1, 0.4, 0.85), (0.05, 0.55, 0.3), (0.9, 0.45, 0.05)
+_BLUE, _PINK, _ORANGE = (0.1, 0.4, 0.85), (0.85, 0.25, 0.75), (0.9, 0.45, 0.05)
 
 
 class AnatomyInput:
@@ -22,7 +28,7 @@ class AnatomyInput:
     def __init__(self, parameters: Parameters) -> None:
         self._parameters = parameters
         self.axis = Landmark(parameters, "Long axis", {"base": "Base", "apex": "Apex"}, _BLUE)
-        self.insertion = Landmark(parameters, "RV insertion", {"rv_insertion": "RV insertion"}, _GREEN)
+        self.insertion = Landmark(parameters, "RV insertion", {"rv_insertion": "RV insertion"}, _PINK)
         self.scan_axis = Landmark(
             parameters, "Long axis in the scan", {"scan_base": "Base in scan", "scan_apex": "Apex in scan"}, _ORANGE
         )
@@ -30,42 +36,94 @@ class AnatomyInput:
             parameters, "RV insertion in the scan", {"scan_rv_insertion": "RV insertion in scan"}, _ORANGE
         )
         self.landmarks = (self.axis, self.insertion, self.scan_axis, self.scan_insertion)
+        self.file: Path | None = None  # the one that was chosen last, from which another frame can be read
 
     @property
     def node(self) -> Any:
         return self._parameters.reference(_ROLE)
 
-    def choose(self, source: Any) -> None:
-        """Take a node, a file or None. What was said about the previous anatomy is forgotten."""
-        node, notes = load_anatomy(Path(source)) if isinstance(source, str | Path) else (source, ())
-        if node is not None and not any(map(node.IsA, ANATOMY_CLASSES)):
-            raise InputError(f"'{node.GetName()}' is no anatomy. Choose a segmentation, a label map or a model.")
-        if node is self.node and node is not None:
-            return
+    @property
+    def identity(self) -> list[Any]:
+        """Values that change when another anatomy is chosen or this one is moved, and that survive saving."""
+        if self.node is None:
+            return []
+        moved = [to_world(self.node).TransformPoint(point) for point in (100 * np.eye(3)).tolist()]
+        return [self.node.GetName(), np.round(moved, 1).tolist()]
+
+    @property
+    def set_aside_node(self) -> Any:
+        """The anatomy of the case before, until another is chosen."""
+        return self._parameters.reference(_SET_ASIDE)
+
+    @property
+    def preview_group(self) -> NodeGroup:
+        """Holds what stands in for the anatomy in the 3D view."""
+        if self._parameters.reference(_PREVIEW) is None:
+            self._parameters.refer(_PREVIEW, NodeGroup.create("Anatomy preview").owner)
+        return NodeGroup(self._parameters.reference(_PREVIEW))
+
+    def choose(self, node: Any) -> None:
+        """Take a node or None. What was said about the previous anatomy is forgotten."""
+        if node is not None:
+            if not any(map(node.IsA, ANATOMY_CLASSES)):
+                raise InputError(f"'{node.GetName()}' is no anatomy. Choose a segmentation, a label map or a model.")
+            if node is self.node:
+                return
         if self.node is not None and self.node.GetDisplayNode():
             self.node.GetDisplayNode().SetVisibility(False)
+        if self._parameters.reference(_PREVIEW):
+            self.preview_group.remove()
         for landmark in (self.axis, self.insertion):
             landmark.remove()
-        self._parameters.set(myocardium=None, right_wall=None, levels=None, rv_source=None, anatomy_notes=notes)
-        self._parameters.set(anatomy_unit=None, anatomy_space=None)
+        self._parameters.set(**dict.fromkeys((*_OWN_SETTINGS, "frame", "rv_source", "anatomy_notes", "set_aside")))
+        self._parameters.refer(_SET_ASIDE)
         self._parameters.refer(_ROLE, node)
+        self.file = None
 
-    def propose(self, *, again: bool = False) -> None:
+    def load(self, folder: Path, path: Path, frame: int | None) -> Steps:
+        """Take a file. If it cannot be read there is no anatomy, rather than the one before."""
+        self.choose(None)
+        self.file = path
+        node, notes = yield from load_anatomy(folder, path, frame)
+        self.choose(node)
+        self.file = path
+        self._parameters.set(anatomy_notes=notes, frame=frame)
+
+    def set_aside(self) -> None:
+        """Leave the anatomy out of a new case, but remember it and its settings, in case it is the same heart."""
+        node = self.node or self.set_aside_node
+        settings = self._parameters.get("set_aside")
+        if self.node is not None:
+            settings = {name: self._parameters.get(name) for name in _OWN_SETTINGS}
+            for landmark in (self.axis, self.insertion):
+                settings |= landmark.values() if landmark.state == "placed" else {}
+        self.choose(None)
+        self._parameters.refer(_SET_ASIDE, node)
+        self._parameters.set(set_aside=settings)
+
+    def propose(self, folder: Path, *, again: bool = False) -> Steps:
         """Find the landmarks that the user has not placed; with `again`, all of them."""
-        wanted = [mark for mark in (self.axis, self.insertion) if again or mark.state != "placed"]
-        options = {name: self._parameters.get(name) for name in _READING}
-        for landmark in wanted:
-            landmark.remove()
-        with scratch_folder() as folder:
-            path = self.write(folder)
-            try:
-                found = propose_landmarks(path, **options, **self.axis.values(), **self.insertion.values())
-            except InputError as error:
-                error.args = (str(error).replace(str(path), f"'{self.node.GetName()}'"),)
-                raise
-        for landmark in wanted:
-            landmark.set([getattr(found, name) for name in landmark.settings], proposed=True, follows=self.node)
-        self._parameters.set(rv_source=found.rv_source)
+        node, options = self.node, {name: self._parameters.get(name) for name in _READING}
+        for landmark in (self.axis, self.insertion):
+            if again or landmark.state != "placed":
+                landmark.remove()
+        path = self.write(folder)
+        try:
+            found = yield task(
+                "find_landmarks", file=path, options=options | self.axis.values() | self.insertion.values()
+            )
+        except InputError as error:
+            error.args = (str(error).replace(path.name, f"'{node.GetName()}'"),)
+            raise
+        if self.node is node:
+            self.take_proposal(found)
+
+    def take_proposal(self, found: Mapping[str, Any]) -> None:
+        """Show the fields of `Landmarks` as proposals, but for those that the user has placed or is placing."""
+        for landmark in (self.axis, self.insertion):
+            if landmark.state in ("absent", "proposed"):
+                landmark.set([found[name] for name in landmark.settings], proposed=True, follows=self.node)
+        self._parameters.set(rv_source=found["rv_source"])
 
     def set_landmarks(self, settings: Mapping[str, Any]) -> None:
         """Place the landmarks that these `FitSettings` fields name. None removes one."""

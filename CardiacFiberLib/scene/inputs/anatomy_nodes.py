@@ -1,41 +1,53 @@
-"""Segmentations, label maps and meshes as nodes, and as files in world coordinates."""
+"""Segmentations, label maps and meshes as nodes."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import slicer
-from vtkmodules.util.numpy_support import numpy_to_vtk
+from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
+from vtkmodules.vtkCommonDataModel import vtkImageData
 from vtkmodules.vtkCommonTransforms import vtkGeneralTransform
-from vtkmodules.vtkFiltersCore import vtkTriangleFilter
+from vtkmodules.vtkFiltersCore import vtkFlyingEdges3D, vtkPolyDataNormals, vtkTriangleFilter
 from vtkmodules.vtkFiltersGeneral import vtkTransformFilter
 
-from ...anatomy.labels.files import read_labels
-from ...anatomy.labels.label_image import label_image
+from ...anatomy.labels.label_image import MAX_LABELS
 from ...errors import InputError
-from ...meshes.files import is_mesh_file, read_mesh, write_mesh
+from ...meshes.files import read_mesh
 from ...meshes.mesh import Mesh
 from ...meshes.vtk_files import from_vtk, to_vtk
+from ...workflows.panel.tasks import LABELS_FILE, MESH_FILE
+from .. import polydata
+from ..browsing import matrix_of
+from ..models import show_model
+from ..nodes import NodeGroup, unique_name
 from ..polydata import filtered
-from .scan_nodes import matrix_of
+from ..steps import Steps, task
 
 ANATOMY_CLASSES = ("vtkMRMLSegmentationNode", "vtkMRMLLabelMapVolumeNode", "vtkMRMLModelNode")
 
 _COLOURS = ((0.8, 0.38, 0.35), (0.93, 0.76, 0.42), (0.42, 0.6, 0.82), (0.5, 0.72, 0.52), (0.68, 0.52, 0.76))
+LABELMAP = "Binary labelmap"
+LARGE_VOXELS = 3_000_000  # Slicer's own smooth surfaces take about half a second at this size
+_PREVIEW_VOXELS = 1_000_000
+
+Segments = Sequence[tuple[int, int, str]]
+"""Each segment's layer, label value and name."""
 
 
-def load_anatomy(path: Path) -> tuple[Any, tuple[str, ...]]:
-    """A node from a file, read as the command line reads it, and the reader's notes."""
+def load_anatomy(folder: Path, path: Path, frame: int | None) -> Steps:
+    """Make a node from a file, which is read as the command line reads it. Returns it and the reader's notes."""
+    read = yield task("read_anatomy", file=path, frame=frame)
     name = path.name.split(".")[0] or "Anatomy"
-    if is_mesh_file(path):
-        return add_model(read_mesh(path), name), ()
-    layers, affine, names, notes = read_labels(path)
-    return add_segmentation(layers, affine, names, name), notes
+    if (folder / MESH_FILE).exists():
+        return add_model(read_mesh(folder / MESH_FILE), name), read["notes"]
+    layers = np.load(folder / LABELS_FILE).transpose(0, 3, 2, 1)
+    return add_segmentation(layers, np.array(read["affine"]), read["segments"], name), read["notes"]
 
 
 def add_model(mesh: Mesh, name: str) -> Any:
-    node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLModelNode", slicer.mrmlScene.GenerateUniqueName(name))
+    node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLModelNode", unique_name(name))
     node.SetAndObserveMesh(to_vtk(mesh))
     node.CreateDefaultDisplayNodes()
     node.GetDisplayNode().SetColor(_COLOURS[0])
@@ -44,10 +56,10 @@ def add_model(mesh: Mesh, name: str) -> Any:
     return node
 
 
-def add_segmentation(layers: np.ndarray, affine: np.ndarray, names: Mapping[tuple[int, int], str], name: str) -> Any:
-    """From label values (layers, i, j, k), with the segments' names by (layer, value)."""
-    node = _segmentation(layers, affine, names)
-    node.SetName(slicer.mrmlScene.GenerateUniqueName(name))
+def add_segmentation(layers: np.ndarray, affine: np.ndarray, segments: Segments, name: str) -> Any:
+    """Add a segmentation of whole-number labels (layers, i, j, k)."""
+    node = new_segmentation(layers, affine, segments)
+    node.SetName(unique_name(name))
     slicer.mrmlScene.AddNode(node)
     node.CreateDefaultDisplayNodes()
     node.GetDisplayNode().SetOpacity3D(0.3)
@@ -62,8 +74,42 @@ def segment_names(node: Any) -> list[str]:
         return [segments.GetNthSegment(n).GetName() for n in range(segments.GetNumberOfSegments())]
     if node.IsA("vtkMRMLLabelMapVolumeNode") and node.GetImageData():
         labels = slicer.util.arrayFromVolume(node)
-        return [f"{value:g}" for value in np.unique(labels[labels != 0])[:250]]
+        return [f"{value:g}" for value in np.unique(labels[labels != 0])[:MAX_LABELS]]
     return []
+
+
+def show_surfaces(node: Any, group: NodeGroup, view: Any) -> None:
+    """Show a segmentation in 3D. A large one, such as a CT's, gets a coarse stand-in among the group's nodes."""
+    group.keep_only(())
+    if node is None or not node.IsA("vtkMRMLSegmentationNode"):
+        return
+    segments = node.GetSegmentation()
+    images = [segments.GetLayerDataObject(n, LABELMAP) for n in range(segments.GetNumberOfLayers(LABELMAP))]
+    if sum(image.GetNumberOfPoints() for image in images if image) <= LARGE_VOXELS:
+        node.CreateClosedSurfaceRepresentation()
+    elif not segments.ContainsRepresentation("Closed surface"):
+        for number in range(min(segments.GetNumberOfSegments(), 20)):
+            segment = segments.GetNthSegment(number)
+            surface = _coarse_surface(segment.GetRepresentation(LABELMAP), segment.GetLabelValue())
+            show_model(group, f"Segment {number}", surface, [view], segment.GetColor()).SetOpacity(0.3)
+            group.find(f"Segment {number}").SetAndObserveTransformNodeID(node.GetTransformNodeID())
+
+
+def _coarse_surface(image: Any, value: int) -> Any:
+    if image.IsEmpty():
+        return polydata.merged()
+    step = int(np.ceil(np.cbrt(image.GetNumberOfPoints() / _PREVIEW_VOXELS)))
+    mask = np.pad(labels_of(image)[::step, ::step, ::step] == value, 1).astype(np.uint8)
+    coarse, contour = vtkImageData(), vtkFlyingEdges3D()
+    coarse.SetDimensions(mask.shape[::-1])
+    coarse.GetPointData().SetScalars(numpy_to_vtk(mask.ravel(), deep=True))
+    contour.SetValue(0, 0.5)
+    contour.ComputeNormalsOff()
+    surface, affine = filtered(contour, coarse), affine_of(image)
+    indices = step * (polydata.points_of(surface) - 1)
+    normals = vtkPolyDataNormals()
+    normals.SplittingOff()
+    return filtered(normals, polydata.set_points(surface, indices @ affine[:3, :3].T + affine[:3, 3]))
 
 
 def world_mesh(node: Any) -> Mesh:
@@ -72,68 +118,44 @@ def world_mesh(node: Any) -> Mesh:
     if data is None or not data.GetNumberOfCells():
         raise InputError(f"The model '{node.GetName()}' is empty. Choose another one.")
     move = vtkTransformFilter()
-    move.SetTransform(_to_world(node))
+    move.SetTransform(to_world(node))
     move.TransformAllInputVectorsOn()
     data = filtered(move, data) if node.GetParentTransformNode() else data
     return from_vtk(filtered(vtkTriangleFilter(), data) if data.IsA("vtkPolyData") else data)
 
 
-def write_anatomy(node: Any, folder: Path) -> Path:
-    """Write a node as it lies in the world, at its own resolution and in its whole extent."""
-    if node.IsA("vtkMRMLModelNode"):
-        write_mesh(world_mesh(node), folder / "anatomy.vtu")
-        return folder / "anatomy.vtu"
-    if not segment_names(node):
-        raise InputError(f"'{node.GetName()}' is empty. Draw the left ventricle's wall in it, or choose another one.")
-    if node.IsA("vtkMRMLLabelMapVolumeNode"):
-        copy = _segmentation(slicer.util.arrayFromVolume(node).T[None], matrix_of(node.GetIJKToRASMatrix), {})
-    else:
-        copy = slicer.vtkMRMLSegmentationNode()
-        copy.GetSegmentation().DeepCopy(node.GetSegmentation())
-        _make_labelmap_the_source(copy.GetSegmentation())
-    if node.GetParentTransformNode():
-        copy.ApplyTransform(_to_world(node))
-    storage = slicer.vtkMRMLSegmentationStorageNode()
-    storage.SetScene(slicer.mrmlScene)
-    storage.SetFileName(str(folder / "anatomy.seg.nrrd"))
-    if not storage.WriteData(copy):
-        raise InputError(f"'{node.GetName()}' could not be written to Slicer's temporary folder. Check the disk space.")
-    return folder / "anatomy.seg.nrrd"
+def labels_of(image: Any) -> np.ndarray:
+    """Return (k, j, i) the voxels of a segmentation's layer."""
+    return vtk_to_numpy(image.GetPointData().GetScalars()).reshape(image.GetDimensions()[::-1])
 
 
-def _make_labelmap_the_source(segments: Any) -> None:
-    labelmap = slicer.vtkSegmentationConverter.GetSegmentationBinaryLabelmapRepresentationName()
-    if segments.GetSourceRepresentationName() != labelmap:
-        # The reference geometry is often the diffusion scan's, which would coarsen and crop the surfaces.
-        segments.SetConversionParameter(slicer.vtkSegmentationConverter.GetReferenceImageGeometryParameterName(), "")
-        segments.CreateRepresentation(labelmap, True)
-        segments.SetSourceRepresentationName(labelmap)
+def affine_of(image: Any) -> np.ndarray:
+    """Return (4, 4) from an index (i, j, k, 1) of `labels_of` to RAS mm. A layer's extent need not start at zero."""
+    affine = matrix_of(image.GetImageToWorldMatrix)
+    affine[:3, 3] += affine[:3, :3] @ image.GetExtent()[::2]
+    return affine
 
 
-def _segmentation(layers: np.ndarray, affine: np.ndarray, names: Mapping[tuple[int, int], str]) -> Any:
-    label_image(layers, affine, names)  # refuses what is no segmentation
+def new_segmentation(layers: np.ndarray, affine: np.ndarray, segments: Segments) -> Any:
     node, converter = slicer.vtkMRMLSegmentationNode(), slicer.vtkSegmentationConverter
-    for number, layer in enumerate(layers):
-        labels = layer if layer.dtype.kind in "iu" else np.rint(np.nan_to_num(layer, posinf=0, neginf=0)).astype(int)
-        values = sorted({*np.unique(labels[labels != 0]).tolist(), *(v for own, v in names if own == number)})
-        kind = np.result_type(*(np.min_scalar_type(value) for value in (0, *values)))
+    for number, labels in enumerate(layers):
         image = slicer.vtkOrientedImageData()
         image.SetDimensions(labels.shape)
-        image.GetPointData().SetScalars(numpy_to_vtk(labels.astype(kind).ravel("F"), deep=True))
+        image.GetPointData().SetScalars(numpy_to_vtk(labels.ravel("F"), deep=True))
         image.SetImageToWorldMatrix(slicer.util.vtkMatrixFromArray(affine))
         geometry = converter.SerializeImageGeometry(image)
         node.GetSegmentation().SetConversionParameter(converter.GetReferenceImageGeometryParameterName(), geometry)
-        for value in values:
+        for _, value, name in (segment for segment in segments if segment[0] == number):
             segment = slicer.vtkSegment()
-            segment.SetName(names.get((number, value), f"Label {value if len(layers) == 1 else number + 1}"))
+            segment.SetName(name)
             segment.SetColor(_COLOURS[node.GetSegmentation().GetNumberOfSegments() % len(_COLOURS)])
             segment.SetLabelValue(value)
-            segment.AddRepresentation(converter.GetSegmentationBinaryLabelmapRepresentationName(), image)
+            segment.AddRepresentation(LABELMAP, image)
             node.GetSegmentation().AddSegment(segment)
     return node
 
 
-def _to_world(node: Any) -> vtkGeneralTransform:
+def to_world(node: Any) -> vtkGeneralTransform:
     transform = vtkGeneralTransform()
     slicer.vtkMRMLTransformNode.GetTransformBetweenNodes(node.GetParentTransformNode(), None, transform)
     return transform

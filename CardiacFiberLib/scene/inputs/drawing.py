@@ -1,50 +1,62 @@
-"""A segmentation from two closed curves on each slice, for users who have none."""
+"""The wall's outlines on the scan's slices, as curves that the user can drag, copy or draw."""
 
+import json
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import slicer
 
-from ...anatomy.labels.contours import labels_from_contours
+from ...anatomy.labels.contours import BLOOD, RIGHT_BLOOD, WALL, labels_from_contours
+from ...contours.outline import Outline
+from ...contours.stacking import stacked
+from ...contours.wall import FoundWall
 from ...errors import InputError
+from ...scan.stacks import regular_stacks
+from ...workflows.json_types import plain
+from ...workflows.segment.outlines_file import OUTLINES_FILE, read_outlines, write_outlines
 from .. import layout
-from ..nodes import NodeGroup
+from ..nodes import NodeGroup, remove_node
+from ..parameters import Parameters
+from ..steps import Steps, task
 from .anatomy_nodes import add_segmentation
-from .markups import placed_points, start_placing, stop_placing
+from .markups import is_as_proposed, is_being_placed, placed_points, record_proposal, start_placing, stop_placing
 from .scan_input import ScanInput
 
 SURFACES = {"Endocardium": (0.95, 0.3, 0.25), "Epicardium": (0.2, 0.8, 0.4)}
+
+_CURVE = "vtkMRMLMarkupsClosedCurveNode"
+_FOUND = "CardiacFiber.Outlines"
+_CONTROL_POINTS = 10  # few enough to drag, and enough for a spline to follow an outline within a fraction of a pixel
+_SEGMENTS = {WALL: "Left wall", BLOOD: "Left blood", RIGHT_BLOOD: "Right blood"}
 
 
 class Drawing:
     """The curves belong to the scan, and go when another scan is chosen."""
 
-    def __init__(self, scan_input: ScanInput) -> None:
-        self._scan = scan_input
+    def __init__(self, parameters: Parameters, scan_input: ScanInput) -> None:
+        self._parameters, self._scan = parameters, scan_input
 
     def curve(self, number: int, surface: str) -> Any:
-        """The closed curve of a slice and one of `SURFACES`, which is made if it is missing."""
-        curve = NodeGroup(self._scan.copy).node(f"{surface} {number}", "vtkMRMLMarkupsClosedCurveNode")
+        """Return the closed curve of a slice and one of `SURFACES`, and make it if it is missing."""
+        curve = NodeGroup(self._scan.copy).node(f"{surface} {number}", _CURVE)
         curve.CreateDefaultDisplayNodes()
         display = curve.GetDisplayNode()
-        display.SetSelectedColor(SURFACES[surface])
-        display.SetPropertiesLabelVisibility(False)
-        display.SetGlyphScale(1.5)
-        display.SetFillVisibility(False)
-        display.SetViewNodeIDs([view.node.GetID() for view in (layout.SCAN, layout.ANATOMY) if view.node])
+        with slicer.util.NodeModify(display):
+            display.SetSelectedColor(SURFACES[surface])
+            display.SetPropertiesLabelVisibility(False)
+            display.SetGlyphScale(2.0)
+            display.SetLineThickness(0.25)
+            display.SetFillVisibility(False)
+            display.SetViewNodeIDs([view.node.GetID() for view in (layout.SCAN, layout.ANATOMY) if view.node])
         return curve
-
-    def place(self, number: int, surface: str) -> None:
-        """Let the user click this curve anew."""
-        stop_placing()
-        start_placing(self.curve(number, surface))
 
     def curves(self) -> list[Any]:
         nodes = NodeGroup(self._scan.copy).members().values() if self._scan.copy else ()
-        return [node for node in nodes if node.IsA("vtkMRMLMarkupsClosedCurveNode")]
+        return [node for node in nodes if node.IsA(_CURVE)]
 
     def drawn(self) -> dict[int, dict[str, Any]]:
-        """The curves with at least three points, by slice and surface."""
+        """Return the curves that have at least three points, by slice and surface."""
         curves: dict[int, dict[str, Any]] = {}
         for role, node in NodeGroup(self._scan.copy).members().items() if self._scan.copy else ():
             surface, _, number = role.partition(" ")
@@ -52,25 +64,147 @@ class Drawing:
                 curves.setdefault(int(number), {})[surface] = node
         return dict(sorted(curves.items()))
 
-    def make_segmentation(self) -> Any:
-        """A new segmentation node, of the wall and the blood on the slices that have both curves."""
-        stop_placing()
-        scan, curves = self._scan.read(), self.drawn()
-        if not curves:
-            raise InputError("Nothing is drawn yet. Draw the endocardium and the epicardium on at least one slice.")
-        for number, own in curves.items():
+    def points(self) -> np.ndarray:
+        """Return (n, 3) the control points of all curves, in RAS mm."""
+        return np.concatenate([np.empty((0, 3)), *map(placed_points, self.curves())])
+
+    def problem(self) -> str:
+        """Say which curve is missing beside its partner, if any."""
+        for number, own in self.drawn().items():
             for surface in SURFACES.keys() - own.keys():
-                raise InputError(
-                    f"Slice {number} has no {surface.lower()}. Draw it, or delete the slice's other curve."
-                )
-        outlines = [(_points(own["Endocardium"]), _points(own["Epicardium"])) for own in curves.values()]
-        thickness = float(np.median([image.thickness for image in scan.images]))
-        labels, affine = labels_from_contours(outlines, thickness)
-        for own in curves.values():
-            for curve in own.values():
-                curve.GetDisplayNode().SetVisibility(False)
-        return add_segmentation(labels[None], affine, {(0, 1): "Left wall", (0, 2): "Left blood"}, "Drawn wall")
+                return f"Draw the {surface.lower()} of slice {number}, or clear that slice"
+        return ""
+
+    @property
+    def was_sought(self) -> bool:
+        """Whether the wall has been looked for in this scan, with or without success."""
+        return bool(self._scan.copy and self._scan.copy.GetAttribute(_FOUND))
+
+    def left_out(self) -> dict[int, str]:
+        """Say why each slice without outlines has none."""
+        reasons = {int(number): reason for number, reason in self._found().get("left_out", {}).items()}
+        numbers = set(range(self._parameters.get("slice_count", 0))) - self.drawn().keys()
+        return {number: reasons.get(number, "it has no outlines") for number in sorted(numbers)}
+
+    def find(self, folder: Path) -> Steps:
+        """Find the wall in every slice, and replace all curves by its outlines."""
+        copy, choices = self._scan.copy, self._scan.write(folder)[1]
+        try:
+            yield task("find_outlines", settings={"images": choices, "gradients": self._parameters.get("gradients")})
+        except InputError as error:
+            copy.SetAttribute(_FOUND, json.dumps(self._found()))
+            error.args = (
+                str(error).replace("and give that as --anatomy", "with the buttons here, or load an anatomy"),
+            )
+            raise
+        wall = read_outlines(folder / OUTLINES_FILE, self._scan.read())
+        self.clear()
+        outlines = {outline.slice: vars(outline) for outline in wall.outlines}
+        copy.SetAttribute(_FOUND, json.dumps(plain({"outlines": outlines, "left_out": wall.left_out})))
+        for outline in wall.outlines:
+            for surface, points in zip(SURFACES, outline.curves, strict=False):
+                self._set(outline.slice, surface, _evenly_spaced(points, _CONTROL_POINTS), proposed=True)
+
+    def forget(self) -> None:
+        """Delete the curves and what was found, since the scan now has other slices."""
+        self.clear()
+        if self._scan.copy:
+            self._scan.copy.RemoveAttribute(_FOUND)
+
+    def is_edited(self) -> bool:
+        return not all(map(is_as_proposed, self.curves()))
+
+    def is_being_drawn(self) -> bool:
+        return any(map(is_being_placed, self.curves()))
+
+    def set_visible(self, visible: bool) -> None:
+        for curve in self.curves():
+            curve.GetDisplayNode().SetVisibility(visible)
+
+    def place(self, number: int, surface: str) -> None:
+        """Let the user click this curve anew."""
+        stop_placing()
+        start_placing(self.curve(number, surface))
+
+    def copy(self, source: int, target: int) -> None:
+        """Give slice `target` the curves of slice `source`, moved along the normal into its plane."""
+        stop_placing()
+        curves = self.drawn().get(source)
+        if not curves:
+            raise InputError(f"Slice {source} has no outlines to copy. Draw them first.")
+        plane = next(image for image in self._scan.read().images if image.slice == target)
+        for surface, curve in curves.items():
+            points = placed_points(curve)
+            points -= np.outer((points - plane.affine[:3, 3]) @ plane.normal, plane.normal)
+            self._set(target, surface, points, proposed=False)
+
+    def clear(self, number: int | None = None) -> None:
+        """Delete the curves of one slice, which leaves it out of the wall, or of all."""
+        if self.is_being_drawn():
+            stop_placing()
+        for role, node in NodeGroup(self._scan.copy).members().items() if self._scan.copy else ():
+            if node.IsA(_CURVE) and number in (None, int(role.split()[-1])):
+                remove_node(node)
+
+    def outlines(self) -> list[Outline]:
+        """Return the present outlines. A curve that was not touched gives the found one, which has more detail."""
+        if not self.drawn() or self.problem():
+            raise InputError(f"{self.problem() or 'Draw the endocardium and the epicardium on at least one slice'}.")
+        outlines = []
+        for number, curves in self.drawn().items():
+            found = self._found().get("outlines", {}).get(str(number), {})
+            inner, outer = (
+                np.array(found[surface.lower()])
+                if found and is_as_proposed(curves[surface])
+                else _points(curves[surface])
+                for surface in SURFACES
+            )
+            right = np.array(found["right_ventricle"]) if found.get("right_ventricle") else None
+            outlines.append(Outline(number, inner, outer, found.get("doubt", 0.0), right))
+        return outlines
+
+    def write(self, folder: Path) -> Path:
+        """Write the outlines as an anatomy."""
+        write_outlines(folder / OUTLINES_FILE, FoundWall(tuple(self.outlines()), self.left_out(), ()))
+        return folder / OUTLINES_FILE
+
+    def make_segmentation(self) -> Any:
+        """Add a segmentation node of the wall and the blood on the slices that have outlines."""
+        stop_placing()
+        thickness = float(np.median([image.thickness for image in self._scan.read().images]))
+        labels, affine = labels_from_contours([outline.curves for outline in stacked(self.outlines())], thickness)
+        segments = [(0, value, name) for value, name in _SEGMENTS.items() if value in labels]
+        return add_segmentation(labels[None], affine, segments, "Outlined wall")
+
+    def mean_volume(self) -> Any:
+        """Return a volume of the slices' mean images to draw on; of the longest evenly spaced run of them."""
+        stack = max(regular_stacks(self._scan.read()), key=lambda stack: len(stack.slices))
+        volume = NodeGroup(self._scan.copy).node("Mean images", "vtkMRMLScalarVolumeNode")
+        volume.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(stack.affine))
+        means = [self._scan.mean_image(images[0].slice) for images in stack.slices]
+        slicer.util.updateVolumeFromArray(volume, np.array(means, np.float32))
+        volume.CreateDefaultDisplayNodes()
+        return volume
+
+    def _found(self) -> dict[str, Any]:
+        return json.loads(self._scan.copy.GetAttribute(_FOUND)) if self.was_sought else {}
+
+    def _set(self, number: int, surface: str, points: np.ndarray, *, proposed: bool) -> None:
+        curve = self.curve(number, surface)
+        with slicer.util.NodeModify(curve):
+            curve.RemoveAllControlPoints()
+            for point in points.tolist():
+                curve.AddControlPointWorld(point)
+        record_proposal(curve, proposed)
+
+
+def _evenly_spaced(curve: np.ndarray, count: int) -> np.ndarray:
+    """Return (count, 3) points at equal distances along a closed curve (n, 3)."""
+    closed = np.vstack([curve, curve[:1]])
+    along = np.append(0, np.cumsum(np.linalg.norm(np.diff(closed, axis=0), axis=1)))
+    places = np.arange(count) * along[-1] / count
+    return np.column_stack([np.interp(places, along, coordinate) for coordinate in closed.T])
 
 
 def _points(curve: Any) -> np.ndarray:
-    return slicer.util.arrayFromMarkupsCurvePoints(curve, True).astype(float)
+    return slicer.util.arrayFromMarkupsCurvePoints(curve, True)[:-1].astype(float)

@@ -9,7 +9,7 @@ import slicer
 
 from ...errors import InputError
 from ..models import Colour
-from ..nodes import remove_node
+from ..nodes import remove_node, unique_name
 from ..parameters import Parameters
 
 _PROPOSED = "CardiacFiber.Proposed"
@@ -37,6 +37,24 @@ def placed_points(markups: Any, *, world: bool = True) -> np.ndarray:
     return slicer.util.arrayFromMarkupsControlPoints(markups, world)[placed] if placed else np.empty((0, 3))
 
 
+def is_being_placed(markups: Any) -> bool:
+    """Whether the next click in a view adds a point to this node."""
+    interaction = slicer.app.applicationLogic().GetInteractionNode()
+    is_active = markups is not None and slicer.modules.markups.logic().GetActiveListID() == markups.GetID()
+    return is_active and interaction.GetCurrentInteractionMode() == interaction.Place
+
+
+def record_proposal(markups: Any, proposed: bool = True) -> None:
+    """Remember a node's points as found by the program, or that they were not."""
+    markups.SetAttribute(_PROPOSED, json.dumps(placed_points(markups, world=False).tolist() if proposed else None))
+
+
+def is_as_proposed(markups: Any) -> bool:
+    """Whether the user has left the points where the program found them."""
+    points, proposed = placed_points(markups, world=False), json.loads(markups.GetAttribute(_PROPOSED) or "null")
+    return bool(proposed) and len(points) == len(proposed) and np.allclose(points, proposed, rtol=0, atol=1e-3)
+
+
 class Landmark:
     """One markups node, whose points are the `FitSettings` fields `settings`, shown with these `labels`."""
 
@@ -51,15 +69,16 @@ class Landmark:
 
     @property
     def state(self) -> str:
-        """One of "absent", "unfinished", "proposed" and "placed"."""
+        """One of "absent", "placing", "unfinished", "proposed" and "placed"."""
         points = placed_points(self.node, world=False)
         if len(points) != len(self.settings):
-            return "unfinished" if len(points) else "absent"
-        proposed = json.loads(self.node.GetAttribute(_PROPOSED) or "null")
-        return "proposed" if proposed and np.allclose(points, proposed, rtol=0, atol=1e-3) else "placed"
+            if len(points):
+                return "unfinished"
+            return "placing" if is_being_placed(self.node) else "absent"
+        return "proposed" if is_as_proposed(self.node) else "placed"
 
     def values(self) -> dict[str, Any]:
-        """The settings that the user has fixed. A proposal is left to the fit, which then knows where it came from."""
+        """Return the settings that the user has fixed. A proposal is left to the fit, which then knows its source."""
         if self.state == "unfinished":
             raise InputError(f"{self.name} has the wrong number of points. Place it anew.")
         points = placed_points(self.node).tolist()
@@ -73,7 +92,7 @@ class Landmark:
             node.RemoveAllControlPoints()
             for point in points:
                 node.AddControlPointWorld([float(part) for part in point])
-        node.SetAttribute(_PROPOSED, json.dumps(placed_points(node, world=False).tolist() if proposed else None))
+        record_proposal(node, proposed)
         self.label()
 
     def place(self) -> None:
@@ -93,7 +112,7 @@ class Landmark:
     def _made(self) -> Any:
         if self.node is None:
             kind = "vtkMRMLMarkupsLineNode" if len(self.settings) == 2 else "vtkMRMLMarkupsFiducialNode"
-            node = slicer.mrmlScene.AddNewNodeByClass(kind, self.name)
+            node = slicer.mrmlScene.AddNewNodeByClass(kind, unique_name(self.name))
             node.CreateDefaultDisplayNodes()
             display = node.GetDisplayNode()
             display.SetSelectedColor(self._colour)

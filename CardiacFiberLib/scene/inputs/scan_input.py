@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import InputError
+from ...motion.slices import align_slice
 from ...progress import silent
 from ...scan import groups
 from ...scan.assembly import assemble
@@ -18,15 +19,20 @@ from ...scan.scan import Scan
 from ...scan.sufficiency import check_fittable
 from ...scan.summary import summarise
 from ...scan.tables.image_table import USED, read_choices, write_table
+from ...workflows.panel.tasks import SCAN_FILE
 from ..nodes import NodeGroup
-from ..packing import discard, is_packed, pack, scratch_folder, unpack
+from ..packing import DIGEST, ROLE, discard, is_packed, pack, scratch_folder, unpack
 from ..parameters import Parameters
-from .scan_nodes import fingerprint, series_of
+from ..steps import Steps, task
+from .scan_nodes import dicom_files_of, fingerprint, series_of
 
-_OWN_SETTINGS = ("slice_thickness", "group", "gradients", "accept_mirrored_helix", "phase")
+READING_SETTINGS = ("slice_thickness", "group", "sequence")
+"""What the scan is read again for."""
+
+_OWN_SETTINGS = (*READING_SETTINGS, "slice_levels", "gradients", "accept_mirrored_helix", "phase")
 """What holds for one scan only, and must never carry over to the next patient's."""
 
-_COPY, _NODES, _FILE = "ScanCopy", "ScanNodes", "scan.npz"
+_COPY, _NODES = "ScanCopy", "ScanNodes"
 _MOST_KEPT_PIXELS = 60_000_000
 
 
@@ -37,6 +43,7 @@ class ScanInput:
         self._parameters = parameters
         self._files: list[Path] = []
         self._scan: Scan | None = None
+        self._means: dict[tuple[int, ...], np.ndarray] = {}
         self._copy: Any = None  # the node that `_files` and `_scan` belong to
 
     @property
@@ -50,15 +57,32 @@ class ScanInput:
         readable = copy is not None and (self._scan is not None or self.nodes or is_packed(copy))
         return (copy.GetAttribute("Summary") or "") if readable else ""
 
-    def choose(self, sources: Sequence[Any], *, add: bool = False, **settings: Any) -> Scan:
-        """Read paths and nodes, in place of the present scan or in addition to it.
+    @property
+    def has_sources(self) -> bool:
+        """False for a scan from a saved scene, of which there is only the scene's copy."""
+        return self.copy is not None and bool(self._files or self.nodes)
 
-        They stay chosen if reading fails, so that `reread` can follow a change of settings.
+    @property
+    def identity(self) -> list[Any]:
+        """Values that change whenever the scan is read anew, and that survive saving."""
+        stored = self.copy and NodeGroup(self.copy).find(ROLE)
+        return [self.summary, stored and stored.GetAttribute(DIGEST)]
+
+    def choose(self, sources: Sequence[Any], *, add: bool = False, **settings: Any) -> None:
+        """Take paths and nodes, in place of the present scan or in addition to it. `load` must follow.
+
+        They stay chosen if reading fails, so that it can be tried again with other settings.
         """
-        files = [Path(source).absolute() for source in sources if isinstance(source, str | PathLike)]
-        nodes = [source for source in sources if not isinstance(source, str | PathLike)]
+        files, nodes = [], []
+        for source in sources:
+            if isinstance(source, str | PathLike):
+                files.append(Path(source).absolute())
+            elif dicom := dicom_files_of(source):
+                files += dicom
+            else:
+                nodes.append(source)
         if add and self.copy is not None:
-            if not (self._files or self.nodes):
+            if not self.has_sources:
                 raise InputError("A scan from a saved scene cannot be added to. Choose all its files together.")
             files, nodes = self._files + files, self.nodes + nodes
             self._parameters.set(group=None)
@@ -69,7 +93,21 @@ class ScanInput:
         self._files = list(dict.fromkeys(files))
         self._parameters.refer(_NODES, *dict.fromkeys(nodes))
         self._parameters.set(image_choices=None, **settings)
-        return self.reread()
+
+    def load(self, folder: Path) -> Steps:
+        """Read the sources with the present settings. Files are read by the worker, and nodes at once."""
+        copy = self.copy
+        if copy is None or self.nodes or not self._files:
+            self._reread()
+            return
+        self._forget(copy)
+        settings = {name: self._parameters.get(name) for name in READING_SETTINGS}
+        yield task("read_scan", files=self._files, settings=settings)
+        self._store(copy, read_scan(folder / SCAN_FILE))
+
+    def forget_files(self) -> None:
+        """Rely on the scene's copy from now on, since the files are about to be deleted."""
+        self._files = []
 
     def clear(self) -> None:
         if copy := self.copy:
@@ -77,30 +115,6 @@ class ScanInput:
         self._parameters.refer(_NODES)
         self._parameters.set(image_choices=None, scan_fingerprint=None, **dict.fromkeys(_OWN_SETTINGS))
         self._copy, self._files, self._scan = None, [], None
-
-    def reread(self) -> Scan:
-        """Read the sources again, with the present slice thickness and group."""
-        copy, nodes, get = self.copy, self.nodes, self._parameters.get
-        if copy is None:
-            raise InputError("There is no scan. Choose its files, its DICOM folder or its node.")
-        if not (self._files or nodes):
-            return self._restore(copy)
-        self._scan = None
-        copy.RemoveAttribute("Summary")
-        discard(copy)
-        if get("group") != get("scan_group"):  # the choices name images by number, and these are other images
-            self._parameters.set(image_choices=None, scan_group=get("group"))
-        names = [path.name for path in self._files] + [node.GetName() for node in nodes]
-        name = f"'{names[0]}'" + (f" and {len(names) - 1} more" if names[1:] else "")
-        found = find_series(name, self._files, silent) if self._files else []
-        found += [series for node in nodes for series in series_of(node)]
-        scan = assemble(name, groups.choose(name, groups.split(found), get("group")), get("slice_thickness"))
-        check_fittable(name, scan)
-        if sum(image.pixels.size for image in scan.images) <= _MOST_KEPT_PIXELS:
-            with scratch_folder() as folder:
-                pack(copy, folder, [save_scan(scan, folder / _FILE)])
-        self._parameters.set(scan_fingerprint=fingerprint(nodes))
-        return self._keep(copy, scan)
 
     def read(self) -> Scan:
         """The scan as it is now, with any change to its nodes or their transforms."""
@@ -110,8 +124,17 @@ class ScanInput:
             self.clear()
             raise InputError("The scan's node was deleted. Choose the scan again.")
         if copy is None or len(now) != len(before) or not np.allclose(now, before, rtol=0, atol=2e-3):
-            return self.reread()
-        return self._scan or (self._restore(copy) if is_packed(copy) else self.reread())
+            return self._reread()
+        return self._scan or (self._restore(copy) if is_packed(copy) else self._reread())
+
+    def mean_image(self, number: int) -> np.ndarray:
+        """Return (rows, columns) the mean of a slice's aligned images, without those that the user has dropped."""
+        scan = self.read()
+        images = np.flatnonzero(scan.slices == number)
+        dropped = [index for index, keep in self.choices.items() if not keep and index in images]
+        if (number, *dropped) not in self._means:
+            self._means[number, *dropped] = align_slice(scan, images, dropped=dropped).mean()
+        return self._means[number, *dropped]
 
     def holds(self, scan: Scan) -> bool:
         """Whether this is still the scan that `read` gave."""
@@ -136,7 +159,7 @@ class ScanInput:
         if choices:
             words = [{True: "yes", False: "no", None: ""}[choices.get(index)] for index in range(len(scan.images))]
             write_table(table, scan, {USED: words})
-        return save_scan(scan, folder / _FILE), table if choices else None
+        return save_scan(scan, folder / SCAN_FILE), table if choices else None
 
     @property
     def copy(self) -> Any:
@@ -146,15 +169,52 @@ class ScanInput:
             self._copy, self._files, self._scan = copy, [], None
         return copy
 
+    def _reread(self) -> Scan:
+        copy, nodes, get = self.copy, self.nodes, self._parameters.get
+        if copy is None:
+            raise InputError("There is no scan. Choose its files, its DICOM folder or its node.")
+        if not (self._files or nodes):
+            return self._restore(copy)
+        self._forget(copy)
+        names = [path.name for path in self._files] + [node.GetName() for node in nodes]
+        name = f"'{names[0]}' and {len(names) - 1} more" if names[1:] else f"'{names[0]}'"
+        found = find_series(name, self._files, silent) if self._files else []
+        found += [series for node in nodes for series in series_of(node)]
+        scan = assemble(
+            name, groups.choose(name, groups.split(found), get("group")), get("slice_thickness"), get("sequence")
+        )
+        check_fittable(name, scan)
+        return self._store(copy, scan)
+
+    def _forget(self, copy: Any) -> None:
+        self._scan = None
+        copy.RemoveAttribute("Summary")
+        discard(copy)
+        group = self._parameters.get("group")
+        if group != self._parameters.get("scan_group"):  # the choices name images by number, and these are others
+            self._parameters.set(image_choices=None, scan_group=group)
+
+    def _store(self, copy: Any, scan: Scan) -> Scan:
+        if sum(image.pixels.size for image in scan.images) <= _MOST_KEPT_PIXELS:
+            with scratch_folder() as folder:
+                pack(copy, folder, [save_scan(scan, folder / SCAN_FILE)])
+        self._parameters.set(scan_fingerprint=fingerprint(self.nodes))
+        return self._keep(copy, scan)
+
     def _restore(self, copy: Any) -> Scan:
         if not is_packed(copy):
             raise InputError("The scene does not hold the scan's images. Choose its files again.")
         with scratch_folder() as folder:
-            scan = read_scan(unpack(copy, folder) / _FILE, slice_thickness=self._parameters.get("slice_thickness"))
+            try:
+                path = unpack(copy, folder) / SCAN_FILE
+            except InputError:
+                copy.RemoveAttribute("Summary")
+                raise
+            scan = read_scan(path, slice_thickness=self._parameters.get("slice_thickness"))
         return self._keep(copy, scan)
 
     def _keep(self, copy: Any, scan: Scan) -> Scan:
-        self._scan = scan
+        self._scan, self._means = scan, {}
         copy.SetAttribute("Summary", summarise(scan))
         self._parameters.set(slice_count=len(set(scan.slices)), scan_notes=scan.notes)
         return scan

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 import slicer
 from vtkmodules.util.numpy_support import vtk_to_numpy
-from vtkmodules.vtkCommonMath import vtkMatrix4x4
 
 from ...errors import InputError
 from ...progress import silent
 from ...scan.formats.files import find_series
+from ...scan.formats.nrrd import what_slicer_drops
 from ...scan.series import Series, cut_volume
+from ..browsing import matrix_of
 
 _VOLUME = "vtkMRMLDiffusionWeightedVolumeNode"
 _SEQUENCE = "vtkMRMLSequenceNode"
@@ -53,21 +54,24 @@ def fingerprint(nodes: Sequence[Any]) -> list[float]:
     return numbers
 
 
-def matrix_of(getter: Any) -> np.ndarray:
-    """(4, 4) from a method that fills in a VTK matrix."""
-    matrix = vtkMatrix4x4()
-    getter(matrix)
-    return slicer.util.arrayFromVTKMatrix(matrix)
+def dicom_files_of(node: Any) -> list[Path]:
+    """Return the files of a series that Slicer's DICOM browser loaded as plain volumes, without its gradients."""
+    if node.IsA(_VOLUME) or not getattr(slicer, "dicomDatabase", None):
+        return []
+    volumes = [node.GetNthDataNode(n) for n in range(node.GetNumberOfDataNodes())] if node.IsA(_SEQUENCE) else []
+    uids = [uid for one in (node, *volumes) for uid in (one.GetAttribute("DICOM.instanceUIDs") or "").split()]
+    database = slicer.dicomDatabase
+    first = uids and database.fileForInstance(uids[0])
+    return [Path(file) for file in database.filesForSeries(database.seriesForFile(first))] if first else []
 
 
 def _volume_series(name: str, node: Any, stored: Path | None) -> Series:
     frame, thickness = matrix_of(node.GetMeasurementFrameMatrix)[:3, :3], np.nan
     if stored and stored.suffix.lower() in (".nrrd", ".nhdr"):
         # Slicer keeps no slice thickness, and takes a missing measurement frame for RAS even in an LPS file.
-        first = find_series(name, [stored], silent)[0].images[0]
-        thickness = first.thickness
-        if np.allclose(frame, np.eye(3)) and first.table_axes is not None:
-            frame = first.table_axes
+        thickness, axes = what_slicer_drops(stored)
+        if np.allclose(frame, np.eye(3)) and axes is not None:
+            frame = axes
     voxels = np.moveaxis(np.atleast_3d(slicer.util.arrayFromVolume(node)), -1, 0).astype(np.float32)
     if voxels.ndim != 4:
         raise InputError(f"{name} holds a single volume. Give a scan with at least six gradient directions.")

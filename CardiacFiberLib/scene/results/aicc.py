@@ -34,6 +34,6 @@ def show_aicc(group: NodeGroup, parameters: Mapping[str, Any]) -> None:
     figure.write("Transverse level kt", cell * columns / 2, -0.17)
     figure.write("Helix\nlevel\nkh", -0.22, cell * rows / 2)
     helix, transverse = parameters["patches"]
-    figure.draw(cell * (np.array([transverse, helix]) - 0.5 + _SQUARE[[0, 1, 2, 3, 0]])[None])
+    figure.draw(cell * (np.array([transverse, helix]) - 0.5 + _SQUARE[[0, 1, 2, 3, 0]])[None], width=2.5)
     figure.write(f"Chosen: kh = {helix}, kt = {transverse}", cell * columns / 2, cell * rows + 0.08)
     figure.show(group, "AICc map", AICC, (-0.32, 1.0, -0.22, 1.13))

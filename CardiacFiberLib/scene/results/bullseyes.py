@@ -1,46 +1,94 @@
 """AHA bullseyes of the endocardium, the mid-wall and the epicardium."""
 
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
 import numpy as np
 
 from ...anatomy.aha import BULLSEYE
-from ...measures.bullseye import bullseye_values
+from ...measures.bullseye import bullseye_values, column_values
+from ...measures.columns import COLUMNS
 from ...measures.quantities import Quantity
 from ...measures.samples import WallSamples
 from ..flat import Figure
-from ..layout import BULLSEYES
-from ..nodes import NodeGroup
 
 _LAYERS = {"endo": "Endocardium", "mid": "Mid-wall", "epi": "Epicardium"}
-_PITCH = 2.2
+PITCH = 2.15
+"""The distance between two bullseyes, whose radius is 1."""
+
+BOUNDS = (-PITCH - 1, PITCH + 1, -1.45, 1.45)
 
 
-def show_bullseyes(group: NodeGroup, wall: WallSamples, name: str, quantity: Quantity, covered: np.ndarray) -> None:
-    """Segments that are not `covered` (17,) by a slice are hatched, and carry no number."""
-    figure = Figure(quantity)
-    # A slope belongs to the wall's whole depth.
-    layers = {None: "Whole wall"} if name == "helix_slope" else _LAYERS
-    for place, (layer, title) in enumerate(layers.items()):
-        centre = np.array([_PITCH * (place - (len(layers) - 1) / 2), 0.0])
-        _add_bullseye(figure, centre, bullseye_values(wall, name, layer), covered)
-        figure.write(title, centre[0], 1.14)
-    caption = "Anterior on top, septum on the left." + ("" if covered.all() else " Hatched: no slice passes through.")
-    figure.write(caption if wall.segment.any() else "No AHA segments: the slices' level is unknown.", 0, -1.17)
-    figure.show(group, "Bullseyes", BULLSEYES, (-_PITCH - 1, _PITCH + 1, -1.26, 1.22))
+def bullseyes(
+    wall: WallSamples,
+    rows: Sequence[Mapping[str, Any]],
+    name: str,
+    quantity: Quantity,
+    title: str,
+    marked: int | None,
+    on_segment: Callable[[int], Any],
+) -> Figure:
+    """Draw a quantity by segment. Segments that no slice passes through are hatched, and carry no number.
+
+    rows: those of segments.csv. The numbers are theirs where they have the quantity, so that the two agree.
+    marked: a segment to outline. on_segment: called with the number of a segment that is clicked.
+    """
+
+    def clicked(x: float, y: float) -> None:
+        place = np.round(x / PITCH)
+        if abs(place) <= 1 and (segment := _segment_at(x - PITCH * place, y)):
+            on_segment(segment)
+
+    figure = Figure(quantity, clicked)
+    by_number = {int(row["segment"]): row for row in rows}
+    segments = [by_number.get(number, {}) for number in range(1, 18)]
+    covered = np.array([row.get("source") == "scan" for row in segments])
+    layers: Mapping[Any, str] = _LAYERS
+    if name in COLUMNS and not COLUMNS[name].measure.layered:
+        layers = {None: "Whole wall"}
+    for place, (layer, heading) in enumerate(layers.items()):
+        values, column = bullseye_values(wall, name, layer), f"{name}_{layer}" if layer else name
+        if column in rows[0]:
+            values = np.where(covered, column_values(rows, column), values)
+        centre = np.array([PITCH * (place - (len(layers) - 1) / 2), 0.0])
+        _add_bullseye(figure, centre, values, covered, marked)
+        figure.write(heading, centre[0], 1.12)
+    if title:
+        figure.write(title, 0, 1.36)
+    if not wall.segment.any():
+        figure.write("No AHA segments: the slices' level is unknown.", 0, -1.17)
+        return figure
+    figure.write("Anterior on top, septum on the left. Click a segment to go to it.", 0, -1.15)
+    if not covered.all():
+        figure.write("Hatched: no slice passes through.", 0, -1.34)
+    return figure
 
 
-def _add_bullseye(figure: Figure, centre: np.ndarray, values: np.ndarray, covered: np.ndarray) -> None:
-    along, across = np.meshgrid(np.linspace(-1, 1, 400), np.arange(-1, 1, 0.07))
-    hatching = np.stack([along - across, along + across], axis=-1) / np.sqrt(2)
-    radii, angles = np.linalg.norm(hatching, axis=-1), np.degrees(np.arctan2(hatching[..., 1], hatching[..., 0]))
+def _segment_at(x: float, y: float) -> int | None:
+    radius, angle = np.hypot(x, y), np.degrees(np.arctan2(y, x))
+    for number, (inner, outer, first, last) in enumerate(BULLSEYE, 1):
+        if inner <= radius <= outer and (angle - first) % 360 < last - first:
+            return number
+    return None
+
+
+def _add_bullseye(
+    figure: Figure, centre: np.ndarray, values: np.ndarray, covered: np.ndarray, marked: int | None
+) -> None:
+    outlines = []
     for (inner, outer, first, last), value, is_covered in zip(BULLSEYE, values, covered, strict=True):
         turn = np.radians(np.arange(first, last + 1, 3))
         arc = np.column_stack([np.cos(turn), np.sin(turn)])
-        figure.fill(centre + np.stack([inner * arc[:-1], outer * arc[:-1], outer * arc[1:], inner * arc[1:]], 1), value)
-        figure.draw(centre + np.concatenate([inner * arc[:1], outer * arc])[None, int(inner == 0) :], white=True)
+        outlines.append(
+            centre + (np.concatenate([outer * arc, inner * arc[::-1], outer * arc[:1]]) if inner else outer * arc)
+        )
+        figure.fill(outlines[-1][None], value)
+        figure.draw(outlines[-1][None], white=True)
         if not is_covered:
-            inside = (radii > inner) & (radii < outer) & ((angles - first) % 360 < last - first)
-            figure.draw(centre + hatching, inside[:, 1:] & inside[:, :-1], white=True)
-        elif np.isfinite(value):
-            middle = (inner + outer) / 2 * arc[len(arc) // 2] if inner else 0
-            x, y = centre + middle
-            figure.write(figure.quantity.text(value), x, y, value)
+            spokes = arc[2::4] if inner else arc[2::10]
+            figure.draw(centre + np.stack([inner * spokes, outer * spokes], axis=1), white=True, width=1)
+        else:
+            x, y = centre + ((inner + outer) / 2 * arc[len(arc) // 2] if inner else 0)
+            figure.write(figure.quantity.text(value) if np.isfinite(value) else "n/a", x, y, value)
+    if marked:
+        figure.draw(outlines[marked - 1][None], width=2.5)

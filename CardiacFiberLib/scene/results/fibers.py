@@ -22,11 +22,12 @@ from ...meshes.locator import Locator
 from ...meshes.mesh import Mesh
 from ...meshes.vtk_files import to_vtk
 from .. import polydata
-from ..layout import FIBERS, View, clear_view, frame_points
-from ..models import show_coloured, show_model
+from ..layout import FIBERS, View, clear_view, frame_points, standard_3d_views
+from ..models import show_coloured, show_legend, show_model
 from ..nodes import NodeGroup
 
 SHAPES = ("streamlines", "glyphs", "surface")
+VIEWS = ("maps", "details")
 
 _MOST_STREAMLINES = 5000
 _MOST_GLYPHS = 30_000
@@ -40,7 +41,9 @@ class Style:
 
     colour: the name of a point array. shape: one of `SHAPES`. depth: the range to show, 0 at the endocardium.
     density: of glyphs and streamlines, up to 1. cutaway: thin the lateral wall, to show every depth at once.
-    image: the index of the diffusion image in the slice view; None for one through the middle of the heart.
+    views: "maps" for a slice's maps side by side, or "details" for single images under the fibers and the AICc.
+    image: the index of a diffusion image, whose slice the maps show; None for one through the middle of the heart.
+    segment: the AHA segment that is marked.
     """
 
     colour: str = "helix_angle"
@@ -48,7 +51,9 @@ class Style:
     depth: tuple[float, float] = (0.0, 1.0)
     density: float = 0.5
     cutaway: bool = True
+    views: str = "maps"
     image: int | None = None
+    segment: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +78,7 @@ class FiberView:
         self.group, self.field, self.view, self.role = group, field, view, role
         self.ventricle = field.ventricle
         self.locator = Locator(self.ventricle.points, self.ventricle.tetrahedra)
+        self._traced: Streamlines | None = None
         self._volume = float(self.ventricle.node_volumes().sum())
         self._radius = float(np.sqrt(self.ventricle.points.var(axis=0).sum()))
 
@@ -80,17 +86,20 @@ class FiberView:
         limit = self._depth_limit(style)
         build = {"streamlines": self._streamlines, "glyphs": self._glyphs, "surface": self._surface}[style.shape]
         coloured, grey = build(colouring, style, limit)
-        view = clear_view(self.view)
-        show_coloured(self.group, self.role, coloured, view, colouring.quantity)
-        show_model(self.group, f"{self.role} without a value", grey, view, _FLESH)
+        views = [clear_view(self.view), *(standard_3d_views() if self.view is FIBERS else [])]
+        show_coloured(self.group, self.role, coloured, views, colouring.quantity)
+        show_legend(self.group.find(self.role), views, colouring.quantity)
+        show_model(self.group, f"{self.role} without a value", grey, views, _FLESH)
         # Without a backing, the far wall's fibers would show between those of the near wall.
-        backing = show_model(self.group, f"{self.role} backing", self._shell(style.depth[0]), view, _FLESH)
+        backing = show_model(self.group, f"{self.role} backing", self._shell(style.depth[0]), views, _FLESH)
         backing.SetVisibility(style.shape != "surface")
 
-    def aim_camera(self) -> None:
-        """Look at the cut-away from a little above the base."""
+    def aim_camera(self, segment: int | None = None) -> None:
+        """Look at an AHA segment, or else at the cut-away, from a little above the base."""
         ventricle, axis = self.ventricle, self.ventricle.landmarks.axis
         facing = (ventricle.region == LEFT_WALL) & (np.abs(ventricle.circumferential - _WINDOW) < 0.1)
+        if segment in range(1, 17) and segment in ventricle.aha_segment:
+            facing = ventricle.aha_segment == segment
         outward = ventricle.frame[facing, 2].mean(axis=0)
         frame_points(self.view, ventricle.points, unit(outward - (outward @ axis) * axis) + 0.4 * axis, axis)
 
@@ -107,15 +116,21 @@ class FiberView:
         depth = weights @ self.ventricle.depth
         return (depth >= style.depth[0]) & (depth <= weights @ limit + 1e-9)
 
+    def _trace(self, count: int) -> Streamlines:
+        """Return at least `count` streamlines. Tracing is slow, so no more are traced than have been asked for."""
+        if self._traced is None or len(self._traced.points) < min(count, len(self._seeds)):
+            self._traced = trace(self.field, self._seeds[:count], self._radius / 15, 7, self.locator)
+        return self._traced
+
     @cached_property
-    def _traced(self) -> Streamlines:
-        seeds = scatter_in_wall(self.ventricle, _MOST_STREAMLINES) @ self.ventricle.points
-        return trace(self.field, seeds, self._radius / 18, 9)
+    def _seeds(self) -> np.ndarray:
+        return scatter_in_wall(self.ventricle, _MOST_STREAMLINES) @ self.ventricle.points
 
     def _streamlines(self, colouring: Colouring, style: Style, limit: np.ndarray) -> tuple[Any, Any]:
-        count = max(round(style.density * len(self._traced.points)), 1)
-        points, reached = self._traced.points[:count], self._traced.reached[:count]
-        weights = self._traced.weights[: reached.size]
+        count = max(round(style.density * len(self._seeds)), 1)
+        traced = self._trace(count)
+        points, reached = traced.points[:count], traced.reached[:count]
+        weights = traced.weights[: reached.size]
         shown = reached & self._within(weights, style, limit).reshape(reached.shape)
         values = colouring.at(weights).reshape(reached.shape)
         joined = shown[:, 1:] & shown[:, :-1]

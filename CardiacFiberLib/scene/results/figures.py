@@ -3,45 +3,33 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ...measures.quantities import QUANTITIES
-
-_COLUMNS = {
-    "helix_angle_endo": ("HA endo (°)", "helix_angle"),
-    "helix_angle_mid": ("HA mid (°)", "helix_angle"),
-    "helix_angle_epi": ("HA epi (°)", "helix_angle"),
-    "helix_slope": ("Slope (°/%)", "helix_slope"),
-    "md": ("MD", "md"),
-    "fa": ("FA", "fa"),
-    "e2a": ("|E2A| (°)", "e2a"),
-    "uncertainty": ("Cone (°)", "uncertainty"),
-}
+from ...measures import columns
 
 
-def segment_columns(rows: Sequence[Mapping[str, str]]) -> dict[str, list[str]]:
-    """The main columns of segments.csv, with their 95 % intervals."""
-    columns = {"Segment": [f"{row['segment']} {row['name']}".removeprefix("0 ") for row in rows]}
+def number_in(row: Mapping[str, Any], name: str) -> float | None:
+    """Return a cell of segments.csv, which may be text; None if it is empty or the table lacks that column."""
+    return None if row.get(name) in (None, "") else float(row[name])
+
+
+def segment_columns(rows: Sequence[Mapping[str, Any]]) -> dict[str, list[str]]:
+    """Return the main columns of segments.csv as text, with their 95 % intervals."""
+    texts = {"Segment": [f"{row['segment']} {row['name']}".removeprefix("0 ") for row in rows]}
+    if any(row.get("caution") for row in rows):
+        texts["Caution"] = [row.get("caution") or "" for row in rows]
+    for name, column in columns.MAIN_COLUMNS.items():
+        cells = [
+            [value for key in (name, f"{name}_ci95") if (value := number_in(row, key)) is not None] for row in rows
+        ]
+        if any(cells):
+            texts[column.heading] = [" ± ".join(map(column.measure.text, cell)) for cell in cells]
     if any(row["source"] != "no scan" for row in rows):
-        columns["Coverage"] = [f"{100 * float(row['coverage'] or 0):.0f} %" for row in rows]
-    for name, (title, quantity) in _COLUMNS.items():
-        numbers = [[row[key] for key in (name, f"{name}_ci95") if row.get(key)] for row in rows]
-        if any(numbers):
-            columns[title] = [" ± ".join(QUANTITIES[quantity].text(float(one)) for one in cell) for cell in numbers]
-    return columns
+        texts["Coverage"] = [f"{100 * (number_in(row, 'coverage') or 0):.0f} %" for row in rows]
+    return texts
 
 
 def key_figures(description: Mapping[str, Any]) -> dict[str, str]:
-    """From results.json: what to read first, by label."""
-    summary, images, parameters = description["summary"], description["images"], description["parameters"]
-    figures = {}
-    helix = [summary.get(f"helix_angle_{layer}") for layer in ("endo", "mid", "epi")]
-    if None not in helix:
-        figures["Helix angle, endo / mid / epi"] = " / ".join(f"{QUANTITIES['helix_angle'].text(a)}°" for a in helix)
-    for name in ("uncertainty", "md", "fa", "e2a"):
-        if summary.get(name) is not None:
-            quantity = QUANTITIES[name]
-            figures[quantity.title] = f"{quantity.text(summary[name])} {quantity.unit}".replace(" °", "°").strip()
-    if "patches" in parameters:
-        figures["Patch levels, helix / transverse"] = "{} / {}".format(*parameters["patches"])
+    """Return what to read first in results.json, by label."""
+    figures, images = columns.key_figures(description["summary"]), description["images"]
     if images:
         figures["Images used"] = f"{images['used']} of {images['count']}"
     return figures

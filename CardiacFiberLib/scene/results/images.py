@@ -1,5 +1,7 @@
-"""One diffusion image at its registered position, under the fibers and the wall's outline."""
+"""One slice of a result: its maps side by side, or one diffusion image under the fibers. Both outline the wall."""
 
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,86 +11,118 @@ from vtkmodules.vtkCommonDataModel import vtkPlane
 from vtkmodules.vtkFiltersCore import vtkCutter
 
 from ...field.interpolation import interpolate_lines, unit
+from ...measures.quantities import MEASURES
 from ...meshes.mesh import boundary_triangles
 from ...motion.alignment import Alignment
 from ...scan.scan import Image, Scan
+from ...workflows.panel.slice_maps import MAPPED, SliceMaps
 from .. import polydata
-from ..layout import IMAGE, show_volume
-from ..models import show_coloured, show_model
-from ..nodes import NodeGroup
+from ..browsing import SliceStack, upright_axes
+from ..layout import IMAGE, MAPS, View, follow, show_volume, view_size
+from ..models import palette_of, show_coloured, show_legend, show_model
+from ..nodes import retitle
 from .fibers import Colouring, FiberView
 
 _MOST_ACROSS = 48  # glyphs across the heart, beyond which they could not be told apart
+_NO_VALUE = -1000.0  # below every measure, and so left transparent
+_WHITE, _YELLOW = (1.0, 1.0, 1.0), (1.0, 0.95, 0.1)
+_LEGEND_SHARE = 0.2  # of a map's width
 
 
 def describe_image(image: Image) -> str:
-    """Numbered from 0, as in images.csv."""
+    """Name an image by its numbers, which count from 0 as in images.csv."""
     return f"Slice {image.slice}, volume {image.volume}, b = {image.b:.0f}"
 
 
-def fill_volume(
-    group: NodeGroup, role: str, pixels: np.ndarray, affine: np.ndarray, thickness: float, white: float
-) -> Any:
-    """A volume of one image (rows, columns), whose grey scale runs from 0 to `white`."""
-    volume = group.node(role, "vtkMRMLScalarVolumeNode")
-    volume.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(affine * (1, 1, thickness, 1)))
-    slicer.util.updateVolumeFromArray(volume, pixels[None].astype(np.float32))
-    volume.CreateDefaultDisplayNodes()
-    volume.GetDisplayNode().SetAutoWindowLevel(False)
-    volume.GetDisplayNode().SetWindowLevelMinMax(0, max(white, 1e-6))
-    return volume
-
-
-def upright_axes(affine: np.ndarray, up: np.ndarray, away: np.ndarray) -> np.ndarray:
-    """Rows right, up and towards the viewer, along an image's own axes and as near the wanted ones as those allow."""
-    sides = unit(affine[:3, :2].T)
-    top = max([*sides, *-sides], key=lambda side: side @ up)
-    towards = -affine[:3, 2] if affine[:3, 2] @ away > 0 else affine[:3, 2]
-    return np.array([np.cross(top, towards), top, towards])
-
-
 class ImageView:
-    """Draws the images of one result."""
+    """Draws the slices of one result. `show_image` is called with an image's index when the user scrolls."""
 
-    def __init__(self, fibers: FiberView, scan: Scan, alignment: Alignment) -> None:
-        self.fibers, self.scan, self.alignment = fibers, scan, alignment
-        self.ventricle = fibers.ventricle
+    def __init__(self, fibers: FiberView, scan: Scan, alignment: Alignment, show_image: Callable[[int], Any]) -> None:
+        self.fibers, self.scan, self.alignment, self._show_image = fibers, scan, alignment, show_image
+        self.group, self.ventricle = fibers.group, fibers.ventricle
         self._skin = polydata.polygons(self.ventricle.points, boundary_triangles(self.ventricle.tetrahedra))
+        # A slice is represented by an image in use, at the highest b-value, and nearest the heart's usual place.
+        away = np.linalg.norm(alignment.shifts - np.median(alignment.shifts, axis=0), axis=1)
+        order = np.lexsort((away, -scan.shells, ~alignment.used))
+        numbers, firsts = np.unique(scan.slices[order], return_index=True)
+        self._images: dict[int, int] = dict(zip(numbers.tolist(), order[firsts].tolist(), strict=True))
+        affines = {number: alignment.affine(scan, index) for number, index in self._images.items()}
+        self._stack = SliceStack(affines, scan.images[0].thickness)
 
-    def middle_image(self) -> int:
-        """A diffusion-weighted image in use, through the middle of the wall."""
-        centre = np.append(self.ventricle.points.mean(axis=0), 1)
-        heights = [np.linalg.solve(self.alignment.affine(self.scan, n), centre)[2] for n in range(len(self.scan.b))]
-        return int(np.lexsort((np.abs(heights), -self.scan.shells, ~self.alignment.used))[0])
+    def image_through(self, points: np.ndarray) -> int:
+        """Return the index of an image in use whose slice is nearest the middle of points (n, 3)."""
+        centre, indices = np.append(points.mean(axis=0), 1), list(self._images.values())
+        heights = [np.linalg.solve(self.alignment.affine(self.scan, index), centre)[2] for index in indices]
+        return indices[np.lexsort((np.abs(heights), ~self.alignment.used[indices]))[0]]
 
-    def draw(self, index: int, colouring: Colouring, *, zoom: bool) -> None:
-        """zoom: fit the heart in the view, rather than keep the user's zoom."""
-        group, image, affine = self.fibers.group, self.scan.images[index], self.alignment.affine(self.scan, index)
+    def draw_maps(self, index: int, maps: Mapping[int, SliceMaps], segment: int | None, *, zoom: bool) -> None:
+        """Show the maps of an image's slice. zoom: fit the heart in the views, rather than keep the user's zoom."""
+        number, image = self.scan.images[index].slice, self.scan.images[index]
+        unused = np.full((len(MAPPED), *image.pixels.shape), np.nan)
+        own = maps.get(number) or SliceMaps(index, self.alignment.affine(self.scan, index), image.pixels, unused)
+        white = 1.1 * float(np.percentile(own.mean, 99.5))
+        mean = self._stack.fill_grey(self.group, "Mean image", number, own.mean, own.affine, white)
+        retitle(mean, f"Slice {number}" if number in maps else f"Slice {number}, not used")
+        axes, centre, span = self._framing(own.affine)
+        for view, name, values in zip(MAPS, MAPPED, own.values, strict=True):
+            follow(view)
+            width, height = view_size(view.node)
+            across = 1.15 * span * max(1, min(width, height) / width / (1 - _LEGEND_SHARE))
+            beside_legend = centre + _LEGEND_SHARE / 2 * across * width / min(width, height) * axes[0]
+            overlay = self._overlay(view, name, number, values, own.affine)
+            show_volume(view, mean, axes, beside_legend, across if zoom else None, overlay)
+            measure = MEASURES[name]
+            show_legend(overlay, [view.node], replace(measure, title=measure.short or measure.title), _WHITE)
+        self._show_outline("Wall on the maps", own.image, MAPS, self._skin, _WHITE, 1)
+        in_segment = (self.ventricle.aha_segment[self.ventricle.tetrahedra] == segment).sum(axis=1) >= 2
+        skin = boundary_triangles(self.ventricle.tetrahedra[in_segment]) if in_segment.any() else np.empty((0, 3), int)
+        self._show_outline("Segment", own.image, MAPS, polydata.polygons(self.ventricle.points, skin), _YELLOW, 2)
+        self._stack.browse(MAPS, mean, number, lambda other: self._show_image(self._images[other]))
+
+    def draw_image(self, index: int, colouring: Colouring, *, zoom: bool) -> None:
+        """Show one image at its registered position, under the fibers."""
+        image, affine = self.scan.images[index], self.alignment.affine(self.scan, index)
         alike = np.flatnonzero((self.scan.slices == image.slice) & (self.scan.shells == self.scan.shells[index]))
-        white = float(np.percentile([self.scan.images[other].pixels for other in alike], 99.5))
-        volume = fill_volume(group, "Diffusion image", image.pixels, affine, image.thickness, 1.3 * white)
-        volume.SetName(describe_image(image))
+        white = 1.3 * float(np.percentile([self.scan.images[other].pixels for other in alike], 99.5))
+        follow(IMAGE)
+        volume = self._stack.fill_grey(self.group, "Diffusion image", image.slice, image.pixels, affine, white)
+        retitle(volume, describe_image(image))
+        axes, centre, span = self._framing(affine)
+        show_volume(IMAGE, volume, axes, centre, 1.25 * span if zoom else None)
+        self._show_outline("Wall outline", index, [IMAGE], self._skin, _WHITE, 1)
+        glyphs = self._glyphs(index, affine, colouring, span)
+        show_coloured(self.group, "Fibers on the image", glyphs, [IMAGE.node], colouring.quantity)
+        self.group.find("Fibers on the image").GetDisplayNode().SetSliceIntersectionThickness(3)
+        self._stack.browse([IMAGE], volume, image.slice, lambda other: self._show_image(self._images[other]))
 
-        landmarks, points = self.ventricle.landmarks, self.ventricle.points
+    def _overlay(self, view: View, name: str, number: int, values: np.ndarray, affine: np.ndarray) -> Any:
+        """Return a volume of a measure's own values, so that Slicer's data probe reads them out."""
+        measure, role = MEASURES[name], f"{view.label} map"
+        volume = self._stack.fill(self.group, role, number, np.nan_to_num(values, nan=_NO_VALUE), affine, _NO_VALUE)
+        display = volume.GetDisplayNode()
+        with slicer.util.NodeModify(display):
+            display.SetAndObserveColorNodeID(palette_of(self.group, role, measure).GetID())
+            display.SetWindowLevelMinMax(*measure.range)
+            display.SetInterpolate(False)
+            display.SetThreshold(_NO_VALUE / 2, -_NO_VALUE)
+            display.SetApplyThreshold(True)
+        return volume
+
+    def _framing(self, affine: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+        """Return a view's axes for a slice, the middle of the heart in its plane, and the heart's width in mm."""
+        landmarks = self.ventricle.landmarks
         anterior = unit(np.cross(np.cross(landmarks.axis, landmarks.rv_insertion - landmarks.apex), landmarks.axis))
         axes = upright_axes(affine, anterior + 2 * landmarks.axis, landmarks.axis)
-        flat = points @ axes[:2].T
-        span = float(np.ptp(flat, axis=0).max())
+        flat = self.ventricle.points @ axes[:2].T
         centre = np.append((flat.min(axis=0) + flat.max(axis=0)) / 2, affine[:3, 3] @ axes[2]) @ axes
-        show_volume(IMAGE, volume, axes, centre, 1.25 * span if zoom else None)
+        return axes, centre, float(np.ptp(flat, axis=0).max())
 
-        outline = show_model(group, "Wall outline", self._outline(index, affine), IMAGE.node, (1, 1, 1))
-        outline.SetSliceIntersectionThickness(1)
-        glyphs = self._glyphs(index, affine, colouring, span)
-        show_coloured(group, "Fibers on the image", glyphs, IMAGE.node, colouring.quantity, legend=False)
-        group.find("Fibers on the image").GetDisplayNode().SetSliceIntersectionThickness(3)
-
-    def _outline(self, index: int, affine: np.ndarray) -> Any:
-        plane, cutter = vtkPlane(), vtkCutter()
+    def _show_outline(self, role: str, index: int, views: Sequence[View], skin: Any, colour: Any, width: int) -> None:
+        affine, plane, cutter = self.alignment.affine(self.scan, index), vtkPlane(), vtkCutter()
         plane.SetOrigin(affine[:3, 3])
         plane.SetNormal(affine[:3, 2])
         cutter.SetCutFunction(plane)
-        outline = polydata.filtered(cutter, self._skin)
+        outline = polydata.filtered(cutter, skin)
         if index in self.alignment.warps and outline.GetNumberOfPoints():
             # The image is never resampled, so the outline is bent the other way.
             wall = shown = polydata.points_of(outline)
@@ -97,7 +131,8 @@ class ImageView:
                 warp = np.moveaxis(self.alignment.warps[index], -1, 0)
                 shown = wall - np.transpose([ndimage.map_coordinates(w, pixels, order=1, mode="nearest") for w in warp])
             polydata.set_points(outline, shown)
-        return outline
+        display = show_model(self.group, role, outline, [view.node for view in views], colour)
+        display.SetSliceIntersectionThickness(width)
 
     def _glyphs(self, index: int, affine: np.ndarray, colouring: Colouring, span: float) -> Any:
         """A line on each pixel of the wall: the fiber's shadow on the image's plane."""

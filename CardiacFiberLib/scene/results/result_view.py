@@ -1,41 +1,39 @@
-"""One result in the scene: its data, its nodes and what the views show of it."""
+"""One result in the scene: its nodes, and what the views show of it."""
 
-import csv
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import slicer
 from vtkmodules.util.numpy_support import vtk_to_numpy
 
+from ...anatomy.aha import NAMES
 from ...errors import InputError
 from ...field.comparison import Comparison, compare_fields, node_differences
 from ...field.samples import load_samples
-from ...field.storage import FIBERS_FILE
-from ...measures.bullseye import covered_segments
 from ...measures.profile import transmural_profile
 from ...measures.quantities import QUANTITIES, Quantity
+from ...measures.samples import WallSamples
 from ...measures.wall import node_measures, sample_wall
 from ...meshes.mesh import Mesh
 from ...meshes.vtk_files import to_vtk
 from ...workflows.json_types import plain
-from ...workflows.results.folder import OPTIONAL_FILES, load_result, read_description
 from ...workflows.results.result import Result
-from ...workflows.staging import RESULTS_FILE, whole_folder
-from .. import layout, polydata
+from .. import layout, packing, polydata
 from ..charts import Curve, show_chart, show_table
+from ..flat import Figure
 from ..inputs.anatomy_nodes import world_mesh
-from ..nodes import NodeGroup
-from ..packing import pack, scratch_folder, unpack
+from ..nodes import NodeGroup, groups_in_scene
 from .aicc import show_aicc
-from .bullseyes import show_bullseyes
-from .fibers import SHAPES, Colouring, FiberView, Style
+from .bullseyes import BOUNDS, bullseyes
+from .fibers import SHAPES, VIEWS, Colouring, FiberView, Style
 from .figures import key_figures, segment_columns
 from .images import ImageView
+from .stored import FolderContents, StoredResult
 
 RESULT_MARK = "CardiacFiber.Result"
 """The attribute of a node that holds a result. Its value is the name of the module that made it."""
@@ -47,32 +45,46 @@ _BLUE = (0.12, 0.35, 0.65)
 class ResultView:
     """`node` is the text node that stands for the result. The others lie beside it, in one folder."""
 
-    def __init__(self, node: Any) -> None:
-        self.node, self.group = node, NodeGroup(node)
+    # Unpacking a result is slow, and keeping every one unpacked would fill the memory.
+    _shown: ClassVar["ResultView | None"] = None
+    _unshown: ClassVar["ResultView | None"] = None
+
+    def __init__(self, node: Any, contents: FolderContents | None = None) -> None:
+        self.node, self.group, self.stored = node, NodeGroup(node), StoredResult(node, contents)
+        self.figure: Figure | None = None  # the bullseyes, as they were last drawn
+        self._walls: dict[str, WallSamples] = {}
+
+    @classmethod
+    def of(cls, node: Any) -> "ResultView":
+        """Return a node's view. The panel, the console and the mouse share the one that was shown last."""
+        for view in (cls._shown, cls._unshown):
+            if view is not None and view.node is node:
+                return view
+        cls._unshown = cls(node)
+        return cls._unshown
+
+    @classmethod
+    def release(cls) -> None:
+        """Free the unpacked data, once the scene is closed."""
+        cls._shown = cls._unshown = None
 
     @classmethod
     def open(cls, folder: Path | str, module: str, name: str) -> "ResultView":
         """Bring a result folder into the scene, which from then on does not need the folder."""
-        contents = _read(Path(folder))
-        view = cls(NodeGroup.create(name).owner)
-        view._contents = contents
-        pack(view.node, Path(folder), _own_files(Path(folder)))
+        contents = FolderContents(Path(folder))
+        view = cls(NodeGroup.create(name).owner, contents)
+        contents.pack(Path(folder), view.node)
         view.node.SetAttribute(RESULT_MARK, module)
         view._mesh()
         return view
 
-    @cached_property
-    def _contents(self) -> tuple[Result, dict[str, Any], list[dict[str, str]]]:
-        with scratch_folder() as folder:
-            return _read(unpack(self.node, folder))
-
     @property
     def result(self) -> Result:
-        return self._contents[0]
+        return self.stored.result
 
     @property
     def key_figures(self) -> dict[str, str]:
-        return key_figures(self._contents[1])
+        return key_figures(self.stored.description)
 
     @property
     def arrays(self) -> dict[str, np.ndarray]:
@@ -87,9 +99,10 @@ class ResultView:
         for name, values in arrays.items():
             polydata.set_scalars(mesh.GetPointData(), name, values)
         mesh.Modified()
+        self._walls.clear()
 
     def quantity(self, name: str) -> Quantity:
-        """An array's title, range and colours."""
+        """Return an array's title, range and colours."""
         if name in QUANTITIES:
             return QUANTITIES[name]
         values = self.arrays[name][np.isfinite(self.arrays[name])]
@@ -106,43 +119,90 @@ class ResultView:
 
     @property
     def image(self) -> int | None:
-        """The index of the image in the slice view; None without a scan."""
-        if self._images is None:
-            return None
-        return self._middle_image if self.style.image is None else self.style.image
+        """The index of the image whose slice is shown; None without a scan."""
+        if self._images is None or self.style.image is not None:
+            return self.style.image
+        return self._images.image_through(self.result.field.ventricle.points)
+
+    @property
+    def is_shown(self) -> bool:
+        return self._shown is self and layout.has_views() and self._layout.is_shown
 
     def show(self, **changes: Any) -> None:
         """Give the layout to this result, and aim its cameras. `changes` are fields of `Style`."""
         self._store_style(changes)
+        ResultView._shown, ResultView._unshown = self, None
         if not layout.has_views():
             return
-        parameters = self.result.field.parameters
-        with_map = self._images is not None and parameters.get("aicc_map")
-        (layout.PATCH_RESULT if with_map else layout.RESULT if self._images else layout.RESULT_WITHOUT_SCAN).show()
-        with slicer.util.RenderBlocker():
-            for node in slicer.util.getNodesByClass("vtkMRMLTextNode"):
-                NodeGroup(node).hide()
-            self._draw({"colour"}, zoom=True)
-            self._fibers.aim_camera()
-            show_table(self.group, "Segments", layout.TABLE, segment_columns(self._contents[2]))
-            if with_map:
-                show_aicc(self.group, parameters)
+        self._layout.show()
+        groups = groups_in_scene()
+        others = [group for group in groups if group.owner.GetAttribute(RESULT_MARK) and group.owner is not self.node]
+        # Only the result that is shown has drawings, which are large and can be made again.
+        with slicer.util.RenderBlocker(), self.group.taking_over(others, [packing.ROLE, _MESH]):
+            for group in groups:
+                group.hide()
+            self._draw({"colour", "views"})
+            self._fibers.aim_camera(self.style.segment)
+            show_table(self.group, "Segments", layout.TABLE, segment_columns(self.stored.rows))
+            if self._layout is layout.PATCH_RESULT:
+                show_aicc(self.group, self.result.field.parameters)
+
+    def hide(self) -> None:
+        """Take the result out of every view."""
+        self.group.hide()
+        layout.empty_views(layout.RESULT_VIEWS)
+        ResultView._shown = None
 
     def restyle(self, **changes: Any) -> None:
         """Change fields of `Style`, and redraw only what depends on them."""
-        fibers = self.group.find(self._fibers.role)
-        if fibers and fibers.GetDisplayVisibility() and layout.is_result_layout():
+        if self.is_shown and changes.get("views", self.style.views) == self.style.views:
             self._store_style(changes)
             with slicer.util.RenderBlocker():
-                self._draw(set(changes), zoom=False)
+                self._draw(set(changes))
         else:
             self.show(**changes)
 
+    def usable(self, style: Mapping[str, Any]) -> dict[str, Any]:
+        """Return those fields of another result's `Style` that this result can take."""
+        count = len(self.result.scan.images) if self.result.scan else 0
+        fits = {"colour": style.get("colour") in self.arrays, "image": style.get("image") in range(count)}
+        return {name: value for name, value in style.items() if fits.get(name, True)}
+
+    def go_to_segment(self, segment: int) -> None:
+        """Mark an AHA segment, show the slice nearest its middle, and turn it to the front."""
+        ventricle = self.result.field.ventricle
+        if segment in ventricle.aha_segment:
+            points = ventricle.points[ventricle.aha_segment == segment]
+            self.restyle(segment=segment, image=self._images and self._images.image_through(points))
+            if self.is_shown:
+                self._fibers.aim_camera(segment)
+
+    def rename_case(self, case: str) -> None:
+        """Give the result, its report and its folder in the scene another case's name."""
+        name = self.node.GetName().rpartition(": ")[2]
+        self.stored.amend(case=case)
+        self.group.rename(f"{case}: {name}")
+        if self.is_shown:
+            self._draw({"segment"})
+
+    def move_insertion(self, point: list[float] | None) -> None:
+        """Count the AHA segments from another RV insertion in RAS mm, or from the fit's own. The fibers stay."""
+        self.stored.amend(rv_insertion=point)
+        ventricle = self.result.field.ventricle
+        self.add_arrays({"aha_segment": ventricle.aha_segment})
+        self._fibers.ventricle = ventricle
+        if self._images is not None:
+            self._images.ventricle = ventricle
+        if self.is_shown:
+            self._draw({"segment", "colour"} if self.style.colour == "aha_segment" else {"segment"})
+            show_table(self.group, "Segments", layout.TABLE, segment_columns(self.stored.rows))
+
     def compare(self, other: Any) -> Comparison:
         """Map this result minus another, or a node, folder or file with fibers."""
-        other = other.node if isinstance(other, ResultView) else other
-        if not isinstance(other, str | Path):
-            other = world_mesh(other) if other.IsA("vtkMRMLModelNode") else ResultView(other).result.field
+        if isinstance(other, ResultView):
+            other = other.result.field
+        elif not isinstance(other, str | Path):
+            other = world_mesh(other) if other.IsA("vtkMRMLModelNode") else ResultView.of(other).result.field
         source = load_samples(other)
         comparison = compare_fields(self.result.field, source)
         self.add_arrays(node_differences(self.result.field, source))
@@ -151,47 +211,67 @@ class ResultView:
 
     def save(self, folder: Path | str, *, overwrite: bool = False) -> None:
         """Write the result folder, whole or not at all."""
-        with whole_folder(folder, overwrite, stale=OPTIONAL_FILES) as partial:
-            unpack(self.node, partial)
+        self.stored.save(folder, overwrite=overwrite)
+
+    @property
+    def _layout(self) -> layout.Layout:
+        if self._images is None:
+            return layout.RESULT_WITHOUT_SCAN
+        if self.style.views == "maps":
+            return layout.MAP_RESULT
+        return layout.PATCH_RESULT if self.result.field.parameters.get("aicc_map") else layout.RESULT
 
     def _store_style(self, changes: Mapping[str, Any]) -> None:
-        style, scan = replace(self.style, **changes), self.result.scan
+        scan = self.result.scan
+        style = replace(self.style, **changes)
         if style.colour not in self.arrays:
             raise InputError(f"This result has no '{style.colour}'. Colour by one of {', '.join(self.arrays)}.")
-        if style.shape not in SHAPES:
-            raise InputError(f"There is no shape '{style.shape}'. Choose one of {', '.join(SHAPES)}.")
+        for name, choices in (("shape", SHAPES), ("views", VIEWS)):
+            if getattr(style, name) not in choices:
+                raise InputError(f"There is no {name} '{getattr(style, name)}'. Choose one of {', '.join(choices)}.")
         if style.image is not None and style.image not in range(len(scan.images) if scan else 0):
             raise InputError(f"This result has no image {style.image}.")
+        if style.segment not in (None, *range(1, 18)):
+            raise InputError("The AHA segments are numbered from 1 to 17.")
         if not (0 <= style.depth[0] <= style.depth[1] <= 1 and 0 < style.density <= 1):
             raise InputError("The depth range and the density lie between 0 and 1.")
         self.node.SetAttribute(_STYLE, json.dumps(plain(asdict(style))))
 
-    def _draw(self, changed: set[str], *, zoom: bool) -> None:
-        style = self.style
+    def _draw(self, changed: set[str]) -> None:
+        style, images, image = self.style, self._images, self.image
         colouring = Colouring(style.colour, self.arrays[style.colour], self.quantity(style.colour))
-        if changed - {"image"}:
+        if changed - {"image", "segment"}:
             self._fibers.draw(colouring, style)
-        if self._images is not None and self.image is not None and changed & {"colour", "image"}:
-            self._images.draw(self.image, colouring, zoom=zoom)
-        if "colour" in changed:
-            self._draw_statistics(colouring)
+        if images is not None and image is not None:
+            if style.views == "maps" and changed & {"views", "image", "segment"}:
+                images.draw_maps(image, self.stored.maps, style.segment, zoom="views" in changed)
+            elif style.views == "details" and changed & {"colour", "image"}:
+                images.draw_image(image, colouring, zoom="views" in changed)
+        if changed & {"colour", "segment"}:
+            self._draw_statistics(colouring, style.segment)
 
-    def _draw_statistics(self, colouring: Colouring) -> None:
-        field, name = self.result.field, colouring.name
-        wall = sample_wall(field, None, None, {"helix_angle": field.helix_angle, name: colouring.values})
-        wall = replace(wall, values={**wall.values, "depth": wall.depth})
-        show_bullseyes(self.group, wall, name, colouring.quantity, self._covered)
-        profile = transmural_profile(wall, name)
+    def _draw_statistics(self, colouring: Colouring, segment: int | None) -> None:
+        field, name, quantity = self.result.field, colouring.name, colouring.quantity
+        if name not in self._walls:
+            wall = sample_wall(field, None, None, {"helix_angle": field.helix_angle, name: colouring.values})
+            self._walls = {name: replace(wall, values={**wall.values, "depth": wall.depth})}
+        wall = self._walls[name]
+        # The views' font has Latin-1 only. The panel shows any name.
+        title = self.stored.case if all(ord(letter) < 256 for letter in self.stored.case) else ""
+        self.figure = bullseyes(wall, self.stored.rows, name, quantity, title, segment, self.go_to_segment)
+        self.figure.show(self.group, "Bullseyes", layout.BULLSEYES, BOUNDS)
+        profile = transmural_profile(wall.where(wall.segment == segment) if segment else wall, name)
         curves = [Curve("Median", profile.middle, _BLUE)]
-        curves += [Curve(title, v, _BLUE, True) for title, v in (("Q1", profile.low), ("Q3", profile.high))]
-        axes = ("Depth, endocardium to epicardium (%)", colouring.quantity.label)
-        title = "Median and quartiles in the left wall"
+        curves += [Curve(label, v, _BLUE, True) for label, v in (("Q1", profile.low), ("Q3", profile.high))]
+        axes = ("Depth, endocardium to epicardium (%)", quantity.label)
+        title = f"Median and quartiles, {NAMES[segment - 1] if segment else 'left wall'}"
         show_chart(self.group, "Profile", layout.PLOT, axes, 100 * profile.depth, curves, title=title, legend=False)
 
     def _mesh(self) -> Any:
-        """The tetrahedra with all their arrays: hidden, but there for Slicer's other modules."""
-        if self.group.find(_MESH) is None:
-            field, ventricle = self.result.field, self.result.field.ventricle
+        """Return the tetrahedra with all their arrays: hidden, but there for Slicer's other modules."""
+        field, ventricle = self.result.field, self.result.field.ventricle
+        model = self.group.find(_MESH)
+        if model is None or model.GetMesh() is None or model.GetMesh().GetNumberOfPoints() != len(ventricle.points):
             arrays = node_measures(field, self.result.scan) | {"transverse_angle": field.transverse_angle}
             arrays |= {"depth": ventricle.depth, "aha_segment": ventricle.aha_segment}
             arrays |= {name: values for name, values in field.arrays.items() if values.ndim == 1}
@@ -200,7 +280,7 @@ class ResultView:
             model.CreateDefaultDisplayNodes()
             model.GetDisplayNode().SetVisibility(False)
             model.SetAndObserveMesh(to_vtk(mesh))
-        return self.group.find(_MESH)
+        return model
 
     @cached_property
     def _fibers(self) -> FiberView:
@@ -209,24 +289,6 @@ class ResultView:
     @cached_property
     def _images(self) -> ImageView | None:
         scan, alignment = self.result.scan, self.result.alignment
-        return ImageView(self._fibers, scan, alignment) if scan and alignment else None
-
-    @cached_property
-    def _middle_image(self) -> int:
-        return self._images.middle_image() if self._images else 0
-
-    @cached_property
-    def _covered(self) -> np.ndarray:
-        return covered_segments(sample_wall(self.result.field, self.result.scan, self.result.alignment, {}))
-
-
-def _own_files(folder: Path) -> list[Path]:
-    """Not the files that a user has added to a result folder."""
-    entries = [folder / name for name in (RESULTS_FILE, FIBERS_FILE, "segments.csv", *OPTIONAL_FILES)]
-    return [path for entry in entries for path in (entry, *entry.glob("*")) if path.is_file()]
-
-
-def _read(folder: Path) -> tuple[Result, dict[str, Any], list[dict[str, str]]]:
-    result = load_result(folder)
-    with (folder / "segments.csv").open(encoding="utf-8", newline="") as file:
-        return result, read_description(folder), list(csv.DictReader(file))
+        if scan is None or alignment is None:
+            return None
+        return ImageView(self._fibers, scan, alignment, lambda index: self.restyle(image=index))
