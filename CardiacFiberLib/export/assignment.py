@@ -51,7 +51,7 @@ class Assignment:
         target, mesh, signs = self.target, self.target.mesh, self.placement.signs
         points = self.placement.to_world(mesh.centres() if per_cell else mesh.points)
         own_fiber, own_sheet = target.own_directions(per_cell)
-        has_own = own_fiber.any(axis=1) & self.keep
+        has_own = (np.count_nonzero(own_fiber, axis=1) > 0) & self.keep
         # Surface and line cells with fibers of their own, such as a Purkinje network, are not the wall's.
         wall = self.placement.wall & (mesh.solid | ~has_own) if per_cell else self.placement.wall & mesh.solid
         out = Directions.empty(len(points), per_cell)

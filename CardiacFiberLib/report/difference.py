@@ -56,6 +56,8 @@ def _samples(comparison: Comparison) -> WallSamples:
         return values
 
     values = {name: known(name.removesuffix("_difference")) for name in _DIFFERENCES}
+    if comparison.sheet is not None:
+        values["sheet_difference"] = comparison.sheet
     places = {name: known(name) for name in ("depth", "circumferential", "longitudinal", "segment", "region")}
     return WallSamples(comparison.volumes, **places, values=values)
 
@@ -114,7 +116,8 @@ def _unrolled(wall: WallSamples, name: str, ring: bool) -> np.ndarray:
 def _bullseyes(wall: WallSamples) -> list[Html]:
     if not wall.segment.any():
         return []
-    plots = [Bullseye(title, QUANTITIES[name], bullseye_values(wall, name)) for name, title in _DIFFERENCES.items()]
+    titles = _DIFFERENCES | ({"sheet_difference": "Sheet"} if "sheet_difference" in wall.values else {})
+    plots = [Bullseye(title, QUANTITIES[name], bullseye_values(wall, name)) for name, title in titles.items()]
     return [picture(draw_bullseyes(plots), "Bullseyes of the differences", "Means over each AHA segment's volume.")]
 
 

@@ -1,6 +1,7 @@
 """XDMF files as dolfinx reads them: one grid named "mesh", whose arrays keep their names in the HDF5 file."""
 
 import io
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
@@ -68,7 +69,7 @@ def _is_untagged(values: np.ndarray) -> bool:
     return values.dtype.kind == "i" and bool(np.all(values == UNTAGGED))
 
 
-def _write_grid(mesh: Mesh, kind: str, order: range | tuple[int, ...], path: Path) -> None:
+def _write_grid(mesh: Mesh, kind: str, order: Sequence[int], path: Path) -> None:
     import h5py
 
     root = ElementTree.Element("Xdmf", Version="3.0")
