@@ -32,9 +32,11 @@ def write_maps(measures: Measures, folder: Path) -> None:
     ventricle = measures.field.ventricle
     grid = anatomy_grid(ventricle)
     _write_volumes(folder / "anatomy", "", grid, *_rasterised(measures, grid))
-    if measures.scan is None:
+    if measures.scan is None or not measures.slices:
         return
 
+    inside, smooth = field_at(measures, np.concatenate([own.positions for own in measures.slices]))
+    owners = np.concatenate([np.full(len(own.wall), own.number) for own in measures.slices])
     stacks = regular_stacks(measures.scan)
     for stack in stacks:
         numbers = [images[0].slice for images in stack.slices]
@@ -44,8 +46,9 @@ def write_maps(measures: Measures, folder: Path) -> None:
         if not slices:
             continue
         voxels = np.concatenate([np.insert(own.wall, 2, numbers.index(own.number), axis=1) for own in slices])
-        inside, values = field_at(measures, np.concatenate([own.positions for own in slices]))
-        _write_volumes(folder / "slices", prefix, grid, voxels[inside], values)
+        in_stack = np.isin(owners, numbers)
+        values = {name: own[in_stack[inside]] for name, own in smooth.items()}
+        _write_volumes(folder / "slices", prefix, grid, voxels[inside[in_stack]], values)
         voxels = np.concatenate([np.insert(own.pixels, 2, numbers.index(own.number), axis=1) for own in slices])
         names = [name for name in MEASURES if name in slices[0].samples.values]
         values = {name: np.concatenate([own.samples.values[name] for own in slices]) for name in names}
