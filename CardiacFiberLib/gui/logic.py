@@ -22,7 +22,7 @@ from .worker import Job
 if TYPE_CHECKING:
     from ..scene.results.result_view import ResultView
 
-_APPLIED_ON_READING = ("group", "frame", "sequence")
+_APPLIED_ON_READING = ("group", "frame")
 
 
 class FitLogic(InputLogic):

@@ -110,6 +110,18 @@ def standard_3d_views() -> list[Any]:
     return [view for view in views if not (view.GetSingletonTag() or "").startswith(_PREFIX)]
 
 
+def centre_standard_views(points: np.ndarray) -> None:
+    """Move the camera of each standard 3D view that does not look at points (n, 3) yet. It keeps its direction."""
+    low, high = points.min(axis=0), points.max(axis=0)
+    for view in standard_3d_views():
+        camera = slicer.modules.cameras.logic().GetViewActiveCameraNode(view)
+        if camera is not None and not np.all((low < camera.GetFocalPoint()) & (high > camera.GetFocalPoint())):
+            with slicer.util.NodeModify(camera):
+                camera.SetPosition((low + high) / 2 + np.subtract(camera.GetPosition(), camera.GetFocalPoint()))
+                camera.SetFocalPoint((low + high) / 2)
+            camera.ResetClippingRange()
+
+
 def view_size(view: Any) -> tuple[int, int]:
     """Return the width and height in pixels of a 3D view's or a slice view's node."""
     if view.IsA("vtkMRMLSliceNode"):

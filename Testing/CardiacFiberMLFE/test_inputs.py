@@ -155,7 +155,7 @@ def test_a_large_segmentation_is_handed_over_where_it_lies_and_gets_a_coarse_pre
     panel.logic.anatomy.choose(node)
     panel.scan.show_inputs()
     assert not node.GetSegmentation().ContainsRepresentation("Closed surface")
-    bounds = panel.logic.anatomy.preview_group.find("Segment 0").GetMesh().GetBounds()
+    bounds = panel.logic.anatomy.preview_group().find("Segment 0").GetMesh().GetBounds()
     np.testing.assert_allclose(bounds, [9.75, 29.75, -29.7, -17.7, 69.65, 90.65], atol=0.8)
 
 

@@ -45,6 +45,10 @@ def test_a_stored_scene_opens_whole(panel, error_of, version):
     if version == 2:
         assert panel.case.ui.nameEdit.text == panel.logic.result.stored.case == "Synthetic"
         assert not panel.logic.is_outdated()
+        layer = panel.logic.anatomy.node.GetSegmentation().GetLayerDataObject(0)
+        layer.SetScalarComponentFromDouble(*layer.GetExtent()[::2], 0, 1)
+        layer.Modified()
+        assert panel.logic.is_outdated()
 
 
 def test_scenes_saved_as_files_in_one_folder_keep_each_patients_own_data(panel, two_patients, tmp_path):

@@ -102,6 +102,7 @@ def test_the_views_show_the_colours_of_the_values(view, renderer):
     slicer.app.layoutManager().setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutOneUp3DView)
     usual = layout.View("1", "vtkMRMLViewNode", "1")
     assert view.group.find("Fibers").GetDisplayNode().GetVisibility(usual.node.GetID())
+    assert np.mean(view_widget(usual).pixels()[..., 2] < 145) > 0.01  # the background is light blue
 
 
 def test_a_result_and_its_warnings_fit_a_laptops_screen(panel, view):

@@ -27,6 +27,7 @@ class OutlinesSection(Section):
         self.on_click(ui.epicardiumButton, lambda: self._draw("Epicardium"))
         self.on_click(ui.clearButton, lambda: self.logic.drawing.clear(scan.slice))
         self.on_click(ui.editorButton, self._open_editor)
+        self.on_click(ui.showButton, lambda: self.status.attempt(scan.show_inputs))
         self.on_click(ui.findButton, self._find_again)
         scan.on_read.append(self.find_if_needed)
 
@@ -49,6 +50,7 @@ class OutlinesSection(Section):
     def refresh(self) -> None:
         ui, drawing, number = self.ui, self.logic.drawing, self._scan.slice
         self._placeholder.visible = bool(self.logic.scan.summary) and self.logic.anatomy.node is None
+        ui.showButton.visible = not layout.INPUTS.is_shown
         ui.tools.enabled = not self.status.is_running
         drawn = drawing.drawn()
         ui.copyButton.enabled = number in drawn and self._neighbour(1) != number

@@ -85,6 +85,7 @@ class ScanSection(Section):
         with self.panel.silenced():
             self.ui.sliceSlider.value = number
         if self.logic.scan.summary and layout.has_views():
+            self.logic.drawing.set_visible(self.logic.anatomy.node is None)
             heart = self.logic.drawing.points() if self.logic.anatomy.node is None else np.empty((0, 3))
             inputs_view.show_slice(self.logic.scan, number, self.go_to, heart, zoom=zoom or not layout.INPUTS.is_shown)
         self.panel.refresh_soon()

@@ -11,7 +11,7 @@ from ..nodes import NodeGroup
 from ..parameters import Parameters
 from ..steps import Steps, task
 from .anatomy_files import write_anatomy
-from .anatomy_nodes import ANATOMY_CLASSES, load_anatomy, to_world
+from .anatomy_nodes import ANATOMY_CLASSES, label_images, labels_of, load_anatomy, to_world
 from .markups import Landmark
 
 _ROLE, _SET_ASIDE, _PREVIEW = "Anatomy", "SetAsideAnatomy", "AnatomyPreview"
@@ -36,6 +36,7 @@ class AnatomyInput:
             parameters, "RV insertion in the scan", {"scan_rv_insertion": "RV insertion in scan"}, _ORANGE
         )
         self.landmarks = (self.axis, self.insertion, self.scan_axis, self.scan_insertion)
+        self._label_sum: tuple[list[int], int] = ([], 0)
         self.file: Path | None = None  # the one that was chosen last, from which another frame can be read
 
     @property
@@ -44,20 +45,22 @@ class AnatomyInput:
 
     @property
     def identity(self) -> list[Any]:
-        """Values that change when another anatomy is chosen or this one is moved, and that survive saving."""
+        """Values that change when another anatomy is chosen or this one is moved or edited, and that survive saving."""
         if self.node is None:
             return []
         moved = [to_world(self.node).TransformPoint(point) for point in (100 * np.eye(3)).tolist()]
-        return [self.node.GetName(), np.round(moved, 1).tolist()]
+        images = label_images(self.node)
+        if self._label_sum[0] != (version := [image.GetMTime() for image in images]):  # summing reads every voxel
+            self._label_sum = version, sum(int(labels_of(image).sum(dtype=np.int64)) for image in images)
+        return [self.node.GetName(), np.round(moved, 1).tolist(), self._label_sum[1]]
 
     @property
     def set_aside_node(self) -> Any:
         """The anatomy of the case before, until another is chosen."""
         return self._parameters.reference(_SET_ASIDE)
 
-    @property
     def preview_group(self) -> NodeGroup:
-        """Holds what stands in for the anatomy in the 3D view."""
+        """Return the group for what stands in for the anatomy in the 3D view."""
         if self._parameters.reference(_PREVIEW) is None:
             self._parameters.refer(_PREVIEW, NodeGroup.create("Anatomy preview").owner)
         return NodeGroup(self._parameters.reference(_PREVIEW))
@@ -72,7 +75,7 @@ class AnatomyInput:
         if self.node is not None and self.node.GetDisplayNode():
             self.node.GetDisplayNode().SetVisibility(False)
         if self._parameters.reference(_PREVIEW):
-            self.preview_group.remove()
+            self.preview_group().remove()
         for landmark in (self.axis, self.insertion):
             landmark.remove()
         self._parameters.set(**dict.fromkeys((*_OWN_SETTINGS, "frame", "rv_source", "anatomy_notes", "set_aside")))

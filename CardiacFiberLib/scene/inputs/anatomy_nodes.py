@@ -1,6 +1,6 @@
 """Segmentations, label maps and meshes as nodes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -78,16 +78,23 @@ def segment_names(node: Any) -> list[str]:
     return []
 
 
-def show_surfaces(node: Any, group: NodeGroup, view: Any) -> None:
-    """Show a segmentation in 3D. A large one, such as a CT's, gets a coarse stand-in among the group's nodes."""
-    group.keep_only(())
-    if node is None or not node.IsA("vtkMRMLSegmentationNode"):
-        return
+def label_images(node: Any) -> list[Any]:
+    """Return the VTK images of a segmentation's layers or of a label map; none for a model."""
+    if node.IsA("vtkMRMLSegmentationNode"):
+        segments = node.GetSegmentation()
+        images = [segments.GetLayerDataObject(n, LABELMAP) for n in range(segments.GetNumberOfLayers(LABELMAP))]
+    else:
+        images = [node.GetImageData()] if node.IsA("vtkMRMLLabelMapVolumeNode") else []
+    return [image for image in images if image and image.GetNumberOfPoints()]
+
+
+def show_surfaces(node: Any, preview: Callable[[], NodeGroup], view: Any) -> None:
+    """Show a segmentation in 3D. A large one, such as a CT's, gets a coarse stand-in in the group `preview()`."""
     segments = node.GetSegmentation()
-    images = [segments.GetLayerDataObject(n, LABELMAP) for n in range(segments.GetNumberOfLayers(LABELMAP))]
-    if sum(image.GetNumberOfPoints() for image in images if image) <= LARGE_VOXELS:
+    if sum(image.GetNumberOfPoints() for image in label_images(node)) <= LARGE_VOXELS:
         node.CreateClosedSurfaceRepresentation()
     elif not segments.ContainsRepresentation("Closed surface"):
+        group = preview()
         for number in range(min(segments.GetNumberOfSegments(), 20)):
             segment = segments.GetNthSegment(number)
             surface = _coarse_surface(segment.GetRepresentation(LABELMAP), segment.GetLabelValue())

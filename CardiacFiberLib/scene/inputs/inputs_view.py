@@ -57,7 +57,8 @@ def show_anatomy(anatomy: AnatomyInput, outlines: np.ndarray) -> None:
     for shown in (node, *(landmark.node for landmark in anatomy.landmarks)):
         if shown is not None:
             _reveal(shown)
-    show_surfaces(node, anatomy.preview_group, layout.ANATOMY.node)
+    if node is not None and node.IsA("vtkMRMLSegmentationNode"):
+        show_surfaces(node, anatomy.preview_group, layout.ANATOMY.node)
     axis, insertion = placed_points(anatomy.axis.node), placed_points(anatomy.insertion.node)
     up, towards = np.array([0.0, 0.0, 1.0]), np.array([0.0, 1.0, 0.0])
     if len(axis) == 2 and len(insertion) == 1:

@@ -43,6 +43,7 @@ class ScanInput:
         self._parameters = parameters
         self._files: list[Path] = []
         self._scan: Scan | None = None
+        self._kept: list[Any] = []  # the `identity` of `_scan`
         self._means: dict[tuple[int, ...], np.ndarray] = {}
         self._copy: Any = None  # the node that `_files` and `_scan` belong to
 
@@ -125,6 +126,8 @@ class ScanInput:
             raise InputError("The scan's node was deleted. Choose the scan again.")
         if copy is None or len(now) != len(before) or not np.allclose(now, before, rtol=0, atol=2e-3):
             return self._reread()
+        if self._kept != self.identity:  # another logic, such as the console's, has read it anew
+            self._scan = None
         return self._scan or (self._restore(copy) if is_packed(copy) else self._reread())
 
     def mean_image(self, number: int) -> np.ndarray:
@@ -217,4 +220,5 @@ class ScanInput:
         self._scan, self._means = scan, {}
         copy.SetAttribute("Summary", summarise(scan))
         self._parameters.set(slice_count=len(set(scan.slices)), scan_notes=scan.notes)
+        self._kept = self.identity
         return scan

@@ -143,6 +143,7 @@ class ResultView:
                 group.hide()
             self._draw({"colour", "views"})
             self._fibers.aim_camera(self.style.segment)
+            layout.centre_standard_views(self.result.field.ventricle.points)
             show_table(self.group, "Segments", layout.TABLE, segment_columns(self.stored.rows))
             if self._layout is layout.PATCH_RESULT:
                 show_aicc(self.group, self.result.field.parameters)

@@ -18,6 +18,7 @@ from .insertion import with_insertion
 from .slice_maps import save_slice_maps, slice_maps
 
 DRAFT_FILE, MAPS_FILE, _WHOLE_IMAGES_FILE = "draft.json", "slice-maps.npz", "whole-images.npz"
+_MOST_PIXELS = 20_000_000  # a copy of a larger scan in each result would cost more than the maps do
 
 
 @dataclass(frozen=True)
@@ -42,9 +43,13 @@ class Amendments:
 def write_draft(result: Result, folder: Path) -> None:
     """Write a draft into a new folder. `load_result` reads it as it reads any result."""
     folder.mkdir()
+    scan, alignment = result.scan, result.alignment
+    if scan is not None and sum(image.pixels.size for image in scan.images) > _MOST_PIXELS:
+        write_result(result, folder, report=False)
+        return
     measures = write_result(result, folder, report=False, maps=False)
-    if result.scan is not None and result.alignment is not None:
-        write_images(result.scan, result.alignment, folder / _WHOLE_IMAGES_FILE)
+    if scan is not None and alignment is not None:
+        write_images(scan, alignment, folder / _WHOLE_IMAGES_FILE)
         save_slice_maps(slice_maps(measures), folder / MAPS_FILE)
     (folder / DRAFT_FILE).write_text(json.dumps(plain({"grid": result.field.ventricle.grid})), encoding="ascii")
 

@@ -1,0 +1,37 @@
+"""The time of a refit in Slicer, from the button to the views."""
+
+import json
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+from ..frame import Unavailable, measure, table
+
+ORDER = 82
+
+
+def section(run):
+    if sys.platform != "linux" or find_spec("slicer") is None:
+        raise Unavailable("it needs Linux, and the tests' stand-in for Slicer")
+    session = [sys.executable, Path(__file__).parents[1] / "refit_session.py", run.scratch / "refits"]
+    found = json.loads(measure([*session, "--quick"] if run.quick else session).output.splitlines()[-1])
+    rows = []
+    for anatomy, title in (("labels", "First fit, on the labels"), ("outlines", "First fit, on the found outlines")):
+        first = found[anatomy][0]
+        for own in found[anatomy]:
+            share = (own["worker"] + own["slicer"]) / (first["worker"] + first["slicer"])
+            difference = f"{own['difference']:.2f}°" if own["change"] else None
+            rows.append([own["change"] or f"**{title}**", own["seconds"], own["worker"], own["slicer"]])
+            rows[-1] += [f"{100 * share:.0f} %", difference]
+    header = ["Change", "Seconds", "Worker", "Slicer", "Share of the first fit", "Angle to a fit from scratch"]
+    memory = found["memory"]
+    return f"""## Refits in Slicer
+
+The example is fitted in the tests' stand-in for Slicer, and then changed in one way after another. Each time runs from
+the Fit button until the views hold the result. The columns Worker and Slicer give the processor seconds of the two
+processes, and the share compares their sums. The first fit does not include reading the scan or finding the outlines.
+
+{table(header, rows)}
+
+Moving the RV insertion needs no fit, and updates the segments in {found["insertion"]["seconds"]:.1f} s. The worker holds
+{memory[0]:.0f} MB after the first of {len(memory)} further refits, and {memory[-1]:.0f} MB after the last."""
