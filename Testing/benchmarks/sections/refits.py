@@ -33,5 +33,6 @@ processes, and the share compares their sums. The first fit does not include rea
 
 {table(header, rows)}
 
-Moving the RV insertion needs no fit, and updates the segments in {found["insertion"]["seconds"]:.1f} s. The worker holds
-{memory[0]:.0f} MB after the first of {len(memory)} further refits, and {memory[-1]:.0f} MB after the last."""
+Moving the RV insertion needs no fit, and updates the segments in {found["insertion"]["seconds"]:.1f} s.
+The worker holds {memory[0]:.0f} MB after the first of {len(memory)} further refits,
+and {memory[-1]:.0f} MB after the last."""
