@@ -1,7 +1,6 @@
 """A fiber field in 3D: streamlines, glyphs or the wall's surface, peeled to a range of depths."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,18 +17,17 @@ from ...field.streamlines import Streamlines, scatter_in_wall, trace
 from ...measures.quantities import Quantity
 from ...measures.samples import LINE_ANGLES
 from ...measures.wall import interpolate
-from ...meshes.locator import Locator
 from ...meshes.mesh import Mesh
 from ...meshes.vtk_files import to_vtk
 from .. import polydata
 from ..layout import FIBERS, View, clear_view, frame_points, standard_3d_views
 from ..models import show_coloured, show_legend, show_model
 from ..nodes import NodeGroup
+from .geometry import WallGeometry
 
 SHAPES = ("streamlines", "glyphs", "surface")
 VIEWS = ("maps", "details")
 
-_MOST_STREAMLINES = 5000
 _MOST_GLYPHS = 30_000
 _WINDOW = 0.3  # the circumferential coordinate of the cut-away's middle, in the lateral wall
 _FLESH = (0.8, 0.78, 0.77)
@@ -77,10 +75,9 @@ class FiberView:
     def __init__(self, group: NodeGroup, field: FiberField, view: View = FIBERS, role: str = "Fibers") -> None:
         self.group, self.field, self.view, self.role = group, field, view, role
         self.ventricle = field.ventricle
-        self.locator = Locator(self.ventricle.points, self.ventricle.tetrahedra)
+        self.geometry = WallGeometry.of(self.ventricle)
+        self.locator = self.geometry.locator
         self._traced: Streamlines | None = None
-        self._volume = float(self.ventricle.node_volumes().sum())
-        self._radius = float(np.sqrt(self.ventricle.points.var(axis=0).sum()))
 
     def draw(self, colouring: Colouring, style: Style) -> None:
         limit = self._depth_limit(style)
@@ -118,16 +115,12 @@ class FiberView:
 
     def _trace(self, count: int) -> Streamlines:
         """Return at least `count` streamlines. Tracing is slow, so no more are traced than have been asked for."""
-        if self._traced is None or len(self._traced.points) < min(count, len(self._seeds)):
-            self._traced = trace(self.field, self._seeds[:count], self._radius / 15, 7, self.locator)
+        if self._traced is None or len(self._traced.points) < min(count, len(self.geometry.seeds)):
+            self._traced = trace(self.field, self.geometry.seeds[:count], self.geometry.radius / 15, 7, self.locator)
         return self._traced
 
-    @cached_property
-    def _seeds(self) -> np.ndarray:
-        return scatter_in_wall(self.ventricle, _MOST_STREAMLINES) @ self.ventricle.points
-
     def _streamlines(self, colouring: Colouring, style: Style, limit: np.ndarray) -> tuple[Any, Any]:
-        count = max(round(style.density * len(self._seeds)), 1)
+        count = max(round(style.density * len(self.geometry.seeds)), 1)
         traced = self._trace(count)
         points, reached = traced.points[:count], traced.reached[:count]
         weights = traced.weights[: reached.size]
@@ -136,13 +129,13 @@ class FiberView:
         joined = shown[:, 1:] & shown[:, :-1]
         if colouring.name in LINE_ANGLES:  # from 90° to -90° the colours would run through the whole scale
             joined &= ~(np.abs(np.diff(values)) > 90)
-        return _tubes(points, values, joined, colouring.name, self._radius / 110)
+        return _tubes(points, values, joined, colouring.name, self.geometry.radius / 104)
 
     def _glyphs(self, colouring: Colouring, style: Style, limit: np.ndarray) -> tuple[Any, Any]:
         count = max(round(style.density**2 * _MOST_GLYPHS), 100)
         weights = scatter_in_wall(self.ventricle, count)
         weights = weights[self._within(weights, style, limit)]
-        spacing = float(np.cbrt(self._volume / count))
+        spacing = float(np.cbrt(self.geometry.volume / count))
         reach = 0.75 * spacing * interpolate_lines(weights, self.field.fiber)
         ends = (weights @ self.ventricle.points)[:, None] + np.stack([-reach, reach], axis=1)
         values = np.repeat(colouring.at(weights)[:, None], 2, axis=1)

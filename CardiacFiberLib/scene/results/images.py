@@ -40,7 +40,7 @@ class ImageView:
     def __init__(self, fibers: FiberView, scan: Scan, alignment: Alignment, show_image: Callable[[int], Any]) -> None:
         self.fibers, self.scan, self.alignment, self._show_image = fibers, scan, alignment, show_image
         self.group, self.ventricle = fibers.group, fibers.ventricle
-        self._skin = polydata.polygons(self.ventricle.points, boundary_triangles(self.ventricle.tetrahedra))
+        self._skin = fibers.geometry.skin
         # A slice is represented by an image in use, at the highest b-value, and nearest the heart's usual place.
         away = np.linalg.norm(alignment.shifts - np.median(alignment.shifts, axis=0), axis=1)
         order = np.lexsort((away, -scan.shells, ~alignment.used))

@@ -32,6 +32,7 @@ from .aicc import show_aicc
 from .bullseyes import BOUNDS, bullseyes
 from .fibers import SHAPES, VIEWS, Colouring, FiberView, Style
 from .figures import key_figures, segment_columns
+from .geometry import WallGeometry
 from .images import ImageView
 from .stored import FolderContents, StoredResult
 
@@ -66,7 +67,7 @@ class ResultView:
     @classmethod
     def release(cls) -> None:
         """Free the unpacked data, once the scene is closed."""
-        cls._shown = cls._unshown = None
+        cls._shown = cls._unshown = WallGeometry.latest = None
 
     @classmethod
     def open(cls, folder: Path | str, module: str, name: str) -> "ResultView":
