@@ -206,9 +206,10 @@ class FitLogic(InputLogic):
             return (placed_points(markups).round(2) + 0.0).tolist()
 
         anatomy = self.anatomy
+        settings = {name: self.parameters.get(name) for name in SETTINGS if name not in ("case", "atlas")}
         return plain(
             {
-                "settings": {name: self.parameters.get(name) for name in SETTINGS if name not in ("case", "atlas")},
+                "settings": {name: value for name, value in settings.items() if value is not None},
                 "atlas": zlib.crc32(self._atlas_name().encode()),  # a path can name a patient
                 "scan": self.scan.identity,
                 "choices": sorted(self.scan.choices.items()),

@@ -67,7 +67,7 @@ class ScanInput:
     def identity(self) -> list[Any]:
         """Values that change whenever the scan is read anew, and that survive saving."""
         stored = self.copy and NodeGroup(self.copy).find(ROLE)
-        return [self.summary, stored and stored.GetAttribute(DIGEST)]
+        return [stored.GetAttribute(DIGEST) if stored else self.summary]
 
     def choose(self, sources: Sequence[Any], *, add: bool = False, **settings: Any) -> None:
         """Take paths and nodes, in place of the present scan or in addition to it. `load` must follow.
