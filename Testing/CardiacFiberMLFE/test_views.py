@@ -61,7 +61,7 @@ def test_the_wheel_and_the_slider_go_through_the_slices_of_all_four_maps(view):
     assert abs(helix) < 25
 
 
-def test_a_click_on_a_segment_goes_to_its_slice_and_every_covered_segment_has_its_number(view):
+def test_the_bullseyes_answer_a_click_have_every_number_and_stay_flat_and_whole(view):
     for segment, bullseye, number in ((2, -1, 2), (10, 0, 1), (5, 1, 2)):  # the slices count from the apex
         use_mouse(layout.BULLSEYES, place_of(view, segment, bullseye), "LeftButtonPress", "LeftButtonRelease")
         assert (view.style.segment, shown_slice(view)) == (segment, number)
@@ -72,8 +72,6 @@ def test_a_click_on_a_segment_goes_to_its_slice_and_every_covered_segment_has_it
     assert len(rows) >= 12
     assert [text for text, *_ in view.figure.labels if text[:2] == "0."] == numbers
 
-
-def test_the_bullseyes_stay_flat_and_whole(view):
     node = layout.BULLSEYES.node
     before = slicer.util.arrayFromVTKMatrix(node.GetXYToRAS())
     for button in ("LeftButton", "MiddleButton", "RightButton"):

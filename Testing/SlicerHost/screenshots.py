@@ -4,7 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-sys.path[0] = str(Path(__file__).resolve().parents[1])
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from SlicerHost import application
 
@@ -12,6 +12,7 @@ application.provide_imports()
 
 import slicer  # noqa: E402
 from PySide6.QtGui import QImage, QPainter  # noqa: E402
+
 from SlicerHost.pythonqt import unwrap  # noqa: E402
 from SlicerHost.user import choose, click, panel_picture, wait_for  # noqa: E402
 
