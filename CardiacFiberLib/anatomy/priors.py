@@ -74,8 +74,8 @@ class ProfilePriors:
 class MeshSettings:
     """The mesh's size, and the smoothing of its frame.
 
-    usual_nodes: for each wall that is meshed. Interpolating the phantom's fibers between so many nodes is off by 0.6°,
-        which adds under 0.1° to a fit's error. The time of most later steps grows with this number.
+    usual_nodes: for each wall that is meshed. A third fewer cost 0.2° on the paper's perturbed phantom, whose
+        helix turns fastest. The time of most later steps grows with this number.
     cells_across, largest_cell: a small wall, such as a ring, gets fewer nodes: no more than put this many cells across
         it, provided that the cells stay under `largest_cell` voxels.
     max_nodes: the limit, which keeps a fit within a laptop's memory.
@@ -83,7 +83,7 @@ class MeshSettings:
         wall and for one drawn on slices. More blur helps where surfaces are uncertain, but bends a true apex.
     """
 
-    usual_nodes: int = 20_000
+    usual_nodes: int = 30_000
     cells_across: float = 4.0
     largest_cell: float = 2.6
     max_nodes: int = 1_500_000

@@ -6,8 +6,15 @@ from typing import Protocol
 import numpy as np
 
 from ..forward.brightness import fit_diffusivity, fit_gains, fit_levels, fit_texture
-from ..forward.equations import CellEquations, angle_equations, fitted_anisotropy
-from ..forward.image_quality import fit_noise
+from ..forward.equations import (
+    CellEquations,
+    angle_equations,
+    uniform_jacobian,
+    uniform_prior,
+    uniform_values,
+    with_uniform_step,
+)
+from ..forward.image_quality import fit_noise, with_neighbours_doubt
 from ..forward.signal_model import SignalModel
 from ..progress import Progress, silent
 
@@ -46,14 +53,18 @@ def improve_fibers(signal: SignalModel, angles: AngleModel) -> tuple[SignalModel
 
 
 def improve_anisotropy(signal: SignalModel) -> SignalModel:
-    """Take a Gauss-Newton step in the wall's traceless diffusivities, if it lowers the deviance."""
-    trial = signal.with_myocardium(replace(signal.myocardium, tensor=fitted_anisotropy(signal)))
-    return trial if trial.deviance() < signal.deviance() else signal
+    """Take a Gauss-Newton step in the traceless diffusivities of the wall and its neighbours, if it lowers the loss."""
+    jacobian = uniform_jacobian(signal, with_angles=False)
+    values, prior = uniform_values(signal.myocardium)[: len(jacobian)], uniform_prior()[: len(jacobian)]
+    weighted = jacobian * signal.weights
+    step = np.linalg.solve(weighted @ jacobian.T + np.diag(prior), weighted @ signal.residual - prior * values)
+    trial = signal.with_myocardium(with_uniform_step(signal.myocardium, step))
+    return trial if trial.deviance() + prior @ (values + step) ** 2 < signal.deviance() + prior @ values**2 else signal
 
 
 def improve_appearance(signal: SignalModel) -> SignalModel:
     """Refit the brightness and the noise, which the fibers' contrast may have leaked into."""
-    return fit_noise(fit_gains(fit_texture(fit_levels(signal), with_breathing=True)))
+    return with_neighbours_doubt(fit_noise(fit_gains(fit_texture(fit_levels(signal), with_breathing=True))))
 
 
 def fit_fibers(signal: SignalModel, angles: AngleModel, progress: Progress = silent) -> SignalModel:

@@ -6,7 +6,7 @@ components are the mean diffusivity and five orthonormal traceless ones, all in 
     axial (2ff - xx - nn)/√6, flat (xx - nn)/√2, tilt (xn + nx)/√2, helix (fx + xf)/√2, transverse (fn + nf)/√2
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -33,11 +33,14 @@ class Myocardium:
     angles: (cells, 2, DEGREES) helix and transverse angle in radians, as coefficients of `depth_basis`.
     tensor: (4,) mean diffusivity, axial, flat and tilt, the same everywhere.
     phi_max: the transverse angle is cut off here, in radians.
+    neighbours: (2, 5) traceless components, along c, l and r, of the tissue that lines the wall inside and outside.
+        Trabeculae and papillary muscles run lengthwise, and would pass for a steeper helix.
     """
 
     angles: np.ndarray
     tensor: np.ndarray
     phi_max: float = np.inf
+    neighbours: np.ndarray = field(default_factory=lambda: np.zeros((2, 5)))
 
     @classmethod
     def isotropic(cls, cells: int, diffusivity: float = 0.0) -> "Myocardium":

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .attenuation import Myocardium
+from .attenuation import Myocardium, traceless_weights
 from .constants import APPEARANCE
 from .geometry import Samples
 from .noise import robust_deviation
@@ -24,11 +24,12 @@ def first_model(samples: Samples, myocardium: Myocardium, trusted: np.ndarray) -
     levels = np.zeros((geometry.shell_groups.max() + 1, len(geometry.wall.tissues) + 3, APPEARANCE.sectors), np.float32)
     levels[:, -2:] = 1
     texture = np.zeros((2, len(samples.texture_basis.grid)), np.float32)
-    appearance = Appearance(levels, texture, np.ones((len(trusted), 3), np.float32), typical)
+    texture_sd = typical * np.array([APPEARANCE.texture_sd, APPEARANCE.breathing_texture_sd / geometry.wall.scale])
+    appearance = Appearance(levels, texture, texture_sd, np.ones((len(trusted), 3), np.float32), typical)
     variance = np.full(len(values), (0.3 * typical) ** 2, np.float32)
     model = SignalModel(samples, myocardium, attenuation_at(samples, myocardium), appearance, variance, 0.0, trusted)
     model = _fit_levels(model, samples.pixels.values, trusted[samples.pixels.image] / variance)
-    return fit_levels(fit_texture(model))
+    return fit_levels(fit_texture(model, learn_prior=False))
 
 
 def fit_levels(model: SignalModel) -> SignalModel:
@@ -71,23 +72,21 @@ def _fit_levels(model: SignalModel, target: np.ndarray, weights: np.ndarray) -> 
     return model.with_appearance(levels=levels)
 
 
-def fit_texture(model: SignalModel, *, with_breathing: bool = False) -> SignalModel:
+def fit_texture(model: SignalModel, *, with_breathing: bool = False, learn_prior: bool = True) -> SignalModel:
     """Refit the texture to the main shell, and if asked its change with breathing.
 
     That change includes the effect of moving through the slice, so it is left out until the images are placed.
     """
     samples, factor = model.samples, model.by_texture()
     factors = np.stack([factor, factor * samples.breathing.astype(np.float32)[samples.pixels.image]])
-    prior_sd = np.array([APPEARANCE.texture_sd, APPEARANCE.breathing_texture_sd / samples.geometry.wall.scale])
-    texture, rows = model.appearance.texture.copy(), slice(0, 1 + with_breathing)
-    texture[rows] = samples.texture_basis.regress(
-        factors[rows],
-        model.residual,
-        model.weights * samples.is_main,
-        texture[rows],
-        prior_sd[rows] * model.appearance.typical,
+    texture, prior_sd = model.appearance.texture.copy(), model.appearance.texture_sd.copy()
+    rows, weights = slice(0, 1 + with_breathing), model.weights * samples.is_main
+    texture[rows], best_sd = samples.texture_basis.regress(
+        factors[rows], model.residual, weights, texture[rows], prior_sd[rows]
     )
-    return model.with_appearance(texture=texture)
+    if learn_prior:
+        prior_sd[rows] = best_sd
+    return model.with_appearance(texture=texture, texture_sd=prior_sd)
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,6 +113,8 @@ class FreeGains:
         for group in np.unique(geometry.shell_groups[seen]):
             members = geometry.shell_groups == group
             values[members] += 1 - np.median(values[members & seen])
+            sound = members & seen & (np.abs(values - 1) < 0.15)
+            values[members] -= _by_direction(model.samples.directions[members], values[members] - 1, sound[members])
         spreads = np.zeros(len(gain))
         for shell in np.unique(geometry.scan.shells[seen]):
             members = geometry.scan.shells == shell
@@ -126,6 +127,15 @@ class FreeGains:
         outlier = self.seen & ((self.values - 1) ** 2 > 16 * (self.spreads + self.variances))
         spreads = np.where(outlier, 1, self.spreads)
         return np.clip(1 + (self.values - 1) * spreads / (spreads + self.variances), 0.05, 20)
+
+
+def _by_direction(directions: np.ndarray, values: np.ndarray, sound: np.ndarray) -> np.ndarray:
+    """The part of `values` (n,) that a tensor explains from the gradient `directions` (n, 3) of the `sound` images.
+
+    That part is the fibers' contrast, which a gain must not take away from them.
+    """
+    design = traceless_weights(*directions.T).T
+    return design @ np.linalg.solve(design[sound].T @ design[sound] + 0.05 * np.eye(5), values[sound] @ design[sound])
 
 
 def fit_gains(model: SignalModel) -> SignalModel:

@@ -13,11 +13,19 @@ class AppearanceConstants:
     knot_pitch_pixels: float = 0.85  # a quadratic spline needs knots closer than the pixels to follow all their detail
     finest_knot_pitch_mm: float = 1.7  # no scan of a beating heart resolves more, however finely it is interpolated
     texture_steps: int = 6  # conjugate gradient steps in each update
-    texture_sd: float = 1.0  # hardly a prior at all: it only fixes knots that no pixel sees
-    breathing_texture_sd: float = 0.03  # per mm of breathing; chosen on the tuning patients
+    texture_sd: float = 1.0  # the start of a prior SD that the evidence then sets
+    breathing_texture_sd: float = 0.03  # likewise, for each mm of breathing
     wall_texture: float = 1 / 3  # how much the wall's brightness varies, against that of its neighbours
+    neighbour_anisotropy: float = 0.2  # 10⁻³ mm²/s, in tissue beside the wall; chosen on the tuning patients
+    neighbour_mean_anisotropy: float = 0.3  # 10⁻³ mm²/s, the prior SD of that tissue's mean; the wall has about 0.6
+    # Prior SDs of the wall's mean helix and transverse angle, by Legendre degree in depth. The first two are free:
+    # neither the helix's sign nor its range is assumed. The higher ones stay under 2.5° in a measured dog and rabbit.
+    # Voxels are too wide to tell them well, so a wider prior lets the profile swing at the surfaces.
+    profile_sd_degrees: tuple[tuple[float, ...], ...] = ((100, 100, 8, 4, 1.5, 1), (8, 5, 4, 2, 1, 0.5))
     model_error: float = 0.04  # the least SD of a pixel: even noise-free data differ from the model
     degrees_of_freedom: int = 6  # of the Student-t likelihood
+    usual_resolution_mm: float = 2.4  # finer pixels than this have probably been interpolated
+    blur_sd: float = 0.3  # of the resolution about that guess, as a share of it
     most_blur_pixels: float = 4.0  # images are seldom interpolated more than twofold
 
 

@@ -1,9 +1,11 @@
 """The Gauss-Newton equations of the fibers, summed over the cells of the surface grid."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .attenuation import Myocardium
+from .constants import APPEARANCE
 from .pixels import runs_of
 from .signal_model import SignalModel
 
@@ -48,9 +50,29 @@ def cell_equations(model: SignalModel, jacobian: np.ndarray, folds: np.ndarray |
     ]
 
 
-def fitted_anisotropy(model: SignalModel) -> np.ndarray:
-    """(4,) `Myocardium.tensor` after one Gauss-Newton step in its traceless part."""
-    jacobian = model.attenuation.by_traceless(3, 1) * model.by_attenuation()
-    weighted = jacobian * model.weights
-    step = np.linalg.lstsq((weighted @ jacobian.T).astype(float), (weighted @ model.residual).astype(float))[0]
-    return model.myocardium.tensor + np.r_[0, step]
+def uniform_jacobian(model: SignalModel, *, with_angles: bool) -> np.ndarray:
+    """Differentiate the prediction by what is the same all over the wall. Returns (13, n), or with the angles (25, n).
+
+    The rows are the wall's three traceless diffusivities, those of its neighbours, and a profile added to every cell's.
+    """
+    amplitude = model.by_attenuation()
+    rows = [model.attenuation.by_traceless(3, 1) * amplitude, model.by_neighbours()]
+    return np.vstack([*rows, model.attenuation.by_angles() * amplitude] if with_angles else rows)
+
+
+def uniform_values(myocardium: Myocardium) -> np.ndarray:
+    """(25,) those unknowns, with the cells' mean profile."""
+    return np.r_[myocardium.tensor[1:], myocardium.neighbours.ravel(), myocardium.angles.mean(axis=0).ravel()]
+
+
+def uniform_prior() -> np.ndarray:
+    """(25,) their prior precisions, about zero."""
+    diffusivities = np.r_[[1.0] * 3, [APPEARANCE.neighbour_mean_anisotropy] * 10]
+    return np.r_[diffusivities, np.radians(APPEARANCE.profile_sd_degrees).ravel()] ** -2
+
+
+def with_uniform_step(myocardium: Myocardium, step: np.ndarray) -> Myocardium:
+    """Add a step (13,) or (25,) in those unknowns."""
+    angles = myocardium.angles + step[13:].reshape(2, -1) if len(step) > 13 else myocardium.angles
+    tensor, neighbours = myocardium.tensor + np.r_[0, step[:3]], myocardium.neighbours + step[3:13].reshape(2, 5)
+    return replace(myocardium, angles=angles, tensor=tensor, neighbours=neighbours)

@@ -177,12 +177,9 @@ def _trilinear_weights(fraction: np.ndarray) -> np.ndarray:
 
 
 def _moments(wall: WallLookup, points: np.ndarray) -> np.ndarray:
-    node, depth = wall.nearest(points)
-    ventricle = wall.ventricle
-    depth = np.clip(depth, -0.05, 1.05)
-    turn, level = 2 * np.pi * ventricle.circumferential[node], ventricle.longitudinal[node]
-    frame = ventricle.frame[node]
-    return np.column_stack([depth, depth**2, np.sin(turn), np.cos(turn), level, frame[:, 1], frame[:, 2]])
+    coordinates = wall.coordinates(points)
+    depth = np.clip(coordinates[:, 0], -0.05, 1.05)
+    return np.column_stack([depth, depth**2, coordinates[:, 1:]])
 
 
 def _box_filter(size: int, width: float) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..motion.layout import Layout, image_axes
 from ..scan.scan import Scan
+from .attenuation import traceless_weights
 from .chart import Chart
 from .footprint import Contents, Footprint, VoxelTable
 from .pixels import Pixels, runs_of
@@ -121,6 +122,14 @@ class Samples:
         """(3, n) the gradient's components along c, l and r."""
         along = self.directions.astype(np.float32).T[:, self.pixels.image]
         return np.einsum("ijn,jn->in", self.contents.frame.transpose(1, 2, 0), along)
+
+    @cached_property
+    def neighbour_weights(self) -> np.ndarray:
+        """(5, n) the log-attenuation of tissue beside the wall, for a unit of each of `Myocardium.neighbours`.
+
+        It fades where a voxel holds too little wall to have a frame.
+        """
+        return -self.b * np.minimum(self.contents.fractions[:, 0] * 30, 1) * traceless_weights(*self.direction_in_wall)
 
     @cached_property
     def texture_basis(self) -> TextureBasis:

@@ -7,7 +7,7 @@ import numpy as np
 from .constants import APPEARANCE
 from .noise import fit_variance, pixel_noise, rician_mean, robust_deviation
 from .pixels import runs_of
-from .signal_model import SignalModel, flat_amounts
+from .signal_model import BLOOD, REST, SignalModel, flat_amounts
 
 _PIXELS_FOR_VARIANCE, _PIXELS_FOR_BLUR = 6000, 15_000
 
@@ -38,6 +38,22 @@ def fit_noise(model: SignalModel, slopes: np.ndarray | None = None) -> SignalMod
     return replace(model, variance=variance, sigma=max(sigma, 1e-4 * typical))
 
 
+def with_neighbours_doubt(model: SignalModel) -> SignalModel:
+    """Add to each pixel's variance what its share of other tissue may contribute to the contrast between directions.
+
+    Trabeculae, papillary muscle and the right wall have fibers of their own. That error is the same in every repeat, so
+    it counts once for each image of the slice, which keeps it from averaging out.
+    """
+    samples = model.samples
+    groups = samples.geometry.shell_groups
+    images = np.bincount(groups, model.trusted).astype(np.float32)[groups][samples.pixels.image]
+    foreign = np.abs(model.parts[BLOOD] + model.parts[REST]) + np.abs(model.texture) * model.texture_amounts[1:].sum(
+        axis=0
+    )
+    doubt = images * (np.float32(APPEARANCE.neighbour_anisotropy) * samples.b * foreign) ** 2
+    return replace(model, variance=model.variance + doubt)
+
+
 def fit_blur(model: SignalModel) -> float:
     """Find the in-plane resolution, in pixels, with which flat tissues explain the wall's edges best.
 
@@ -47,6 +63,16 @@ def fit_blur(model: SignalModel) -> float:
     candidates = np.array([0.0, 0.7, 1.0, 1.4, 2.0, 2.8, APPEARANCE.most_blur_pixels])
     some = pixels.sample(np.flatnonzero((model.weights > 0) & samples.is_main), _PIXELS_FOR_BLUR)
     stacks = runs_of(samples.geometry.layout.stacks[pixels.image[some]])
+    # Texture is the same in all images of a slice, and in neighbouring pixels, so textured edges tell little.
+    images = np.bincount(samples.geometry.shell_groups, model.trusted).max()
+    worth = 1 / (1 + 3 * images * (model.appearance.texture_sd[0] / model.sigma) ** 2)
+    usual = max(
+        1.15,
+        APPEARANCE.usual_resolution_mm
+        * samples.geometry.wall.scale
+        / samples.geometry.pixel_sizes(0).mean()
+        / pixels.binning,
+    )
     costs: list[float] = []
     for blur in candidates:
         tables = samples.geometry.voxel_tables(blur, pixels.binning, moments=False)
@@ -59,7 +85,8 @@ def fit_blur(model: SignalModel) -> float:
         # The levels have adapted to the present blur, so each candidate gets to rescale them.
         design = (parts * slope).T
         residual -= design @ np.linalg.lstsq(design, residual)[0]
-        costs.append(float(np.log1p((residual / (3 * model.sigma)) ** 2).sum()))
+        misfit = 5 * worth * np.log1p((residual / (3 * model.sigma)) ** 2).sum()
+        costs.append(float(misfit + (blur / usual - 1) ** 2 / (2 * APPEARANCE.blur_sd**2)))
         if len(costs) > 2 and costs[-1] > costs[-2]:
             break
     best = int(np.clip(np.argmin(costs), 1, len(costs) - 2))

@@ -30,12 +30,14 @@ class Appearance:
     levels: (shell groups, tissues + 3, sectors). The tissues, the wall first, are followed by the surroundings, and by
         the factors on the texture inside and outside the wall, which are 1 in the main shell.
     texture: (2, knots) spline coefficients of the texture, and of its change for each mm of breathing.
+    texture_sd: (2,) their prior SDs. They are small for flat tissues, whose edges then place the images.
     gains: (images, 3) for WALL, BLOOD and REST.
     typical: the wall's typical signal in the main shell.
     """
 
     levels: np.ndarray
     texture: np.ndarray
+    texture_sd: np.ndarray
     gains: np.ndarray
     typical: float
 
@@ -110,7 +112,10 @@ class SignalModel:
     @cached_property
     def parts(self) -> np.ndarray:
         """(3, n) the signal of WALL, BLOOD and REST."""
-        return (self.kinds == np.arange(3)[:, None]).astype(np.float32) @ (self.levels * self.amounts)
+        parts = (self.kinds == np.arange(3)[:, None]).astype(np.float32) @ (self.levels * self.amounts)
+        contrast = self.myocardium.neighbours.astype(np.float32) @ self.samples.neighbour_weights
+        parts[REST] += np.einsum("sn,sn->n", contrast, self._neighbours)
+        return parts
 
     @cached_property
     def residual(self) -> np.ndarray:
@@ -141,6 +146,10 @@ class SignalModel:
         wall = self.samples.contents.fractions[:, 0] + self.texture_amounts[0] * self.texture
         return self.slope * self.levels[0] * wall
 
+    def by_neighbours(self) -> np.ndarray:
+        """(10, n) derivatives of the prediction by `Myocardium.neighbours`."""
+        return ((self._neighbours * self.slope)[:, None] * self.samples.neighbour_weights).reshape(10, -1)
+
     def by_texture(self) -> np.ndarray:
         """(n,) derivative of the prediction by T."""
         wall, inside, outside = self.texture_amounts
@@ -165,6 +174,15 @@ class SignalModel:
     @property
     def _image(self) -> np.ndarray:
         return self.samples.pixels.image
+
+    @cached_property
+    def _neighbours(self) -> np.ndarray:
+        """(2, n) the main shell's signal of the tissue inside and outside the wall. Blood is dark in it."""
+        signals = self.levels[1:] * self.amounts[1:] * self.samples.is_main
+        inside = signals[0] + signals[-2] * (
+            self.amounts[1] >= self.flat_amounts[self.kinds[:-2] == BLOOD].sum(axis=0) / 2
+        )
+        return np.stack([inside, signals.sum(axis=0) - inside])
 
     @cached_property
     def _magnitude(self) -> tuple[np.ndarray, np.ndarray]:

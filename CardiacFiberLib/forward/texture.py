@@ -8,12 +8,15 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 
 from .constants import APPEARANCE
 from .footprint import MARGIN
 from .pixels import runs_of
 from .wall_lookup import WallLookup
+
+_SQUARED_WEIGHTS = 0.55**2
+"""The mean sum of the squares of a point's nine spline weights."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,12 +84,13 @@ class TextureBasis:
 
     def regress(
         self, factors: np.ndarray, residual: np.ndarray, weights: np.ndarray, start: np.ndarray, prior_sd: np.ndarray
-    ) -> np.ndarray:
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Improve k splines whose values, times `factors` (k, n), add up to a prediction.
 
         Minimises Σ weights·(residual - change of the prediction)² + Σ (coefficient / prior_sd)² from the coefficients
         `start` (k, knots), with `prior_sd` (k,). A few conjugate gradient steps suffice, since the lumped mass matrix
-        preconditions all but the finest detail, which the pixels hardly determine. Returns (k, knots).
+        preconditions all but the finest detail, which the pixels hardly determine. Returns the coefficients, and
+        the prior SDs that they make most probable.
         """
         matrix, transposed = self.matrix, self.matrix.T
         prior = (prior_sd[:, None] ** -2).astype(np.float32)
@@ -108,7 +112,22 @@ class TextureBasis:
             remainder -= step * pushed
             size, previous = np.vdot(remainder, remainder / mass), size
             direction = remainder / mass + size / previous * direction
-        return coefficients
+        return coefficients, np.array(
+            [_most_probable_sd(*each) for each in zip(coefficients, mass - prior, prior_sd, strict=True)]
+        )
+
+
+def _most_probable_sd(coefficients: np.ndarray, mass: np.ndarray, prior_sd: float) -> float:
+    """Maximise the evidence for the prior SD of a spline's coefficients, as if each had been fitted alone."""
+    seen = mass > 0.1 * np.max(mass, where=mass > 0, initial=0)
+    if not seen.any():
+        return prior_sd
+    noise = 1 / (_SQUARED_WEIGHTS * mass[seen])
+    unshrunk = coefficients[seen] * (1 + noise / prior_sd**2)
+    candidates = np.clip(prior_sd * np.logspace(-1.5, 1, 51), np.sqrt(np.median(noise)) / 10, None)
+    expected = candidates[:, None] ** 2 + noise
+    costs = np.sum(np.log(expected) + unshrunk**2 / expected, axis=1)
+    return float(candidates @ special.softmax(-costs / 20))
 
 
 def _weights(offsets: np.ndarray) -> np.ndarray:

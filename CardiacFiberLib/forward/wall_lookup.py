@@ -1,7 +1,7 @@
 """Tissues and wall coordinates at any point near the heart."""
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, sparse
 from scipy.spatial import KDTree
 
 from ..anatomy.ventricle import LEFT_WALL, Ventricle
@@ -30,7 +30,18 @@ class WallLookup:
         self.points = ventricle.points[self.nodes]
         self.centre = self.points.mean(axis=0)
         self._tree = KDTree(self.points, balanced_tree=False, compact_nodes=False)
-        self._depth_gradient = nodal_gradient(ventricle, ventricle.depth, region)
+        turn = 2 * np.pi * ventricle.circumferential
+        columns = [
+            ventricle.depth,
+            np.sin(turn),
+            np.cos(turn),
+            ventricle.longitudinal,
+            ventricle.frame[:, 1],
+            ventricle.frame[:, 2],
+        ]
+        self._values = np.column_stack(columns).astype(np.float32)
+        self._gradients = np.stack([matrix @ self._values for matrix in gradient_operator(ventricle, region)], axis=1)
+        self._depth_gradient = np.ascontiguousarray(self._gradients[..., 0])
         self._ends = [_end_plane(ventricle, end) for end in (0, 1) if self._volumes.open_ends[end]]
 
     def distances(self, points: np.ndarray, tissues: int | None = None) -> np.ndarray:
@@ -53,6 +64,16 @@ class WallLookup:
         offset = points - self.ventricle.points[node]
         depth = self.ventricle.depth[node] + np.einsum("ij,ij->i", offset, self._depth_gradient[node])
         return np.where(np.isfinite(distance), node, -1), depth
+
+    def coordinates(self, points: np.ndarray) -> np.ndarray:
+        """Carry the nearest node's coordinates to points (n, 3) in or near the wall, along their gradients.
+
+        Returns (n, 10): depth, the sine and the cosine of the turn around the wall, the level, and the vectors l and r.
+        """
+        points = self._within_ends(points)
+        node = self.nodes[self._tree.query(points, eps=0.5)[1]]
+        offset = (points - self.ventricle.points[node]).astype(np.float32)
+        return self._values[node] + np.einsum("ni,nij->nj", offset, self._gradients[node])
 
     def thickness(self, nodes: np.ndarray) -> np.ndarray:
         """(n,) mm per unit of depth at some of this wall's nodes."""
@@ -78,14 +99,28 @@ def _end_plane(ventricle: Ventricle, end: int) -> tuple[np.ndarray, float]:
     return normal, float(rim.mean(axis=0) @ normal)
 
 
-def nodal_gradient(ventricle: Ventricle, values: np.ndarray, region: int) -> np.ndarray:
-    """(nodes, 3) per mm: the volume-weighted mean of the gradients in one wall's tetrahedra around each node."""
-    cells = ventricle.tetrahedra[(ventricle.region[ventricle.tetrahedra] == region).all(axis=1)].T
+def gradient_operator(ventricle: Ventricle, region: int) -> list[sparse.csr_array]:
+    """Build three matrices (nodes, nodes) that take values at the nodes to their derivatives along R, A and S, per mm.
+
+    A node's gradient is the volume-weighted mean of those in one wall's tetrahedra around it.
+    """
+    cells = ventricle.tetrahedra[(ventricle.region[ventricle.tetrahedra] == region).all(axis=1)]
     points = (ventricle.points - ventricle.points.mean(axis=0)).astype(np.float32)
-    edges = points[cells[1:]] - points[cells[0]]
-    rises = (values[cells[1:]] - values[cells[0]]).astype(np.float32)
+    edges = points[cells.T[1:]] - points[cells[:, 0]]
     faces = [np.cross(edges[k - 2], edges[k - 1]) for k in range(3)]
-    weighted = sum(rise[:, None] * face for rise, face in zip(rises, faces, strict=True))
-    columns = np.column_stack([weighted, np.einsum("ij,ij->i", edges[0], faces[0])])
-    sums = np.column_stack([np.bincount(cells.ravel(), np.tile(column, 4), len(values)) for column in columns.T])
-    return sums[:, :3] / np.maximum(sums[:, 3:], 1e-30)
+    weighted = np.stack([-sum(faces), *faces], axis=1)
+
+    def by_corner(values: np.ndarray) -> sparse.csr_array:
+        return sparse.csr_array(
+            (values.ravel(), cells.ravel(), np.arange(0, cells.size + 1, 4)), (len(cells), len(points))
+        )
+
+    to_nodes = by_corner(np.ones(cells.shape, np.float32)).T.tocsr()
+    volumes = to_nodes @ np.einsum("ij,ij->i", edges[0], faces[0])
+    to_nodes = sparse.diags_array(1 / np.maximum(volumes, 1e-30)) @ to_nodes
+    return [to_nodes @ by_corner(weighted[..., axis]) for axis in range(3)]
+
+
+def nodal_gradient(ventricle: Ventricle, values: np.ndarray, region: int) -> np.ndarray:
+    """(nodes, 3) the gradient of `values` (nodes,) in one wall, per mm."""
+    return np.column_stack([matrix @ values for matrix in gradient_operator(ventricle, region)])

@@ -92,6 +92,3 @@ class LinearElements:
         rank[order] = np.arange(count)
         matrix = sparse.csr_matrix((-weights, (rank[rows], rank[columns])), (count, count))
         return linalg.spsolve_triangular(matrix + sparse.identity(count), load[order], unit_diagonal=True)[rank]
-
-
-Calculus = LinearElements

@@ -55,6 +55,11 @@ class AlignedSlice:
         """(k,) bool."""
         return np.array([not reason for reason in self.rejected])
 
+    @property
+    def is_main(self) -> np.ndarray:
+        """(k,) bool: the images of the main shell."""
+        return self.shells == self.main_shell
+
     def mean(self, shell: int | None = None) -> np.ndarray:
         """(rows, columns) the mean of a shell's used images, or of all its images if none is used."""
         members = self.shells == (self.main_shell if shell is None else shell)

@@ -7,16 +7,19 @@ Image n has the log-likelihood `information[n]`·m - m·`precision[n]`·m/2 of a
 """
 
 import numpy as np
-from scipy import optimize
+from scipy import linalg, optimize
 
 
 def learn_covariance(precision: np.ndarray, information: np.ndarray, start: np.ndarray, floor: float) -> np.ndarray:
     """Find the (d, d) covariance in mm² that makes the images most probable, at least `floor`² in every direction."""
-    identity, lower = np.eye(len(start)), np.tril_indices(len(start))
+    identity = np.eye(len(start))
     least = floor**2 * identity
-    values, vectors = np.linalg.eigh(start + 4 * least)
+    # The turn and the squeeze are taken as independent of the shift. A squeeze that followed the breathing would look
+    # just like motion through a tapering wall.
+    lower = np.nonzero(linalg.block_diag(np.tri(3), identity[3:, 3:]))
+    values, vectors = np.linalg.eigh((start + 4 * least)[:3, :3])
     # In units of the start the entries are about 1, as the optimiser's first steps assume.
-    unit = vectors[:, ::-1] * np.sqrt(values[::-1])
+    unit = linalg.block_diag(vectors[:, ::-1] * np.sqrt(values[::-1]), np.sqrt((identity * start + 4 * least)[3:, 3:]))
 
     def root_of(entries: np.ndarray) -> np.ndarray:
         triangle = np.zeros_like(identity)

@@ -28,7 +28,7 @@ class EdgeConstants:
     independent_area_mm2: float = 14.0  # texture is correlated over about two pixels
     outlier_share: float = 0.15  # of the edges belong to papillary muscle, fat or the right wall
     # SDs of the errors that edges share over the whole scan and within one slice, as a constant and as waves of one and
-    # of two periods around the wall. The rows are the endocardium and the epicardium, in units of their edges' scatter,
+    # of two periods around the wall. The rows are the endocardium and the epicardium, in units of one edge's SD,
     # and the helix, as a share of the wall's thickness. They were measured on the tuning patients' exact anatomies.
     scan_errors: tuple[tuple[float, ...], ...] = ((1.5, 0.6, 0.5), (1.0, 0.4, 0.4), (0.06, 0.045, 0.03))
     slice_errors: tuple[tuple[float, ...], ...] = ((0.5, 0.4, 0.4), (0.4, 0.3, 0.3), (0.025, 0.025, 0.02))
@@ -45,7 +45,7 @@ class ImageConstants:
     most_misfit: float = 1.8  # an image whose squared residuals are this many times the usual ones is corrupt
     gain_tolerance: float = 0.12  # a wall this much darker or brighter than usual is still sound
     most_steps: int = 6
-    converged_mm: float = 0.15  # RMS step across the wall; the helix turns by about 2° over it
+    converged_mm: float = 0.05  # RMS step across the wall; the helix turns by about 1° over it
 
 
 SEARCH, EDGES, IMAGES = SearchConstants(), EdgeConstants(), ImageConstants()

@@ -120,7 +120,7 @@ def _contrasts(aligned: AlignedSlice) -> list[np.ndarray]:
 
 def _levels(poses: Poses, aligned: AlignedSlice) -> np.ndarray:
     """The levels of the images in a slice's main mean, in mm from its plane."""
-    main = aligned.shells == aligned.main_shell
+    main = aligned.is_main
     return poses.levels(
         aligned.images[main & aligned.used if np.any(main & aligned.used) else main], aligned.affine[:3, 3]
     )

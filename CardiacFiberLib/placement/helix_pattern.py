@@ -26,7 +26,7 @@ def anisotropy_image(scan: Scan, aligned: AlignedSlice) -> np.ndarray:
     Returns (rows, columns, 5) coefficients of `COMPONENTS[1:]` in RAS, in grey values: about the signal times b times
     the traceless tensor. They are linear in the images, so their noise is the same in bright and dark pixels.
     """
-    members = (aligned.shells == aligned.main_shell) & aligned.used
+    members = aligned.is_main & aligned.used
     if not members.any():
         return np.zeros((*aligned.pixels.shape[1:], 5), np.float32)
     directions, shifts = scan.directions[aligned.images[members]], aligned.shifts[members]

@@ -13,6 +13,7 @@ import numpy as np
 from ..errors import InputError, MismatchError
 from ..forward.attenuation import Myocardium
 from ..forward.brightness import first_model, fit_diffusivity, fit_gains, fit_levels, fit_texture
+from ..forward.equations import uniform_jacobian, uniform_prior, uniform_values, with_uniform_step
 from ..forward.geometry import Samples, ScanGeometry
 from ..forward.image_quality import fit_blur, fit_noise
 from ..forward.pixels import Pixels
@@ -23,6 +24,8 @@ from .breathing import learn_covariance, strays
 from .constants import IMAGES
 from .poses import SHIFT, TURN, Poses
 from .rejection import rejections, with_choices
+
+_POSE, _UNIFORM = slice(0, 5), slice(5, None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,12 +41,13 @@ class ImageFit:
     covariance: np.ndarray
     last_step: float = np.inf
 
-    def moved(self, poses: Poses) -> "ImageFit":
-        """Put the same pixels at other poses."""
+    def moved(self, poses: Poses, myocardium: Myocardium | None = None) -> "ImageFit":
+        """Put the same pixels at other poses, and perhaps give the wall other fibers."""
         samples = self.model.samples
         points, breathing = poses.points(samples.pixels), poses.breathing(self.model.trusted)
         samples = replace(samples, points=points, directions=poses.directions(), breathing=breathing)
-        return replace(self, poses=poses, model=self.model.with_samples(samples))
+        model = replace(self.model, myocardium=myocardium or self.model.myocardium)
+        return replace(self, poses=poses, model=model.with_samples(samples))
 
 
 def sample_wall(geometry: ScanGeometry, poses: Poses, wanted: np.ndarray, blur: float) -> Samples:
@@ -66,22 +70,21 @@ def start_images(poses: Poses, slices: Sequence[AlignedSlice], choices: Mapping[
     rejected = with_choices(reasons, choices)
     trusted = _trusted(rejected)
     samples = sample_wall(geometry, poses, np.array([choices.get(index, True) for index in range(len(reasons))]), 1.0)
-    if np.sum(samples.contents.fractions[:, 0] * samples.is_main * trusted[samples.pixels.image]) < 30:
+    if (
+        not len(samples.pixels)
+        or np.sum(samples.contents.fractions[:, 0] * samples.is_main * trusted[samples.pixels.image]) < 30
+    ):
         raise MismatchError(
             "The scan's images hardly touch the anatomy's wall. Check that both show the same heart, from the same "
             "examination."
         )
     model = fit_noise(first_model(samples, Myocardium.isotropic(len(geometry.chart)), trusted))
-    model = with_typical_helix(fit_diffusivity(model) or model)
+    model = fit_diffusivity(model) or model
+    model = model.with_myocardium(TensorProfiles(model).myocardium(samples.directions))
     shifts = poses.motion[trusted]
     return ImageFit(
         poses, model, rejected, shifts.T @ shifts / len(shifts) + (0.7 * geometry.wall.scale) ** 2 * np.eye(5)
     )
-
-
-def with_typical_helix(model: SignalModel) -> SignalModel:
-    """Give a model the one straight helix profile that suits the whole wall."""
-    return model.with_myocardium(TensorProfiles(model).myocardium(model.samples.directions))
 
 
 def with_fitted_blur(fit: ImageFit) -> ImageFit:
@@ -91,7 +94,7 @@ def with_fitted_blur(fit: ImageFit) -> ImageFit:
     return replace(fit, model=fit.model.with_samples(samples))
 
 
-def refine_images(fit: ImageFit, slices: Sequence[AlignedSlice], choices: Mapping[int, bool]) -> ImageFit:
+def refine_images(fit: ImageFit, choices: Mapping[int, bool]) -> ImageFit:
     """Refit the brightness and the noise, judge the images, and take one Gauss-Newton step in their poses."""
     model = fit_gains(fit_texture(fit_levels(fit.model)))
     slopes = model.by_position()
@@ -100,33 +103,41 @@ def refine_images(fit: ImageFit, slices: Sequence[AlignedSlice], choices: Mappin
     model = replace(model, trusted=_trusted(rejected))
     poses, scale = fit.poses, fit.poses.geometry.wall.scale
 
-    precision, gradient = pose_equations(model, poses, slopes)
-    information = gradient + np.einsum("nij,nj->ni", precision, poses.motion)
+    matrix, vector = pose_equations(model, poses, slopes)
+    precision, coupling = matrix[:, _POSE, _POSE], matrix[:, _POSE, _UNIFORM]
+    information = vector[:, _POSE] + np.einsum("nij,nj->ni", precision, poses.motion)
     kept = model.trusted & ~strays(precision, information, fit.covariance)
     kept = kept if kept.any() else model.trusted
     covariance = learn_covariance(precision[kept], information[kept], fit.covariance, 0.05 * scale)
     # A gasp or a cough takes an image far from the usual path.
     stray = strays(precision, information, covariance)
     prior = np.linalg.inv(covariance + stray[:, None, None] * (3 * scale) ** 2 * np.diag([1, 1, 1, 0, 0]))
-    step = np.linalg.solve(precision + prior, information[..., None])[..., 0] - poses.motion
+
+    # A shift that depends on the gradient's direction looks much like a steeper helix, so both are solved together.
+    spread = np.linalg.inv(precision + prior)
+    step, gain = np.einsum("nij,nj->ni", spread, information) - poses.motion, spread @ coupling
+    reduced = (matrix[:, _UNIFORM, _UNIFORM] - coupling.swapaxes(1, 2) @ gain)[model.trusted].sum(axis=0)
+    remainder = (vector[:, _UNIFORM] - np.einsum("nij,ni->nj", coupling, step))[model.trusted].sum(axis=0)
+    values, penalty = uniform_values(model.myocardium), uniform_prior()
+    uniform = np.linalg.solve(reduced + np.diag(penalty), remainder - penalty * values)
+    step -= gain @ uniform
     # An image without pixels on the wall has no evidence, and stays where its alignment put it.
     step[~precision.any(axis=(1, 2))] = 0
-    for each in slices:
-        # The slice was placed by the mean of these images, which must therefore stay.
-        if len(reference := each.images[each.used & (each.shells == each.main_shell)]):
-            step[each.images] -= step[reference].mean(axis=0)
 
     def loss(trial: ImageFit) -> float:
         motion = trial.poses.motion[model.trusted]
-        return trial.model.deviance() / IMAGES.overdispersion + np.einsum(
-            "ni,nij,nj", motion, prior[model.trusted], motion
+        priors = np.einsum("ni,nij,nj", motion, prior[model.trusted], motion)
+        return (
+            trial.model.deviance() / IMAGES.overdispersion
+            + priors
+            + penalty @ uniform_values(trial.model.myocardium) ** 2
         )
 
     fit = ImageFit(poses, model, rejected, covariance, 0.0)
-    before = loss(fit)
     for length in (1.0, 0.4):
-        trial = fit.moved(replace(poses, motion=poses.motion + length * step))
-        if loss(trial) < before:
+        myocardium = with_uniform_step(model.myocardium, length * uniform)
+        trial = fit.moved(replace(poses, motion=poses.motion + length * step), myocardium)
+        if loss(trial) < loss(fit):
             return replace(
                 trial, last_step=_across_wall(trial.model, trial.model.samples.points - model.samples.points)
             )
@@ -134,21 +145,27 @@ def refine_images(fit: ImageFit, slices: Sequence[AlignedSlice], choices: Mappin
 
 
 def pose_equations(model: SignalModel, poses: Poses, slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Sum each image's Gauss-Newton matrix (images, 5, 5) and gradient (images, 5) for a step in `Poses.motion`."""
+    """Sum each image's Gauss-Newton matrix (images, 30, 30) and gradient (images, 30).
+
+    The unknowns are a step in the image's `Poses.motion`, and one in those of `uniform_jacobian`.
+    """
     geometry, pixels = poses.geometry, model.samples.pixels
     root = np.sqrt(model.own_weights / IMAGES.overdispersion)
     # In the scanner's axes, and by the pixel's position there.
-    slopes = (slopes * root[:, None]) @ poses.rotation.T.astype(np.float32)
+    slopes = slopes @ poses.rotation.T.astype(np.float32)
     origins, beats, modes = poses.shifts + geometry.wall.centre, poses.beats(), poses.beat_modes().reshape(-1, 2, 9)
-    residual, sums = model.residual * root, np.zeros((len(poses.motion), 6, 6))
+    uniform = uniform_jacobian(model, with_angles=True)
+    size = _POSE.stop + len(uniform) + 1
+    sums = np.zeros((len(poses.motion), size, size))
     for index, run in pixels.runs.items():
         # Where the anatomy shows no level, a change of width is taken for a squeeze.
         free = np.eye(3) if geometry.shows_level else geometry.axes[index, :2].T @ geometry.axes[index, :2]
-        design = np.empty((6, run.stop - run.start))
+        design = np.empty((size, run.stop - run.start))
         design[SHIFT] = -free @ beats[index].T @ slopes[run].T
         lever = pixels.positions[run] - origins[index]
-        design[TURN:-1] = modes[index] @ (slopes[run, :, None] * lever[:, None]).reshape(-1, 9).T
-        design[-1] = residual[run]
+        design[TURN : _POSE.stop] = modes[index] @ (slopes[run, :, None] * lever[:, None]).reshape(-1, 9).T
+        design[_POSE.stop : -1], design[-1] = uniform[:, run], model.residual[run]
+        design *= root[run]
         sums[index] = design @ design.T
     return sums[:, :-1, :-1], sums[:, :-1, -1]
 

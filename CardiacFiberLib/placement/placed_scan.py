@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..anatomy.ventricle import Ventricle
-from ..forward.brightness import fit_levels, fit_texture
 from ..forward.geometry import Samples, ScanGeometry
 from ..forward.signal_model import SignalModel
 from ..forward.wall_lookup import WallLookup
@@ -15,10 +14,10 @@ from ..motion.coarsening import Coarsening
 from ..progress import Progress, silent
 from ..scan.scan import Scan
 from .constants import IMAGES
-from .image_poses import refine_images, sample_wall, start_images, with_fitted_blur, with_typical_helix
+from .image_poses import refine_images, sample_wall, start_images, with_fitted_blur
 from .landmarks import UNMOVED, LandmarkTransform
 from .poses import SHIFT, Poses
-from .slice_poses import SliceFit, fit_slice_poses
+from .slice_poses import SliceFit
 from .slices import place_slices
 
 
@@ -105,17 +104,14 @@ def place_scan(
     geometry = ScanGeometry.of(transform.moved(coarse.scan), wall)
     aligned, slices = place_slices(geometry, [k for k, keep in coarse_choices.items() if not keep], drawn_on_scan)
     progress("Following the heart in each image", 0.4)
-    images = refine_images(start_images(slices.poses, aligned, coarse_choices), aligned, coarse_choices)
-    images = with_fitted_blur(replace(images, model=with_typical_helix(images.model)))
+    images = refine_images(start_images(slices.poses, aligned, coarse_choices), coarse_choices)
+    images = with_fitted_blur(images)
     for step in range(IMAGES.most_steps):
         progress("Following the heart in each image", 1 - 0.5 * 0.6**step)
-        images = refine_images(images, aligned, coarse_choices)
+        images = refine_images(images, coarse_choices)
         if images.last_step < IMAGES.converged_mm * wall.scale:
             break
-    # A mean image shows the levels of its images, which are known better now.
-    slices = fit_slice_poses(images.poses, aligned, drawn_on_scan, slices.unknowns)
-    images = images.moved(slices.poses)
-    model = fit_texture(fit_levels(images.model))
+    slices, model = replace(slices, poses=images.poses), images.model
     reasons = [images.rejected[own] for own in coarse.owner]
     rejected = tuple(DROPPED_BY_USER if index in dropped else reason for index, reason in enumerate(reasons))
     return PlacedScan(scan, coarse, transform, slices, model, rejected)

@@ -142,8 +142,9 @@ class _Problem:
         seen = np.bincount(self._kind, np.minimum(curvature * variance, 1) * (1 - leverage))
         scatter = np.sqrt((np.bincount(self._kind, inlier * mean**2) + (0.3 * self._priors.scale) ** 2) / (seen + 1))
         scatter = np.clip(scatter, 0.6 * np.diff(self._steps)[0], 3 * self._priors.scale)
+        doubt = np.sqrt(np.bincount(self._kind) / (np.bincount(self._kind, curvature) + 1e-6))
         unknowns = self._priors.by_evidence(
-            replace(unknowns, scatter=scatter),
+            replace(unknowns, scatter=scatter, doubt=doubt),
             posterior.scan_covariance,
             posterior.slice_covariance,
             scan_prior,

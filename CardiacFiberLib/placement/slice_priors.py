@@ -33,12 +33,14 @@ class Unknowns:
     """scan: (23,) and slices: (groups, 42), each the parts of the pose and then the edges' shared errors.
 
     variances: (kinds,) of the poses' priors. scatter: (3,) τ of each kind of edge, in mm.
+    doubt: (3,) the SD in mm of what a typical edge of each kind tells, which includes the width of its likelihood.
     """
 
     scan: np.ndarray
     slices: np.ndarray
     variances: np.ndarray
     scatter: np.ndarray
+    doubt: np.ndarray
 
     def poses(self) -> np.ndarray:
         """(groups, POSE)."""
@@ -102,7 +104,7 @@ class SlicePriors:
         )
         scan[OFFSET] = offsets.mean(axis=0)
         slices[:, OFFSET] = offsets - scan[OFFSET]
-        return Unknowns(scan, slices, self._bounded(self.widest), np.full(3, self.scale))
+        return Unknowns(scan, slices, self._bounded(self.widest), np.full(3, self.scale), np.full(3, self.scale))
 
     def allowed(self, offsets: np.ndarray) -> np.ndarray:
         """Shorten offsets (groups, 3) to the furthest that each slice may move."""
@@ -110,7 +112,7 @@ class SlicePriors:
 
     def precisions(self, unknowns: Unknowns) -> tuple[np.ndarray, np.ndarray]:
         """Of the scan's unknowns (23, 23) and of each slice's (groups, 42, 42)."""
-        units = np.where(np.arange(3) == HELIX, 1, unknowns.scatter)[:, None]
+        units = np.where(np.arange(3) == HELIX, 1, unknowns.doubt)[:, None]
         scan_errors, slice_errors = (
             (units * np.array(sd)[:, _ORDERS]).ravel() ** 2 for sd in (EDGES.scan_errors, EDGES.slice_errors)
         )

@@ -13,8 +13,9 @@ from ..motion.slices import AlignedSlice, align_slices
 from ..scan.scan import Scan
 from .constants import SEARCH
 from .poses import SHIFT, Poses
-from .search import Templates, search_levels, search_offsets
+from .search import search_levels, search_lost_images, search_offsets
 from .slice_poses import SliceFit, fit_slice_poses
+from .templates import Templates
 
 _FOCUS_MM = 8.0
 """Around the ventricle. What lies further out may be the chest wall, which stands still."""
@@ -56,6 +57,7 @@ def place_slices(
     poses = Poses(geometry, motion, offsets)
     if geometry.shows_level:
         poses = replace(poses, motion=search_levels(poses, templates, slices))
+        poses = replace(poses, motion=search_lost_images(poses, templates, slices))
     return slices, fit_slice_poses(poses, slices, drawn_on_scan)
 
 

@@ -61,10 +61,6 @@ class Atlas:
     program_version: str = __version__
 
     @property
-    def shortfall(self) -> HeldOutError:
-        return self.held_out
-
-    @property
     def synthetic(self) -> bool:
         return any(heart.synthetic for heart in self.hearts)
 

@@ -67,7 +67,7 @@ class AtlasAngles:
         self._model, self._coordinates = atlas.model, atlas.extent.place(ventricle, table).reshape(len(chart), -1, 3)
         self._everywhere = atlas.model.at(self._coordinates.reshape(-1, 3))
         self._shapes = _departure_shapes(chart)
-        self._expected = max(atlas.shortfall.unexplained, np.radians(1) ** 2)
+        self._expected = max(atlas.held_out.unexplained, np.radians(1) ** 2)
         self._variances = np.full(2, self._expected)
         self._count = 3 * atlas.model.size
         self._unknowns = np.zeros(self._count + 2 * self._shapes.shape[2])

@@ -52,6 +52,8 @@ def fit_correction(signal: SignalModel, with_diffusivity: bool) -> Correction:
     # high degrees would pass for structure.
     size = max(float(np.linalg.norm(signal.myocardium.tensor[1:])), 0.1)
     caps = np.outer(np.r_[0.3, [0.6 * size] * 6] ** 2, 0.5 ** np.arange(degrees)).ravel()
+    # Bright blood and fat lie along the surfaces, and would pass for a change of the mean diffusivity with depth.
+    caps[degrees + 1 : 2 * degrees] = 1e-6
     proposals = np.array([regression.by_evidence(choice, caps) for choice in range(len(BANDWIDTHS))])
     losses = np.array(
         [

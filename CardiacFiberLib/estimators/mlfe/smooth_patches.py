@@ -12,6 +12,7 @@ import numpy as np
 from scipy import linalg
 
 from ...forward.chart import DEGREES, Chart
+from ...forward.constants import APPEARANCE
 from ...forward.equations import CellEquations
 from .kernels import matern
 from .patches import aicc, corner_coordinates, patch_basis
@@ -20,11 +21,6 @@ _LOCAL_DEGREES = 3
 _ROWS = [(angle, degree) for angle in range(2) for degree in range(DEGREES)]
 _LOCAL = [row for row, (_, degree) in enumerate(_ROWS) if degree < _LOCAL_DEGREES]
 
-# Standard deviations in degrees, for helix and transverse angle by Legendre degree. The first two helix
-# coefficients are free: neither the helix's sign nor its range is assumed. The higher ones stay under 2.5° in a
-# measured dog and rabbit. Voxels are too wide to tell them well, so a wider prior lets the profile swing at the
-# surfaces.
-_SHARED = np.array([[100, 100, 8, 4, 1.5, 1], [8, 5, 4, 2, 1, 0.5]])
 # What the strengths fall back on where the scan says little, as along the ventricle with one slice, and how many
 # observations that guess is worth for each kind of field.
 _TYPICAL = np.radians([7, 5, 3, 5, 3, 2])[:, None] ** 2 * np.array([1, 0.5, 0.25])
@@ -48,7 +44,7 @@ class SmoothPatches:
         self.levels = levels
         self._chart = chart
         self._expected = np.zeros((2, DEGREES)) if expected is None else expected
-        self._shared = np.radians(np.minimum(_SHARED, trust)).ravel() ** 2
+        self._shared = np.radians(np.minimum(APPEARANCE.profile_sd_degrees, trust)).ravel() ** 2
         self._strengths = _TYPICAL.copy()
         self._bases: dict[int, np.ndarray] = {}
         self._kernels: dict[int, np.ndarray] = {}

@@ -5,7 +5,7 @@ from scipy import sparse
 from scipy.linalg import block_diag
 
 from ...anatomy.ventricle import LEFT_WALL, Ventricle
-from ...meshes.laplace import Calculus
+from ...meshes.laplace import LinearElements
 from ..mlfe.patches import corner_coordinates, patch_basis
 
 _ON_SURFACE = 1e-6
@@ -29,7 +29,9 @@ class Lifting:
         self._left = np.flatnonzero(left)
         inside = (ventricle.depth > _ON_SURFACE) & (ventricle.depth < 1 - _ON_SURFACE)
         self._inner = np.flatnonzero(left & inside)
-        links = Calculus(ventricle.points, ventricle.tetrahedra).links[self._inner] @ sparse.diags(left.astype(float))
+        links = LinearElements(ventricle.points, ventricle.tetrahedra).links[self._inner] @ sparse.diags(
+            left.astype(float)
+        )
         sums = np.maximum(np.asarray(links.sum(axis=1)).ravel(), 1e-30)
         self._neighbour_mean = (sparse.diags(1 / sums) @ links).astype(np.float32)
         # Scaled to a unit diagonal, which is Jacobi's preconditioner.

@@ -1,0 +1,158 @@
+"""What the anatomy looks like at each level of a stack, and how well an image matches that at each offset.
+
+Images are compared with the anatomy by the orientations of their edges and by the helix. So no tissue needs to be flat,
+or brighter than its neighbour, except that the cavity is darker than the wall once the blood is dephased.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import fft, ndimage
+
+from ..forward.footprint import Contents, Footprint
+from ..motion.orientation import edge_field
+from ..motion.slices import AlignedSlice
+from ..scan.scan import Scan
+from .constants import SEARCH
+from .helix_pattern import anisotropy_image, pattern_weights, pattern_within_wall
+
+_STRIDE = 2
+"""Steps of a footprint's grid between the samples of a template."""
+_DARK_BLOOD = 250.0
+"""The b-value in s/mm² from which flowing blood gives no signal."""
+
+
+class Templates:
+    """The edges of the anatomy at each level along one stack's normal.
+
+    signed: (levels, across, down) complex, the edge field of a dark cavity. unsigned: the square of the edge field of
+    both surfaces. Both are weighted so that their inner product with an image's field is a log-likelihood.
+    """
+
+    def __init__(self, footprint: Footprint, scale: float) -> None:
+        self.footprint, self.pitch = footprint, _STRIDE * footprint.step
+        table = np.moveaxis(footprint.blurred(np.full(2, 1.3 * self.pitch))[::_STRIDE, ::_STRIDE, ::_STRIDE], 2, 0)
+        wall, cavity = table[..., 0], table[..., 1]
+        inner, outer = (_gradient(fraction) for fraction in (-cavity, -cavity - wall))
+        # The gradient's length, summed across an edge, is 1 for each pixel along it.
+        per_pixel = self.pitch / (SEARCH.contour_per_nat_mm * scale)
+        self.signed = per_pixel * inner
+        self.unsigned = per_pixel * np.sum([edge**2 / (np.abs(edge) + 1e-6) for edge in (inner, outer)], axis=0)
+        self._reach = round((SEARCH.reach_mm + 2 * SEARCH.slice_offset_sd_mm) * scale / self.pitch)
+        self._shape = [fft.next_fast_len(size + 2 * self._reach) for size in wall.shape[1:]]
+        self._spectra = fft.fft2(np.stack([self.signed, self.unsigned]).astype(np.complex64), self._shape).conj()
+        self._helix = _helix_template(table) * self.pitch**2 / (SEARCH.helix_per_nat_mm2 * scale**2)
+        self._helix_spectra = fft.rfft2(self._helix, self._shape).conj()
+
+    def edge_scores(self, aligned: AlignedSlice, image: np.ndarray, b: float) -> "Scores":
+        """Score every offset within reach of one `image` on a slice's grid, by its edges."""
+        reach, heights, levels = self._reach, self.heights(aligned), self._levels(aligned)
+        steps, axes = np.array([-1, 1, 1]) * self.pitch, self.footprint.axes[[2, 0, 1]]
+        if not len(levels):
+            return Scores(np.zeros((1, 1, 1), np.float32), np.zeros(3), steps, axes)
+        field = self._fields(aligned, image[None], np.full(2, -reach * self.pitch), self._shape)[0]
+        dark_blood = b >= _DARK_BLOOD
+        spectra = fft.fft2(np.stack([dark_blood * field, field**2]))
+        match = fft.ifft2(self._spectra[0, levels] * spectra[0] + self._spectra[1, levels] * spectra[1]).real
+        contour = (dark_blood * np.abs(self.signed[levels]) + np.abs(self.unsigned[levels])).sum(axis=(1, 2))
+        values = match[:, : 2 * reach + 1, : 2 * reach + 1] - SEARCH.chance_match * contour[:, None, None]
+        return Scores(values, np.array([heights[levels[0]], -reach * self.pitch, -reach * self.pitch]), steps, axes)
+
+    def slice_scores(self, scan: Scan, aligned: AlignedSlice) -> tuple["Scores", "Scores"]:
+        """Score every offset of a whole slice by its edges and its helix: a normal one, and a mirrored one."""
+        edges = self.edge_scores(aligned, aligned.mean(), scan.b[aligned.images[aligned.is_main]].mean())
+        if not len(levels := self._levels(aligned)):
+            return edges, edges
+        components = np.moveaxis(anisotropy_image(scan, aligned), -1, 0)
+        anisotropy, inside = self._resampled(aligned, components, np.full(2, -self._reach * self.pitch), self._shape)
+        size = np.linalg.norm(anisotropy, axis=0)
+        anisotropy *= inside / np.sqrt(size**2 + (1.5 * np.sum(size * inside) / max(inside.sum(), 1)) ** 2 + 1e-30)
+        spectrum = np.einsum("sklij,kij->slij", self._helix_spectra[:, :, levels], fft.rfft2(anisotropy))
+        even, odd = fft.irfft2(spectrum, self._shape)[..., : 2 * self._reach + 1, : 2 * self._reach + 1]
+        return replace(edges, values=edges.values + even + odd), replace(edges, values=edges.values + even - odd)
+
+    def level_scores(self, aligned: AlignedSlice, images: np.ndarray, b: float, offset: np.ndarray) -> np.ndarray:
+        """Score a slice's `images` (k, rows, columns) at every level, at one `offset` (3,). Returns (k, levels)."""
+        fields = self._fields(aligned, images, self.footprint.axes[:2] @ offset, self.signed.shape[1:])
+        fields = fields.reshape(len(images), -1).conj()
+        templates = np.hstack(
+            [
+                (b >= _DARK_BLOOD) * self.signed.reshape(len(self.signed), -1),
+                self.unsigned.reshape(len(self.signed), -1),
+            ]
+        )
+        # A wider ring has more contour to match, which must not draw the images to its level.
+        norms = np.linalg.norm(templates, axis=1)
+        return (np.hstack([fields, fields**2]) @ templates.T).real * norms.max() / np.maximum(norms, 0.2 * norms.max())
+
+    def heights(self, aligned: AlignedSlice) -> np.ndarray:
+        """(levels,) the shift along the normal that brings each level of the anatomy into a slice."""
+        plane = aligned.positions().mean(axis=(0, 1)) @ self.footprint.axes[2]
+        return plane - self.footprint.origin[2] - self.pitch * np.arange(len(self.signed))
+
+    def _levels(self, aligned: AlignedSlice) -> np.ndarray:
+        return np.flatnonzero(np.abs(self.heights(aligned)) <= self._reach * self.pitch)
+
+    def _fields(self, aligned: AlignedSlice, images: np.ndarray, shift: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+        """Compute the edge fields of a slice's `images` on the templates' grid, moved in plane by `shift` (2,) mm."""
+        resampled, inside = self._resampled(aligned, images, shift, shape)
+        # Fat can be several times brighter than the wall; the root keeps its edges from setting the scale.
+        return edge_field(np.sqrt(np.maximum(resampled, 0)), 0.5, inside) * inside
+
+    def _resampled(
+        self, aligned: AlignedSlice, images: np.ndarray, shift: np.ndarray, shape: Sequence[int]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The images on that grid, and where the grid lies inside them."""
+        to_grid = self.footprint.axes[:2] @ aligned.affine[:3]
+        to_image = np.linalg.inv(to_grid[:, :2])[::-1]
+        start = to_image @ (self.footprint.origin[:2] + shift - to_grid[:, 3])
+        width = np.sqrt(np.maximum(np.sum((to_image * self.pitch) ** 2, axis=1) - 1, 0) / 12)
+        smooth = ndimage.gaussian_filter(images, width, axes=(1, 2))
+        index = np.tensordot(to_image * self.pitch, np.indices(shape), 1) + start[:, None, None]
+        inside = np.all((index >= 0) & (index <= np.array(images.shape[1:])[:, None, None] - 1), axis=0)
+        return np.array([ndimage.map_coordinates(image, index, order=1, mode="nearest") for image in smooth]), inside
+
+
+def _helix_template(table: np.ndarray) -> np.ndarray:
+    """(2, 5, levels, across, down) a typical helix's traceless tensors: what mirroring keeps, and what it negates."""
+    in_wall = table[..., 0] > 0.05
+    contents = Contents.from_means(table[in_wall], np.empty(0))
+    pattern = contents.fractions[:, :1] * pattern_within_wall(contents.depth, contents.depth_spread)[:, None]
+    weights, template = pattern_weights(contents.frame), np.zeros((2, 5, *in_wall.shape), np.float32)
+    template[:, :, in_wall] = [(pattern.real * weights.real).T, (pattern.imag * weights.imag).T]
+    return template
+
+
+def _gradient(fraction: np.ndarray) -> np.ndarray:
+    by_row, by_column = np.gradient(fraction, axis=(1, 2))
+    return by_column + 1j * by_row
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """values: (levels, across, down) log-likelihoods of the shifts `first + index * steps` along the rows of `axes`."""
+
+    values: np.ndarray
+    first: np.ndarray
+    steps: np.ndarray
+    axes: np.ndarray
+
+    def indices(self, shifts: np.ndarray) -> np.ndarray:
+        """(3, n) fractional indices of RAS shifts (n, 3)."""
+        return ((shifts @ self.axes.T - self.first) / self.steps).T
+
+    def with_slack(self, sd: float) -> np.ndarray:
+        """The best value near each shift, less the penalty of a normal offset in plane with `sd` mm."""
+        penalty = (np.arange(-4, 5) * self.steps[1] / sd) ** 2 / 2
+        values = ndimage.grey_dilation(self.values, structure=-penalty[None, :, None], mode="nearest")
+        return ndimage.grey_dilation(values, structure=-penalty[None, None], mode="nearest")
+
+    def best_near(self, shift: np.ndarray, sd: float) -> np.ndarray:
+        """Find the most probable shift (3,) at the level of `shift`, under that same penalty."""
+        index, grid = self.indices(shift[None])[:, 0], np.indices(self.values.shape[1:])
+        plane = ndimage.map_coordinates(self.values, [np.full(grid.shape[1:], index[0]), *grid], order=1)
+        away = (grid - index[1:, None, None]) * self.steps[1]
+        posterior = plane - np.sum(away**2, axis=0) / (2 * sd**2)
+        weights = np.exp(posterior - posterior.max())
+        return shift + np.sum(away * weights, axis=(1, 2)) / weights.sum() @ self.axes[1:]
