@@ -23,7 +23,7 @@ class Console:
         self._stage, self._time, self._width = "", 0.0, 0
 
     def progress(self, stage: str, fraction: float) -> None:
-        """A `Progress`."""
+        """Report a stage and the fraction done. This is a `Progress`."""
         if stage != self._stage or time.monotonic() - self._time > _INTERVAL:
             self._show(stage, min(max(float(fraction), 0.0), 1.0))
             self._stage, self._time = stage, time.monotonic()
@@ -40,7 +40,7 @@ class Console:
         self._print(f"Warning: {text}", self._err)
 
     def start(self, pid: int) -> None:
-        """The work begins in this process."""
+        """Report the id of the process that does the work."""
 
     def finish(self, outcome: Mapping[str, Any]) -> None:
         self._clear()

@@ -13,7 +13,7 @@ _recent = [""]  # kept for this session only, since a path can name a patient
 
 
 def open_file(title: str, kinds: str) -> Path | None:
-    """kinds: Qt's filter, such as "Tables (*.csv)"."""
+    """Ask for a file. `kinds` is Qt's filter, such as "Tables (*.csv)"."""
     return _remember(qt.QFileDialog.getOpenFileName(slicer.util.mainWindow(), title, _recent[0], _or_any(kinds)))
 
 
@@ -27,7 +27,7 @@ def choose_folder(title: str) -> Path | None:
 
 
 def save_file(title: str, name: str, kinds: str) -> Path | None:
-    """A file that is new, or that the user has agreed to replace. Without a suffix it gets that of `name`."""
+    """Ask for a file that is new, or that the user agrees to replace. Without a suffix it gets that of `name`."""
     start = str(Path(_recent[0]) / name)
     path = _remember(qt.QFileDialog.getSaveFileName(slicer.util.mainWindow(), title, start, kinds))
     if path is None or path.suffix:

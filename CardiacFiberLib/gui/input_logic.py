@@ -31,7 +31,7 @@ _LANDMARK_SETTINGS = {"myocardium", "right_wall", "base", "anatomy_unit", "anato
 
 
 class InputLogic(ScriptedLoadableModuleLogic):
-    """All its state is in the scene, so the console and the panel see the same inputs and settings.
+    """Takes the inputs. All its state is in the scene, so the console and the panel see the same.
 
     Each `start_` method returns a running `Job`, whose `wait()` gives its value. Bad input raises `InputError`.
     """

@@ -26,7 +26,7 @@ _APPLIED_ON_READING = ("group", "frame")
 
 
 class FitLogic(InputLogic):
-    """Each `start_` method returns a running `Job`, whose `wait()` gives its value. Bad input raises `InputError`."""
+    """Fits the inputs, and shows, saves and transfers the results."""
 
     def missing(self) -> str:
         """Say what must be done before a fit, or nothing."""

@@ -16,7 +16,7 @@ from .logic import FitLogic
 
 
 class Panel(ScriptedLoadableModuleWidget):
-    """The scene is the only state. Widgets write to it through the logic, and `refresh` reads them back from it."""
+    """A module's panel. Widgets write to the scene through the logic, and `refresh` reads them back from it."""
 
     logic: FitLogic
 
@@ -95,7 +95,7 @@ class Panel(ScriptedLoadableModuleWidget):
         self.refreshers.append(show)
 
     def watch(self, node: Any, *events: int, action: Callable[[], Any] = lambda: None) -> None:
-        """From a refresher: when this node has one of these events, call `action` and refresh again."""
+        """Call `action` and refresh again when this node has one of these events. Use it in a refresher."""
 
         def answer(*_: Any) -> None:
             action()

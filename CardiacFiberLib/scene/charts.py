@@ -67,7 +67,7 @@ def show_chart(
 
 
 def show_table(group: NodeGroup, role: str, view: View, columns: Mapping[str, Sequence[str]]) -> None:
-    """A table of text that cannot be edited."""
+    """Show a table of text that cannot be edited."""
     table = _fill_table(group, role, columns)
     table.SetLocked(True)
     table.SetUseColumnTitleAsColumnHeader(True)

@@ -17,7 +17,7 @@ _followed: dict[str, list[tuple[Any, int]]] = {}
 
 @dataclass(frozen=True)
 class View:
-    """kind: the MRML class of the view's node. label: the letters on its title bar."""
+    """One view of a layout. kind: the MRML class of its node. label: the letters on its title bar."""
 
     tag: str
     kind: str
@@ -38,14 +38,14 @@ class View:
 
 
 def split(direction: str, parts: Mapping[View | str, int]) -> str:
-    """Layout XML for views or further splits, "horizontal" or "vertical", each with its share of about 1000."""
+    """Write the XML of views or further splits, "horizontal" or "vertical", each with its share of about 1000."""
     items = "".join(f'<item splitSize="{size}">{part}</item>' for part, size in parts.items())
     return f'<layout type="{direction}" split="true">{items}</layout>'
 
 
 @dataclass(frozen=True)
 class Layout:
-    """number: Slicer's id for it, which saved scenes keep."""
+    """An arrangement of views. number: Slicer's id for it, which saved scenes keep."""
 
     number: int
     description: str
@@ -96,7 +96,7 @@ LAYOUTS = (*RESULT_LAYOUTS, INPUTS)
 
 
 def has_views() -> bool:
-    """False when Slicer runs without its main window."""
+    """Whether Slicer runs with its main window."""
     return slicer.app.layoutManager() is not None
 
 
@@ -212,7 +212,7 @@ def frame_points(view: View, points: np.ndarray, towards: np.ndarray, up: np.nda
     axes /= np.linalg.norm(axes, axis=1, keepdims=True)
     low, high = (points @ axes.T).min(axis=0), (points @ axes.T).max(axis=0)
     width, height = view_size(view.node)
-    aspect, kept = width / height, legend * LEGEND_WIDTH / width
+    aspect, kept = width / height, LEGEND_WIDTH / width if legend else 0.0
     scale = 0.53 * max(high[1] - low[1], (high[0] - low[0]) / (aspect * (1 - kept)))
     focus = (low + high) / 2 @ axes + kept * aspect * scale * axes[0]
     view.node.SetFieldOfView(scale)
@@ -226,7 +226,7 @@ def frame_points(view: View, points: np.ndarray, towards: np.ndarray, up: np.nda
 
 
 def composite_of(view: View) -> Any:
-    """The node that says which volumes a slice view shows."""
+    """Return the node that says which volumes a slice view shows."""
     return slicer.app.layoutManager().sliceWidget(view.tag).sliceLogic().GetSliceCompositeNode()
 
 

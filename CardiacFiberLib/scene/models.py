@@ -23,14 +23,14 @@ _SPELLED = {"−": "-", "⁻³": "^-3", " φ": "", "|E2A|": "Absolute E2A", "Δ"
 
 
 def spelled(text: str) -> str:
-    """Text in the characters that a view can draw."""
+    """Respell text in the characters that a view can draw."""
     for symbol, letters in _SPELLED.items():
         text = text.replace(symbol, letters)
     return text
 
 
 def colours_of(quantity: Quantity, values: np.ndarray) -> np.ndarray:
-    """(n, 3) red, green and blue from 0 to 1."""
+    """Map values (n,) to (n, 3) red, green and blue from 0 to 1."""
     stops = np.array([list(bytes.fromhex(colour[1:])) for colour in quantity.colours]) / 255
     places = np.linspace(*quantity.range, len(stops))
     return np.column_stack([np.interp(values, places, channel) for channel in stops.T])

@@ -43,7 +43,7 @@ class NodeGroup:
 
     @classmethod
     def create(cls, name: str) -> "NodeGroup":
-        """A new folder, whose owner is a text node of the same name."""
+        """Make a new folder, whose owner is a text node of the same name."""
         scene = slicer.mrmlScene
         hierarchy = scene.GetSubjectHierarchyNode()
         name = scene.GenerateUniqueName(name)
@@ -89,7 +89,7 @@ class NodeGroup:
                 other.keep_only(kept)
 
     def members(self) -> dict[str, Any]:
-        """The nodes by role."""
+        """Return the nodes by role."""
         roles = map(self.owner.GetNthNodeReferenceRole, range(self.owner.GetNumberOfNodeReferenceRoles()))
         nodes = {role: self.owner.GetNodeReference(role) for role in roles if role.startswith(_ROLE)}
         return {role.removeprefix(_ROLE): node for role, node in nodes.items() if node is not None}

@@ -29,7 +29,7 @@ _MOST_BYTES = 8 * 2**30
 
 
 def new_scratch_folder() -> Path:
-    """An empty folder in Slicer's temporary one, for the caller to remove."""
+    """Make an empty folder in Slicer's temporary one, for the caller to remove."""
     return Path(tempfile.mkdtemp(prefix="CardiacFiber-", dir=slicer.app.temporaryPath))
 
 

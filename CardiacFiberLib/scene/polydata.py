@@ -10,14 +10,14 @@ from vtkmodules.vtkFiltersCore import vtkAppendPolyData, vtkTubeFilter
 
 
 def polygons(points: np.ndarray, corners: np.ndarray) -> vtkPolyData:
-    """Faces (n, k) of points (m, 3)."""
+    """Build a surface from points (m, 3) and the indices (n, k) of its faces' corners."""
     data = set_points(vtkPolyData(), points)
     data.SetPolys(_cells(corners.shape[1] * np.arange(len(corners) + 1), corners.ravel()))
     return data
 
 
 def polylines(points: np.ndarray, joined: np.ndarray | None = None) -> tuple[vtkPolyData, np.ndarray]:
-    """Curves through points (lines, steps, 3), broken where `joined` (lines, steps - 1) is False.
+    """Build curves through points (lines, steps, 3), broken where `joined` (lines, steps - 1) is False.
 
     Also returns the flat indices of the points that remain.
     """
@@ -30,7 +30,7 @@ def polylines(points: np.ndarray, joined: np.ndarray | None = None) -> tuple[vtk
 
 
 def tubes(lines: vtkPolyData, radius: float) -> vtkPolyData:
-    """Closed tubes around curves, with their point values."""
+    """Build closed tubes around curves, with their point values."""
     if not lines.GetNumberOfLines():
         return lines
     thicken = vtkTubeFilter()
@@ -49,7 +49,7 @@ def merged(*parts: vtkPolyData) -> vtkPolyData:
 
 
 def filtered(algorithm: Any, data: Any) -> Any:
-    """A VTK filter's output, free of its pipeline."""
+    """Run a VTK filter, and return its output free of the pipeline."""
     algorithm.SetInputData(data)
     algorithm.Update()
     output = algorithm.GetOutput().NewInstance()
@@ -66,7 +66,7 @@ def set_scalars(attributes: Any, name: str, values: np.ndarray) -> None:
 
 
 def points_of(data: Any) -> np.ndarray:
-    """(n, 3) a data set's points."""
+    """Return a data set's points (n, 3)."""
     return vtk_to_numpy(data.GetPoints().GetData()).astype(float) if data.GetNumberOfPoints() else np.empty((0, 3))
 
 

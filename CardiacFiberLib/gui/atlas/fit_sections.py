@@ -25,7 +25,7 @@ class ScanFitSection(FitSection):
 
 
 class ComparisonSection:
-    """Its widgets are in the module's own form."""
+    """Shows a fit beside its measured field. Its widgets are in the module's own form."""
 
     def __init__(self, panel: Panel, logic: AtlasLogic) -> None:
         self.logic, self.ui, self.status = logic, panel.ui, Status(panel, panel.ui.comparisonStatus)

@@ -17,7 +17,7 @@ _MOST_ROWS = 8
 
 
 class HeartsSection(Section):
-    """For the hearts to build from, or with `single` for the one field to fit."""
+    """Lists the hearts to build from or, with `single`, the one field to fit."""
 
     logic: AtlasLogic
 

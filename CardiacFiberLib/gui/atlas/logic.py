@@ -26,7 +26,10 @@ if TYPE_CHECKING:
 
 
 class AtlasLogic(FitLogic):
-    """`hearts` lists the hearts to build from, and `target` the measured field to fit. `fit` fits the scan."""
+    """Builds, evaluates and fits atlases.
+
+    `hearts` lists the hearts to build from, and `target` the measured field to fit. `fit` fits the scan.
+    """
 
     def __init__(self) -> None:
         from ...scene.atlas.hearts import HeartList
@@ -78,7 +81,7 @@ class AtlasLogic(FitLogic):
             self.parameters.set(description=description)
 
     def missing_hearts(self, fewest: int) -> str:
-        """What must be done before building from two hearts or evaluating three, or nothing."""
+        """Say what must be done before work that needs at least `fewest` hearts, or nothing."""
         hearts = self.hearts.all()
         for number, heart in enumerate(hearts, 1):
             if heart.lacks_anatomy:
@@ -136,7 +139,7 @@ class AtlasLogic(FitLogic):
         return self._view("Evaluation", EvaluationView)
 
     def missing_field(self) -> str:
-        """What must be done before fitting a measured field, or nothing."""
+        """Say what must be done before fitting a measured field, or nothing."""
         if self.atlas is None:
             return "Build or open an atlas"
         if not len(self.target):
@@ -214,7 +217,7 @@ class AtlasLogic(FitLogic):
         return self.atlas
 
     def _view(self, role: str, kind: Callable[[Any], Any]) -> Any:
-        """A view of the node with this role. It is kept, since it holds what is slow to unpack."""
+        """Return a view of the node with this role. It is kept, since it holds what is slow to unpack."""
         node, view = self.parameters.reference(role), self._views.get(role)
         if view is None or view.node is not node:
             view = self._views[role] = node and kind(node)
@@ -238,7 +241,7 @@ class AtlasLogic(FitLogic):
         return self.worker.start("atlas", steps)
 
     def _keep_moved_landmarks(self) -> None:
-        """A landmark dragged in the views counts from the next job on, as it does on the anatomy of a scan."""
+        """Store the landmarks that were dragged in the views, so that the next job uses them."""
         for hearts in (self.hearts, self.target):
             for index, heart in enumerate(hearts.all()):
                 if moved := self.placement.moved(hearts, heart.key):

@@ -12,7 +12,7 @@ from .series import diffusion_series
 
 
 class StudyPicker(Section):
-    """It examines one study at a time, the newest first, so that a large database does not block the window.
+    """Lists studies one at a time, the newest first, so that a large database does not block the window.
 
     choose: called with the files of the study that the user takes.
     """

@@ -64,8 +64,10 @@ class ContactSheet(Section):
                 item.setIcon(self._icons[index][keep])
                 self._shown[index] = keep
             verdicts = [describe_image(self._scan.images[index])]
-            verdicts += ["You keep it." if keep else "You drop it."] * (index in choices)
-            verdicts += [f"Left out of the last fit: {self._rejected.get(index)}"] * (index in self._rejected)
+            if index in choices:
+                verdicts.append("You keep it." if keep else "You drop it.")
+            if index in self._rejected:
+                verdicts.append(f"Left out of the last fit: {self._rejected[index]}")
             item.setToolTip("<br>".join(["<qt>" + html.escape(verdicts[0]), *map(html.escape, verdicts[1:])]))
         count = len(self._scan.images)
         kept = sum(self._is_kept(index, choices) for index in range(count))

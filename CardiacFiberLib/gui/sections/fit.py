@@ -11,7 +11,10 @@ _WAITING = {"scan": "Reading the scan…", "outlines": "Finding the wall…", "a
 
 
 class FitButton(Section):
-    """start: starts the job. missing: says what must be done first, or nothing."""
+    """A button that starts a fit, or says why it cannot.
+
+    start: starts the job. missing: says what must be done first, or nothing.
+    """
 
     def __init__(self, panel: Panel, placeholder: Any, start: Callable[[], Job], missing: Callable[[], str]) -> None:
         super().__init__(panel, placeholder, "Fit")

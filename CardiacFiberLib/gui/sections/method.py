@@ -10,7 +10,7 @@ _DEFAULT = next(iter(ESTIMATORS))
 
 
 class MethodSection:
-    """Its widgets are in the module's own form. The methods, and which settings each uses, come from `ESTIMATORS`."""
+    """Offers the methods of `ESTIMATORS`, each with the settings that it uses. Its widgets are in the module's form."""
 
     def __init__(self, panel: Panel) -> None:
         self.logic, self.ui = panel.logic, panel.ui

@@ -14,7 +14,7 @@ from .scan import ScanSection
 
 
 class OutlinesSection(Section):
-    """It shows while there is a scan and no other anatomy."""
+    """Offers the outlines' tools while there is a scan and no other anatomy."""
 
     def __init__(self, panel: Panel, placeholder: Any, scan: ScanSection) -> None:
         super().__init__(panel, placeholder, "Outlines")

@@ -18,7 +18,10 @@ from .contact_sheet import ContactSheet
 
 
 class ScanSection(Section):
-    """With `example` False, the button that loads the example is left out. `on_read` are called for each new scan."""
+    """Lets the user choose the scan and go through its slices.
+
+    With `example` False, the button that loads the example is left out. `on_read` are called for each new scan.
+    """
 
     def __init__(self, panel: Panel, placeholder: Any, *, example: bool = True) -> None:
         super().__init__(panel, placeholder, "Scan")

@@ -15,7 +15,7 @@ _MOST_NAMES = 8
 
 
 class TransferSection(Section):
-    """The form lists the formats in the order of `CHOICES`."""
+    """Runs `transfer`. The form lists the formats in the order of `CHOICES`."""
 
     def __init__(self, panel: Panel, placeholder: Any) -> None:
         super().__init__(panel, placeholder, "Transfer")
@@ -50,7 +50,7 @@ class TransferSection(Section):
             self.ui.meshEdit.text = str(path)
 
     def _forget_mesh(self) -> None:
-        """One mesh's unit or tags would misread the next."""
+        """Reset the unit and the tags, since those of one mesh would misread the next."""
         self.status.clear()
         for widget in self._of_the_mesh.values():
             set_value(widget, None)

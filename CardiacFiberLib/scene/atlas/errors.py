@@ -22,7 +22,7 @@ _COLOURS = {"pgd": (0.12, 0.35, 0.65), "pod": (0.8, 0.2, 0.18), "mean": INK, "ru
 
 
 class EvaluationView:
-    """`node` is the text node that holds the folder of `atlas evaluate`."""
+    """Shows an evaluation. `node` is the text node that holds the folder of `atlas evaluate`."""
 
     def __init__(self, node: Any) -> None:
         self.node, self.group = node, NodeGroup(node)
@@ -43,7 +43,7 @@ class EvaluationView:
             return load_evaluation(unpack(self.node, folder))
 
     def show(self) -> None:
-        """The paper's figures 3 and 5, as means over the hearts."""
+        """Plot the errors as in the paper's figures 3 and 5, as means over the hearts."""
         if not take_views(EVALUATION):
             return
         evaluation = self.evaluation

@@ -23,7 +23,10 @@ _FIELD_MARK = "CardiacFiber.Field"
 
 @dataclass(frozen=True)
 class ListedHeart:
-    """key: its own for good, whatever is added or removed. node: None for a heart on disk, which `file` then names."""
+    """One heart of a `HeartList`.
+
+    key: it stays the same whatever is added or removed. node: None for a heart on disk, which `file` then names.
+    """
 
     key: int
     file: HeartFile
@@ -88,7 +91,7 @@ class HeartList:
         self._store([])
 
     def write(self, index: int, folder: Path) -> HeartFile:
-        """A heart as files. A node is copied into `folder`, under the name by which messages then call it."""
+        """Return a heart as files. A node is copied into `folder`, under the name by which messages then call it."""
         heart, path = self.all()[index], folder / f"heart {index + 1}"
         if heart.node is None:
             return heart.file

@@ -40,5 +40,5 @@ def take_views(layout: Layout) -> bool:
 
 
 def labelled(title: str, synthetic: bool) -> str:
-    """A view's title, which says so if it shows no measured heart."""
+    """Return a view's title, marked if the view shows no measured heart."""
     return f"{title}, synthetic" if synthetic else title

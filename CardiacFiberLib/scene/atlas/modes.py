@@ -36,7 +36,10 @@ _CENTRE = (-4000.0, 0.0, 0.0)
 
 @dataclass(frozen=True, kw_only=True)
 class ModeChoice:
-    """component: of the fiber, one of `COMPONENTS`. mode, variation: from 1. deviations: how far from the mean."""
+    """The mode of an atlas that is shown.
+
+    component: of the fiber, one of `COMPONENTS`. mode, variation: from 1. deviations: how far from the mean.
+    """
 
     component: str = "longitudinal"
     mode: int = 1
@@ -44,7 +47,7 @@ class ModeChoice:
     deviations: float = 0.0
 
     def direction(self, atlas: Atlas) -> np.ndarray:
-        """(3, size) the weights one standard deviation along this variation of this mode."""
+        """Return (3, size) the weights one standard deviation along this variation of this mode."""
         modes, variations = atlas.model.variations.shape[1:3]
         if self.component not in COMPONENTS:
             raise InputError(f"There is no component '{self.component}'. Choose one of {', '.join(COMPONENTS)}.")
@@ -68,7 +71,7 @@ class ModeView:
         return self._field(choice.deviations * choice.direction(self.atlas))
 
     def turn(self, choice: ModeChoice) -> float:
-        """The mean angle in degrees by which a choice turns the fibers from the atlas's mean."""
+        """Return the mean angle in degrees by which a choice turns the fibers from the atlas's mean."""
         angles = angle_between(self.field(choice).fiber, self._mean.fiber)
         return float(np.average(angles, weights=self._ventricle.node_volumes()))
 
@@ -87,7 +90,7 @@ class ModeView:
         return FiberField(self._ventricle, np.einsum("ni,nij->nj", local, self._ventricle.frame))
 
     def _functions(self, choice: ModeChoice, deviations: float) -> list[np.ndarray]:
-        """The mode's F, G and H, or for POD its profile, each (knots,)."""
+        """Return the mode's F, G and H, or for POD its profile, each (knots,)."""
         model, weights = self.atlas.model, deviations * choice.direction(self.atlas)
         every = model.functions(weights) if isinstance(model, PgdModel) else [model.profiles(weights)]
         return [values[COMPONENTS.index(choice.component), choice.mode - 1] for values in every]

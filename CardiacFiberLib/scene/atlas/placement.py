@@ -45,7 +45,7 @@ class HeartPlacement:
             landmark.node.GetDisplayNode().SetViewNodeIDs([view.node.GetID() for view in PLACED if view.node])
 
     def moved(self, hearts: HeartList, key: int) -> dict[str, Any]:
-        """The landmarks that the user has dragged, if this is the heart that is shown."""
+        """Return the landmarks that the user has dragged, if this is the heart that is shown."""
         if self._parameters.get("placed_heart") != [hearts.name, key]:
             return {}
         placed = [landmark for landmark in self.landmarks if landmark.state == "placed"]

@@ -24,7 +24,10 @@ _FILE = "atlas.npz"
 
 
 class AtlasView:
-    """`node` is the text node that holds the atlas's file. What is drawn of it lies beside it, in one folder."""
+    """Shows an atlas.
+
+    `node` is the text node that holds the atlas's file. What is drawn of it lies beside it, in one folder.
+    """
 
     def __init__(self, node: Any) -> None:
         self.node, self.group = node, NodeGroup(node)

@@ -36,7 +36,7 @@ class _Around(Colouring):
 
 
 def show_coordinates(group: NodeGroup, field: FiberField, synthetic: bool) -> None:
-    """The paper's figure 1a, beside the helix angle of the heart's own fibers."""
+    """Show the wall coordinates as in the paper's figure 1a, beside the helix angle of the heart's own fibers."""
 
     def coordinate(title: str) -> Quantity:
         return replace(QUANTITIES["depth"], title=title)
@@ -53,7 +53,7 @@ def show_coordinates(group: NodeGroup, field: FiberField, synthetic: bool) -> No
 
 
 def show_comparison(view: ResultView) -> None:
-    """The paper's figure 4, and both fields' helix angle across the wall where both exist. Grey is not measured."""
+    """Show the measured and fitted fields as in the paper's figure 4, with their profiles. Grey is not measured."""
     fitted, synthetic = view.result.field, is_synthetic(view.result)
     if not has_measured_field(view):
         raise InputError("This result was not fitted to a measured field, so there is none to show beside it.")

@@ -68,7 +68,7 @@ def add_segmentation(layers: np.ndarray, affine: np.ndarray, segments: Segments,
 
 
 def segment_names(node: Any) -> list[str]:
-    """What can be chosen as a wall: a segmentation's names, or a label map's values."""
+    """List what can be chosen as a wall: a segmentation's names, or a label map's values."""
     if node.IsA("vtkMRMLSegmentationNode"):
         segments = node.GetSegmentation()
         return [segments.GetNthSegment(n).GetName() for n in range(segments.GetNumberOfSegments())]
@@ -120,7 +120,7 @@ def _coarse_surface(image: Any, value: int) -> Any:
 
 
 def world_mesh(node: Any) -> Mesh:
-    """A model's mesh, with its arrays, after its parent transforms."""
+    """Return a model's mesh, with its arrays, after its parent transforms."""
     data = node.GetMesh()
     if data is None or not data.GetNumberOfCells():
         raise InputError(f"The model '{node.GetName()}' is empty. Choose another one.")

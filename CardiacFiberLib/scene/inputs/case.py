@@ -13,7 +13,10 @@ _CASE, _INPUTS = "CardiacFiber.Case", "CardiacFiber.Inputs"
 
 
 class Case:
-    """Its name is the setting `case`. It starts as "Case 1", since the scan's own names can identify a patient."""
+    """Names and identifies the present case.
+
+    Its name is the setting `case`. It starts as "Case 1", since the scan's own names can identify a patient.
+    """
 
     def __init__(self, parameters: Parameters) -> None:
         self._parameters = parameters

@@ -32,7 +32,7 @@ _SEGMENTS = {WALL: "Left wall", BLOOD: "Left blood", RIGHT_BLOOD: "Right blood"}
 
 
 class Drawing:
-    """The curves belong to the scan, and go when another scan is chosen."""
+    """Holds the wall's outlines. They belong to the scan, and go when another scan is chosen."""
 
     def __init__(self, parameters: Parameters, scan_input: ScanInput) -> None:
         self._parameters, self._scan = parameters, scan_input

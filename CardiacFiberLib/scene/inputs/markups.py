@@ -31,7 +31,7 @@ def stop_placing() -> None:
 
 
 def placed_points(markups: Any, *, world: bool = True) -> np.ndarray:
-    """(n, 3) in RAS mm, without a point that still follows the mouse."""
+    """Return the control points (n, 3) in RAS mm, without a point that still follows the mouse."""
     count = markups.GetNumberOfControlPoints() if markups else 0
     placed = [n for n in range(count) if markups.GetNthControlPointPositionStatus(n) == markups.PositionDefined]
     return slicer.util.arrayFromMarkupsControlPoints(markups, world)[placed] if placed else np.empty((0, 3))
@@ -85,7 +85,7 @@ class Landmark:
         return dict(zip(self.settings, points, strict=True)) if self.state == "placed" else {}
 
     def set(self, points: Sequence[Any], *, proposed: bool = False, follows: Any = None) -> None:
-        """Points in world RAS mm, which from now on move with the node `follows`."""
+        """Place the points, in world RAS mm. From now on they move with the node `follows`."""
         node = self._made()
         node.SetAndObserveTransformNodeID(follows and follows.GetTransformNodeID())
         with slicer.util.NodeModify(node):

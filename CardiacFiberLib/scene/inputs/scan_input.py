@@ -118,7 +118,7 @@ class ScanInput:
         self._copy, self._files, self._scan = None, [], None
 
     def read(self) -> Scan:
-        """The scan as it is now, with any change to its nodes or their transforms."""
+        """Return the scan as it is now, with any change to its nodes or their transforms."""
         copy, before = self.copy, self._parameters.get("scan_fingerprint", [])
         now = fingerprint(self.nodes)
         if len(now) != len(before) and not (self._files or self.nodes):

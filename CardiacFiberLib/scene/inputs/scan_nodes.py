@@ -22,7 +22,7 @@ _SEQUENCE = "vtkMRMLSequenceNode"
 
 
 def series_of(node: Any) -> list[Series]:
-    """The images of a diffusion volume, or of a diffusion file that Slicer loaded as a sequence."""
+    """Read the images of a diffusion volume, or of a diffusion file that Slicer loaded as a sequence."""
     name, stored = f"'{node.GetName()}'", _file_of(node)
     if node.IsA(_VOLUME) and node.GetImageData():
         found = [_volume_series(name, node, stored)]
@@ -43,7 +43,7 @@ def series_of(node: Any) -> list[Series]:
 
 
 def fingerprint(nodes: Sequence[Any]) -> list[float]:
-    """Numbers that change when a node is moved or edited, and that survive saving the scene."""
+    """Return numbers that change when a node is moved or edited, and that survive saving the scene."""
     numbers: list[float] = []
     for node in nodes:
         numbers += _rigid_pose(f"'{node.GetName()}'", node).ravel().tolist()

@@ -11,7 +11,7 @@ SIDE = 88
 
 
 def thumbnails(scan: Scan, indices: Sequence[int], axis: np.ndarray) -> np.ndarray:
-    """(n, SIDE, SIDE, 3) uint8 of one slice's images, around the long axis (2, 3) where that is known.
+    """Draw one slice's images as (n, SIDE, SIDE, 3) uint8, around the long axis (2, 3) where that is known.
 
     The images of a shell share their grey scale, so that one that has lost signal looks dark.
     """
@@ -33,7 +33,7 @@ def thumbnails(scan: Scan, indices: Sequence[int], axis: np.ndarray) -> np.ndarr
 
 
 def crossed(pictures: np.ndarray) -> np.ndarray:
-    """The same, tinted, framed and struck through in red."""
+    """Return thumbnails that are tinted, framed and struck through in red."""
     rows, columns = np.indices((SIDE, SIDE))
     marked = (pictures * (1.0, 0.6, 0.6)).astype(np.uint8)
     edge = np.minimum(np.minimum(rows, columns), SIDE - 1 - np.maximum(rows, columns))

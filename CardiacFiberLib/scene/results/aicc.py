@@ -14,7 +14,7 @@ _SQUARE = np.array([(-0.5, -0.5), (0.5, -0.5), (0.5, 0.5), (-0.5, 0.5)])
 
 
 def show_aicc(group: NodeGroup, parameters: Mapping[str, Any]) -> None:
-    """A row per helix level and a column per transverse level, with the chosen cell framed."""
+    """Show the AICc with a row per helix level and a column per transverse level, and frame the chosen cell."""
     criterion = np.array(parameters["aicc_map"], float)
     excess = criterion - np.nanmin(criterion)
     # The coarsest levels can be worse by orders of magnitude, and would leave one colour for all the others.

@@ -63,7 +63,7 @@ class Colouring:
     quantity: Quantity
 
     def at(self, weights: sparse.csr_matrix) -> np.ndarray:
-        """(n,) the values under interpolation weights (n, nodes)."""
+        """Interpolate the values with weights (n, nodes). Returns (n,)."""
         if self.values.dtype.kind in "biu":
             return self.values[strongest(weights)].astype(float)
         return interpolate(weights, {self.name: self.values})[self.name]
@@ -101,7 +101,7 @@ class FiberView:
         frame_points(self.view, ventricle.points, unit(outward - (outward @ axis) * axis) + 0.4 * axis, axis)
 
     def _depth_limit(self, style: Style) -> np.ndarray:
-        """(nodes,) the greatest depth that is shown."""
+        """Return (nodes,) the greatest depth that is shown."""
         low, high = style.depth
         away = np.abs((self.ventricle.circumferential - _WINDOW + 0.5) % 1 - 0.5)
         # The cut narrows to the apex, where all circumferential coordinates meet.
@@ -180,7 +180,7 @@ class FiberView:
 
 
 def _tubes(points: np.ndarray, values: np.ndarray, joined: np.ndarray, name: str, radius: float) -> tuple[Any, Any]:
-    """The stretches that have values, and those that have none."""
+    """Build tubes for the stretches that have values, and for those that have none."""
     known = np.isfinite(values[:, 1:] + values[:, :-1])
     coloured, used = polydata.polylines(points, joined & known)
     polydata.set_scalars(coloured.GetPointData(), name, values.ravel()[used])

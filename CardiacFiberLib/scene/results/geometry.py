@@ -15,7 +15,10 @@ _MOST_STREAMLINES = 4400
 
 
 class WallGeometry:
-    """It is slow to work out, and most refits have the mesh of the fit before. So `of` keeps the latest."""
+    """Holds a mesh's locator, surface and streamline seeds.
+
+    It is slow to work out, and most refits have the mesh of the fit before. So `of` keeps the latest.
+    """
 
     latest: ClassVar["WallGeometry | None"] = None
 

@@ -135,7 +135,7 @@ class ImageView:
         display.SetSliceIntersectionThickness(width)
 
     def _glyphs(self, index: int, affine: np.ndarray, colouring: Colouring, span: float) -> Any:
-        """A line on each pixel of the wall: the fiber's shadow on the image's plane."""
+        """Draw a line on each pixel of the wall: the fiber's projection on the image's plane."""
         pixel = float(self.scan.images[index].spacing.max())
         stride = int(np.ceil(span / pixel / _MOST_ACROSS))
         positions = self.alignment.positions(self.scan, index)

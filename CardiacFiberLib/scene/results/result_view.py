@@ -44,7 +44,10 @@ _BLUE = (0.12, 0.35, 0.65)
 
 
 class ResultView:
-    """`node` is the text node that stands for the result. The others lie beside it, in one folder."""
+    """Shows a result, and lets the user restyle, compare and save it.
+
+    `node` is the text node that stands for the result. The others lie beside it, in one folder.
+    """
 
     # Unpacking a result is slow, and keeping every one unpacked would fill the memory.
     _shown: ClassVar["ResultView | None"] = None
