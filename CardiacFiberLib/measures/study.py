@@ -9,15 +9,15 @@ from ..export.directions import INFERRED, MEASURED, RULED
 from ..field.field import FiberField
 from ..motion.alignment import Alignment
 from ..scan.scan import Scan
-from .cautions import caution_notes, widened_cones
 from .coverage import PARTS, covered_parts, part_numbers
 from .pixels.constants import VOXEL
 from .points import point_measures, without_sheetlets
 from .probe import Probe
 from .quantities import TENSOR_MEASURES
 from .samples import WallSamples
-from .segments import Row, segment_rows, slice_rows, wall_row
 from .slices import ScanMeasures, SliceMeasures, measure_scan
+from .tables.cautions import caution_notes, widened_cones
+from .tables.segments import Row, segment_rows, slice_rows, wall_row
 from .wall import cell_means, interpolate, node_measures, sample_wall
 
 

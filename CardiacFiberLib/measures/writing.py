@@ -7,8 +7,8 @@ from ..field.field import FiberField
 from ..motion.alignment import Alignment
 from ..scan.scan import Scan
 from .maps import write_maps
-from .segments import Row
 from .study import Measures
+from .tables.segments import Row
 
 
 def write_measures(

@@ -8,7 +8,7 @@ import numpy as np
 from ..anatomy.aha import NAMES
 from ..measures.bullseye import SEGMENTS
 from ..measures.columns import COLUMNS, SUMMARY_COLUMNS
-from ..measures.segments import WHOLE_WALL
+from ..measures.tables.segments import WHOLE_WALL
 from .cases import COLUMN_INDEX, WALL
 from .groups import Comparisons, GroupResult
 from .statistics import STUDENT, WELCH

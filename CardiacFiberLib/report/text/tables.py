@@ -7,7 +7,7 @@ import numpy as np
 
 from ...measures.columns import MAIN_COLUMNS, Column
 from ...measures.quantities import Quantity
-from ...measures.segments import Row
+from ...measures.tables.segments import Row
 from ...motion.alignment import Alignment
 from ...scan.scan import Scan
 from ..markup import Html, counted, facts, table, tag

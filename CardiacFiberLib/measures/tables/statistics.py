@@ -8,10 +8,10 @@ from collections.abc import Iterable
 import numpy as np
 from scipy.special import stdtrit
 
-from ..field.helix import wrapped
-from .averages import Groups
-from .quantities import LAYERS, MEASURES, TENSOR_MEASURES
-from .samples import WallSamples
+from ...field.helix import wrapped
+from ..averages import Groups
+from ..quantities import LAYERS, MEASURES, TENSOR_MEASURES
+from ..samples import WallSamples
 
 Columns = dict[str, np.ndarray]
 

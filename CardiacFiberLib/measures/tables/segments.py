@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ..anatomy.aha import NAMES
-from .coverage import PARTS, RIGHT_PART, covered_parts, part_numbers
-from .pixels.artefacts import CAUTIONS, marked_groups, unaffected
-from .pixels.constants import VOXEL
-from .pixels.sheetlets import shows_sheetlets
-from .quantities import MEASURES, TENSOR_MEASURES
-from .samples import WallSamples
-from .slices import ScanMeasures
+from ...anatomy.aha import NAMES
+from ..coverage import PARTS, RIGHT_PART, covered_parts, part_numbers
+from ..pixels.artefacts import CAUTIONS, marked_groups, unaffected
+from ..pixels.constants import VOXEL
+from ..pixels.sheetlets import shows_sheetlets
+from ..quantities import MEASURES, TENSOR_MEASURES
+from ..samples import WallSamples
+from ..slices import ScanMeasures
 from .statistics import WITH_INTERVALS, Columns, angle_intervals, averages, centred_helix, sampling_errors
 
 Row = dict[str, int | float | str | None]

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 from scipy.spatial import KDTree
 
-from ..field.field import FiberField
-from .pixels.artefacts import CAUTIONS, marked_groups
+from ...field.field import FiberField
+from ..pixels.artefacts import CAUTIONS, marked_groups
+from ..slices import ScanMeasures
 from .segments import Row
-from .slices import ScanMeasures
 
 _REACH_MM = 10.0  # about half of a segment's width, and the usual distance between slices
 
