@@ -29,7 +29,7 @@ def section(run):
     folders = [run.shared / "patients" / case for case in CASES[: 1 if run.quick else None]]
     slices = run.map(_middle_slice, [(folder, run.scratch / f"peers-{folder.name}.npz") for folder in folders])
     script = Path(__file__).parents[1] / "run_cardpy.py"
-    subprocess.run([python, script, *(path for path, *_ in slices)], check=True, capture_output=True)
+    subprocess.run([python, script, *(path for path, *_ in slices)], check=True, stdout=subprocess.DEVNULL)
 
     maps = {"ours": [], "DIPY": [], "CarDpy": []}
     for path, (column, row), ours, dipy in slices:
@@ -90,7 +90,8 @@ def _middle_slice(job):
     directions = alignment.directions(scan)[own.images]
 
     # CarDpy's axes are the columns, the rows and the slice's normal. It cannot be given a mask for its tensor fit.
-    x, y = alignment.affine(scan, own.images[0])[:3, :2].T / scan.images[own.images[0]].spacing[:, None]
+    first = scan.images[own.images[0]]
+    x, y = (first.affine[:3, :2] / first.spacing).T @ alignment.rotation
     low, high = np.maximum(own.wall.min(axis=0) - 5, 0), own.wall.max(axis=0) + 6
     window, mask = np.s_[low[1] : high[1], low[0] : high[0]], np.zeros(shape, bool)
     mask[own.wall[:, 1], own.wall[:, 0]] = True
