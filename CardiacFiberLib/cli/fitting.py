@@ -17,11 +17,16 @@ def add_commands(commands: Any) -> None:
     _add_result_folder(parser)
     add_settings(parser, ["method"])
 
-    example = "cardiacfiber fit dwi.nii.gz --anatomy labels.nii.gz --out result"
-    parser = add_command(commands, "fit", _fit, "measure the fiber field from a scan and an anatomy", example)
-    parser.usage = "%(prog)s [SCAN ...] --anatomy FILE --out DIR [options]"
+    example = "cardiacfiber fit dicom --out result"
+    parser = add_command(commands, "fit", _fit, "measure the fiber field from a scan", example)
+    parser.usage = "%(prog)s [SCAN ...] [--anatomy FILE] --out DIR [options]"
     parser.add_argument("scans", nargs="*", type=Path, metavar="SCAN", help=f"{SCAN_HELP}. The rule needs none")
-    parser.add_argument("--anatomy", type=Path, required=True, metavar="FILE", help="a label image, .seg.nrrd or mesh")
+    parser.add_argument(
+        "--anatomy",
+        type=Path,
+        metavar="FILE",
+        help="a label image, .seg.nrrd, mesh or outlines; by default the wall is found in the scan",
+    )
     _add_result_folder(parser)
     add_settings(parser)
 

@@ -3,25 +3,18 @@
 import csv
 from pathlib import Path
 
-from ..field.field import FiberField
-from ..motion.alignment import Alignment
-from ..scan.scan import Scan
 from .maps import write_maps
 from .study import Measures
 from .tables.segments import Row
 
 
-def write_measures(
-    field: FiberField, scan: Scan | None, alignment: Alignment | None, folder: Path, *, maps: bool = True
-) -> Measures:
+def write_measures(measures: Measures, folder: Path, *, maps: bool = True) -> None:
     """Write segments.csv, maps/ and, if any pixel has a tensor of its own, slices.csv into an existing folder."""
-    measures = Measures(field, scan, alignment)
     write_rows(folder / "segments.csv", measures.segment_rows)
     if measures.slice_rows:
         write_rows(folder / "slices.csv", measures.slice_rows)
     if maps:
         write_maps(measures, folder / "maps")
-    return measures
 
 
 def write_rows(path: Path, rows: list[Row]) -> None:

@@ -11,6 +11,7 @@ DROPPED_BY_USER = "dropped by the user"
 MISSES_HEART = "misses the heart"
 NO_MATCH = "does not match the others"
 DROPOUT = "signal dropout"
+NO_OUTLINE = "no wall was found in its slice"
 TOO_BRIGHT = "too bright"
 
 

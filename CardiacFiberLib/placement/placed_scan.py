@@ -1,6 +1,6 @@
 """A scan placed in an anatomy, which is what every estimator starts from."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,8 +9,9 @@ from ..anatomy.ventricle import Ventricle
 from ..forward.geometry import Samples, ScanGeometry
 from ..forward.signal_model import SignalModel
 from ..forward.wall_lookup import WallLookup
-from ..motion.alignment import DROPPED_BY_USER, Alignment
+from ..motion.alignment import DROPPED_BY_USER, NO_OUTLINE, Alignment
 from ..motion.coarsening import Coarsening
+from ..motion.slices import AlignedSlice
 from ..progress import Progress, silent
 from ..scan.scan import Scan
 from .constants import IMAGES
@@ -19,6 +20,20 @@ from .landmarks import UNMOVED, LandmarkTransform
 from .poses import SHIFT, Poses
 from .slice_poses import SliceFit
 from .slices import place_slices
+
+_STAGE = "Following the heart in each image"
+
+
+@dataclass(frozen=True, eq=False)
+class LocatedScan:
+    """A scan whose slices are placed, but not yet each of its images. The fields are those of `PlacedScan`."""
+
+    source: Scan
+    choices: Mapping[int, bool]
+    coarse: Coarsening
+    transform: LandmarkTransform
+    aligned: Sequence[AlignedSlice]
+    slices: SliceFit
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +44,7 @@ class PlacedScan:
     slices: the poses of the coarse images, and how well their edges matched the anatomy.
     model: their pixels near the left wall, with the brightness, the noise and a first helix.
     rejected: for each image of `source`, why it is not used; empty where it is.
+    surface_sd: mm by which the wall's surfaces may be off, where they were found automatically.
     """
 
     source: Scan
@@ -37,6 +53,7 @@ class PlacedScan:
     slices: SliceFit
     model: SignalModel
     rejected: tuple[str, ...]
+    surface_sd: float = 0.0
 
     @property
     def poses(self) -> Poses:
@@ -45,6 +62,21 @@ class PlacedScan:
     @property
     def wall(self) -> WallLookup:
         return self.poses.geometry.wall
+
+    def without_slices(self, numbers: Collection[int], surface_sd: float) -> "PlacedScan":
+        """Leave out the slices in which no wall was found, and note how far the others' outlines may be off."""
+        lost = np.isin(self.source.slices, list(numbers))
+        rejected = tuple(NO_OUTLINE if out else reason for out, reason in zip(lost, self.rejected, strict=True))
+        model = replace(self.model, trusted=self.model.trusted & ~lost[self.coarse.first_members()])
+        return replace(self, model=model, rejected=rejected, surface_sd=surface_sd)
+
+    def with_pixels_of(self, scan: Scan) -> "PlacedScan":
+        """Take the same images with other gains, such as those that restore a loss of signal."""
+        means = np.array([[image.pixels.mean() for image in each.images] for each in (scan, self.source)])
+        gains = (means[0] / np.maximum(means[1], 1e-30))[self.coarse.first_members()].astype(np.float32)
+        pixels = self.model.samples.pixels
+        samples = replace(self.model.samples, pixels=replace(pixels, values=pixels.values * gains[pixels.image]))
+        return replace(self, model=self.model.with_samples(samples))
 
     def alignment(self, *, with_warps: bool = True) -> Alignment:
         """Say where each image of `source` lies."""
@@ -81,37 +113,43 @@ class PlacedScan:
         return warps
 
 
-def place_scan(
+def locate_slices(
     scan: Scan,
     ventricle: Ventricle,
-    progress: Progress = silent,
     choices: Mapping[int, bool] | None = None,
     transform: LandmarkTransform = UNMOVED,
     drawn_on_scan: bool = False,
-) -> PlacedScan:
-    """Align each slice's images, place the slices in the anatomy, and refine each image's pose.
+) -> LocatedScan:
+    """Align each slice's images to each other, and place the slices in the anatomy.
 
     choices: keeps (True) or drops (False) images by index, whatever they look like.
     transform: the start for an anatomy from another frame. drawn_on_scan: the wall was outlined on these images.
     """
-    progress("Aligning each slice's images", 0)
     wall, choices = WallLookup(ventricle), choices or {}
-    dropped = [index for index, keep in choices.items() if not keep]
-    coarse = Coarsening.of(scan, IMAGES.finest_voxel_mm * wall.scale, dropped)
-    coarse_choices = dict.fromkeys(np.setdiff1d(coarse.owner, np.delete(coarse.owner, dropped)).tolist(), False)
-    coarse_choices |= {int(coarse.owner[index]): True for index, keep in choices.items() if keep}
+    coarse = Coarsening.of(scan, IMAGES.finest_voxel_mm * wall.scale, [k for k, keep in choices.items() if not keep])
+    dropped = [index for index, keep in _coarse_choices(coarse, choices).items() if not keep]
+    aligned, slices = place_slices(ScanGeometry.of(transform.moved(coarse.scan), wall), dropped, drawn_on_scan)
+    return LocatedScan(scan, choices, coarse, transform, aligned, slices)
 
-    geometry = ScanGeometry.of(transform.moved(coarse.scan), wall)
-    aligned, slices = place_slices(geometry, [k for k, keep in coarse_choices.items() if not keep], drawn_on_scan)
-    progress("Following the heart in each image", 0.4)
-    images = refine_images(start_images(slices.poses, aligned, coarse_choices), coarse_choices)
-    images = with_fitted_blur(images)
+
+def refine_placement(located: LocatedScan, progress: Progress = silent) -> PlacedScan:
+    """Refine each image's pose against the signal model, and reject the images that do not fit it."""
+    progress(_STAGE, 0)
+    choices, poses = _coarse_choices(located.coarse, located.choices), located.slices.poses
+    images = with_fitted_blur(refine_images(start_images(poses, located.aligned, choices), choices))
     for step in range(IMAGES.most_steps):
-        progress("Following the heart in each image", 1 - 0.5 * 0.6**step)
-        images = refine_images(images, coarse_choices)
-        if images.last_step < IMAGES.converged_mm * wall.scale:
+        progress(_STAGE, 1 - 0.6 ** (step + 1))
+        images = refine_images(images, choices)
+        if images.last_step < IMAGES.converged_mm * poses.geometry.wall.scale:
             break
-    slices, model = replace(slices, poses=images.poses), images.model
-    reasons = [images.rejected[own] for own in coarse.owner]
-    rejected = tuple(DROPPED_BY_USER if index in dropped else reason for index, reason in enumerate(reasons))
-    return PlacedScan(scan, coarse, transform, slices, model, rejected)
+    owners = enumerate(located.coarse.owner)
+    rejected = tuple(images.rejected[own] if located.choices.get(k, True) else DROPPED_BY_USER for k, own in owners)
+    slices = replace(located.slices, poses=images.poses)
+    return PlacedScan(located.source, located.coarse, located.transform, slices, images.model, rejected)
+
+
+def _coarse_choices(coarse: Coarsening, choices: Mapping[int, bool]) -> dict[int, bool]:
+    """A coarse image is dropped if all that went into it is, and kept if any of that is."""
+    remaining = np.delete(coarse.owner, [index for index, keep in choices.items() if not keep])
+    dropped = dict.fromkeys(np.setdiff1d(coarse.owner, remaining).tolist(), False)
+    return dropped | {int(coarse.owner[index]): True for index, keep in choices.items() if keep}

@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import ndimage
 
 from ..motion.slices import AlignedSlice
 from .constants import EDGES
@@ -97,11 +98,18 @@ class _Problem:
         return float(np.sqrt(np.mean(self._moved(theta) ** 2)))
 
     def match(self, unknowns: Unknowns) -> float:
-        """The share of each sector's clearest edge that lies within 2 mm of its place, beyond chance."""
+        """Compare the edges' likelihood within 2 mm of their places with that at their best places, beyond chance.
+
+        The helix or the surfaces count, whichever match better. So the figure does not fall with the images' noise.
+        """
         away = self._steps - (self._moved(unknowns.poses()) - self._measured_at)[:, None]
-        near = np.abs(away) <= 2 * self._priors.scale
-        found, chance = np.mean(self._likelihood * near, axis=1).reshape(-1, 3).mean(axis=0), np.mean(near)
-        return float(np.clip((max(found[HELIX], found[:HELIX].mean()) - chance) / (1 - chance), 0, 1))
+        width = int(np.sum(np.abs(self._steps) <= 2 * self._priors.scale))
+        means = ndimage.uniform_filter1d(self._likelihood, width, mode="constant")
+        found = np.where(
+            np.abs(away).min(axis=1) < self._priors.scale, means[np.arange(len(away)), np.abs(away).argmin(axis=1)], 0
+        )
+        found, best = (np.bincount(self._kind == HELIX, values - 1) for values in (found, means.max(axis=1)))
+        return float(np.clip(np.max(found / (best + 1)), 0, 1))
 
     def improved(self, unknowns: Unknowns) -> tuple[Unknowns, float]:
         """Take a Newton step, halved until it lowers the loss, then update τ and the priors' variances.

@@ -1,4 +1,4 @@
-"""What the patches cannot represent: a full tensor, regressed on their residual and shrunk towards zero.
+"""Gaussian-process regression of the residual tensor, which adds what the patches cannot represent.
 
 Each of the tensor's components, and the unweighted signal, has a short Legendre profile in depth whose coefficients
 are Gaussian fields over the wall. The evidence proposes each field's strength; images held out from the regression
@@ -13,22 +13,14 @@ from scipy import linalg
 
 from ...forward.equations import CellEquations, cell_equations
 from ...forward.signal_model import SignalModel
+from .constants import CORRECTION
 from .kernels import matern
-
-CORRECTION_DEGREES = 5
-BANDWIDTHS = (8.0, 16.0, 32.0)
-"""mm of a human-sized heart."""
-_SHRINKAGES = (0.25, 1.0, 3.0)
-"""Factors on the proposed prior variance."""
-_FOLDS = 3
-_CONSTANT = 0.3
-"""The share of a field's variance that is the same everywhere."""
 
 
 @dataclass(frozen=True, eq=False)
 class Correction:
-    """coefficients: (cells, 6, CORRECTION_DEGREES) to add to the components of `attenuation`, in 10⁻³ mm²/s.
-    covariances: (cells, 6, CORRECTION_DEGREES, CORRECTION_DEGREES) their posterior's.
+    """coefficients: (cells, 6, degrees) to add to the components of `attenuation`, in 10⁻³ mm²/s.
+    covariances: (cells, 6, degrees, degrees) their posterior's.
     strengths: (6,) each component's prior standard deviation. bandwidths: (6,).
     sizes: (6,) the root mean square of each component where the images show it.
     """
@@ -42,7 +34,7 @@ class Correction:
 
 def fit_correction(signal: SignalModel, with_diffusivity: bool) -> Correction:
     """Regress `signal`'s residual. With one shell, the mean diffusivity cannot be told from the brightness."""
-    degrees = CORRECTION_DEGREES
+    degrees = CORRECTION.degrees
     amplitude = signal.attenuation.by_amplitude(degrees)
     diffusivity = -signal.samples.b * amplitude * with_diffusivity
     jacobian = np.vstack([amplitude, diffusivity, signal.attenuation.by_traceless(5, degrees)])
@@ -51,20 +43,22 @@ def fit_correction(signal: SignalModel, with_diffusivity: bool) -> Correction:
     # No component varies more than the anisotropy itself; without a cap, noise in a profile's barely visible
     # high degrees would pass for structure.
     size = max(float(np.linalg.norm(signal.myocardium.tensor[1:])), 0.1)
-    caps = np.outer(np.r_[0.3, [0.6 * size] * 6] ** 2, 0.5 ** np.arange(degrees)).ravel()
+    caps = np.outer(
+        np.r_[CORRECTION.most_amplitude_sd, [CORRECTION.most_tensor_sd * size] * 6] ** 2, 0.5 ** np.arange(degrees)
+    ).ravel()
     # Bright blood and fat lie along the surfaces, and would pass for a change of the mean diffusivity with depth.
     caps[degrees + 1 : 2 * degrees] = 1e-6
-    proposals = np.array([regression.by_evidence(choice, caps) for choice in range(len(BANDWIDTHS))])
+    proposals = np.array([regression.by_evidence(choice, caps) for choice in range(len(CORRECTION.bandwidths_mm))])
     losses = np.array(
         [
-            [regression.held_out_loss(choice, proposal * shrinkage) for shrinkage in _SHRINKAGES]
+            [regression.held_out_loss(choice, proposal * shrinkage) for shrinkage in CORRECTION.shrinkages]
             for choice, proposal in enumerate(proposals)
         ]
     )
     losses = losses.reshape(-1, 7, degrees).sum(axis=2)
     losses[:, :2] = losses[:, :2].sum(axis=1, keepdims=True)
-    choices, shrinkages = np.divmod(np.repeat(losses.argmin(axis=0), degrees), len(_SHRINKAGES))
-    variances = proposals[choices, np.arange(len(choices))] * np.take(_SHRINKAGES, shrinkages)
+    choices, shrinkages = np.divmod(np.repeat(losses.argmin(axis=0), degrees), len(CORRECTION.shrinkages))
+    variances = proposals[choices, np.arange(len(choices))] * np.take(CORRECTION.shrinkages, shrinkages)
 
     mean, variance = regression.posterior(choices, variances)
     profiles = regression.rotation.reshape(7, degrees, -1)[1:]
@@ -72,18 +66,18 @@ def fit_correction(signal: SignalModel, with_diffusivity: bool) -> Correction:
         np.einsum("ajr,cr->caj", profiles, mean),
         np.einsum("ajr,akr,cr->cajk", profiles, profiles, variance, optimize=True),
         np.sqrt(np.einsum("ajr,r->a", profiles**2, variances)),
-        np.take(BANDWIDTHS, choices[degrees::degrees]),
+        np.take(CORRECTION.bandwidths_mm, choices[degrees::degrees]),
         np.sqrt(np.mean(mean[regression.seen] ** 2, axis=0).reshape(7, degrees)[1:].sum(axis=1)),
     )
 
 
 def _folds(signal: SignalModel) -> np.ndarray:
-    """(images,) dealt out in turn within each shell of each station."""
+    """Assign each image to a cross-validation fold, in turn within each shell of each slice. Returns (pixels,)."""
     groups = signal.samples.geometry.shell_groups
     order = np.argsort(groups, kind="stable")
     rank = np.empty(len(groups), int)
     rank[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
-    return (rank % _FOLDS)[signal.samples.pixels.image]
+    return (rank % CORRECTION.folds)[signal.samples.pixels.image]
 
 
 class _Regression:
@@ -96,7 +90,7 @@ class _Regression:
     def __init__(self, folds: list[CellEquations], positions: np.ndarray) -> None:
         hessians, gradients = np.array([fold.hessian for fold in folds]), np.array([fold.gradient for fold in folds])
         total = hessians.sum(axis=0)
-        amount = np.einsum("cii->c", total[:, 2 * CORRECTION_DEGREES :, 2 * CORRECTION_DEGREES :])
+        amount = np.einsum("cii->c", total[:, 2 * CORRECTION.degrees :, 2 * CORRECTION.degrees :])
         self.seen = amount > 1e-3 * np.quantile(amount[amount > 0], 0.75)
         amount = amount[self.seen] / amount[self.seen].mean()
         mean = total[self.seen].mean(axis=0)
@@ -107,8 +101,8 @@ class _Regression:
         self._gradients = gradients[:, self.seen].astype(np.float32) @ rotation
 
         self._spectra, self._modes = [], []
-        for bandwidth in BANDWIDTHS:
-            kernel = (_CONSTANT + matern(positions, positions[self.seen], bandwidth)) * np.sqrt(amount)
+        for bandwidth in CORRECTION.bandwidths_mm:
+            kernel = (CORRECTION.constant_share + matern(positions, positions[self.seen], bandwidth)) * np.sqrt(amount)
             spectrum, vectors = linalg.eigh(np.sqrt(amount)[:, None] * kernel[self.seen], driver="evd")
             kept = spectrum > 1e-6 * spectrum[-1]
             self._spectra.append(spectrum[kept])
@@ -142,7 +136,7 @@ class _Regression:
             rows = choices == choice
             exposure = self._spectra[choice][:, None] * (variances * self._information)[rows]
             learnt = self._modes[choice] ** 2 @ (exposure / (1 + exposure))
-            variance[:, rows] = variances[rows] * np.maximum(1 + _CONSTANT - learnt, 0)
+            variance[:, rows] = variances[rows] * np.maximum(1 + CORRECTION.constant_share - learnt, 0)
         return self._fields(weights, choices, self._modes), variance
 
     def _solve(
@@ -192,7 +186,7 @@ def _decoupling(mean: np.ndarray) -> np.ndarray:
 
     The signal's amplitude and the mean diffusivity count as one component.
     """
-    bounds = np.r_[0, 2:8] * CORRECTION_DEGREES
+    bounds = np.r_[0, 2:8] * CORRECTION.degrees
     blocks = []
     for start, end in pairwise(bounds):
         block = mean[start:end, start:end]

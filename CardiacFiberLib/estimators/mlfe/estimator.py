@@ -11,7 +11,7 @@ from ..fiber_fit import fit_fibers
 from .detail import add_detail
 from .right_wall import fit_right_wall, joined
 from .smooth_patches import SmoothPatches
-from .uncertainty import cone, warp_variance
+from .uncertainty import cone, position_sd
 from .wall_fit import finish_wall
 
 _LEAST_DIFFUSIVITY = 0.01
@@ -39,7 +39,7 @@ def fit_mlfe(
     model = SmoothPatches(placed.poses.geometry.chart, fixed_patches or (patches, patches))
     signal = fit_fibers(placed.model, model, within(progress, 0, 0.6))
     progress("Choosing the patches and correcting them", 0.6)
-    left = finish_wall(signal, model, phi_max, None if fixed_patches else patches)
+    left = finish_wall(signal, model, phi_max, None if fixed_patches else patches, position_sd(placed))
 
     count = len(ventricle.points)
     tensor, variances, measured = np.empty((count, 3, 3)), np.empty((count, 2)), np.ones(count, bool)
@@ -66,17 +66,17 @@ def fit_mlfe(
         ventricle,
         vectors[:, :, 2],
         tensor if left.has_diffusivity else None,
-        cone(variances + warp_variance(placed.slices.mismatch / placed.wall.scale)),
+        cone(variances),
         None if measured.all() else measured,
         parameters=left.parameters,
-        notes=(*[_ONE_SHELL] * (not left.has_diffusivity), *_ruled_note(ventricle, measured)),
+        notes=_notes(ventricle, measured, left.has_diffusivity),
     )
 
 
-def _ruled_note(ventricle: Ventricle, measured: np.ndarray) -> list[str]:
-    if measured.all():
-        return []
-    ruled = np.average(~measured, weights=ventricle.node_volumes() * (ventricle.region == RIGHT_WALL))
-    return [f"The images say too little about {ruled:.0%} of the right wall, which follows a rule there."] * int(
-        ruled > 0.05
-    )
+def _notes(ventricle: Ventricle, measured: np.ndarray, has_diffusivity: bool) -> tuple[str, ...]:
+    notes = [] if has_diffusivity else [_ONE_SHELL]
+    if not measured.all():
+        ruled = np.average(~measured, weights=ventricle.node_volumes() * (ventricle.region == RIGHT_WALL))
+        if ruled > 0.05:
+            notes.append(f"The images say too little about {ruled:.0%} of the right wall, which follows a rule there.")
+    return tuple(notes)

@@ -11,6 +11,7 @@ from ...placement.placed_scan import PlacedScan
 from ...progress import Progress
 from ..fiber_fit import fit_fibers
 from .smooth_patches import SmoothPatches
+from .uncertainty import position_sd
 from .wall_fit import finish_wall
 
 _MOST_SLICES = 12
@@ -40,7 +41,11 @@ def held_out_slices(placed: PlacedScan, field: FiberField, phi_max: float, progr
             continue
         patches = SmoothPatches(geometry.chart, tuple(field.parameters["patches"]))
         fit = finish_wall(
-            fit_fibers(replace(signal, trusted=signal.trusted & ~members), patches), patches, phi_max, None
+            fit_fibers(replace(signal, trusted=signal.trusted & ~members), patches),
+            patches,
+            phi_max,
+            None,
+            position_sd(placed),
         )
         difference, width = angle_between(fit.fiber, field.fiber[wall.nodes]), fit.uncertainty
         figures = np.average([difference, width, difference <= width], axis=1, weights=weights)

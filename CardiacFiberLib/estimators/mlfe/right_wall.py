@@ -13,6 +13,7 @@ from ...forward.wall_lookup import WallLookup
 from ...placement.placed_scan import PlacedScan
 from ..fiber_fit import improve_appearance, improve_fibers
 from .smooth_patches import SmoothPatches
+from .uncertainty import position_sd
 from .wall_fit import WallFit, finish_wall
 
 _RULE_SLOPE = np.radians(60) / 3**0.5
@@ -44,7 +45,7 @@ def fit_right_wall(
         if step < 3:
             signal = improve_appearance(signal)
         signal = improve_fibers(signal, patches)[0]
-    fit = finish_wall(signal, patches, phi_max, None)
+    fit = finish_wall(signal, patches, phi_max, None, position_sd(placed))
     return fit, fit.variances[:, 0] < _RULE_VARIANCES[0] / 2
 
 

@@ -14,21 +14,14 @@ from scipy import linalg
 from ...forward.chart import DEGREES, Chart
 from ...forward.constants import APPEARANCE
 from ...forward.equations import CellEquations
+from .constants import PATCHES
 from .kernels import matern
 from .patches import aicc, corner_coordinates, patch_basis
 
-_LOCAL_DEGREES = 3
 _ROWS = [(angle, degree) for angle in range(2) for degree in range(DEGREES)]
-_LOCAL = [row for row, (_, degree) in enumerate(_ROWS) if degree < _LOCAL_DEGREES]
-
-# What the strengths fall back on where the scan says little, as along the ventricle with one slice, and how many
-# observations that guess is worth for each kind of field.
-_TYPICAL = np.radians([7, 5, 3, 5, 3, 2])[:, None] ** 2 * np.array([1, 0.5, 0.25])
-_TYPICAL_WORTH = np.array([2, 0.5, 0.25])
-_LENGTHS = (50.0, 50.0, 18.0)
-"""mm of a human-sized heart."""
-_TIE, _MOST_TIED = 2.0, 4
-"""The difference in AICc within which the data support other levels about as well, and how many levels to blend."""
+_LOCAL = [row for row, (_, degree) in enumerate(_ROWS) if degree < PATCHES.local_degrees]
+_TYPICAL = np.outer(np.radians(PATCHES.typical_sd_degrees) ** 2, PATCHES.typical_shares)
+_TYPICAL_WORTH = np.array(PATCHES.typical_worth)
 
 
 class SmoothPatches:
@@ -52,12 +45,12 @@ class SmoothPatches:
 
     def update(self, angles: np.ndarray, equations: CellEquations) -> np.ndarray:
         levels = self._row_levels(self.levels)
-        hessian, pull, spans = self._system(angles, equations, [[level] for level in levels])
+        hessian, information, spans = self._system(angles, equations, [[level] for level in levels])
         rows = [spans[row][level] for row, level in enumerate(levels)]
         for remaining in (2, 1, 0):
             priors = [self._prior_precision(row, level) for row, level in enumerate(levels)]
             covariance = _inverse(hessian + linalg.block_diag(*priors))
-            corners = covariance @ pull
+            corners = covariance @ information
             if remaining:
                 self._learn_strengths(levels, rows, priors, corners, covariance)
         self._covariance, self._rows = covariance, rows
@@ -71,10 +64,12 @@ class SmoothPatches:
         Rounding in a file can break a near tie either way, and must not change the fibers.
         """
         order = np.argsort(aicc_map, axis=None, kind="stable")
-        ranked = np.r_[aicc_map.flat[order], [np.inf] * _MOST_TIED]
-        margins = np.zeros(_MOST_TIED)
+        ranked = np.r_[aicc_map.flat[order], [np.inf] * PATCHES.most_tied]
+        margins = np.zeros(PATCHES.most_tied)
         if np.isfinite(ranked[0]):
-            margins = np.maximum(min(ranked[0] + _TIE, ranked[_MOST_TIED]) - ranked[:_MOST_TIED], 0)
+            margins = np.maximum(
+                min(ranked[0] + PATCHES.aicc_tie, ranked[PATCHES.most_tied]) - ranked[: PATCHES.most_tied], 0
+            )
         margins[0] += 1e-9
         strengths, tables = self._strengths, []
         # The best comes last, so that the model is left at its levels.
@@ -91,7 +86,7 @@ class SmoothPatches:
         The likelihood is taken as quadratic about `angles`, a converged fit, so no cell needs the pixels again.
         """
         wanted = [list(range(1, top + 1)) for top in self._row_levels((finest, finest))]
-        hessian, pull, spans = self._system(angles, equations, wanted)
+        hessian, information, spans = self._system(angles, equations, wanted)
         priors = [{level: self._prior_precision(row, level) for level in wanted[row]} for row in range(len(_ROWS))]
         offset = (angles - self._expected).reshape(len(angles), -1)
         at_expected = equations.deviance + np.einsum("ci,cij,cj->", offset, equations.hessian, offset, optimize=True)
@@ -102,8 +97,8 @@ class SmoothPatches:
             kept = np.r_[tuple(spans[row][level] for row, level in enumerate(levels))]
             part = hessian.take(kept, axis=0).take(kept, axis=1)
             covariance = _inverse(part + linalg.block_diag(*(priors[row][level] for row, level in enumerate(levels))))
-            corners = covariance @ pull[kept]
-            deviance = at_expected + corners @ part @ corners - 2 * corners @ pull[kept]
+            corners = covariance @ information[kept]
+            deviance = at_expected + corners @ part @ corners - 2 * corners @ information[kept]
             values[helix, transverse] = aicc(deviance, np.sum(covariance * part) + 5, equations.samples)
         return values
 
@@ -125,7 +120,7 @@ class SmoothPatches:
         """The likelihood's matrix and linear term in the corner values of each row's `levels`, and where those are."""
         seen = equations.hessian.any(axis=(1, 2))
         hessians, offset = equations.hessian[seen], (angles - self._expected).reshape(len(angles), -1)[seen]
-        pulls = equations.gradient[seen] + np.einsum("cij,cj->ci", hessians, offset)
+        informations = equations.gradient[seen] + np.einsum("cij,cj->ci", hessians, offset)
         bases = [np.hstack([self._basis(level)[seen] for level in row]) for row in levels]
         spans: list[dict[int, slice]] = [{} for _ in levels]
         starts = [0]
@@ -139,7 +134,11 @@ class SmoothPatches:
             block = bases[first].T @ (hessians[:, first, second, None] * bases[second])
             rows, columns = slice(*starts[first : first + 2]), slice(*starts[second : second + 2])
             hessian[rows, columns], hessian[columns, rows] = block, block.T
-        return hessian, np.concatenate([pull @ basis for pull, basis in zip(pulls.T, bases, strict=True)]), spans
+        return (
+            hessian,
+            np.concatenate([information @ basis for information, basis in zip(informations.T, bases, strict=True)]),
+            spans,
+        )
 
     def _learn_strengths(
         self,
@@ -169,7 +168,9 @@ class SmoothPatches:
             corners[0] = self._chart.positions[: self._chart.ring_sizes[0]].mean(axis=0)
             meridian = np.column_stack([np.hypot(corners[:, 0], corners[:, 1]), corners[:, 2]])
             places = (meridian, corners, corners)
-            self._kernels[level] = np.stack([matern(at, at, size) for at, size in zip(places, _LENGTHS, strict=True)])
+            self._kernels[level] = np.stack(
+                [matern(at, at, size) for at, size in zip(places, PATCHES.lengths_mm, strict=True)]
+            )
         return self._kernels[level]
 
     def _basis(self, level: int) -> np.ndarray:
@@ -179,7 +180,7 @@ class SmoothPatches:
 
     @staticmethod
     def _row_levels(levels: tuple[int, int]) -> list[int]:
-        return [levels[angle] if degree < _LOCAL_DEGREES else 1 for angle, degree in _ROWS]
+        return [levels[angle] if degree < PATCHES.local_degrees else 1 for angle, degree in _ROWS]
 
 
 def _inverse(matrix: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from ...forward.signal_model import SignalModel
 from .correction import fit_correction
 from .node_profiles import NodeProfiles
 from .smooth_patches import SmoothPatches
-from .uncertainty import angle_variances, cone
+from .uncertainty import cone, error_correlation, error_variances
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,10 +36,12 @@ class WallFit:
         return cone(self.variances)
 
 
-def finish_wall(signal: SignalModel, patches: SmoothPatches, phi_max: float, finest: int | None) -> WallFit:
+def finish_wall(
+    signal: SignalModel, patches: SmoothPatches, phi_max: float, finest: int | None, shift_sd: float
+) -> WallFit:
     """Choose the patches' levels up to `finest` by AICc, unless it is None, then bound them and correct them.
 
-    `patches` is a converged fit to `signal`, and `phi_max` is in degrees.
+    `patches` is a converged fit to `signal`, and `phi_max` is in degrees. `shift_sd` is `position_sd`.
     """
     geometry = signal.samples.geometry
     # Coarser patches have less freedom, but the heart has not, so the finest ones give the uncertainty.
@@ -78,6 +80,8 @@ def finish_wall(signal: SignalModel, patches: SmoothPatches, phi_max: float, fin
             "bandwidths_mm": (correction.bandwidths * geometry.wall.scale).tolist(),
         },
     }
-    variances = angle_variances(signal, profiles, covariances, correction, gaps)
+    sources = error_variances(signal, covariances, correction, gaps, shift_sd)
+    variances = np.sum(list(sources.values()), axis=0)
+    parameters["error_correlation"] = error_correlation(sources, geometry.wall.scale)
     tensor = vectors * values[:, None] @ vectors.transpose(0, 2, 1)
     return WallFit(vectors[:, :, 2], tensor, variances, parameters, has_diffusivity)

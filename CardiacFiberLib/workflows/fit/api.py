@@ -16,6 +16,7 @@ from ...report.scales import Ranges
 from ..results.folder import redraw_report, save_result
 from ..results.result import Result
 from ..staging import check_folder
+from .cache import StageCache
 from .settings import FitSettings
 
 
@@ -28,16 +29,16 @@ def fit(
     report: bool = True,
     overwrite: bool = False,
     progress: Progress = silent,
+    cache: StageCache | None = None,
     **options: Any,
 ) -> Result:
     """Fit one or many scan files on an anatomy and, if `out` is given, write the result folder.
 
+    anatomy: by default the wall is found in the scan. cache: keeps the stages that the next fit can use again.
     options: fields of `FitSettings`, such as `method="rule"`. They override those of `settings`.
     """
     settings = replace(settings or FitSettings(), **options)
     paths = [Path(scans)] if isinstance(scans, str | PathLike) else [Path(scan) for scan in scans or ()]
-    if anatomy is None:
-        raise InputError("A fit needs an anatomy: a label image, a .seg.nrrd or a mesh.")
     for path in (settings.images, settings.atlas):
         if path and not path.is_file():
             raise InputError(f"{path} is not a file. Check the path.")
@@ -49,9 +50,9 @@ def fit(
 
     share = 1.0 if out is None else 0.8 if report else 0.93
     try:
-        result = run_fit(paths, Path(anatomy), settings, within(progress, 0, share))
+        result = run_fit(paths, None if anatomy is None else Path(anatomy), settings, within(progress, 0, share), cache)
     except MismatchError as error:
-        if not is_mesh_file(anatomy):
+        if anatomy is None or not is_mesh_file(anatomy):
             raise
         raise _misread_mesh(error, anatomy, settings) from error
     if out is not None:

@@ -49,7 +49,7 @@ def check_gradients(scan: Scan, placed: PlacedScan, applied: str | None, accept_
         return _Trial(reading, float(excess.mean()), error, float(helix[-1] - helix[0]))
 
     given = trial(applied or "x,y,z")
-    others = [trial(reading) for reading in ["x,y,z"] * bool(applied) + readings(scan)]
+    others = [trial(reading) for reading in (["x,y,z", *readings(scan)] if applied else readings(scan))]
     best = max(others, key=lambda other: other.excess, default=given)
     rivals = [other for other in others if other.excess > _AS_GOOD * best.excess and other.helix != "mirrored"]
     repair = max(rivals, key=lambda other: other.excess, default=best)
@@ -63,12 +63,13 @@ def check_gradients(scan: Scan, placed: PlacedScan, applied: str | None, accept_
         )
     if given.helix == "mirrored" and not accept_mirrored:
         repairable = repair.helix == "normal" and repair.excess > 0.8 * given.excess
-        remedy = f" It comes out normal if you {describe(repair.reading)}." * repairable
+        accept: Choice = ("The helix really is mirrored", {"accept_mirrored_helix": True})
+        remedy = f" It comes out normal if you {describe(repair.reading)}." if repairable else ""
         raise RepairableError(
             "The helix comes out mirrored: left-handed at the endocardium and right-handed at the epicardium. A "
             f"flipped axis in the scan's gradient table does that, and so can situs inversus.{remedy} "
             "Repair the table, or confirm that this heart's helix is mirrored.",
-            [choice] * repairable + [("The helix really is mirrored", {"accept_mirrored_helix": True})],
+            [choice, accept] if repairable else [accept],
         )
     return {
         "readings_tried": len(others),

@@ -1,40 +1,71 @@
 """Is the heart in the scan the heart in the anatomy?"""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from ...errors import MismatchError
-from ...motion.alignment import DROPPED_BY_USER, MISSES_HEART
+from ...motion.alignment import DROPOUT, NO_MATCH, TOO_BRIGHT
 from ...placement.placed_scan import PlacedScan
+from ...placement.slice_poses import SliceFit
 
-_LEAST_MATCH = 0.3
-_MOST_MISMATCH = 3.5
-"""mm of a human-sized heart, root mean square."""
-_MOST_ROTATION = 15.0
+
+@dataclass(frozen=True)
+class MatchLimits:
+    """Lengths are mm of a human-sized heart, and angles degrees. They were chosen on the tuning patients."""
+
+    least_match: float = 0.4  # a patient's own anatomy reaches over 0.65, and another phase's mostly under 0.4
+    most_mismatch_mm: float = 3.5  # RMS deformation, past which a depth in the wall cannot be trusted
+    most_rotation: float = 15.0
+    # Past any of these, the scan's own outlines are asked whether it shows another phase.
+    doubtful_match: float = 0.6
+    doubtful_mismatch_mm: float = 2.0
+    doubtful_slide_mm: float = 6.0  # along the long axis
+    thickness_mm: float = 2.5  # outlines that differ from the anatomy by less agree with it
+    turn: float = 70.0  # between two RV insertions, which is more than hearts differ in a chest
+
+
+LIMITS = MatchLimits()
+
 _REMEDY = (
-    "Use a segmentation of the same heart and cardiac phase, or draw the wall on the diffusion images. For an anatomy "
-    "from another examination, give the base, the apex and the RV insertion in the scan."
+    "Use a segmentation of the same heart, or leave --anatomy out to have the wall found in the scan. For an anatomy "
+    "from another examination, give --scan-base, --scan-apex and --scan-rv-insertion."
 )
 
 
-def check_match(placed: PlacedScan) -> None:
-    """Raise `MismatchError` unless the anatomy fits the images well enough to trust a depth in the wall."""
-    if placed.slices.match < _LEAST_MATCH:
-        raise MismatchError(f"The anatomy's wall was not found in the scan's images. {_REMEDY}")
-    mismatch, limit = placed.slices.mismatch, _MOST_MISMATCH * placed.wall.scale
-    if mismatch > limit:
-        raise MismatchError(
-            f"The wall in the scan lies {mismatch:.1f} mm from the anatomy's, and more than {limit:.1f} mm cannot be "
-            f"corrected reliably. {_REMEDY}"
+def mismatch_of(slices: SliceFit, drawn_on_scan: bool) -> str | None:
+    """Say why the anatomy does not fit the images well enough to trust a depth in the wall. None if it does."""
+    if slices.match < LIMITS.least_match:
+        if drawn_on_scan:
+            return (
+                "The outlined wall was not found in the scan's images. Check that the outlines belong to this scan "
+                "and lie on the wall, or leave --anatomy out to have the wall found."
+            )
+        return f"The anatomy's wall was not found in the scan's images. {_REMEDY}"
+    if slices.mismatch > (limit := LIMITS.most_mismatch_mm * slices.poses.geometry.wall.scale):
+        return (
+            f"The wall in the scan lies {slices.mismatch:.1f} mm from the anatomy's, and more than {limit:.1f} mm "
+            f"cannot be corrected reliably. {_REMEDY}"
         )
-    if (turn := _degrees(placed.poses.rotation)) > _MOST_ROTATION:
-        raise MismatchError(f"The heart in the scan is turned by {turn:.0f}° against the anatomy. {_REMEDY}")
+    if (turn := _degrees(slices.poses.rotation)) > LIMITS.most_rotation:
+        return f"The heart in the scan is turned by {turn:.0f}° against the anatomy. {_REMEDY}"
+    return None
+
+
+def is_doubtful(slices: SliceFit) -> bool:
+    """Whether the slices were placed as those of another cardiac phase would be."""
+    wall = slices.poses.geometry.wall
+    slide = abs(slices.poses.offsets.mean(axis=0) @ wall.ventricle.landmarks.axis)
+    return bool(
+        slices.match < LIMITS.doubtful_match
+        or slices.mismatch > LIMITS.doubtful_mismatch_mm * wall.scale
+        or slide > LIMITS.doubtful_slide_mm * wall.scale
+    )
 
 
 def describe_match(placed: PlacedScan) -> tuple[dict[str, Any], list[str]]:
-    """The registration's figures for the result, and warnings."""
+    """Return the placement's figures for the result, and warnings."""
     alignment, mismatch = placed.alignment(with_warps=False), placed.slices.mismatch
     shifts = alignment.shifts[alignment.used]
     spreads, directions = np.linalg.eigh(np.cov(shifts.T, bias=True))
@@ -51,11 +82,13 @@ def describe_match(placed: PlacedScan) -> tuple[dict[str, Any], list[str]]:
     if mismatch > placed.wall.scale:
         warnings.append(
             f"The wall in the scan lies {mismatch:.1f} mm from the anatomy's, and each slice was deformed to match. "
-            "Check the outlines over the images."
+            "Check the outlines over the images, and give another --anatomy if they do not fit."
         )
-    corrupt = sum(reason not in ("", MISSES_HEART, DROPPED_BY_USER) for reason in alignment.rejected)
+    corrupt = sum(reason in (DROPOUT, TOO_BRIGHT, NO_MATCH) for reason in alignment.rejected)
     if corrupt > 0.2 * (corrupt + len(shifts)):
-        warnings.append(f"{corrupt} of {len(alignment.rejected)} images were rejected as corrupt. Check the scan.")
+        warnings.append(
+            f"{corrupt} of {len(alignment.rejected)} images were rejected as corrupt. --images can keep them."
+        )
     return figures, warnings
 
 

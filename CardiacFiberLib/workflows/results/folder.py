@@ -48,7 +48,8 @@ def write_result(
     """
     progress("Writing the result", 0.0)
     field, scan, alignment = result.field, result.scan, result.alignment
-    measures = write_measures(field, scan, alignment, folder, maps=maps)
+    measures = result.measures
+    write_measures(measures, folder, maps=maps)
     write_mesh(field_to_mesh(field, measures.points), folder / FIBERS_FILE)
     if scan is not None and alignment is not None:
         write_images(*crop_to_heart(scan, alignment, field.ventricle), folder / IMAGES_FILE)

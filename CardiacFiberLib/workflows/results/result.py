@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from ...field.field import FiberField
+from ...measures.study import Measures
 from ...motion.alignment import Alignment
 from ...scan.scan import Scan
 
@@ -25,3 +27,8 @@ class Result:
     settings: Mapping[str, Any]
     checks: Mapping[str, Any]
     warnings: tuple[str, ...]
+
+    @cached_property
+    def measures(self) -> Measures:
+        """The tables' rows and the maps' values, each worked out when it is first wanted."""
+        return Measures(self.field, self.scan, self.alignment)

@@ -1,0 +1,57 @@
+"""The default estimator's priors, and the calibration of its cones. Lengths are mm of a human-sized heart."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class PatchConstants:
+    """The smoothness prior of the patches' corners: three Matérn fields, along the ventricle, broad and narrow."""
+
+    local_degrees: int = 3  # of each angle's Legendre profile vary between corners; voxels do not show more
+    lengths_mm: tuple[float, float, float] = (50.0, 50.0, 18.0)
+    # What the strengths fall back on where the scan says little, as along the ventricle with one slice: SDs in degrees
+    # by angle and degree, after a measured dog and rabbit; each field's share of that variance; and how many
+    # observations that guess is worth.
+    typical_sd_degrees: tuple[float, ...] = (7, 5, 3, 5, 3, 2)
+    typical_shares: tuple[float, float, float] = (1, 0.5, 0.25)
+    typical_worth: tuple[float, float, float] = (2, 0.5, 0.25)
+    aicc_tie: float = 2.0  # the usual difference within which the data support two models about equally
+    most_tied: int = 4  # pairs of levels are blended
+
+
+@dataclass(frozen=True)
+class CorrectionConstants:
+    """The Gaussian-process regression of the residual tensor. Cross-validation chooses among the alternatives."""
+
+    degrees: int = 5  # of each component's Legendre profile in depth
+    bandwidths_mm: tuple[float, ...] = (8.0, 16.0, 32.0)
+    shrinkages: tuple[float, ...] = (0.25, 1.0, 3.0)  # factors on the prior variance that the evidence proposes
+    folds: int = 3
+    constant_share: float = 0.3  # of a field's variance is the same everywhere
+    most_amplitude_sd: float = 0.3  # of the log of the signal
+    most_tensor_sd: float = 0.6  # as a share of the wall's anisotropy
+
+
+@dataclass(frozen=True)
+class ConeConstants:
+    """Chosen so that cones hold about 93 % of the wall on the phantoms, the dog, the rabbit and the tuning patients."""
+
+    posterior_factor: float = 0.8  # on the patches' posterior variance
+    rough_posterior_factor: float = 3.0  # more, for each unit of roughness over anisotropy
+    unresolved_factor: float = 1.3  # on the variance of the fibers within a voxel
+    surface_sd_mm: float = 0.12  # of the depth at the wall's surfaces
+    drift_between_slices: float = 0.09  # mm by which interpolated surfaces are off, for each mm from a drawn slice
+    warp_error: float = 0.1  # the share of a deformation that is wrong
+    outline_error: float = 0.6  # the share of an outline's doubt that both surfaces have in common
+    pole_sd_mm: float = 0.3  # between the pole of the wall's frame and the fibers' own
+    frame_sd_degrees: float = 0.5
+    frame_sd_per_slice_step: float = 0.1  # degrees for each mm between the slices that the anatomy was drawn on
+    # For each source of error, its Matérn length along the wall in mm, and through it as a share of the depth.
+    correlation_lengths: tuple[tuple[str, float, float], ...] = (
+        ("posterior", 18.0, 0.4),
+        ("anatomy", 30.0, 1.0),
+        ("unresolved", 4.0, 0.2),
+    )
+
+
+PATCHES, CORRECTION, CONES = PatchConstants(), CorrectionConstants(), ConeConstants()

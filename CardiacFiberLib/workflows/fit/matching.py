@@ -1,0 +1,138 @@
+"""Bringing a scan and an anatomy together, or saying why they do not belong together."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ...anatomy.landmarks import TO_INSERTION
+from ...anatomy.ventricle import Landmarks, Ventricle
+from ...errors import InputError, MismatchError, RepairableError
+from ...placement.landmarks import UNMOVED, LandmarkTransform
+from ...placement.placed_scan import LocatedScan, PlacedScan, locate_slices, refine_placement
+from ...placement.slices import is_drawn_on
+from ...progress import Progress, within
+from ...scan.gradients import reread
+from ...scan.scan import Scan
+from ...scan.tables.image_table import read_choices
+from .gradient_check import check_gradients
+from .match_check import LIMITS, is_doubtful, mismatch_of
+from .settings import FitSettings
+
+if TYPE_CHECKING:
+    from ...contours.wall import FoundWall
+    from ..segment.anatomy import FoundAnatomy
+
+
+@dataclass(frozen=True, eq=False)
+class Match:
+    """placed: the scan in the wall that is to be fitted. gradient_table: what the check of that table saw.
+
+    outlined: the outlines that gave that wall, if any. carry_to: the anatomy, if it shows another phase than the scan.
+    """
+
+    placed: PlacedScan
+    gradient_table: dict[str, Any]
+    outlined: "FoundAnatomy | None"
+    carry_to: Ventricle | None
+
+
+def match_scan(
+    as_read: Scan, ventricle: Ventricle, outlined: "FoundAnatomy | None", settings: FitSettings, progress: Progress
+) -> Match:
+    """Place a scan in a ventricle, which may come from its own outlines, and check both against each other."""
+    scan = reread(as_read, settings.gradients) if settings.gradients else as_read
+    choices = read_choices(settings.images, scan) if settings.images else {}
+    transform = _transform(ventricle, settings)
+    drawn = transform is UNMOVED and is_drawn_on(ventricle, scan)
+    progress("Placing the slices", 0)
+    located, carry_to = locate_slices(scan, ventricle, choices, transform, drawn), None
+    if not drawn and (own := _wall_of_other_phase(located, settings)) is not None:
+        located, outlined, carry_to = locate_slices(scan, own.ventricle, choices, transform, True), own, ventricle
+    if problem := mismatch_of(located.slices, drawn):
+        _blame_gradient_table(as_read, located, settings, drawn)
+        raise MismatchError(problem)
+
+    placed = refine_placement(located, within(progress, 0.4, 0.95))
+    if outlined is not None:
+        placed = placed.without_slices(outlined.wall.left_out, outlined.doubt)
+    progress("Checking the gradient table", 0.95)
+    table = check_gradients(as_read, placed, settings.gradients, settings.accept_mirrored_helix)
+    return Match(placed, table, outlined, carry_to)
+
+
+def _transform(ventricle: Ventricle, settings: FitSettings) -> LandmarkTransform:
+    if settings.scan_base is None:
+        return UNMOVED
+    base, apex, insertion = np.array([settings.scan_base, settings.scan_apex, settings.scan_rv_insertion])
+    return LandmarkTransform.between(Landmarks(base, apex, insertion, "user"), ventricle.landmarks)
+
+
+def _wall_of_other_phase(located: LocatedScan, settings: FitSettings) -> "FoundAnatomy | None":
+    """Where the placement leaves doubt, outline the scan's own wall for a second opinion.
+
+    A contracted heart looks much like a relaxed one nearer the apex, but its wall is thicker.
+    """
+    poses, marks = located.slices.poses, located.slices.poses.geometry.wall.ventricle.landmarks
+    usual = located.transform.rotation @ TO_INSERTION
+    turned = marks.rv_source != "orientation" and _around(marks, marks.rv_insertion - marks.apex, usual) > LIMITS.turn
+    if not turned and not is_doubtful(located.slices):
+        return None
+    from ...contours.wall import NoHeartError
+    from ..segment.anatomy import wall_of
+    from .other_phase import own_anatomy, thickness_difference
+
+    scan = located.transform.moved(located.source)
+    try:
+        wall = wall_of(scan, replace(settings, gradients=None))
+    except NoHeartError:
+        return None
+    if turned:
+        _check_right_ventricle(wall, marks, usual, settings)
+    scale = poses.geometry.wall.scale
+    if not mismatch_of(located.slices, False) and abs(thickness_difference(wall, poses)) < LIMITS.thickness_mm * scale:
+        return None
+    return own_anatomy(wall, scan, poses.geometry.wall, settings)
+
+
+def _check_right_ventricle(wall: "FoundWall", marks: Landmarks, usual: np.ndarray, settings: FitSettings) -> None:
+    """Refuse an RV insertion that both the images and the patient's orientation contradict."""
+    sides = [one.right_ventricle.mean(axis=0) - one.centre for one in wall.outlines if one.right_ventricle is not None]
+    if not sides:
+        return
+    # The middle of the septum lies about 60° before the anterior insertion.
+    septum = np.mean([side / np.linalg.norm(side) for side in sides], axis=0)
+    seen = 0.5 * septum + 0.866 * np.cross(marks.axis, septum)
+    away = _around(marks, marks.rv_insertion - marks.apex, seen)
+    if away < LIMITS.turn or _around(marks, seen, usual) > LIMITS.turn / 2:
+        return
+    if settings.scan_rv_insertion is not None:
+        raise InputError(
+            f"--scan-rv-insertion lies {away:.0f}° around the ventricle from the scan's anterior insertion, "
+            "and may be the inferior one. Place it where the right ventricle joins the left one in front."
+        )
+    raise MismatchError(
+        f"The anatomy's RV insertion lies {away:.0f}° around the ventricle from the one that the scan shows. The "
+        "anatomy may be a mirror image, or --rv-insertion the inferior insertion. Check how the anatomy was saved, or "
+        "give the anterior insertion."
+    )
+
+
+def _around(marks: Landmarks, first: np.ndarray, second: np.ndarray) -> float:
+    """Degrees between two directions, seen along the long axis."""
+    first, second = (np.cross(marks.axis, direction) for direction in (first, second))
+    return float(np.degrees(np.arctan2(np.linalg.norm(np.cross(first, second)), first @ second)))
+
+
+def _blame_gradient_table(as_read: Scan, located: LocatedScan, settings: FitSettings, drawn: bool) -> None:
+    """A wrong table hides the helix, by which the wall is found. Raise its repair if the anatomy then matches."""
+    inputs = located.slices.poses.geometry.wall.ventricle, located.choices, located.transform
+    try:
+        at_scanner_position = refine_placement(locate_slices(located.source, *inputs, drawn_on_scan=True))
+        check_gradients(as_read, at_scanner_position, settings.gradients, accept_mirrored=True)
+    except RepairableError as error:
+        repaired = reread(as_read, str(error.choices[0][1]["gradients"]))
+        if not mismatch_of(locate_slices(repaired, *inputs, drawn_on_scan=drawn).slices, drawn):
+            raise
+    except InputError:
+        return

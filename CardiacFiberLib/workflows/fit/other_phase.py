@@ -1,0 +1,97 @@
+"""A scan of another cardiac phase than its anatomy is fitted in its own wall, and carried over by wall coordinates."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import ndimage
+
+from ...anatomy.ventricle import LEFT_WALL, Ventricle
+from ...contours.wall import FoundWall
+from ...export.carry import carry_field
+from ...export.correspondence import Correspondence
+from ...export.deformation import Deformation
+from ...export.layout import WallLayout
+from ...export.rule import Rule
+from ...field.field import FiberField
+from ...field.helix import continuous_helix
+from ...forward.wall_lookup import WallLookup
+from ...motion.alignment import Alignment
+from ...placement.poses import Poses
+from ...scan.scan import Scan
+from ..segment.anatomy import FoundAnatomy, anatomy_from_outlines
+from .settings import FitSettings
+
+CARRIED_NOTE = (
+    "The heart has another shape in the scan than in the anatomy, as in another cardiac phase. The fibers were fitted "
+    "in the wall that the scan shows, which was found automatically, and carried to the anatomy by wall coordinates. "
+    "Their angles and the sheetlets are those of the scan's phase. To use your own outlines, give them as --anatomy."
+)
+
+# Breathing and contraction move the ventricle by less than these, in mm of a human-sized heart and in degrees.
+_MOST_OFF_AXIS, _MOST_TILT = 20.0, 25.0
+
+
+def thickness_difference(wall: FoundWall, poses: Poses) -> float:
+    """Measure by how many mm the outlined wall is thicker than the rigidly placed anatomy's, on average."""
+    lookup, groups, scan = poses.geometry.wall, poses.geometry.layout.slice_groups, poses.geometry.scan
+    differences = []
+    for outline in wall.outlines:
+        offset = poses.offsets[groups[np.argmax(scan.slices == outline.slice)]]
+        outside = []
+        for surface, curve in enumerate((outline.endocardium, outline.epicardium)):
+            node, depth = lookup.nearest((curve - offset - lookup.centre) @ poses.rotation + lookup.centre)
+            outside.append(np.mean((depth - surface) * lookup.thickness(node)))
+        differences.append(outside[1] - outside[0])
+    return float(np.median(differences))
+
+
+def own_anatomy(wall: FoundWall, scan: Scan, anatomy: WallLookup, settings: FitSettings) -> FoundAnatomy | None:
+    """Mesh the outlines of a `scan` in the anatomy's frame, with the anatomy's landmarks.
+
+    Returns None unless they show the anatomy's heart, in its place and in another phase.
+    """
+    marks = anatomy.ventricle.landmarks
+    aside = np.mean([outline.centre for outline in wall.outlines], axis=0) - marks.apex
+    aside -= marks.axis * (aside @ marks.axis)
+    tilt = np.degrees(np.arccos(min(abs(wall.outlines[0].normal @ marks.axis), 1)))
+    if np.linalg.norm(aside) > _MOST_OFF_AXIS * anatomy.scale or tilt > _MOST_TILT:
+        return None
+    base, apex, insertion = (tuple(point + aside) for point in (marks.base, marks.apex, marks.rv_insertion))
+    own = FitSettings(base=base, apex=apex, rv_insertion=insertion, slice_levels=settings.slice_levels)
+    found = anatomy_from_outlines(wall, scan, own, notes=(CARRIED_NOTE,))
+    deformation = Deformation.between(Correspondence(WallLayout(found.ventricle), WallLayout(anatomy.ventricle)))
+    return found if deformation is not None and deformation.is_other_phase else None
+
+
+def carried_field(field: FiberField, anatomy: Ventricle) -> FiberField:
+    """Carry a field to the anatomy. Beyond the slices' wall, the rule takes the mean helix that was measured."""
+    depth, volumes = field.ventricle.depth, field.ventricle.node_volumes()
+    slope, endo = np.polyfit(depth, continuous_helix(field.helix_angle, depth, volumes), 1, w=np.sqrt(volumes))
+    return carry_field(field, anatomy, Rule(endo, endo + slope))
+
+
+def carried_alignment(alignment: Alignment, scan: Scan, own: WallLookup, anatomy: Ventricle) -> Alignment:
+    """Add the warps that take each pixel of the scan's `own` wall to the same wall coordinates in the anatomy."""
+    source, target = own.ventricle, WallLookup(anatomy)
+    correspondence = Correspondence(WallLayout(anatomy), WallLayout(source))
+    weights, _ = correspondence.matrix(source.circumferential, source.longitudinal, source.depth, source.region)
+    left = np.flatnonzero(anatomy.region == LEFT_WALL)
+    across = np.zeros_like(anatomy.points)
+    across[left] = anatomy.frame[left, 2] * target.thickness(left)[:, None]
+    moves = weights @ anatomy.points - source.points
+    stretches = weights @ across - source.frame[:, 2] * own.thickness(np.arange(len(moves)))[:, None]
+
+    shared: dict[tuple[float, ...], np.ndarray] = {}
+    warps = {}
+    for index, image in enumerate(scan.images):
+        # The warp is steep across the wall, so only images at nearly the same position share one.
+        key = (image.slice, *np.rint(alignment.shifts[index] / (0.5 * own.scale)))
+        if key not in shared:
+            node, depth = own.nearest(alignment.positions(scan, index).reshape(-1, 3), 15 * own.scale)
+            warp = moves[node] + (np.clip(depth, -0.5, 1.5) - source.depth[node])[:, None] * stretches[node]
+            # Pixels far from the wall move like the nearest pixel that is near it.
+            far = (node < 0).reshape(image.pixels.shape)
+            nearest = ndimage.distance_transform_edt(far, return_distances=False, return_indices=True)
+            shared[key] = warp.reshape(*far.shape, 3)[*nearest].astype(np.float32) * (not far.all())
+        warps[index] = shared[key]
+    return replace(alignment, warps=warps)
