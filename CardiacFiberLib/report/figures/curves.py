@@ -39,7 +39,8 @@ _MOST_LABELS = 12
 
 def draw_profiles(wall: WallSamples, pixels: WallSamples | None, scales: Scales) -> Figure:
     """Plot the helix angle against depth, and beside it up to four other measures."""
-    others = [name for name in PLOTTED if name in wall.values or (pixels and name in pixels.values)][:4]
+    sources = [wall, pixels] if pixels else [wall]
+    others = [name for name in PLOTTED if any(len(transmural_profile(one, name).depth) for one in sources)][:4]
     figure = new_figure(3.5)
     axes = add_axes(figure, (0.65, 0.1, 3.9, 2.9))
     _add_profile(axes, wall, pixels, "helix_angle")
@@ -62,7 +63,7 @@ def draw_profiles(wall: WallSamples, pixels: WallSamples | None, scales: Scales)
         axes = add_axes(figure, box, ylabel=QUANTITIES[name].label)
         _add_profile(axes, wall, pixels, name)
         low, high = scales[name].range
-        axes.set(xticks=[0, 50, 100], ylim=(min(low, axes.dataLim.ymin), max(high, axes.dataLim.ymax)))
+        axes.set(xticks=[0, 50, 100], ylim=(np.fmin(low, axes.dataLim.ymin), np.fmax(high, axes.dataLim.ymax)))
         axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 3, 5, 10]))
         axes.set_xlabel("Depth (%)" if place >= len(others) - 2 else "")
     return figure

@@ -105,11 +105,15 @@ def _cell(row: Mapping[str, Any], key: str, quantity: Quantity) -> str:
 def check_table(checks: Mapping[str, Any]) -> Html:
     """Tabulate the checks of the gradient table, and of the match between scan and anatomy."""
     rows = [
-        (title, form.format(plain_text(checks[group][key])))
+        (title, form.format(_rounded(checks[group][key])))
         for (group, key), (title, form) in _CHECKS.items()
         if checks.get(group, {}).get(key) is not None
     ]
     return facts(rows) if rows else Html()
+
+
+def _rounded(value: Any) -> str:
+    return plain_text(round(value, 2 if abs(value) < 10 else 0) if isinstance(value, float) else value)
 
 
 def held_out_table(slices: Sequence[Mapping[str, float]]) -> list[Html]:

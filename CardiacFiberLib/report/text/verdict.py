@@ -54,7 +54,9 @@ def _findings(result: Reportable, measures: Measures) -> list[str]:
         findings.append(f"In {100 * ruled:.0f} % of the wall they follow a rule.")
     cone = measures.wall.typical("uncertainty")
     if np.isfinite(cone):
-        findings.append(f"On average over the wall, the true fiber lies within {cone:.0f}° with 95 % probability.")
+        findings.append(
+            f"Over the whole wall, on average, the true fiber lies within {cone:.0f}° with 95 % probability."
+        )
     else:
         findings.append("This method gives no uncertainty.")
     return findings

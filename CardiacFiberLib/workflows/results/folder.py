@@ -80,7 +80,7 @@ def redraw_report(
         with whole_file(out, overwrite) as partial:
             write_report(result, partial, ranges=ranges)
         return Path(out)
-    measures = Measures(result.field, result.scan, result.alignment)
+    measures = result.measures
     with whole_folder(folder, overwrite=True, stale=[FIGURES_FOLDER]) as partial:
         write_summary(result, measures, ranges, partial)
         _draw_report(result, measures, ranges, partial)

@@ -10,8 +10,8 @@ import pytest
 from matplotlib.colors import to_rgb
 from PIL import Image
 
-from CardiacFiberLib.measures.study import Measures
 from CardiacFiberLib.report.drawing import colours
+from CardiacFiberLib.report.figures.curves import draw_profiles
 from CardiacFiberLib.report.figures.slice_view import SIZE, slice_views
 from CardiacFiberLib.report.gallery import Gallery
 from CardiacFiberLib.report.page import write_report
@@ -61,6 +61,15 @@ def test_a_report_is_redrawn_with_the_users_ranges_as_svg_and_png(tmp_path, resu
     assert json.loads((folder / "summary.json").read_text())["ranges"] == {"md": [1.25, 1.75]}
 
 
+def test_a_measure_without_values_gets_no_profile(phantom_result):
+    wall, pixels = (
+        replace(one, values={**one.values, "e2a": np.full(len(one), np.nan)})
+        for one in (phantom_result.measures.wall, phantom_result.measures.pixels)
+    )
+    labels = [axes.get_ylabel() for axes in draw_profiles(wall, pixels, colour_scales({})).axes]
+    assert [label.split()[0] for label in labels] == ["Helix", "TA", "MD", "FA"]
+
+
 def test_the_ends_of_a_narrowed_helix_scale_have_different_colours():
     scale = colour_scales(checked_ranges({"helix_angle": (-60, 60)}))["helix_angle"]
     (_, _, blue), (red, _, _) = colours(scale, np.array([-75.0, 75.0]))
@@ -68,7 +77,7 @@ def test_the_ends_of_a_narrowed_helix_scale_have_different_colours():
 
 
 def test_the_outlines_lie_on_the_wall_of_the_mean_image(phantom_result, result_folder):
-    views = slice_views(Measures(phantom_result.field, phantom_result.scan, phantom_result.alignment))
+    views = slice_views(phantom_result.measures)
     thumbnail = np.asarray(Image.open(result_folder / "outlines.jpg"), float)
     assert thumbnail.shape == (SIZE, 4 * SIZE, 3)
     for view, tile in zip(views[1:], np.split(thumbnail, 4, axis=1)[1:], strict=True):
