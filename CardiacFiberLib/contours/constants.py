@@ -25,8 +25,10 @@ class ContourConstants:
     """The prior SD of harmonic k of an outline is this share of its radius over k²: twice that of the training set."""
     least_certainty: float = 0.6
     """The probability of wall, averaged around the ring, below which a slice is left out."""
-    heart_doubt: float = 0.06
-    """In outer radii. One slice must be surer than this for the scan to count as a heart."""
+    heart_helix: float = 0.35
+    """One slice's `helix_correlation` must exceed this in a heart. It is twice the highest seen in seven brains."""
+    heart_doubt: float = 0.05
+    """In outer radii. A slice as sure as this needs no helix, which a wrong gradient table hides. Brains reach 0.07."""
     heart_share: float = 0.25
     """A heart shows in this share of the slices, or over one outer radius. A chance ring in a brain does neither."""
     widest_gap: float = 0.08

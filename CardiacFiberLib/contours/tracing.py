@@ -57,7 +57,7 @@ def trace(maps: SliceMaps, start: Sighting, turns: int) -> Tracing:
     # Both edges of a thin wall overlap, which lowers the peak that even a sure answer has.
     presence = np.minimum(wall.max(axis=1) / np.tanh(np.maximum(outer - inner, 1.5) / (4 * EDGE_PIXELS)), 1)
     certainty = float(presence.mean())
-    doubt = pixel * float(np.sqrt(np.mean(inner_sd**2 + outer_sd**2) / 2))
+    doubt = float(pixel * np.sqrt(np.mean(inner_sd**2 + outer_sd**2) / 2))
     inner, outer = _smooth(inner, inner_sd), _smooth(outer, outer_sd)
     epicardium = centre + pixel * np.maximum(outer, inner + 1)[:, None] * rays
     faults = {

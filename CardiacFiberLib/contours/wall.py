@@ -11,6 +11,7 @@ from ..motion.slices import AlignedSlice, align_slice, align_slices
 from ..progress import Progress, silent
 from ..scan.scan import Scan
 from .constants import CONSTANTS
+from .evidence import is_heart
 from .outline import Outline
 from .search import Sighting, search_stack
 from .slice_maps import SliceMaps, slice_maps
@@ -69,24 +70,17 @@ def find_wall(scan: Scan, progress: Progress = silent, dropped: Collection[int] 
         done += len(members)
 
     best = max(traced, key=lambda stack: sum(one.certainty for one in stack.values() if one.outline))
-    if not _is_heart(list(best.values())):
+    if not is_heart([(slices[member], one.outline) for member, one in best.items()]):
         raise NoHeartError(
             "No left ventricle was found in the scan. It must have short-axis slices of a heart, in which the wall "
-            "forms a closed ring. If it has, outline the wall yourself and give that as --anatomy."
+            "forms a closed ring. If it has, outline the wall yourself and give that as --anatomy; the fit then also "
+            "checks the gradient table, whose faults can hide the wall."
         )
     tracings = [best.get(member, Tracing(None, NOT_PARALLEL)) for member in range(len(slices))]
     left_out = {
         number: one.reason for maps, one in zip(slices, tracings, strict=True) if one.reason for number in maps.numbers
     }
     return FoundWall(tuple(one.outline for one in tracings if one.outline), left_out, tuple(slices))
-
-
-def _is_heart(stack: Sequence[Tracing]) -> bool:
-    outlines = [one.outline for one in stack if one.outline]
-    if not any(outline.doubt < CONSTANTS.heart_doubt * outline.radius for outline in outlines):
-        return False
-    thickness = np.ptp([outline.centre @ outlines[0].normal for outline in outlines])
-    return len(outlines) >= CONSTANTS.heart_share * len(stack) or (len(outlines) > 4 and thickness > outlines[0].radius)
 
 
 def _stacks(slices: Sequence[SliceMaps]) -> list[list[int]]:

@@ -130,7 +130,7 @@ class Ventricles:
         canvas.paint(inside(self.epicardium, edge), wall, diffusivities, strength * self._wall_anisotropy())
         if not alone and canvas.chance(0.6):
             self._brighten_rim(edge)
-        steep = canvas.uniform(1.0, 1.7) + canvas.uniform(0, 0.3) * canvas.noise(3)
+        steep = canvas.uniform(1.15, 1.7) + canvas.uniform(0, 0.3) * canvas.noise(3)
         inner_fibers = strength * canvas.uniform(0.6, 1.1) * fiber_anisotropy(*_helical(self._normal, steep))
         muscle = self._inner_muscle()
         contents = muscle * canvas.tissue(wall * canvas.uniform(0.7, 1.25), diffusivities, inner_fibers)
@@ -163,12 +163,15 @@ class Ventricles:
     def _inner_muscle(self) -> np.ndarray:
         """Draw the share of papillary muscles and trabeculae in each pixel of the cavity."""
         canvas = self._canvas
-        if canvas.chance(0.1):
+        if canvas.chance(0.12):
             return np.zeros_like(self.endocardium)
         cavity = max(float(self._inner.mean()), 1.0)
-        layer = canvas.uniform(0, 1) ** 1.5 * min(4.0, 0.7 * cavity)
-        smooth_septum = 1 - canvas.uniform(0.3, 1) * self._bump(self._towards_right, 0.9)
-        reach = (layer * smooth_septum * np.exp(self._harmonics({1: 0.3, 2: 0.3, 3: 0.3})))[self._sector]
+        # As the wall thickens, the trabeculae close up into a layer that looks like more wall.
+        packed = float(np.mean(self._outer - self._inner)) * canvas.uniform(0, 0.3) * canvas.chance(0.7)
+        layer = min(3.5 * canvas.uniform(0, 1) ** 1.5 + packed, 0.7 * cavity)
+        smooth_septum = 1 - canvas.uniform(0, 0.9) * self._bump(self._towards_right, 0.9)
+        reach = (layer * smooth_septum * np.exp(self._harmonics({1: 0.25, 2: 0.25, 3: 0.25})))[self._sector]
+        reach += min(canvas.uniform(0, 0.5), 0.15 * cavity)
         ridges = canvas.uniform(0.2, 0.8) * canvas.noise(0.8) + canvas.uniform(0.1, 0.7) * canvas.noise(1.5)
         distance = -self.endocardium - reach + ridges * (0.4 + 0.6 * np.minimum(reach, 2))
         porous = 1 - canvas.uniform(0, 0.6) * inside(canvas.noise(1.5), 2.0) * canvas.chance(0.5)
@@ -185,7 +188,7 @@ class Ventricles:
     def _wall_anisotropy(self) -> np.ndarray:
         """Draw the five tensor components of a wall with a helix and sheetlets, for λ₁ - λ₃ = 1."""
         canvas = self._canvas
-        inner, outer = canvas.uniform(0.6, 1.5), -canvas.uniform(0.5, 1.4)
+        inner, outer = canvas.uniform(0.6, 1.4), -canvas.uniform(0.55, 1.35)
         steepness = canvas.uniform(0.1, 1.3)
         turned = 0.5 + 0.5 * np.tanh(steepness * (2 * self._depth - 1)) / float(np.tanh(steepness))
         helix = inner + (outer - inner) * turned + canvas.uniform(0, 0.25) * canvas.noise(7)

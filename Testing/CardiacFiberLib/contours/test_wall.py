@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
+from CardiacFiberLib.contours.evidence import helix_correlation, is_heart
 from CardiacFiberLib.contours.tracing import NO_CAVITY, NOT_SEEN
 from CardiacFiberLib.contours.wall import NOT_PARALLEL, NoHeartError, find_wall
 from CardiacFiberLib.scan.reading import read_scan
@@ -43,6 +44,17 @@ def test_both_surfaces_are_found_below_the_pixel_and_without_the_papillary_muscl
     assert np.abs(errors.mean(axis=1)).max() < 0.8
     assert np.abs(errors).max() < 2.0
     assert 0.3 < outline.doubt < 1.6
+
+
+def test_the_helix_of_either_hand_is_evidence_of_a_heart_and_noise_is_not(scan, outline):
+    maps = find_wall(scan).slices[0]
+    mirrored = replace(maps, maps=maps.maps * np.array([1, 1, 1, 1, 1, -1, -1])[:, None, None])
+    noise = replace(maps, maps=maps.maps[1] * np.random.default_rng(0).uniform(0.5, 1, maps.maps.shape))
+    unsure = replace(outline, doubt=2.5)
+    assert helix_correlation(maps, outline) > 0.7
+    assert is_heart([(mirrored, unsure)])
+    assert not is_heart([(noise, unsure)])
+    assert not is_heart([(maps, outline), *[(maps, None)] * 9])
 
 
 def test_the_right_ventricle_ends_at_its_insertions(outline):
