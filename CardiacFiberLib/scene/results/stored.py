@@ -122,4 +122,4 @@ class StoredResult:
 
     @cached_property
     def _measures(self) -> Measures:
-        return Measures(self.result.field, self.result.scan, self.result.alignment)
+        return self.result.measures

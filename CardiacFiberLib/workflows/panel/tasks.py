@@ -15,11 +15,11 @@ from ...progress import Progress, within
 from ...scan.formats.archive import save_scan
 from ...scan.reading import read_scan
 from ..fit.api import fit
+from ..fit.cache import StageCache
 from ..fit.inputs import load_scan
-from ..fit.pipeline import fit_scan
 from ..fit.settings import FitSettings
-from ..segment.anatomy import anatomy_from_outlines, load_outlined_anatomy, wall_of
-from ..segment.outlines_file import OUTLINES_FILE, is_outlines_file, read_outlines, write_outlines
+from ..segment.anatomy import anatomy_from_outlines, wall_of
+from ..segment.outlines_file import OUTLINES_FILE, read_outlines, write_outlines
 from .draft import Amendments, finish_draft, write_draft
 
 SCAN_FILE, LABELS_FILE, MESH_FILE, RESULT_FOLDER = "scan.npz", "labels.npy", "mesh.vtu", "result"
@@ -30,6 +30,9 @@ class PanelTasks:
 
     Arrays travel as files in the scratch folder, under the names above.
     """
+
+    def __init__(self) -> None:
+        self._stages = StageCache()
 
     def write_example(self, folder: Path, progress: Progress) -> dict[str, Any]:
         from ..simulate import write_example
@@ -74,12 +77,7 @@ class PanelTasks:
         return asdict(found.ventricle.landmarks)
 
     def fit(self, folder: Path, progress: Progress, scan: str | None, anatomy: str, settings: dict[str, Any]) -> None:
-        if scan and is_outlines_file(anatomy):
-            read, given = read_scan(scan), FitSettings(**settings)
-            ventricle = load_outlined_anatomy(Path(anatomy), read, given).ventricle
-            result = fit_scan(read, ventricle, given, within(progress, 0, 0.9))
-        else:
-            result = fit(scan, anatomy, settings=FitSettings(**settings), progress=within(progress, 0, 0.9))
+        result = fit(scan, anatomy, progress=within(progress, 0, 0.9), cache=self._stages, **settings)
         progress("Measuring the segments", 0.9)
         write_draft(result, folder / RESULT_FOLDER)
 
