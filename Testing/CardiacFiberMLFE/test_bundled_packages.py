@@ -16,13 +16,14 @@ import builtins, sys
 
 BUNDLED = {"numpy", "scipy", "vtk", "vtkmodules", "SimpleITK", "pydicom", "PIL"}
 BUNDLED |= {"slicer", "qt", "ctk", "SampleData", "DICOMLib"}
+sys.modules |= dict.fromkeys(["nibabel", "nrrd", "meshio", "h5py", "dcm2niix", "matplotlib"])  # as if not installed
 usual = builtins.__import__
 
 def guarded(name, globals=None, locals=None, fromlist=(), level=0):
     top, importer = name.partition(".")[0], (globals or {}).get("__name__") or ""
     if importer.startswith("CardiacFiber") and not level and not top.startswith("CardiacFiber"):
         if top not in BUNDLED and top not in sys.stdlib_module_names:
-            raise SystemExit(f"{importer} imports {name}")
+            raise ModuleNotFoundError(f"{importer} imports {name}", name=top)
     return usual(name, globals, locals, fromlist, level)
 
 builtins.__import__ = guarded

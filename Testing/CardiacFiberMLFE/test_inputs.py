@@ -5,6 +5,7 @@ import shutil
 
 import nibabel
 import numpy as np
+import pytest
 import slicer
 from scipy.spatial.transform import Rotation
 from SlicerHost import application
@@ -14,6 +15,7 @@ from SlicerHost.user import choose, click, use_mouse, wait_for
 from CardiacFiberLib.anatomy.labels.files import read_labels
 from CardiacFiberLib.field.angles import angle_between
 from CardiacFiberLib.field.samples import load_samples
+from CardiacFiberLib.scan.reading import read_scan
 from CardiacFiberLib.scene import layout
 from CardiacFiberLib.scene.inputs.anatomy_files import write_anatomy
 from CardiacFiberLib.scene.inputs.anatomy_nodes import add_segmentation
@@ -29,7 +31,7 @@ def fit(panel):
     return panel.logic.result and panel.logic.result.result
 
 
-def test_nodes_under_a_transform_are_fitted_where_they_are_shown(panel, shared):
+def test_nodes_under_a_transform_are_taken_where_they_are_shown(panel, shared):
     folder, volumes = shared / "scans" / "paper-perturbed", slicer.modules.volumes.logic()
     scan = volumes.AddArchetypeVolume(str(folder / "dwi.nrrd"), "dwi", 0)
     labels = volumes.AddArchetypeVolume(str(folder / "labels.nii.gz"), "labels", 1)
@@ -40,9 +42,16 @@ def test_nodes_under_a_transform_are_fitted_where_they_are_shown(panel, shared):
         node.SetAndObserveTransformNodeID(transform.GetID())
     choose(panel.anatomy.ui.anatomySelector, labels)
     choose(panel.scan.ui.scanSelector, scan)
+    wait_for(panel)
+    for shown, read in zip(panel.logic.scan.read().images, read_scan(folder / "dwi.nrrd").images, strict=True):
+        np.testing.assert_array_equal(shown.pixels, read.pixels)
+        np.testing.assert_allclose(shown.positions(), to_world(move, read.positions()), atol=1e-3)
+        np.testing.assert_allclose(shown.direction, move[:3, :3] @ read.direction, atol=1e-5)
+        assert (shown.b, shown.thickness) == pytest.approx((read.b, read.thickness), rel=1e-4)
+    panel.logic.configure(method="rule")
     field = fit(panel).field
     truth = load_samples(folder / "truth.vtu").at(to_heart(move, field.ventricle.points))[0]
-    assert np.median(angle_between(field.fiber, truth @ move[:3, :3].T)) < 5
+    assert np.median(angle_between(field.fiber, truth @ move[:3, :3].T)) < 12  # the rule is 9° off in this phantom
 
 
 def test_the_outlines_are_found_corrected_and_fitted(panel, case, phantom, phantom_scan, error_of):
