@@ -27,7 +27,7 @@ class CardiacFiberMLFE(ScriptedLoadableModule):
         parent.contributors = ["The CardiacFiber developers"]
         parent.helpText = (
             "Estimates the 3D fiber field of a heart, with its uncertainty, from a few cardiac diffusion MRI slices. "
-            "Choose a scan, or press <b>Load example</b>. Look at the wall's outlines, and press <b>Fit</b>. "
+            "Choose a scan, or press <b>Example</b>. Look at the wall's outlines, and press <b>Fit</b>. "
             f"For research use only. {manual_link('tutorial.md')}"
         )
         parent.acknowledgementText = (

@@ -126,10 +126,11 @@ class ImageView:
         if index in self.alignment.warps and outline.GetNumberOfPoints():
             # The image is never resampled, so the outline is bent the other way.
             wall = shown = polydata.points_of(outline)
-            for _ in range(3):
+            warp = np.moveaxis(self.alignment.warps[index], -1, 0)
+            for _ in range(20):  # half steps, since the warp to another cardiac phase is too steep for whole ones
                 pixels = np.linalg.solve(affine[:3, :3], (shown - affine[:3, 3]).T)[1::-1]
-                warp = np.moveaxis(self.alignment.warps[index], -1, 0)
-                shown = wall - np.transpose([ndimage.map_coordinates(w, pixels, order=1, mode="nearest") for w in warp])
+                moved = np.transpose([ndimage.map_coordinates(part, pixels, order=1, mode="nearest") for part in warp])
+                shown = (shown + wall - moved) / 2
             polydata.set_points(outline, shown)
         display = show_model(self.group, role, outline, [view.node for view in views], colour)
         display.SetSliceIntersectionThickness(width)
