@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
 from typing import Any
 
+from ..cores import limit_blas_threads
 from ..version import __version__
 from . import atlas, batching, comparing, fitting, inspecting, segmenting, simulating, transferring
 from .cancelling import cancellable
@@ -36,6 +37,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # A Windows pipe has no "⁻³", and no stream has every file name.
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
+    limit_blas_threads()
     console = JsonConsole() if "--json" in arguments else Console()
     if not arguments:
         build_parser().print_help()

@@ -17,6 +17,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ..cores import limit_blas_threads
 from .cancelling import cancellable, stop_request
 from .console import Console, JsonConsole
 from .program import build_parser
@@ -29,6 +30,7 @@ def serve(mailbox: Path, parent: int) -> None:
     """Answer requests until the process `parent` has ended."""
     console, is_orphan = JsonConsole(), stop_request(None, parent)
     console.start(os.getpid())
+    limit_blas_threads()
     # Imported only now, so that the panel knows which process to end if the user cancels during the import.
     from ..workflows.panel.tasks import PanelTasks
 

@@ -71,8 +71,7 @@ def fit_fibers(signal: SignalModel, angles: AngleModel, progress: Progress = sil
     """Fit `angles`, the diffusivities and the brightness in turn. Returns the signal model with all of them."""
     for step in range(_MOST_STEPS):
         progress("Fitting the fibers", 1 - 0.6**step)
-        if step in (0, 2):
-            signal = improve_appearance(signal)
+        signal = improve_appearance(signal) if step in (0, 2) else fit_texture(signal, with_breathing=True)
         signal, turned = improve_fibers(signal, angles)
         signal = improve_anisotropy(signal)
         if step >= 2 and turned < _CONVERGED_DEGREES:

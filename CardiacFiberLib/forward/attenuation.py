@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from .chart import DEGREES, depth_basis
+from .surface_grid import DEGREES, depth_basis
 
 _ROOT2, _ROOT6 = 2**0.5, 6**0.5
 

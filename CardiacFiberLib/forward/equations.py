@@ -32,7 +32,7 @@ def cell_equations(model: SignalModel, jacobian: np.ndarray, folds: np.ndarray |
     """Sum the attenuation's `jacobian` (k, n) by cell, apart for each of the pixels' cross-validation `folds` (n,)."""
     samples = model.samples
     fold = np.zeros(len(samples.pixels), int) if folds is None else folds
-    count, size, cells = int(fold.max()) + 1, len(jacobian), len(samples.geometry.chart)
+    count, size, cells = int(fold.max()) + 1, len(jacobian), len(samples.geometry.surface_grid)
     rows = np.flatnonzero((model.weights > 0) & (samples.contents.fractions[:, 0] > 0.02))
     key = (fold[rows] * cells + samples.cell[rows]).astype(np.uint16)
     order = np.argsort(key, kind="stable")

@@ -5,12 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
+from ..cores import thread_map
 from ..motion.layout import Layout, image_axes
 from ..scan.scan import Scan
 from .attenuation import traceless_weights
-from .chart import Chart
 from .footprint import Contents, Footprint, VoxelTable
 from .pixels import Pixels, runs_of
+from .surface_grid import SurfaceGrid
 from .texture import TextureBasis, TextureGrid
 from .wall_lookup import WallLookup
 
@@ -24,7 +25,7 @@ class ScanGeometry:
     scan: Scan
     layout: Layout
     wall: WallLookup
-    chart: Chart
+    surface_grid: SurfaceGrid
     footprints: tuple[Footprint, ...]
 
     @classmethod
@@ -32,7 +33,7 @@ class ScanGeometry:
         layout = Layout.of(scan)
         leaders = [scan.images[index] for index in np.unique(layout.stacks, return_index=True)[1]]
         footprints = tuple(Footprint(wall, image_axes(image), image.thickness) for image in leaders)
-        return cls(scan, layout, wall, Chart.of(wall.ventricle, wall.region), footprints)
+        return cls(scan, layout, wall, SurfaceGrid.of(wall.ventricle, wall.region), footprints)
 
     @cached_property
     def shows_level(self) -> bool:
@@ -99,13 +100,14 @@ class Samples:
     @cached_property
     def contents(self) -> Contents:
         runs = runs_of(self.geometry.layout.stacks[self.pixels.image])
-        parts = [self.tables[stack].sample(self.points[run]) for stack, run in runs.items()]
+        pieces = [(stack, piece) for stack, run in runs.items() for piece in np.array_split(self.points[run], 4)]
+        parts = thread_map(lambda each: self.tables[each[0]].sample(each[1]), pieces)
         return Contents.from_means(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
 
     @cached_property
     def cell(self) -> np.ndarray:
         """(n,) each pixel's cell of the surface grid."""
-        return self.geometry.chart.cell_at(self.contents.circumferential, self.contents.longitudinal)
+        return self.geometry.surface_grid.cell_at(self.contents.circumferential, self.contents.longitudinal)
 
     @cached_property
     def b(self) -> np.ndarray:

@@ -5,11 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from .constants import APPEARANCE
+from .geometry import ScanGeometry
 from .noise import fit_variance, pixel_noise, rician_mean, robust_deviation
 from .pixels import runs_of
 from .signal_model import BLOOD, REST, SignalModel, flat_amounts
 
 _PIXELS_FOR_VARIANCE, _PIXELS_FOR_BLUR = 6000, 15_000
+_LEAST_PIXELS_FOR_BLUR = 60
+"""Fewer independent pixels than this do not move the resolution by a tenth from its guess."""
 
 
 def fit_noise(model: SignalModel, slopes: np.ndarray | None = None) -> SignalModel:
@@ -54,6 +57,11 @@ def with_neighbours_doubt(model: SignalModel) -> SignalModel:
     return replace(model, variance=model.variance + doubt)
 
 
+def usual_blur(geometry: ScanGeometry) -> float:
+    """Guess the in-plane resolution in pixels. Truncating k-space spreads a point over a little more than one."""
+    return max(1.15, APPEARANCE.usual_resolution_mm * geometry.wall.scale / float(geometry.pixel_sizes(0).mean()))
+
+
 def fit_blur(model: SignalModel) -> float:
     """Find the in-plane resolution, in pixels, with which flat tissues explain the wall's edges best.
 
@@ -66,13 +74,9 @@ def fit_blur(model: SignalModel) -> float:
     # Texture is the same in all images of a slice, and in neighbouring pixels, so textured edges tell little.
     images = np.bincount(samples.geometry.shell_groups, model.trusted).max()
     worth = 1 / (1 + 3 * images * (model.appearance.texture_sd[0] / model.sigma) ** 2)
-    usual = max(
-        1.15,
-        APPEARANCE.usual_resolution_mm
-        * samples.geometry.wall.scale
-        / samples.geometry.pixel_sizes(0).mean()
-        / pixels.binning,
-    )
+    usual = usual_blur(samples.geometry)
+    if worth * len(some) < _LEAST_PIXELS_FOR_BLUR:
+        return usual
     costs: list[float] = []
     for blur in candidates:
         tables = samples.geometry.voxel_tables(blur, pixels.binning, moments=False)

@@ -3,8 +3,8 @@
 import numpy as np
 
 from .attenuation import COMPONENTS, Myocardium, traceless_weights
-from .chart import DEGREES, depth_basis
 from .signal_model import WALL, SignalModel
+from .surface_grid import DEGREES, depth_basis
 
 _DEGREES = 4
 _DEPTHS = np.linspace(0.15, 0.85, 15)

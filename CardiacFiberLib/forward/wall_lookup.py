@@ -6,7 +6,7 @@ from scipy.spatial import KDTree
 
 from ..anatomy.ventricle import LEFT_WALL, Ventricle
 from ..errors import InputError
-from .chart import heart_scale
+from .surface_grid import heart_scale
 
 
 class WallLookup:

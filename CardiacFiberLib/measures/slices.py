@@ -22,7 +22,8 @@ from .probe import Probe
 from .samples import WallSamples, joined
 
 RESTORED_LOSS = "restored_signal_loss"
-"""The key in a field's `parameters` for the signal loss that was taken out of the images before it was fitted."""
+"""The key in a field's `parameters` for the signal loss that was taken out of the images before it was fitted.
+It is 0 where the fit has ruled a loss out."""
 
 _NEGLIGIBLE = 1e-6  # a weight that keeps a pixel in the maps and out of the averages
 
@@ -78,7 +79,7 @@ def measure_scan(field: FiberField, scan: Scan, alignment: Alignment, probe: Pro
         return ScanMeasures(slices, pixels, scan)
 
     loss, restored = 0.0, field.parameters.get(RESTORED_LOSS, 0.0)
-    if restored or LossRegression(pixels, ventricle).shows_loss():
+    if restored or (RESTORED_LOSS not in field.parameters and LossRegression(pixels, ventricle).shows_loss()):
         # The correction for the helix's turn also amplifies the loss, so a second round takes back the excess.
         for _ in range(2):
             step = LossRegression(pixels, ventricle).loss()

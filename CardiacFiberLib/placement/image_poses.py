@@ -15,7 +15,7 @@ from ..forward.attenuation import Myocardium
 from ..forward.brightness import first_model, fit_diffusivity, fit_gains, fit_levels, fit_texture
 from ..forward.equations import uniform_jacobian, uniform_prior, uniform_values, with_uniform_step
 from ..forward.geometry import Samples, ScanGeometry
-from ..forward.image_quality import fit_blur, fit_noise
+from ..forward.image_quality import fit_blur, fit_noise, usual_blur
 from ..forward.pixels import Pixels
 from ..forward.profile import TensorProfiles
 from ..forward.signal_model import SignalModel
@@ -69,7 +69,9 @@ def start_images(poses: Poses, slices: Sequence[AlignedSlice], choices: Mapping[
         reasons[each.images] = each.rejected
     rejected = with_choices(reasons, choices)
     trusted = _trusted(rejected)
-    samples = sample_wall(geometry, poses, np.array([choices.get(index, True) for index in range(len(reasons))]), 1.0)
+    samples = sample_wall(
+        geometry, poses, np.array([choices.get(index, True) for index in range(len(reasons))]), usual_blur(geometry)
+    )
     if (
         not len(samples.pixels)
         or np.sum(samples.contents.fractions[:, 0] * samples.is_main * trusted[samples.pixels.image]) < 30
@@ -78,7 +80,7 @@ def start_images(poses: Poses, slices: Sequence[AlignedSlice], choices: Mapping[
             "The scan's images hardly touch the anatomy's wall. Check that both show the same heart, from the same "
             "examination."
         )
-    model = fit_noise(first_model(samples, Myocardium.isotropic(len(geometry.chart)), trusted))
+    model = fit_noise(first_model(samples, Myocardium.isotropic(len(geometry.surface_grid)), trusted))
     model = fit_diffusivity(model) or model
     model = model.with_myocardium(TensorProfiles(model).myocardium(samples.directions))
     shifts = poses.motion[trusted]
@@ -90,6 +92,8 @@ def start_images(poses: Poses, slices: Sequence[AlignedSlice], choices: Mapping[
 def with_fitted_blur(fit: ImageFit) -> ImageFit:
     samples = fit.model.samples
     blur = fit_blur(fit.model)
+    if blur == samples.blur:
+        return fit
     samples = replace(samples, blur=blur, tables=samples.geometry.voxel_tables(blur, samples.pixels.binning))
     return replace(fit, model=fit.model.with_samples(samples))
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...anatomy.ventricle import LEFT_WALL, Ventricle
 from ...errors import InputError
-from ...forward.chart import axis_distances
+from ...forward.surface_grid import axis_distances
 from .heart import Heart
 from .models.hats import cell_numbers
 from .priors import LIMITS

@@ -10,7 +10,7 @@ from ...anatomy.ventricle import LEFT_WALL, Ventricle
 from ...errors import InputError
 from ...field.field import FiberField
 from ...field.interpolation import interpolate_frames, interpolate_lines, strongest
-from ...forward.chart import heart_scale
+from ...forward.surface_grid import heart_scale
 from ...meshes.locator import Locator
 from .models.samples import WallSamples, mean_coordinates, wall_coordinates
 from .priors import LIMITS

@@ -12,8 +12,8 @@ from scipy import linalg
 from ...anatomy.ventricle import LEFT_WALL, Ventricle
 from ...field.angles import fibers_from_angles
 from ...field.field import FiberField
-from ...forward.chart import DEGREES, Chart, depth_basis
 from ...forward.equations import CellEquations
+from ...forward.surface_grid import DEGREES, SurfaceGrid, depth_basis
 from ...placement.placed_scan import PlacedScan
 from ...progress import Progress, silent
 from ..fiber_fit import fit_fibers
@@ -33,14 +33,14 @@ _ATLAS_WORTH = 4.0
 
 
 def fit_atlas_to_scan(atlas: Atlas, placed: PlacedScan, progress: Progress = silent) -> FiberField:
-    ventricle, chart = placed.wall.ventricle, placed.poses.geometry.chart
-    model = AtlasAngles(atlas, ventricle, chart)
+    ventricle, grid = placed.wall.ventricle, placed.poses.geometry.surface_grid
+    model = AtlasAngles(atlas, ventricle, grid)
     signal = fit_fibers(placed.model, model, progress)
     field = laid_field(atlas, ventricle, model.posterior, model.misfit)
 
     wall = ventricle.region == LEFT_WALL
-    to_nodes = chart.interpolation(ventricle.circumferential[wall], ventricle.longitudinal[wall])
-    profiles = (to_nodes @ model.departure.reshape(len(chart), -1)).reshape(-1, 2, DEGREES)
+    to_nodes = grid.interpolation(ventricle.circumferential[wall], ventricle.longitudinal[wall])
+    profiles = (to_nodes @ model.departure.reshape(len(grid), -1)).reshape(-1, 2, DEGREES)
     helix, transverse = np.einsum("naj,nj->an", profiles, depth_basis(ventricle.depth[wall]))
     frame, fiber = ventricle.frame[wall], field.fiber.copy()
     own_helix, own_transverse = _angles(np.einsum("nij,nj->ni", frame, fiber[wall]))
@@ -58,22 +58,22 @@ class AtlasAngles:
     information: (cells,) how much the images say of each cell's mean helix angle.
     """
 
-    def __init__(self, atlas: Atlas, ventricle: Ventricle, chart: Chart) -> None:
+    def __init__(self, atlas: Atlas, ventricle: Ventricle, grid: SurfaceGrid) -> None:
         nodes, shares = np.polynomial.legendre.leggauss(DEGREES + 2)
         depths = (nodes + 1) / 2
         self._to_profile = depth_basis(depths).T * shares / 2
-        cell = np.repeat(np.arange(len(chart)), len(depths))
-        table = np.column_stack([np.tile(depths, len(chart)), chart.circumferential[cell], chart.longitudinal[cell]])
-        self._model, self._coordinates = atlas.model, atlas.extent.place(ventricle, table).reshape(len(chart), -1, 3)
+        cell = np.repeat(np.arange(len(grid)), len(depths))
+        table = np.column_stack([np.tile(depths, len(grid)), grid.circumferential[cell], grid.longitudinal[cell]])
+        self._model, self._coordinates = atlas.model, atlas.extent.place(ventricle, table).reshape(len(grid), -1, 3)
         self._everywhere = atlas.model.at(self._coordinates.reshape(-1, 3))
-        self._shapes = _departure_shapes(chart)
+        self._shapes = _departure_shapes(grid)
         self._expected = max(atlas.held_out.unexplained, np.radians(1) ** 2)
         self._variances = np.full(2, self._expected)
         self._count = 3 * atlas.model.size
         self._unknowns = np.zeros(self._count + 2 * self._shapes.shape[2])
         self.posterior = Posterior.prior(atlas.model)
-        self.departure = np.zeros((len(chart), 2, DEGREES))
-        self.information = np.zeros(len(chart))
+        self.departure = np.zeros((len(grid), 2, DEGREES))
+        self.information = np.zeros(len(grid))
 
     @property
     def misfit(self) -> float:
@@ -162,17 +162,17 @@ def _angles(field: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.arctan2(field[:, 1], field[:, 0]), np.arctan2(field[:, 2], np.hypot(field[:, 0], field[:, 1]))
 
 
-def _departure_shapes(chart: Chart) -> np.ndarray:
+def _departure_shapes(grid: SurfaceGrid) -> np.ndarray:
     """(cells, DEGREES, shapes) profiles that, with independent weights of variance 1, make a Matérn field of it."""
-    anchors, distance = [0], np.full(len(chart), np.inf)
-    while len(anchors) < min(_ANCHORS, len(chart)):
-        distance = np.minimum(distance, np.linalg.norm(chart.positions - chart.positions[anchors[-1]], axis=1))
+    anchors, distance = [0], np.full(len(grid), np.inf)
+    while len(anchors) < min(_ANCHORS, len(grid)):
+        distance = np.minimum(distance, np.linalg.norm(grid.positions - grid.positions[anchors[-1]], axis=1))
         anchors.append(int(distance.argmax()))
-    near = matern(chart.positions[anchors], chart.positions, DEPARTURE_LENGTH)
+    near = matern(grid.positions[anchors], grid.positions, DEPARTURE_LENGTH)
     root = linalg.cholesky(near[:, anchors] + 1e-8 * np.eye(len(anchors)), lower=True)
     surface = linalg.solve_triangular(root, near, lower=True).T
     local, higher = len(_LOCAL_SHARES), DEGREES - len(_LOCAL_SHARES)
-    shapes = np.zeros((len(chart), DEGREES, local * len(anchors) + higher))
+    shapes = np.zeros((len(grid), DEGREES, local * len(anchors) + higher))
     for degree, share in enumerate(_LOCAL_SHARES):
         shapes[:, degree, degree * len(anchors) : (degree + 1) * len(anchors)] = np.sqrt(share) * surface
     shapes[:, local:, -higher:] = np.sqrt((1 - _LOCAL_SHARES.sum()) / higher) * np.eye(higher)

@@ -38,7 +38,9 @@ def fit_correction(signal: SignalModel, with_diffusivity: bool) -> Correction:
     amplitude = signal.attenuation.by_amplitude(degrees)
     diffusivity = -signal.samples.b * amplitude * with_diffusivity
     jacobian = np.vstack([amplitude, diffusivity, signal.attenuation.by_traceless(5, degrees)])
-    regression = _Regression(cell_equations(signal, jacobian, _folds(signal)), signal.samples.geometry.chart.positions)
+    regression = _Regression(
+        cell_equations(signal, jacobian, _folds(signal)), signal.samples.geometry.surface_grid.positions
+    )
 
     # No component varies more than the anisotropy itself; without a cap, noise in a profile's barely visible
     # high degrees would pass for structure.

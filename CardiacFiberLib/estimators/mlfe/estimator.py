@@ -36,7 +36,7 @@ def fit_mlfe(
     the patches' transverse angle in degrees; the correction is free of it.
     """
     ventricle = placed.wall.ventricle
-    model = SmoothPatches(placed.poses.geometry.chart, fixed_patches or (patches, patches))
+    model = SmoothPatches(placed.poses.geometry.surface_grid, fixed_patches or (patches, patches))
     signal = fit_fibers(placed.model, model, within(progress, 0, 0.6))
     progress("Choosing the patches and correcting them", 0.6)
     left = finish_wall(signal, model, phi_max, None if fixed_patches else patches, position_sd(placed))

@@ -39,7 +39,7 @@ def held_out_slices(placed: PlacedScan, field: FiberField, phi_max: float, progr
         weights = volumes * (away <= max(image.thickness / 2, 2 * wall.scale))
         if not weights.any():
             continue
-        patches = SmoothPatches(geometry.chart, tuple(field.parameters["patches"]))
+        patches = SmoothPatches(geometry.surface_grid, tuple(field.parameters["patches"]))
         fit = finish_wall(
             fit_fibers(replace(signal, trusted=signal.trusted & ~members), patches),
             patches,

@@ -1,8 +1,8 @@
-"""From depth profiles in a chart's cells to values at the mesh's nodes."""
+"""From depth profiles in a surface grid's cells to values at the mesh's nodes."""
 
 import numpy as np
 
-from ...forward.chart import Chart, depth_basis
+from ...forward.surface_grid import SurfaceGrid, depth_basis
 from ...forward.wall_lookup import WallLookup
 
 _STEP = 0.1
@@ -11,9 +11,9 @@ _STEP = 0.1
 class NodeProfiles:
     """Tables hold, for each cell and each of k quantities, the first few coefficients of `depth_basis`."""
 
-    def __init__(self, wall: WallLookup, chart: Chart) -> None:
+    def __init__(self, wall: WallLookup, grid: SurfaceGrid) -> None:
         ventricle, nodes = wall.ventricle, wall.nodes
-        self._to_nodes = chart.interpolation(ventricle.circumferential[nodes], ventricle.longitudinal[nodes])
+        self._to_nodes = grid.interpolation(ventricle.circumferential[nodes], ventricle.longitudinal[nodes])
         self._depth = ventricle.depth[nodes].astype(float)
         self._basis = depth_basis(self._depth)
 

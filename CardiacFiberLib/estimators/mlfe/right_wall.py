@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 
 from ...forward.attenuation import COMPONENTS, Myocardium, fiber_frames
 from ...forward.brightness import first_model
-from ...forward.chart import DEGREES, depth_basis
+from ...forward.surface_grid import DEGREES, depth_basis
 from ...forward.wall_lookup import WallLookup
 from ...placement.placed_scan import PlacedScan
 from ..fiber_fit import improve_appearance, improve_fibers
@@ -38,9 +38,9 @@ def fit_right_wall(
     if len(samples.pixels) < 200 or np.sum(samples.contents.fractions[:, 0] * samples.is_main) < 20:
         return _ruled(wall, rule, tensor, has_diffusivity), np.zeros(len(wall.nodes), bool)
 
-    chart = samples.geometry.chart
-    signal = first_model(samples, Myocardium(np.tile(rule, (len(chart), 1, 1)), tensor), placed.model.trusted)
-    patches = SmoothPatches(chart, (level, level), rule, _RULE_DOUBT)
+    grid = samples.geometry.surface_grid
+    signal = first_model(samples, Myocardium(np.tile(rule, (len(grid), 1, 1)), tensor), placed.model.trusted)
+    patches = SmoothPatches(grid, (level, level), rule, _RULE_DOUBT)
     for step in range(5):
         if step < 3:
             signal = improve_appearance(signal)

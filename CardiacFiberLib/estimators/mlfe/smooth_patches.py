@@ -11,9 +11,9 @@ from itertools import combinations_with_replacement
 import numpy as np
 from scipy import linalg
 
-from ...forward.chart import DEGREES, Chart
 from ...forward.constants import APPEARANCE
 from ...forward.equations import CellEquations
+from ...forward.surface_grid import DEGREES, SurfaceGrid
 from .constants import PATCHES
 from .kernels import matern
 from .patches import aicc, corner_coordinates, patch_basis
@@ -32,10 +32,10 @@ class SmoothPatches:
     """
 
     def __init__(
-        self, chart: Chart, levels: tuple[int, int], expected: np.ndarray | None = None, trust: float = np.inf
+        self, grid: SurfaceGrid, levels: tuple[int, int], expected: np.ndarray | None = None, trust: float = np.inf
     ) -> None:
         self.levels = levels
-        self._chart = chart
+        self._grid = grid
         self._expected = np.zeros((2, DEGREES)) if expected is None else expected
         self._shared = np.radians(np.minimum(APPEARANCE.profile_sd_degrees, trust)).ravel() ** 2
         self._strengths = _TYPICAL.copy()
@@ -105,7 +105,7 @@ class SmoothPatches:
     def covariances(self) -> np.ndarray:
         """(cells, 2, DEGREES, DEGREES) posterior covariance of each angle's profile after the last update, in rad²."""
         bases = [self._basis(level) for level in self._row_levels(self.levels)]
-        result = np.zeros((len(self._chart), 2, DEGREES, DEGREES))
+        result = np.zeros((len(self._grid), 2, DEGREES, DEGREES))
         for first, second in combinations_with_replacement(range(len(_ROWS)), 2):
             (angle, degree), (other_angle, other_degree) = _ROWS[first], _ROWS[second]
             if angle == other_angle:
@@ -164,8 +164,8 @@ class SmoothPatches:
 
     def _kernel(self, level: int) -> np.ndarray:
         if level not in self._kernels:
-            corners = self._chart.interpolation(*corner_coordinates(level)) @ self._chart.positions
-            corners[0] = self._chart.positions[: self._chart.ring_sizes[0]].mean(axis=0)
+            corners = self._grid.interpolation(*corner_coordinates(level)) @ self._grid.positions
+            corners[0] = self._grid.positions[: self._grid.ring_sizes[0]].mean(axis=0)
             meridian = np.column_stack([np.hypot(corners[:, 0], corners[:, 1]), corners[:, 2]])
             places = (meridian, corners, corners)
             self._kernels[level] = np.stack(
@@ -175,7 +175,7 @@ class SmoothPatches:
 
     def _basis(self, level: int) -> np.ndarray:
         if level not in self._bases:
-            self._bases[level] = patch_basis(level, self._chart.circumferential, self._chart.longitudinal)
+            self._bases[level] = patch_basis(level, self._grid.circumferential, self._grid.longitudinal)
         return self._bases[level]
 
     @staticmethod

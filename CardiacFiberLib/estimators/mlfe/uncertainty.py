@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ...forward.chart import axis_distances
 from ...forward.signal_model import SignalModel
+from ...forward.surface_grid import axis_distances
 from ...forward.wall_lookup import WallLookup
 from ...placement.placed_scan import PlacedScan
 from .constants import CONES
@@ -19,8 +19,10 @@ from .node_profiles import NodeProfiles
 
 def position_sd(placed: PlacedScan) -> float:
     """Sum the doubts about a pixel's place across the wall. Returns an SD in mm."""
-    slices = placed.slices
-    parts = slices.position_sd, CONES.warp_error * slices.mismatch, CONES.outline_error * placed.surface_sd
+    slices, texture = placed.slices, placed.model.appearance.texture_sd[0]
+    # Where the texture is below the noise, the flat tissues have placed the slices far better than their edges did.
+    placement = slices.position_sd * texture / np.hypot(texture, placed.model.sigma)
+    parts = placement, CONES.warp_error * slices.mismatch, CONES.outline_error * placed.surface_sd
     return float(np.linalg.norm(parts))
 
 
@@ -33,7 +35,11 @@ def error_variances(
     shift_sd: mm across the wall by which the slices or the wall's surfaces may be off.
     """
     geometry = signal.samples.geometry
-    wall, ventricle, profiles = geometry.wall, geometry.wall.ventricle, NodeProfiles(geometry.wall, geometry.chart)
+    wall, ventricle, profiles = (
+        geometry.wall,
+        geometry.wall.ventricle,
+        NodeProfiles(geometry.wall, geometry.surface_grid),
+    )
     usual_gap = max(1.5**0.5 * float(signal.myocardium.tensor[1]), 0.01)
     # Fibers that scatter within a voxel weaken the axial component, so its variation measures the unseen roughness.
     roughness = 1.5 * float(np.sqrt((correction.sizes[1] ** 2 + np.median(correction.sizes[1:] ** 2)) / 2))

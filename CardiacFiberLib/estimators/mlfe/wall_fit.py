@@ -58,7 +58,7 @@ def finish_wall(
     signal, has_diffusivity = tied or signal, tied is not None
     correction = fit_correction(signal, has_diffusivity)
 
-    myocardium, profiles = signal.myocardium, NodeProfiles(geometry.wall, geometry.chart)
+    myocardium, profiles = signal.myocardium, NodeProfiles(geometry.wall, geometry.surface_grid)
     helix, transverse = profiles.values(myocardium.angles).T
     transverse = np.clip(transverse, -myocardium.phi_max, myocardium.phi_max)
     frames = fiber_frames(geometry.wall.ventricle.frame[geometry.wall.nodes], helix, transverse)

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from ...motion.alignment import DROPOUT, NO_MATCH, TOO_BRIGHT
+from ...motion.alignment import DROPOUT, NO_MATCH, TOO_BRIGHT, UNKNOWN_SIDE
 from ...placement.placed_scan import PlacedScan
-from ...placement.slice_poses import SliceFit
+from ...placement.slices.pose_fit import SliceFit
 
 
 @dataclass(frozen=True)
@@ -34,10 +34,10 @@ _REMEDY = (
 )
 
 
-def mismatch_of(slices: SliceFit, drawn_on_scan: bool) -> str | None:
+def mismatch_of(slices: SliceFit) -> str | None:
     """Say why the anatomy does not fit the images well enough to trust a depth in the wall. None if it does."""
     if slices.match < LIMITS.least_match:
-        if drawn_on_scan:
+        if slices.drawn_on_scan:
             return (
                 "The outlined wall was not found in the scan's images. Check that the outlines belong to this scan "
                 "and lie on the wall, or leave --anatomy out to have the wall found."
@@ -83,6 +83,11 @@ def describe_match(placed: PlacedScan) -> tuple[dict[str, Any], list[str]]:
         warnings.append(
             f"The wall in the scan lies {mismatch:.1f} mm from the anatomy's, and each slice was deformed to match. "
             "Check the outlines over the images, and give another --anatomy if they do not fit."
+        )
+    for number in np.unique(placed.source.slices[np.array(alignment.rejected) == UNKNOWN_SIDE]):
+        warnings.append(
+            f"The long-axis slice {number} was left out: it has moved against the others, and its shape does not show "
+            "to which side of the axis. No option can place it."
         )
     corrupt = sum(reason in (DROPOUT, TOO_BRIGHT, NO_MATCH) for reason in alignment.rejected)
     if corrupt > 0.2 * (corrupt + len(shifts)):

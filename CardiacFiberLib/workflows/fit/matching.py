@@ -10,7 +10,7 @@ from ...anatomy.ventricle import Landmarks, Ventricle
 from ...errors import InputError, MismatchError, RepairableError
 from ...placement.landmarks import UNMOVED, LandmarkTransform
 from ...placement.placed_scan import LocatedScan, PlacedScan, locate_slices, refine_placement
-from ...placement.slices import is_drawn_on
+from ...placement.slices.locating import is_drawn_on
 from ...progress import Progress, within
 from ...scan.gradients import reread
 from ...scan.scan import Scan
@@ -29,12 +29,20 @@ class Match:
     """placed: the scan in the wall that is to be fitted. gradient_table: what the check of that table saw.
 
     outlined: the outlines that gave that wall, if any. carry_to: the anatomy, if it shows another phase than the scan.
+    choices: the images that the user keeps or drops.
     """
 
     placed: PlacedScan
     gradient_table: dict[str, Any]
     outlined: "FoundAnatomy | None"
     carry_to: Ventricle | None
+    choices: dict[int, bool]
+
+    def of_images(self, scan: Scan) -> "Match":
+        """Place the same images with other gains again, in the same wall."""
+        placed = self.placed
+        inputs = placed.wall.ventricle, self.choices, placed.transform, placed.slices.drawn_on_scan
+        return replace(self, placed=_with_outlines(refine_placement(locate_slices(scan, *inputs)), self.outlined))
 
 
 def match_scan(
@@ -49,16 +57,18 @@ def match_scan(
     located, carry_to = locate_slices(scan, ventricle, choices, transform, drawn), None
     if not drawn and (own := _wall_of_other_phase(located, settings)) is not None:
         located, outlined, carry_to = locate_slices(scan, own.ventricle, choices, transform, True), own, ventricle
-    if problem := mismatch_of(located.slices, drawn):
-        _blame_gradient_table(as_read, located, settings, drawn)
+    if problem := mismatch_of(located.slices):
+        _blame_gradient_table(as_read, located, settings)
         raise MismatchError(problem)
 
-    placed = refine_placement(located, within(progress, 0.4, 0.95))
-    if outlined is not None:
-        placed = placed.without_slices(outlined.wall.left_out, outlined.doubt)
+    placed = _with_outlines(refine_placement(located, within(progress, 0.4, 0.95)), outlined)
     progress("Checking the gradient table", 0.95)
     table = check_gradients(as_read, placed, settings.gradients, settings.accept_mirrored_helix)
-    return Match(placed, table, outlined, carry_to)
+    return Match(placed, table, outlined, carry_to, choices)
+
+
+def _with_outlines(placed: PlacedScan, outlined: "FoundAnatomy | None") -> PlacedScan:
+    return placed if outlined is None else placed.without_slices(outlined.wall.left_out, outlined.doubt)
 
 
 def _transform(ventricle: Ventricle, settings: FitSettings) -> LandmarkTransform:
@@ -90,7 +100,7 @@ def _wall_of_other_phase(located: LocatedScan, settings: FitSettings) -> "FoundA
     if turned:
         _check_right_ventricle(wall, marks, usual, settings)
     scale = poses.geometry.wall.scale
-    if not mismatch_of(located.slices, False) and abs(thickness_difference(wall, poses)) < LIMITS.thickness_mm * scale:
+    if not mismatch_of(located.slices) and abs(thickness_difference(wall, poses)) < LIMITS.thickness_mm * scale:
         return None
     return own_anatomy(wall, scan, poses.geometry.wall, settings)
 
@@ -124,7 +134,7 @@ def _around(marks: Landmarks, first: np.ndarray, second: np.ndarray) -> float:
     return float(np.degrees(np.arctan2(np.linalg.norm(np.cross(first, second)), first @ second)))
 
 
-def _blame_gradient_table(as_read: Scan, located: LocatedScan, settings: FitSettings, drawn: bool) -> None:
+def _blame_gradient_table(as_read: Scan, located: LocatedScan, settings: FitSettings) -> None:
     """A wrong table hides the helix, by which the wall is found. Raise its repair if the anatomy then matches."""
     inputs = located.slices.poses.geometry.wall.ventricle, located.choices, located.transform
     try:
@@ -132,7 +142,7 @@ def _blame_gradient_table(as_read: Scan, located: LocatedScan, settings: FitSett
         check_gradients(as_read, at_scanner_position, settings.gradients, accept_mirrored=True)
     except RepairableError as error:
         repaired = reread(as_read, str(error.choices[0][1]["gradients"]))
-        if not mismatch_of(locate_slices(repaired, *inputs, drawn_on_scan=drawn).slices, drawn):
+        if not mismatch_of(locate_slices(repaired, *inputs, located.slices.drawn_on_scan).slices):
             raise
     except InputError:
         return

@@ -101,10 +101,15 @@ def _fit_match(match: Match, settings: FitSettings, progress: Progress) -> Resul
     """Estimate the fibers, correct what the measures find wrong with the images, and carry them to the anatomy."""
     result, placed = _result(match, settings, progress), match.placed
     if (images := result.measures.images) is not None and images.loss:
-        # A loss of signal turns the fibers too, so they are fitted again to the restored images.
-        again = _result(replace(match, placed=placed.with_pixels_of(images.scan)), settings, silent)
-        field = replace(again.field, parameters={**again.field.parameters, RESTORED_LOSS: images.loss})
-        result = replace(again, field=field)
+        from .signal_loss import is_better_fitted
+
+        loss = images.loss if is_better_fitted(placed.with_pixels_of(images.scan), placed) else 0.0
+        if loss:
+            # A loss of signal moves the images and turns the fibers too, so the restored images are fitted again.
+            again = _result(match.of_images(images.scan), settings, silent)
+            result = replace(again, scan=result.scan)
+        field = replace(result.field, parameters={**result.field.parameters, RESTORED_LOSS: loss})
+        result = replace(result, field=field)
     if (field := result.measures.field_with_wider_cones()) is not result.field:
         result = replace(result, field=field)
     if match.carry_to is None:

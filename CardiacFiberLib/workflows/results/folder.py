@@ -121,7 +121,7 @@ def read_description(folder: Path | str) -> dict[str, Any]:
 
 
 def _draw_report(result: Result, measures: Measures, ranges: Ranges, folder: Path, *, figures: bool = True) -> None:
-    from ...report.page import write_report  # needs matplotlib
+    from ...report.page import write_report
 
     files = folder / FIGURES_FOLDER if figures else None
     write_report(result, folder / REPORT_FILE, measures, figures=files, ranges=ranges)

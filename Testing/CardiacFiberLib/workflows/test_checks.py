@@ -67,10 +67,18 @@ def test_an_offset_of_20_mm_is_absorbed(phantom, phantom_ventricle, error_of):
     assert error_of(result.field) < 6
 
 
-@pytest.mark.parametrize("change", [{"narrowing": 10, "thickening": 7}, {"offset": (0, 0, 300)}, {"turn": 35}])
+@pytest.mark.parametrize("change", [{"offset": (0, 0, 300)}, {"turn": 35}])
 def test_a_mismatch_too_large_to_trust_is_refused(change, phantom, phantom_ventricle):
     with pytest.raises(MismatchError):
         fit_scan(simulate_scan(phantom, "clinic", **SMALL, **change).scan, phantom_ventricle)
+
+
+def test_a_contracted_heart_is_carried_to_the_anatomy(phantom, phantom_ventricle, error_of):
+    result = fit_scan(simulate_scan(phantom, "clinic", **SMALL, narrowing=10, thickening=7).scan, phantom_ventricle)
+    assert result.checks["carried"]
+    assert result.field.ventricle is phantom_ventricle
+    assert error_of(result.field) < 6
+    assert result.measures.wall_row["md"] == pytest.approx(1.45, rel=0.05)
 
 
 def test_an_anatomy_from_another_frame_is_aligned_by_landmarks(phantom, phantom_scan, phantom_labels, error_of):

@@ -11,9 +11,10 @@ from CardiacFiberLib.field.interpolation import interpolate_coordinates, interpo
 from CardiacFiberLib.meshes.locator import Locator
 
 from ..frame import table
+from ..patients import is_tuned_on
 
 ORDER = 35
-TUNED_ON = ("p61", "p64", "p70", "p21", "p25", "p33", "p09", "p52", "p88")
+
 FORMS = ("cine labels", "labels on the scan's slices", "the wall alone on those slices")
 
 
@@ -21,7 +22,7 @@ def section(run):
     folders = sorted(path for path in (run.shared / "patients").iterdir() if path.is_dir())
     folders = folders[:2] if run.quick else folders
     found = np.array(run.map(_measure, folders))
-    tuned = np.array([folder.name.split("-")[0] in TUNED_ON for folder in folders])
+    tuned = np.array([is_tuned_on(folder.name) for folder in folders])
     rows = []
     for (number, form), (name, chosen) in product(enumerate(FORMS), (("tuned on", tuned), ("others", ~tuned))):
         error, outside, tilt, insertion, same = found[chosen, number].T

@@ -12,11 +12,12 @@ from CardiacFiberLib.scan.reading import read_scan
 from CardiacFiberLib.scan.series import Series
 
 from ..frame import table
+from ..patients import TUNED_ON
 
 ORDER = 45
 _KINDS = ("scan", "slice", "false")
 SUBJECTS = {
-    "Used to set the limits": ("p61", "p64", "p70", "p21", "p25", "p33", "p09", "p52", "p88"),
+    "Used to set the limits": TUNED_ON,
     "Others": ("p63", "p68", "p78", "p22", "p27", "p36", "p15", "p65", "p93"),
 }
 

@@ -4,12 +4,14 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
+import nibabel
 import numpy as np
 
 from CardiacFiberLib.field.comparison import mean_error
 from CardiacFiberLib.meshes.files import write_mesh
 from CardiacFiberLib.meshes.locator import Locator
 from CardiacFiberLib.meshes.mesh import Mesh
+from CardiacFiberLib.scan.formats.nifti import write_scan
 from CardiacFiberLib.scan.reading import read_scan
 from CardiacFiberLib.simulation.heart import WALL, label_image
 from CardiacFiberLib.simulation.phantom import make_phantom
@@ -19,6 +21,7 @@ from ..cases import reference, scan_files
 from ..frame import Unavailable, cardiacfiber, measure, table
 
 ORDER = 80
+PATIENT = "p22-diastole"
 
 
 def section(run):
@@ -39,12 +42,25 @@ def section(run):
     dense = simulate(heart, folder / "scan-dense", preset="dense", pixel=voxel, thickness=voxel, directions=32)
     cells = _write_mesh(heart, size, folder / "mesh.vtu")
     transfer = ("transfer", folder / "once", "--to", folder / "mesh.vtu", "--out")
+    clinic = _as_nifti(folder)
+    patient = run.shared / "patients" / PATIENT
+    usual = [sys.executable, Path(__file__).parents[1] / "usual_pipeline.py"]
     repeated = {
-        "`fit` of the clinic scan, from DICOM": shared("clinic"),
-        "SimpleITK registration and DIPY tensors on the same images": _usual(folder),
-        "The first `fit`, with its report": [word for word in shared("clinic") if word != "--no-report"],
+        "`fit` of the clinic scan, from NIfTI": fit(
+            "a", clinic[:1], run.shared / "scans/clinic/labels.nii.gz", "--overwrite"
+        ),
+        "The yardstick on the same file": [*usual, *clinic],
+        "`fit` of a patient's five slices": fit(
+            "b", [patient / "dwi.nii.gz"], patient / "cine-labels.nii.gz", "--overwrite"
+        ),
+        "The yardstick on that file": [*usual, patient / "dwi.nii.gz", patient / "slice-labels.nii.gz"],
     }
     single = {
+        "`fit` of the clinic scan, from DICOM": shared("clinic"),
+        "The same, with its report and figures": [word for word in shared("clinic") if word != "--no-report"],
+        "`fit` of the patient without an anatomy": cardiacfiber(
+            "fit", patient / "dwi.nii.gz", "--out", folder / "c", "--no-report"
+        ),
         "`fit` of paper-smooth": shared("paper-smooth"),
         "`fit --method published` of paper-smooth": shared("paper-smooth", "--method", "published"),
         "`fit` of 180 simulated images": fit("once", once.scans, once.anatomy),
@@ -62,23 +78,24 @@ def section(run):
     rows = [[name, cost.seconds, cost.cpu_seconds, f"{cost.gigabytes:.2f}"] for name, cost in costs.items()]
     return f"""## Speed
 
-Whole commands, from start-up to files written, with fits under `--no-report`. The first three rows are medians of three
-runs. The yardstick in the second row reads arrays that are already decoded, fits only the wall's pixels, and gives no
-3D field. Its ratio to the first is 1 to {rows[0][1] / rows[1][1]:.1f}.
+Whole commands, from start-up to files written, with fits under `--no-report`. The first four rows are medians of three
+runs. The yardstick registers each image by a translation and by correlation with SimpleITK, and fits the wall's pixels
+with DIPY. It gives no 3D field and writes nothing. `fit` takes {rows[0][1] / rows[1][1]:.1f} times as long on the
+clinic scan, and {rows[2][1] / rows[3][1]:.1f} times as long on the patient.
 
 {table(["Command", "Seconds", "Processor seconds", "GB"], rows)}
 
 The mean error of the dense fit is {mean_error(folder / "dense", dense.truth):.1f}°."""
 
 
-def _usual(folder):
-    scan, ventricle = read_scan(scan_files("clinic")), reference("clinic").ventricle
-    members = np.array([np.flatnonzero(scan.slices == number) for number in np.unique(scan.slices)])
-    pixels = np.array([image.pixels for image in scan.images])[members]
-    places = np.reshape([scan.images[index].positions() for index in members[:, 0]], (-1, 3))
-    wall = (Locator(ventricle.points, ventricle.tetrahedra).cells(places) >= 0).reshape(pixels[:, 0].shape)
-    np.savez(folder / "images.npz", pixels=pixels, b=scan.b[members], directions=scan.directions[members], wall=wall)
-    return [sys.executable, Path(__file__).parents[1] / "usual_pipeline.py", folder / "images.npz"]
+def _as_nifti(folder):
+    """Write the clinic scan, and a mask of the wall on its pixels."""
+    (path,), ventricle = write_scan(read_scan(scan_files("clinic")), folder), reference("clinic").ventricle
+    image = nibabel.load(path)
+    places = nibabel.affines.apply_affine(image.affine, np.indices(image.shape[:3]).reshape(3, -1).T)
+    wall = (Locator(ventricle.points, ventricle.tetrahedra).cells(places) >= 0).reshape(image.shape[:3])
+    nibabel.save(nibabel.Nifti1Image(wall.astype(np.uint8), image.affine), folder / "wall.nii.gz")
+    return [path, folder / "wall.nii.gz"]
 
 
 def _write_mesh(heart, cells, path):

@@ -12,10 +12,10 @@ from functools import cache
 import numpy as np
 from scipy import ndimage
 
-from ..forward.attenuation import COMPONENTS
-from ..motion.slices import AlignedSlice
-from ..scan.scan import Scan
-from .constants import EDGES
+from ...forward.attenuation import COMPONENTS
+from ...motion.slices import AlignedSlice
+from ...scan.scan import Scan
+from ..constants import EDGES
 
 _DEPTHS, _SPREADS = np.linspace(-2, 3, 251), np.linspace(0.02, 0.8, 40)
 

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage, special
 
-from ..motion.slices import AlignedSlice
-from .constants import EDGES
+from ...motion.slices import AlignedSlice
+from ..constants import EDGES
+from ..poses import Poses
 from .helix_pattern import anisotropy_image, pattern_weights, typical_pattern
-from .poses import Poses
 from .warp import WarpModes
 
 ENDOCARDIUM, EPICARDIUM, HELIX = range(3)

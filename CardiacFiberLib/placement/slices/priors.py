@@ -10,10 +10,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..motion.slices import AlignedSlice
-from .constants import EDGES
+from ...motion.slices import AlignedSlice
+from ..constants import EDGES
+from ..poses import SHIFT, Poses
 from .edges import HELIX, Edges
-from .poses import SHIFT, Poses
 from .warp import EVEN, KINDS
 
 OFFSET, TURN, WARP = slice(0, 3), slice(3, 6), slice(6, None)

@@ -10,11 +10,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import fft, ndimage
 
-from ..forward.footprint import Contents, Footprint
-from ..motion.orientation import edge_field
-from ..motion.slices import AlignedSlice
-from ..scan.scan import Scan
-from .constants import SEARCH
+from ...forward.footprint import Contents, Footprint
+from ...motion.orientation import edge_field
+from ...motion.slices import AlignedSlice
+from ...scan.scan import Scan
+from ..constants import SEARCH
 from .helix_pattern import anisotropy_image, pattern_weights, pattern_within_wall
 
 _STRIDE = 2

@@ -1,6 +1,6 @@
 """The most probable pose of each slice, given its edges and priors that the scan itself sets.
 
-The unknowns x are those of `slice_priors`: offsets, a turn, warps, and the errors that edges share. The loss is
+The unknowns x are those of `priors`: offsets, a turn, warps, and the errors that edges share. The loss is
 
     -Σ_edges log ∫ likelihood(δ) · p(δ - jacobian·x) dδ  +  x·prior precision·x / 2
 
@@ -16,11 +16,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import ndimage
 
-from ..motion.slices import AlignedSlice
-from .constants import EDGES
+from ...motion.slices import AlignedSlice
+from ..constants import EDGES
+from ..poses import Poses, WarpImage
 from .edges import HELIX, Edges, displacements, measure_edges, slice_points
-from .poses import Poses, WarpImage
-from .slice_priors import OFFSET, POSE, TURN, WARP, SlicePriors, Unknowns, designs
+from .priors import OFFSET, POSE, TURN, WARP, SlicePriors, Unknowns, designs
 from .warp import WarpModes
 
 _PASSES, _STEPS = 3, 14
@@ -28,28 +28,26 @@ _PASSES, _STEPS = 3, 14
 
 @dataclass(frozen=True, eq=False)
 class SliceFit:
-    """poses: with the slices placed. unknowns: the fit's own state, from which another can start.
+    """poses: with the slices placed. drawn_on_scan: the wall was outlined on these images.
 
     match: the share of the sectors in which the wall was found where the anatomy has it, from 0 to 1.
     mismatch: RMS mm by which the wall was deformed. position_sd: mm across the wall by which a slice may be misplaced.
     """
 
     poses: Poses
-    unknowns: Unknowns
+    drawn_on_scan: bool
     match: float
     mismatch: float
     position_sd: float
 
 
-def fit_slice_poses(
-    poses: Poses, slices: Sequence[AlignedSlice], drawn_on_scan: bool, start: Unknowns | None = None
-) -> SliceFit:
-    """Place the slices by their edges, starting from `poses`, or from the unknowns of an earlier fit."""
+def fit_slice_poses(poses: Poses, slices: Sequence[AlignedSlice], drawn_on_scan: bool) -> SliceFit:
+    """Place the slices by their edges, starting from `poses`."""
     geometry, wall = poses.geometry, poses.geometry.wall
     tables = [voxels.table for voxels in geometry.voxel_tables(1.2, 1, moments=False)]
     fractions = [np.stack([table[..., 1], table[..., 1] + table[..., 0]]) for table in tables]
     priors = SlicePriors.of(poses, slices, drawn_on_scan)
-    unknowns = start or priors.start(poses.offsets)
+    unknowns = priors.start(poses.offsets)
     for _ in range(_PASSES):
         modes, edges = [], []
         for group, each in enumerate(slices):
@@ -60,7 +58,7 @@ def fit_slice_poses(
             edges.append(measure_edges(poses, group, each, fractions[stack], modes[-1]))
         before = unknowns.poses()
         if not any(len(each.likelihood) for each in edges):
-            return SliceFit(poses, unknowns, 0.0, 0.0, 0.0)
+            return SliceFit(poses, drawn_on_scan, 0.0, 0.0, 0.0)
         problem = _Problem(edges, before, priors)
         for _ in range(_STEPS):
             unknowns, position_sd = problem.improved(unknowns)
@@ -76,7 +74,7 @@ def fit_slice_poses(
         if problem.across_wall(theta - before) < 0.5 * wall.scale:
             break
     mismatch = problem.across_wall(theta * (np.arange(POSE) >= WARP.start))
-    return SliceFit(poses, unknowns, problem.match(unknowns), mismatch, position_sd)
+    return SliceFit(poses, drawn_on_scan, problem.match(unknowns), mismatch, position_sd)
 
 
 class _Problem:

@@ -1,4 +1,4 @@
-"""The wall as a table: small surface cells, each with a polynomial profile in depth."""
+"""A grid of small cells over the wall, each with a polynomial profile in depth."""
 
 from dataclasses import dataclass
 
@@ -28,7 +28,7 @@ def heart_scale(ventricle: Ventricle) -> float:
 
 
 @dataclass(frozen=True, eq=False)
-class Chart:
+class SurfaceGrid:
     """Cells of about equal area, in rings from the apex to the base, over one wall.
 
     circumferential, longitudinal: (cells,) their centres.
@@ -43,7 +43,7 @@ class Chart:
     ring_sizes: np.ndarray
 
     @classmethod
-    def of(cls, ventricle: Ventricle, region: int = LEFT_WALL, cell_size: float = 4.0) -> "Chart":
+    def of(cls, ventricle: Ventricle, region: int = LEFT_WALL, cell_size: float = 4.0) -> "SurfaceGrid":
         """`cell_size` is in mm of a human-sized heart."""
         nodes = ventricle.region == region
         level = ventricle.longitudinal[nodes]

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..forward.wall_lookup import WallLookup
+from ...forward.wall_lookup import WallLookup
 
 _WAVES = 7
 KINDS = np.array([0, *[1] * (_WAVES - 1)] * 2 + [2] * 5 + [3] * 5)

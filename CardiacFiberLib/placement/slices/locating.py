@@ -6,15 +6,15 @@ from dataclasses import replace
 import numpy as np
 from scipy import ndimage
 
-from ..anatomy.ventricle import Ventricle
-from ..errors import MismatchError
-from ..forward.geometry import ScanGeometry
-from ..motion.slices import AlignedSlice, align_slices
-from ..scan.scan import Scan
-from .constants import SEARCH
-from .poses import SHIFT, Poses
+from ...anatomy.ventricle import Ventricle
+from ...errors import MismatchError
+from ...forward.geometry import ScanGeometry
+from ...motion.slices import AlignedSlice, align_slices
+from ...scan.scan import Scan
+from ..constants import SEARCH
+from ..poses import SHIFT, Poses
+from .pose_fit import SliceFit, fit_slice_poses
 from .search import search_levels, search_lost_images, search_offsets
-from .slice_poses import SliceFit, fit_slice_poses
 from .templates import Templates
 
 _FOCUS_MM = 8.0
@@ -59,6 +59,25 @@ def place_slices(
         poses = replace(poses, motion=search_levels(poses, templates, slices))
         poses = replace(poses, motion=search_lost_images(poses, templates, slices))
     return slices, fit_slice_poses(poses, slices, drawn_on_scan)
+
+
+def on_unknown_side(poses: Poses) -> np.ndarray:
+    """(images,) bool: those of long-axis slices that have moved on their own, to either side of the axis.
+
+    The ventricle's sections on the two sides look alike, so the offset of such a slice has no sign.
+    """
+    geometry, marks = poses.geometry, poses.geometry.wall.ventricle.landmarks
+    groups, normals = geometry.layout.slice_groups, geometry.axes[:, 2]
+    lengthwise = np.abs(normals @ marks.axis) < 0.5
+    if lengthwise.all():
+        return np.zeros(len(groups), bool)
+    origins = np.array([image.affine[:3, 3] for image in geometry.scan.images]) - (marks.base + marks.apex) / 2
+    planned = np.sum((origins - poses.offsets[groups[~lengthwise]].mean(axis=0)) * normals, axis=1)
+    found = np.sum((origins - poses.offsets[groups]) * normals, axis=1)
+    slack = SEARCH.slice_offset_sd_mm * geometry.wall.scale
+    return (
+        lengthwise & (np.abs(found - planned) > slack) & (np.abs(found + planned) < np.abs(found - planned) + 2 * slack)
+    )
 
 
 def _focus(geometry: ScanGeometry, offsets: np.ndarray) -> dict[int, np.ndarray]:

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage
 
-from ..forward.geometry import ScanGeometry
-from ..motion.slices import AlignedSlice
-from .constants import SEARCH
-from .poses import SHIFT, Poses
+from ...forward.geometry import ScanGeometry
+from ...motion.slices import AlignedSlice
+from ..constants import SEARCH
+from ..poses import SHIFT, Poses
 from .templates import Templates
 
 
@@ -35,7 +35,8 @@ def search_levels(poses: Poses, templates: Sequence[Templates], slices: Sequence
     within the slice, and all images of a stack choose that one factor together.
     """
     geometry, motion = poses.geometry, poses.motion.copy()
-    for stack, template in enumerate(templates):
+    axis, path = geometry.wall.ventricle.landmarks.axis, None
+    for stack, template in sorted(enumerate(templates), key=lambda each: -abs(each[1].footprint.axes[2] @ axis)):
         groups = [group for group, each in enumerate(slices) if geometry.layout.stacks[each.images[0]] == stack]
         images = np.concatenate([slices[group].images for group in groups])
         used = np.concatenate([slices[group].images[slices[group].used] for group in groups])
@@ -43,6 +44,10 @@ def search_levels(poses: Poses, templates: Sequence[Templates], slices: Sequence
         factors = np.tan(np.linspace(-1, 1, 61) * np.arctan(SEARCH.steepest_breathing))
         offsets = np.linspace(-4, 4, 9) * geometry.wall.scale
         total = np.zeros((len(factors), len(offsets))) - np.log1p(factors**2)[:, None]
+        if path is not None:
+            # A long-axis slice looks the same on either side of the axis, but the short-axis ones know the path.
+            along, across = path @ direction, path @ template.footprint.axes[2]
+            total -= (((across - factors * along) / 0.1) ** 2 / (1 + factors**2) / 2)[:, None]
         for group in groups[:: len(groups) // 8 + 1]:
             each, offset = slices[group], poses.offsets[group]
             members = np.flatnonzero(each.is_main & each.used)[:32]
@@ -56,8 +61,9 @@ def search_levels(poses: Poses, templates: Sequence[Templates], slices: Sequence
                 heights = offset @ template.footprint.axes[2] - level + factors[:, None] * along + offsets
                 total += np.interp(heights, template.heights(each)[::-1], row[::-1])
         weights = np.exp(total - total.max()).sum(axis=1)
-        through = (factors @ weights / weights.sum()) * (motion[images, SHIFT] @ direction)
-        motion[images, SHIFT] += np.outer(through, template.footprint.axes[2])
+        through = factors @ weights / weights.sum() * template.footprint.axes[2]
+        motion[images, SHIFT] += np.outer(motion[images, SHIFT] @ direction, through)
+        path = (direction + through) / np.linalg.norm(direction + through) if path is None else path
     return motion
 
 

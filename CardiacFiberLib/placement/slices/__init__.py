@@ -1,0 +1,1 @@
+"""Placing each slice as a whole, from its mean images."""
