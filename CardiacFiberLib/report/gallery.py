@@ -1,5 +1,6 @@
 """Figures for a page, which are also saved as files for a paper."""
 
+import gc
 import io
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,6 +28,7 @@ class Gallery:
         """Save a figure under `name`, and return it as part of the page. `description` is its alternative text."""
         if self.folder is None:
             return picture(png(figure), description, caption)
+        gc.collect()  # earlier figures refer to themselves, and each holds tens of megabytes of pixels until then
         self.folder.mkdir(exist_ok=True)
         figure.savefig(self.folder / f"{name}.svg", dpi=_SVG_DPI, metadata={"Date": None, "Title": description})
         figure.set_dpi(PRINT_DPI)

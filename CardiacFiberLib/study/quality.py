@@ -51,13 +51,13 @@ def quality_sheet(study: Study) -> list[Html]:
     common = [warning for warning, count in counts.items() if count == len(results) > 1]
     failed = len(cases) - len(results)
     text = (
-        f"{counted(len(cases), 'case')}, worst first"
-        + (f"; {failed} failed. " if failed else ". ")
+        f"{counted(len(cases), 'case')}, worst first; the list scrolls"
+        + (f". {failed} failed. " if failed else ". ")
         + "The endocardium (red) and the epicardium (yellow) should follow the wall. To leave a case out of the "
         "statistics, write yes in a column exclude of the cohort, and run the batch again."
     )
     rows = [_row(study, case, common, place < _MOST_PICTURES) for place, case in enumerate(cases)]
-    head = ("Case", "Outlines", "SNR", "Rejected images", "Cone", "Warnings")
+    head = ("Case", "SNR", "Rejected images", "Cone", "Outlines and warnings")
     shared = [tag("h3", "Warnings of every case"), bullets(common)] if common else []
     return [tag("p", text), *shared, tag("div", table(head, rows, "quality"), kind="sheet")]
 
@@ -68,7 +68,7 @@ def _row(study: Study, case: StudyCase, common: list[str], pictured: bool) -> li
     label = tag("div", name, tag("small", ", ".join(filter(None, (case.group, case.phase)))))
     reason = study.left_out.get(case.name)
     if result is None:
-        return [label, "", "", "", "", tag("p", reason or "", kind="problem")]
+        return [label, "", "", "", tag("p", reason or "", kind="problem")]
     left_out = tag("p", f"Left out. {reason}", kind="problem") if reason else Html()
     picture: str = ""
     if result.thumbnail and pictured:
@@ -80,11 +80,10 @@ def _row(study: Study, case: StudyCase, common: list[str], pictured: bool) -> li
     warnings = [warning for warning in result.warnings if warning not in common]
     return [
         label,
-        picture,
         f"{snr:.0f}" if math.isfinite(snr) else "",
         f"{_rejected(result)} of {result.images}" if result.images else "",
         f"{cone:.0f}°" if math.isfinite(cone) else "",
-        tag("div", left_out, bullets(warnings) if warnings else ""),
+        tag("div", picture, left_out, bullets(warnings) if warnings else ""),
     ]
 
 

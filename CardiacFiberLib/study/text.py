@@ -19,6 +19,8 @@ def group_table(condition: Condition, results: Sequence[GroupResult]) -> Html:
     """Tabulate the whole wall's measures in one condition, with a column for each group."""
     rows: list[list[str]] = []
     for column in SUMMARY_COLUMNS.values():
+        if column.measure.needs_sheetlets and column.measure.average == "axial":
+            continue  # sheetlets lean both ways, so a whole wall's signed mean says little
         cells = [_cell(result, column) for result in results]
         title = ", ".join(filter(None, (column.measure.title, column.layer)))
         unit = " " + f"({column.measure.unit})".replace(" ", "\u00a0") if column.measure.unit else ""

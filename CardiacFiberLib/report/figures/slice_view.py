@@ -92,7 +92,7 @@ class SliceView:
         where, probe = self.where[:, ::2, ::2], self.measures.probe
         positions = np.moveaxis(self.alignment.positions(self.scan, self.reference), -1, 0)
         places = np.stack([ndimage.map_coordinates(axis, where, order=1, cval=1e9) for axis in positions], axis=-1)
-        node = probe.nearest(places)
+        node = probe.nearest(places, margin=4 * self.span / SIZE)  # a contour needs points on both of its sides
         return np.where(probe.past_base(places, node), np.nan, probe.depth(places, node))
 
 
