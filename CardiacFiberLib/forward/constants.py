@@ -24,8 +24,9 @@ class AppearanceConstants:
     profile_sd_degrees: tuple[tuple[float, ...], ...] = ((100, 100, 8, 4, 1.5, 1), (8, 5, 4, 2, 1, 0.5))
     model_error: float = 0.04  # the least SD of a pixel: even noise-free data differ from the model
     degrees_of_freedom: int = 6  # of the Student-t likelihood
-    usual_resolution_mm: float = 2.4  # finer pixels than this have probably been interpolated
-    blur_sd: float = 0.3  # of the resolution about that guess, as a share of it
+    usual_blur_pixels: float = 1.15  # truncating k-space spreads a point over a little more than one pixel
+    model_error_correlation: float = 0.25  # of neighbouring residuals; the tuning patients, not interpolated, have less
+    blur_sd: float = 0.5  # of the resolution about the guess from those two, as a share of it
     most_blur_pixels: float = 4.0  # images are seldom interpolated more than twofold
 
 

@@ -50,6 +50,11 @@ class ScanGeometry:
         return np.array([footprint.axes for footprint in self.footprints])[self.layout.stacks]
 
     @cached_property
+    def is_long_axis(self) -> np.ndarray:
+        """(images,) bool: those that lie within 30° of the ventricle's long axis."""
+        return np.abs(self.axes[:, 2] @ self.wall.ventricle.landmarks.axis) < 0.5
+
+    @cached_property
     def shell_groups(self) -> np.ndarray:
         """(images,) numbers each shell of each slice group: `slice group * shells + shell`."""
         return self.layout.slice_groups * (self.scan.shells.max() + 1) + self.scan.shells

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from .constants import APPEARANCE
-from .geometry import ScanGeometry
 from .noise import fit_variance, pixel_noise, rician_mean, robust_deviation
 from .pixels import runs_of
 from .signal_model import BLOOD, REST, SignalModel, flat_amounts
@@ -57,9 +56,23 @@ def with_neighbours_doubt(model: SignalModel) -> SignalModel:
     return replace(model, variance=model.variance + doubt)
 
 
-def usual_blur(geometry: ScanGeometry) -> float:
-    """Guess the in-plane resolution in pixels. Truncating k-space spreads a point over a little more than one."""
-    return max(1.15, APPEARANCE.usual_resolution_mm * geometry.wall.scale / float(geometry.pixel_sizes(0).mean()))
+def _blur_from_noise(model: SignalModel) -> float:
+    """Guess the in-plane resolution in pixels from how alike the residuals of neighbouring pixels in the wall are.
+
+    An image that was interpolated u-fold has the correlation sinc(1 / u) between them.
+    """
+    samples, pixels = model.samples, model.samples.pixels
+    in_wall = (model.weights > 0) & samples.is_main & (samples.contents.fractions[:, 0] > 0.7)
+    steps = np.linalg.norm(np.diff(pixels.positions, axis=0), axis=1)
+    pairs = np.flatnonzero(in_wall[1:] & in_wall[:-1] & (steps < 1.2 * np.median(steps)))
+    if len(pairs) < 100 or pixels.binning > 1:
+        return APPEARANCE.usual_blur_pixels
+    # Only the signs count, so that outliers do not.
+    correlation = np.sin(np.pi / 2 * np.mean(np.sign(model.residual[pairs] * model.residual[pairs + 1])))
+    factors = np.linspace(1, APPEARANCE.most_blur_pixels, 61)
+    share = APPEARANCE.model_error_correlation
+    factor = np.interp((correlation - share) / (1 - share), np.sinc(1 / factors), factors)
+    return APPEARANCE.usual_blur_pixels * float(factor)
 
 
 def fit_blur(model: SignalModel) -> float:
@@ -74,7 +87,7 @@ def fit_blur(model: SignalModel) -> float:
     # Texture is the same in all images of a slice, and in neighbouring pixels, so textured edges tell little.
     images = np.bincount(samples.geometry.shell_groups, model.trusted).max()
     worth = 1 / (1 + 3 * images * (model.appearance.texture_sd[0] / model.sigma) ** 2)
-    usual = usual_blur(samples.geometry)
+    usual = _blur_from_noise(model)
     if worth * len(some) < _LEAST_PIXELS_FOR_BLUR:
         return usual
     costs: list[float] = []

@@ -12,7 +12,6 @@ MISSES_HEART = "misses the heart"
 NO_MATCH = "does not match the others"
 DROPOUT = "signal dropout"
 NO_OUTLINE = "no wall was found in its slice"
-UNKNOWN_SIDE = "its side of the long axis is unknown"
 TOO_BRIGHT = "too bright"
 
 

@@ -13,9 +13,10 @@ import numpy as np
 from ..errors import InputError, MismatchError
 from ..forward.attenuation import Myocardium
 from ..forward.brightness import first_model, fit_diffusivity, fit_gains, fit_levels, fit_texture
+from ..forward.constants import APPEARANCE
 from ..forward.equations import uniform_jacobian, uniform_prior, uniform_values, with_uniform_step
 from ..forward.geometry import Samples, ScanGeometry
-from ..forward.image_quality import fit_blur, fit_noise, usual_blur
+from ..forward.image_quality import fit_blur, fit_noise
 from ..forward.pixels import Pixels
 from ..forward.profile import TensorProfiles
 from ..forward.signal_model import SignalModel
@@ -70,7 +71,10 @@ def start_images(poses: Poses, slices: Sequence[AlignedSlice], choices: Mapping[
     rejected = with_choices(reasons, choices)
     trusted = _trusted(rejected)
     samples = sample_wall(
-        geometry, poses, np.array([choices.get(index, True) for index in range(len(reasons))]), usual_blur(geometry)
+        geometry,
+        poses,
+        np.array([choices.get(index, True) for index in range(len(reasons))]),
+        APPEARANCE.usual_blur_pixels,
     )
     if (
         not len(samples.pixels)

@@ -9,7 +9,7 @@ from ..anatomy.ventricle import Ventricle
 from ..forward.geometry import Samples, ScanGeometry
 from ..forward.signal_model import SignalModel
 from ..forward.wall_lookup import WallLookup
-from ..motion.alignment import DROPPED_BY_USER, NO_OUTLINE, UNKNOWN_SIDE, Alignment
+from ..motion.alignment import DROPPED_BY_USER, NO_OUTLINE, Alignment
 from ..motion.coarsening import Coarsening
 from ..motion.slices import AlignedSlice
 from ..progress import Progress, silent
@@ -18,7 +18,7 @@ from .constants import IMAGES
 from .image_poses import refine_images, sample_wall, start_images, with_fitted_blur
 from .landmarks import UNMOVED, LandmarkTransform
 from .poses import SHIFT, Poses
-from .slices.locating import on_unknown_side, place_slices
+from .slices.locating import place_slices
 from .slices.pose_fit import SliceFit
 
 _STAGE = "Following the heart in each image"
@@ -136,17 +136,14 @@ def refine_placement(located: LocatedScan, progress: Progress = silent) -> Place
     """Refine each image's pose against the signal model, and reject the images that do not fit it."""
     progress(_STAGE, 0)
     choices, poses = _coarse_choices(located.coarse, located.choices), located.slices.poses
-    unplaced = on_unknown_side(poses)
-    choices |= dict.fromkeys(np.flatnonzero(unplaced).tolist(), False)
     images = with_fitted_blur(refine_images(start_images(poses, located.aligned, choices), choices))
     for step in range(IMAGES.most_steps):
         progress(_STAGE, 1 - 0.6 ** (step + 1))
         images = refine_images(images, choices)
         if images.last_step < IMAGES.converged_mm * poses.geometry.wall.scale:
             break
-    reasons = np.where(unplaced, UNKNOWN_SIDE, images.rejected).tolist()
     owners = enumerate(located.coarse.owner)
-    rejected = tuple(reasons[own] if located.choices.get(k, True) else DROPPED_BY_USER for k, own in owners)
+    rejected = tuple(images.rejected[own] if located.choices.get(k, True) else DROPPED_BY_USER for k, own in owners)
     slices = replace(located.slices, poses=images.poses)
     return PlacedScan(located.source, located.coarse, located.transform, slices, images.model, rejected)
 

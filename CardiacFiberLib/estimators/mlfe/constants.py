@@ -41,6 +41,7 @@ class ConeConstants:
     unresolved_factor: float = 1.3  # on the variance of the fibers within a voxel
     surface_sd_mm: float = 0.12  # of the depth at the wall's surfaces
     drift_between_slices: float = 0.09  # mm by which interpolated surfaces are off, for each mm from a drawn slice
+    placement_error: float = 0.65  # the share of the slices' posterior SD that their errors reach
     warp_error: float = 0.1  # the share of a deformation that is wrong
     outline_error: float = 0.6  # the share of an outline's doubt that both surfaces have in common
     pole_sd_mm: float = 0.3  # between the pole of the wall's frame and the fibers' own

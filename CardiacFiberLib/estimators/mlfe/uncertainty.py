@@ -21,7 +21,7 @@ def position_sd(placed: PlacedScan) -> float:
     """Sum the doubts about a pixel's place across the wall. Returns an SD in mm."""
     slices, texture = placed.slices, placed.model.appearance.texture_sd[0]
     # Where the texture is below the noise, the flat tissues have placed the slices far better than their edges did.
-    placement = slices.position_sd * texture / np.hypot(texture, placed.model.sigma)
+    placement = CONES.placement_error * slices.position_sd * texture / np.hypot(texture, placed.model.sigma)
     parts = placement, CONES.warp_error * slices.mismatch, CONES.outline_error * placed.surface_sd
     return float(np.linalg.norm(parts))
 

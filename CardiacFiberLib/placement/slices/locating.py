@@ -61,25 +61,6 @@ def place_slices(
     return slices, fit_slice_poses(poses, slices, drawn_on_scan)
 
 
-def on_unknown_side(poses: Poses) -> np.ndarray:
-    """(images,) bool: those of long-axis slices that have moved on their own, to either side of the axis.
-
-    The ventricle's sections on the two sides look alike, so the offset of such a slice has no sign.
-    """
-    geometry, marks = poses.geometry, poses.geometry.wall.ventricle.landmarks
-    groups, normals = geometry.layout.slice_groups, geometry.axes[:, 2]
-    lengthwise = np.abs(normals @ marks.axis) < 0.5
-    if lengthwise.all():
-        return np.zeros(len(groups), bool)
-    origins = np.array([image.affine[:3, 3] for image in geometry.scan.images]) - (marks.base + marks.apex) / 2
-    planned = np.sum((origins - poses.offsets[groups[~lengthwise]].mean(axis=0)) * normals, axis=1)
-    found = np.sum((origins - poses.offsets[groups]) * normals, axis=1)
-    slack = SEARCH.slice_offset_sd_mm * geometry.wall.scale
-    return (
-        lengthwise & (np.abs(found - planned) > slack) & (np.abs(found + planned) < np.abs(found - planned) + 2 * slack)
-    )
-
-
 def _focus(geometry: ScanGeometry, offsets: np.ndarray) -> dict[int, np.ndarray]:
     """Mark the ventricle and its margin in the first image of each slice group, by slice number."""
     wall, masks = geometry.wall, {}

@@ -47,7 +47,11 @@ def fit_slice_poses(poses: Poses, slices: Sequence[AlignedSlice], drawn_on_scan:
     tables = [voxels.table for voxels in geometry.voxel_tables(1.2, 1, moments=False)]
     fractions = [np.stack([table[..., 1], table[..., 1] + table[..., 0]]) for table in tables]
     priors = SlicePriors.of(poses, slices, drawn_on_scan)
-    unknowns = priors.start(poses.offsets)
+    # Edges cannot tell how far a long-axis slice lies to one side, so it keeps what the search found from its fibers.
+    firsts = [each.images[0] for each in slices]
+    normals = geometry.axes[firsts, 2] * geometry.is_long_axis[firsts, None]
+    aside = normals * np.sum(normals * (poses.offsets - np.median(poses.offsets, axis=0)), axis=1, keepdims=True)
+    unknowns = priors.start(poses.offsets - aside)
     for _ in range(_PASSES):
         modes, edges = [], []
         for group, each in enumerate(slices):
@@ -70,7 +74,7 @@ def fit_slice_poses(poses: Poses, slices: Sequence[AlignedSlice], drawn_on_scan:
             for group, each in enumerate(slices)
             if np.abs(theta[group, WARP]).max() > 0.02 * wall.scale
         }
-        poses = replace(poses, offsets=priors.allowed(theta[:, OFFSET]), turn=theta[0, TURN], warps=warps)
+        poses = replace(poses, offsets=priors.allowed(theta[:, OFFSET]) + aside, turn=theta[0, TURN], warps=warps)
         if problem.across_wall(theta - before) < 0.5 * wall.scale:
             break
     mismatch = problem.across_wall(theta * (np.arange(POSE) >= WARP.start))

@@ -112,7 +112,8 @@ class SlicePriors:
 
     def precisions(self, unknowns: Unknowns) -> tuple[np.ndarray, np.ndarray]:
         """Of the scan's unknowns (23, 23) and of each slice's (groups, 42, 42)."""
-        units = np.where(np.arange(3) == HELIX, 1, unknowns.doubt)[:, None]
+        # Clean edges share hardly any error, so that error falls faster than their own SD.
+        units = np.where(np.arange(3) == HELIX, 1, unknowns.doubt * np.minimum(unknowns.doubt / self.scale, 1))[:, None]
         scan_errors, slice_errors = (
             (units * np.array(sd)[:, _ORDERS]).ravel() ** 2 for sd in (EDGES.scan_errors, EDGES.slice_errors)
         )

@@ -25,7 +25,14 @@ def search_offsets(
     for pair in scores[:: len(scores) // 16 + 1]:
         total += [ndimage.map_coordinates(each.with_slack(slack), each.indices(candidates), order=1) for each in pair]
     handedness, best = np.unravel_index(np.argmax(total), total.shape)
-    return np.array([pair[handedness].best_near(candidates[best], slack) for pair in scores])
+    offsets = []
+    for each, (normal, mirrored) in zip(slices, scores, strict=True):
+        own, shift = mirrored if handedness else normal, candidates[best]
+        if geometry.is_long_axis[each.images[0]]:
+            # Its shape is the same on either side of the axis, but the direction of its mid-wall fibers is not.
+            shift = own.best_level(shift, slack, 2 * slack)
+        offsets.append(own.best_near(shift, slack))
+    return np.array(offsets)
 
 
 def search_levels(poses: Poses, templates: Sequence[Templates], slices: Sequence[AlignedSlice]) -> np.ndarray:

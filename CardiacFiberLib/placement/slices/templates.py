@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import fft, ndimage
+from scipy import fft, ndimage, special
 
 from ...forward.footprint import Contents, Footprint
 from ...motion.orientation import edge_field
@@ -147,6 +147,12 @@ class Scores:
         penalty = (np.arange(-4, 5) * self.steps[1] / sd) ** 2 / 2
         values = ndimage.grey_dilation(self.values, structure=-penalty[None, :, None], mode="nearest")
         return ndimage.grey_dilation(values, structure=-penalty[None, None], mode="nearest")
+
+    def best_level(self, shift: np.ndarray, slack: float, sd: float) -> np.ndarray:
+        """Move `shift` (3,) to its most probable level, under a normal prior of `sd` mm."""
+        away = np.arange(-3, 3.01, 0.1)[:, None] * sd * self.axes[0]
+        values = ndimage.map_coordinates(self.with_slack(slack), self.indices(shift + away), order=1)
+        return shift + special.softmax(values - np.sum(away**2, axis=1) / (2 * sd**2)) @ away
 
     def best_near(self, shift: np.ndarray, sd: float) -> np.ndarray:
         """Find the most probable shift (3,) at the level of `shift`, under that same penalty."""

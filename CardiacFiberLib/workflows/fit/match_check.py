@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from ...motion.alignment import DROPOUT, NO_MATCH, TOO_BRIGHT, UNKNOWN_SIDE
+from ...motion.alignment import DROPOUT, NO_MATCH, TOO_BRIGHT
 from ...placement.placed_scan import PlacedScan
 from ...placement.slices.pose_fit import SliceFit
 
@@ -83,11 +83,6 @@ def describe_match(placed: PlacedScan) -> tuple[dict[str, Any], list[str]]:
         warnings.append(
             f"The wall in the scan lies {mismatch:.1f} mm from the anatomy's, and each slice was deformed to match. "
             "Check the outlines over the images, and give another --anatomy if they do not fit."
-        )
-    for number in np.unique(placed.source.slices[np.array(alignment.rejected) == UNKNOWN_SIDE]):
-        warnings.append(
-            f"The long-axis slice {number} was left out: it has moved against the others, and its shape does not show "
-            "to which side of the axis. No option can place it."
         )
     corrupt = sum(reason in (DROPOUT, TOO_BRIGHT, NO_MATCH) for reason in alignment.rejected)
     if corrupt > 0.2 * (corrupt + len(shifts)):

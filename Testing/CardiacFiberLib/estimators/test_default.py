@@ -108,6 +108,21 @@ def test_a_long_axis_cavity_is_not_taken_for_a_slice_along_the_wall():
     assert np.linalg.norm(alignment.shifts - case.alignment.shifts, axis=1).max() < 6
 
 
+@pytest.mark.parametrize("side", [-1, 1])
+def test_a_long_axis_slice_that_moved_on_its_own_is_found_on_its_side(side, phantom, phantom_ventricle, error_of):
+    planned = simulate_scan(phantom, "clinic", **SMALL | {"slices": 3, "long_axis_slices": 1}).scan
+    last = planned.images[-1]
+    offset = tuple(9 * side * last.normal)
+    moved = simulate_scan(phantom, "clinic", **SMALL | {"slices": 3, "long_axis_slices": 1}, offset=offset).scan
+    images = (
+        other if own.slice == last.slice else own for own, other in zip(planned.images, moved.images, strict=True)
+    )
+    result = fit_scan(replace(planned, images=tuple(images)), phantom_ventricle)
+    found = result.alignment.shifts[planned.slices == last.slice] @ last.normal
+    assert found.mean() == pytest.approx(9 * side, abs=2)
+    assert error_of(result.field) < 6
+
+
 def test_a_round_organ_beside_the_apex_is_not_taken_for_the_heart(shared):
     ventricle = load_ventricle(next((shared / "segmentations").glob("lge-infarct.*")), mesh_size=3.0)
     case = simulate_scan(FieldHeart(fit_rule(ventricle, 75.0, -45.0)), "clinic", repeats=1, seed=402)

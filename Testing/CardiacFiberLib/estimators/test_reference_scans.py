@@ -14,7 +14,7 @@ from CardiacFiberLib.scan.reading import read_scan
 from CardiacFiberLib.workflows.fit.pipeline import fit_scan
 from CardiacFiberLib.workflows.fit.settings import FitSettings
 
-LIMITS = {"paper-smooth": 3.2, "paper-perturbed": 3.7, "clinic": 5, "clinic-scar": 5.5, "dog": 12.5, "rabbit": 21}
+LIMITS = {"paper-smooth": 3.1, "paper-perturbed": 3.5, "clinic": 2.6, "clinic-scar": 2.3, "dog": 10, "rabbit": 19.4}
 
 
 def truth_of(shared, name, **options):
@@ -30,7 +30,7 @@ def test_the_default_meets_its_aims(shared, name):
     assert error < LIMITS[name]
     assert shift_error(name, scan, result.alignment) < 0.3
     assert cone < 3.5 * error
-    assert name == "rabbit" or 0.85 < held < 0.99
+    assert 0.85 < held < 0.995
     if name == "clinic":
         row = Measures(result.field, scan, result.alignment).wall_row
         assert np.all(np.abs([row["md"] - 1.45, row["fa"] - 0.36, row["e2a"] - 25]) < [0.07, 0.03, 5])

@@ -95,6 +95,14 @@ def test_an_anatomy_from_another_frame_is_aligned_by_landmarks(phantom, phantom_
     assert error_of(field, lambda points: phantom.fiber((points - move[:3, 3]) @ move[:3, :3]) @ move[:3, :3].T) < 5
 
 
+def test_the_inferior_insertion_is_not_taken_for_the_anterior_one(phantom, phantom_scan, phantom_ventricle):
+    axis = phantom_ventricle.landmarks.axis
+    inferior = phantom.base + Rotation.from_rotvec(-np.radians(120) * axis).apply(phantom.rv_insertion - phantom.base)
+    settings = FitSettings(scan_base=phantom.base, scan_apex=phantom.apex, scan_rv_insertion=inferior)
+    with pytest.raises(InputError, match="inferior"):
+        fit_scan(phantom_scan.scan, phantom_ventricle, settings)
+
+
 def test_corrupt_images_are_listed_and_the_user_has_the_last_word(tmp_path, phantom_scan, phantom_ventricle):
     images, rng = list(phantom_scan.scan.images), np.random.default_rng(0)
     for index, pixels in {
