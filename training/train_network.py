@@ -90,7 +90,7 @@ def augment(example: np.ndarray, size: int, rng: np.random.Generator) -> np.ndar
 def loss_of(answers: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
     """Return the weighted cross-entropy. The septum counts only in the wall."""
     errors = functional.binary_cross_entropy_with_logits(answers, targets, reduction="none")
-    weights = torch.ones_like(targets) * torch.tensor([1.0, 1.0, 0.25, 0.4])[:, None, None]
+    weights = torch.ones_like(targets) * torch.tensor([1.6, 1.0, 0.25, 0.4])[:, None, None]
     weights[:, SEPTUM] *= targets[:, SOLID] - targets[:, CAVITY]
     return (weights.clamp(min=0) * errors).mean() * 100
 

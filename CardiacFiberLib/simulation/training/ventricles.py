@@ -130,7 +130,9 @@ class Ventricles:
         canvas.paint(inside(self.epicardium, edge), wall, diffusivities, strength * self._wall_anisotropy())
         if not alone and canvas.chance(0.6):
             self._brighten_rim(edge)
-        steep = canvas.uniform(1.15, 1.7) + canvas.uniform(0, 0.3) * canvas.noise(3)
+        # These muscles mostly run along the long axis, so the helix stops turning where the wall ends.
+        lean = canvas.uniform(-0.08, 0.08) if canvas.chance(0.8) else canvas.uniform(0, 0.4)
+        steep = np.pi / 2 - lean + canvas.uniform(0, 0.2) * canvas.noise(3)
         inner_fibers = strength * canvas.uniform(0.6, 1.1) * fiber_anisotropy(*_helical(self._normal, steep))
         muscle = self._inner_muscle()
         contents = muscle * canvas.tissue(wall * canvas.uniform(0.7, 1.25), diffusivities, inner_fibers)
@@ -167,7 +169,7 @@ class Ventricles:
             return np.zeros_like(self.endocardium)
         cavity = max(float(self._inner.mean()), 1.0)
         # As the wall thickens, the trabeculae close up into a layer that looks like more wall.
-        packed = float(np.mean(self._outer - self._inner)) * canvas.uniform(0, 0.3) * canvas.chance(0.7)
+        packed = float(np.mean(self._outer - self._inner)) * canvas.uniform(0, 0.35) * canvas.chance(0.75)
         layer = min(3.5 * canvas.uniform(0, 1) ** 1.5 + packed, 0.7 * cavity)
         smooth_septum = 1 - canvas.uniform(0, 0.9) * self._bump(self._towards_right, 0.9)
         reach = (layer * smooth_septum * np.exp(self._harmonics({1: 0.25, 2: 0.25, 3: 0.25})))[self._sector]
@@ -188,7 +190,7 @@ class Ventricles:
     def _wall_anisotropy(self) -> np.ndarray:
         """Draw the five tensor components of a wall with a helix and sheetlets, for λ₁ - λ₃ = 1."""
         canvas = self._canvas
-        inner, outer = canvas.uniform(0.6, 1.4), -canvas.uniform(0.55, 1.35)
+        inner, outer = canvas.uniform(0.6, 1.35), -canvas.uniform(0.55, 1.35)
         steepness = canvas.uniform(0.1, 1.3)
         turned = 0.5 + 0.5 * np.tanh(steepness * (2 * self._depth - 1)) / float(np.tanh(steepness))
         helix = inner + (outer - inner) * turned + canvas.uniform(0, 0.25) * canvas.noise(7)
