@@ -41,7 +41,7 @@ def changed(scan, change):
 
 def test_both_surfaces_are_found_below_the_pixel_and_without_the_papillary_muscles(outline):
     errors = 9.3 * surface_errors(HEART, outline)
-    assert np.abs(errors.mean(axis=1)).max() < 0.8
+    assert np.abs(errors.mean(axis=1)).max() < 0.6
     assert np.abs(errors).max() < 2.0
     assert 0.3 < outline.doubt < 1.6
 
