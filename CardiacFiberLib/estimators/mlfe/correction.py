@@ -22,7 +22,8 @@ class Correction:
     """coefficients: (cells, 6, degrees) to add to the components of `attenuation`, in 10⁻³ mm²/s.
     covariances: (cells, 6, degrees, degrees) their posterior's.
     strengths: (6,) each component's prior standard deviation. bandwidths: (6,).
-    sizes: (6,) the root mean square of each component where the images show it.
+    sizes: (6,) the root mean square of each component where the images show it, from its mean and its slope in depth.
+        The higher degrees mostly take up errors of the voxel model at the surfaces.
     """
 
     coefficients: np.ndarray
@@ -64,12 +65,13 @@ def fit_correction(signal: SignalModel, with_diffusivity: bool) -> Correction:
 
     mean, variance = regression.posterior(choices, variances)
     profiles = regression.rotation.reshape(7, degrees, -1)[1:]
+    coefficients = np.einsum("ajr,cr->caj", profiles, mean)
     return Correction(
-        np.einsum("ajr,cr->caj", profiles, mean),
+        coefficients,
         np.einsum("ajr,akr,cr->cajk", profiles, profiles, variance, optimize=True),
         np.sqrt(np.einsum("ajr,r->a", profiles**2, variances)),
         np.take(CORRECTION.bandwidths_mm, choices[degrees::degrees]),
-        np.sqrt(np.mean(mean[regression.seen] ** 2, axis=0).reshape(7, degrees)[1:].sum(axis=1)),
+        np.sqrt(np.mean(coefficients[regression.seen, :, :2] ** 2, axis=0).sum(axis=1)),
     )
 
 

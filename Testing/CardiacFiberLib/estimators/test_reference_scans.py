@@ -30,7 +30,7 @@ def test_the_default_meets_its_aims(shared, name):
     assert error < LIMITS[name]
     assert shift_error(name, scan, result.alignment) < 0.3
     assert cone < 3.5 * error
-    assert 0.85 < held < 0.995
+    assert 0.85 < held < 0.99
     if name == "clinic":
         row = Measures(result.field, scan, result.alignment).wall_row
         assert np.all(np.abs([row["md"] - 1.45, row["fa"] - 0.36, row["e2a"] - 25]) < [0.07, 0.03, 5])
