@@ -26,9 +26,9 @@ class ContourConstants:
     least_certainty: float = 0.6
     """The probability of wall, averaged around the ring, below which a slice is left out."""
     heart_helix: float = 0.35
-    """One slice's `helix_correlation` must exceed this in a heart. It is twice the highest seen in seven brains."""
+    """One slice's `helix_correlation` must exceed this in a heart. Chance rings in seven brains reach 0.26."""
     heart_doubt: float = 0.05
-    """In outer radii. A slice as sure as this needs no helix, which a wrong gradient table hides. Brains reach 0.07."""
+    """In outer radii. A slice as sure as this needs no helix, which rough or noisy tensors hide. Brains reach 0.07."""
     heart_share: float = 0.25
     """A heart shows in this share of the slices, or over one outer radius. A chance ring in a brain does neither."""
     widest_gap: float = 0.08

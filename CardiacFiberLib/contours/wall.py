@@ -73,8 +73,7 @@ def find_wall(scan: Scan, progress: Progress = silent, dropped: Collection[int] 
     if not is_heart([(slices[member], one.outline) for member, one in best.items()]):
         raise NoHeartError(
             "No left ventricle was found in the scan. It must have short-axis slices of a heart, in which the wall "
-            "forms a closed ring. If it has, outline the wall yourself and give that as --anatomy; the fit then also "
-            "checks the gradient table, whose faults can hide the wall."
+            "forms a closed ring. If it has, outline the wall yourself and give that as --anatomy."
         )
     tracings = [best.get(member, Tracing(None, NOT_PARALLEL)) for member in range(len(slices))]
     left_out = {

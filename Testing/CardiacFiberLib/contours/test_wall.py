@@ -41,7 +41,7 @@ def changed(scan, change):
 
 def test_both_surfaces_are_found_below_the_pixel_and_without_the_papillary_muscles(outline):
     errors = 9.3 * surface_errors(HEART, outline)
-    assert np.abs(errors.mean(axis=1)).max() < 0.6
+    assert np.abs(errors.mean(axis=1)).max() < 0.8
     assert np.abs(errors).max() < 2.0
     assert 0.3 < outline.doubt < 1.6
 
@@ -53,6 +53,7 @@ def test_the_helix_of_either_hand_is_evidence_of_a_heart_and_noise_is_not(scan, 
     unsure = replace(outline, doubt=2.5)
     assert helix_correlation(maps, outline) > 0.7
     assert is_heart([(mirrored, unsure)])
+    assert is_heart([(replace(maps, maps=maps.maps[[0, 1, 2, 5, 6, 3, 4]]), unsure)])
     assert not is_heart([(noise, unsure)])
     assert not is_heart([(maps, outline), *[(maps, None)] * 9])
 

@@ -43,7 +43,9 @@ def test_the_labels_lie_on_the_scans_grid_and_show_its_tissues(folder, case, pha
     true = phantom.label(to_world(scan.affine, np.argwhere(found >= 0) + np.array([0, 0, 1]))).reshape(found.shape)
     for label, least in ((1, 0.88), (2, 0.93), (3, 0.65)):
         assert 2 * np.sum((found == label) & (true == label)) / (np.sum(found == label) + np.sum(true == label)) > least
-    assert np.median(mean.get_fdata()[:, :, 1:][found == 1]) == pytest.approx(100 * np.exp(-0.45 * 1.45), rel=0.1)
+    # The purest pixels of the wall have its signal at b = 450.
+    brightest = np.quantile(mean.get_fdata()[:, :, 1:][found == 1], 0.75)
+    assert brightest == pytest.approx(100 * np.exp(-0.45 * 1.45), rel=0.1)
 
 
 def test_the_labels_are_an_anatomy(folder, phantom_scan, phantom):

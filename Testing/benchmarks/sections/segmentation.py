@@ -48,7 +48,7 @@ anterior RV insertion is the median angle around the long axis.
 
 {table(header, rows)}
 
-A slice takes {np.median(seconds):.1f} s of processor time. Of {len(brains)} real scans of brains, \\
+A slice takes {np.median(seconds):.1f} s of processor time. Of {len(brains)} real scans of brains,
 {sum(run.map(_is_refused, brains))} are refused."""
 
 
@@ -87,7 +87,9 @@ def _surface_errors(outline, shift, labels, affine):
         lengths = np.linalg.norm(curve - centre, axis=1, keepdims=True)
         points = centre - shift + radii[:, None, None] * (curve - centre) / lengths
         indices = np.moveaxis(points @ to_index[:3, :3].T + to_index[:3, 3], -1, 0)
-        errors.append(lengths[:, 0] - 0.2 * ndimage.map_coordinates(inside, indices, float, order=1).sum(axis=0))
+        true = 0.2 * ndimage.map_coordinates(inside, indices, float, order=1).sum(axis=0)
+        # A scan's last slice can lie beyond the end of the cine labels.
+        errors.append((lengths[:, 0] - true)[true > 0])
     return errors
 
 
