@@ -116,36 +116,30 @@ class Acquisition:
             raise InputError("The scan's turn_axis and breathing_direction must not be zero vectors.")
 
 
+_CLINIC = Acquisition(
+    pixel=2.5,
+    b_values=(50.0, 450.0),
+    directions=(3, 15),
+    repeats=2,
+    noise=5.0,
+    partial_volume=True,
+    breathing=3.0,
+    breathing_direction=(0.15, -0.3, 0.94),
+    blood=True,
+    organs=True,
+    shading=0.2,
+    dropouts=0.04,
+)
+
 PRESETS = {
     "paper": Acquisition(),
-    "clinic": Acquisition(
-        pixel=2.5,
-        b_values=(50.0, 450.0),
-        directions=(3, 15),
-        repeats=2,
-        noise=5.0,
-        partial_volume=True,
-        breathing=3.0,
-        breathing_direction=(0.15, -0.3, 0.94),
-        blood=True,
-        organs=True,
-        shading=0.2,
-        dropouts=0.04,
-    ),
+    "clinic": _CLINIC,
     "dense": Acquisition(slices=None, pixel=1.0, thickness=1.0, b_values=(0.0, 1000.0), noise=3.0, breathing=0.0),
-    "patient": Acquisition(
+    "patient": replace(
+        _CLINIC,
         slices=(0.24, 0.39, 0.54, 0.69, 0.84),
-        pixel=2.5,
-        b_values=(50.0, 450.0),
-        directions=(3, 15),
-        repeats=2,
-        noise=5.0,
-        partial_volume=True,
-        breathing=3.0,
-        breathing_direction=(0.15, -0.3, 0.94),
-        blood=True,
+        organs=False,
         shading=0.55,
-        dropouts=0.04,
         texture=0.2,
         muscles=True,
         neighbours=True,
