@@ -139,7 +139,7 @@ def _build(source: LabelImage | Mesh, options: AnatomyOptions, progress: Progres
     if landmarks.rv_source == "orientation":
         notes += (
             "The anatomy shows no right ventricle, so the RV insertion comes from the patient's orientation and the "
-            "AHA segments may be turned. Give the insertion to fix them.",
+            "AHA segments may be turned. Give --rv-insertion to fix them.",
         )
     ventricle = mesh_wall(
         surfaces,

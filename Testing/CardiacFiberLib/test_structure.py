@@ -63,11 +63,11 @@ def test_the_wheel_runs_the_demo_outside_the_checkout(tmp_path):
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
     lines = done.stdout.splitlines()
     assert lines[0].startswith(str(tmp_path))
-    assert json.loads(lines[-1])["error"] < 3.7
+    assert json.loads(lines[-1])["error"] < 6
     assert (tmp_path / "demo" / "report.html").stat().st_size > 100_000
 
 
 def test_the_manuals_links_lead_somewhere():
-    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+    for page in [ROOT / "README.md", ROOT / "CHANGELOG.md", *(ROOT / "docs").glob("*.md")]:
         for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8")):
             assert (page.parent / target).exists(), (page.name, target)

@@ -59,7 +59,7 @@ def base_odds(
         note = "The wall has no apex and narrows little; its wider end was taken as the base."
     else:
         note = "The wall's shape does not show which end is the base, so the patient's orientation was used."
-    return odds, (f"{note} Give the base and the apex if the heart lies otherwise.",)
+    return odds, (f"{note} Give --base and --apex if the heart lies otherwise.",)
 
 
 def fit_profile(
