@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from ..workflows.partials import is_running
 from ..workflows.staging import abandon_outputs
 
 CANCELLED = 130
@@ -76,24 +77,9 @@ def stop_request(cancel_file: Path | None, parent: int | None) -> Callable[[], b
     def wanted() -> bool:
         if cancel_file and (cancel_file.exists() or not cancel_file.parent.is_dir()):
             return True
-        return os.getppid() != first_parent or not _is_running(parent or first_parent)
+        return os.getppid() != first_parent or not is_running(parent or first_parent)
 
     return wanted
-
-
-def _is_running(pid: int) -> bool:
-    try:
-        if sys.platform == "win32":
-            import _winapi
-
-            handle = _winapi.OpenProcess(_winapi.SYNCHRONIZE, False, pid)
-            running = _winapi.WaitForSingleObject(handle, 0) == _winapi.WAIT_TIMEOUT
-            _winapi.CloseHandle(handle)
-            return running
-        os.kill(pid, 0)
-    except OSError as error:
-        return isinstance(error, PermissionError)
-    return True
 
 
 def _signal_main_thread() -> None:

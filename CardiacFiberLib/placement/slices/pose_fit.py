@@ -30,13 +30,15 @@ _PASSES, _STEPS = 3, 14
 class SliceFit:
     """poses: with the slices placed. drawn_on_scan: the wall was outlined on these images.
 
-    match: the share of the sectors in which the wall was found where the anatomy has it, from 0 to 1.
+    match: how well the edges that are seen lie where the anatomy has them, from 0 to 1.
+    helix_share: the share of all sectors that show the helix there.
     mismatch: RMS mm by which the wall was deformed. position_sd: mm across the wall by which a slice may be misplaced.
     """
 
     poses: Poses
     drawn_on_scan: bool
     match: float
+    helix_share: float
     mismatch: float
     position_sd: float
 
@@ -62,7 +64,7 @@ def fit_slice_poses(poses: Poses, slices: Sequence[AlignedSlice], drawn_on_scan:
             edges.append(measure_edges(poses, group, each, fractions[stack], modes[-1]))
         before = unknowns.poses()
         if not any(len(each.likelihood) for each in edges):
-            return SliceFit(poses, drawn_on_scan, 0.0, 0.0, 0.0)
+            return SliceFit(poses, drawn_on_scan, 0.0, 0.0, 0.0, 0.0)
         problem = _Problem(edges, before, priors)
         for _ in range(_STEPS):
             unknowns, position_sd = problem.improved(unknowns)
@@ -78,7 +80,7 @@ def fit_slice_poses(poses: Poses, slices: Sequence[AlignedSlice], drawn_on_scan:
         if problem.across_wall(theta - before) < 0.5 * wall.scale:
             break
     mismatch = problem.across_wall(theta * (np.arange(POSE) >= WARP.start))
-    return SliceFit(poses, drawn_on_scan, problem.match(unknowns), mismatch, position_sd)
+    return SliceFit(poses, drawn_on_scan, *problem.match(unknowns), mismatch, position_sd)
 
 
 class _Problem:
@@ -99,10 +101,11 @@ class _Problem:
         """RMS mm by which poses move the edges."""
         return float(np.sqrt(np.mean(self._moved(theta) ** 2)))
 
-    def match(self, unknowns: Unknowns) -> float:
+    def match(self, unknowns: Unknowns) -> tuple[float, float]:
         """Compare the edges' likelihood within 2 mm of their places with that at their best places, beyond chance.
 
         The helix or the surfaces count, whichever match better. So the figure does not fall with the images' noise.
+        Also returns `SliceFit.helix_share`.
         """
         away = self._steps - (self._moved(unknowns.poses()) - self._measured_at)[:, None]
         width = int(np.sum(np.abs(self._steps) <= 2 * self._priors.scale))
@@ -110,8 +113,9 @@ class _Problem:
         found = np.where(
             np.abs(away).min(axis=1) < self._priors.scale, means[np.arange(len(away)), np.abs(away).argmin(axis=1)], 0
         )
+        helix_share = float(np.mean(found[self._kind == HELIX] * width / len(self._steps) > 0.6))
         found, best = (np.bincount(self._kind == HELIX, values - 1) for values in (found, means.max(axis=1)))
-        return float(np.clip(np.max(found / (best + 1)), 0, 1))
+        return float(np.clip(np.max(found / (best + 1)), 0, 1)), helix_share
 
     def improved(self, unknowns: Unknowns) -> tuple[Unknowns, float]:
         """Take a Newton step, halved until it lowers the loss, then update τ and the priors' variances.

@@ -7,9 +7,10 @@ from scipy import ndimage
 
 from ...forward.geometry import ScanGeometry
 from ...motion.slices import AlignedSlice
+from ...scan.scan import Scan
 from ..constants import SEARCH
 from ..poses import SHIFT, Poses
-from .templates import Templates
+from .templates import Scores, Templates
 
 
 def search_offsets(
@@ -19,20 +20,39 @@ def search_offsets(
     scale, scan = geometry.wall.scale, geometry.scan
     slack = SEARCH.slice_offset_sd_mm * scale
     scores = [templates[geometry.layout.stacks[each.images[0]]].slice_scores(scan, each) for each in slices]
-    line = np.linspace(-SEARCH.reach_mm, SEARCH.reach_mm, 31) * scale
-    candidates = np.stack(np.meshgrid(line, line, line), axis=-1).reshape(-1, 3) @ geometry.footprints[0].axes
-    total = np.tile(-3 * np.log1p(np.sum(candidates**2, axis=1) / (SEARCH.offset_scale_mm * scale) ** 2), (2, 1))
-    for pair in scores[:: len(scores) // 16 + 1]:
-        total += [ndimage.map_coordinates(each.with_slack(slack), each.indices(candidates), order=1) for each in pair]
-    handedness, best = np.unravel_index(np.argmax(total), total.shape)
+    _, handedness, common = _common_offset(geometry, scores[:: len(scores) // 16 + 1])
     offsets = []
     for each, (normal, mirrored) in zip(slices, scores, strict=True):
-        own, shift = mirrored if handedness else normal, candidates[best]
+        own, shift = mirrored if handedness else normal, common
         if geometry.is_long_axis[each.images[0]]:
             # Its shape is the same on either side of the axis, but the direction of its mid-wall fibers is not.
             shift = own.best_level(shift, slack, 2 * slack)
         offsets.append(own.best_near(shift, slack))
     return np.array(offsets)
+
+
+def search_scans(geometry: ScanGeometry, slices: Sequence[AlignedSlice], scans: Sequence[Scan]) -> np.ndarray:
+    """Score the best offset of `scans` that differ from the geometry's only in their gradient directions."""
+    stacks = geometry.layout.stacks
+    templates = Templates(geometry.footprints[stacks[0]], geometry.wall.scale)
+    parallel = [each for each in slices if stacks[each.images[0]] == stacks[0]]
+    some = [parallel[k] for k in np.unique(np.array([1, 2]) * len(parallel) // 3)]
+    return np.array(
+        [_common_offset(geometry, [templates.slice_scores(scan, each) for each in some])[0] for scan in scans]
+    )
+
+
+def _common_offset(geometry: ScanGeometry, scores: Sequence[tuple[Scores, Scores]]) -> tuple[float, int, np.ndarray]:
+    """Find the offset that suits all slices. Returns its log-posterior, 1 for a mirrored helix or 0, and it (3,)."""
+    scale = geometry.wall.scale
+    line = np.linspace(-SEARCH.reach_mm, SEARCH.reach_mm, 31) * scale
+    candidates = np.stack(np.meshgrid(line, line, line), axis=-1).reshape(-1, 3) @ geometry.footprints[0].axes
+    total = np.tile(-3 * np.log1p(np.sum(candidates**2, axis=1) / (SEARCH.offset_scale_mm * scale) ** 2), (2, 1))
+    for pair in scores:
+        slack = [each.with_slack(SEARCH.slice_offset_sd_mm * scale) for each in pair]
+        total += [ndimage.map_coordinates(values, pair[0].indices(candidates), order=1) for values in slack]
+    handedness, best = np.unravel_index(np.argmax(total), total.shape)
+    return float(total.max()), int(handedness), candidates[best]
 
 
 def search_levels(poses: Poses, templates: Sequence[Templates], slices: Sequence[AlignedSlice]) -> np.ndarray:

@@ -15,20 +15,21 @@ from ...placement.slices.pose_fit import SliceFit
 class MatchLimits:
     """Lengths are mm of a human-sized heart, and angles degrees. They were chosen on the tuning patients."""
 
-    least_match: float = 0.4  # a patient's own anatomy reaches over 0.65, and another phase's mostly under 0.4
+    least_match: float = 0.4  # a patient's own anatomy reaches over 0.85, and a wrong place under 0.65
     most_mismatch_mm: float = 3.5  # RMS deformation, past which a depth in the wall cannot be trusted
     most_rotation: float = 15.0
-    # Past any of these, the scan's own outlines are asked whether it shows another phase.
-    doubtful_match: float = 0.6
+    # Past any of these, other readings of the gradient table and the scan's own outlines are tried.
+    doubtful_match: float = 0.8
     doubtful_mismatch_mm: float = 2.0
     doubtful_slide_mm: float = 6.0  # along the long axis
+    doubtful_helix_share: float = 0.92  # a wrong table showed the helix in up to 83 % of the sectors of a wrong place
     thickness_mm: float = 2.5  # outlines that differ from the anatomy by less agree with it
     turn: float = 70.0  # between two RV insertions, which is more than hearts differ in a chest
 
 
 LIMITS = MatchLimits()
 
-_REMEDY = (
+REMEDY = (
     "Use a segmentation of the same heart, or leave --anatomy out to have the wall found in the scan. For an anatomy "
     "from another examination, give --scan-base, --scan-apex and --scan-rv-insertion."
 )
@@ -42,15 +43,23 @@ def mismatch_of(slices: SliceFit) -> str | None:
                 "The outlined wall was not found in the scan's images. Check that the outlines belong to this scan "
                 "and lie on the wall, or leave --anatomy out to have the wall found."
             )
-        return f"The anatomy's wall was not found in the scan's images. {_REMEDY}"
+        return f"The anatomy's wall was not found in the scan's images. {REMEDY}"
     if slices.mismatch > (limit := LIMITS.most_mismatch_mm * slices.poses.geometry.wall.scale):
         return (
             f"The wall in the scan lies {slices.mismatch:.1f} mm from the anatomy's, and more than {limit:.1f} mm "
-            f"cannot be corrected reliably. {_REMEDY}"
+            f"cannot be corrected reliably. {REMEDY}"
         )
     if (turn := _degrees(slices.poses.rotation)) > LIMITS.most_rotation:
-        return f"The heart in the scan is turned by {turn:.0f}° against the anatomy. {_REMEDY}"
+        return f"The heart in the scan is turned by {turn:.0f}° against the anatomy. {REMEDY}"
     return None
+
+
+def may_have_wrong_table(slices: SliceFit) -> bool:
+    """Whether a wrong gradient table could have drawn the slices away from the wall."""
+    has_moved = np.linalg.norm(slices.poses.offsets.mean(axis=0)) > 1.5 * slices.poses.geometry.wall.scale
+    return bool(
+        slices.match < LIMITS.doubtful_match or (has_moved and slices.helix_share < LIMITS.doubtful_helix_share)
+    )
 
 
 def is_doubtful(slices: SliceFit) -> bool:

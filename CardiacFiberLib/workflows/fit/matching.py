@@ -7,16 +7,17 @@ import numpy as np
 
 from ...anatomy.landmarks import TO_INSERTION
 from ...anatomy.ventricle import Landmarks, Ventricle
-from ...errors import InputError, MismatchError, RepairableError
+from ...errors import InputError, MismatchError
 from ...placement.landmarks import UNMOVED, LandmarkTransform
 from ...placement.placed_scan import LocatedScan, PlacedScan, locate_slices, refine_placement
 from ...placement.slices.locating import is_drawn_on
+from ...placement.slices.search import search_scans
 from ...progress import Progress, within
-from ...scan.gradients import reread
+from ...scan.gradients import directions_of, readings, reread
 from ...scan.scan import Scan
 from ...scan.tables.image_table import read_choices
 from .gradient_check import check_gradients
-from .match_check import LIMITS, is_doubtful, mismatch_of
+from .match_check import LIMITS, REMEDY, is_doubtful, may_have_wrong_table, mismatch_of
 from .settings import FitSettings
 
 if TYPE_CHECKING:
@@ -55,10 +56,11 @@ def match_scan(
     drawn = transform is UNMOVED and is_drawn_on(ventricle, scan)
     progress("Placing the slices", 0)
     located, carry_to = locate_slices(scan, ventricle, choices, transform, drawn), None
+    if may_have_wrong_table(located.slices):
+        _check_other_readings(as_read, located, settings)
     if not drawn and (own := _wall_of_other_phase(located, settings)) is not None:
         located, outlined, carry_to = locate_slices(scan, own.ventricle, choices, transform, True), own, ventricle
     if problem := mismatch_of(located.slices):
-        _blame_gradient_table(as_read, located, settings)
         raise MismatchError(problem)
 
     placed = _with_outlines(refine_placement(located, within(progress, 0.4, 0.95)), outlined)
@@ -90,7 +92,7 @@ def _wall_of_other_phase(located: LocatedScan, settings: FitSettings) -> "FoundA
         return None
     from ...contours.wall import NoHeartError
     from ..segment.anatomy import wall_of
-    from .other_phase import own_anatomy, thickness_difference
+    from .other_phase import outline_differences, own_anatomy
 
     scan = located.transform.moved(located.source)
     try:
@@ -99,10 +101,14 @@ def _wall_of_other_phase(located: LocatedScan, settings: FitSettings) -> "FoundA
         return None
     if turned:
         _check_right_ventricle(wall, marks, usual, settings)
-    scale = poses.geometry.wall.scale
-    if not mismatch_of(located.slices) and abs(thickness_difference(wall, poses)) < LIMITS.thickness_mm * scale:
+    thicker, apart = np.divide(outline_differences(wall, poses), poses.geometry.wall.scale)
+    misplaced = located.slices.match < LIMITS.doubtful_match and apart > LIMITS.most_mismatch_mm
+    if not mismatch_of(located.slices) and not misplaced and abs(thicker) < LIMITS.thickness_mm:
         return None
-    return own_anatomy(wall, scan, poses.geometry.wall, settings)
+    own = own_anatomy(wall, scan, poses.geometry.wall, settings)
+    if own is None and misplaced:
+        raise MismatchError(f"The anatomy's wall does not lie where the scan's images show the wall. {REMEDY}")
+    return own
 
 
 def _check_right_ventricle(wall: "FoundWall", marks: Landmarks, usual: np.ndarray, settings: FitSettings) -> None:
@@ -134,15 +140,23 @@ def _around(marks: Landmarks, first: np.ndarray, second: np.ndarray) -> float:
     return float(np.degrees(np.arctan2(np.linalg.norm(np.cross(first, second)), first @ second)))
 
 
-def _blame_gradient_table(as_read: Scan, located: LocatedScan, settings: FitSettings) -> None:
-    """A wrong table hides the helix, by which the wall is found. Raise its repair if the anatomy then matches."""
-    inputs = located.slices.poses.geometry.wall.ventricle, located.choices, located.transform
-    try:
-        at_scanner_position = refine_placement(locate_slices(located.source, *inputs, drawn_on_scan=True))
-        check_gradients(as_read, at_scanner_position, settings.gradients, accept_mirrored=True)
-    except RepairableError as error:
-        repaired = reread(as_read, str(error.choices[0][1]["gradients"]))
-        if not mismatch_of(locate_slices(repaired, *inputs, located.slices.drawn_on_scan).slices):
-            raise
-    except InputError:
+def _check_other_readings(as_read: Scan, located: LocatedScan, settings: FitSettings) -> None:
+    """Raise the repair of the gradient table if the anatomy matches clearly better under another reading.
+
+    A wrong table hides the helix, by which the wall is found. The slices may then settle in a wrong place, where the
+    usual check of the table sees nothing.
+    """
+    geometry, drawn = located.slices.poses.geometry, located.slices.drawn_on_scan
+    names, first = ["x,y,z", *readings(as_read)], located.coarse.first_members()
+    scans = []
+    for name in names:
+        directions = directions_of(as_read, name)[first] @ located.transform.rotation.T
+        pairs = zip(geometry.scan.images, directions, strict=True)
+        scans.append(replace(geometry.scan, images=tuple(replace(image, direction=new) for image, new in pairs)))
+    scores = search_scans(geometry, located.aligned, [geometry.scan, *scans])
+    if scores[1:].max() <= scores[0] + 1:
         return
+    best = reread(as_read, names[int(np.argmax(scores[1:]))])
+    again = locate_slices(best, geometry.wall.ventricle, located.choices, located.transform, drawn)
+    if not mismatch_of(again.slices) and again.slices.helix_share > located.slices.helix_share:
+        check_gradients(as_read, refine_placement(again), settings.gradients, accept_mirrored=True)

@@ -31,8 +31,11 @@ CARRIED_NOTE = (
 _MOST_OFF_AXIS, _MOST_TILT = 20.0, 25.0
 
 
-def thickness_difference(wall: FoundWall, poses: Poses) -> float:
-    """Measure by how many mm the outlined wall is thicker than the rigidly placed anatomy's, on average."""
+def outline_differences(wall: FoundWall, poses: Poses) -> tuple[float, float]:
+    """Compare outlines with the rigidly placed anatomy, in mm and as medians over the slices.
+
+    Returns how much thicker the outlined wall is, and the root mean square distance between the surfaces.
+    """
     lookup, groups, scan = poses.geometry.wall, poses.geometry.layout.slice_groups, poses.geometry.scan
     differences = []
     for outline in wall.outlines:
@@ -40,9 +43,10 @@ def thickness_difference(wall: FoundWall, poses: Poses) -> float:
         outside = []
         for surface, curve in enumerate((outline.endocardium, outline.epicardium)):
             node, depth = lookup.nearest((curve - offset - lookup.centre) @ poses.rotation + lookup.centre)
-            outside.append(np.mean((depth - surface) * lookup.thickness(node)))
-        differences.append(outside[1] - outside[0])
-    return float(np.median(differences))
+            outside.append((depth - surface) * lookup.thickness(node))
+        differences.append([outside[1].mean() - outside[0].mean(), np.sqrt(np.mean(np.concatenate(outside) ** 2))])
+    thicker, apart = np.median(differences, axis=0)
+    return float(thicker), float(apart)
 
 
 def own_anatomy(wall: FoundWall, scan: Scan, anatomy: WallLookup, settings: FitSettings) -> FoundAnatomy | None:

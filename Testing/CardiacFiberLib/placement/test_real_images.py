@@ -8,10 +8,11 @@ import pytest
 from benchmarks.patients import TRUE_MD, figures, moved_labels, plain_mask
 
 import CardiacFiberLib as cf
-from CardiacFiberLib.anatomy.building import ventricle_from_labels
+from CardiacFiberLib.anatomy.building import load_ventricle, ventricle_from_labels
 from CardiacFiberLib.anatomy.labels.files import read_labels
 from CardiacFiberLib.errors import MismatchError
 from CardiacFiberLib.field.angles import angle_between
+from CardiacFiberLib.scan.gradients import reread
 from CardiacFiberLib.scan.reading import read_scan
 from CardiacFiberLib.simulation.heart import label_image
 from CardiacFiberLib.simulation.phantom import make_phantom
@@ -40,6 +41,16 @@ def test_texture_moves_neither_the_heart_nor_a_measure_and_threads_change_nothin
     assert result.measures.wall_row["md"] == pytest.approx(1.45, rel=0.05)
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
     assert angle_between(fit_scan(simulated.scan, ventricle).field.fiber, result.field.fiber).mean() < 0.2
+
+
+def test_a_table_that_hides_the_helix_is_repaired_rather_than_the_slices_misplaced(shared):
+    folder = shared / "patients" / "p64-systole"
+    scan = read_scan([folder / "dwi.nii.gz"])
+    pairs = zip(scan.images, reread(scan, "z,y,x").directions, strict=True)
+    wrong = replace(scan, images=tuple(replace(image, direction=direction) for image, direction in pairs))
+    with pytest.raises(cf.RepairableError, match="gradient table") as refusal:
+        fit_scan(wrong, load_ventricle(folder / "cine-labels.nii.gz", mesh_size=3.5))
+    assert refusal.value.choices[0][1] == {"gradients": "z,y,x"}
 
 
 def test_a_slice_of_an_excised_heart_has_its_true_helix():
