@@ -1,6 +1,7 @@
 """Fitting the images' noise and resolution."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -84,25 +85,30 @@ def fit_blur(model: SignalModel) -> float:
     candidates = np.array([0.0, 0.7, 1.0, 1.4, 2.0, 2.8, APPEARANCE.most_blur_pixels])
     some = pixels.sample(np.flatnonzero((model.weights > 0) & samples.is_main), _PIXELS_FOR_BLUR)
     stacks = runs_of(samples.geometry.layout.stacks[pixels.image[some]])
-    # Texture is the same in all images of a slice, and in neighbouring pixels, so textured edges tell little.
-    images = np.bincount(samples.geometry.shell_groups, model.trusted).max()
-    worth = 1 / (1 + 3 * images * (model.appearance.texture_sd[0] / model.sigma) ** 2)
-    usual = _blur_from_noise(model)
-    if worth * len(some) < _LEAST_PIXELS_FOR_BLUR:
-        return usual
-    costs: list[float] = []
-    for blur in candidates:
+
+    @cache
+    def flat_residual(blur: float) -> np.ndarray:
         tables = samples.geometry.voxel_tables(blur, pixels.binning, moments=False)
         fractions = np.concatenate(
             [tables[stack].sample(samples.points[some[run]])[0] for stack, run in stacks.items()]
         )
         parts = flat_amounts(fractions, model.attenuation.mean[some]) * model.levels[:-2, some]
         expected, slope = rician_mean(np.maximum(parts.sum(axis=0), 0), model.sigma)
-        residual = pixels.values[some] - expected
+        residual, design = pixels.values[some] - expected, (parts * slope).T
         # The levels have adapted to the present blur, so each candidate gets to rescale them.
-        design = (parts * slope).T
-        residual -= design @ np.linalg.lstsq(design, residual)[0]
-        misfit = 5 * worth * np.log1p((residual / (3 * model.sigma)) ** 2).sum()
+        return residual - design @ np.linalg.lstsq(design, residual)[0]
+
+    # Texture is the same in all images of a slice, and in neighbouring pixels, so textured edges tell little. A wrong
+    # blur looks like texture too, so the texture is what the better of two blurs leaves.
+    spread = min(1.25 * np.abs(flat_residual(blur)).mean() for blur in (0.0, 1.0))
+    images = np.bincount(samples.geometry.shell_groups, model.trusted).max()
+    worth = 1 / (1 + 3 * images * max((spread / model.sigma) ** 2 - 1, 0))
+    usual = _blur_from_noise(model)
+    if worth * len(some) < _LEAST_PIXELS_FOR_BLUR:
+        return usual
+    costs: list[float] = []
+    for blur in candidates.tolist():
+        misfit = 5 * worth * np.log1p((flat_residual(blur) / (3 * model.sigma)) ** 2).sum()
         costs.append(float(misfit + (blur / usual - 1) ** 2 / (2 * APPEARANCE.blur_sd**2)))
         if len(costs) > 2 and costs[-1] > costs[-2]:
             break
