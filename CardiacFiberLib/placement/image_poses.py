@@ -33,14 +33,14 @@ _POSE, _UNIFORM = slice(0, 5), slice(5, None)
 class ImageFit:
     """poses and the model at them. rejected: for each image, why it is not used; empty where it is.
 
-    covariance: (5, 5) of `Poses.motion` in mm². last_step: RMS mm by which the last step moved pixels across the wall.
+    covariance: (5, 5) of `Poses.motion` in mm². converged: whether the last step was too small to matter.
     """
 
     poses: Poses
     model: SignalModel
     rejected: tuple[str, ...]
     covariance: np.ndarray
-    last_step: float = np.inf
+    converged: bool = False
 
     def moved(self, poses: Poses, myocardium: Myocardium | None = None) -> "ImageFit":
         """Put the same pixels at other poses, and perhaps give the wall other fibers."""
@@ -141,14 +141,14 @@ def refine_images(fit: ImageFit, choices: Mapping[int, bool]) -> ImageFit:
             + penalty @ uniform_values(trial.model.myocardium) ** 2
         )
 
-    fit = ImageFit(poses, model, rejected, covariance, 0.0)
+    fit = ImageFit(poses, model, rejected, covariance, converged=True)
     for length in (1.0, 0.4):
         myocardium = with_uniform_step(model.myocardium, length * uniform)
         trial = fit.moved(replace(poses, motion=poses.motion + length * step), myocardium)
         if loss(trial) < loss(fit):
-            return replace(
-                trial, last_step=_across_wall(trial.model, trial.model.samples.points - model.samples.points)
-            )
+            moved = _across_wall(trial.model, trial.model.samples.points - model.samples.points) / scale
+            turned = np.degrees(np.linalg.norm(myocardium.angles[0] - model.myocardium.angles[0]))
+            return replace(trial, converged=moved < IMAGES.converged_mm and turned < IMAGES.converged_degrees)
     return fit
 
 

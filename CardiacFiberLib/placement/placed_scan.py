@@ -140,7 +140,7 @@ def refine_placement(located: LocatedScan, progress: Progress = silent) -> Place
     for step in range(IMAGES.most_steps):
         progress(_STAGE, 1 - 0.6 ** (step + 1))
         images = refine_images(images, choices)
-        if images.last_step < IMAGES.converged_mm * poses.geometry.wall.scale:
+        if images.converged:
             break
     owners = enumerate(located.coarse.owner)
     rejected = tuple(images.rejected[own] if located.choices.get(k, True) else DROPPED_BY_USER for k, own in owners)

@@ -23,6 +23,7 @@ class MatchLimits:
     doubtful_mismatch_mm: float = 2.0
     doubtful_slide_mm: float = 6.0  # along the long axis
     doubtful_helix_share: float = 0.92  # a wrong table showed the helix in up to 83 % of the sectors of a wrong place
+    clearly_better: float = 0.1  # the share by which another reading must gain; a mirrored table ties
     thickness_mm: float = 2.5  # outlines that differ from the anatomy by less agree with it
     turn: float = 70.0  # between two RV insertions, which is more than hearts differ in a chest
 

@@ -154,9 +154,9 @@ def _check_other_readings(as_read: Scan, located: LocatedScan, settings: FitSett
         pairs = zip(geometry.scan.images, directions, strict=True)
         scans.append(replace(geometry.scan, images=tuple(replace(image, direction=new) for image, new in pairs)))
     scores = search_scans(geometry, located.aligned, [geometry.scan, *scans])
-    if scores[1:].max() <= scores[0] + 1:
+    if scores[1:].max() <= scores[0] + LIMITS.clearly_better * abs(scores[0]):
         return
     best = reread(as_read, names[int(np.argmax(scores[1:]))])
     again = locate_slices(best, geometry.wall.ventricle, located.choices, located.transform, drawn)
-    if not mismatch_of(again.slices) and again.slices.helix_share > located.slices.helix_share:
+    if not mismatch_of(again.slices) and again.slices.helix_share > located.slices.helix_share + LIMITS.clearly_better:
         check_gradients(as_read, refine_placement(again), settings.gradients, accept_mirrored=True)

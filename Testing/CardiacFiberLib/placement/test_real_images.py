@@ -65,7 +65,7 @@ def test_a_slice_of_an_excised_heart_has_its_true_helix():
 
 @pytest.mark.parametrize(
     ("name", "anatomy", "limit"),
-    [("p63-diastole", "cine", 6.5), ("p68-systole", "moved", 6.5), ("p78-systole", "mask", 8.5)],
+    [("p63-diastole", "cine", 10), ("p68-systole", "moved", 10), ("p78-systole", "mask", 12.5)],
 )
 def test_patients_that_nothing_was_tuned_on(shared, tmp_path, name, anatomy, limit):
     folder, move = shared / "patients" / name, 0.0

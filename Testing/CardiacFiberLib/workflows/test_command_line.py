@@ -51,7 +51,8 @@ def test_a_folder_of_other_things_is_never_overwritten(tmp_path, case):
     ("arguments", "status", "cause"),
     [
         (["fit", "none.nii.gz", "--anatomy", "none.nii.gz", "--out", "out"], 1, "none.nii.gz"),
-        (["fit", "--out", "out"], 2, "--anatomy"),
+        (["fit", "--out", "out"], 1, "needs a diffusion scan"),
+        (["fit", "dwi.nii.gz"], 2, "--out"),
         (["report", "."], 1, "not a result folder"),
         (["compare", "a.vtu", "b.vtu"], 1, "a.vtu"),
         (["batch", "none.csv", "--out", "out"], 1, "none.csv"),
