@@ -11,8 +11,8 @@ COMMAND = "uv run --group benchmark python -m Testing.benchmarks"
 
 _INTRODUCTION = f"""# Validation
 
-**Every diffusion scan on this page is simulated.** The program has not been validated on a real in-vivo scan. Some
-hearts were measured, in anatomy or fibers or both, and each section says which.
+**The diffusion weighting of every scan on this page is simulated.** The program has not been validated on a real
+in-vivo scan. Some hearts were measured, in anatomy or fibers or both, and each section says which.
 
 A fiber's error is its angle to the true fiber, acos |f · f_true|, in degrees. A mean is taken over the wall's volume,
 also where no slice lies. Settings are the defaults unless a section says otherwise.

@@ -114,9 +114,7 @@ def _fit(job):
     except InputError as error:
         print(f"{name} with {kind}: {error}")
         return None
-    row = figures(name, result, move) | {"thirds": [result.measures.wall_row[third] for third in THIRDS]}
-    print(name, kind, {key: np.round(value, 2).tolist() for key, value in row.items()}, flush=True)
-    return row
+    return figures(name, result, move) | {"thirds": [result.measures.wall_row[third] for third in THIRDS]}
 
 
 def _summary(cases):
