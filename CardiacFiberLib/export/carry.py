@@ -12,6 +12,9 @@ from .correspondence import Correspondence
 from .layout import WallLayout
 from .rule import RULE_SPREAD, Rule
 
+FROM_OTHER_PHASE = "from_other_phase"
+"""The key in a field's `parameters` that is true if it was measured in another phase than its wall shows."""
+
 
 def carry_field(field: FiberField, ventricle: Ventricle, rule: Rule | None = None) -> FiberField:
     """The field on `ventricle`, with the same angles, tensors and cones at the same wall coordinates.

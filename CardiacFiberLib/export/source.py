@@ -12,6 +12,7 @@ from ..field.field import FiberField
 from ..field.interpolation import interpolate_frames, interpolate_lines, strongest
 from ..field.measures import has_tensor, sheet_directions
 from ..field.samples import Samples, load_both_walls
+from .carry import FROM_OTHER_PHASE
 from .directions import INFERRED, MEASURED, RULED, across_fiber
 
 
@@ -27,6 +28,11 @@ class SourceField:
     samples: Samples
     origins: np.ndarray
     distinct_sheets: bool = True
+
+    @property
+    def is_from_other_phase(self) -> bool:
+        """Whether the fit was carried to its wall from another cardiac phase, whose sheetlets it still has."""
+        return bool(self.field.parameters.get(FROM_OTHER_PHASE))
 
     @classmethod
     def of(cls, samples: Samples, covered: np.ndarray | None = None) -> "SourceField":

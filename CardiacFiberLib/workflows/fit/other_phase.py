@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from ...anatomy.ventricle import LEFT_WALL, Ventricle
 from ...contours.wall import FoundWall
-from ...export.carry import carry_field
+from ...export.carry import FROM_OTHER_PHASE, carry_field
 from ...export.correspondence import Correspondence
 from ...export.deformation import Deformation
 from ...export.layout import WallLayout
@@ -71,7 +71,8 @@ def carried_field(field: FiberField, anatomy: Ventricle) -> FiberField:
     """Carry a field to the anatomy. Beyond the slices' wall, the rule takes the mean helix that was measured."""
     depth, volumes = field.ventricle.depth, field.ventricle.node_volumes()
     slope, endo = np.polyfit(depth, continuous_helix(field.helix_angle, depth, volumes), 1, w=np.sqrt(volumes))
-    return carry_field(field, anatomy, Rule(endo, endo + slope))
+    carried = carry_field(field, anatomy, Rule(endo, endo + slope))
+    return replace(carried, parameters={**carried.parameters, FROM_OTHER_PHASE: True})
 
 
 def carried_alignment(alignment: Alignment, scan: Scan, own: WallLookup, anatomy: Ventricle) -> Alignment:

@@ -112,7 +112,7 @@ def _sheet_warnings(plan: Assignment, settings: TransferSettings, other_phase: b
     doubt = None
     if not plan.source.distinct_sheets:
         doubt = "The scan shows no sheetlets, since its second and third eigenvalues do not differ"
-    elif other_phase:
+    elif other_phase or plan.source.is_from_other_phase:
         doubt = "Sheetlets turn by about 45° between systole and diastole"
     if settings.sheets == "rule":
         return []

@@ -29,7 +29,7 @@ def plan_transfer(source: SourceField | None, target: Target, settings: Transfer
     if source is None:
         return Assignment(target, placement, rule, None, _own_ventricle(target, placement, settings), keep=keep)
     measured_sheets = settings.sheets == "measured" or (
-        settings.sheets is None and has_sheets and source.distinct_sheets
+        settings.sheets is None and has_sheets and source.distinct_sheets and not source.is_from_other_phase
     )
     plan = Assignment(target, placement, rule, source, source.field.ventricle, None, None, measured_sheets, keep)
     if settings.mapping == "position" or (placement.in_place and settings.mapping is None):

@@ -13,6 +13,7 @@ from CardiacFiberLib.scan.reading import read_scan
 from CardiacFiberLib.simulation.scanner import simulate_scan
 from CardiacFiberLib.workflows.fit.pipeline import fit_scan
 from CardiacFiberLib.workflows.fit.settings import FitSettings
+from CardiacFiberLib.workflows.transfer.api import transfer
 
 SMALL = {"slices": 4, "directions": 12, "repeats": 1, "noise": 3.0, "dropouts": 0.0}
 
@@ -79,6 +80,8 @@ def test_a_contracted_heart_is_carried_to_the_anatomy(phantom, phantom_ventricle
     assert result.field.ventricle is phantom_ventricle
     assert error_of(result.field) < 6
     assert result.measures.wall_row["md"] == pytest.approx(1.45, rel=0.05)
+    assert transfer(result).info["sheets"] == "ruled"
+    assert transfer(result, sheets="measured").info["sheets"] == "measured"
 
 
 def test_an_anatomy_from_another_frame_is_aligned_by_landmarks(phantom, phantom_scan, phantom_labels, error_of):
