@@ -46,7 +46,7 @@ class ImageConstants:
     gain_tolerance: float = 0.12  # a wall this much darker or brighter than usual is still sound
     most_steps: int = 6
     converged_mm: float = 0.05  # RMS step across the wall; the helix turns by about 1° over it
-    converged_degrees: float = 0.55  # RMS step in the mean helix profile, which trades off against the shifts
+    converged_degrees: float = 0.45  # RMS step in the mean helix profile, which trades off against the shifts
 
 
 SEARCH, EDGES, IMAGES = SearchConstants(), EdgeConstants(), ImageConstants()

@@ -69,9 +69,11 @@ def test_the_texture_by_position(placed):
 
 def test_the_voxels_tissues_by_position(placed):
     table, points = placed.model.samples.tables[0], placed.model.samples.points[::10].astype(float)
+    # The interpolation has a kink at each face of the grid's cells, where it has no derivative.
+    points = points[np.abs(table.footprint.indices(points) % 1 - 0.5).max(axis=1) < 0.48]
     for axis, unit in enumerate(np.eye(3)):
         difference = slope(lambda step, unit=unit: table.sample(points + step * unit)[0][:, :2], 0.005)
-        assert relative_error(table.sample(points)[1][:, :2, axis], difference) < 0.03
+        assert relative_error(table.sample(points)[1][:, :2, axis], difference) < 0.01
 
 
 @pytest.mark.parametrize("column", range(5))
