@@ -106,10 +106,6 @@ class Phantom:
         """Return the true unit fibers (n, 3) at points (n, 3); outside the wall, those of the nearest surface."""
         return self._fiber_and_normal(self._coordinates(points))[0]
 
-    def lesion_weight(self, points: np.ndarray) -> np.ndarray:
-        """Return a weight (n,) that is 1 in the lesion, 0.5 at its edge and 0 far from it."""
-        return self._lesion_weight(self._coordinates(points))
-
     def tensor(self, points: np.ndarray) -> np.ndarray:
         at = self._coordinates(points)
         eigenvalues = np.array(self.diffusivities)

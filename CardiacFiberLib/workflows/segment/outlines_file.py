@@ -18,11 +18,6 @@ _MAX_BYTES = 20_000_000
 _CURVES = ("endocardium", "epicardium", "right_ventricle")
 
 
-def is_outlines_file(path: Path | str) -> bool:
-    """Tell by its name whether an anatomy is an outlines file."""
-    return Path(path).suffix.lower() == ".json"
-
-
 def write_outlines(path: Path, wall: FoundWall) -> None:
     """Write the outlines in RAS mm, and why other slices have none."""
     outlines = [

@@ -25,7 +25,7 @@ def load_source(field: Source) -> tuple[SourceField, str | None]:
     """The field, and the cardiac phase that its result names."""
     samples = load_samples(field)
     if isinstance(field, Result):
-        return _fitted(samples, Measures(field.field, field.scan, field.alignment).points), field.settings.get("phase")
+        return _fitted(samples, field.measures.points), field.settings.get("phase")
     if samples.field is None or not isinstance(field, str | Path):
         return SourceField.of(samples), None
 
