@@ -1,8 +1,9 @@
 """A `Ventricle` from a file, a label image or a mesh."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -21,13 +22,16 @@ from .labels.splitting import isolate_left_wall
 from .labels.voxelising import regions_of_mesh
 from .landmarks import Point, as_point, find_landmarks
 from .levels import CONTRADICTION, NamedSlices, named_slices
-from .meshing import mesh_wall
+from .meshing import MeshedWall, mesh_wall, with_coordinates
 from .surfaces.from_stack import surfaces_from_stack
 from .surfaces.from_volume import surfaces_from_volume
 from .surfaces.stack import Stack, find_stack
 from .surfaces.taper import UpsideDownError
 from .surfaces.wall_surfaces import WallSurfaces, check_heart_size
 from .ventricle import Landmarks, Ventricle
+
+LANDMARK_OPTIONS = ("base", "apex", "rv_insertion", "levels")
+"""The options that `VentricleBuilder.ventricle` can change without meshing the wall again."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,28 +65,120 @@ class AnatomyOptions:
     anatomy_space: str | None = None
 
 
+class VentricleBuilder:
+    """Builds the `Ventricle` of a label image or a mesh, and keeps the work that does not depend on the landmarks.
+
+    The first call of `ventricle` finds the surfaces, meshes them and computes the depth. Later calls only add the other
+    coordinates, and return the same nodes, tetrahedra, depth and tissues. The exception is a long axis that changes
+    what is known of which end of a ring is its base: then all is built anew.
+
+    name: the file that errors name.
+    """
+
+    def __init__(self, source: LabelImage | Mesh, options: AnatomyOptions, name: Path | str | None = None) -> None:
+        self._source, self._options, self._name = source, options, name
+        self._surfaces: WallSurfaces | None = None
+        self._hint: np.ndarray | None = None
+        self._wall: MeshedWall | None = None
+
+    @classmethod
+    def from_file(cls, path: Path | str, **options: Any) -> "VentricleBuilder":
+        """Read a label image, a .seg.nrrd or a mesh file. `options` are those of `AnatomyOptions`."""
+        given = AnatomyOptions(**options)
+        return cls(_read(Path(path), given), given, path)
+
+    @classmethod
+    def from_labels(
+        cls, labels: np.ndarray, affine: np.ndarray, name: Path | str | None = None, **options: Any
+    ) -> "VentricleBuilder":
+        """Take labels (i, j, k) with their affine (4, 4) to RAS mm. `options` are those of `AnatomyOptions`."""
+        with naming(name):
+            return cls(label_image(labels, affine), AnatomyOptions(**options), name)
+
+    def landmarks(self) -> Landmarks:
+        """Return the landmarks that `ventricle` would use, without the work of meshing."""
+        with naming(self._name):
+            return self._surfaces_and_landmarks(self._options)[1]
+
+    def ventricle(self, progress: Progress = silent, **changes: Any) -> Ventricle:
+        """Return the ventricle. `changes` are `LANDMARK_OPTIONS`, which replace those given at first for this call."""
+        if unknown := set(changes) - set(LANDMARK_OPTIONS):
+            raise TypeError(f"{min(unknown)} needs a new VentricleBuilder")
+        options, source = replace(self._options, **changes), self._source
+        with naming(self._name):
+            progress("Finding the wall's surfaces", 0.05)
+            surfaces, landmarks = self._surfaces_and_landmarks(options)
+            both, named = options.right_wall is not None, self._named
+            if both and (surfaces.whole is None or surfaces.right_cavity is None):
+                raise InputError(
+                    "No right wall was found that encloses a cavity with the septum. "
+                    "Choose the label of the right ventricle's wall, not of its blood, or leave the right wall out."
+                )
+            levels, notes = (surfaces.levels, ()) if named else _levels(surfaces, landmarks, options)
+            if self._wall is None:
+                meshing = within(progress, 0.4, 0.8)
+                self._wall = mesh_wall(surfaces, both=both, mesh_size=options.mesh_size, progress=meshing)
+            progress("Computing wall coordinates", 0.8)
+            ventricle = with_coordinates(self._wall, surfaces, landmarks, levels, named)
+        grid = (source.uncropped.shape, source.uncropped.affine) if isinstance(source, LabelImage) else None
+        return replace(ventricle, notes=surfaces.notes + notes + _notes(options, named, landmarks), grid=grid)
+
+    @cached_property
+    def _stack(self) -> Stack | None:
+        return find_stack(self._source) if isinstance(self._source, LabelImage) else None
+
+    @cached_property
+    def _named(self) -> NamedSlices | None:
+        names = self._options.slice_levels
+        return named_slices(names, self._options.slice_centres, self._stack) if names else None
+
+    def _surfaces_and_landmarks(self, options: AnatomyOptions) -> tuple[WallSurfaces, Landmarks]:
+        base, apex = as_point(options.base, "base"), as_point(options.apex, "apex")
+        insertion = as_point(options.rv_insertion, "RV insertion")
+        hint = self._named.to_base if self._named else None
+        if base is not None and apex is not None:
+            hint = base - apex
+        try:
+            surfaces = self._surfaces_for(hint)
+            return surfaces, find_landmarks(surfaces, base, apex, insertion)
+        except UpsideDownError:
+            if base is None and apex is None:
+                raise InputError(CONTRADICTION) from None
+            ends = {"base": apex, "apex": base}
+            swapped = {name: None if end is None else tuple(end.tolist()) for name, end in ends.items()}
+            raise RepairableError(
+                "The long axis is upside down: its apex lies at the ventricle's wide end. Swap the base and the apex.",
+                [("Swap base and apex", swapped)],
+            ) from None
+
+    def _surfaces_for(self, hint: np.ndarray | None) -> WallSurfaces:
+        """Return the surfaces for the user's direction from apex to base; the kept ones if it would give the same."""
+        if self._surfaces is not None:
+            taper = self._surfaces.taper
+            if taper is None or taper.base_odds(hint) == taper.base_odds(self._hint):
+                return self._surfaces
+        self._surfaces, self._wall, self._hint = None, None, hint
+        if isinstance(self._source, Mesh):
+            self._surfaces = surfaces_from_volume(regions_of_mesh(self._source, *_chosen_labels(self._options)), hint)
+        else:
+            self._surfaces = _surfaces_from_labels(self._source, self._stack, self._options, hint, self._named)
+        return self._surfaces
+
+
 def load_ventricle(path: Path | str, *, progress: Progress = silent, **options: Any) -> Ventricle:
     """Mesh the ventricle in a label image, a .seg.nrrd or a mesh file. `options` are those of `AnatomyOptions`."""
     progress("Reading the anatomy", 0.0)
-    given = AnatomyOptions(**options)
-    source = _read(Path(path), given)
-    with _naming(path):
-        return _build(source, given, progress)
+    return VentricleBuilder.from_file(path, **options).ventricle(progress)
 
 
 def ventricle_from_labels(
-    labels: np.ndarray,
-    affine: np.ndarray,
-    *,
-    names: Mapping[tuple[int, int], str] | None = None,
-    progress: Progress = silent,
-    **options: Any,
+    labels: np.ndarray, affine: np.ndarray, *, progress: Progress = silent, **options: Any
 ) -> Ventricle:
-    """Mesh the ventricle in labels (i, j, k), or (layers, i, j, k) with segments' `names` by (layer, value).
+    """Mesh the ventricle in labels (i, j, k), or (layers, i, j, k).
 
     affine: (4, 4) from (i, j, k, 1) to RAS mm. `options` are those of `AnatomyOptions`.
     """
-    return _build(label_image(labels, affine, names), AnatomyOptions(**options), progress)
+    return VentricleBuilder.from_labels(labels, affine, **options).ventricle(progress)
 
 
 def ventricle_from_mesh(mesh: Mesh, *, progress: Progress = silent, **options: Any) -> Ventricle:
@@ -90,15 +186,12 @@ def ventricle_from_mesh(mesh: Mesh, *, progress: Progress = silent, **options: A
 
     `options` are those of `AnatomyOptions`.
     """
-    return _build(mesh, AnatomyOptions(**options), progress)
+    return VentricleBuilder(mesh, AnatomyOptions(**options)).ventricle(progress)
 
 
 def propose_landmarks(path: Path | str, **options: Any) -> Landmarks:
     """Return the landmarks that `load_ventricle` would use, without the work of meshing."""
-    given = AnatomyOptions(**options)
-    source = _read(Path(path), given)
-    with _naming(path):
-        return _surfaces_and_landmarks(source, given)[1]
+    return VentricleBuilder.from_file(path, **options).landmarks()
 
 
 def _read(path: Path, options: AnatomyOptions) -> LabelImage | Mesh:
@@ -109,75 +202,34 @@ def _read(path: Path, options: AnatomyOptions) -> LabelImage | Mesh:
     if options.anatomy_unit or options.anatomy_space:
         raise InputError(f"{path} is an image, which states its own unit and space. Leave those two settings out.")
     layers, affine, names, notes = read_labels(path, options.frame)
-    with _naming(path):
+    with naming(path):
         return replace(label_image(layers, affine, names), notes=notes)
 
 
 @contextmanager
-def _naming(path: Path | str) -> Iterator[None]:
+def naming(path: Path | str | None) -> Iterator[None]:
+    """Start the message of any `InputError` with the file's name, if there is a file."""
     try:
         yield
     except InputError as error:
-        error.args = (f"{path}: {error}",)
+        if path is not None:
+            error.args = (f"{path}: {error}",)
         raise
 
 
-def _build(source: LabelImage | Mesh, options: AnatomyOptions, progress: Progress) -> Ventricle:
-    progress("Finding the wall's surfaces", 0.05)
-    surfaces, landmarks, named = _surfaces_and_landmarks(source, options)
-    both = options.right_wall is not None
-    if both and (surfaces.whole is None or surfaces.right_cavity is None):
-        raise InputError(
-            "No right wall was found that encloses a cavity with the septum. "
-            "Choose the label of the right ventricle's wall, not of its blood, or leave the right wall out."
-        )
-    levels, notes = (surfaces.levels, ()) if named else _levels(surfaces, landmarks, options)
+def _notes(options: AnatomyOptions, named: NamedSlices | None, landmarks: Landmarks) -> tuple[str, ...]:
+    """Return notes on the options that were not used, and on an insertion that was assumed."""
+    notes = []
     if options.slice_levels and named is None:
-        notes += ("The slice levels were not used, since the wall was not drawn on those slices.",)
+        notes.append("The slice levels were not used, since the wall was not drawn on those slices.")
     if named and options.levels is not None:
-        notes += ("The levels of the ring's ends were not used, since the slice levels were given.",)
+        notes.append("The levels of the ring's ends were not used, since the slice levels were given.")
     if landmarks.rv_source == "orientation":
-        notes += (
+        notes.append(
             "The anatomy shows no right ventricle, so the RV insertion comes from the patient's orientation and the "
-            "AHA segments may be turned. Give --rv-insertion to fix them.",
+            "AHA segments may be turned. Give --rv-insertion to fix them."
         )
-    ventricle = mesh_wall(
-        surfaces,
-        landmarks,
-        both=both,
-        levels=levels,
-        named=named,
-        mesh_size=options.mesh_size,
-        progress=within(progress, 0.4, 1.0),
-    )
-    grid = (source.uncropped.shape, source.uncropped.affine) if isinstance(source, LabelImage) else None
-    return replace(ventricle, notes=surfaces.notes + notes, grid=grid)
-
-
-def _surfaces_and_landmarks(
-    source: LabelImage | Mesh, options: AnatomyOptions
-) -> tuple[WallSurfaces, Landmarks, NamedSlices | None]:
-    base, apex = as_point(options.base, "base"), as_point(options.apex, "apex")
-    insertion = as_point(options.rv_insertion, "RV insertion")
-    stack = find_stack(source) if isinstance(source, LabelImage) else None
-    named = named_slices(options.slice_levels, options.slice_centres, stack) if options.slice_levels else None
-    hint = named.to_base if named else None
-    if base is not None and apex is not None:
-        hint = base - apex
-    try:
-        if isinstance(source, Mesh):
-            surfaces = surfaces_from_volume(regions_of_mesh(source, *_chosen_labels(options)), hint)
-        else:
-            surfaces = _surfaces_from_labels(source, stack, options, hint, named)
-        return surfaces, find_landmarks(surfaces, base, apex, insertion), named
-    except UpsideDownError:
-        if base is None and apex is None:
-            raise InputError(CONTRADICTION) from None
-        swapped = {name: None if end is None else tuple(end.tolist()) for name, end in (("base", apex), ("apex", base))}
-        raise RepairableError(
-            "The long axis is upside down: its apex lies at the ventricle's wide end. Swap the base and the apex.",
-            [("Swap base and apex", dict(swapped))],
-        ) from None
+    return tuple(notes)
 
 
 def _chosen_labels(options: AnatomyOptions) -> tuple[str | None, str | None]:

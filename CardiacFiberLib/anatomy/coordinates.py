@@ -48,9 +48,8 @@ def transmural(
     field = np.where(inner.nodes, 0, np.where(outside, 1, 0.5))
     field[cut] = _share(behind, ahead)[cut]
     field = elements.harmonic(inner.nodes | outside | cut, field)
-    flow = elements.gradient(field, 1)
-    behind = elements.path_length(field, flow, inner.nodes | cut, behind)
-    ahead = elements.path_length(-field, -flow, outside | cut, ahead)
+    behind, ahead = np.where(inner.nodes | cut, behind, np.nan), np.where(outside | cut, ahead, np.nan)
+    behind, ahead = elements.path_lengths(field, elements.direction(field, 1), behind, ahead)
     return np.where(inner.nodes, 0, np.where(outer.nodes, 1, _share(behind, ahead)))
 
 
@@ -66,24 +65,22 @@ def longitudinal(elements: LinearElements, local: np.ndarray, base: np.ndarray, 
         floor = radius < radius.min() + elements.size
         start[floor] = radius[floor] - radius.min()
     field = elements.harmonic(floor | base, np.where(floor, 0.0, 1.0))
-    flow = elements.gradient(field, 2)
-    behind = elements.path_length(field, flow, floor, start)
-    ahead = elements.path_length(-field, -flow, base, np.zeros(len(local)))
+    behind, ahead = np.where(floor, start, np.nan), np.where(base, 0, np.nan)
+    behind, ahead = elements.path_lengths(field, elements.direction(field, 2), behind, ahead)
     # The field is flat among the apex's own nodes, so no path may lead on from some of them.
     length = behind + ahead
     return np.where(base, 1, np.clip(behind / np.maximum(length, 0.25 * np.median(length)), 0, 1))
 
 
-def wall_frame(elements: LinearElements, outward: np.ndarray, line: Centreline, blur: float) -> np.ndarray:
-    """Return the frames (n, 3, 3), with rows c, l and r, from outward directions (n, 3) averaged over `blur` mm.
+def wall_frame(points: np.ndarray, radial: np.ndarray, line: Centreline) -> np.ndarray:
+    """Return the frames (n, 3, 3), with rows c, l and r, at points (n, 3) whose unit vectors r are given.
 
     l is the long axis projected onto the wall, so c lies in the short-axis plane. Towards the apex, where the wall
     faces along the axis and that projection vanishes, l turns into the direction away from the centreline.
     """
-    rounds = int(np.clip(np.round(3 * (blur / elements.size) ** 2), 1, 100))
-    radial, axis = unit(elements.smooth(outward, rounds)), line.axes[:, 2]
+    axis = line.axes[:, 2]
     facing = (radial @ axis)[:, None]
-    meridian = np.cross(radial, _turning(line.local(elements.points), line))
+    meridian = np.cross(radial, _turning(line.local(points), line))
     along = unit(axis - facing * radial + 3 * facing**4 * meridian)
     return np.stack([np.cross(along, radial), along, radial], axis=1)
 

@@ -1,5 +1,6 @@
-"""From the surfaces and its landmarks to a `Ventricle`."""
+"""From the wall's surfaces to a mesh with its depth, and from there and the landmarks to a `Ventricle`."""
 
+from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
@@ -15,20 +16,29 @@ from .landmarks import find_centreline
 from .levels import NamedSlices, cavity_level
 from .priors import MESH
 from .surfaces.wall_surfaces import DrawnSlices, WallSurfaces, with_least_thickness
-from .ventricle import LEFT_WALL, RIGHT_WALL, Landmarks, Ventricle
+from .ventricle import LEFT_WALL, RIGHT_WALL, Landmarks, Tissues, Ventricle
 
 
-def mesh_wall(
-    surfaces: WallSurfaces,
-    landmarks: Landmarks,
-    *,
-    both: bool,
-    levels: tuple[float, float] | None,
-    named: NamedSlices | None,
-    mesh_size: float | None,
-    progress: Progress,
-) -> Ventricle:
-    """Mesh the left wall, or `both` walls, and compute the coordinates. `levels` are a ring's, if known."""
+@dataclass(frozen=True, eq=False)
+class MeshedWall:
+    """All of a `Ventricle` that does not depend on its landmarks. Arrays have one row for each node.
+
+    on: which nodes lie on the "outer" surface, the "left" endocardium, the "top", and a ring's "floor".
+    right: which nodes belong to the right wall.
+    radial: (nodes, 3) the frame's outward unit vector r.
+    """
+
+    elements: LinearElements
+    tetrahedra: np.ndarray
+    on: dict[str, np.ndarray]
+    right: np.ndarray
+    depth: np.ndarray
+    radial: np.ndarray
+    tissues: Tissues
+
+
+def mesh_wall(surfaces: WallSurfaces, *, both: bool, mesh_size: float | None, progress: Progress) -> MeshedWall:
+    """Mesh the left wall, or `both` walls, and compute the depth and the outward direction."""
     progress("Meshing the wall", 0.0)
     boundaries = {"outer": surfaces.solid, "left": -surfaces.cavity, "top": surfaces.top}
     if surfaces.floor is not None:
@@ -62,26 +72,37 @@ def mesh_wall(
         epicardium = side(surfaces.solid, (on["outer"] | on["right"]) & ~right)
         past = np.where(right, beyond * surfaces.grid.spacing, 0)
         depth = transmural(elements, endocardium, epicardium, cut, past)
-        outward = elements.gradient(np.clip(depth, 0, 1.5))
+        outward = elements.direction(np.clip(depth, 0, 1.5))
         sides = side(boundaries["right"], on["right"] & right), side(boundaries["outer"], on["outer"] & right)
         right_depth = transmural(elements, *sides, cut | ~right)
-        depth[right], outward[right] = right_depth[right], elements.gradient(right_depth)[right]
+        depth[right], outward[right] = right_depth[right], elements.direction(right_depth)[right]
     else:
         epicardium = side(surfaces.solid, on["outer"])
         depth = transmural(elements, endocardium, epicardium, cut)
-        outward = elements.gradient(depth)
+        outward = elements.direction(depth)
     blur = MESH.frame_blur
     if surfaces.slices is not None:
         # Slices show each surface's tilt poorly, so the mean of the two surfaces' normals is mixed in.
         across = unit(endocardium.nearest_normals(points) + epicardium.nearest_normals(points))
         outward[~right] = unit(outward + across)[~right]
         outward, blur = _without_shifts(outward, indices[:, 2], surfaces.slices, surfaces.grid), MESH.slice_frame_blur
+    rounds = int(np.clip(np.round(3 * (blur * surfaces.grid.spacing / elements.size) ** 2), 1, 100))
+    radial = unit(elements.smooth(outward, rounds))
+    return MeshedWall(elements, tetrahedra, on, right, np.clip(depth, 0, 1), radial, surfaces.tissues())
 
-    progress("Computing wall coordinates", 0.65)
+
+def with_coordinates(
+    wall: MeshedWall,
+    surfaces: WallSurfaces,
+    landmarks: Landmarks,
+    levels: tuple[float, float] | None,
+    named: NamedSlices | None,
+) -> Ventricle:
+    """Add the coordinates, the frame and the AHA segments that the landmarks give. `levels` are a ring's, if known."""
+    elements, points, on, right = wall.elements, wall.elements.points, wall.on, wall.right
     line = find_centreline(surfaces, landmarks)
-    local = line.local(points)
-    along = longitudinal(elements, local, on["top"], on.get("floor"))
-    frame = wall_frame(elements, outward, line, blur * surfaces.grid.spacing)
+    along = longitudinal(elements, line.local(points), on["top"], on.get("floor"))
+    frame = wall_frame(points, wall.radial, line)
     turn = circumferential(points, line, frame, along, elements.volumes * ~right)
     segment = np.zeros(len(points), int)
     # A slice lies in one third, even where the long axis is not square to it.
@@ -91,8 +112,8 @@ def mesh_wall(
         segment[~right] = aha.segments(turn, level)[~right]
     return Ventricle(
         points=points,
-        tetrahedra=tetrahedra,
-        depth=np.clip(depth, 0, 1),
+        tetrahedra=wall.tetrahedra,
+        depth=wall.depth,
         circumferential=turn,
         longitudinal=along,
         frame=frame,
@@ -100,7 +121,7 @@ def mesh_wall(
         region=np.where(right, RIGHT_WALL, LEFT_WALL),
         landmarks=landmarks,
         closed_apex=surfaces.floor is None,
-        tissues=surfaces.tissues(),
+        tissues=wall.tissues,
         levels=levels,
     )
 

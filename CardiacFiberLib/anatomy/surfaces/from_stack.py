@@ -26,7 +26,9 @@ def surfaces_from_stack(
 
     hint: the user's direction from apex to base. thickness: the slices', in mm. named: the user's levels.
     """
-    slices, normal, certainty, notes = slices_from_apex(regions, stack, hint)
+    slices, normal, taper = slices_from_apex(regions, stack, hint)
+    odds, notes = taper.base_odds(hint)
+    certainty = float(np.tanh(abs(odds) / 2))
     grid = _grid(regions, slices, normal)
     count = grid.shape[2]
     heights = np.array([grid.indices(part.centre)[2] for part in slices])
@@ -110,6 +112,7 @@ def surfaces_from_stack(
         open_ends=(tips is None, not reaches_base),
         notes=regions.notes + notes,
         slices=DrawnSlices(float(regions.grid.spacings[2]), centres, shifts),
+        taper=taper,
     )
 
 

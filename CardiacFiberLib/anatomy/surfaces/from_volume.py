@@ -20,13 +20,14 @@ from ..labels.roles import Regions
 from .cavity import PAPILLARY_NOTE, cavity_at, outside_of, papillary_muscles
 from .enclosure import enclosure, find_opening
 from .rim import continued, distance_above, rim_surface
-from .taper import base_odds, ring_levels, tip_height
+from .taper import Taper, ring_levels, tip_height
 from .wall_surfaces import MARGIN, WallSurfaces, voxel_size, with_least_thickness
 
 
 def surfaces_from_volume(regions: Regions, hint: np.ndarray | None) -> WallSurfaces:
     """Smooth masks into the wall's surfaces. `hint` is the user's direction from apex to base, if any."""
-    grid, centre, ring, levels, notes = _aligned_grid(regions, hint)
+    grid, centre, ring, levels, taper = _aligned_grid(regions, hint)
+    notes = () if taper is None else taper.base_odds(hint)[1]
     # The size of the drawn voxels along this grid's axes.
     turned = np.linalg.inv(grid.affine[:3, :3]) @ regions.grid.affine[:3, :3]
     voxel = np.maximum(np.linalg.norm(turned, axis=1), 1)
@@ -91,23 +92,23 @@ def surfaces_from_volume(regions: Regions, hint: np.ndarray | None) -> WallSurfa
         levels=levels,
         open_ends=(ring, ring and levels is None),
         notes=regions.notes + notes,
+        taper=taper,
     )
 
 
 def _aligned_grid(
     regions: Regions, hint: np.ndarray | None
-) -> tuple[Grid, np.ndarray, bool, tuple[float, float] | None, tuple[str, ...]]:
-    """Return a grid along the long axis, a point in the cavity, whether the wall is a ring, its levels, and notes."""
+) -> tuple[Grid, np.ndarray, bool, tuple[float, float] | None, Taper | None]:
+    """Return a grid along the long axis, a point in the cavity, whether the wall is a ring, its levels and taper."""
     box = bounds(regions.wall)
     wall, coarse = coarsened(regions.wall[box], regions.grid.cropped(box), 44)
     centre, axis, ring = find_opening(wall, coarse)
     points = coarse.world(np.argwhere(wall))
-    levels = None
-    notes: tuple[str, ...] = ()
+    levels = taper = None
     if ring:
         heights, radii = _outline(points, axis)
-        odds, notes = base_odds(axis, float(radii[0]), float(radii[-1]), hint)
-        axis = axis if odds >= 0 else -axis
+        taper = Taper(axis, float(radii[0]), float(radii[-1]))
+        axis = axis if taper.base_odds(hint)[0] >= 0 else -axis
         heights, radii = _outline(points, axis)
         half = (heights[1] - heights[0]) / 2
         levels = ring_levels(heights, radii, heights[0] - half, heights[-1] + half)
@@ -125,7 +126,7 @@ def _aligned_grid(
             beside = its_grid.world(np.argwhere(small))
             cover.append(beside[(beside @ axis > heights.min() - 5 * spacing) & (beside @ axis < heights.max())])
     grid = Grid.around(np.concatenate(cover), axes, spacing, MARGIN * spacing + regions.grid.spacings.max() / 2)
-    return grid, centre, ring, levels if ring else None, notes
+    return grid, centre, ring, levels if ring else None, taper
 
 
 def _outline(points: np.ndarray, axis: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

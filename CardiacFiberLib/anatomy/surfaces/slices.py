@@ -11,7 +11,7 @@ from ..labels.roles import Regions
 from .enclosure import NO_CAVITY
 from .sections import Section, read_section
 from .stack import Stack
-from .taper import base_odds
+from .taper import Taper
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,10 +49,8 @@ class Slice:
         )
 
 
-def slices_from_apex(
-    regions: Regions, stack: Stack, hint: np.ndarray | None
-) -> tuple[list[Slice], np.ndarray, float, tuple[str, ...]]:
-    """Return the slices that have a wall, their unit normal towards the base, its certainty from 0 to 1, and notes."""
+def slices_from_apex(regions: Regions, stack: Stack, hint: np.ndarray | None) -> tuple[list[Slice], np.ndarray, Taper]:
+    """Return the slices that have a wall, their unit normal towards the base, and the taper that decided it."""
     slices = [part for number, plane in enumerate(stack.planes) if (part := _read_slice(regions, number, plane))]
     hollow = [part for part in slices if part.section.cavity.any()]
     if not hollow:
@@ -64,13 +62,13 @@ def slices_from_apex(
     normal *= np.sign(normal @ regions.grid.affine[:3, 2])
     first, last = (slices[0], slices[-1]) if len(rings) < 3 else (rings[0], rings[-1])
     growth = (last.right_width - first.right_width) / widest.radius
-    odds, notes = base_odds(normal, first.radius, last.radius, hint, growth)
-    if odds < 0:
+    taper = Taper(normal, first.radius, last.radius, growth)
+    if taper.base_odds(hint)[0] < 0:
         slices, normal = slices[::-1], -normal
     # Past the last cavity there is only a scrap of wall or the outflow tract's roof.
     while len(slices) > 1 and not slices[-1].section.cavity.any() and slices[-1].radius < 0.8 * widest.radius:
         slices.pop()
-    return slices, normal, float(np.tanh(abs(odds) / 2)), notes
+    return slices, normal, taper
 
 
 def _read_slice(regions: Regions, number: int, plane: float) -> Slice | None:

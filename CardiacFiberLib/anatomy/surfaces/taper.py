@@ -32,34 +32,45 @@ class Profile:
         return self.radius**2 * _squared_radius(self.level(heights))
 
 
-def base_odds(
-    axis: np.ndarray, first: float, last: float, hint: np.ndarray | None, right_growth: float = 0.0
-) -> tuple[float, tuple[str, ...]]:
-    """Return the log odds that a unit `axis` points to the base of a ring, and a note if that is an assumption.
+@dataclass(frozen=True, eq=False)
+class Taper:
+    """What a ring's shape shows of which end is its base.
 
+    axis: (3,) a unit vector along the ring.
     first, last: the ring's outer radius at its two ends, in the axis's order.
-    hint: the user's direction from apex to base, if any.
     right_growth: by how much the right cavity widens from the first end to the last, in outer radii.
     """
-    clear = min(first, last) < 0.8 * max(first, last)
-    if hint is not None:
-        if clear and (hint @ axis > 0) != (last > first) and abs(hint @ axis) > 0.5 * np.linalg.norm(hint):
-            raise UpsideDownError
-        return float(np.copysign(np.inf, last - first if clear else hint @ axis)), ()
-    if clear:
-        return float(np.copysign(np.inf, last - first)), ()
-    shape = np.log(last / first) / PROFILE.radius_sd + right_growth / PROFILE.right_sd
-    # A patient's long axis lies within about 30° of the usual one. An axis further off, as that of an excised heart,
-    # says little.
-    pose = 5 * float(axis @ TO_BASE) ** 5
-    odds = float(shape + pose)
-    if shape * np.sign(odds) > 1 and abs(odds) > 3:
-        return odds, ()
-    if abs(shape) > abs(pose):
-        note = "The wall has no apex and narrows little; its wider end was taken as the base."
-    else:
-        note = "The wall's shape does not show which end is the base, so the patient's orientation was used."
-    return odds, (f"{note} Give --base and --apex if the heart lies otherwise.",)
+
+    axis: np.ndarray
+    first: float
+    last: float
+    right_growth: float = 0.0
+
+    def base_odds(self, hint: np.ndarray | None) -> tuple[float, tuple[str, ...]]:
+        """Return the log odds that the axis points to the base, and a note if that is an assumption.
+
+        hint: the user's direction from apex to base, if any. It enters the surfaces in no other way.
+        """
+        axis, first, last = self.axis, self.first, self.last
+        clear = min(first, last) < 0.8 * max(first, last)
+        if hint is not None:
+            if clear and (hint @ axis > 0) != (last > first) and abs(hint @ axis) > 0.5 * np.linalg.norm(hint):
+                raise UpsideDownError
+            return float(np.copysign(np.inf, last - first if clear else hint @ axis)), ()
+        if clear:
+            return float(np.copysign(np.inf, last - first)), ()
+        shape = np.log(last / first) / PROFILE.radius_sd + self.right_growth / PROFILE.right_sd
+        # A patient's long axis lies within about 30° of the usual one. An axis further off, as that of an excised
+        # heart, says little.
+        pose = 5 * float(axis @ TO_BASE) ** 5
+        odds = float(shape + pose)
+        if shape * np.sign(odds) > 1 and abs(odds) > 3:
+            return odds, ()
+        if abs(shape) > abs(pose):
+            note = "The wall has no apex and narrows little; its wider end was taken as the base."
+        else:
+            note = "The wall's shape does not show which end is the base, so the patient's orientation was used."
+        return odds, (f"{note} Give --base and --apex if the heart lies otherwise.",)
 
 
 def fit_profile(

@@ -9,6 +9,7 @@ from scipy import ndimage
 from ...errors import InputError
 from ...meshes.grid import REACH, Grid
 from ..ventricle import Tissues
+from .taper import Taper
 
 MARGIN = 7
 """Voxels around the heart."""
@@ -45,6 +46,7 @@ class WallSurfaces:
     levels: where a ring's ends lie, from 0 at the apex to 1 at the base, if its shape shows that.
     open_ends, notes: as in `Tissues` and `Ventricle`.
     slices: None unless the wall was drawn on slices.
+    taper: what decided which end is the base; None where the wall is plainly a cup.
     """
 
     grid: Grid
@@ -58,6 +60,7 @@ class WallSurfaces:
     open_ends: tuple[bool, bool] = (False, False)
     notes: tuple[str, ...] = ()
     slices: DrawnSlices | None = None
+    taper: Taper | None = None
 
     @cached_property
     def ends(self) -> np.ndarray:

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ...anatomy.building import ventricle_from_labels
+from ...anatomy.building import LANDMARK_OPTIONS, VentricleBuilder, naming
 from ...anatomy.labels.contours import WALL, labels_from_contours
-from ...anatomy.ventricle import Ventricle
+from ...anatomy.ventricle import Landmarks, Ventricle
 from ...contours.outline import Outline
 from ...contours.stacking import stacked
 from ...contours.wall import FoundWall, find_wall
@@ -66,23 +66,61 @@ class FoundAnatomy:
         return None if segment < 1 else "basal" if segment < 7 else "mid" if segment < 13 else "apical"
 
 
+class OutlinedWall:
+    """Builds the ventricle through a scan's outlines. Like `VentricleBuilder`, it is quick for new landmarks.
+
+    notes: those that come first among the ventricle's. name: the file that errors name.
+    """
+
+    def __init__(
+        self, wall: FoundWall, scan: Scan, settings: FitSettings, notes: tuple[str, ...] = (), name: Path | None = None
+    ) -> None:
+        outlines = stacked(wall.outlines)
+        thickness = next(image.thickness for image in scan.images if image.slice == outlines[0].slice)
+        options: dict[str, Any] = anatomy_options(settings, scan) | {"myocardium": WALL, "slice_thickness": thickness}
+        if settings.slice_levels:
+            options["slice_levels"] = [settings.slice_levels[outline.slice] for outline in outlines]
+            options["slice_centres"] = np.array([outline.centre for outline in outlines])
+        with naming(name):
+            # These labels are several times finer than the scan's pixels, so they keep the outlines' precision.
+            labels, affine = labels_from_contours([outline.curves for outline in outlines], thickness)
+            # On the scan's own grid, the fit knows that the wall was drawn on the images, and its maps lie over them.
+            self._grid = stack_grid(scan, outlines)
+        self._builder = VentricleBuilder.from_labels(labels, affine, name, **options)
+        self._wall, self._notes = wall, (*notes, *left_out_notes(wall))
+
+    @classmethod
+    def found_in(cls, scan: Scan, settings: FitSettings, progress: Progress = silent) -> "OutlinedWall":
+        """Find the wall in a scan as it was read. Raises `NoHeartError` if it shows no heart."""
+        _check_settings(scan, settings)
+        return cls(wall_of(scan, settings, progress), scan, settings, (AUTOMATIC_NOTE,))
+
+    @classmethod
+    def from_file(cls, path: Path, scan: Scan, settings: FitSettings) -> "OutlinedWall":
+        """Read an outlines file of this scan."""
+        _check_settings(scan, settings)
+        return cls(read_outlines(path, scan), scan, settings, name=path)
+
+    def landmarks(self) -> Landmarks:
+        """Return the landmarks that `anatomy` would use, without the work of meshing."""
+        return self._builder.landmarks()
+
+    def anatomy(self, settings: FitSettings, progress: Progress = silent) -> FoundAnatomy:
+        """Mesh the wall. Only the `LANDMARK_OPTIONS` are taken from these settings."""
+        ventricle = self._builder.ventricle(progress, **{name: getattr(settings, name) for name in LANDMARK_OPTIONS})
+        notes, grid = (*self._notes, *ventricle.notes), (self._grid.shape, self._grid.affine)
+        return FoundAnatomy(replace(ventricle, notes=notes, grid=grid), self._wall)
+
+
 def find_anatomy(scan: Scan, settings: FitSettings | None = None, progress: Progress = silent) -> FoundAnatomy:
     """Find the wall in a scan as it was read, and mesh it. Raises `NoHeartError` if it shows no heart."""
     settings = settings or FitSettings()
-    _check_settings(scan, settings)
-    wall = wall_of(scan, settings, within(progress, 0, 0.6))
-    return anatomy_from_outlines(wall, scan, settings, within(progress, 0.6, 1), notes=(AUTOMATIC_NOTE,))
+    return OutlinedWall.found_in(scan, settings, within(progress, 0, 0.6)).anatomy(settings, within(progress, 0.6, 1))
 
 
 def load_outlined_anatomy(path: Path, scan: Scan, settings: FitSettings, progress: Progress = silent) -> FoundAnatomy:
     """Mesh the wall in an outlines file of this scan."""
-    _check_settings(scan, settings)
-    wall = read_outlines(path, scan)
-    try:
-        return anatomy_from_outlines(wall, scan, settings, progress)
-    except InputError as error:
-        error.args = (f"{path}: {error}",)
-        raise
+    return OutlinedWall.from_file(path, scan, settings).anatomy(settings, progress)
 
 
 def wall_of(scan: Scan, settings: FitSettings, progress: Progress = silent) -> FoundWall:
@@ -96,19 +134,7 @@ def anatomy_from_outlines(
     wall: FoundWall, scan: Scan, settings: FitSettings, progress: Progress = silent, notes: tuple[str, ...] = ()
 ) -> FoundAnatomy:
     """Mesh the wall through outlines, with the user's landmarks and slice levels where the settings have them."""
-    outlines = stacked(wall.outlines)
-    thickness = next(image.thickness for image in scan.images if image.slice == outlines[0].slice)
-    # These labels are several times finer than the scan's pixels, so they keep the outlines' precision.
-    labels, affine = labels_from_contours([outline.curves for outline in outlines], thickness)
-    options: dict[str, Any] = anatomy_options(settings, scan) | {"myocardium": WALL, "slice_thickness": thickness}
-    if settings.slice_levels:
-        options["slice_levels"] = [settings.slice_levels[outline.slice] for outline in outlines]
-        options["slice_centres"] = np.array([outline.centre for outline in outlines])
-    ventricle = ventricle_from_labels(labels, affine, progress=progress, **options)
-    # On the scan's own grid, the fit knows that the wall was drawn on the images, and its maps lie over them.
-    grid = stack_grid(scan, outlines)
-    notes = (*notes, *left_out_notes(wall), *ventricle.notes)
-    return FoundAnatomy(replace(ventricle, notes=notes, grid=(grid.shape, grid.affine)), wall)
+    return OutlinedWall(wall, scan, settings, notes).anatomy(settings, progress)
 
 
 def left_out_notes(wall: FoundWall) -> tuple[str, ...]:

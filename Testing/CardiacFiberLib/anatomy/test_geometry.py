@@ -7,7 +7,7 @@ import pytest
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
-from CardiacFiberLib.anatomy.building import load_ventricle, ventricle_from_labels
+from CardiacFiberLib.anatomy.building import VentricleBuilder, load_ventricle, ventricle_from_labels
 from CardiacFiberLib.anatomy.labels.files import read_labels
 from CardiacFiberLib.errors import InputError, RepairableError
 from CardiacFiberLib.field.angles import angle_between
@@ -107,6 +107,18 @@ def test_the_users_insertion_turns_the_segments(phantom, phantom_labels):
     opposite = phantom.pose[:3] @ [*(to_heart(phantom.pose, phantom.rv_insertion) * [-1, -1, 1]), 1]
     ventricle = ventricle_from_labels(*phantom_labels, rv_insertion=opposite, mesh_size=5)
     assert to_heart(phantom.pose, ventricle.points)[ventricle.aha_segment == 2, 0].mean() > 15
+
+
+def test_a_dragged_axis_keeps_the_mesh_and_gives_what_a_new_build_gives(phantom, phantom_labels):
+    builder = VentricleBuilder.from_labels(*phantom_labels, mesh_size=5)
+    first, axis = builder.ventricle(), {"base": np.add(phantom.base, [4, 4, 2]), "apex": phantom.apex}
+    dragged, anew = builder.ventricle(**axis), ventricle_from_labels(*phantom_labels, mesh_size=5, **axis)
+    assert dragged.points is first.points and dragged.tissues is first.tissues
+    assert angle_between(dragged.frame[:, 0], first.frame[:, 0]).mean() > 1
+    for name in ("points", "depth", "circumferential", "longitudinal", "frame", "aha_segment"):
+        assert np.array_equal(getattr(dragged, name), getattr(anew, name))
+    with pytest.raises(RepairableError, match="upside down"):
+        builder.ventricle(base=phantom.apex, apex=phantom.base)
 
 
 def test_an_axis_upside_down_is_refused_with_its_repair(phantom, phantom_labels):

@@ -5,7 +5,7 @@ import pytest
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from CardiacFiberLib.anatomy.building import ventricle_from_labels
+from CardiacFiberLib.anatomy.building import VentricleBuilder, ventricle_from_labels
 from CardiacFiberLib.errors import InputError
 from CardiacFiberLib.meshes.locator import Locator
 
@@ -67,6 +67,17 @@ def test_shifted_slices_keep_their_places_and_do_not_tilt_the_frame():
     assert np.abs(10 * ventricle.depth[on_second] - (radius - 20)).mean() < 0.3
     # The surfaces themselves lean by 20° between the slices.
     assert np.degrees(np.abs(cylindrical(ventricle)[2]).mean()) < 3
+
+
+def test_a_kept_ring_is_built_anew_for_an_axis_that_turns_it_over():
+    affine = np.eye(4)
+    affine[:3] = POSE @ np.column_stack([np.diag([PIXEL, PIXEL, STEP]), [X[0, 0], Y[0, 0], 0]])
+    builder = VentricleBuilder.from_labels(ring(32, 22)[:, :, None], affine, mesh_size=3.5)
+    assert cylindrical(builder.ventricle())[2].mean() < -0.08
+    turned = builder.ventricle(base=-4 * TO_BASE, apex=4 * TO_BASE)
+    assert cylindrical(turned)[2].mean() > 0.08
+    assert not any("which end is the base" in note for note in turned.notes)
+    assert builder.ventricle(base=-5 * TO_BASE + 1, apex=4 * TO_BASE).points is turned.points
 
 
 def test_one_slice_narrows_towards_the_patients_apex_and_is_as_thick_as_the_slice():

@@ -32,8 +32,20 @@ def test_the_harmonic_field_falls_as_one_over_the_radius_and_its_paths_are_radia
     elements, radius = LinearElements(points, cells), np.linalg.norm(points, axis=1)
     field = elements.harmonic(on.any(axis=1), on[:, 0].astype(float))
     assert np.abs(field - (1 / INNER - 1 / radius) / (1 / INNER - 1 / OUTER)).mean() < 0.01
-    length = elements.path_length(field, elements.gradient(field, 1), on[:, 1], np.zeros(len(points)))
-    assert np.abs(length - (radius - INNER)).mean() < 0.1
+    ahead, behind = np.where(on, 0, np.nan).T
+    behind, ahead = elements.path_lengths(field, elements.direction(field, 1), behind, ahead)
+    assert np.abs(behind - (radius - INNER)).mean() < 0.1
+    assert np.abs(ahead - (OUTER - radius)).mean() < 0.1
+
+
+def test_the_gradient_of_linear_values_is_exact_and_unused_nodes_have_none(ball):
+    points, cells, _ = ball
+    cells, slopes = cells[np.all(points[cells, 0] > 0, axis=1)], np.random.default_rng(0).normal(size=(3, 5))
+    elements, used = LinearElements(points, cells), np.isin(np.arange(len(points)), cells)
+    gradients = elements.gradient(points @ slopes + 3)
+    assert np.abs(gradients[used] - slopes).max() < 1e-3
+    assert not gradients[~used].any()
+    assert elements.gradient(points @ slopes[:, 0]) == pytest.approx(gradients[..., 0], abs=1e-3)
 
 
 def test_the_locator_reproduces_positions_inside_and_distances_outside(ball):
