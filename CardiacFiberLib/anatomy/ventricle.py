@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -85,7 +86,19 @@ class Ventricle:
     levels: tuple[float, float] | None = None
     grid: tuple[tuple[int, ...], np.ndarray] | None = None
 
+    @cached_property
+    def cell_volumes(self) -> np.ndarray:
+        """(cells,) in mm³."""
+        return signed_volumes(self.points, self.tetrahedra)
+
+    @cached_property
+    def depth_gradient(self) -> np.ndarray:
+        """(nodes, 3) per mm, in float32. Each node's comes from the cells that lie wholly in its own wall."""
+        from ..meshes.laplace import LinearElements
+
+        regions = self.region[self.tetrahedra.T]
+        return LinearElements(self.points, self.tetrahedra[np.all(regions == regions[0], axis=0)]).gradient(self.depth)
+
     def node_volumes(self) -> np.ndarray:
         """Return each node's share (nodes,) of the wall in mm³. These are the weights of any mean over the wall."""
-        volumes = signed_volumes(self.points, self.tetrahedra)
-        return np.bincount(self.tetrahedra.ravel(), np.repeat(volumes / 4, 4), len(self.points))
+        return np.bincount(self.tetrahedra.ravel(), np.repeat(self.cell_volumes / 4, 4), len(self.points))

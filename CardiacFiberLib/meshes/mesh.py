@@ -182,18 +182,15 @@ def signed_volumes(points: np.ndarray, tetrahedra: np.ndarray) -> np.ndarray:
 
 
 def boundary_triangles(tetrahedra: np.ndarray) -> np.ndarray:
-    """(n, 3) the faces that only one of the positive tetrahedra has, with outward normals."""
-    faces = tetrahedra[:, [[0, 2, 1], [0, 1, 3], [1, 2, 3], [0, 3, 2]]].reshape(-1, 3)
-    a, b, c = faces.T.astype(np.int64)
-    low, high = np.minimum(np.minimum(a, b), c), np.maximum(np.maximum(a, b), c)
-    size = int(high.max()) + 1
-    edge = low * size + (a + b + c - low - high)
-    if size >= 2**21:  # three such indices do not fit in one key
-        edge = np.unique(edge, return_inverse=True)[1]
-    keys = edge * size + high
+    """Return the faces (n, 3) that only one of the positive tetrahedra has, with outward normals."""
+    # A face is known by the sum of its nodes' random 64-bit numbers. In the largest mesh that is allowed, the chance
+    # that a boundary face shares its sum with another face is about 1 in 100,000.
+    numbers = np.random.default_rng(0).integers(2**64, size=tetrahedra.max() + 1, dtype=np.uint64)[tetrahedra]
+    keys = np.subtract(np.einsum("ij->i", numbers)[:, None], numbers, out=numbers)[:, [3, 2, 0, 1]].ravel()
     order = np.argsort(keys)
     starts = np.r_[True, np.diff(keys[order]) != 0, True]
-    return faces[np.sort(order[starts[:-1] & starts[1:]])]
+    cells, faces = np.divmod(np.sort(order[starts[:-1] & starts[1:]]), 4)
+    return tetrahedra[cells[:, None], np.array([[0, 2, 1], [0, 1, 3], [1, 2, 3], [0, 3, 2]])[faces]]
 
 
 def _fan(polygons: np.ndarray) -> list[np.ndarray]:

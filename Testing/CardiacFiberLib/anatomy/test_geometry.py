@@ -48,6 +48,8 @@ def test_depth_is_linear_in_distance_and_the_frame_points_outward_and_up(phantom
     local = to_heart(phantom.pose, phantom_ventricle.points)
     basal, radius = local[:, 2] > -6, np.hypot(local[:, 0], local[:, 1])
     assert np.abs(phantom_ventricle.depth - (radius - 24) / 9.5)[basal].mean() < 0.025
+    slope = np.sum(phantom_ventricle.depth_gradient * phantom_ventricle.frame[:, 2], axis=1)
+    assert np.median(slope[basal]) == pytest.approx(1 / 9.5, rel=0.03)
     frame = phantom_ventricle.frame[basal] @ phantom.pose[:3, :3]
     assert np.mean(np.sum(frame[:, 2, :2] * local[basal, :2], axis=1) / radius[basal]) > 0.995
     assert frame[:, 1, 2].mean() > 0.995

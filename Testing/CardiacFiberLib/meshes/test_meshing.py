@@ -6,7 +6,7 @@ import pytest
 from CardiacFiberLib.meshes.grid import smooth_distance
 from CardiacFiberLib.meshes.laplace import LinearElements
 from CardiacFiberLib.meshes.locator import Locator
-from CardiacFiberLib.meshes.mesh import signed_volumes
+from CardiacFiberLib.meshes.mesh import boundary_triangles, signed_volumes
 from CardiacFiberLib.meshes.mesher import mesh_region
 
 INNER, OUTER, CENTRE = 8.0, 17.0, 20.3
@@ -25,6 +25,13 @@ def test_the_mesh_has_the_volume_and_its_surface_nodes_lie_on_the_spheres(ball):
     assert volumes.min() > 0
     assert volumes.sum() == pytest.approx(4 / 3 * np.pi * (OUTER**3 - INNER**3), rel=0.01)
     assert np.abs(radius[on[:, 0]] - OUTER).max() < 0.1 and np.abs(radius[on[:, 1]] - INNER).max() < 0.1
+
+
+def test_the_boundary_lies_on_the_spheres_and_encloses_the_volume(ball):
+    points, cells, on = ball
+    triangles = boundary_triangles(cells)
+    assert on.any(axis=1)[triangles].all()
+    assert np.linalg.det(points[triangles]).sum() / 6 == pytest.approx(signed_volumes(points, cells).sum())
 
 
 def test_the_harmonic_field_falls_as_one_over_the_radius_and_its_paths_are_radial(ball):
