@@ -185,12 +185,18 @@ def boundary_triangles(tetrahedra: np.ndarray) -> np.ndarray:
     """Return the faces (n, 3) that only one of the positive tetrahedra has, with outward normals."""
     # A face is known by the sum of its nodes' random 64-bit numbers. In the largest mesh that is allowed, the chance
     # that a boundary face shares its sum with another face is about 1 in 100,000.
-    numbers = np.random.default_rng(0).integers(2**64, size=tetrahedra.max() + 1, dtype=np.uint64)[tetrahedra]
-    keys = np.subtract(np.einsum("ij->i", numbers)[:, None], numbers, out=numbers)[:, [3, 2, 0, 1]].ravel()
-    order = np.argsort(keys)
-    starts = np.r_[True, np.diff(keys[order]) != 0, True]
-    cells, faces = np.divmod(np.sort(order[starts[:-1] & starts[1:]]), 4)
-    return tetrahedra[cells[:, None], np.array([[0, 2, 1], [0, 1, 3], [1, 2, 3], [0, 3, 2]])[faces]]
+    numbers = np.random.default_rng(0).integers(2**64, size=tetrahedra.max() + 1, dtype=np.uint64)
+    keys = numbers[tetrahedra]
+    keys = np.subtract(np.einsum("ij->i", keys)[:, None], keys, out=keys).ravel()
+    ordered = np.sort(keys)
+    starts = np.r_[True, ordered[1:] != ordered[:-1], True]
+    single = ordered[starts[:-1] & starts[1:]]
+    # The keys' low bits rule out most faces, which saves searching for them.
+    possible = np.zeros(2**24, bool)
+    possible[single & (2**24 - 1)] = True
+    faces = np.flatnonzero(possible[keys & (2**24 - 1)])
+    cells, corners = np.divmod(faces[np.isin(keys[faces], single)], 4)
+    return tetrahedra[cells[:, None], np.array([[1, 2, 3], [0, 3, 2], [0, 1, 3], [0, 2, 1]])[corners]]
 
 
 def _fan(polygons: np.ndarray) -> list[np.ndarray]:
