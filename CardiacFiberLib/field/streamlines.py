@@ -5,11 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from ..anatomy.ventricle import Ventricle
-from ..meshes.locator import Locator
 from ..meshes.mesh import signed_volumes
+from ..meshes.walking import CellWalker
 from .field import FiberField
-from .interpolation import interpolate_lines, unit
+from .interpolation import unit
 
 _SHARPEST_TURN = np.cos(np.radians(40))
 
@@ -27,50 +26,61 @@ class Streamlines:
     weights: sparse.csr_matrix
 
 
-def scatter_in_wall(ventricle: Ventricle, count: int) -> sparse.csr_matrix:
-    """Spread about `count` points evenly in the wall, in a fixed random order. Returns weights (points, nodes)."""
+def scatter_in_wall(points: np.ndarray, tetrahedra: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Spread about `count` points evenly in a mesh, in a fixed random order.
+
+    Returns the tetrahedron (n,) of each, and its barycentric coordinates (n, 4).
+    """
     generator = np.random.default_rng(0)
-    volumes = signed_volumes(ventricle.points, ventricle.tetrahedra)
-    corners = ventricle.tetrahedra[generator.choice(len(volumes), 8 * count, p=volumes / volumes.sum())]
-    shares = generator.dirichlet(np.ones(4), len(corners))
-    lattice = np.einsum("nk,nkj->nj", shares, ventricle.points[corners]) / np.cbrt(volumes.sum() / count)
+    volumes = signed_volumes(points, tetrahedra)
+    cells = generator.choice(len(volumes), 8 * count, p=volumes / volumes.sum())
+    shares = generator.dirichlet(np.ones(4), len(cells))
+    lattice = (node_weights(tetrahedra[cells], shares, len(points)) @ points) / np.cbrt(volumes.sum() / count)
     # Of the candidates in each box of a lattice, the one nearest its centre stays, unless the wall only grazes it.
-    offsets = np.linalg.norm(lattice - np.round(lattice), axis=1)
+    boxes = np.round(lattice).astype(int)
+    offsets = np.linalg.norm(lattice - boxes, axis=1)
+    numbers = np.ravel_multi_index(tuple((boxes - boxes.min(axis=0)).T), np.ptp(boxes, axis=0) + 1)
     order = np.argsort(offsets)
-    kept = np.sort(order[np.unique(np.round(lattice[order]), axis=0, return_index=True)[1]])
+    kept = np.sort(order[np.unique(numbers[order], return_index=True)[1]])
     kept = kept[offsets[kept] < 0.55]
-    rows = 4 * np.arange(len(kept) + 1)
-    return sparse.csr_matrix((shares[kept].ravel(), corners[kept].ravel(), rows), (len(kept), len(ventricle.points)))
+    return cells[kept], shares[kept]
 
 
-def trace(field: FiberField, seeds: np.ndarray, step: float, steps: int, locator: Locator | None = None) -> Streamlines:
-    """Follow the fibers both ways from seeds (n, 3), with `steps` of `step` mm each way.
+def node_weights(corners: np.ndarray, shares: np.ndarray, nodes: int) -> sparse.csr_matrix:
+    """Build weights (n, nodes) that interpolate at points, from their cells' corners and their shares, each (n, 4)."""
+    return sparse.csr_matrix((shares.ravel(), corners.ravel(), 4 * np.arange(len(corners) + 1)), (len(corners), nodes))
 
-    A line ends where it leaves the wall or kinks. `locator` is that of the field's mesh, if the caller keeps one.
+
+def trace(
+    field: FiberField, walker: CellWalker, cells: np.ndarray, shares: np.ndarray, step: float, steps: int
+) -> Streamlines:
+    """Follow the fibers both ways, with `steps` of `step` mm each way. A line ends where it leaves the wall or kinks.
+
+    walker: that of the field's mesh. cells, shares: the seeds, as `scatter_in_wall` gives them.
     The two-step Adams-Bashforth rule, x' = x + step (3 f - f_previous) / 2, needs one lookup for each step.
     """
-    locator = locator or Locator(field.ventricle.points, field.ventricle.tetrahedra)
-    at_seeds, count = locator.matrix(seeds)[0], 2 * steps + 1
-    first = interpolate_lines(at_seeds, field.fiber)
+    tetrahedra, nodes = field.ventricle.tetrahedra, len(field.fiber)
+    seeds = node_weights(tetrahedra[cells], shares, nodes) @ field.ventricle.points
+    first = _direction(field.fiber[tetrahedra[cells]], shares, field.fiber[tetrahedra[cells, shares.argmax(axis=1)]])
     # Past its ends, a line rests at its seed.
-    points, nodes, shares = (
-        np.repeat(values[:, None], count, axis=1)
-        for values in (seeds.astype(float), at_seeds.indices.reshape(-1, 4), at_seeds.data.reshape(-1, 4))
-    )
-    reached = np.zeros((len(seeds), count), bool)
+    points, holders, places = (np.repeat(values[:, None], 2 * steps + 1, axis=1) for values in (seeds, cells, shares))
+    reached = np.zeros(holders.shape, bool)
     reached[:, steps] = True
-    for sign in (-1, 1):
-        alive, heading, previous = np.arange(len(seeds)), sign * first, sign * first
-        for place in range(steps + sign, steps + sign * (steps + 1), sign):
-            position = points[alive, place - sign] + step * unit(3 * heading - previous)
-            weights, outside = locator.matrix(position, step / 10)
-            onward = interpolate_lines(weights, field.fiber)
-            turn = np.einsum("ij,ij->i", onward, heading)
-            kept = (outside < step / 10) & (np.abs(turn) > _SHARPEST_TURN)
-            alive, heading, previous = alive[kept], (onward * np.sign(turn)[:, None])[kept], heading[kept]
-            points[alive, place], reached[alive, place] = position[kept], True
-            nodes[alive, place] = weights.indices.reshape(-1, 4)[kept]
-            shares[alive, place] = weights.data.reshape(-1, 4)[kept]
-    rows = 4 * np.arange(reached.size + 1)
-    weights = sparse.csr_matrix((shares.ravel(), nodes.ravel(), rows), (reached.size, len(field.fiber)))
-    return Streamlines(points, reached, weights)
+    # Both halves of all lines advance together.
+    line, sign = np.tile(np.arange(len(cells)), 2), np.repeat([-1, 1], len(cells))
+    heading = previous = sign[:, None] * first[line]
+    for number in range(steps):
+        here = line, steps + sign * number
+        position = points[here] + step * unit(3 * heading - previous)
+        cell, share, outside = walker.walk(holders[here], position)
+        onward = _direction(field.fiber.take(tetrahedra.take(cell, axis=0), axis=0), share, heading)
+        kept = (outside < step / 10) & (np.einsum("ij,ij->i", onward, heading) > _SHARPEST_TURN)
+        line, sign, heading, previous = line[kept], sign[kept], onward[kept], heading[kept]
+        there = line, steps + sign * (number + 1)
+        points[there], holders[there], places[there], reached[there] = position[kept], cell[kept], share[kept], True
+    return Streamlines(points, reached, node_weights(tetrahedra[holders.ravel()], places.reshape(-1, 4), nodes))
+
+
+def _direction(fibers: np.ndarray, shares: np.ndarray, heading: np.ndarray) -> np.ndarray:
+    """Average the fibers (n, 4, 3) of cells' corners, each with the sign that points along `heading` (n, 3)."""
+    return unit(np.einsum("nk,nkj->nj", np.copysign(shares, np.einsum("nkj,nj->nk", fibers, heading)), fibers))

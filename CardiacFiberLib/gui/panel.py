@@ -125,6 +125,7 @@ class Panel(ScriptedLoadableModuleWidget):
     def refresh(self) -> None:
         if self._refreshing or slicer.mrmlScene.IsBatchProcessing() or not self.is_open:
             return
+        self._timer.stop()
         with self.silenced():
             for node, tag in self._watched:
                 node.RemoveObserver(tag)

@@ -7,14 +7,15 @@ from .maps import write_maps
 from .study import Measures
 from .tables.segments import Row
 
+SEGMENTS_FILE = "segments.csv"
 
-def write_measures(measures: Measures, folder: Path, *, maps: bool = True) -> None:
+
+def write_measures(measures: Measures, folder: Path) -> None:
     """Write segments.csv, maps/ and, if any pixel has a tensor of its own, slices.csv into an existing folder."""
-    write_rows(folder / "segments.csv", measures.segment_rows)
+    write_rows(folder / SEGMENTS_FILE, measures.segment_rows)
     if measures.slice_rows:
         write_rows(folder / "slices.csv", measures.slice_rows)
-    if maps:
-        write_maps(measures, folder / "maps")
+    write_maps(measures, folder / "maps")
 
 
 def write_rows(path: Path, rows: list[Row]) -> None:

@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -31,9 +32,14 @@ def spelled(text: str) -> str:
 
 def colours_of(quantity: Quantity, values: np.ndarray) -> np.ndarray:
     """Map values (n,) to (n, 3) red, green and blue from 0 to 1."""
-    stops = np.array([list(bytes.fromhex(colour[1:])) for colour in quantity.colours]) / 255
-    places = np.linspace(*quantity.range, len(stops))
-    return np.column_stack([np.interp(values, places, channel) for channel in stops.T])
+    channels = _channels(quantity.colours)
+    places = np.linspace(*quantity.range, len(quantity.colours))
+    return np.array([np.interp(values, places, channel) for channel in channels]).T
+
+
+@cache
+def _channels(colours: tuple[str, ...]) -> np.ndarray:
+    return np.array([list(bytes.fromhex(colour[1:])) for colour in colours]).T / 255
 
 
 def show_model(group: NodeGroup, role: str, data: Any, views: Sequence[Any], colour: Colour = INK) -> Any:

@@ -42,9 +42,9 @@ def scratch_folder() -> Iterator[Path]:
 def pack(owner: Any, folder: Path, files: list[Path]) -> None:
     """Keep these files of a folder with a group's owner, in place of any earlier ones."""
     buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w", strict_timestamps=False) as archive:
+    with zipfile.ZipFile(buffer, "w") as archive:
         for path in files:
-            archive.write(path, path.relative_to(folder))
+            archive.writestr(zipfile.ZipInfo(path.relative_to(folder).as_posix()), path.read_bytes())
     # The bytes ride on a model of one point. A text node would not do: Slicer shows all its text as a tooltip.
     array = numpy_to_vtk(np.frombuffer(buffer.getbuffer(), np.uint8), deep=True)
     array.SetName(_ARRAY)

@@ -6,7 +6,7 @@ import numpy as np
 from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 from vtkmodules.vtkCommonCore import VTK_ID_TYPE, vtkPoints
 from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkPolyData
-from vtkmodules.vtkFiltersCore import vtkAppendPolyData, vtkTubeFilter
+from vtkmodules.vtkFiltersCore import vtkAppendPolyData, vtkPolyDataNormals, vtkTubeFilter
 
 
 def polygons(points: np.ndarray, corners: np.ndarray) -> vtkPolyData:
@@ -38,6 +38,13 @@ def tubes(lines: vtkPolyData, radius: float) -> vtkPolyData:
     thicken.SetNumberOfSides(6)
     thicken.CappingOn()
     return filtered(thicken, lines)
+
+
+def smooth_shaded(surface: vtkPolyData) -> vtkPolyData:
+    """Give a surface normals at its points, and keep its sharp edges."""
+    normals = vtkPolyDataNormals()
+    normals.SetFeatureAngle(50)
+    return filtered(normals, surface)
 
 
 def merged(*parts: vtkPolyData) -> vtkPolyData:

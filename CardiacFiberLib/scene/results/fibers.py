@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
-from vtkmodules.vtkFiltersCore import vtkContourFilter, vtkPolyDataNormals, vtkTriangleFilter
+from vtkmodules.vtkFiltersCore import vtkTriangleFilter
 from vtkmodules.vtkFiltersGeneral import vtkTableBasedClipDataSet
 from vtkmodules.vtkFiltersGeometry import vtkDataSetSurfaceFilter
 
 from ...anatomy.ventricle import LEFT_WALL
 from ...field.field import FiberField
 from ...field.interpolation import interpolate_lines, strongest, unit
-from ...field.streamlines import Streamlines, scatter_in_wall, trace
+from ...field.streamlines import Streamlines, node_weights, scatter_in_wall, trace
 from ...measures.quantities import Quantity
 from ...measures.samples import LINE_ANGLES
 from ...measures.wall import interpolate
@@ -76,7 +76,6 @@ class FiberView:
         self.group, self.field, self.view, self.role = group, field, view, role
         self.ventricle = field.ventricle
         self.geometry = WallGeometry.of(self.ventricle)
-        self.locator = self.geometry.locator
         self._traced: Streamlines | None = None
 
     def draw(self, colouring: Colouring, style: Style) -> None:
@@ -88,8 +87,8 @@ class FiberView:
         show_legend(self.group.find(self.role), views, colouring.quantity)
         show_model(self.group, f"{self.role} without a value", grey, views, _FLESH)
         # Without a backing, the far wall's fibers would show between those of the near wall.
-        backing = show_model(self.group, f"{self.role} backing", self._shell(style.depth[0]), views, _FLESH)
-        backing.SetVisibility(style.shape != "surface")
+        backing = self.geometry.layer(style.depth[0])
+        show_model(self.group, f"{self.role} backing", backing, views, _FLESH).SetVisibility(style.shape != "surface")
 
     def aim_camera(self, segment: int | None = None) -> None:
         """Look at an AHA segment, or else at the cut-away, from a little above the base."""
@@ -115,12 +114,13 @@ class FiberView:
 
     def _trace(self, count: int) -> Streamlines:
         """Return at least `count` streamlines. Tracing is slow, so no more are traced than have been asked for."""
-        if self._traced is None or len(self._traced.points) < min(count, len(self.geometry.seeds)):
-            self._traced = trace(self.field, self.geometry.seeds[:count], self.geometry.radius / 15, 7, self.locator)
+        if self._traced is None or len(self._traced.points) < count:
+            geometry, (cells, shares) = self.geometry, self.geometry.seeds
+            self._traced = trace(self.field, geometry.walker, cells[:count], shares[:count], geometry.radius / 15, 7)
         return self._traced
 
     def _streamlines(self, colouring: Colouring, style: Style, limit: np.ndarray) -> tuple[Any, Any]:
-        count = max(round(style.density * len(self.geometry.seeds)), 1)
+        count = max(round(style.density * len(self.geometry.seeds[0])), 1)
         traced = self._trace(count)
         points, reached = traced.points[:count], traced.reached[:count]
         weights = traced.weights[: reached.size]
@@ -133,30 +133,33 @@ class FiberView:
 
     def _glyphs(self, colouring: Colouring, style: Style, limit: np.ndarray) -> tuple[Any, Any]:
         count = max(round(style.density**2 * _MOST_GLYPHS), 100)
-        weights = scatter_in_wall(self.ventricle, count)
+        points, tetrahedra = self.ventricle.points, self.ventricle.tetrahedra
+        cells, shares = scatter_in_wall(points, tetrahedra, count)
+        weights = node_weights(tetrahedra[cells], shares, len(points))
         weights = weights[self._within(weights, style, limit)]
-        spacing = float(np.cbrt(self.geometry.volume / count))
+        spacing = float(np.cbrt(self.ventricle.node_volumes().sum() / count))
         reach = 0.75 * spacing * interpolate_lines(weights, self.field.fiber)
-        ends = (weights @ self.ventricle.points)[:, None] + np.stack([-reach, reach], axis=1)
+        ends = (weights @ points)[:, None] + np.stack([-reach, reach], axis=1)
         values = np.repeat(colouring.at(weights)[:, None], 2, axis=1)
         return _tubes(ends, values, np.ones((len(ends), 1), bool), colouring.name, spacing / 6)
 
     def _surface(self, colouring: Colouring, style: Style, limit: np.ndarray) -> tuple[Any, Any]:
         depth = self.ventricle.depth
-        solid = self._grid(inner=depth - style.depth[0], outer=np.where(limit < 1, limit - depth, 1 - depth + 1e-3))
-        for name in ("inner", "outer"):
+        arrays = {"inner": depth - style.depth[0], "outer": np.where(limit < 1, limit - depth, 1 - depth + 1e-3)}
+        solid = to_vtk(Mesh.from_cells(self.ventricle.points, self.ventricle.tetrahedra, point_data=arrays))
+        for name in arrays:
             solid.GetPointData().SetActiveScalars(name)
             clip = vtkTableBasedClipDataSet()
             clip.SetValue(-1e-4)
             solid = polydata.filtered(clip, solid)
-        skin = _smooth_shaded(
+        skin = polydata.smooth_shaded(
             polydata.filtered(vtkTriangleFilter(), polydata.filtered(vtkDataSetSurfaceFilter(), solid))
         )
         if not skin.GetNumberOfPolys():
             return skin, skin
         points, normals = polydata.points_of(skin), vtk_to_numpy(skin.GetPointData().GetNormals())
         triangles = vtk_to_numpy(skin.GetPolys().GetConnectivityArray()).reshape(-1, 3)
-        values = colouring.at(self.locator.matrix(points)[0])[triangles]
+        values = colouring.at(self.geometry.locator.matrix(points)[0])[triangles]
         if colouring.name in LINE_ANGLES:
             values = np.where(np.abs(values - values[:, :1]) > 90, values[:, :1], values)
         known = np.isfinite(values).all(axis=1)
@@ -167,17 +170,6 @@ class FiberView:
         polydata.set_scalars(parts[0].GetPointData(), colouring.name, values[known].ravel())
         return parts[0], parts[1]
 
-    def _shell(self, depth: float) -> Any:
-        grid = self._grid(depth=self.ventricle.depth)
-        grid.GetPointData().SetActiveScalars("depth")
-        contour = vtkContourFilter()
-        contour.SetValue(0, min(max(depth, 0.005), 0.995))
-        contour.ComputeScalarsOff()
-        return _smooth_shaded(polydata.filtered(contour, grid))
-
-    def _grid(self, **arrays: np.ndarray) -> Any:
-        return to_vtk(Mesh.from_cells(self.ventricle.points, self.ventricle.tetrahedra, point_data=arrays))
-
 
 def _tubes(points: np.ndarray, values: np.ndarray, joined: np.ndarray, name: str, radius: float) -> tuple[Any, Any]:
     """Build tubes for the stretches that have values, and for those that have none."""
@@ -185,9 +177,3 @@ def _tubes(points: np.ndarray, values: np.ndarray, joined: np.ndarray, name: str
     coloured, used = polydata.polylines(points, joined & known)
     polydata.set_scalars(coloured.GetPointData(), name, values.ravel()[used])
     return polydata.tubes(coloured, radius), polydata.tubes(polydata.polylines(points, joined & ~known)[0], radius)
-
-
-def _smooth_shaded(surface: Any) -> Any:
-    normals = vtkPolyDataNormals()
-    normals.SetFeatureAngle(50)
-    return polydata.filtered(normals, surface)

@@ -48,6 +48,7 @@ class ImageView:
         self._images: dict[int, int] = dict(zip(numbers.tolist(), order[firsts].tolist(), strict=True))
         affines = {number: alignment.affine(scan, index) for number, index in self._images.items()}
         self._stack = SliceStack(affines, scan.images[0].thickness)
+        self.middle = self.image_through(self.ventricle.points)
 
     def image_through(self, points: np.ndarray) -> int:
         """Return the index of an image in use whose slice is nearest the middle of points (n, 3)."""
@@ -74,8 +75,9 @@ class ImageView:
             measure = MEASURES[name]
             show_legend(overlay, [view.node], replace(measure, title=measure.short or measure.title), _WHITE)
         self._show_outline("Wall on the maps", own.image, MAPS, self._skin, _WHITE, 1)
-        in_segment = (self.ventricle.aha_segment[self.ventricle.tetrahedra] == segment).sum(axis=1) >= 2
-        skin = boundary_triangles(self.ventricle.tetrahedra[in_segment]) if in_segment.any() else np.empty((0, 3), int)
+        skin, tetrahedra = np.empty((0, 3), int), self.ventricle.tetrahedra
+        if segment and (inside := (self.ventricle.aha_segment[tetrahedra] == segment).sum(axis=1) >= 2).any():
+            skin = boundary_triangles(tetrahedra[inside])
         self._show_outline("Segment", own.image, MAPS, polydata.polygons(self.ventricle.points, skin), _YELLOW, 2)
         self._stack.browse(MAPS, mean, number, lambda other: self._show_image(self._images[other]))
 
@@ -142,8 +144,8 @@ class ImageView:
         positions = self.alignment.positions(self.scan, index)
         shown = (positions - self.alignment.warps.get(index, 0.0))[::stride, ::stride].reshape(-1, 3)
         positions = positions[::stride, ::stride].reshape(-1, 3)
-        inside = self.fibers.locator.cells(positions) >= 0
-        weights = self.fibers.locator.matrix(positions[inside])[0]
+        inside = self.fibers.geometry.locator.cells(positions) >= 0
+        weights = self.fibers.geometry.locator.matrix(positions[inside])[0]
         fibers, values = interpolate_lines(weights, self.fibers.field.fiber), colouring.at(weights)
         reach = 0.48 * stride * pixel * (fibers - np.outer(fibers @ affine[:3, 2], affine[:3, 2]))
         ends = shown[inside][:, None] + np.stack([-reach, reach], axis=1)

@@ -18,7 +18,7 @@ from ...field.samples import load_samples
 from ...measures.profile import transmural_profile
 from ...measures.quantities import QUANTITIES, Quantity
 from ...measures.samples import WallSamples
-from ...measures.wall import node_measures, sample_wall
+from ...measures.wall import sample_wall
 from ...meshes.mesh import Mesh
 from ...meshes.vtk_files import to_vtk
 from ...workflows.json_types import plain
@@ -109,8 +109,10 @@ class ResultView:
         """Return an array's title, range and colours."""
         if name in QUANTITIES:
             return QUANTITIES[name]
-        values = self.arrays[name][np.isfinite(self.arrays[name])]
-        low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, 1.0)
+        # VTK's range leaves out NaN, and runs backwards if nothing else is there.
+        low, high = self._mesh().GetMesh().GetPointData().GetArray(name).GetFiniteRange()
+        if low > high:
+            low, high = 0.0, 1.0
         title = name.replace("_", " ").capitalize().replace("Aha", "AHA")
         decimals = 0 if high - low > 10 else 2
         return Quantity(title, "", (low, high if high > low else low + 1), QUANTITIES["depth"].colours, decimals)
@@ -119,14 +121,17 @@ class ResultView:
     def style(self) -> Style:
         stored = json.loads(self.node.GetAttribute(_STYLE) or "{}")
         style = Style(**stored | {"depth": tuple(stored.get("depth", Style.depth))})
-        return style if style.colour in self.arrays else replace(style, colour=Style.colour)
+        return (
+            style
+            if self._mesh().GetMesh().GetPointData().HasArray(style.colour)
+            else replace(style, colour=Style.colour)
+        )
 
     @property
     def image(self) -> int | None:
         """The index of the image whose slice is shown; None without a scan."""
-        if self._images is None or self.style.image is not None:
-            return self.style.image
-        return self._images.image_through(self.result.field.ventricle.points)
+        chosen = self.style.image
+        return self._images.middle if self._images is not None and chosen is None else chosen
 
     @property
     def is_shown(self) -> bool:
@@ -277,7 +282,7 @@ class ResultView:
         field, ventricle = self.result.field, self.result.field.ventricle
         model = self.group.find(_MESH)
         if model is None or model.GetMesh() is None or model.GetMesh().GetNumberOfPoints() != len(ventricle.points):
-            arrays = node_measures(field, self.result.scan) | {"transverse_angle": field.transverse_angle}
+            arrays = self.stored.node_measures | {"transverse_angle": field.transverse_angle}
             arrays |= {"depth": ventricle.depth, "aha_segment": ventricle.aha_segment}
             arrays |= {name: values for name, values in field.arrays.items() if values.ndim == 1}
             mesh = Mesh.from_cells(ventricle.points, ventricle.tetrahedra, point_data=arrays | {"fiber": field.fiber})

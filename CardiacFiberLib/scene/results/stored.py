@@ -7,13 +7,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from ...measures.study import Measures
+import numpy as np
+
+from ...measures.quantities import MEASURES
+from ...measures.writing import SEGMENTS_FILE
 from ...workflows.json_types import plain
 from ...workflows.own_files import own_files
 from ...workflows.panel.draft import DRAFT_FILE, MAPS_FILE, Amendments, finish_draft
 from ...workflows.panel.slice_maps import SliceMaps, load_slice_maps, slice_maps
 from ...workflows.panel.tasks import RESULT_FOLDER
-from ...workflows.results.folder import OPTIONAL_FILES, load_result, read_description
+from ...workflows.results.folder import OPTIONAL_FILES, load_with_arrays, read_description
 from ...workflows.results.result import Result
 from ...workflows.staging import RESULTS_FILE, whole_folder
 from ..packing import pack, scratch_folder, unpack
@@ -26,10 +29,13 @@ class FolderContents:
     """What the views need of a result folder or a draft. `rows` are those of segments.csv, as text."""
 
     def __init__(self, folder: Path) -> None:
-        self.result, self.description = load_result(folder), read_description(folder)
-        with (folder / "segments.csv").open(encoding="utf-8", newline="") as file:
+        self.result, arrays = load_with_arrays(folder)
+        self.description = read_description(folder)
+        with (folder / SEGMENTS_FILE).open(encoding="utf-8", newline="") as file:
             self.rows: list[dict[str, Any]] = list(csv.DictReader(file))
         self.is_draft = (folder / DRAFT_FILE).exists()
+        # A folder may come from an earlier version, which stored fewer measures.
+        self.measures = {name: arrays[name] for name in MEASURES if name in arrays} if self.is_draft else None
         self.maps = load_slice_maps(folder / MAPS_FILE) if (folder / MAPS_FILE).exists() else None
 
     def pack(self, folder: Path, node: Any) -> None:
@@ -55,9 +61,8 @@ class StoredResult:
         amendments = replace(self.amendments, **changes)
         if "rv_insertion" in changes:
             self.result = amendments.applied_to(self._contents.result)
-            vars(self).pop("_measures", None)
-        else:
-            vars(self).pop("result", None)
+        elif "result" in vars(self):
+            self.result = Amendments(case=amendments.case).applied_to(self.result)
         self.node.SetAttribute(_AMENDMENTS, json.dumps(plain(asdict(amendments))))
 
     @cached_property
@@ -80,16 +85,21 @@ class StoredResult:
         """The content of results.json, with the summary of the present segments."""
         if self.amendments.rv_insertion is None:
             return self._contents.description
-        return self._contents.description | {"summary": self._measures.wall_row}
+        return self._contents.description | {"summary": self.result.measures.wall_row}
 
     @property
     def rows(self) -> list[dict[str, Any]]:
         """The rows of segments.csv. A cell is a number or its text, and empty or None where it has no value."""
-        return self._contents.rows if self.amendments.rv_insertion is None else self._measures.segment_rows
+        return self._contents.rows if self.amendments.rv_insertion is None else self.result.measures.segment_rows
 
     @cached_property
     def maps(self) -> dict[int, SliceMaps]:
-        return self._contents.maps or slice_maps(self._measures)
+        return self._contents.maps or slice_maps(self.result.measures)
+
+    @property
+    def node_measures(self) -> dict[str, np.ndarray]:
+        """The field's scalar measures (nodes,), by name."""
+        return self._contents.measures or self.result.measures.nodes
 
     def save(self, folder: Path | str, *, overwrite: bool = False) -> None:
         """Write the result folder, whole or not at all."""
@@ -119,7 +129,3 @@ class StoredResult:
     def _contents(self) -> FolderContents:
         with scratch_folder() as folder:
             return FolderContents(unpack(self.node, folder))
-
-    @cached_property
-    def _measures(self) -> Measures:
-        return self.result.measures

@@ -1,23 +1,27 @@
 """A result as the scene keeps it: a result folder without the files that only saving needs.
 
-The maps of a result folder take longer to write than a refit takes. So a draft holds what they are made from, and
-`finish_draft` writes them when the user saves.
+The maps of a result folder take longer to write than a refit takes. So a draft holds the uncropped images that they
+are made from, and `finish_draft` writes them when the user saves.
 """
 
-import json
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+from vtkmodules.vtkIOXML import vtkXMLUnstructuredGridWriter
 
-from ..json_types import plain
-from ..results.folder import load_result, save_result, write_result
-from ..results.images_file import read_images, write_images
+from ...field.storage import FIBERS_FILE, field_to_mesh
+from ...measures.writing import SEGMENTS_FILE, write_rows
+from ...meshes.mesh import Mesh
+from ...meshes.vtk_files import to_vtk
+from ..results.folder import load_result, save_result, write_description, write_result
+from ..results.images_file import IMAGES_FILE, read_images, write_images
 from ..results.result import Result
 from .insertion import with_insertion
 from .slice_maps import save_slice_maps, slice_maps
 
-DRAFT_FILE, MAPS_FILE, _WHOLE_IMAGES_FILE = "draft.json", "slice-maps.npz", "whole-images.npz"
+DRAFT_FILE, MAPS_FILE = "draft.json", "slice-maps.npz"
+_WHOLE_IMAGES_FILE = "whole-images.npz"  # only in drafts that hold cropped images too
 _MOST_PIXELS = 20_000_000  # a copy of a larger scan in each result would cost more than the maps do
 
 
@@ -47,11 +51,13 @@ def write_draft(result: Result, folder: Path) -> None:
     if scan is not None and sum(image.pixels.size for image in scan.images) > _MOST_PIXELS:
         write_result(result, folder, report=False)
         return
-    measures = write_result(result, folder, report=False, maps=False)
+    write_rows(folder / SEGMENTS_FILE, result.measures.segment_rows)
+    _write_raw(field_to_mesh(result.field, result.measures.points), folder / FIBERS_FILE)
     if scan is not None and alignment is not None:
-        write_images(scan, alignment, folder / _WHOLE_IMAGES_FILE)
-        save_slice_maps(slice_maps(measures), folder / MAPS_FILE)
-    (folder / DRAFT_FILE).write_text(json.dumps(plain({"grid": result.field.ventricle.grid})), encoding="ascii")
+        write_images(scan, alignment, folder / IMAGES_FILE)
+        save_slice_maps(slice_maps(result.measures), folder / MAPS_FILE)
+    write_description(result, folder)
+    (folder / DRAFT_FILE).write_text("{}", encoding="ascii")
 
 
 def finish_draft(folder: Path, out: Path, amendments: Amendments, *, overwrite: bool = False) -> None:
@@ -60,7 +66,17 @@ def finish_draft(folder: Path, out: Path, amendments: Amendments, *, overwrite: 
     if (folder / _WHOLE_IMAGES_FILE).exists():
         scan, alignment = read_images(folder / _WHOLE_IMAGES_FILE)
         result = replace(result, scan=scan, alignment=alignment)
-    if (folder / DRAFT_FILE).exists() and (grid := json.loads((folder / DRAFT_FILE).read_bytes())["grid"]):
-        ventricle = replace(result.field.ventricle, grid=(tuple(grid[0]), np.array(grid[1])))
-        result = replace(result, field=replace(result.field, ventricle=ventricle))
     save_result(amendments.applied_to(result), out, overwrite=overwrite, report=False)
+
+
+def _write_raw(mesh: Mesh, path: Path) -> None:
+    """Write a .vtu with its arrays as they lie in memory, which few other programs read, but VTK ten times faster."""
+    grid = to_vtk(replace(mesh, field_data={**mesh.field_data, "SPACE": "RAS"}))
+    grid.GetCells().ConvertTo32BitStorage()
+    writer = vtkXMLUnstructuredGridWriter()
+    writer.SetInputData(grid)
+    writer.SetFileName(str(path))
+    writer.SetCompressorTypeToNone()
+    writer.EncodeAppendedDataOff()
+    if not writer.Write() or writer.GetErrorCode():
+        raise OSError(f"{path} could not be written. Check the disk space of Slicer's temporary folder.")

@@ -66,10 +66,13 @@ def _maps(own: SliceMeasures, scan: Scan, alignment: Alignment, wall: np.ndarray
     affine[:3, 3] += affine[:3, :2] @ low[::-1]
 
     rows, columns = np.indices(high - low)
-    pixels = np.stack([columns, rows, np.zeros_like(rows), np.ones_like(rows)])
+    pixels = np.stack([columns, rows, np.zeros_like(rows), np.ones_like(rows)], dtype=float).reshape(4, -1)
     shells = scan.shells[own.images]
-    aligned = []
-    for index in own.images[shells == np.bincount(shells).argmax()]:
-        places = np.tensordot(np.linalg.solve(alignment.affine(scan, index), affine)[1::-1], pixels, 1)
-        aligned.append(ndimage.map_coordinates(scan.images[index].pixels, places, order=1, mode="nearest"))
-    return SliceMaps(reference, affine, np.mean(aligned, axis=0), values[:, low[0] : high[0], low[1] : high[1]])
+    images = own.images[shells == np.bincount(shells).argmax()]
+    to_images = np.linalg.solve([alignment.affine(scan, index) for index in images], affine)[:, 1::-1]
+    total = sum(
+        ndimage.map_coordinates(scan.images[index].pixels, matrix @ pixels, order=1, mode="nearest")
+        for index, matrix in zip(images, to_images, strict=True)
+    )
+    mean = np.reshape(total / len(images), rows.shape)
+    return SliceMaps(reference, affine, mean, values[:, low[0] : high[0], low[1] : high[1]])

@@ -1,13 +1,15 @@
 """The result folder: everything about one fit, in files that other programs read."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ...errors import InputError
 from ...field.storage import FIBERS_FILE, FORMAT_VERSION, field_from_mesh, field_to_mesh, landmarks_to_json
-from ...measures.study import Measures
 from ...measures.writing import write_measures
 from ...meshes.files import read_mesh, write_mesh
 from ...motion.alignment import Alignment
@@ -39,30 +41,21 @@ def save_result(
         write_result(result, partial, report=report, progress=progress)
 
 
-def write_result(
-    result: Result, folder: Path, *, report: bool = True, maps: bool = True, progress: Progress = silent
-) -> Measures:
-    """Write a result's files into a folder that exists, such as one from `whole_folder`. Returns its measures.
-
-    maps: False leaves out maps/, figures/ and the files for a study, which `load_result` does not need.
-    """
+def write_result(result: Result, folder: Path, *, report: bool = True, progress: Progress = silent) -> None:
+    """Write a result's files into a folder that exists, such as one from `whole_folder`."""
     progress("Writing the result", 0.0)
     field, scan, alignment = result.field, result.scan, result.alignment
-    measures = result.measures
-    write_measures(measures, folder, maps=maps)
-    write_mesh(field_to_mesh(field, measures.points), folder / FIBERS_FILE)
+    write_measures(result.measures, folder)
+    write_mesh(field_to_mesh(field, result.measures.points), folder / FIBERS_FILE)
     if scan is not None and alignment is not None:
         write_images(*crop_to_heart(scan, alignment, field.ventricle), folder / IMAGES_FILE)
         write_table(folder / "images.csv", scan, _alignment_columns(alignment))
-    text = json.dumps(plain(_description(result, measures)), indent=1)
-    (folder / RESULTS_FILE).write_text(text + "\n", encoding="utf-8")
-    if maps:
-        write_summary(result, measures, {}, folder)
+    write_description(result, folder)
+    write_summary(result, {}, folder)
     if report:
         progress("Drawing the report", 0.3)
-        _draw_report(result, measures, {}, folder, figures=maps)
+        _draw_report(result, {}, folder)
     progress("Drawing the report" if report else "Writing the result", 1.0)
-    return measures
 
 
 def redraw_report(
@@ -80,27 +73,29 @@ def redraw_report(
         with whole_file(out, overwrite) as partial:
             write_report(result, partial, ranges=ranges)
         return Path(out)
-    measures = result.measures
     with whole_folder(folder, overwrite=True, stale=[FIGURES_FOLDER]) as partial:
-        write_summary(result, measures, ranges, partial)
-        _draw_report(result, measures, ranges, partial)
+        write_summary(result, ranges, partial)
+        _draw_report(result, ranges, partial)
     return Path(folder) / REPORT_FILE
 
 
 def load_result(folder: Path | str) -> Result:
     """Read a result folder. Its images are cropped to the heart."""
-    folder = Path(folder)
-    description = read_description(folder)
-    field = field_from_mesh(read_mesh(folder / FIBERS_FILE), str(folder / FIBERS_FILE))
+    return load_with_arrays(Path(folder))[0]
+
+
+def load_with_arrays(folder: Path) -> tuple[Result, Mapping[str, np.ndarray]]:
+    """Read a result folder. Returns the result, and all point arrays of its fibers.vtu, the measures among them."""
+    description, mesh = read_description(folder), read_mesh(folder / FIBERS_FILE)
+    field = field_from_mesh(mesh, str(folder / FIBERS_FILE))
     try:
         ventricle = replace(field.ventricle, notes=tuple(description["anatomy"]["notes"]))
         field = replace(
             field, ventricle=ventricle, parameters=description["parameters"], notes=tuple(description["notes"])
         )
         scan, alignment = read_images(folder / IMAGES_FILE) if description["images"] else (None, None)
-        return Result(
-            field, scan, alignment, description["settings"], description["checks"], tuple(description["warnings"])
-        )
+        settings, checks, warnings = (description[name] for name in ("settings", "checks", "warnings"))
+        return Result(field, scan, alignment, settings, checks, tuple(warnings)), mesh.point_data
     except (KeyError, TypeError) as error:
         raise InputError(f"{folder / RESULTS_FILE} was changed after the fit, and lacks {error}. Refit.") from error
 
@@ -120,11 +115,10 @@ def read_description(folder: Path | str) -> dict[str, Any]:
     return description
 
 
-def _draw_report(result: Result, measures: Measures, ranges: Ranges, folder: Path, *, figures: bool = True) -> None:
+def _draw_report(result: Result, ranges: Ranges, folder: Path) -> None:
     from ...report.page import write_report
 
-    files = folder / FIGURES_FOLDER if figures else None
-    write_report(result, folder / REPORT_FILE, measures, figures=files, ranges=ranges)
+    write_report(result, folder / REPORT_FILE, figures=folder / FIGURES_FOLDER, ranges=ranges)
 
 
 def _alignment_columns(alignment: Alignment) -> dict[str, list]:
@@ -132,10 +126,11 @@ def _alignment_columns(alignment: Alignment) -> dict[str, list]:
     return {**shifts, "used": ["yes" if used else "no" for used in alignment.used], "reason": list(alignment.rejected)}
 
 
-def _description(result: Result, measures: Measures) -> dict[str, Any]:
-    field, ventricle = result.field, result.field.ventricle
+def write_description(result: Result, folder: Path) -> None:
+    """Write results.json."""
+    field, ventricle, measures = result.field, result.field.ventricle, result.measures
     images = result.alignment and {"count": len(result.alignment.used), "used": result.alignment.used.sum()}
-    return {
+    description = {
         "program": PROGRAM,
         "program_version": __version__,
         "format_version": FORMAT_VERSION,
@@ -146,7 +141,7 @@ def _description(result: Result, measures: Measures) -> dict[str, Any]:
         "anatomy": {
             "nodes": len(ventricle.points),
             "tetrahedra": len(ventricle.tetrahedra),
-            "volume_ml": ventricle.node_volumes().sum() / 1000,
+            "volume_ml": measures.cells.weight.sum() / 1000,
             "notes": ventricle.notes,
         },
         "images": images,
@@ -154,3 +149,4 @@ def _description(result: Result, measures: Measures) -> dict[str, Any]:
         "notes": field.notes,
         "parameters": field.parameters,
     }
+    (folder / RESULTS_FILE).write_text(json.dumps(plain(description), indent=1) + "\n", encoding="utf-8")

@@ -24,8 +24,9 @@ THUMBNAIL_FILE = "outlines.jpg"
 _FORMAT_VERSION = 1
 
 
-def write_summary(result: Result, measures: Measures, ranges: Ranges, folder: Path) -> None:
+def write_summary(result: Result, ranges: Ranges, folder: Path) -> None:
     """Write both files into a folder that exists. `ranges` are the colour ranges of the result's report."""
+    measures = result.measures
     content = {
         "format_version": _FORMAT_VERSION,
         "warnings": all_warnings(result, measures),

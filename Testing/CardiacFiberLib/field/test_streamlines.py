@@ -5,15 +5,34 @@ import numpy as np
 from CardiacFiberLib.estimators.lowrank.coverage import Extent
 from CardiacFiberLib.estimators.lowrank.template import template_ventricle
 from CardiacFiberLib.field.field import FiberField
-from CardiacFiberLib.field.streamlines import trace
+from CardiacFiberLib.field.streamlines import scatter_in_wall, trace
+from CardiacFiberLib.meshes.locator import Locator
+from CardiacFiberLib.meshes.mesh import boundary_triangles
+from CardiacFiberLib.meshes.walking import CellWalker
 
 RING = template_ventricle(Extent(False, None, 1.0))
-SEEDS = np.array([[27.0, 0, -10], [0, -30, -20]])
+LOCATOR, WALKER = Locator(RING.points, RING.tetrahedra), CellWalker(RING.points, RING.tetrahedra)
+_PLACES = np.array([[27.0, 0, -10], [0, -30, -20]])
+SEEDS = LOCATOR.cells(_PLACES), LOCATOR.matrix(_PLACES)[0].data.reshape(-1, 4)
+
+
+def test_a_walk_ends_where_a_search_finds_the_point():
+    cells, shares = scatter_in_wall(RING.points, RING.tetrahedra, 500)
+    targets = np.einsum("nk,nkj->nj", shares, RING.points[RING.tetrahedra[cells]])
+    targets += np.random.default_rng(0).normal(0, 1.5, targets.shape)
+    cells, shares, outside = WALKER.walk(cells, targets)
+    distance = LOCATOR.matrix(targets)[1]
+    assert 50 < np.sum(distance > 0) < 300
+    assert np.allclose(outside[distance == 0], 0, atol=1e-3)
+    assert np.all(outside[distance > 0.3] > 0.2)
+    found = np.einsum("nk,nkj->nj", shares, RING.points[RING.tetrahedra[cells]])
+    assert np.allclose(found[distance == 0], targets[distance == 0], atol=1e-2)
+    assert {*map(frozenset, WALKER.boundary_triangles())} == {*map(frozenset, boundary_triangles(RING.tetrahedra))}
 
 
 def test_lines_follow_circles_whatever_the_fibers_signs():
     signs = np.random.default_rng(0).choice([-1, 1], (len(RING.points), 1))
-    lines = trace(FiberField(RING, RING.frame[:, 0] * signs), SEEDS, 2.0, 20)
+    lines = trace(FiberField(RING, RING.frame[:, 0] * signs), WALKER, *SEEDS, 2.0, 20)
     assert lines.reached.all()
     assert np.abs(np.hypot(lines.points[..., 0], lines.points[..., 1]) - [[27], [30]]).max() < 0.15
     assert np.allclose(np.linalg.norm(lines.points[:, 2:] - lines.points[:, :-2], axis=2), 4, atol=0.02)
@@ -21,6 +40,6 @@ def test_lines_follow_circles_whatever_the_fibers_signs():
 
 
 def test_lines_end_at_the_walls_ends():
-    lines = trace(FiberField(RING, RING.frame[:, 1]), SEEDS, 3.0, 12)
+    lines = trace(FiberField(RING, RING.frame[:, 1]), WALKER, *SEEDS, 3.0, 12)
     heights = np.sort(lines.points[0, lines.reached[0], 2])
     assert np.allclose(heights, np.arange(-28, 0, 3))

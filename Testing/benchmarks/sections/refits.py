@@ -19,17 +19,18 @@ def section(run):
     for anatomy, title in (("labels", "First fit, on the labels"), ("outlines", "First fit, on the found outlines")):
         first = found[anatomy][0]
         for own in found[anatomy]:
-            share = (own["worker"] + own["slicer"]) / (first["worker"] + first["slicer"])
+            share = own["seconds"] / first["seconds"]
             difference = f"{own['difference']:.2f}°" if own["change"] else None
-            rows.append([own["change"] or f"**{title}**", own["seconds"], own["worker"], own["slicer"]])
-            rows[-1] += [f"{100 * share:.0f} %", difference]
-    header = ["Change", "Seconds", "Worker", "Slicer", "Share of the first fit", "Angle to a fit from scratch"]
+            name = own["change"] or f"**{title}**"
+            rows.append([name, own["seconds"], f"{100 * share:.0f} %", own["worker"], own["slicer"], difference])
+    header = ["Change", "Seconds", "Share of the first fit", "Worker", "Slicer", "Angle to a fit from scratch"]
     memory = found["memory"]
     return f"""## Refits in Slicer
 
 The example is fitted in the tests' stand-in for Slicer, and then changed in one way after another. Each time runs from
-the Fit button until the views hold the result. The columns Worker and Slicer give the processor seconds of the two
-processes, and the share compares their sums. The first fit does not include reading the scan or finding the outlines.
+the press of the Fit button until the views and the panel hold the result, and the share compares those times. They
+leave out the graphics card's drawing, and the first fit does not include reading the scan or finding the outlines. The
+columns Worker and Slicer give the processor seconds of the two processes. Each fit from scratch has a new worker.
 
 {table(header, rows)}
 
