@@ -6,22 +6,18 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from ..anatomy.ventricle import Ventricle
-from ..forward.wall_lookup import nodal_gradient
 
 
 class Probe:
     """Continues the depth linearly from the nearest node, so that it passes through the wall's surfaces.
 
     Points are (..., 3) in the anatomy's RAS mm, and nodes (...) as `nearest` gives them.
-    depth_gradient: (nodes, 3) per mm.
     spacing: the length in mm of the mesh's longer edges.
     """
 
     def __init__(self, ventricle: Ventricle) -> None:
         self.ventricle = ventricle
         self.frame = ventricle.frame.astype(np.float32)
-        gradients = [nodal_gradient(ventricle, ventricle.depth, region) for region in np.unique(ventricle.region)]
-        self.depth_gradient = np.asarray(np.sum(gradients, axis=0), np.float32)
         ends = ventricle.points[ventricle.tetrahedra[::7, :2]]
         self.spacing = float(np.percentile(np.linalg.norm(ends[:, 1] - ends[:, 0], axis=1), 95))
         self._length = np.ptp(ventricle.points @ ventricle.landmarks.axis)
@@ -30,7 +26,7 @@ class Probe:
     @cached_property
     def thickness(self) -> np.ndarray:
         """(nodes,) the wall's thickness in mm. Depth is linear in path length, so this is 1 / |∇ depth|."""
-        slope = np.linalg.norm(self.depth_gradient, axis=1)
+        slope = np.linalg.norm(self.ventricle.depth_gradient, axis=1)
         # At the rim and at junctions the gradient can nearly vanish.
         return 1 / np.maximum(slope, np.median(slope) / 4)
 
@@ -47,7 +43,7 @@ class Probe:
 
     def depth(self, points: np.ndarray, node: np.ndarray) -> np.ndarray:
         """Below 0 in the cavity, above 1 outside the heart, and NaN away from the wall."""
-        rise = np.einsum("...j,...j->...", points - self.ventricle.points[node], self.depth_gradient[node])
+        rise = np.einsum("...j,...j->...", points - self.ventricle.points[node], self.ventricle.depth_gradient[node])
         return np.where(node >= 0, self.ventricle.depth[node] + rise, np.nan)
 
     def past_base(self, points: np.ndarray, node: np.ndarray, edges: np.ndarray | None = None) -> np.ndarray:

@@ -8,7 +8,6 @@ from scipy import sparse
 from ..anatomy.ventricle import Ventricle
 from ..field.field import FiberField
 from ..field.helix import doubled, halved
-from ..meshes.mesh import signed_volumes
 from ..motion.alignment import Alignment
 from ..scan.scan import Scan
 from .coverage import covered_parts, part_numbers, slice_shares
@@ -69,7 +68,7 @@ def sample_wall(
     # Labels cannot be averaged. Taking each corner in turn shares out the cells on a border fairly.
     corner = cells[np.arange(len(cells)), np.arange(len(cells)) % 4]
     return WallSamples(
-        signed_volumes(ventricle.points.astype(np.float32), cells).astype(float),
+        ventricle.cell_volumes,
         values.pop("depth"),
         ventricle.circumferential[corner],
         values.pop("longitudinal"),

@@ -45,7 +45,7 @@ def sample_voxels(scan: Scan, alignment: Alignment, probe: Probe, images: np.nda
     node[moved] = probe.nearest(points[moved], margin)
     depth = np.nan_to_num(probe.depth(points, node), nan=-1.0).astype(np.float32)
     edges = (alignment.affine(scan, images[0])[:3, :3] * [1, 1, first.thickness]).astype(np.float32)
-    rises = probe.depth_gradient[node] @ edges
+    rises = probe.ventricle.depth_gradient[node] @ edges
     per_pixel = np.maximum(np.hypot(rises[..., 0], rises[..., 1]), 1e-3)
     across, through = per_pixel / 2, np.maximum(np.abs(rises[..., 2]) / 2, 1e-3)
     inner, outer = _share_below(-depth, across, through), _share_below(depth - 1, across, through)

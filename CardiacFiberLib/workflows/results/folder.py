@@ -141,7 +141,7 @@ def write_description(result: Result, folder: Path) -> None:
         "anatomy": {
             "nodes": len(ventricle.points),
             "tetrahedra": len(ventricle.tetrahedra),
-            "volume_ml": measures.cells.weight.sum() / 1000,
+            "volume_ml": ventricle.cell_volumes.sum() / 1000,
             "notes": ventricle.notes,
         },
         "images": images,
