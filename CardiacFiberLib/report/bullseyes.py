@@ -13,7 +13,7 @@ from matplotlib.patches import Circle
 
 from ..anatomy.aha import BULLSEYE
 from ..measures.quantities import Quantity
-from .drawing import GREY, PALE, WIDTH, add_scale, add_sheet, colours, legible_on, new_figure, paste, png
+from .drawing import GREY, PALE, WIDTH, add_scale, add_sheet, colours, legible_on, new_figure, paste
 
 HEIGHT = 3.2
 THIRDS = ("Endocardial third", "Middle third", "Epicardial third")
@@ -50,12 +50,7 @@ class UnrolledWall:
     values: np.ndarray
 
 
-def draw_bullseyes(plots: Sequence[Bullseye | UnrolledWall]) -> bytes:
-    """Render `bullseye_figure` as a PNG."""
-    return png(bullseye_figure(plots))
-
-
-def bullseye_figure(*rows: Sequence[Bullseye | UnrolledWall]) -> Figure:
+def draw_bullseyes(*rows: Sequence[Bullseye | UnrolledWall]) -> Figure:
     """Draw rows of plots, each centred. A row of more than four goes on below."""
     lines = [row[start : start + _ACROSS] for row in rows for start in range(0, len(row), _ACROSS)]
     figure = new_figure((HEIGHT + _GAP) * len(lines) - _GAP)

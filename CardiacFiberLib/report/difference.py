@@ -14,7 +14,8 @@ from ..measures.quantities import QUANTITIES
 from ..measures.samples import LAYERS, WallSamples
 from .bullseyes import THIRDS, Bullseye, UnrolledWall, draw_bullseyes
 from .drawing import house_style
-from .markup import Html, bullets, cards, document, picture, section, table, tag
+from .gallery import Gallery
+from .markup import Html, bullets, cards, document, section, table, tag
 
 _SIZE = 160  # pixels across a map
 _SAMPLES_PER_BLUR = 3
@@ -88,7 +89,8 @@ def _maps(wall: WallSamples, ring: bool) -> list[Html]:
         plots = [
             UnrolledWall(title, QUANTITIES[name], _unrolled(wall.layer(layer), name, ring)) for title, layer in layers
         ]
-        parts.append(picture(draw_bullseyes(plots), f"Maps of the {QUANTITIES[name].title.lower()}", caption))
+        description = f"Maps of the {QUANTITIES[name].title.lower()}"
+        parts.append(Gallery().show(name, draw_bullseyes(plots), description, caption))
     return parts
 
 
@@ -118,7 +120,8 @@ def _bullseyes(wall: WallSamples) -> list[Html]:
         return []
     titles = _DIFFERENCES | ({"sheet_difference": "Sheet"} if "sheet_difference" in wall.values else {})
     plots = [Bullseye(title, QUANTITIES[name], bullseye_values(wall, name)) for name, title in titles.items()]
-    return [picture(draw_bullseyes(plots), "Bullseyes of the differences", "Means over each AHA segment's volume.")]
+    caption = "Means over each AHA segment's volume."
+    return [Gallery().show("bullseyes", draw_bullseyes(plots), "Bullseyes of the differences", caption)]
 
 
 def _table(comparison: Comparison) -> list[Html]:

@@ -1,16 +1,17 @@
 """The style and the parts that all figures share. Layout is in inches, as automatic layout draws a figure twice."""
 
-import io
 from contextlib import AbstractContextManager
 from typing import Any
 
 import matplotlib as mpl
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.backend_bases import RendererBase
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
-from matplotlib.image import AxesImage
+from matplotlib.transforms import Affine2D
+from PIL import Image
 
 from ..field.helix import wrapped
 from ..measures.quantities import Quantity
@@ -47,9 +48,7 @@ def house_style() -> AbstractContextManager:
 
 def new_figure(height: float) -> Figure:
     """Make a figure as wide as the page, and `height` inches tall."""
-    figure = Figure((WIDTH, height), dpi=160)
-    FigureCanvasAgg(figure)
-    return figure
+    return Figure((WIDTH, height))
 
 
 def add_axes(figure: Figure, box: Box, **options: Any) -> Axes:
@@ -65,10 +64,31 @@ def add_sheet(figure: Figure) -> Axes:
     return sheet
 
 
-def paste(sheet: Axes, image: np.ndarray, box: Box) -> AxesImage:
-    """Show (rows, columns, 3) colours, the first row on top."""
-    left, top, width, height = box
-    return sheet.imshow(image, extent=(left, left + width, top + height, top), aspect="auto", interpolation="none")
+class _Pixels(Artist):
+    """An image with sharp pixels. Matplotlib's own images are enlarged as floats, which is several times slower."""
+
+    def __init__(self, image: np.ndarray, box: Box) -> None:
+        super().__init__()
+        left, top, width, height = box
+        self._image = Image.fromarray((255 * image).astype(np.uint8)).convert("RGBA")
+        self._corners = [(left, top), (left + width, top + height)]
+
+    def draw(self, renderer: RendererBase) -> None:
+        (left, top), (right, bottom) = self.get_transform().transform(self._corners)  # y points up
+        context = renderer.new_gc()
+        context.set_clip_path(self.get_clip_path())  # type: ignore[arg-type]
+        if renderer.option_scale_image():  # an SVG file keeps the image's own pixels
+            stretch = Affine2D().scale(right - left, bottom - top)
+            renderer.draw_image(context, left, top, np.asarray(self._image), stretch)
+        else:
+            size = round(right) - round(left), round(top) - round(bottom)
+            enlarged = np.array(self._image.resize(size, Image.Resampling.NEAREST))
+            renderer.draw_image(context, round(left), round(bottom), enlarged[::-1])
+
+
+def paste(sheet: Axes, image: np.ndarray, box: Box) -> Artist:
+    """Show colours (rows, columns, 3) from 0 to 1, the first row on top."""
+    return sheet.add_artist(_Pixels(image, box))
 
 
 def colours(quantity: Quantity, values: np.ndarray) -> np.ndarray:
@@ -94,10 +114,3 @@ def add_scale(sheet: Axes, quantity: Quantity, box: Box, label: str = "") -> Non
         else:
             sheet.text(left + width + 0.05, top + (1 - share) * height, text, va="center", color=GREY, size=8)
     sheet.text(left + width / 2, top + height + 0.2, label, ha="center", va="top")
-
-
-def png(figure: Figure) -> bytes:
-    """Render a figure for a page."""
-    stream = io.BytesIO()
-    figure.canvas.print_png(stream, pil_kwargs={"compress_level": 3})  # type: ignore[attr-defined]
-    return stream.getvalue()

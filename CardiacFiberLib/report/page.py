@@ -10,7 +10,7 @@ from ..measures.bullseye import bullseye_values, column_values, covered_segments
 from ..measures.columns import MAIN_COLUMNS, SUMMARY_COLUMNS
 from ..measures.quantities import LAYERS, PLOTTED
 from ..measures.study import Measures
-from .bullseyes import THIRDS, Bullseye, bullseye_figure
+from .bullseyes import THIRDS, Bullseye, draw_bullseyes
 from .drawing import house_style
 from .figures.curves import draw_aicc, draw_motion, draw_profiles, draw_uncertainty
 from .figures.fibers import DEPTHS, draw_fibers
@@ -41,7 +41,7 @@ def write_report(
     figures: a folder in which to save each figure as SVG and PNG too.
     ranges: the ends of the colour scales, where they are not the usual ones.
     """
-    measures = measures or Measures(result.field, result.scan, result.alignment)
+    measures = measures or result.measures
     page = _Page(result, measures, Gallery(figures), colour_scales(ranges or {}))
     with house_style():
         sections = [
@@ -151,7 +151,7 @@ class _Page:
         caption = "The mean helix angle in each third of the wall, and its slope."
         if np.any(inferred & np.isfinite(plots[1].values)):
             caption += " No slice covers the pale segments in brackets: their values are inferred."
-        parts = [self.gallery.show("helix_bullseyes", bullseye_figure(plots), "Helix angle bullseyes", caption)]
+        parts = [self.gallery.show("helix_bullseyes", draw_bullseyes(plots), "Helix angle bullseyes", caption)]
 
         rows = self.measures.segment_rows
         marked = np.isin(np.arange(1, 18), [row["segment"] or 0 for row in rows if row.get("caution")])
@@ -163,7 +163,7 @@ class _Page:
             caption = "Averages over the whole depth. Grey segments were not measured."
             if marked.any():
                 caption += " A star marks a segment whose values need caution; see the last table."
-            figure = bullseye_figure(plots)
+            figure = draw_bullseyes(plots)
             parts.append(self.gallery.show("tensor_bullseyes", figure, "Bullseyes of the tensor measures", caption))
         return parts
 

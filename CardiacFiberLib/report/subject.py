@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Protocol
 
 from ..field.field import FiberField
+from ..measures.study import Measures
 from ..motion.alignment import Alignment
 from ..scan.scan import Scan
 
@@ -17,6 +18,8 @@ class Reportable(Protocol):
     def scan(self) -> Scan | None: ...
     @property
     def alignment(self) -> Alignment | None: ...
+    @property
+    def measures(self) -> Measures: ...
     @property
     def settings(self) -> Mapping[str, Any]: ...
     @property

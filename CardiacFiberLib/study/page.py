@@ -8,7 +8,7 @@ import numpy as np
 
 from ..measures.columns import MAIN_COLUMNS, Column
 from ..measures.quantities import PLOTTED
-from ..report.bullseyes import Bullseye, bullseye_figure
+from ..report.bullseyes import Bullseye, draw_bullseyes
 from ..report.drawing import house_style
 from ..report.gallery import Gallery
 from ..report.markup import Html, anchor, bullets, counted, document, section, table, tag
@@ -158,7 +158,7 @@ class _Page:
         caption = f"{title}: each group's mean over the subjects that have the segment"
         if len(self.study.groups) > 1:
             caption += f", and its difference. A star marks p < {LEVEL} after correction for the number of segments"
-        return [self.gallery.show(f"bullseyes_{name}", bullseye_figure(*rows), f"Bullseyes of {title}", caption + ".")]
+        return [self.gallery.show(f"bullseyes_{name}", draw_bullseyes(*rows), f"Bullseyes of {title}", caption + ".")]
 
     def _phases(self) -> list[Condition]:
         return [condition for condition in self.comparisons if condition.baseline is None]

@@ -7,6 +7,7 @@ from matplotlib.artist import Artist, allow_rasterization
 from matplotlib.backend_bases import RendererBase
 from matplotlib.figure import Figure
 from matplotlib.transforms import Transform
+from scipy import ndimage
 from scipy.spatial import KDTree
 
 from ...field.field import FiberField
@@ -164,9 +165,19 @@ def _paint(layer: _Layer, view: np.ndarray, cell: float) -> tuple[np.ndarray, np
     ribbons, tints = _ribbons(lines + across, lines - across), _ribbons(0.12 + shades, 0.68 * shades)
     surface = layer.corners @ view.T
     nearness = np.r_[surface[..., 2].mean(axis=1) - 1.2 * cell, ribbons[..., 2].mean(axis=1)]
-    order = np.argsort(nearness)
+    triangles = np.concatenate([surface, ribbons])
+    seen = np.flatnonzero(_may_be_seen(triangles.mean(axis=1) / cell, len(surface)))
+    order = seen[np.argsort(nearness[seen])]
     ground = light(layer.normals) * [0.9, 0.89, 0.88]
-    return np.concatenate([surface, ribbons])[order, :, :2], np.concatenate([ground, tints])[order]
+    return triangles[order, :, :2], np.concatenate([ground, tints])[order]
+
+
+def _may_be_seen(centres: np.ndarray, opaque: int) -> np.ndarray:
+    """Find the triangles that are not far behind the first `opaque` ones. centres: (n, 3) in cells, z to the viewer."""
+    squares = tuple(((centres[:, :2] - centres[:, :2].min(axis=0)) / 1.5).astype(int).T)
+    front = np.full(np.max(squares, axis=1) + 1, -np.inf)
+    np.maximum.at(front, tuple(axis[:opaque] for axis in squares), centres[:opaque, 2])
+    return centres[:, 2] > ndimage.minimum_filter(front, 3, mode="constant", cval=-np.inf)[squares] - 3
 
 
 def _ribbons(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -69,5 +69,5 @@ def draw_rejected(views: Sequence[SliceView], rejected: Sequence[int]) -> Figure
 
 
 def _add_grey(sheet: Axes, image: np.ndarray, left: float, top: float, side: float) -> None:
-    grey = (255 * np.clip(np.nan_to_num(image), 0, 1)).astype(np.uint8)
+    grey = np.clip(np.nan_to_num(image), 0, 1)
     paste(sheet, np.repeat(grey[..., None], 3, axis=2), (left, top, side, side))

@@ -36,7 +36,7 @@ def draw_maps(views: Sequence[SliceView], scales: Scales) -> Figure:
             else:
                 known = np.isfinite(own[row])[..., None]
                 image = np.where(known, colours(scales[row[1]], own[row]), 0.35 * view.image[..., None])
-                paste(sheet, (255 * image).astype(np.uint8), (left + step * side, top, side - 0.04, side - 0.04))
+                paste(sheet, image, (left + step * side, top, side - 0.04, side - 0.04))
             if line == 0 and (len(views) > 1 or column == 0):
                 centre = left + (step + 0.5) * side
                 sheet.text(centre, top - 0.06, f"Slice {view.number}", ha="center", size=9.5, weight="bold")

@@ -3,11 +3,13 @@
 from pathlib import Path
 
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from ...estimators.lowrank.evaluation import BASELINES, LABELS, SERIES, Evaluation
-from ...report.drawing import BLUE, GREY, INK, RED, WIDTH, add_axes, house_style, new_figure, png
-from ...report.markup import bullets, document, picture, section, table, tag
+from ...report.drawing import BLUE, GREY, INK, RED, WIDTH, add_axes, house_style, new_figure
+from ...report.gallery import Gallery
+from ...report.markup import bullets, document, section, table, tag
 
 _COLOURS = {"pgd": BLUE, "pod": RED, "mean": INK, "rule": GREY}
 _MEASURES = {"median": "Median fiber error (°)", "helix_median": "Median helix error (°)"}
@@ -21,12 +23,13 @@ _METHOD = (
 
 
 def write_evaluation_page(evaluation: Evaluation, path: Path) -> None:
+    """Write the table of errors and their plots."""
+    caption = "Lines are means over the hearts; bands run from the best heart to the worst."
     with house_style():
-        figure = _draw(evaluation)
+        plots = Gallery().show("errors", _draw(evaluation), "Errors against the number of modes and of slices", caption)
     rows = [
         [LABELS[method], *(f"{value:.1f}" for value in row.values())] for method, row in evaluation.summary().items()
     ]
-    caption = "Lines are means over the hearts; bands run from the best heart to the worst."
     hearts = "synthetic hearts" if evaluation.synthetic else "hearts"
     warnings = [bullets(evaluation.notes)] if evaluation.notes else []
     page = document(
@@ -35,13 +38,13 @@ def write_evaluation_page(evaluation: Evaluation, path: Path) -> None:
         ["Synthetic"] if evaluation.synthetic else [],
         section("Warnings", *warnings),
         section("Error on a heart left out", table(["", *_MEASURES.values(), "Mean fiber error (°)"], rows)),
-        section("Modes and slices", picture(figure, "Errors against the number of modes and of slices", caption)),
+        section("Modes and slices", plots),
         section("Method", tag("p", _METHOD)),
     )
     path.write_text(page, encoding="utf-8")
 
 
-def _draw(evaluation: Evaluation) -> bytes:
+def _draw(evaluation: Evaluation) -> Figure:
     shown = [series for series in SERIES if any(score.series == series for score in evaluation.scores)]
     figure, pitch = new_figure(5.3), (WIDTH - 0.6) / len(shown)
     top = 1.05 * max(
@@ -54,7 +57,7 @@ def _draw(evaluation: Evaluation) -> bytes:
             axes.set(xlabel=SERIES[series] if row == 1 else "", ylabel=label if column == 0 else "")
             if row == column == 0:
                 axes.legend(loc="lower left", bbox_to_anchor=(0, 1.02), ncols=4)
-    return png(figure)
+    return figure
 
 
 def _add_curves(axes: Axes, evaluation: Evaluation, series: str, measure: str) -> None:
