@@ -5,7 +5,7 @@
     result = cf.fit("dwi.nii.gz", anatomy="labels.nii.gz", out="result")
     cf.transfer("result", to="heart.vtu", out="heart-with-fibers.vtu")
 
-Each verb is loaded when it is first used, so that importing the package costs nothing.
+Each function is imported when it is first used, so that importing the package is instant.
 """
 
 from importlib import import_module
@@ -14,7 +14,7 @@ from typing import Any
 from .errors import InputError, RepairableError
 from .version import __version__
 
-_VERBS = {
+_PUBLIC = {
     "demo": "workflows.demo.run_demo",
     "fit": "workflows.fit.api.fit",
     "report": "workflows.fit.api.report",
@@ -33,19 +33,19 @@ _VERBS = {
     "FitSettings": "workflows.fit.settings.FitSettings",
 }
 __all__ = ["InputError", "RepairableError", "__version__"]
-__all__ += _VERBS
+__all__ += _PUBLIC
 
-# Python binds a subpackage's name here when it is first imported. That would hide the verb `report` later.
+# Python binds a subpackage's name here when it is first imported. That would hide the function `report` later.
 import_module(".report", __name__)
 globals().pop("report", None)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _VERBS:
+    if name not in _PUBLIC:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module, _, function = _VERBS[name].rpartition(".")
+    module, _, function = _PUBLIC[name].rpartition(".")
     return getattr(import_module(f".{module}", __name__), function)
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_VERBS})
+    return sorted({*globals(), *_PUBLIC})

@@ -1,4 +1,4 @@
-"""The `cardiacfiber` command. Each command imports its workflow only when it runs, so that help is instant."""
+"""The `cardiacfiber` command."""
 
 from .program import main
 

@@ -1,4 +1,4 @@
-"""Ending a command early, by a signal, a file or the loss of its parent, with nothing left behind."""
+"""Cancelling a command by a signal, by a file or when its parent process ends, without leaving files behind."""
 
 import os
 import shutil
@@ -16,18 +16,21 @@ from ..workflows.staging import abandon_outputs
 
 CANCELLED = 130
 
-_POLL = 0.05
-_GRACE = 0.5  # seconds for the work to unwind, which it cannot do inside a long numerical call
+_POLL_SECONDS = 0.05
+_GRACE_SECONDS = 0.5  # for the work to unwind, which it cannot do inside a long numerical call
 
 
 @contextmanager
 def cancellable(cancel_file: Path | None, parent: int | None, announce: Callable[[], None]) -> Iterator[None]:
-    """Raise `KeyboardInterrupt` in the block on a request to stop; failing that, `announce` and end the process."""
+    """Raise `KeyboardInterrupt` in the `with` block when the command is cancelled.
+
+    If the block does not end soon after, remove its unfinished outputs, call `announce` and end the process.
+    """
     if threading.current_thread() is not threading.main_thread():
         yield
         return
     finished, interrupted = threading.Event(), threading.Event()
-    wanted = stop_request(cancel_file, parent)
+    should_stop = stop_request(cancel_file, parent)
     # Temporary files can hold a patient's images, so they share one folder that a forced end also removes.
     usual_folder, scratch = tempfile.tempdir, tempfile.mkdtemp(prefix="cardiacfiber-")
 
@@ -37,11 +40,11 @@ def cancellable(cancel_file: Path | None, parent: int | None, announce: Callable
             raise KeyboardInterrupt
 
     def watch() -> None:
-        while not (interrupted.is_set() or wanted()):
-            if finished.wait(_POLL):
+        while not (interrupted.is_set() or should_stop()):
+            if finished.wait(_POLL_SECONDS):
                 return
         _signal_main_thread()
-        if not finished.wait(_GRACE):
+        if not finished.wait(_GRACE_SECONDS):
             abandon_outputs()
             shutil.rmtree(scratch, ignore_errors=True)
             with suppress(OSError):
@@ -50,8 +53,8 @@ def cancellable(cancel_file: Path | None, parent: int | None, announce: Callable
 
     names = [getattr(signal, name) for name in ("SIGINT", "SIGHUP", "SIGBREAK") if hasattr(signal, name)]
     # What `nohup` or a shell has set to be ignored stays so.
-    heard = [signal.SIGTERM, *(number for number in names if signal.getsignal(number) != signal.SIG_IGN)]
-    usual_handlers = {number: signal.signal(number, interrupt) for number in heard}
+    handled = [signal.SIGTERM, *(number for number in names if signal.getsignal(number) != signal.SIG_IGN)]
+    usual_handlers = {number: signal.signal(number, interrupt) for number in handled}
     watcher = threading.Thread(target=watch, daemon=True)
     try:
         tempfile.tempdir = scratch
@@ -74,12 +77,12 @@ def stop_request(cancel_file: Path | None, parent: int | None) -> Callable[[], b
         return lambda: False
     first_parent = os.getppid()
 
-    def wanted() -> bool:
+    def should_stop() -> bool:
         if cancel_file and (cancel_file.exists() or not cancel_file.parent.is_dir()):
             return True
         return os.getppid() != first_parent or not is_running(parent or first_parent)
 
-    return wanted
+    return should_stop
 
 
 def _signal_main_thread() -> None:

@@ -1,4 +1,4 @@
-"""What a command tells a person in a terminal, or a program as JSON lines."""
+"""A command's output: text for a person in a terminal, or JSON lines for a program."""
 
 import json
 import shlex
@@ -32,17 +32,19 @@ class Console:
         self._print(text, self._out)
 
     def table(self, rows: Mapping[str, str]) -> None:
-        """Say labelled values, one under the other."""
+        """Print labelled values, one under the other."""
         width = max(map(len, rows))
         self.say("\n".join(f"{label:<{width}}  {value}" for label, value in rows.items()))
 
-    def warn(self, text: str) -> None:
-        self._print(f"Warning: {text}", self._err)
+    def warn(self, *warnings: str) -> None:
+        for text in warnings:
+            self._print(f"Warning: {text}", self._err)
 
     def start(self, pid: int) -> None:
         """Report the id of the process that does the work."""
 
     def finish(self, outcome: Mapping[str, Any]) -> None:
+        """Report that the command succeeded."""
         self._clear()
 
     def fail(
@@ -54,8 +56,10 @@ class Console:
         kind: the name of the error's class.
         """
         repairs = [f"  {shlex.join(choice['options'])}    {choice['label']}" for choice in choices]
-        advice = [f"Run it again with {'one of' if len(repairs) > 1 else 'this option'}:"] if repairs else []
-        self._print("\n".join([f"{traceback}Error: {message}", *advice, *repairs]), self._err)
+        lines = [f"{traceback}Error: {message}"]
+        if repairs:
+            lines += [f"Run it again with {'one of these options' if len(repairs) > 1 else 'this option'}:", *repairs]
+        self._print("\n".join(lines), self._err)
 
     def cancelled(self) -> None:
         self._print("Cancelled. Nothing is left half written.", self._err)
@@ -90,8 +94,9 @@ class JsonConsole(Console):
     def say(self, text: str) -> None:
         self._send("message", text=text)
 
-    def warn(self, text: str) -> None:
-        self._send("warning", text=text)
+    def warn(self, *warnings: str) -> None:
+        for text in warnings:
+            self._send("warning", text=text)
 
     def start(self, pid: int) -> None:
         self._send("started", pid=pid)

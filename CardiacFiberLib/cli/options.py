@@ -13,11 +13,12 @@ from ..workflows.setting_types import ANY_COUNT, option_name, setting_types
 from .console import Console
 
 Run = Callable[[argparse.Namespace, Console], Mapping[str, Any] | None]
-"""A command. What it returns joins the last line of `--json`."""
+"""A command. `--json` prints what it returns in its last line."""
 
 POINT = ("R", "A", "S")
+SCAN_HELP = "a NIfTI with its .bval, .bvec and .json beside it, a DWI NRRD, or a DICOM folder; one or many"
 
-_STEERING = "for programs"
+_FOR_PROGRAMS = "for programs"
 
 SETTINGS: dict[str, dict[str, tuple[Any, str]]] = {
     "scan": {
@@ -29,12 +30,9 @@ SETTINGS: dict[str, dict[str, tuple[Any, str]]] = {
         "images": ("CSV", "an edited images.csv, whose `used` column keeps or drops each image"),
         "gradients": ("READING", "read the gradient table another way, such as -x,y,z or scanner:x,y,z"),
         "accept_mirrored_helix": (None, "confirm that this heart's helix is mirrored"),
-        "phase": (
-            "TEXT",
-            "the cardiac phase that was measured, for the outputs; systole or diastole also picks it from two",
-        ),
+        "phase": ("TEXT", "the cardiac phase that was measured; systole or diastole also picks it from two"),
     },
-    "anatomy (points are RAS mm; each is found unaided unless given)": {
+    "anatomy (points are RAS mm; each is found automatically unless given)": {
         "frame": ("N", "which frame of a 4D label image, counted from 0"),
         "myocardium": ("LABELS", "the left ventricle's wall: labels such as 2,3,4, or a segment's name"),
         "right_wall": ("LABEL", "also fit the right ventricle's wall, which has this label or name"),
@@ -70,14 +68,14 @@ class UsageError(InputError):
 
 
 class Parser(argparse.ArgumentParser):
-    """Raises its errors, and takes `-x,y,z` and `-1e-3` for values."""
+    """A parser that raises its errors instead of exiting, and reads `-x,y,z` and `-1e-3` as values."""
 
     def __init__(self, **options: Any) -> None:
         super().__init__(allow_abbrev=False, **options)
         self._negative_number_matcher = re.compile(r"-(\.?\d|[xyzXYZ]\s*,)")
 
     def format_help(self) -> str:
-        self._action_groups.sort(key=lambda group: group.title == _STEERING)
+        self._action_groups.sort(key=lambda group: group.title == _FOR_PROGRAMS)
         return super().format_help()
 
     def error(self, message: str) -> NoReturn:
@@ -85,20 +83,16 @@ class Parser(argparse.ArgumentParser):
 
 
 def add_command(commands: Any, name: str, run: Run, summary: str, example: str = "") -> argparse.ArgumentParser:
-    """Add a command's parser, with the options by which another program steers it."""
+    """Add a command's parser, with the options by which another program controls it."""
     parser = commands.add_parser(
         name, help=summary, description=summary[0].upper() + summary[1:] + ".", epilog=example and f"Example: {example}"
     )
     parser.set_defaults(run=run)
-    steering = parser.add_argument_group(_STEERING)
-    steering.add_argument("--json", action="store_true", help="print progress, errors and the outcome as JSON lines")
-    steering.add_argument(
-        "--cancel-file",
-        type=Path,
-        metavar="FILE",
-        help="stop once this file exists, or its folder or the parent is gone",
-    )
-    steering.add_argument("--parent", type=int, metavar="PID", help="also stop once this process is gone")
+    control = parser.add_argument_group(_FOR_PROGRAMS)
+    control.add_argument("--json", action="store_true", help="print progress, errors and the outcome as JSON lines")
+    cancel = "stop once this file exists, its folder is removed, or the parent process ends"
+    control.add_argument("--cancel-file", type=Path, metavar="FILE", help=cancel)
+    control.add_argument("--parent", type=int, metavar="PID", help="also stop once this process ends")
     return parser
 
 
@@ -106,6 +100,23 @@ def add_out(parser: argparse.ArgumentParser, metavar: str, summary: str, *, requ
     """Add the options --out and --overwrite."""
     parser.add_argument("--out", type=Path, required=required, metavar=metavar, help=summary)
     parser.add_argument("--overwrite", action="store_true", help="replace an earlier output of this command")
+
+
+def add_result_folder(parser: argparse.ArgumentParser) -> None:
+    """Add the options of a command that writes a result folder."""
+    add_out(parser, "DIR", "the result folder to make")
+    add_no_report(parser, "report.html and its figures; `report` can add them later")
+
+
+def add_no_report(parser: argparse.ArgumentParser, what: str) -> None:
+    """Add the option --no-report, which sets `report` to False."""
+    parser.add_argument("--no-report", dest="report", action="store_false", help=f"leave out {what}")
+
+
+def common_keywords(args: argparse.Namespace, console: Console) -> dict[str, Any]:
+    """Collect the keywords that most workflows take: `progress`, `overwrite` and, if the command has it, `report`."""
+    keywords = {name: getattr(args, name) for name in ("overwrite", "report") if name in args}
+    return keywords | {"progress": console.progress}
 
 
 def add_settings(parser: argparse.ArgumentParser, names: Iterable[str] | None = None) -> None:

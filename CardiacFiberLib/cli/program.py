@@ -10,14 +10,15 @@ from typing import Any
 
 from ..cores import limit_blas_threads
 from ..version import __version__
-from . import atlas, batching, comparing, fitting, inspecting, segmenting, simulating, transferring
 from .cancelling import cancellable
+from .commands import COMMANDS
 from .console import Console, JsonConsole
 from .options import Parser
 from .running import BAD_USAGE, run_command
 
 
 def build_parser() -> argparse.ArgumentParser:
+    """Make the parser of all commands. The parsed arguments have the command's function as `run`."""
     parser = Parser(
         prog="cardiacfiber",
         description="The 3D fiber field of a heart from cardiac diffusion MRI. For research use only.",
@@ -25,8 +26,8 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
-    for module in (fitting, inspecting, segmenting, simulating, comparing, transferring, atlas, batching):
-        module.add_commands(commands)
+    for command in COMMANDS:
+        command.register(commands)
     return parser
 
 
@@ -34,7 +35,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command line, by default the process's own, and return the exit status."""
     arguments = list(map(str, sys.argv[1:] if arguments is None else arguments))
     for stream in (sys.stdout, sys.stderr):
-        # A Windows pipe has no "⁻³", and no stream has every file name.
+        # A stream's encoding may lack a character, such as "⁻³" in a Windows pipe.
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
     limit_blas_threads()

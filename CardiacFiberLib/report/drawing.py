@@ -52,13 +52,17 @@ def new_figure(height: float) -> Figure:
 
 
 def add_axes(figure: Figure, box: Box, **options: Any) -> Axes:
+    """Add axes for a plot. `options` go to matplotlib."""
     left, top, width, height = box
     tall = figure.get_figheight()
     return figure.add_axes((left / WIDTH, 1 - (top + height) / tall, width / WIDTH, height / tall), **options)
 
 
 def add_sheet(figure: Figure) -> Axes:
-    """Cover a figure with invisible axes, in inches from its top left corner. One is far quicker than many."""
+    """Add a sheet: invisible axes over the whole figure, whose coordinates are inches from the top left corner.
+
+    Drawing all panels on one sheet is far quicker than giving each its own axes.
+    """
     sheet = figure.add_axes((0, 0, 1, 1), xlim=(0, WIDTH), ylim=(figure.get_figheight(), 0))
     sheet.set_axis_off()
     return sheet
@@ -99,6 +103,7 @@ def colours(quantity: Quantity, values: np.ndarray) -> np.ndarray:
 
 
 def legible_on(colour: np.ndarray) -> str:
+    """Choose dark or white text for this background."""
     return INK if colour[:3] @ [0.3, 0.59, 0.11] > 0.52 else "white"
 
 

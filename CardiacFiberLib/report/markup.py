@@ -1,4 +1,4 @@
-"""HTML in which any plain string is text. Only `Html` passes as markup, and only this module makes it."""
+"""Building HTML pages. Every plain string is escaped; only the type `Html`, which this module makes, is markup."""
 
 import base64
 from collections.abc import Iterable, Sequence
@@ -89,4 +89,5 @@ def document(title: str, subtitle: str, badges: Sequence[str], *sections: str) -
 
 
 def counted(count: int, noun: str) -> str:
+    """Put a number before a noun, as in "1 slice" and "2 slices"."""
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

@@ -1,4 +1,4 @@
-"""What a report is about."""
+"""The type of the result that a report shows."""
 
 from collections.abc import Mapping
 from typing import Any, Protocol

@@ -1,4 +1,4 @@
-"""What a study knows of one case. It is small, so that thousands fit in memory."""
+"""The summary of one case that a study uses. It is small, so that thousands fit in memory."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field

@@ -1,6 +1,6 @@
 """A study's dot plots, paired plots and transmural profiles. Each dot or thin line is one subject."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -97,20 +97,16 @@ def _grid(count: int, names: Sequence[str], height: float = 1.7) -> tuple[Figure
     slanted = 0.07 * longest * len(names) > step - 0.85
     pitch = height + 0.8 + (0.03 * longest if slanted else -0.2 if names else 0)
     figure = new_figure(pitch * np.ceil(count / across))
-
-    def panels() -> Iterator[Axes]:
-        for place in range(count):
-            line, column = divmod(place, across)
-            left = column * step + (step / 2 if count == 1 else 0)
-            axes = add_axes(figure, (left + 0.72, line * pitch + 0.28, step - 0.85, height))
-            axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-            if names:
-                slant: dict[str, Any] = {"rotation": 28, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
-                axes.set_xticks(range(len(names)), map(brief, names), color=INK, **slant)
-                axes.set_xlim(-0.55, len(names) - 0.45)
-            yield axes
-
-    return figure, list(panels())
+    slant: dict[str, Any] = {"rotation": 28, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+    for place in range(count):
+        line, column = divmod(place, across)
+        left = column * step + (step / 2 if count == 1 else 0)
+        axes = add_axes(figure, (left + 0.72, line * pitch + 0.28, step - 0.85, height))
+        axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+        if names:
+            axes.set_xticks(range(len(names)), map(brief, names), color=INK, **slant)
+            axes.set_xlim(-0.55, len(names) - 0.45)
+    return figure, figure.axes
 
 
 def _add_title(figure: Figure, title: str) -> None:

@@ -44,7 +44,7 @@ def trouble(case: StudyCase) -> float:
 
 
 def quality_sheet(study: Study) -> list[Html]:
-    """Make the sheet. A warning that every case has is told once, above it."""
+    """Make the sheet. A warning that every case has is shown once, above it."""
     cases = sorted(study.cases, key=trouble, reverse=True)
     results = [case.result for case in cases if case.result]
     counts = Counter(warning for result in results for warning in result.warnings)

@@ -8,7 +8,7 @@ import numpy as np
 from ..field.helix import halved, wrapped
 
 LEVEL = 0.05
-"""Of the tests; the intervals cover the rest."""
+"""The significance level of the tests. The confidence intervals have the level 1 - LEVEL."""
 
 FEW_SUBJECTS = 5
 """With fewer in a group, Welch's test alone gives too many false positives."""
@@ -18,7 +18,7 @@ WELCH, STUDENT = "Welch's t-test", "Student's t-test"
 
 @dataclass(frozen=True, eq=False)
 class Description:
-    """A group's values in brief. `sd` divides by n - 1, and the quartiles are interpolated linearly."""
+    """A group's descriptive statistics. `sd` divides by n - 1, and the quartiles are interpolated linearly."""
 
     n: np.ndarray
     mean: np.ndarray

@@ -134,11 +134,12 @@ def make_study(cases: Sequence[StudyCase], reference_group: str | None = None) -
 
 
 def _key(text: str) -> str:
-    """Reduce a name to what tells it from others: not its letter case, spacing or a full stop."""
+    """Normalise a name for comparisons, which ignore letter case, spacing and a final full stop."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".")
 
 
 def _spellings(typed: Iterable[str]) -> dict[str, str]:
+    """Map the `_key` of each name to its first spelling."""
     spellings: dict[str, str] = {}
     for text in filter(str.strip, typed):
         spellings.setdefault(_key(text), text)

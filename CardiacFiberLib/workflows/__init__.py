@@ -1,1 +1,1 @@
-"""The verbs that the panels, the console and the command line share."""
+"""The commands as functions, which the panels, the Python interface and the command line share."""

@@ -1,6 +1,5 @@
 """`compare`: two fields' differences as numbers, a map and a page."""
 
-import json
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from ..meshes.files import write_mesh
 from ..progress import Progress, silent
 from ..version import __version__
 from .fit.api import check_matplotlib
-from .json_types import plain
+from .json_types import write_json
 from .staging import check_folder, whole_folder
 
 COMPARISON_FILE = "comparison.json"
@@ -49,8 +48,8 @@ def compare(
         rows = comparison.rows()
         write_rows(folder / "comparison.csv", rows)
         versions = {"program_version": __version__, "format_version": FORMAT_VERSION}
-        content = plain(versions | {"overlap": comparison.overlap, "warnings": comparison.notes, "rows": rows})
-        (folder / COMPARISON_FILE).write_text(json.dumps(content, indent=1) + "\n", encoding="utf-8")
+        content = versions | {"overlap": comparison.overlap, "warnings": comparison.notes, "rows": rows}
+        write_json(folder / COMPARISON_FILE, content)
         if comparison.field is not None:
             differences = node_differences(comparison.field, fields[1])
             if fields[0].field is None and comparison.field.measured is not None:

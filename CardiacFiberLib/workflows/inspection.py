@@ -17,6 +17,7 @@ from ..scan.scan import Image, Scan
 from ..scan.sufficiency import check_fittable
 from ..scan.summary import b_values, summarise
 from ..scan.tables.image_table import write_table
+from .fit.settings import FitSettings
 from .staging import check_file, whole_file
 
 _MOST_SLICES_SHOWN = 24
@@ -57,6 +58,7 @@ def inspect_scan(
     progress: Progress = silent,
 ) -> Inspection:
     """Read a scan as a fit would, but show it even if it cannot be fitted. `table` is a CSV file to write."""
+    settings = FitSettings(slice_thickness=slice_thickness, group=group, sequence=sequence, gradients=gradients)
     if table is not None:
         check_file(table, overwrite)
     name, found = read_groups(scans, progress)
@@ -64,15 +66,15 @@ def inspect_scan(
     if len(found) > 1 and group is None and table is None:
         problem = "These differ in patient, sequence or cardiac phase, and are not pooled. Pick one with --group N."
         return Inspection(descriptions, None, problem)
-    chosen, problem = groups.choose(name, found, group), ""
+    chosen, problem = groups.choose(name, found, settings.group), ""
     try:
-        apply_sequence("this scan", chosen, sequence)
+        apply_sequence("this scan", chosen, settings.sequence)
     except RepairableError as doubt:
         problem = f"Before a fit: {doubt}"
         chosen = [
             replace(series, exact_b=False, final_b=True, source=replace(series.source, doubt="")) for series in chosen
         ]
-    scan = assemble(name, chosen, slice_thickness, sequence)
+    scan = assemble(name, chosen, settings.slice_thickness, settings.sequence)
     if gradients:
         scan = reread(scan, gradients)
     if table is not None:

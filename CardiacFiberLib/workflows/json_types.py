@@ -1,13 +1,14 @@
-"""Values in JSON's types."""
+"""Converting values to JSON's types, and writing them."""
 
+import json
 import math
 from collections.abc import Mapping
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Any
 
 
 def plain(value: Any) -> Any:
-    """Arrays and tuples as lists, paths as text, and NaN and infinity, which JSON lacks, as `None`."""
+    """Convert arrays and tuples to lists, paths to text, and NaN and infinity, which JSON lacks, to `None`."""
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, Mapping):
@@ -17,3 +18,8 @@ def plain(value: Any) -> Any:
     if isinstance(value, float) and not math.isfinite(value):
         return None
     return str(value) if isinstance(value, PurePath) else value
+
+
+def write_json(path: Path, content: Any) -> None:
+    """Write `plain(content)` as an indented JSON file."""
+    path.write_text(json.dumps(plain(content), indent=1) + "\n", encoding="utf-8")

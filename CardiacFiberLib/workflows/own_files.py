@@ -5,6 +5,8 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
+from .json_types import write_json
+
 PROGRAM = "CardiacFiber"
 RESULTS_FILE = "results.json"
 BATCH_FILE = "batch.json"
@@ -52,9 +54,9 @@ def own_files(folder: Path, marker: str) -> set[str]:
 
 def write_list(folder: Path, names: Collection[str]) -> None:
     """Write the list that `own_files` reads."""
-    content = {"program": PROGRAM, "format_version": _LIST_VERSION, "files": sorted({*names} - {LIST_FILE})}
-    text = json.dumps({**content, "figure_sizes": _figure_sizes(folder, names)}, indent=1, sort_keys=True)
-    (folder / LIST_FILE).write_text(text + "\n", encoding="utf-8")
+    files = sorted({*names} - {LIST_FILE})
+    content = {"program": PROGRAM, "format_version": _LIST_VERSION, "files": files}
+    write_json(folder / LIST_FILE, {**content, "figure_sizes": _figure_sizes(folder, files)})
 
 
 def _figure_sizes(folder: Path, names: Collection[str]) -> dict[str, int]:

@@ -1,4 +1,4 @@
-"""Outputs that appear whole or not at all, and never replace anything unasked."""
+"""Atomic outputs: they are written in a hidden folder and then moved into place. Nothing is replaced unasked."""
 
 import errno
 import os
@@ -104,7 +104,7 @@ def remove_partial(path: Path | str) -> None:
 
 
 def abandon_outputs() -> None:
-    """From another thread, just before the process ends: remove the unfinished outputs, and let none appear."""
+    """Remove the unfinished outputs and block all others. Another thread calls this just before the process ends."""
     _publishing.acquire()
     for folder in list(_unfinished):
         shutil.rmtree(folder, ignore_errors=True)

@@ -10,8 +10,9 @@ from CardiacFiberLib import FitSettings
 from CardiacFiberLib.field.helix import wrapped
 from CardiacFiberLib.measures.columns import COLUMNS
 from CardiacFiberLib.study.cases import COLUMN_INDEX, IS_AXIAL, PROFILE_DEPTHS, CaseResult, StudyCase
-from CardiacFiberLib.workflows.batch.case_record import make_record, write_record
+from CardiacFiberLib.workflows.batch.case_record import RECORD_FILE, make_record
 from CardiacFiberLib.workflows.batch.cohort import read_cohort
+from CardiacFiberLib.workflows.json_types import write_json
 
 _LOW, _HIGH = np.transpose([column.measure.range for column in COLUMNS.values()])
 _MEANS = (_LOW + _HIGH) / 2
@@ -66,7 +67,7 @@ def write_finished_study(cases, result_folder, folder):
             shutil.copy(result_folder / name, own)
         for name in ("fibers.vtu", "report.html"):
             (own / name).touch()
-        write_record(make_record(listed), own)
+        write_json(own / RECORD_FILE, make_record(listed))
     (folder / "study" / "batch.json").write_text("{}")
     return folder / "cohort.csv", folder / "study"
 

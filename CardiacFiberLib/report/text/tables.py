@@ -56,10 +56,12 @@ def acquisition_table(scan: Scan, alignment: Alignment) -> Html:
 
 
 def _span(values: Sequence[float] | np.ndarray, decimals: int = 2) -> str:
+    """Format the range of some values as "2 to 3", or as "2" if they are all the same."""
     return " to ".join(dict.fromkeys(f"{round(float(value), decimals):g}" for value in (min(values), max(values))))
 
 
 def _distinct_lines(directions: np.ndarray) -> int:
+    """Count the directions (n, 3) that differ by more than 1°, whatever their signs. Zero vectors do not count."""
     count, left = 0, directions[directions.any(axis=1)]
     while len(left):
         count, left = count + 1, left[1:][np.abs(left[1:] @ left[0]) < np.cos(np.radians(1))]

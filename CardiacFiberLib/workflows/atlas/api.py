@@ -1,4 +1,4 @@
-"""The verbs `atlas build`, `atlas fit`, `atlas evaluate` and `atlas coordinates`."""
+"""The commands `atlas build`, `atlas fit`, `atlas evaluate` and `atlas coordinates`."""
 
 import json
 from collections.abc import Iterator, Sequence

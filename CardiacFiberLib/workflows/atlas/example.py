@@ -25,7 +25,7 @@ TARGET_FILE = "synthetic-target.vtu"
 
 @dataclass(frozen=True)
 class AtlasExample:
-    """hearts: the noisy training fields. target: a further heart's. case: that heart in a scan of two slices."""
+    """The example's files: noisy fields to build from (`hearts`), one more to fit, and that heart's two-slice scan."""
 
     hearts: tuple[Path, ...]
     target: Path

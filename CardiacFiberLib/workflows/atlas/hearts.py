@@ -1,4 +1,4 @@
-"""The hearts that the atlas verbs are given: results, meshes and tensor volumes, in their wall coordinates."""
+"""Reading the hearts for the atlas commands from results, meshes and tensor volumes."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,6 +1,5 @@
 """A heart's file with its own landmarks, and a table of such hearts."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -11,16 +10,16 @@ from ...errors import InputError
 from ...estimators.lowrank.tensors import AXES
 from ...measures.writing import write_rows
 from ...scan.tables.delimited import Row, read_rows
-from ...scan.tables.text import parse_number
 from ..fit.settings import FitSettings, Point
 from ..setting_types import coerce_fields, setting_types
+from ..table_cells import parse_setting
 
 ANATOMY_SETTINGS = ("myocardium", "base", "apex", "rv_insertion", "levels", "mesh_size", "frame")
 
 
 @dataclass(frozen=True)
 class HeartFile:
-    """One heart on disk. The landmarks and the rest are as in `FitSettings`, and are found unaided if left out.
+    """One heart on disk. The landmarks and the rest are as in `FitSettings`, and are found automatically if left out.
 
     field: a result folder, a mesh with a `fiber` array, or a tensor volume.
     anatomy: the wall in which the fibers lie. A tensor volume needs it; the others bring their own.
@@ -74,20 +73,7 @@ def write_heart_table(path: Path, hearts: Sequence[HeartFile]) -> None:
 
 def parse_cell(name: str, text: str, folder: Path = Path()) -> Any:
     """Parse a field of `HeartFile` as a person types it. Paths are relative to `folder`; empty is None."""
-    kind, count = setting_types(HeartFile)[name]
-    if not (text := text.strip()):
-        return None
-    if kind not in (float, int):
-        return folder / Path(text).expanduser() if kind is Path else text
-    parts = re.split(r"\s*[,;]\s+|\s*;|\s+", text.strip("()[] "))
-    try:
-        numbers = [parse_number(part) for part in (parts[0].split(",") if count and len(parts) == 1 else parts)]
-        if len(numbers) != (count or 1):
-            raise ValueError
-    except ValueError:
-        wanted = f"{count} numbers with spaces between them" if count else "a number"
-        raise InputError(f"{name} must be {wanted}, not '{text}'.") from None
-    return numbers if count else numbers[0]
+    return parse_setting(HeartFile, name, text.strip(), folder) if text.strip() else None
 
 
 def cell_text(value: Any) -> str:

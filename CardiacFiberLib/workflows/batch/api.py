@@ -1,6 +1,5 @@
-"""`batch`: every case of a cohort, across the cores, to a result folder each, and the study's tables and page."""
+"""`batch`: fit the cases of a cohort in parallel, and write the study's tables and page."""
 
-import json
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -18,13 +17,14 @@ from ...study.scales import STUDY_RANGES
 from ...study.subjects import Study, make_study, ordered_groups
 from ..fit.api import check_matplotlib
 from ..fit.settings import FitSettings
+from ..json_types import write_json
 from ..own_files import BATCH_FILE, FIGURES_FOLDER, PROGRAM
 from ..staging import check_folder, check_free, whole_folder
 from .cohort import read_cohort
 from .fitter import Fitter
 from .listing import STUDY_PAGE
 from .outcome import SEGMENTS_FILE, Outcome
-from .subprocesses import Children
+from .subprocesses import Subprocesses
 from .tables import TABLES, write_tables
 
 _FORMAT_VERSION = 1
@@ -32,8 +32,9 @@ _FORMAT_VERSION = 1
 
 @dataclass(frozen=True)
 class Batch:
-    """outcomes: in the order of the cohort's rows.
+    """What a batch did.
 
+    outcomes: in the order of the cohort's rows.
     table: segments.csv of all cases; None for a single `task`.
     page: study.html; None for a single `task`, and without matplotlib.
     """
@@ -73,7 +74,7 @@ def batch(
     ranges: the ends of colour scales by measure, such as {"md": (1, 2)}, for the study and every report.
     report: draw each case's report.
     overwrite: fit again the cases whose files, settings or program version changed, and draw missing reports.
-    warn: told each note, and each failure as it happens.
+    warn: is called with each note, and with each failure as it happens.
     settings, options: as for `fit`; they hold where a row has no value of its own.
     """
     cohort, out = Path(cohort), Path(out)
@@ -93,9 +94,9 @@ def batch(
     chosen = cases if task is None else [cases[task - 1]]
     jobs = min(jobs or available_cores(), len(chosen))
     with tempfile.TemporaryDirectory(prefix="cardiacfiber-", ignore_cleanup_errors=True) as scratch:
-        children = Children(Path(scratch), max(available_cores() // jobs, 1))
+        subprocesses = Subprocesses(Path(scratch), max(available_cores() // jobs, 1))
         report_ranges = {name: ends for name, ends in ranges.items() if name in MEASURES}
-        outcomes = Fitter(children, out, report, overwrite, report_ranges).run(chosen, jobs, progress, warn)
+        outcomes = Fitter(subprocesses, out, report, overwrite, report_ranges).run(chosen, jobs, progress, warn)
     if task is not None:
         return Batch(outcomes, None, tuple(notes))
 
@@ -116,7 +117,7 @@ def _claim(out: Path, cohort: Path) -> None:
     check_free(out, (*TABLES, STUDY_PAGE), BATCH_FILE)
     out.mkdir(parents=True, exist_ok=True)
     if not (out / BATCH_FILE).exists():
-        (out / BATCH_FILE).write_text(json.dumps({"program": PROGRAM, "format_version": _FORMAT_VERSION}) + "\n")
+        write_json(out / BATCH_FILE, {"program": PROGRAM, "format_version": _FORMAT_VERSION})
 
 
 def _write_study(outcomes: Sequence[Outcome], study: Study, ranges: Ranges, out: Path) -> Path | None:
@@ -132,7 +133,7 @@ def _write_study(outcomes: Sequence[Outcome], study: Study, ranges: Ranges, out:
 
 
 def _remarks(study: Study, page: Path | None) -> list[str]:
-    """Say what the user should know about the statistics. Failed cases have been told already."""
+    """List the warnings about the statistics. Failed cases have been reported already."""
     by_reason: dict[str, list[str]] = {}
     for case in study.cases:
         if case.result and case.name in study.left_out:

@@ -1,4 +1,4 @@
-"""What a case's result was made from, so that a batch that resumes never takes an old result for a changed case."""
+"""A record of the files and settings of each case's fit. A resumed batch uses it to notice a changed case."""
 
 import glob
 import hashlib
@@ -31,10 +31,6 @@ def make_record(case: Case) -> dict[str, Any]:
         "paths": _digest(case.typed),
         "files": _digest([sorted(_contents(path)) for path in case.files]) if present else None,
     }
-
-
-def write_record(record: dict[str, Any], folder: Path) -> None:
-    (folder / RECORD_FILE).write_text(json.dumps(record, indent=1) + "\n", encoding="utf-8")
 
 
 def what_changed(record: dict[str, Any], folder: Path) -> str | None:

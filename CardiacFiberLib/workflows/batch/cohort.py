@@ -8,13 +8,12 @@ import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from ...errors import InputError
 from ...scan.tables.delimited import Row, read_rows
-from ...scan.tables.text import parse_number
 from ..fit.settings import MAX_CASE_LENGTH, FitSettings
 from ..setting_types import setting_types
+from ..table_cells import YES_OR_NO, parse_path, parse_setting
 
 MAX_CASES = 100_000
 
@@ -26,26 +25,25 @@ SETTING_COLUMNS = {
 _NAME_COLUMNS = ("case", "case_id", "id", "name")
 _SUBJECT_COLUMNS = ("subject", "subject_id")
 _STUDY_COLUMNS = ("group", "exclude", *_SUBJECT_COLUMNS)
-# Passing over one of these would fit automatic outlines, where the user has drawn her own.
+# Ignoring a column with such a name would fit automatic outlines, although the user has drawn the wall.
 _LIKE_ANATOMY = re.compile(r"(labels?|masks?|seg|segmentations?|mesh(es)?|contours?|roi)(_?(file|path|image|map))?")
 _SCAN_COLUMN = re.compile(r"scans?_?\d*")
 _UNIT = re.compile(r"_?([(\[](mm|°|deg|degrees)[)\]]|_mm|_deg)$")
 _NO_LABEL = {"", "-", "na", "n/a", "#n/a", "nan", "null"}  # but "none" can be a group, such as that with no treatment
 _BLANK = {*_NO_LABEL, "none"}
-_TRUTH = dict.fromkeys(("yes", "y", "true", "1", "x"), True) | dict.fromkeys(("no", "n", "false", "0"), False)
 
 
 @dataclass(frozen=True)
 class Case:
     """One row.
 
-    folder: its name as a folder can have it.
+    folder: the name of its result folder.
     labels: its cells that are copied into the study's tables, by column.
     anatomy: None if the fit is to find the wall itself.
     subject: pairs it with other cases. It may identify a person.
     excluded: it is fitted, but stays out of the statistics.
     typed: its files as the row spells them.
-    problem: why the row cannot be fitted, if that shows already.
+    problem: why the row cannot be fitted, if that is known before the fit.
     """
 
     name: str
@@ -115,7 +113,7 @@ def read_cohort(path: Path, settings: FitSettings, keep: Sequence[str] = ()) -> 
 
 
 def _check_columns(path: Path, columns: list[str], unused: list[str], settings: FitSettings) -> None:
-    """Refuse a table whose unused columns look like slips, or that lacks the scans."""
+    """Refuse a table whose unused columns look like misspelt names, or that lacks the scans."""
     lacking = [name for name in ("anatomy", "group", "subject", "exclude") if name not in columns]
     for name in unused:
         meant = difflib.get_close_matches(name, ["scan", *lacking, *SETTING_COLUMNS], 1, 0.85)
@@ -164,7 +162,7 @@ def _case(row: Row, name: str, kept: list[str], settings: FitSettings) -> Case:
         subject=_subject(row),
         phase=given.get("phase", settings.phase or "").removeprefix("'"),
         # Any other text is taken for the reason to exclude the case.
-        excluded=_TRUTH.get(_filled(row.cells.get("exclude", "")).lower() or "no", True),
+        excluded=YES_OR_NO.get(_filled(row.cells.get("exclude", "")).lower() or "no", True),
     )
     try:
         if not name:
@@ -172,14 +170,14 @@ def _case(row: Row, name: str, kept: list[str], settings: FitSettings) -> Case:
         if not scans and "anatomy" not in given:
             raise InputError("there is neither a scan nor an anatomy. Fill them in.")
         changes = {
-            setting: _setting(setting, column, cell, row.path.parent)
+            setting: parse_setting(FitSettings, setting, cell, row.path.parent, column)
             for column, cell in given.items()
             if (setting := SETTING_COLUMNS.get(_UNIT.sub("", column)))
         }
         return replace(
             case,
             scans=tuple(path for cell in scans for path in _paths(cell, row.path.parent)),
-            anatomy=_path(given["anatomy"], row.path.parent) if "anatomy" in given else None,
+            anatomy=parse_path(given["anatomy"], row.path.parent) if "anatomy" in given else None,
             settings=replace(settings, case=name[:MAX_CASE_LENGTH], **changes),
         )
     except InputError as error:
@@ -187,6 +185,7 @@ def _case(row: Row, name: str, kept: list[str], settings: FitSettings) -> Case:
 
 
 def _folder_name(name: str) -> str:
+    """Make a folder name that every system allows, and that none of the study's own files has."""
     safe = re.sub(r"[^\w .+-]", "_", unicodedata.normalize("NFC", name))[:60].strip(" .") or "_"
     reserved = re.fullmatch(
         r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?|figures|.*\.(csv|json|html|partial)", safe, re.IGNORECASE
@@ -194,37 +193,13 @@ def _folder_name(name: str) -> str:
     return f"_{safe}_" if reserved else safe
 
 
-def _setting(name: str, column: str, cell: str, folder: Path) -> Any:
-    kind, count = setting_types(FitSettings)[name]
-    if kind is Path:
-        return _path(cell, folder)
-    if kind is str:
-        # A spreadsheet needs an apostrophe before -x,y,z, and some save it.
-        return cell.removeprefix("'")
-    try:
-        if kind is bool:
-            return _TRUTH[cell.lower()]
-        if count is None:
-            return parse_number(cell)
-        parts = re.split(r",?[\s;]+", cell.strip("'()[] "))
-        return [parse_number(part) for part in (parts[0].split(",") if len(parts) == 1 else parts)]
-    except (KeyError, ValueError):
-        wanted = "yes or no" if kind is bool else f"{count} numbers with spaces between them" if count else "a number"
-        raise InputError(f"{column} must be {wanted}, not '{cell}'.") from None
-
-
-def _path(text: str, folder: Path) -> Path:
-    """Resolve a path. Relative ones start at the cohort's file, so that a study can be moved whole."""
-    text = text.strip().strip('"')
-    text = str(Path.home()) + text[1:] if text.startswith(("~/", "~\\")) else text
-    return (folder / text.replace("\\", "/")).absolute()
-
-
 def _paths(cell: str, folder: Path) -> list[Path]:
-    if os.path.lexists(_path(cell, folder)):
-        return [_path(cell, folder)]
+    """List the files that a cell names: one, several between semicolons, or those that match a `*`."""
+    if os.path.lexists(parse_path(cell, folder)):
+        return [parse_path(cell, folder)]
     paths = []
-    for path in (_path(part, folder) for part in re.split(r"[;|\n]", cell) if part.strip()):
+    for path in (parse_path(part, folder) for part in re.split(r"[;|\n]", cell) if part.strip()):
         pattern = glob.escape(str(path.relative_to(path.anchor))).replace("[*]", "*")
-        paths += ("*" in pattern and sorted(Path(path.anchor).glob(pattern))) or [path]
+        matches = sorted(Path(path.anchor).glob(pattern)) if "*" in pattern else []
+        paths += matches or [path]
     return paths

@@ -12,23 +12,27 @@ from ...progress import Progress, silent
 from ...report.scales import Ranges
 from ...version import __version__
 from ..fit.arguments import fit_arguments
+from ..json_types import write_json
 from ..own_files import FIGURES_FOLDER
 from ..results.folder import OPTIONAL_FILES, REPORT_FILE, read_description
 from ..results.summary import read_summary
 from ..staging import RESULTS_FILE, whole_folder
-from .case_record import make_record, what_changed, write_record
+from .case_record import RECORD_FILE, make_record, what_changed
 from .cohort import Case
 from .outcome import SEGMENTS_FILE, Outcome, read_result
-from .subprocesses import Children
+from .subprocesses import Subprocesses
 
 _PROGRESS_SECONDS = 0.2
 
 
 @dataclass(frozen=True)
 class Fitter:
-    """out: the study's folder. ranges: of the reports' colours. `report` and `overwrite` are as for `batch`."""
+    """Fits the cases of a cohort, each in a process of its own.
 
-    children: Children
+    out: the study's folder. ranges: of the reports' colour scales. `report` and `overwrite` are as for `batch`.
+    """
+
+    subprocesses: Subprocesses
     out: Path
     report: bool
     overwrite: bool
@@ -37,7 +41,7 @@ class Fitter:
     def run(
         self, cases: Sequence[Case], jobs: int, progress: Progress, warn: Callable[[str], None]
     ) -> tuple[Outcome, ...]:
-        """Settle `jobs` cases at a time, and `warn` of each failure as it happens."""
+        """Update `jobs` cases at a time, and `warn` of each failure as it happens."""
         fractions: dict[str, float] = {}
         finished: SimpleQueue[Future[Outcome]] = SimpleQueue()
         pool = ThreadPoolExecutor(jobs)
@@ -59,18 +63,19 @@ class Fitter:
                     warn(f"{outcome.case.name} failed. {outcome.message}")
             return tuple(future.result() for future in futures)
         finally:
-            self.children.stop()
+            self.subprocesses.stop()
             pool.shutdown(cancel_futures=True)
 
     def _outcome(self, case: Case, fractions: dict[str, float]) -> Outcome:
         folder = self.out / case.folder
         try:
-            status = self._settle(case, folder, lambda _, fraction: fractions.update({case.folder: fraction}))
+            status = self._update(case, folder, lambda _, fraction: fractions.update({case.folder: fraction}))
             return Outcome(case, folder, status, "", *read_result(folder))
         except (InputError, OSError) as error:
             return Outcome(case, folder, "failed", str(error))
 
-    def _settle(self, case: Case, folder: Path, progress: Progress) -> str:
+    def _update(self, case: Case, folder: Path, progress: Progress) -> str:
+        """Fit a case unless its folder holds its result already. Returns `Outcome.status`."""
         if case.problem:
             raise InputError(case.problem)
         record = make_record(case)
@@ -88,10 +93,10 @@ class Fitter:
         with whole_folder(folder, self.overwrite, stale=OPTIONAL_FILES) as partial:
             usual_report = self.report and not self.ranges
             arguments = fit_arguments(case.scans, case.anatomy, partial, case.settings, report=usual_report)
-            self.children.run(arguments, progress)
+            self.subprocesses.run(arguments, progress)
             if self.report and not usual_report:
                 self._draw_report(partial)
-            write_record(record, partial)
+            write_json(partial / RECORD_FILE, record)
         return "fitted"
 
     def _report_is_outdated(self, folder: Path) -> bool:
@@ -101,4 +106,4 @@ class Fitter:
 
     def _draw_report(self, folder: Path) -> None:
         options = [word for name, ends in self.ranges.items() for word in ("--range", name, *map(repr, ends))]
-        self.children.run(["report", str(folder.absolute()), *options], silent)
+        self.subprocesses.run(["report", str(folder.absolute()), *options], silent)

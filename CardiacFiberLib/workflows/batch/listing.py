@@ -13,7 +13,7 @@ STUDY_PAGE = "study.html"
 
 @dataclass(frozen=True)
 class ListedCase:
-    """folder: the case's result folder; None if it failed, for the reason in `problem`. report: None if it has none."""
+    """A row of cases.csv. `folder` is None if the case failed, for the reason in `problem`."""
 
     name: str
     group: str

@@ -21,8 +21,9 @@ SLICES_FILE = "slices.csv"
 
 @dataclass(frozen=True)
 class Outcome:
-    """status: "fitted" now, "kept" from an earlier run, or "failed", for the reason in `message`.
+    """How one case ended.
 
+    status: "fitted" now, "kept" from an earlier run, or "failed", for the reason in `message`.
     result: what the study needs of it, once `read_result` has read that.
     summary: its whole wall's row of measures.
     """
@@ -35,6 +36,7 @@ class Outcome:
     summary: dict[str, Any] = field(default_factory=dict, repr=False)
 
     def for_study(self) -> StudyCase:
+        """Convert to the study's form of a case, whose message names no file."""
         case = self.case
         problem = _without_paths(self.message, case) if self.message else ""
         return StudyCase(case.name, case.group, case.subject, case.phase, self.result, problem, case.excluded)

@@ -1,4 +1,4 @@
-"""Commands in processes of their own, so that one that crashes or runs out of memory takes no other with it."""
+"""Running commands in separate processes, so that a crash or a lack of memory ends only one case."""
 
 import json
 import os
@@ -29,7 +29,7 @@ _THREAD_LIMITS = (
 )
 
 
-class Children:
+class Subprocesses:
     """Runs commands from any thread. Each gets `threads` threads, and keeps its temporary files in `scratch`."""
 
     def __init__(self, scratch: Path, threads: int) -> None:
@@ -43,7 +43,7 @@ class Children:
         if self._stopped.is_set():
             raise InputError("The batch was cancelled.")
         # A child ends by itself once its parent or the scratch folder is gone.
-        steering = ["--json", f"--cancel-file={self._scratch / 'cancel'}", f"--parent={os.getpid()}"]
+        control = ["--json", f"--cancel-file={self._scratch / 'cancel'}", f"--parent={os.getpid()}"]
         pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
         last: dict[str, Any] = {}
         with subprocess.Popen([sys.executable, "-P", "-c", _START], env=self._environment, **pipes) as process:
@@ -51,7 +51,7 @@ class Children:
             pids = {process.pid}
             self._watch(pids)
             with suppress(OSError), process.stdin:
-                process.stdin.write(json.dumps([str(_PACKAGE_PARENT), [*arguments, *steering]]).encode())
+                process.stdin.write(json.dumps([str(_PACKAGE_PARENT), [*arguments, *control]]).encode())
             for line in process.stdout:
                 if line.startswith(b'{"event"') and line.endswith(b"\n"):  # C++ libraries also print
                     last = json.loads(line)
@@ -77,7 +77,10 @@ class Children:
         self._watch(set())
 
     def _watch(self, pids: set[int]) -> None:
+        """Note that these processes run. Once `stop` has been called, kill all that do."""
         self._running |= pids
-        for pid in list(self._running) if self._stopped.is_set() else ():
+        if not self._stopped.is_set():
+            return
+        for pid in list(self._running):
             with suppress(OSError):
                 os.kill(pid, getattr(signal, "SIGKILL", signal.SIGTERM))

@@ -91,6 +91,7 @@ def _encoding(text: str) -> str:
 
 
 def _cell(value: Any) -> Any:
+    """Round a number, or put an apostrophe before text that a spreadsheet would take for a formula."""
     if isinstance(value, float):
         return round(value, 4) + 0.0  # never -0.0
     if isinstance(value, str) and not _NUMBER.fullmatch(value):

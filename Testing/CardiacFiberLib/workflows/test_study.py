@@ -15,7 +15,7 @@ from CardiacFiberLib.cli import main
 from CardiacFiberLib.cli.program import build_parser
 from CardiacFiberLib.measures.columns import COLUMNS
 from CardiacFiberLib.workflows.batch.listing import list_cases
-from CardiacFiberLib.workflows.batch.subprocesses import Children
+from CardiacFiberLib.workflows.batch.subprocesses import Subprocesses
 
 HOSTILE = "=<script>$x$"
 
@@ -90,7 +90,7 @@ def test_the_reference_group_and_the_subjects_names_are_the_users_choice(finishe
 def test_only_reports_with_other_colour_ranges_are_drawn_again(finished, monkeypatch):
     cohort, out = finished
     commands = []
-    monkeypatch.setattr(Children, "run", lambda _, arguments, progress: commands.append(arguments))
+    monkeypatch.setattr(Subprocesses, "run", lambda _, arguments, progress: commands.append(arguments))
     for path in out.glob("s*/summary.json"):
         path.write_text(json.dumps(json.loads(path.read_text()) | {"ranges": {"ta": [-10, 10]}}))
     cf.batch(cohort, out, ranges={"ta": (-10, 10), "md_difference": (-1, 1)})

@@ -4,13 +4,12 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from ..workflows.segment.options import SCAN_OPTIONS
-from .console import Console
-from .fitting import SCAN_HELP
-from .options import add_command, add_out, add_settings, given_settings
+from ...workflows.segment.options import SCAN_OPTIONS
+from ..console import Console
+from ..options import SCAN_HELP, add_command, add_out, add_settings, common_keywords, given_settings
 
 
-def add_commands(commands: Any) -> None:
+def register(commands: Any) -> None:
     summary = "find the left ventricle in a scan, and write its labels and mean images"
     parser = add_command(commands, "segment", _segment, summary, "cardiacfiber segment dicom --out wall")
     parser.add_argument("scans", nargs="+", type=Path, metavar="SCAN", help=SCAN_HELP)
@@ -19,9 +18,9 @@ def add_commands(commands: Any) -> None:
 
 
 def _segment(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    from ..workflows.segment.api import segment
+    from ...workflows.segment.api import segment
 
-    found = segment(args.scans, args.out, overwrite=args.overwrite, progress=console.progress, **given_settings(args))
+    found = segment(args.scans, args.out, **common_keywords(args, console), **given_settings(args))
     count = len(found.wall.outlines)
     lines = [
         f"The wall was found in {count} of {len(found.wall.slices)} slices. Look at the labels over the mean image.",

@@ -4,13 +4,11 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from .console import Console
-from .fitting import SCAN_HELP
-from .options import add_command, add_settings, settings_from
+from ..console import Console
+from ..options import SCAN_HELP, add_command, add_settings, common_keywords, given_settings
 
 
-def add_commands(commands: Any) -> None:
-    """Add the command `inspect`."""
+def register(commands: Any) -> None:
     example = "cardiacfiber inspect dicom --table images.csv"
     parser = add_command(commands, "inspect", _inspect, "show what a scan's files hold", example)
     parser.add_argument("scans", nargs="+", type=Path, metavar="SCAN", help=SCAN_HELP)
@@ -20,18 +18,8 @@ def add_commands(commands: Any) -> None:
 
 
 def _inspect(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    settings = settings_from(args)
-    from ..workflows.inspection import inspect_scan
+    from ...workflows.inspection import inspect_scan
 
-    inspection = inspect_scan(
-        args.scans,
-        args.table,
-        slice_thickness=settings.slice_thickness,
-        group=settings.group,
-        sequence=settings.sequence,
-        gradients=settings.gradients,
-        overwrite=args.overwrite,
-        progress=console.progress,
-    )
+    inspection = inspect_scan(args.scans, args.table, **given_settings(args), **common_keywords(args, console))
     console.say(str(inspection))
     return {"out": args.table, "groups": inspection.groups, "problem": inspection.problem}

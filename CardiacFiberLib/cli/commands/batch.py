@@ -4,17 +4,17 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from ..workflows.fit.settings import FitSettings
-from ..workflows.setting_types import setting_types
-from .console import Console
-from .options import add_command, add_settings, settings_from
-from .reporting import add_ranges, ranges_from
+from ...workflows.fit.settings import FitSettings
+from ...workflows.setting_types import setting_types
+from ..console import Console
+from ..options import add_command, add_no_report, add_settings, common_keywords, settings_from
+from .report import add_ranges, ranges_from
 
-# Names, points, and choices among one scan's images, can only be those of one case.
+# These settings only make sense for a single case, so they are columns of the cohort and not options.
 _PER_CASE = ("case", "images", "base", "apex", "rv_insertion", "scan_base", "scan_apex", "scan_rv_insertion")
 
 
-def add_commands(commands: Any) -> None:
+def register(commands: Any) -> None:
     summary = "fit every case of a cohort, pair the phases and compare the groups"
     parser = add_command(commands, "batch", _batch, summary, "cardiacfiber batch cohort.csv --out study")
     parser.usage = "%(prog)s COHORT.csv --out DIR [options]"
@@ -27,17 +27,17 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("--keep", nargs="+", default=(), metavar="COLUMN", help="copy these columns to the tables")
     parser.add_argument("--reference-group", metavar="NAME", help="compare the others with it (default: the first)")
     add_ranges(parser)
-    parser.add_argument("--no-report", action="store_true", help="leave out each case's report.html and figures")
+    add_no_report(parser, "each case's report.html and figures")
     add_settings(parser, [name for name in setting_types(FitSettings) if name not in _PER_CASE])
 
 
 def _batch(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    from ..workflows.batch.api import batch
-    from ..workflows.batch.listing import CASES_FILE
-    from ..workflows.batch.tables import GROUPS_FILE, SUBJECTS_FILE
+    from ...workflows.batch.api import batch
+    from ...workflows.batch.listing import CASES_FILE
+    from ...workflows.batch.tables import GROUPS_FILE, SUBJECTS_FILE
 
-    options = {name: getattr(args, name) for name in ("jobs", "task", "keep", "reference_group", "overwrite")}
-    options |= {"report": not args.no_report, "progress": console.progress, "warn": console.warn}
+    options = {name: getattr(args, name) for name in ("jobs", "task", "keep", "reference_group")}
+    options |= {**common_keywords(args, console), "warn": console.warn}
     done = batch(args.cohort, args.out, settings=settings_from(args), ranges=ranges_from(args), **options)
     statuses = [outcome.status for outcome in done.outcomes]
     counts = {status: statuses.count(status) for status in ("fitted", "kept", "failed")}

@@ -4,9 +4,9 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from ..workflows.setting_types import option_name
-from .console import Console
-from .options import POINT, add_command, add_out
+from ...workflows.setting_types import option_name
+from ..console import Console
+from ..options import POINT, add_command, add_out, common_keywords
 
 # The fields of `Acquisition`: type, metavar and summary. A metavar that ends in "..." takes any number of values.
 ACQUISITION: dict[str, tuple[type, Any, str]] = {
@@ -49,7 +49,7 @@ ACQUISITION: dict[str, tuple[type, Any, str]] = {
 }
 
 
-def add_commands(commands: Any) -> None:
+def register(commands: Any) -> None:
     example = "cardiacfiber simulate --preset clinic --slices 3 --out case"
     parser = add_command(commands, "simulate", _simulate, "simulate a scan of a phantom or of any fiber field", example)
     parser.usage = "%(prog)s [FIELD] --out DIR [options]"
@@ -76,12 +76,12 @@ def add_commands(commands: Any) -> None:
 
 
 def _simulate(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    from ..workflows.simulate import simulate
+    from ...workflows.simulate import simulate
 
-    names = ["phantom", "labels", "preset", "overwrite", "slices", *ACQUISITION]
+    names = ["phantom", "labels", "preset", "slices", *ACQUISITION]
     options = {name: getattr(args, name) for name in names if getattr(args, name) is not None}
     if len(options.get("directions", ())) == 1:
         options["directions"] = options["directions"][0]
-    case = simulate(args.field, args.out, progress=console.progress, **options)
+    case = simulate(args.field, args.out, **common_keywords(args, console), **options)
     console.say(f"Scan     {' '.join(map(str, case.scans))}\nAnatomy  {case.anatomy}\nTruth    {case.truth}")
     return {"out": args.out, "scans": case.scans, "anatomy": case.anatomy, "truth": case.truth}

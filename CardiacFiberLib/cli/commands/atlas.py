@@ -4,50 +4,59 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from .console import Console
-from .fitting import describe_result
-from .options import add_command, add_out, add_settings, given_settings
+from ..console import Console
+from ..options import (
+    add_command,
+    add_no_report,
+    add_out,
+    add_result_folder,
+    add_settings,
+    common_keywords,
+    given_settings,
+)
+from .fit import describe_result
 
 _FIELD = "a result folder, a mesh with a `fiber` array, or a tensor volume (NRRD or NIfTI)"
 _LANDMARKS = ("myocardium", "base", "apex", "rv_insertion", "levels", "mesh_size", "frame")
 
 
-def add_commands(commands: Any) -> None:
+def register(commands: Any) -> None:
     atlas = commands.add_parser("atlas", help="build, fit and evaluate low-rank fiber atlases")
-    verbs = atlas.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    subcommands = atlas.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
     example = "cardiacfiber atlas build heart1 heart2 heart3.vtu --method pgd --out atlas.npz"
-    parser = add_command(verbs, "build", _build, "build an atlas from the fiber fields of several hearts", example)
+    parser = add_command(
+        subcommands, "build", _build, "build an atlas from the fiber fields of several hearts", example
+    )
     add_out(parser, "FILE.npz", "the atlas to write")
     _add_population(parser, "pgd (default) or pod")
     parser.add_argument("--description", metavar="TEXT", help="where the hearts came from, to be stored in the atlas")
 
     example = "cardiacfiber atlas fit atlas.npz sparse.vtu --out result"
-    parser = add_command(verbs, "fit", _fit, "denoise or complete a measured field with an atlas", example)
+    parser = add_command(subcommands, "fit", _fit, "denoise or complete a measured field with an atlas", example)
     parser.add_argument("atlas_file", type=Path, metavar="FILE.npz", help="the atlas")
     parser.add_argument("field", type=Path, metavar="FIELD", help=_FIELD)
-    add_out(parser, "DIR", "the result folder to make")
-    parser.add_argument("--no-report", action="store_true", help="leave out report.html")
+    add_result_folder(parser)
     parser.add_argument("--anatomy", type=Path, metavar="FILE", help="the wall to fill, if not the field's own mesh")
     _add_landmarks(parser)
 
     example = "cardiacfiber atlas evaluate heart1 heart2 heart3.vtu --out evaluation"
     summary = "leave each heart out in turn, and give its error against the number of modes and of slices"
-    parser = add_command(verbs, "evaluate", _evaluate, summary, example)
+    parser = add_command(subcommands, "evaluate", _evaluate, summary, example)
     add_out(parser, "DIR", "the folder to make")
-    parser.add_argument("--no-report", action="store_true", help="leave out evaluation.html")
+    add_no_report(parser, "evaluation.html")
     _add_population(parser, "pgd or pod (default: both)")
 
     example = "cardiacfiber atlas coordinates heart3.vtu --out coordinates.vtu"
-    summary = "write a heart as an atlas sees it, to check its landmarks and its three coordinates"
-    parser = add_command(verbs, "coordinates", _coordinates, summary, example)
+    summary = "write a heart's mesh with the landmarks and wall coordinates that an atlas uses, to check them"
+    parser = add_command(subcommands, "coordinates", _coordinates, summary, example)
     parser.add_argument("field", type=Path, metavar="FIELD", help=_FIELD)
     add_out(parser, "FILE.vtu", "the mesh to write")
     parser.add_argument("--anatomy", type=Path, metavar="FILE", help="the wall, if not the field's own mesh")
     _add_landmarks(parser)
 
     summary = "generate five synthetic hearts to build from, and a sixth to fit"
-    parser = add_command(verbs, "example", _example, summary, "cardiacfiber atlas example --out example")
+    parser = add_command(subcommands, "example", _example, summary, "cardiacfiber atlas example --out example")
     add_out(parser, "DIR", "the folder to make")
 
 
@@ -70,28 +79,26 @@ def _add_landmarks(parser: argparse.ArgumentParser) -> None:
 
 
 def _options(args: argparse.Namespace, console: Console, *names: str) -> dict[str, Any]:
-    """The keywords that all verbs on hearts take, and those of `names`, as far as they are given."""
-    options = {name: getattr(args, name) for name in ("anatomy", "tensor_axes", "overwrite", *names)}
-    options |= {"method": getattr(args, "model", None), "progress": console.progress, **given_settings(args)}
+    """Collect the keywords that all atlas commands take, and those of `names`. Options not given are left out."""
+    options = {name: getattr(args, name) for name in ("anatomy", "tensor_axes", *names)}
+    options |= {"method": getattr(args, "model", None), **common_keywords(args, console), **given_settings(args)}
     return {name: value for name, value in options.items() if value is not None}
 
 
 def _build(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    from ..workflows.atlas.api import build_atlas
+    from ...workflows.atlas.api import build_atlas
 
-    atlas = build_atlas(
-        args.fields, args.out, **_options(args, console, "modes", "svd_modes", "synthetic", "description")
-    )
-    for note in atlas.notes:
-        console.warn(note)
+    options = _options(args, console, "modes", "svd_modes", "synthetic", "description")
+    atlas = build_atlas(args.fields, args.out, **options)
+    console.warn(*atlas.notes)
     console.say(f"{atlas.summary()}\nAtlas: {args.out}")
     return {"out": args.out, "errors": atlas.held_out.errors}
 
 
 def _fit(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    from ..workflows.atlas.api import fit_atlas
+    from ...workflows.atlas.api import fit_atlas
 
-    result = fit_atlas(args.atlas_file, args.field, args.out, report=not args.no_report, **_options(args, console))
+    result = fit_atlas(args.atlas_file, args.field, args.out, **_options(args, console))
     outcome = describe_result(args.out, console)
     before, after = (result.field.parameters[f"median_difference_{when}"] for when in ("before", "after"))
     console.say(f"\nMedian difference from the given fibers: {after:.1f}° (the atlas's mean: {before:.1f}°)")
@@ -99,13 +106,12 @@ def _fit(args: argparse.Namespace, console: Console) -> dict[str, Any]:
 
 
 def _evaluate(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    from ..estimators.lowrank.evaluation import LABELS
-    from ..workflows.atlas.api import evaluate_atlas
+    from ...estimators.lowrank.evaluation import LABELS
+    from ...workflows.atlas.api import evaluate_atlas
 
     options = _options(args, console, "modes", "svd_modes", "synthetic")
-    evaluation = evaluate_atlas(args.fields, args.out, report=not args.no_report, **options)
-    for note in evaluation.notes:
-        console.warn(note)
+    evaluation = evaluate_atlas(args.fields, args.out, **options)
+    console.warn(*evaluation.notes)
     summary = evaluation.summary()
     hearts = f"{evaluation.hearts} SYNTHETIC hearts" if evaluation.synthetic else f"{evaluation.hearts} hearts"
     lines = [f"Median error on a heart left out, averaged over {hearts}"]
@@ -116,11 +122,10 @@ def _evaluate(args: argparse.Namespace, console: Console) -> dict[str, Any]:
 
 
 def _coordinates(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    from ..workflows.atlas.api import place_heart
+    from ...workflows.atlas.api import place_heart
 
     ventricle = place_heart(args.field, args.out, **_options(args, console)).ventricle
-    for note in ventricle.notes:
-        console.warn(note)
+    console.warn(*ventricle.notes)
     points = {"Base": "base", "Apex": "apex", "RV insertion": "rv_insertion"}
     rows = {label: "{:.1f} {:.1f} {:.1f}".format(*getattr(ventricle.landmarks, name)) for label, name in points.items()}
     console.table(rows | {"Coordinates": str(args.out)})
@@ -128,8 +133,8 @@ def _coordinates(args: argparse.Namespace, console: Console) -> dict[str, Any]:
 
 
 def _example(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    from ..workflows.atlas.example import write_atlas_example
+    from ...workflows.atlas.example import write_atlas_example
 
-    made = write_atlas_example(args.out, overwrite=args.overwrite, progress=console.progress)
+    made = write_atlas_example(args.out, **common_keywords(args, console))
     console.say(f"{len(made.hearts)} SYNTHETIC hearts, and one more as a noisy field and as a scan, are in {args.out}")
     return {"out": args.out, "hearts": made.hearts, "target": made.target, **vars(made.case)}

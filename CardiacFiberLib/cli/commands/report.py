@@ -4,11 +4,11 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from .console import Console
-from .options import add_command, add_out
+from ..console import Console
+from ..options import add_command, add_out
 
 
-def add_commands(commands: Any) -> None:
+def register(commands: Any) -> None:
     summary = "draw a result's report.html and its figures"
     parser = add_command(commands, "report", _report, summary, "cardiacfiber report result --range md 1 2")
     parser.add_argument("folder", type=Path, metavar="DIR", help="a result folder")
@@ -28,7 +28,7 @@ def ranges_from(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def _report(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    from ..workflows.fit.api import report
+    from ...workflows.fit.api import report
 
     console.progress("Drawing the report", 0.0)
     path = report(args.folder, args.out, ranges=ranges_from(args), overwrite=args.overwrite)

@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from .console import Console
-from .options import add_command, add_out
+from ..console import Console
+from ..options import add_command, add_no_report, add_out, common_keywords
 
 _COLUMNS = {
     "fiber_mean": "fiber",
@@ -19,22 +19,20 @@ _COLUMNS = {
 }
 
 
-def add_commands(commands: Any) -> None:
+def register(commands: Any) -> None:
     summary = "measure how two fiber fields of one heart differ"
     parser = add_command(commands, "compare", _compare, summary, "cardiacfiber compare result truth.vtu")
     parser.add_argument("first", type=Path, metavar="FIELD", help="a result folder, or a mesh with a `fiber` array")
     parser.add_argument("second", type=Path, metavar="FIELD", help="the reference, which is subtracted")
     add_out(parser, "DIR", "also write the table, a map and a page with bullseyes to this folder", required=False)
-    parser.add_argument("--no-report", action="store_true", help="leave out that page")
+    add_no_report(parser, "that page")
 
 
 def _compare(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    from ..workflows.compare import compare
+    from ...workflows.compare import compare
 
-    options = {"report": not args.no_report, "overwrite": args.overwrite, "progress": console.progress}
-    comparison = compare(args.first, args.second, args.out, **options)
-    for note in comparison.notes:
-        console.warn(note)
+    comparison = compare(args.first, args.second, args.out, **common_keywords(args, console))
+    console.warn(*comparison.notes)
     rows = comparison.rows()
     columns = [name for name in _COLUMNS if name in rows[0]]
     lines = [

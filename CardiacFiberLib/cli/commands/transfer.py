@@ -4,16 +4,16 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from ..workflows.transfer.settings import CHOICES, TransferSettings
-from .console import Console
-from .options import POINT, add_command, add_options, add_out, given_settings
+from ...workflows.transfer.settings import CHOICES, TransferSettings
+from ..console import Console
+from ..options import POINT, add_command, add_options, add_out, common_keywords, given_settings
 
 TRANSFER_OPTIONS: dict[str, dict[str, tuple[Any, str]]] = {
     "output": {
         "format": ("NAME", f"one of {', '.join(CHOICES['format'])}; by default, as the name of --out ends"),
         "at": ("PLACE", "nodes or cells; by default nodes, but cells for a simulator's format"),
         "mapping": ("HOW", "position or coordinates; by default position, if the mesh is the measured wall in place"),
-        "replace_fibers": (None, "outside the measured wall, lay the rule even where the mesh has fibers"),
+        "replace_fibers": (None, "outside the measured wall, use the rule even where the mesh has fibers"),
         "phase": ("TEXT", "the cardiac phase that was measured, if the result does not name it"),
         "sheets": ("WHICH", "measured or rule; by default measured, unless the mesh shows another cardiac phase"),
         "samples": ("N", "also write N random fields within the uncertainty, as NAME_sample001 and on"),
@@ -25,7 +25,7 @@ TRANSFER_OPTIONS: dict[str, dict[str, tuple[Any, str]]] = {
         "epi_angle": ("DEGREES", "helix angle at the epicardium"),
         "sheet_angle": ("DEGREES", "of the sheetlets from the wall plane (default: 90, but 0 for fenics)"),
     },
-    "mesh (points are RAS mm; each is found unaided unless given)": {
+    "mesh (points are RAS mm; each is found automatically unless given)": {
         "unit": ("UNIT", f"of its coordinates: {', '.join(CHOICES['unit'])}"),
         "tags": ("ARRAY", "its cell array of region tags"),
         "myocardium": ("TAGS", "the tags of the left ventricle's wall, such as 1,2"),
@@ -38,7 +38,7 @@ TRANSFER_OPTIONS: dict[str, dict[str, tuple[Any, str]]] = {
 }
 
 
-def add_commands(commands: Any) -> None:
+def register(commands: Any) -> None:
     summary = "put a fiber field on your own mesh, in a simulator's format"
     example = "cardiacfiber transfer result --to heart.pts --out measured.lon"
     parser = add_command(commands, "transfer", _transfer, summary, example)
@@ -52,13 +52,12 @@ def add_commands(commands: Any) -> None:
 
 
 def _transfer(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    from ..workflows.transfer.api import transfer
+    from ...workflows.transfer.api import transfer
 
     options = given_settings(args, TransferSettings)
-    done = transfer(args.field, args.to, args.out, overwrite=args.overwrite, progress=console.progress, **options)
+    done = transfer(args.field, args.to, args.out, **common_keywords(args, console), **options)
     info = done.info
-    for warning in info["warnings"]:
-        console.warn(warning)
+    console.warn(*info["warnings"])
     mappings = {"position": "by position", "coordinates": "by wall coordinates", "rule": "none: the rule alone"}
     rows = {
         "Mapping": mappings[info["mapping"]],

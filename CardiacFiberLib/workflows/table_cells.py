@@ -1,0 +1,45 @@
+"""Settings as people type them into the cells of a table."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError
+from ..scan.tables.text import parse_number
+from .setting_types import setting_types
+
+YES_OR_NO = dict.fromkeys(("yes", "y", "true", "1", "x"), True) | dict.fromkeys(("no", "n", "false", "0"), False)
+
+
+def parse_setting(settings: type, name: str, cell: str, folder: Path, column: str = "") -> Any:
+    """Parse the value of the field `name` of a settings dataclass.
+
+    folder: where a relative path starts. column: what a message calls the cell, if not `name`.
+    """
+    kind, count = setting_types(settings)[name]
+    if kind is Path:
+        return parse_path(cell, folder)
+    if kind is str:
+        return cell.removeprefix("'")  # a spreadsheet needs an apostrophe before -x,y,z, and some save it
+    try:
+        if kind is bool:
+            return YES_OR_NO[cell.lower()]
+        if count is None:
+            return parse_number(cell)
+        # A comma is a decimal comma, unless a space follows it or nothing else separates the numbers.
+        parts = re.split(r"\s*,\s+|,?[\s;]+", cell.strip("'()[] "))
+        numbers = [parse_number(part) for part in (parts[0].split(",") if len(parts) == 1 else parts)]
+        if len(numbers) != count:
+            raise ValueError
+    except (KeyError, ValueError):
+        wanted = "yes or no" if kind is bool else f"{count} numbers with spaces between them" if count else "a number"
+        raise InputError(f"{column or name} must be {wanted}, not '{cell}'.") from None
+    return numbers
+
+
+def parse_path(cell: str, folder: Path) -> Path:
+    """Make a path absolute. It may be quoted, start with ~ or have backslashes; a relative one starts at `folder`."""
+    text = cell.strip().strip('"')
+    if text.startswith(("~/", "~\\")):
+        text = str(Path.home()) + text[1:]
+    return (folder / text.replace("\\", "/")).absolute()
