@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from ..meshes.mesh import signed_volumes
-from ..meshes.walking import CellWalker
+from ..meshes.walking import CellWalker, node_weights
 from .field import FiberField
 from .interpolation import unit
 
@@ -44,11 +44,6 @@ def scatter_in_wall(points: np.ndarray, tetrahedra: np.ndarray, count: int) -> t
     kept = np.sort(order[np.unique(numbers[order], return_index=True)[1]])
     kept = kept[offsets[kept] < 0.55]
     return cells[kept], shares[kept]
-
-
-def node_weights(corners: np.ndarray, shares: np.ndarray, nodes: int) -> sparse.csr_matrix:
-    """Build weights (n, nodes) that interpolate at points, from their cells' corners and their shares, each (n, 4)."""
-    return sparse.csr_matrix((shares.ravel(), corners.ravel(), 4 * np.arange(len(corners) + 1)), (len(corners), nodes))
 
 
 def trace(

@@ -9,13 +9,12 @@ import numpy as np
 from ..anatomy.ventricle import Ventricle
 from ..field.interpolation import strongest
 from ..meshes.locator import Locator
-from ..meshes.mesh import Mesh
-from ..meshes.vtk_files import to_vtk
+from ..meshes.walking import fill_cells, node_weights
 from ..scan.formats.nifti_file import write_nifti
 from ..scan.stacks import regular_stacks
 from .quantities import MEASURES
 from .study import Measures
-from .wall import from_columns, interpolate, to_columns
+from .wall import interpolate
 
 Grid = tuple[tuple[int, ...], np.ndarray]
 """A shape (i, j, k), and the affine (4, 4) from an index to RAS mm."""
@@ -91,32 +90,13 @@ def _indices(points: np.ndarray, affine: np.ndarray) -> np.ndarray:
 
 
 def _rasterised(measures: Measures, grid: Grid) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-    """Find the wall's voxels (n, 3) and their main measures. Filling each cell is quicker than locating each voxel."""
-    from vtkmodules.util.numpy_support import vtk_to_numpy
-    from vtkmodules.vtkCommonDataModel import vtkImageData
-    from vtkmodules.vtkFiltersCore import vtkProbeFilter
-
+    """Find the wall's voxels (n, 3) and their main measures."""
     ventricle = measures.field.ventricle
-    indices = _indices(ventricle.points, grid[1])
+    voxels, cells, shares = fill_cells(_indices(ventricle.points, grid[1]), ventricle.tetrahedra, grid[0])
     # These maps are hundreds of times larger than those of the slices, so only the main measures get one.
     nodes = {name: values for name, values in _mapped(measures).items() if name not in MEASURES or MEASURES[name].main}
-    low, high = np.clip([indices.min(axis=0), indices.max(axis=0) + 1], 0, np.array(grid[0]) - 1).astype(int)
-    at_nodes, at_cells = {"columns": to_columns(nodes)}, {"segment": measures.cells.segment}
-    source = Mesh.from_cells(indices - low, ventricle.tetrahedra, point_data=at_nodes, cell_data=at_cells)
-    box, probe = vtkImageData(), vtkProbeFilter()
-    box.SetDimensions(*(high - low + 1))
-    probe.SetInputData(box)
-    probe.SetSourceData(to_vtk(source))
-    probe.ComputeToleranceOff()
-    probe.SetTolerance(1e-6)
-    probe.Update()
-    found = probe.GetOutput().GetPointData()
-    mask, columns, segment = (
-        vtk_to_numpy(found.GetArray(name)) for name in ("vtkValidPointMask", "columns", "segment")
-    )
-    inside = np.flatnonzero(mask)
-    voxels = np.column_stack(np.unravel_index(inside, high - low + 1, order="F")) + low
-    return voxels, from_columns(nodes, columns[inside]) | {"aha_segment": segment[inside]}
+    weights = node_weights(ventricle.tetrahedra[cells], shares, len(ventricle.points))
+    return voxels, interpolate(weights, nodes) | {"aha_segment": measures.cells.segment[cells]}
 
 
 def _write_volumes(folder: Path, prefix: str, grid: Grid, voxels: np.ndarray, maps: Mapping[str, np.ndarray]) -> None:

@@ -1,6 +1,6 @@
 """A field's measures throughout the wall."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 from scipy import sparse
@@ -26,23 +26,20 @@ def node_measures(
     return {name: values for name, values in measures.items() if values.ndim == 1}
 
 
-def to_columns(measures: Mapping[str, np.ndarray]) -> np.ndarray:
-    """(n, k) float32 that can be interpolated linearly: two columns for the angle of a line, one for the rest."""
-    columns = []
-    for name, values in measures.items():
-        columns += [(turns := doubled(values)).real, turns.imag] if name in LINE_ANGLES else [values]
-    return np.stack(columns, axis=1, dtype=np.float32)
-
-
-def from_columns(names: Iterable[str], columns: np.ndarray) -> dict[str, np.ndarray]:
-    """The inverse of `to_columns`."""
-    left = iter(np.ascontiguousarray(columns.T))
-    return {name: halved(next(left) + 1j * next(left)) if name in LINE_ANGLES else next(left) for name in names}
-
-
 def interpolate(weights: sparse.csr_matrix, measures: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Node measures carried by weights (n, nodes), with angles kept right across ±90°."""
-    return from_columns(measures, weights @ to_columns(measures))
+    """Carry measures (nodes,) to other points with weights (n, nodes). Angles stay right across ±90°."""
+
+    def carried(values: np.ndarray) -> np.ndarray:
+        return weights @ values.astype(np.float32)
+
+    found = {}
+    for name, values in measures.items():
+        if name in LINE_ANGLES:
+            turns = doubled(values)
+            found[name] = halved(carried(turns.real) + 1j * carried(turns.imag))
+        else:
+            found[name] = carried(values)
+    return found
 
 
 def sample_wall(

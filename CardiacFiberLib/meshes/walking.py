@@ -1,9 +1,12 @@
-"""Following points that move through a tetrahedral mesh, from each cell to its neighbour."""
+"""Finding points in a tetrahedral mesh without a search: by walking from cell to cell, or by filling each cell."""
 
 import numpy as np
+from scipy import sparse
 
 _FACES = np.array([[1, 2, 3], [0, 3, 2], [0, 1, 3], [0, 2, 1]])  # opposite each corner, with outward normals
 _MOST_CROSSINGS = 30
+_ON_FACE = -1e-5  # the least barycentric coordinate of a point in a cell, which allows for rounding
+_VOXELS_AT_ONCE = 100_000
 
 
 class CellWalker:
@@ -37,7 +40,7 @@ class CellWalker:
             neighbours = self._neighbours.take(own, axis=0)
             shares[neighbours < 0] = 0
             face = 4 * np.arange(len(own)) + shares.argmin(axis=1)
-            crosses = shares.take(face) < -1e-4
+            crosses = shares.take(face) < _ON_FACE
             moving = moving[crosses]
             cells[moving] = neighbours.take(face[crosses])
             if not len(moving):
@@ -47,6 +50,37 @@ class CellWalker:
         beyond = -shares / np.sqrt(np.einsum("nkj,nkj->nk", maps[..., :3], maps[..., :3]))
         shares = np.maximum(shares, 0)
         return cells, shares / shares.sum(axis=1, keepdims=True), np.maximum(beyond.max(axis=1), 0)
+
+
+def fill_cells(points: np.ndarray, tetrahedra: np.ndarray, shape: tuple[int, ...]) -> tuple[np.ndarray, ...]:
+    """Find the voxels of a grid whose centres lie in a mesh. `points` (nodes, 3) are in the grid's indices.
+
+    Returns the voxels' indices (n, 3), their cells (n,), and their barycentric coordinates (n, 4).
+    """
+    centre = points.mean(axis=0).round()
+    maps = _barycentric_maps((points - centre).astype(np.float32), tetrahedra)
+    # Each cell tests the voxels of its own bounding box.
+    low = np.maximum(np.ceil(points), 0).astype(np.int32)[tetrahedra.T].min(axis=0)
+    high = np.minimum(np.floor(points) + 1, shape).astype(np.int32)[tetrahedra.T].max(axis=0)
+    sides = np.maximum(high - low, 0)
+    counts, found = sides.prod(axis=1), []
+    for cells in np.array_split(np.arange(len(counts)), 1 + counts.sum() // _VOXELS_AT_ONCE):
+        own = np.repeat(cells, counts[cells])
+        number = np.arange(len(own)) - np.repeat(np.cumsum(counts[cells]) - counts[cells], counts[cells])
+        rest, i = np.divmod(number, sides[own, 0])
+        k, j = np.divmod(rest, sides[own, 1])
+        voxels = low.take(own, axis=0) + np.column_stack([i, j, k])
+        places = np.ones((len(own), 4), np.float32)
+        places[:, :3] = voxels - centre
+        shares = np.einsum("nkj,nj->kn", maps.take(own, axis=0), places, order="C")
+        inside = np.flatnonzero(shares.min(axis=0) >= _ON_FACE)
+        found.append((voxels[inside], own[inside], shares.T[inside]))
+    return tuple(map(np.concatenate, zip(*found, strict=True)))
+
+
+def node_weights(corners: np.ndarray, shares: np.ndarray, nodes: int) -> sparse.csr_matrix:
+    """Build weights (n, nodes) that interpolate at points, from their cells' corners and their shares, each (n, 4)."""
+    return sparse.csr_matrix((shares.ravel(), corners.ravel(), 4 * np.arange(len(corners) + 1)), (len(corners), nodes))
 
 
 def _neighbours(tetrahedra: np.ndarray) -> np.ndarray:

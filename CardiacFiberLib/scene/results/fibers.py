@@ -13,12 +13,13 @@ from vtkmodules.vtkFiltersGeometry import vtkDataSetSurfaceFilter
 from ...anatomy.ventricle import LEFT_WALL
 from ...field.field import FiberField
 from ...field.interpolation import interpolate_lines, strongest, unit
-from ...field.streamlines import Streamlines, node_weights, scatter_in_wall, trace
+from ...field.streamlines import Streamlines, scatter_in_wall, trace
 from ...measures.quantities import Quantity
 from ...measures.samples import LINE_ANGLES
 from ...measures.wall import interpolate
 from ...meshes.mesh import Mesh
 from ...meshes.vtk_files import to_vtk
+from ...meshes.walking import node_weights
 from .. import polydata
 from ..layout import FIBERS, View, clear_view, frame_points, standard_3d_views
 from ..models import show_coloured, show_legend, show_model
