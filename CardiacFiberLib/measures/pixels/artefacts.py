@@ -1,14 +1,15 @@
 """Local artefacts that recur in every repeat, so that the pixels' scatter does not show them.
 
-Unsuppressed fat that is displaced onto the wall hardly diffuses, and lowers MD; disease nearly always raises it.
-Distortion moves the wall against its outline. The helix then seems offset at every depth, and other tissue fills one
-side of the outline. Neither can be told from the tissue's own changes for certain, so they are marked, not corrected.
+Unsuppressed fat that is displaced onto the wall hardly diffuses, and so lowers MD and the anisotropy together. An error
+in the few images at the lowest b-value, as at the wall's edges, changes MD alone. Distortion moves the wall against its
+outline. The helix then seems offset at every depth, and other tissue fills one side of the outline. Neither artefact
+can be told from the tissue's own changes for certain, so they are marked, not corrected.
 """
 
 import numpy as np
 
 from ...anatomy.ventricle import LEFT_WALL
-from ...field.helix import doubled, halved, mean_helix
+from ...field.helix import doubled, halved, mean_helix, wrapped
 from ...forward.noise import robust_deviation
 from ..coverage import PARTS, part_numbers
 from ..samples import WallSamples
@@ -24,34 +25,57 @@ def find_artefacts(pixels: WallSamples, around: Neighbourhoods) -> dict[str, np.
 
     Returns `fat` (n,) bool, and `helix_offset` (n,), the error in degrees where the wall is displaced and 0 elsewhere.
     """
-    values, left = pixels.values, pixels.region == LEFT_WALL
+    left = pixels.region == LEFT_WALL
     if not left.any():
         return {"fat": left, "helix_offset": np.zeros(len(left))}
+    return {"fat": left & _fat(pixels, around, left), "helix_offset": left * _displacement(pixels, around, left)}
+
+
+def _local_means(
+    values: np.ndarray, pixels: WallSamples, around: Neighbourhoods, left: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Average k arrays (k, n) around each pixel. Returns the means, and how many pixels (n,) each is as precise as."""
+    weight = left * pixels.weight / pixels.weight.max()
+    total, *sums = around.sums([weight, *(weight * values)])
+    total = np.maximum(total, 1e-9)
+    # A Gaussian-weighted mean is as precise as a plain mean of twice the summed weight.
+    return np.array(sums) / total, 2 * total
+
+
+def _fat(pixels: WallSamples, around: Neighbourhoods, left: np.ndarray) -> np.ndarray:
+    """Find (n,) where MD and the anisotropy are both lower than in the rest of the wall."""
+    md, anisotropy = pixels.values["relative_md"], pixels.values["fiber_gap"]
+    (local, local_anisotropy), count = _local_means(np.array([md, anisotropy]), pixels, around, left)
+    error = robust_deviation((md - local)[left]) / np.sqrt(count)
+    least = np.maximum(DETECTION.md_drop, DETECTION.standard_errors * error)
+    # Fat pulls the wall's median down, so the reference is what is not clearly below that.
+    sound = left & (local >= np.median(local[left]) - least / 2)
+    reference, upper = np.quantile(local[sound], [0.5, 0.75])
+    # MD varies from place to place in real images. Fat only lowers it, so the upper side shows by how much.
+    has_low_md = local < reference - np.maximum(least, DETECTION.md_deviations * (upper - reference) / 0.674)
+    return has_low_md & (local_anisotropy < (1 - DETECTION.md_drop) * np.median(local_anisotropy[sound]))
+
+
+def _displacement(pixels: WallSamples, around: Neighbourhoods, left: np.ndarray) -> np.ndarray:
+    """Find (n,) the helix's offset in degrees where the wall lies beside its outline, and 0 elsewhere."""
+    values = pixels.values
     depths, helix = mean_helix(values["helix_angle"][left], pixels.depth[left], pixels.weight[left])
-    turn = doubled(values["helix_angle"] - np.interp(pixels.depth, depths, helix))
+    residual = values["helix_angle"] - np.interp(pixels.depth, depths, helix)
+    turn = doubled(residual)
+    (cosine, sine), count = _local_means(np.array([turn.real, turn.imag]), pixels, around, left)
+    offset = halved(cosine + 1j * sine)
+    error = robust_deviation(wrapped(residual - offset)[left]) / np.sqrt(count)
+    is_offset = np.abs(offset) > np.maximum(DETECTION.helix_offset, DETECTION.standard_errors * error)
+
     change = values["relative_md"] - 1
     weak = values["fiber_gap"] < DETECTION.foreign_anisotropy * np.median(values["fiber_gap"][left])
-    foreign = weak | (np.abs(change) > DETECTION.foreign_md)
+    least = max(DETECTION.foreign_md, DETECTION.standard_errors * robust_deviation(change[left]))
+    foreign = weak | (np.abs(change) > least)
     inner, outer = left & (pixels.depth < 1 / 3), left & (pixels.depth > 2 / 3)
-    weight = left * pixels.weight / pixels.weight.max()
-    total, changes, cosines, sines = around.sums([weight, weight * change, weight * turn.real, weight * turn.imag])
     inside, foreign_inside, outside, foreign_outside = around.sums([inner, inner & foreign, outer, outer & foreign])
-
-    total = np.maximum(total, 1e-9)
-    local = changes / total
-    # A Gaussian-weighted mean is as precise as a plain mean of twice the summed weight.
-    error = robust_deviation((change - local)[left]) / np.sqrt(2 * total)
-    least = np.maximum(DETECTION.md_drop, DETECTION.standard_errors * error)
-    # Fat pulls the wall's median down, so the reference is the median of what is not clearly below that.
-    reference, upper = np.quantile(local[left & (local >= np.median(local[left]) - least / 2)], [0.5, 0.75])
-    # MD varies from place to place in real images. Fat only lowers it, so the upper side shows by how much.
-    fat = local < reference - np.maximum(least, DETECTION.md_deviations * (upper - reference) / 0.674)
-
-    offset = halved(cosines + 1j * sines)
     outwards = offset * (helix[0] - helix[-1]) > 0
     emptied = np.where(outwards, foreign_inside / (inside + 1), foreign_outside / (outside + 1))
-    displaced = (np.abs(offset) > DETECTION.helix_offset) & (emptied > DETECTION.foreign_share)
-    return {"fat": fat & left, "helix_offset": np.where(displaced & left, offset, 0.0)}
+    return np.where(is_offset & (emptied > DETECTION.foreign_share), offset, 0.0)
 
 
 def unaffected(pixels: WallSamples) -> np.ndarray:

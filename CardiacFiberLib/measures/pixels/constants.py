@@ -41,11 +41,11 @@ class Detection:
     least_sheet_gap: (λ2 - λ3) / (λ1 - λ3), below which the tensor has no second direction.
     least_loss: the apparent diffusivity of a signal loss, relative to λ1 - (λ2 + λ3) / 2.
     neighbourhood_mm: the SD of the Gaussian over which pixels are pooled to find fat and distortion.
-    md_drop: the fall in a neighbourhood's MD, relative to the wall's median, that suggests fat.
+    md_drop: the fall in a neighbourhood's MD and anisotropy, relative to the wall's median, that suggests fat.
     md_deviations: the same in SDs of the neighbourhoods' MD. It leaves real images without visible fat unmarked.
     helix_offset: degrees between a neighbourhood's helix and the wall's mean at the same depth.
     foreign_md, foreign_anisotropy: a pixel is unlike myocardium if its MD differs from the median by the first
-        fraction, or its anisotropy is below the second fraction of the median.
+        fraction and by more than noise, or its anisotropy is below the second fraction of the median.
     foreign_share: of such pixels on the side of the wall that a displacement would have emptied.
     marked_share: the share of a segment's pixels that an artefact must reach for the segment to be marked.
     """
