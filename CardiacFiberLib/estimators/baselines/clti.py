@@ -10,12 +10,11 @@ from ...field.field import FiberField
 from ...motion.alignment import Alignment
 from ...progress import Progress, silent, within
 from ...scan.scan import Scan
+from ..wall_grid import AROUND, interpolation, wall_coordinates
 from .constants import BANDWIDTHS, VOXELS
-from .kernel import gather, grid_weights, regress
+from .kernel import SHAPE, gather, regress
 from .slice_tensors import SliceTensors, fit_slices, tensor_field
 
-_FOLDS = 5
-_SECTORS = 18
 _MOST_HELD_OUT = 3000
 
 
@@ -33,15 +32,14 @@ def fit_clti(scan: Scan, ventricle: Ventricle, alignment: Alignment, progress: P
             continue
         table, widths = _interpolate(voxels, chosen)
         nodes = ventricle.region == region
-        coordinates = ventricle.depth[nodes], ventricle.circumferential[nodes], ventricle.longitudinal[nodes]
-        logarithm[nodes], measured[nodes] = grid_weights(*coordinates) @ table, True
+        logarithm[nodes], measured[nodes] = interpolation(SHAPE, wall_coordinates(ventricle)[nodes]) @ table, True
         bandwidths[name] = dict(zip(("depth", "circumferential", "longitudinal"), widths, strict=True))
     return tensor_field(ventricle, replace(voxels, notes=notes), logarithm, measured, bandwidths=bandwidths)
 
 
 def _interpolate(voxels: SliceTensors, chosen: np.ndarray) -> tuple[np.ndarray, tuple[float, ...]]:
     """Choose bandwidths by cross-validation. Returns the logarithms (grid points, 6) and those bandwidths."""
-    at = grid_weights(voxels.depth[chosen], voxels.circumferential[chosen], voxels.longitudinal[chosen])
+    at = interpolation(SHAPE, voxels.coordinates[chosen])
     values, weights = voxels.logarithm[chosen], voxels.weight[chosen] / voxels.weight[chosen].mean()
     # A pilot fit finds the voxels that motion has ruined, so that they neither count nor choose the bandwidths.
     pilot = regress(gather(at, values, weights), BANDWIDTHS.pilot)
@@ -50,7 +48,7 @@ def _interpolate(voxels: SliceTensors, chosen: np.ndarray) -> tuple[np.ndarray, 
 
     shapes = _anisotropic(values)
     total, folds = gather(at, shapes, robust), []
-    for held in _held_out(voxels.slice[chosen], voxels.circumferential[chosen]):
+    for held in _held_out(voxels.slice[chosen], voxels.coordinates[chosen, AROUND]):
         tested = held[:: 1 + len(held) // _MOST_HELD_OUT]
         sums = gather(at[held], shapes[held], robust[held])
         rest = np.where(total[0] - sums[0] > 1e-9 * total[0], total - sums, 0)
@@ -78,8 +76,9 @@ def _held_out(slices: np.ndarray, circumferential: np.ndarray) -> list[np.ndarra
     Single voxels would not do, because motion gives neighbours the same error.
     """
     order = np.unique(slices, return_inverse=True)[1]
-    sectors = (circumferential * _SECTORS).astype(int) + 2 * order
-    folds = [np.flatnonzero(groups % _FOLDS == fold) for groups in (order, sectors) for fold in range(_FOLDS)]
+    sectors = (circumferential * BANDWIDTHS.sectors).astype(int) + 2 * order
+    count = BANDWIDTHS.folds
+    folds = [np.flatnonzero(groups % count == fold) for groups in (order, sectors) for fold in range(count)]
     return [fold for fold in folds if 0 < len(fold) < len(slices)]
 
 

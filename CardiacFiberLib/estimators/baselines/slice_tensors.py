@@ -15,6 +15,7 @@ from ...meshes.locator import Locator
 from ...motion.alignment import Alignment
 from ...progress import Progress, silent
 from ...scan.scan import Scan
+from ..wall_grid import mean_coordinates, wall_coordinates
 from .constants import VOXELS
 from .rule import fit_rule
 from .tensor_fit import TensorModel, to_tensors, to_vectors
@@ -22,14 +23,15 @@ from .tensor_fit import TensorModel, to_tensors, to_vectors
 
 @dataclass(frozen=True, eq=False)
 class SliceTensors:
-    """Arrays have a row per voxel whose centre lies in the wall.
+    """The fitted voxels. Arrays have a row for each voxel whose centre lies in the wall.
 
     positions: (n, 3) in the anatomy's RAS mm.
     slice: its number. edges: (n, 3, 3) whose rows are the voxel's sides in mm, the slab's thickness last.
-    region, circumferential, longitudinal: as in `Ventricle`.
-    depth: the mean depth of the wall in the voxel, which near a surface is not that of its centre.
+    region, coordinates: (n,) and (n, 3), as in `wall_coordinates`. The depth is the mean over the wall in the voxel,
+        which near a surface is not that of its centre.
     logarithm: (n, 6) the matrix logarithm of the tensor along c, l and r, as `to_vectors` has it.
     weight: its weight in averages, which is less where it is noisy or holds other tissue.
+    wall_thickness: the median over the ventricle, in mm.
     has_md: False if the scan has a single shell, so that the tensors' trace is only nominal.
     """
 
@@ -37,11 +39,10 @@ class SliceTensors:
     slice: np.ndarray
     edges: np.ndarray
     region: np.ndarray
-    circumferential: np.ndarray
-    longitudinal: np.ndarray
-    depth: np.ndarray
+    coordinates: np.ndarray
     logarithm: np.ndarray
     weight: np.ndarray
+    wall_thickness: float
     has_md: bool
     notes: tuple[str, ...]
 
@@ -83,7 +84,7 @@ def fit_slices(scan: Scan, ventricle: Ventricle, alignment: Alignment, progress:
     level = float(np.median([np.nanmedian(part.signals) for part in slices]))
     slices = [replace(part, signals=part.model.without_gaps(part.signals, md)) for part in slices]
     noises = [part.model.noise(part.signals[:: 1 + len(part.signals) // 1000], md) for part in slices]
-    noise = max(float(np.quantile([value for value in noises if value] or [0], VOXELS.noise_quantile)), 1e-3 * level)
+    noise = max(float(np.median([value for value in noises if value] or [0])), 1e-3 * level)
     fits = []
     for done, part in enumerate(slices):
         progress("Fitting a tensor in each voxel", 0.5 + 0.4 * done / len(slices))
@@ -96,9 +97,10 @@ def fit_slices(scan: Scan, ventricle: Ventricle, alignment: Alignment, progress:
     at = wall.matrix(positions)[0]
     frames = interpolate_frames(at, ventricle)
     eigenvalues, axes = np.linalg.eigh(frames @ tensors @ frames.transpose(0, 2, 1))
-    turn = at @ np.exp(2j * np.pi * ventricle.circumferential)
-    rises = np.einsum("nij,nj->ni", edges, at @ depth_gradient(ventricle))
-    depth, share = _wall_part(at @ ventricle.depth, np.linalg.norm(rises, axis=1) / np.sqrt(12))
+    gradient = np.sum([nodal_gradient(ventricle, ventricle.depth, region) for region in np.unique(ventricle.region)], 0)
+    rises = np.einsum("nij,nj->ni", edges, at @ gradient)
+    coordinates = mean_coordinates(at, wall_coordinates(ventricle))
+    coordinates[:, 0], share = _wall_part(coordinates[:, 0], np.linalg.norm(rises, axis=1) / np.sqrt(12))
     notes = [] if measured_md else ["The scan has a single b-value, which gives fibers but no MD or FA."]
     if undetermined:
         notes.append(f"Slices with too few directions for a tensor per voxel are left out: {', '.join(undetermined)}.")
@@ -107,11 +109,10 @@ def fit_slices(scan: Scan, ventricle: Ventricle, alignment: Alignment, progress:
         np.repeat([part.number for part in slices], counts),
         edges,
         ventricle.region[strongest(at)],
-        np.angle(turn) / (2 * np.pi) % 1,
-        at @ ventricle.longitudinal,
-        depth,
+        coordinates,
         to_vectors(_compose(np.log(np.clip(eigenvalues, *np.multiply(md, VOXELS.eigenvalue_range))), axes)),
-        share**VOXELS.purity_power / (variance + 0.5 * np.median(variance)),
+        share**VOXELS.purity_power / (variance + VOXELS.variance_floor * np.median(variance)),
+        1 / float(np.median(np.linalg.norm(gradient, axis=1))),
         measured_md is not None,
         tuple(notes),
     )
@@ -120,7 +121,7 @@ def fit_slices(scan: Scan, ventricle: Ventricle, alignment: Alignment, progress:
 def tensor_field(
     ventricle: Ventricle, voxels: SliceTensors, logarithm: np.ndarray, measured: np.ndarray, **parameters: object
 ) -> FiberField:
-    """The field of the tensors' logarithms (nodes, 6) in the wall frame, with the rule where not `measured`."""
+    """Make a field from the tensors' logarithms (nodes, 6) in the wall frame. Nodes not `measured` get the rule."""
     eigenvalues, axes = np.linalg.eigh(to_tensors(logarithm))
     axes = ventricle.frame.transpose(0, 2, 1) @ axes
     eigenvalues = np.exp(eigenvalues)
@@ -133,20 +134,15 @@ def tensor_field(
         fiber,
         tensor=np.where(measured[:, None, None], _compose(eigenvalues, axes), ruled) if voxels.has_md else None,
         measured=measured,
-        parameters={"voxels": len(voxels.depth), **parameters},
+        parameters={"voxels": len(voxels.weight), **parameters},
         notes=voxels.notes,
     )
-
-
-def depth_gradient(ventricle: Ventricle) -> np.ndarray:
-    """(nodes, 3) per mm, within each node's own wall."""
-    return np.sum([nodal_gradient(ventricle, ventricle.depth, region) for region in np.unique(ventricle.region)], 0)
 
 
 def _registered(
     scan: Scan, alignment: Alignment, images: np.ndarray, wall: Locator
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The wall voxels' positions (n, 3), their sides (3, 3), and their signals (n, images)."""
+    """Resample a slice's images at its wall voxels. Returns positions (n, 3), sides (3, 3) and signals (n, images)."""
     first = scan.images[images[0]]
     affines = np.array([alignment.affine(scan, index) for index in images])
     warps = [np.broadcast_to(alignment.warps.get(index, 0.0), (*first.pixels.shape, 3)) for index in images]
@@ -166,18 +162,20 @@ def _registered(
 
 def _typical_md(scan: Scan, slices: list[_Slice]) -> float | None:
     """Estimate MD from how the images' median signal falls with b; None if no slice has two shells."""
-    slopes = [
-        -np.polyfit(1e-3 * scan.b[part.images], np.log(np.maximum(medians, 1e-3 * medians.max())), 1)[0]
-        for part in slices
-        if len(np.unique(scan.shells[part.images])) > 1
-        for medians in [np.median(np.nan_to_num(part.signals), axis=0)]
-        if medians.max() > 0
-    ]
+    slopes = []
+    for part in slices:
+        medians = np.median(np.nan_to_num(part.signals), axis=0)
+        if np.ptp(scan.shells[part.images]) and medians.max() > 0:
+            logarithms = np.log(np.maximum(medians, 1e-3 * medians.max()))
+            slopes.append(-np.polyfit(1e-3 * scan.b[part.images], logarithms, 1)[0])
     return max(float(np.median(slopes)), 0.05) if slopes else None
 
 
 def _wall_part(depth: np.ndarray, spread: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The mean depth of a voxel's wall and its share of the voxel, if depth in the voxel is normally distributed."""
+    """Return the mean depth (n,) of the wall in each voxel, and the wall's share (n,) of the voxel.
+
+    The depth in a voxel is taken as normal, with the mean `depth` and the SD `spread`. The wall is its part in [0, 1].
+    """
     spread = np.maximum(spread, 1e-3)
     low, high = -depth / spread, (1 - depth) / spread
     share = ndtr(high) - ndtr(low)

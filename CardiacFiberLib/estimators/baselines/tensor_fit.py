@@ -23,8 +23,15 @@ def to_vectors(tensors: np.ndarray) -> np.ndarray:
 
 
 def to_tensors(vectors: np.ndarray) -> np.ndarray:
-    """The inverse of `to_vectors`."""
+    """Convert (..., 6) back to symmetric (..., 3, 3). It is the inverse of `to_vectors`."""
     return (vectors / _SCALES)[..., [[0, 3, 4], [3, 1, 5], [4, 5, 2]]]
+
+
+def b_matrices(b: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    """Return b g gᵀ (images, 3, 3). An image without a direction is weighted equally along all three axes."""
+    matrices = directions[:, :, None] * directions[:, None, :]
+    matrices[~directions.any(axis=1)] = np.eye(3) / 3
+    return b[:, None, None] * matrices
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,15 +60,13 @@ class TensorModel:
     """
 
     def __init__(self, b: np.ndarray, directions: np.ndarray) -> None:
-        matrices = directions[:, :, None] * directions[:, None, :]
-        matrices[~directions.any(axis=1)] = np.eye(3) / 3
-        self._design = _design(b[:, None] * to_vectors(matrices))
+        self._design = _design(to_vectors(b_matrices(b, directions)))
 
     @classmethod
-    def from_b_matrices(cls, b_matrices: np.ndarray) -> Self:
-        """The model of voxels that each have their own b-matrices (voxels, images, 6), as `to_vectors` has them."""
+    def from_b_matrices(cls, matrices: np.ndarray) -> Self:
+        """Model voxels that each have their own b-matrices (voxels, images, 6), as `to_vectors` has them."""
         model = cls.__new__(cls)
-        model._design = _design(b_matrices)
+        model._design = _design(matrices)
         return model
 
     @property
@@ -75,7 +80,7 @@ class TensorModel:
         return bool(np.linalg.matrix_rank(self._design, rtol=1e-3) == 7)
 
     def total_variance(self, weights: np.ndarray) -> np.ndarray:
-        """(voxels,) the summed variance of a tensor whose log signals have the variances 1 / `weights`."""
+        """Return the summed variance (voxels,) of a tensor's entries, if log signals have variances 1 / `weights`."""
         return np.einsum("nii->n", np.linalg.inv(self._normal(weights) + 1e-6 * np.eye(7))[:, 1:, 1:])
 
     def without_gaps(self, signals: np.ndarray, typical_md: float) -> np.ndarray:
@@ -96,7 +101,7 @@ class TensorModel:
         return robust_deviation(scaled) if len(scaled) else 0.0
 
     def fit(self, signals: np.ndarray, noise: float, typical_md: float) -> tuple[np.ndarray, np.ndarray]:
-        """The `estimate` as tensors (voxels, 3, 3), and the summed variance (voxels,) of their anisotropic parts."""
+        """Fit tensors (voxels, 3, 3) by `estimate`. Also returns their `anisotropic_variance` (voxels,)."""
         fit = self.estimate(signals, noise, typical_md)
         return to_tensors(fit.tensor), fit.anisotropic_variance
 
@@ -127,8 +132,8 @@ class TensorModel:
             squares = np.minimum(residual**2, 9 * variance).sum(axis=1, keepdims=True)
             variance = (squares + _PRIOR_FREEDOM * noise**2) / (freedom + _PRIOR_FREEDOM)
             weights = seen * trust * student_weights(residual, variance)
-            load = self._load(weights * slope * residual) + (centre - parameters) @ precision
-            step = np.linalg.solve(self._normal(weights * slope**2) + precision, load[..., None])[..., 0]
+            right_side = self._project(weights * slope * residual) + (centre - parameters) @ precision
+            step = np.linalg.solve(self._normal(weights * slope**2) + precision, right_side[..., None])[..., 0]
             parameters += step / np.maximum(np.abs(self._log_signal(step)).max(axis=1, keepdims=True), 1)
         # The Student-t weights follow the residuals, so only their rejection of outliers belongs in the covariance.
         information = self._normal(seen * np.minimum(student_weights(residual, variance), 1 / variance) * slope**2)
@@ -136,22 +141,22 @@ class TensorModel:
         return TensorFit(np.exp(np.clip(parameters[:, 0], -30, 30)), parameters[:, 1:], covariance)
 
     def _linear_fit(self, signals: np.ndarray, typical_md: float) -> np.ndarray:
-        """Least squares on the logarithm, weighted by the predicted signal so that noise does not bias it."""
+        """Fit the log signal by least squares, weighted by the predicted signal so that noise does not bias it."""
         usable = np.nan_to_num(signals) > 0
         logarithm = np.log(np.where(usable, signals, 1))
         centre, precision = _prior(typical_md)
         predicted = np.broadcast_to(self._design @ centre, signals.shape)
         for _ in range(2):
             weights = 1e4 * usable * np.exp(2 * (predicted - predicted.max(axis=1, keepdims=True)))
-            load = self._load(weights * logarithm) + centre @ precision
-            parameters = np.linalg.solve(self._normal(weights) + precision, load[..., None])[..., 0]
+            right_side = self._project(weights * logarithm) + centre @ precision
+            parameters = np.linalg.solve(self._normal(weights) + precision, right_side[..., None])[..., 0]
             predicted = self._log_signal(parameters)
         return parameters
 
     def _log_signal(self, parameters: np.ndarray) -> np.ndarray:
         return (self._design @ parameters[..., None])[..., 0]
 
-    def _load(self, values: np.ndarray) -> np.ndarray:
+    def _project(self, values: np.ndarray) -> np.ndarray:
         return (values[:, None] @ self._design)[:, 0]
 
     def _normal(self, weights: np.ndarray) -> np.ndarray:
@@ -161,11 +166,11 @@ class TensorModel:
         return (weights @ products.reshape(len(products), -1)).reshape(-1, 7, 7)
 
 
-def _design(b_matrices: np.ndarray) -> np.ndarray:
-    """(..., 7) the log signal's derivatives by the parameters."""
-    return np.concatenate([np.ones((*b_matrices.shape[:-1], 1)), -1e-3 * b_matrices.astype(float)], axis=-1)
+def _design(matrices: np.ndarray) -> np.ndarray:
+    """Return the log signal's derivatives (..., 7) by the parameters, from b-matrices (..., 6) in s/mm²."""
+    return np.concatenate([np.ones((*matrices.shape[:-1], 1)), -1e-3 * matrices.astype(float)], axis=-1)
 
 
 def _prior(typical_md: float, sd: float | None = None) -> tuple[np.ndarray, np.ndarray]:
-    """The parameters' prior mean (7,) and precision (7, 7)."""
+    """Return the parameters' prior mean (7,) and precision (7, 7)."""
     return typical_md * _ISOTROPIC, np.diag([1e-6] + 6 * [(sd or typical_md) ** -2])

@@ -11,7 +11,8 @@ from ...field.field import FiberField
 from ...motion.alignment import Alignment
 from ...progress import Progress, silent, within
 from ...scan.scan import Scan
-from .slice_tensors import SliceTensors, depth_gradient, fit_slices, tensor_field
+from .constants import VOXELS
+from .slice_tensors import SliceTensors, fit_slices, tensor_field
 
 _NEIGHBOURS = 4
 
@@ -24,9 +25,9 @@ def fit_voxelwise(scan: Scan, ventricle: Ventricle, alignment: Alignment, progre
     if not measured.any():
         raise InputError("No node of the mesh lies within a slice. Use a smaller --mesh-size, or another method.")
     # The wall crosses a thick slab obliquely, so a node takes the voxels at its own depth, not those straight below it.
-    stretch = 1.5 / np.median(np.linalg.norm(depth_gradient(ventricle), axis=1))
+    stretch = VOXELS.depth_stretch * voxels.wall_thickness
     apart = 10 * stretch
-    tree = KDTree(np.column_stack([voxels.positions, stretch * voxels.depth, apart * voxels.region]))
+    tree = KDTree(np.column_stack([voxels.positions, stretch * voxels.coordinates[:, 0], apart * voxels.region]))
     nodes = np.column_stack([ventricle.points, stretch * ventricle.depth, apart * ventricle.region])
     distances, nearest = tree.query(nodes[measured], _NEIGHBOURS)
     pixel = np.linalg.norm(voxels.edges[nearest[:, :1], 0], axis=-1)

@@ -67,7 +67,7 @@ class Atlas:
     def summary(self) -> str:
         """Describe the atlas in one line for the user."""
         model, made = self.model, sum(heart.synthetic for heart in self.hearts)
-        hearts = "SYNTHETIC hearts" if made == len(self.hearts) else f"hearts ({made} SYNTHETIC)" if made else "hearts"
+        hearts = {0: "hearts", len(self.hearts): "SYNTHETIC hearts"}.get(made, f"hearts ({made} SYNTHETIC)")
         variations = f" x {model.svd_modes} SVD modes" if isinstance(model, PgdModel) else ""
         return (
             f"{model.method.upper()} atlas of {len(self.hearts)} {hearts}, {model.modes} modes{variations}, covering "

@@ -1,4 +1,4 @@
-"""A fit's 95 % cones: the weights' uncertainty, plus what the atlas missed in hearts that it had not seen."""
+"""The 95 % cones of an atlas fit: the weights' uncertainty, plus the atlas's error on held-out hearts."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,8 +7,8 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from ...field.angles import angle_between
+from ..wall_grid import grid_hats
 from .fitting import Posterior, angular_variance, directions, fit_samples
-from .models.hats import grid_hats
 from .models.model import Model
 from .models.samples import WallSamples, quantile
 from .priors import FIT
@@ -30,7 +30,7 @@ class HeldOutError:
     mean_errors: (hearts,) the same for the atlas's mean, before any fit.
     misfit: the hearts' mean `misfit`.
     spread: at least 1; how much wider than the prior's the cones must be to hold these hearts with no fit.
-    noise: the share of the error's variance that is the hearts' own noise from sample to sample, and so no error.
+    noise: the share of the error's variance that is the hearts' own noise from sample to sample, and not the atlas's.
     """
 
     residual: np.ndarray
@@ -48,8 +48,8 @@ class HeldOutError:
     def cones(self, model: Model, posterior: Posterior, coordinates: np.ndarray, misfit: float = 0.0) -> np.ndarray:
         """Return the half-angles (n,) in degrees of the 95 % cones at coordinates (n, 3).
 
-        Both parts widen for a heart unlike the atlas's: the residual with the fit's `misfit`, and the weights' part
-        with how far the weights had to move.
+        cone² = (held-out residual)² + (cone of the weights' posterior)². Both parts widen for a heart unlike the
+        atlas's: the first with the fit's `misfit`, and the second with the size of the fitted weights.
         """
         determined = posterior.weights.size - np.trace(posterior.covariance)
         inflation = (np.sum(posterior.weights**2) + 3) / (determined + 3)
@@ -69,11 +69,11 @@ def misfit(model: Model, weights: np.ndarray, samples: WallSamples) -> float:
 
 def measure_held_out_error(trials: Sequence[tuple[Model, WallSamples]]) -> HeldOutError:
     """Measure the errors from each heart's samples, paired with a model that has not seen that heart."""
-    checked, misfits, powers, after, before, prior_cones = [], [], [], [], [], []
+    checked, misfits, mean_squares, after, before, prior_cones = [], [], [], [], [], []
     for model, samples in trials:
         weights, prior = fit_samples(model, samples).weights, Posterior.prior(model)
         misfits.append(misfit(model, weights, samples))
-        powers.append(_residual_powers(model, weights, samples))
+        mean_squares.append(_residual_mean_squares(model, weights, samples))
         few = samples.thinned(CHECKED_SAMPLES)
         checked.append(few)
         after.append(angle_between(few.local, directions(model, weights, few.coordinates)))
@@ -92,13 +92,13 @@ def measure_held_out_error(trials: Sequence[tuple[Model, WallSamples]]) -> HeldO
     missing = np.concatenate(before) ** 2 - _residual_at(residual, coordinates) ** 2
     # With two hearts, each trial's model has one heart and no variance: the residual is then the whole error.
     needed = quantile(missing / np.maximum(np.concatenate(prior_cones), 1e-9), volumes, 0.95) if len(trials) > 2 else 1
-    total, continuous = np.sum(powers, axis=0)
+    total, continuous = np.sum(mean_squares, axis=0)
     noise = float(np.clip(1 - continuous / max(total, 1e-12), 0, FIT.most_noise))
     spread = float(np.sqrt(max(needed, 1)))
     return HeldOutError(residual, medians(after), medians(before), float(np.mean(misfits)), spread, noise)
 
 
-def _residual_powers(model: Model, weights: np.ndarray, samples: WallSamples) -> tuple[float, float]:
+def _residual_mean_squares(model: Model, weights: np.ndarray, samples: WallSamples) -> tuple[float, float]:
     """Return the mean square of a fit's residual, and the part of it that is continuous in space.
 
     That part is the residual's covariance between neighbours, extrapolated to no distance from one and two spacings.

@@ -7,8 +7,8 @@ import numpy as np
 from ...anatomy.ventricle import LEFT_WALL, Ventricle
 from ...errors import InputError
 from ...forward.surface_grid import axis_distances
+from ..wall_grid import cell_numbers
 from .heart import Heart
-from .models.hats import cell_numbers
 from .priors import LIMITS
 
 BOXES = (1, 8, 6)
@@ -32,9 +32,8 @@ class Extent:
         """Return the extent of a ventricle's left wall."""
         wall = ventricle.region == LEFT_WALL
         height = np.ptp(ventricle.points[wall] @ ventricle.landmarks.axis) / axis_distances(ventricle)[wall].mean()
-        return cls(
-            bool(ventricle.closed_apex), (0.0, 1.0) if ventricle.closed_apex else ventricle.levels, float(height)
-        )
+        levels = (0.0, 1.0) if ventricle.closed_apex else ventricle.levels
+        return cls(bool(ventricle.closed_apex), levels, float(height))
 
     def __str__(self) -> str:
         if self.closed_apex:

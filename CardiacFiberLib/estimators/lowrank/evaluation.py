@@ -121,7 +121,7 @@ def leave_one_out(
 
 
 class _Trial:
-    """One held-out heart."""
+    """Scores the estimates of one held-out heart."""
 
     def __init__(self, number: int, samples: WallSamples) -> None:
         self.number, self.samples, self.truth = number, samples, samples.thinned(SCORED_SAMPLES)

@@ -1,4 +1,4 @@
-"""An atlas laid on an anatomy: its mean, or its fit to a measured field."""
+"""An atlas's fiber field on an anatomy: its mean, or its fit to a measured field."""
 
 from dataclasses import replace
 
@@ -9,13 +9,13 @@ from ...errors import InputError
 from ...field.angles import angle_between
 from ...field.field import FiberField
 from ..baselines.rule import fit_rule
+from ..wall_grid import cell_numbers, wall_coordinates
 from .atlas import Atlas
 from .cones import misfit
 from .coverage import BOXES
 from .fitting import Posterior, directions, fit_samples
 from .heart import Heart, field_of_heart
-from .models.hats import cell_numbers
-from .models.samples import quantile, wall_coordinates
+from .models.samples import quantile
 from .priors import LIMITS
 
 
@@ -53,7 +53,7 @@ def fit_heart(atlas: Atlas, heart: Heart) -> FiberField:
 
 
 def laid_field(atlas: Atlas, ventricle: Ventricle, posterior: Posterior, misfit: float = 0.0) -> FiberField:
-    """Return the field and the cones of a fit's weights.
+    """Evaluate the atlas on an anatomy at a fit's weights. Returns the field with its 95 % cones.
 
     misfit: the fit's `cones.misfit` to its data, in degrees. A fit that is grossly off is refused.
     """

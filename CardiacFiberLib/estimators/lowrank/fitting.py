@@ -6,7 +6,7 @@ import numpy as np
 from scipy import linalg
 
 from ...field.interpolation import unit
-from .models.hats import cell_numbers
+from ..wall_grid import cell_numbers
 from .models.model import Model, Sampled
 from .models.samples import WallSamples, quantile
 from .priors import FIT
@@ -78,19 +78,18 @@ def fit_samples(model: Model, samples: WallSamples, unexplained: float = 0.0) ->
 
 
 def _precision(residual: np.ndarray, volumes: np.ndarray, box: np.ndarray, unexplained: float) -> np.ndarray:
-    """Return each sample's weight (n,), as one over a variance, from the residuals (n, 3).
+    """Compute each sample's precision (n,), in 1 / rad², from the residuals (n, 3).
 
-    Errors have a part of their own and a part that a box shares, so more samples in a box tell ever less.
+    A sample's error has a part of its own and a part that its box shares. The m samples of a box therefore have the
+    total weight 1 / (own variance / m + shared variance). Student-t weights then lower that of outliers.
     """
     members = np.bincount(box)[box]
     squared = np.sum(residual**2, axis=1)
     # The median of a squared error in two directions is 2 ln 2 times the variance in each.
     variance = quantile(squared, volumes, 0.5) / np.log(4) + 1e-8
     robust = (FIT.student_t_dof + 2) / (FIT.student_t_dof + squared / max(variance, unexplained))
-    box_means = (
-        np.column_stack([np.bincount(box, robust * part) for part in residual.T]) / np.bincount(box, robust)[:, None]
-    )
-    apart = np.sum((residual - box_means[box]) ** 2, axis=1) * members / np.maximum(members - 1, 1)
+    box_means = np.column_stack([np.bincount(box, part)[box] for part in residual.T]) / members[:, None]
+    apart = np.sum((residual - box_means) ** 2, axis=1) * members / np.maximum(members - 1, 1)
     several = members > 1
     own = min(quantile(apart[several], volumes[several], 0.5) / np.log(4), variance) if several.any() else variance
     shared = max(variance - own, unexplained, 1e-6)

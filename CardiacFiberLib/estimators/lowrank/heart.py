@@ -12,10 +12,9 @@ from ...field.field import FiberField
 from ...field.interpolation import interpolate_frames, interpolate_lines, strongest
 from ...forward.surface_grid import heart_scale
 from ...meshes.locator import Locator
-from .models.samples import WallSamples, mean_coordinates, wall_coordinates
+from ..wall_grid import mean_coordinates, wall_coordinates
+from .models.samples import WallSamples
 from .priors import LIMITS
-
-FEWEST_SAMPLES = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,9 +59,8 @@ def heart_from_points(
     positions: (n, 3) in RAS mm. fibers: (n, 3) unit vectors. volumes: (n,) what each stands for, in mm³.
     """
     weights, distance = Locator(ventricle.points, ventricle.tetrahedra).matrix(positions)
-    kept = (distance <= LIMITS.outside_mm * heart_scale(ventricle)) & (
-        ventricle.region[strongest(weights)] == LEFT_WALL
-    )
+    in_left_wall = ventricle.region[strongest(weights)] == LEFT_WALL
+    kept = in_left_wall & (distance <= LIMITS.outside_mm * heart_scale(ventricle))
     weights = weights[kept]
     local = np.einsum("nij,nj->ni", interpolate_frames(weights, ventricle), fibers[kept])
     samples = WallSamples(mean_coordinates(weights, wall_coordinates(ventricle)), local, volumes[kept])
@@ -75,9 +73,9 @@ def field_of_heart(heart: Heart) -> FiberField:
     """Interpolate the heart's samples to its nodes. Nodes far from any sample get zero, and are not `measured`."""
     ventricle, count = heart.ventricle, 8
     distance, index = KDTree(heart.positions).query(ventricle.points, count)
-    near = (heart.complete | (distance[:, 0] <= LIMITS.measured_mm * heart_scale(ventricle))) & (
-        ventricle.region == LEFT_WALL
-    )
+    near = ventricle.region == LEFT_WALL
+    if not heart.complete:
+        near &= distance[:, 0] <= LIMITS.measured_mm * heart_scale(ventricle)
     closeness = (distance[:, :1] + 1e-6) ** 4 / (distance + 1e-6) ** 4
     entries = closeness.ravel(), index.ravel(), count * np.arange(len(index) + 1)
     weights = sparse.csr_array(entries, shape=(len(index), len(heart.positions)))
@@ -85,9 +83,9 @@ def field_of_heart(heart: Heart) -> FiberField:
 
 
 def _checked(heart: Heart) -> Heart:
-    if len(heart.samples) < FEWEST_SAMPLES:
+    if len(heart.samples) < LIMITS.least_samples:
         raise InputError(
             f"{heart.name} has {len(heart.samples)} fibers in the left ventricle's wall, and at least "
-            f"{FEWEST_SAMPLES} are needed. Check that the fibers and the anatomy belong together."
+            f"{LIMITS.least_samples} are needed. Check that the fibers and the anatomy belong together."
         )
     return heart

@@ -33,7 +33,7 @@ def member_of(heart: Heart, *, with_grid: bool) -> Member:
     """Reduce a heart to a `Member`. `with_grid` is needed for POD."""
     samples = heart.samples
     depths = np.quantile(samples.coordinates[:, 0], [0.02, 0.98])
-    if np.ptp(depths) < 0.25:
+    if np.ptp(depths) < LIMITS.least_depth_span:
         raise InputError(
             f"{heart.name} has fibers at only one depth of the wall ({depths.mean():.2f}), so it cannot show how the "
             "helix turns. Give a field with at least two layers."
@@ -85,9 +85,8 @@ def check_population(members: Sequence[Member]) -> tuple[str, ...]:
 def common_extent(members: Sequence[Member]) -> Extent:
     """Return the mean extent of the training hearts."""
     extents = [member.extent for member in members]
-    known = [extent.levels for extent in extents if extent.levels]
-    low, high = np.mean(known, axis=0).tolist() if len(known) == len(extents) else (None, None)
-    levels = None if low is None or high is None else (low, high)
+    known = np.array([extent.levels for extent in extents if extent.levels])
+    levels = tuple(known.mean(axis=0).tolist()) if len(known) == len(extents) else None
     return Extent(extents[0].closed_apex, levels, float(np.mean([extent.height for extent in extents])))
 
 
@@ -96,7 +95,7 @@ def _check_handedness(members: Sequence[Member]) -> None:
     half = KNOTS[0] // 2
     along = np.array([member.training.smooth[1].mean(axis=(1, 2)) for member in members])
     turn = along[:, :half].mean(axis=1) - along[:, half:].mean(axis=1)
-    if turn.max() > 0.2 and turn.min() < -0.2:
+    if turn.max() > LIMITS.clear_helix and turn.min() < -LIMITS.clear_helix:
         raise InputError(
             f"The helix of {members[turn.argmin()].name} turns the other way than that of {members[turn.argmax()].name}"
             ": it is left-handed at the endocardium. Check that its fibers and its anatomy are stored in the same "

@@ -7,6 +7,7 @@ import numpy as np
 from ...anatomy.ventricle import LEFT_WALL, Landmarks, Ventricle
 from ...field.interpolation import unit
 from ...meshes.mesh import VOXEL, Mesh
+from ..wall_grid import knots
 from .coverage import Extent
 
 _NODES = (5, 48, 24)
@@ -16,12 +17,7 @@ _RADIUS, _LENGTH, _THICKNESS = 28.0, 78.0, 10.0
 
 def template_ventricle(extent: Extent, centre: tuple[float, float, float] = (0.0, 0.0, 0.0)) -> Ventricle:
     """Build half an ellipsoid, or a cylinder for a ring, whose base lies about `centre` and faces superior."""
-    depth, around, along = (
-        grid.ravel()
-        for grid in np.meshgrid(
-            np.linspace(0, 1, _NODES[0]), np.arange(_NODES[1]) / _NODES[1], np.linspace(0, 1, _NODES[2]), indexing="ij"
-        )
-    )
+    depth, around, along = np.reshape(np.meshgrid(*map(knots, range(3), _NODES), indexing="ij"), (3, -1))
     radius, height, slope = _meridian(extent, along)
     outward = np.column_stack([np.cos(2 * np.pi * around), np.sin(2 * np.pi * around), 0 * around])
     up = np.array([0.0, 0.0, 1.0])

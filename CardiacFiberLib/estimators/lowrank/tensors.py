@@ -12,7 +12,8 @@ from ...field.angles import angles_from_fibers
 from ...scan.formats.fsl import table_axes
 from ...scan.formats.nifti_file import load_nifti
 from ...scan.formats.nrrd import load_nrrd
-from .heart import FEWEST_SAMPLES, Heart, heart_from_points
+from .heart import Heart, heart_from_points
+from .priors import LIMITS
 
 SUFFIXES = (".nii", ".nii.gz", ".nrrd", ".nhdr")
 AXES = ("fsl", "image", "ras", "lps")
@@ -26,8 +27,6 @@ _ORDERS: dict[tuple[int, ...], str] = {
     (0, 1, 3, 1, 2, 4, 3, 4, 5): "fsl",
     (0, 3, 4, 3, 1, 5, 4, 5, 2): "ras",
 }
-_IN_WALL = 22.0
-"""Degrees. The median transverse angle of real fibers is below this, and that of random lines is 30."""
 
 
 def is_tensor_file(path: Path) -> bool:
@@ -57,14 +56,16 @@ def heart_from_tensors(path: Path, ventricle: Ventricle, axes: str | None = None
     if len(voxels) == 7:  # Teem puts a confidence first
         values = np.where(values[:, :1] >= 0.5, values[:, 1:], 0.0)
     kept = np.isfinite(values).all(axis=1) & values.any(axis=1)
-    if kept.sum() < FEWEST_SAMPLES:
+    if kept.sum() < LIMITS.least_samples:
         raise InputError(f"{path} has no tensors in its segmentation's wall. Check that the two belong together.")
-    order = tuple(range(9)) if len(voxels) == 9 else _UPPER if frame is not None else _order(values[kept], path)
-    strengths, vectors = np.linalg.eigh(values[kept][:, order].reshape(-1, 3, 3))
-    pointed = strengths[:, 2] - strengths[:, 1] > 1e-4 * np.abs(strengths[:, 2])
-    positions = index[kept][pointed] @ affine[:3, :3].T + affine[:3, 3]
+    order = tuple(range(9)) if len(voxels) == 9 else _UPPER
+    if len(voxels) == 6 and frame is None:
+        order = _order(values[kept], path)
+    eigenvalues, vectors = np.linalg.eigh(values[kept][:, order].reshape(-1, 3, 3))
+    anisotropic = eigenvalues[:, 2] - eigenvalues[:, 1] > 1e-4 * np.abs(eigenvalues[:, 2])
+    positions = index[kept][anisotropic] @ affine[:3, :3].T + affine[:3, 3]
     volumes = np.full(len(positions), stride * abs(np.linalg.det(affine)))
-    fibers = vectors[pointed, :, 2]
+    fibers = vectors[anisotropic, :, 2]
 
     fsl = table_axes(voxels.shape[:0:-1], affine)
     readings = {"fsl": fsl, "image": fsl * [np.sign(fsl[:, 0] @ affine[:3, 0]), 1, 1], "ras": np.eye(3)}
@@ -118,8 +119,10 @@ def _check_reading(heart: Heart, turns: dict[str, np.ndarray]) -> None:
 
     tilt, mirrored = judged(np.eye(3))
     others = {name: judged(turn) for name, turn in turns.items()}
-    sound = {name: other for name, (other, backwards) in others.items() if other < _IN_WALL and not backwards}
-    if not mirrored and tilt < min(_IN_WALL, 1.3 * min(sound.values(), default=tilt) + 1):
+    sound = {
+        name: other for name, (other, backwards) in others.items() if other < LIMITS.transverse_angle and not backwards
+    }
+    if not mirrored and tilt < min(LIMITS.transverse_angle, 1.3 * min(sound.values(), default=tilt) + 1):
         return
     finding = "make a mirrored helix" if mirrored else f"leave the wall by {tilt:.0f}°"
     remedy = (

@@ -12,13 +12,13 @@ from ...motion.alignment import Alignment
 from ...progress import Progress, silent, within
 from ...scan.scan import Scan
 from ..baselines.rule import fit_rule
+from ..baselines.tensor_fit import b_matrices
+from .constants import CHOICES
 from .lifting import Lifting
 from .likelihood import Attenuations
 from .search import Search
 from .unweighted import fit_unweighted
 from .voxels import Voxels, wall_voxels, without_outliers
-
-_LEAST_VOXELS = 30
 
 
 def fit_published(
@@ -32,12 +32,12 @@ def fit_published(
     threshold: float | None = None,
     progress: Progress = silent,
 ) -> FiberField:
-    """Fit the left wall. A right wall gets the rule.
+    """Fit the left wall's fibers by the paper's Steps 1 to 8. A right wall gets the rule.
 
-    patches: Π, the finest level.
+    patches: Π, the finest patch level. At level k, a surface has k patches around and k - 1 along it.
     phi_max: the bound on the transverse angle, in degrees.
-    fixed_patches: (k_h, k_t) to use instead of the pair of least AICc.
-    threshold: the Hessian eigenvalue, per rad², below which a direction is held, instead of that of section 2.5.
+    fixed_patches: the levels (k_h, k_t) of the helix and transverse angle, in place of the pair with the least AICc.
+    threshold: per rad², in place of that of section 2.5. Hessian eigenvectors with smaller eigenvalues are held fixed.
     """
     progress("Finding the wall's voxels", 0.0)
     lifting = Lifting(ventricle)
@@ -103,7 +103,7 @@ def fit_published(
 
 
 def _read_voxels(scan: Scan, alignment: Alignment, wall: Locator, lowest: bool) -> Voxels:
-    """The wall's voxels in the images of the lowest b-value, which are the reference, or in all others."""
+    """Collect the wall's voxels: of the reference images, which have the `lowest` b-value, or of all others."""
     if scan.shells.max() == 0:
         raise InputError(
             f"All images have about the same b-value ({scan.b.mean():.0f} s/mm²), and the published method needs "
@@ -111,7 +111,7 @@ def _read_voxels(scan: Scan, alignment: Alignment, wall: Locator, lowest: bool) 
         )
     images = np.flatnonzero(alignment.used & ((scan.shells == 0) == lowest))
     voxels = wall_voxels(scan, alignment, images, wall) if len(images) else None
-    if voxels is None or len(voxels.gray) < _LEAST_VOXELS or np.median(voxels.gray) <= 0:
+    if voxels is None or len(voxels.gray) < CHOICES.least_voxels or np.median(voxels.gray) <= 0:
         raise InputError(
             f"The {'reference' if lowest else 'diffusion-weighted'} images that are in use show next to nothing of "
             "the left wall. Check that the scan and the anatomy belong together, and which images were rejected."
@@ -122,11 +122,8 @@ def _read_voxels(scan: Scan, alignment: Alignment, wall: Locator, lowest: bool) 
 def _weighting(
     scan: Scan, alignment: Alignment, ventricle: Ventricle, reference: Voxels, weighted: Voxels
 ) -> np.ndarray:
-    """`Attenuations.weighting`. The unweighted signal is a mean over the reference's directions, and so is its b."""
-    directions = alignment.directions(scan)
-    matrices = directions[:, :, None] * directions[:, None, :]
-    matrices[~directions.any(axis=1)] = np.eye(3) / 3
-    matrices *= 1e-3 * scan.b[:, None, None]
+    """Compute `Attenuations.weighting`. The reference's b-matrix is the mean over its voxels, as its signal is."""
+    matrices = b_matrices(1e-3 * scan.b, alignment.directions(scan))
     matrices -= matrices[reference.image].mean(axis=0)
     frames = interpolate_frames(weighted.interpolation, ventricle)
     local = frames @ matrices[weighted.image] @ frames.transpose(0, 2, 1)

@@ -1,8 +1,9 @@
-"""Step 1: the operators Z that take values at the patches' corners to the whole left wall."""
+"""Step 1: the lifting operators Z, which interpolate values at the patches' corners to the whole left wall."""
 
 import numpy as np
 from scipy import sparse
 from scipy.linalg import block_diag
+from scipy.sparse.linalg import LinearOperator, cg
 
 from ...anatomy.ventricle import LEFT_WALL, Ventricle
 from ...meshes.laplace import LinearElements
@@ -14,7 +15,7 @@ _COLUMNS = 32
 
 
 class Lifting:
-    """Bilinear on the patches of each surface, and harmonic between the surfaces.
+    """Interpolates bilinearly on the patches of each surface, and by Laplace's equation between the two surfaces.
 
     A level's values are the endocardial corners', then the epicardial ones'. On a ring, which has no apex, the first
     circle of corners lies on the apical rim.
@@ -29,20 +30,18 @@ class Lifting:
         self._left = np.flatnonzero(left)
         inside = (ventricle.depth > _ON_SURFACE) & (ventricle.depth < 1 - _ON_SURFACE)
         self._inner = np.flatnonzero(left & inside)
-        links = LinearElements(ventricle.points, ventricle.tetrahedra).links[self._inner] @ sparse.diags(
-            left.astype(float)
-        )
+        links = LinearElements(ventricle.points, ventricle.tetrahedra).links[self._inner]
+        links = links @ sparse.diags(left.astype(float))
         sums = np.maximum(np.asarray(links.sum(axis=1)).ravel(), 1e-30)
         self._neighbour_mean = (sparse.diags(1 / sums) @ links).astype(np.float32)
         # Scaled to a unit diagonal, which is Jacobi's preconditioner.
         scale = sparse.diags(sums**-0.5)
-        self._laplacian = (
-            (sparse.identity(len(sums)) - scale @ links[:, self._inner] @ scale).tocsr().astype(np.float32)
-        )
+        laplacian = sparse.identity(len(sums)) - scale @ links[:, self._inner] @ scale
+        self._laplacian = laplacian.tocsr().astype(np.float32)
         self._scale = np.sqrt(sums / np.median(sums)).astype(np.float32)[:, None]
 
     def operator(self, level: int) -> np.ndarray:
-        """(nodes, corners) Z in float32; zero in a right wall."""
+        """Build a level's Z, (nodes, corners) in float32. Its rows are zero in a right wall."""
         ventricle, left = self._ventricle, self._left
         basis = self._basis(level, ventricle.circumferential[left], ventricle.longitudinal[left]).astype(np.float32)
         depth = ventricle.depth[left, None].astype(np.float32)
@@ -52,15 +51,15 @@ class Lifting:
         for start in range(0, lifted.shape[1], _COLUMNS):
             block = lifted[:, start : start + _COLUMNS]
             excess = self._neighbour_mean @ np.ascontiguousarray(block) - block[self._inner]
-            block[self._inner] += _conjugate_gradients(self._laplacian, self._scale * excess) / self._scale
+            block[self._inner] += self._solve(self._scale * excess) / self._scale
         return lifted
 
     def size(self, level: int) -> int:
-        """κ, the number of corners on both surfaces."""
+        """Count a level's corners on both surfaces: the paper's κ."""
         return 2 * len(self._corners(level)[0])
 
     def refine(self, values: np.ndarray, level: int) -> np.ndarray:
-        """The paper's I: the values of the level below, interpolated to this level's corners."""
+        """Interpolate the corner values of the level below to this level's corners: the paper's operator I."""
         weights = self._basis(level - 1, *self._corners(level))
         return block_diag(weights, weights) @ values
 
@@ -75,22 +74,11 @@ class Lifting:
             return circumferential, longitudinal
         return circumferential[1:], (longitudinal[1:] * (level - 1) - 1) / max(level - 2, 1)
 
+    def _solve(self, right_sides: np.ndarray) -> np.ndarray:
+        """Solve Laplace's equation for all columns of (inner nodes, k) at once, by conjugate gradients.
 
-def _conjugate_gradients(matrix: sparse.csr_matrix, residual: np.ndarray) -> np.ndarray:
-    """Solve for all columns of `residual` (n, k) at once, using it up.
-
-    A wall is few nodes thick, so this takes few steps, where a factorisation of a thick one takes half a gigabyte.
-    """
-    solution, direction = np.zeros_like(residual), residual.copy()
-    squares = np.einsum("nk,nk->k", residual, residual)
-    for _ in range(len(residual)):
-        if squares.max() <= _TOLERANCE**2 * len(residual):
-            break
-        pushed = matrix @ direction
-        length = squares / np.maximum(np.einsum("nk,nk->k", direction, pushed), 1e-30)
-        solution += length * direction
-        residual -= length * pushed
-        previous, squares = squares, np.einsum("nk,nk->k", residual, residual)
-        direction *= squares / np.maximum(previous, 1e-30)
-        direction += residual
-    return solution
+        A wall is few nodes thick, so this takes few steps. Factorising a thick one would take half a gigabyte.
+        """
+        shape, size = right_sides.shape, right_sides.size
+        system = LinearOperator((size, size), lambda x: self._laplacian @ x.reshape(shape), dtype=np.float32)
+        return cg(system, right_sides.ravel(), rtol=0, atol=_TOLERANCE * shape[0] ** 0.5)[0].reshape(shape)

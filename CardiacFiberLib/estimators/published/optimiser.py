@@ -1,4 +1,4 @@
-"""Minimisation within bounds, and within the directions that equation 20 leaves free."""
+"""Sequential quadratic programming within bounds, along the directions that equation 20 leaves free."""
 
 from collections.abc import Callable
 
@@ -6,7 +6,8 @@ import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 from scipy.optimize import nnls
 
-_TOLERANCE = 2e-3  # of J, whose differences matter from about 1
+from .constants import CHOICES
+
 _MOST_STEPS = 200
 
 
@@ -17,7 +18,7 @@ def minimise(
     curvatures: np.ndarray,
     bounds: tuple[np.ndarray, np.ndarray],
 ) -> tuple[np.ndarray, float]:
-    """The minimiser in `start + directions @ y`, and the least value.
+    """Minimise a function over the points `start + directions @ y`. Returns the best point (n,) and its value.
 
     evaluate: gives the value and the gradient.
     start: (n,) within the bounds.
@@ -32,7 +33,7 @@ def minimise(
     for _ in range(_MOST_STEPS):
         slope = gradient @ basis
         step = _bounded_step(hessian, slope, basis, lower - point, upper - point)
-        if -slope @ step < _TOLERANCE:
+        if -slope @ step < CHOICES.tolerance:
             break
         for _ in range(25):
             trial = np.clip(point + basis @ step, lower, upper)
@@ -48,7 +49,7 @@ def minimise(
             change += (1 - 0.8 * expected @ step / ((expected - change) @ step)) * (expected - change)
         hessian += np.outer(change, change) / (change @ step) - np.outer(expected, expected) / (expected @ step)
         gain, point, value, gradient = value - new_value, trial, new_value, new_gradient
-        if gain < _TOLERANCE / 10:
+        if gain < CHOICES.tolerance / 10:
             break
     return point, value
 
@@ -56,7 +57,7 @@ def minimise(
 def _bounded_step(
     hessian: np.ndarray, slope: np.ndarray, basis: np.ndarray, lower: np.ndarray, upper: np.ndarray
 ) -> np.ndarray:
-    """The y that minimises ½ yᵀ hessian y + slope·y with lower ≤ basis @ y ≤ upper.
+    """Find the y that minimises ½ yᵀ hessian y + slope·y, subject to lower ≤ basis @ y ≤ upper.
 
     After a change of variables that is the nearest point of a polyhedron, whose dual is a non-negative least
     squares problem (Lawson and Hanson's LDP). Only the bounds that a step has crossed enter it.

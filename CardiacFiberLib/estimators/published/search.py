@@ -1,4 +1,4 @@
-"""Steps 6 and 7: the fits of all pairs of levels, each started from coarser ones and held where the data are silent."""
+"""Steps 6 and 7: fitting every pair of patch levels, each starting from the fits of coarser ones."""
 
 from dataclasses import dataclass
 from itertools import product
@@ -7,18 +7,17 @@ import numpy as np
 
 from ...progress import Progress
 from ..mlfe.patches import aicc
+from .constants import CHOICES
 from .lifting import Lifting
 from .likelihood import CONSTANTS, Attenuations, Likelihood
 from .optimiser import minimise
 
-LEAST_THRESHOLD = np.radians(15.0) ** -2
-"""The paper's threshold falls to zero when a corner of its own level sees no slice. Ours stops here, so a combination
-of angles whose standard error would pass 15° is always held."""
+LEAST_THRESHOLD = np.radians(CHOICES.largest_angle_error) ** -2
 
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """Θ and Φ in radians; β, λ1, λ2 and σ; the AICc; and how many directions of α were free."""
+    """The fit at one pair of levels: Θ and Φ in radians, (β, λ1, λ2, σ), the AICc, and the count of free directions."""
 
     helix: np.ndarray
     transverse: np.ndarray
@@ -28,7 +27,7 @@ class Fit:
 
 
 class Search:
-    """The problems of Step 5 on one scan.
+    """Minimises the likelihood of one scan (Step 5) at any pair of patch levels.
 
     operators: A Z of each level from 1. phi_max: in radians.
     """
@@ -38,7 +37,7 @@ class Search:
         self._coarsest = self._solve(1, 1, self._first_guess(), None)
 
     def threshold(self, level: int) -> float:
-        """Step 6 and section 2.5: the Hessian's least eigenvalue at this level, at the optimum of the level below."""
+        """Find the threshold of section 2.5: the Hessian's least eigenvalue at `level`, at the coarser level's fit."""
         fit = self._coarsest
         for finer in range(2, level):
             fit = self._solve(finer, finer, self._start(finer, finer, fit, fit), None)
@@ -47,7 +46,7 @@ class Search:
         return max(float(eigenvalues[~_of_constants(vectors)][0]), LEAST_THRESHOLD)
 
     def fit_all(self, last: tuple[int, int], threshold: float, progress: Progress) -> dict[tuple[int, int], Fit]:
-        """Step 7: the fit of every (k_h, k_t) up to `last`."""
+        """Fit every pair of levels (k_h, k_t) up to `last` (Step 7)."""
         fits = {(1, 1): self._coarsest}
         pairs = list(product(range(1, last[0] + 1), range(1, last[1] + 1)))[1:]
         work = np.cumsum([0] + [helix**2 + transverse**2 + 20 for helix, transverse in pairs])
@@ -64,7 +63,7 @@ class Search:
         return Likelihood(self._data, self._operators[helix - 1], self._operators[transverse - 1])
 
     def _start(self, helix: int, transverse: int, first: Fit, second: Fit) -> np.ndarray:
-        """Appendix A: Θ from the first fit, Φ from the second, and the constants from both."""
+        """Make a starting α as in appendix A: Θ from the first fit, Φ from the second, and the constants from both."""
         return np.r_[
             self._lifting.refine(first.helix, helix) if helix > 1 else first.helix,
             self._lifting.refine(second.transverse, transverse) if transverse > 1 else second.transverse,
@@ -72,14 +71,15 @@ class Search:
         ]
 
     def _first_guess(self) -> np.ndarray:
-        """α at the best of a grid of surface angles, so that nothing presumes the helix's sign."""
+        """Choose the first α from a grid of helix angles on both surfaces, so as not to presume the helix's sign."""
         data, likelihood = self._data, self._likelihood(1, 1)
         diffusivity = max(-np.log(data.values.mean()) / data.weighting[:3].sum(axis=0).mean(), 1e-3)
         constants = [0, 0, 0, 1.3 * diffusivity, 0.85 * diffusivity, max(data.values.std(), 1e-3)]
-        guesses = [np.r_[angles, constants] for angles in product(np.radians([-70, -35, 0, 35, 70]), repeat=2)]
+        guesses = [np.r_[angles, constants] for angles in product(np.radians(CHOICES.start_angles), repeat=2)]
         return min(guesses, key=lambda alpha: likelihood.evaluate(alpha)[0])
 
     def _solve(self, helix: int, transverse: int, start: np.ndarray, threshold: float | None) -> Fit:
+        """Fit one pair of levels, holding fixed the Hessian's eigenvectors whose eigenvalue is below `threshold`."""
         likelihood = self._likelihood(helix, transverse)
         bounds = likelihood.bounds(self._phi_max)
         alpha = np.clip(start, *bounds)
@@ -94,5 +94,5 @@ class Search:
 
 
 def _of_constants(vectors: np.ndarray) -> np.ndarray:
-    """Which eigenvectors (columns) lie mostly along β, λ or σ. Section 2.5 never holds them."""
+    """Mark the eigenvectors (columns) that lie mostly along β, λ or σ. Section 2.5 never holds them fixed."""
     return np.abs(vectors).argmax(axis=0) >= len(vectors) - CONSTANTS

@@ -3,18 +3,18 @@
 import numpy as np
 
 from ..mlfe.patches import aicc
+from .constants import CHOICES
 from .lifting import Lifting
 from .voxels import Voxels
-
-# The paper's threshold falls to zero when a corner of its own level sees no slice. Whatever it says, a combination
-# of corners is held if its standard error would pass this fraction of the mean signal.
-_LARGEST_ERROR = 0.1
 
 
 def fit_unweighted(
     voxels: Voxels, lifting: Lifting, operators: list[np.ndarray], threshold_level: int
 ) -> tuple[np.ndarray, list[float]]:
-    """The signal (nodes,) at the level of least AICc, and the AICc of every level (equations 9 and 10).
+    """Fit the unweighted signal. Returns it (nodes,) at the level of least AICc, and the AICc of every level.
+
+    At each level, the corner values s minimise |gray - A Z s|² (equations 9 and 10). They start from the level below,
+    and move only along the eigenvectors of (A Z)ᵀ A Z whose eigenvalue exceeds the threshold.
 
     operators: Z of each level from 1. threshold_level: the level whose least eigenvalue is the threshold.
     """
@@ -24,9 +24,8 @@ def fit_unweighted(
 
     gray, count = voxels.gray, len(voxels.gray)
     at_threshold = design(threshold_level)
-    threshold = max(
-        np.linalg.eigvalsh(at_threshold.T @ at_threshold)[0], gray.var() / (_LARGEST_ERROR * gray.mean()) ** 2
-    )
+    floor = gray.var() / (CHOICES.largest_signal_error * gray.mean()) ** 2
+    threshold = max(np.linalg.eigvalsh(at_threshold.T @ at_threshold)[0], floor)
     corners, fits, curve = np.full(2, gray.mean()), [], []
     for level in range(1, len(operators) + 1):
         matrix = design(level)
@@ -34,9 +33,8 @@ def fit_unweighted(
             corners = lifting.refine(corners, level)
         eigenvalues, vectors = np.linalg.eigh(matrix.T @ matrix)
         free = eigenvalues > max(threshold * (1 - 1e-6) if level > 1 else 0, 1e-6 * eigenvalues[-1] / count)
-        corners = corners + vectors[:, free] @ (
-            (gray - matrix @ corners) @ matrix @ vectors[:, free] / eigenvalues[free]
-        )
+        basis = vectors[:, free]
+        corners = corners + basis @ ((gray - matrix @ corners) @ matrix @ basis / eigenvalues[free])
         # Without noise the residual is rounding alone, which must not choose the level.
         variance = max(np.mean((gray - matrix @ corners) ** 2), (1e-5 * gray.mean()) ** 2)
         fits.append(corners)

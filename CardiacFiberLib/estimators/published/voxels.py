@@ -8,9 +8,7 @@ from scipy import sparse
 from ...meshes.locator import Locator
 from ...motion.alignment import Alignment
 from ...scan.scan import Scan
-
-MAX_VOXELS = 100_000
-"""Of the weighted images, and again of the reference. The patches have a few hundred unknowns at most."""
+from .constants import CHOICES
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +30,7 @@ class Voxels:
 
 
 def wall_voxels(scan: Scan, alignment: Alignment, images: np.ndarray, wall: Locator) -> Voxels:
-    """The voxels of the images (indices) that lie in the wall; about `MAX_VOXELS` at random, if there are more."""
+    """Collect the voxels of the images (indices) that lie in the wall. If there are too many, draw some at random."""
     rng = np.random.default_rng(0)
     nodes = wall.points[np.unique(wall.tetrahedra)]
     low, high = nodes.min(axis=0), nodes.max(axis=0)
@@ -43,10 +41,11 @@ def wall_voxels(scan: Scan, alignment: Alignment, images: np.ndarray, wall: Loca
         near = near[np.all((positions[near] >= low) & (positions[near] <= high), axis=1)]
         return positions[near], gray[near]
 
+    # A small pilot draw estimates how many voxels the wall holds.
     pilot = rng.permutation(images)[:40]
     pilot_share = min(1.0, 20_000 / sum(scan.images[index].pixels.size for index in pilot))
     found = int(np.sum(wall.cells(np.concatenate([draw(index, pilot_share)[0] for index in pilot])) >= 0))
-    share = min(1.0, MAX_VOXELS * pilot_share * len(pilot) / len(images) / max(found, 1))
+    share = min(1.0, CHOICES.most_voxels * pilot_share * len(pilot) / len(images) / max(found, 1))
 
     drawn = [draw(index, share) for index in images]
     positions, gray = (np.concatenate(column) for column in zip(*drawn, strict=True))
@@ -57,7 +56,7 @@ def wall_voxels(scan: Scan, alignment: Alignment, images: np.ndarray, wall: Loca
 
 
 def without_outliers(voxels: Voxels, shells: np.ndarray) -> Voxels:
-    """Section 3.2: keep gray values within two interquartile distances of the median of their shell (images,)."""
+    """Keep the gray values within two interquartile ranges of their shell's median (section 3.2). shells: (images,)."""
     kept = np.zeros(len(voxels.gray), dtype=bool)
     for shell in np.unique(shells[voxels.image]):
         members = shells[voxels.image] == shell

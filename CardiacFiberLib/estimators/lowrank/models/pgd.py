@@ -10,8 +10,8 @@ from typing import ClassVar
 
 import numpy as np
 
+from ...wall_grid import hats, roughness
 from ..priors import TRAINING
-from .hats import hats, roughness
 from .training import KNOTS, TrainingHeart, stiffness
 
 SWEEPS = 8

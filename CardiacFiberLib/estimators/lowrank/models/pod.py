@@ -10,8 +10,9 @@ from typing import ClassVar
 import numpy as np
 from scipy import linalg
 
+from ...mlfe.kernels import matern
+from ...wall_grid import grid_hats, hats, knots
 from ..priors import TRAINING
-from .hats import grid_hats, hats, knots
 from .training import GRID, KNOTS, TrainingHeart
 
 VARIATIONS = 8
@@ -84,7 +85,7 @@ def build_pod(hearts: Sequence[TrainingHeart], modes: int) -> PodModel:
         snapshots = snapshots.reshape(len(snapshots), -1)
         overlaps = (snapshots @ snapshots.T).astype(float)
         energy, mixes = linalg.eigh(overlaps, subset_by_index=(len(overlaps) - modes, len(overlaps) - 1))
-        # A mode at the level of single precision's rounding is no mode: it is left zero.
+        # A mode as weak as single precision's rounding is left zero.
         real = energy[::-1] > max(1e-6 * energy[-1], 1e-12)
         strength = np.sqrt(np.where(real, energy[::-1], 1))
         mixes = mixes[:, ::-1] * real
@@ -99,7 +100,7 @@ def build_pod(hearts: Sequence[TrainingHeart], modes: int) -> PodModel:
 def _area(hearts: Sequence[TrainingHeart]) -> np.ndarray:
     """Return the wall's share (120,) at one grid node of each level, so that the apex does not dominate the modes."""
     share = np.mean([heart.gram.sum(axis=1).reshape(KNOTS).sum(axis=(0, 1)) for heart in hearts], axis=0)
-    share[[0, -1]] *= 2
+    share[[0, -1]] *= 2  # the hat functions at the two ends are half as wide
     area = np.interp(knots(2, GRID[2]), knots(2, KNOTS[2]), share + 0.01 * share.mean())
     return area / (area.sum() * GRID[1])
 
@@ -112,10 +113,9 @@ def _variations(profiles: np.ndarray) -> np.ndarray:
     hearts = profiles.shape[2]
     deviations = profiles - profiles.mean(axis=2, keepdims=True)
     seen = deviations.swapaxes(-1, -2) @ deviations / max(hearts - 1, 1)
-    depth = knots(0, GRID[0])
-    distance = np.sqrt(3) * np.abs(depth[:, None] - depth) / TRAINING.depth_correlation
-    smooth = np.einsum("cmii->cm", seen)[..., None, None] / GRID[0] * (1 + distance) * np.exp(-distance)
-    sample_share = (hearts - 1) / (hearts + 3)
+    depth = knots(0, GRID[0])[:, None]
+    smooth = np.einsum("cmii->cm", seen)[..., None, None] / GRID[0] * matern(depth, depth, TRAINING.depth_correlation)
+    sample_share = (hearts - 1) / (hearts - 1 + TRAINING.prior_hearts)
     variance, shapes = np.linalg.eigh(sample_share * seen + (1 - sample_share) * smooth)
     scaled = (shapes * np.sqrt(np.maximum(variance, 0))[..., None, :]).swapaxes(-1, -2)[:, :, : -VARIATIONS - 1 : -1]
     return np.where(scaled[..., :1] < 0, -scaled, scaled)

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from ....anatomy.ventricle import Ventricle
 from ....field.interpolation import interpolate_lines
-from .hats import AROUND, cell_numbers
+from ...wall_grid import cell_numbers, mean_coordinates
+from ...wall_grid import wall_coordinates as wall_coordinates
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,18 +48,6 @@ class WallSamples:
     def binned(self, shape: tuple[int, int, int]) -> "WallSamples":
         """Average the samples in each box of a grid in wall coordinates."""
         return self.merged(cell_numbers(shape, self.coordinates))
-
-
-def wall_coordinates(ventricle: Ventricle) -> np.ndarray:
-    """Return the depth, circumferential and longitudinal coordinates (nodes, 3)."""
-    return np.column_stack([ventricle.depth, ventricle.circumferential, ventricle.longitudinal])
-
-
-def mean_coordinates(weights: sparse.csr_array, coordinates: np.ndarray) -> np.ndarray:
-    """Average coordinates (m, 3) with weights (n, m). The circumferential one is averaged on the circle."""
-    mean = weights @ coordinates
-    mean[:, AROUND] = np.angle(weights @ np.exp(2j * np.pi * coordinates[:, AROUND])) / (2 * np.pi) % 1
-    return mean
 
 
 def quantile(values: np.ndarray, weights: np.ndarray, level: float) -> float:

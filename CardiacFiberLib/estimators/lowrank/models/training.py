@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg, ndimage, sparse
 
+from ...wall_grid import AROUND, bracket, cell_numbers, hats, interpolation, knots, roughness
 from ..priors import TRAINING
-from .hats import AROUND, bracket, cell_numbers, hats, interpolation, knots, roughness
 from .samples import WallSamples
 
 KNOTS = (14, 24, 10)
@@ -56,7 +56,7 @@ class TrainingHeart:
 
 
 def prepare_heart(samples: WallSamples, *, with_grid: bool = True) -> TrainingHeart:
-    """Choose the fibers' signs and reduce the samples. `with_grid` is needed for POD only."""
+    """Give the fibers consistent signs, and reduce the samples to normal equations. Only POD needs `with_grid`."""
     basis = interpolation(KNOTS, samples.coordinates)
     weighted = (sparse.diags_array(samples.weights / samples.weights.sum()) @ basis).T.tocsr()
     gram = weighted @ basis
@@ -94,13 +94,13 @@ def _layer_directions(samples: WallSamples) -> np.ndarray:
 
 
 class _Smoother:
-    """Penalised least squares on `KNOTS`, factorised once."""
+    """Fits a smooth field on `KNOTS`: its values a solve (BᵀWB + P) a = BᵀWy, where P penalises roughness."""
 
     def __init__(self, gram: sparse.csr_array, count: int) -> None:
         matrix = gram
         for axis, size in enumerate(KNOTS):
             # The helix runs on linearly to the surfaces; along the wall, a gap is better filled flat.
-            form = roughness(axis, size) + (0.1 if axis else 1e-4) * roughness(axis, size, 1)
+            form = roughness(axis, size) + (TRAINING.gap_flatness if axis else 1e-4) * roughness(axis, size, 1)
             before, after = (sparse.eye_array(int(np.prod(part))) for part in (KNOTS[:axis], KNOTS[axis + 1 :]))
             penalty = sparse.kron(sparse.kron(before, sparse.csr_array(form)), after, format="csr")
             matrix = matrix + 3 * stiffness(count) * gram.diagonal().mean() * penalty

@@ -5,10 +5,10 @@ import pytest
 
 from CardiacFiberLib.estimators.lowrank.building import Recipe
 from CardiacFiberLib.estimators.lowrank.fitting import Posterior, angular_variance, directions, fit_samples
-from CardiacFiberLib.estimators.lowrank.models.hats import hats, interpolation, knots
 from CardiacFiberLib.estimators.lowrank.models.pgd import PgdModel, decompose
 from CardiacFiberLib.estimators.lowrank.models.samples import WallSamples
 from CardiacFiberLib.estimators.lowrank.models.training import GRID, KNOTS, prepare_heart
+from CardiacFiberLib.estimators.wall_grid import hats, interpolation, knots
 from CardiacFiberLib.field.angles import angle_between
 from CardiacFiberLib.field.interpolation import unit
 

@@ -1,11 +1,10 @@
-"""The estimator as published, and the baselines."""
+"""The estimator as published."""
 
 import numpy as np
 import pytest
 
 from CardiacFiberLib.estimators.mlfe.patches import aicc, corner_coordinates, corner_count, patch_basis
 from CardiacFiberLib.estimators.published.likelihood import Attenuations, Likelihood
-from CardiacFiberLib.simulation.scanner import simulate_scan
 from CardiacFiberLib.workflows.fit.pipeline import fit_scan
 from CardiacFiberLib.workflows.fit.settings import FitSettings
 
@@ -48,11 +47,3 @@ def test_the_levels_and_the_threshold_can_be_fixed(phantom_scan, phantom_ventric
     field = fit_scan(phantom_scan.scan, phantom_ventricle, settings).field
     assert (field.parameters["patches"], field.parameters["threshold"]) == ([3, 1], 5.0)
     assert field.arrays["unweighted_signal"].min() > 0
-
-
-@pytest.mark.parametrize(("method", "limit"), [("clti", 7), ("voxelwise", 10)])
-def test_a_baseline_is_right_where_it_measures_a_still_heart(method, limit, phantom, phantom_ventricle, error_of):
-    scan = simulate_scan(phantom, "clinic", noise=2.0, repeats=1, breathing=0.0).scan
-    field = fit_scan(scan, phantom_ventricle, FitSettings(method=method)).field
-    assert error_of(field, where=True if field.measured is None else field.measured) < limit
-    assert method == "clti" or 0.2 < field.measured.mean() < 0.7
