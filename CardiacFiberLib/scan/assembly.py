@@ -1,4 +1,4 @@
-"""From the series that readers return to one numbered scan."""
+"""Assembling the series that the readers return into one numbered scan."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,10 +13,8 @@ from .limits import check_size
 from .planes import find_planes, spatial_order
 from .problems import ONLY_TRACE
 from .scan import Image, Scan
-from .series import UNWEIGHTED_B, Series
-
-_HIGHEST_REFERENCE_B = 150.0
-_THICKEST = 50.0  # mm
+from .series import Series
+from .thresholds import SLICES, WEIGHTING
 
 
 def assemble(
@@ -29,7 +27,7 @@ def assemble(
     """
     series = apply_sequence(name, series, sequence)
     images = [image for one in series for image in one.images]
-    check_size(name, len(images), sum(image.pixels.size for image in images), 0)
+    check_size(name, len(images), sum(image.pixels.size for image in images))
     notes = [note for one in series for note in one.notes]
     images = _with_thickness(images, slice_thickness, notes)
     usable = _directed(name, images, notes)
@@ -61,10 +59,11 @@ def _placed(image: Image, affine: np.ndarray, number: int, volume: int) -> Image
 
 
 def _with_thickness(images: list[Image], given: float | None, notes: list[str]) -> list[Image]:
+    thickest = SLICES.thickest
     if given is None:
-        return [image if 0 < image.thickness <= _THICKEST else replace(image, thickness=np.nan) for image in images]
-    if not 0 < given <= _THICKEST:
-        raise InputError(f"The slice thickness must be above 0 and at most {_THICKEST:g} mm, not {given:g}.")
+        return [image if 0 < image.thickness <= thickest else replace(image, thickness=np.nan) for image in images]
+    if not 0 < given <= thickest:
+        raise InputError(f"The slice thickness must be above 0 and at most {thickest:g} mm, not {given:g}.")
     if stated := {image.thickness for image in images if abs(image.thickness - given) > 0.01 * given}:
         notes.append(f"The slice thickness was set to {given:g} mm, though the scan states {max(stated):g} mm.")
     return [replace(image, thickness=float(given)) for image in images]
@@ -74,7 +73,7 @@ def _directed(name: str, images: list[Image], notes: list[str]) -> set[Image]:
     """Leave out the weighted images without a direction: traces that a scanner appends, or holes in the table."""
     b = np.array([image.b for image in images])
     # Twice the lowest b takes in a STEAM reference at any heart rate.
-    reference = max(UNWEIGHTED_B, min(2 * b.min(), _HIGHEST_REFERENCE_B, 0.5 * b.max()))
+    reference = max(WEIGHTING.unweighted_b, min(2 * b.min(), WEIGHTING.highest_reference_b, 0.5 * b.max()))
     lacking = [image for image in images if image.b > reference and not image.direction.any()]
     if lacking and len(lacking) == np.sum(b > reference):
         raise InputError(

@@ -50,6 +50,7 @@ def mend_pixels(name: str, slices: list[list[Image]], notes: list[str]) -> list[
 
 
 def _filled(pixels: np.ndarray, mask: np.ndarray) -> np.ndarray | None:
+    """Fill lone bad pixels from their neighbours, and zero the masked regions. Returns None for any other hole."""
     from scipy import ndimage
 
     missing = ~np.isfinite(pixels)

@@ -17,6 +17,7 @@ import numpy as np
 from ..errors import InputError
 from .scan import LPS_TO_RAS, Scan
 from .series import unit_vectors
+from .thresholds import WEIGHTING
 
 _FLIPS = ("x,y,z", "-x,y,z", "x,-y,z", "x,y,-z")
 # A direction's sign does not matter, so one minus sign at most covers every case.
@@ -30,20 +31,18 @@ _CANDIDATES = (
     *(f"image:{flip}" for flip in _FLIPS),
     *(f"slice:{order}" for order in _ORDERS),
 )
-_SAME = np.cos(np.radians(1))
 
 
 def readings(scan: Scan) -> list[str]:
     """List the readings that change the scan's directions, each outcome once, the simplest first."""
     table = _Table(scan)
-    _, sample = np.unique(
-        np.column_stack([scan.directions, table.image_axes.reshape(-1, 9)]), axis=0, return_index=True
-    )
+    keys = np.column_stack([scan.directions, table.image_axes.reshape(-1, 9)])
+    sample = np.unique(keys, axis=0, return_index=True)[1]
     sample = sample[scan.directions[sample].any(axis=1)]
     seen, found = [scan.directions[sample]], []
     for reading in _CANDIDATES:
         directions = table.directions(reading)[sample]
-        if not any(np.all(np.abs(np.sum(directions * other, axis=1)) > _SAME) for other in seen):
+        if not any(np.all(np.abs(np.sum(directions * other, axis=1)) > WEIGHTING.same_direction) for other in seen):
             seen.append(directions)
             found.append(reading)
     return found

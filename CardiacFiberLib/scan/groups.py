@@ -1,10 +1,11 @@
-"""Images that must not be pooled unasked: other patients, visits, sequences or cardiac phases."""
+"""Splitting series into groups that must not be pooled unasked: other patients, visits, sequences or phases."""
 
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from itertools import combinations
+from operator import attrgetter
 
 import numpy as np
 
@@ -12,13 +13,14 @@ from ..errors import InputError, RepairableError
 from .heartbeat import phases
 from .planes import find_planes, overlap
 from .scan import Image
-from .series import STEAM, UNWEIGHTED_B, Series, Source, with_note
+from .series import STEAM, Series, Source, with_note
 from .summary import counted, span
+from .thresholds import SLICES, WEIGHTING
 
 Group = list[Series]
 
 ALL_GROUPS = 0
-_SAME_ECHO, _SAME_SCAN_ECHO = 0.5, 5.0  # ms; the shortest echo time changes a little with a slice's tilt
+_patient, _study = attrgetter("patient"), attrgetter("study")
 
 
 class Groups(list[Group]):
@@ -38,7 +40,7 @@ def split(series: Sequence[Series]) -> Groups:
     parts = [_without_counting_triggers(series)]
     for rule in _RULES:
         parts = [part for group in parts for part in rule(group)]
-    groups = Groups(part for part in parts if any(image.b > UNWEIGHTED_B for image in _images(part)))
+    groups = Groups(part for part in parts if any(image.b > WEIGHTING.unweighted_b for image in _images(part)))
     if not groups:
         return Groups([list(series)])
     groups.unweighted = [one for part in parts if part not in groups for one in part]
@@ -137,14 +139,6 @@ def _span(form: str, values: Sequence[float | None]) -> list[str]:
     return [form.format(span(known))] if known else []
 
 
-def _patient(source: Source) -> str:
-    return source.patient
-
-
-def _study(source: Source) -> str:
-    return source.study
-
-
 def _sequence(source: Source) -> str:
     """Return the sequence's name without its numbers, which for Siemens are the b-value and direction."""
     return re.sub(r"[^a-z]", "", source.sequence.lower())
@@ -168,7 +162,7 @@ def _share_a_slice(parts: list[Group]) -> bool:
 
 
 def _by_name(key: Callable[[Source], str], *, anywhere: bool) -> Callable[[Group], list[Group]]:
-    """Split where names differ: `anywhere`, or only if they differ on one slice. An empty name matches any."""
+    """Make a rule that splits where names differ: `anywhere`, or only on one slice. An empty name matches any."""
 
     def rule(group: Group) -> list[Group]:
         parts = _parts(group, [key(series.source) for series in group])
@@ -179,7 +173,7 @@ def _by_name(key: Callable[[Source], str], *, anywhere: bool) -> Callable[[Group
 
 
 def _by_time(key: Callable[[Source], float | None], gap: float, on_one_slice: float) -> Callable[[Group], list[Group]]:
-    """Split at steps of more than `gap` ms, and where one slice has times more than `on_one_slice` apart."""
+    """Make a rule that splits at steps of more than `gap` ms, or of more than `on_one_slice` ms within a slice."""
 
     def clustered(group: Group, step: float) -> list[Group]:
         ranks = iter(cluster([time for series in group if (time := key(series.source)) is not None], step))
@@ -209,11 +203,11 @@ _RULES = (
     _by_name(_patient, anywhere=True),
     _by_name(_study, anywhere=True),
     # A scan beside its own conversion would otherwise count twice.
-    _by_name(lambda source: source.form, anywhere=False),
-    _by_name(lambda source: source.echo, anywhere=True),
+    _by_name(attrgetter("form"), anywhere=False),
+    _by_name(attrgetter("echo"), anywhere=True),
     _by_name(_sequence, anywhere=True),
-    _by_time(lambda source: source.echo_time, _SAME_SCAN_ECHO, _SAME_ECHO),
+    _by_time(attrgetter("echo_time"), SLICES.same_scan_echo, SLICES.same_slice_echo),
     _by_name(_label, anywhere=False),
-    _by_time(lambda source: source.trigger_time, phases.LIMITS.same_scan, phases.LIMITS.same_slice),
+    _by_time(attrgetter("trigger_time"), phases.LIMITS.same_scan, phases.LIMITS.same_slice),
     phases.split_by_shape,
 )

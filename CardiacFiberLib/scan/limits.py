@@ -9,7 +9,7 @@ MAX_FILES = 200_000
 MAX_TEXT_BYTES = 32_000_000
 
 
-def check_size(name: str, images: int, pixels: int, longest_side: int) -> None:
+def check_size(name: str, images: int, pixels: int, longest_side: int = 0) -> None:
     """Refuse a scan, or a part of one, that is past a limit."""
     for count, limit, what in (
         (longest_side, MAX_SIDE, "voxels along one axis"),

@@ -5,9 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .scan import Image
-
-_ROUNDING = 0.15  # of a pixel, at the image's corners
-_PARALLEL = np.cos(np.radians(2))
+from .thresholds import SLICES
 
 
 def find_planes(images: Sequence[Image]) -> np.ndarray:
@@ -21,10 +19,10 @@ def find_planes(images: Sequence[Image]) -> np.ndarray:
         if key not in exact:
             rows, columns = image.pixels.shape
             corners = image.affine[:3] @ [[0, columns, 0, columns], [0, 0, rows, rows], [0] * 4, [1] * 4]
-            tolerance = _ROUNDING * image.spacing.min()
+            tolerance = SLICES.rounding * image.spacing.min()
             known[count] = [*corners.ravel(), rows * 1e3, columns * 1e3, np.nan_to_num(image.thickness)]
             # The thin slices of a dense volume can be closer than a fraction of a pixel.
-            tolerance = np.fmin(tolerance, 0.25 * image.thickness)
+            tolerance = np.fmin(tolerance, SLICES.same_slice * image.thickness)
             exact[key] = int(np.argmax(np.abs(known[: count + 1] - known[count]).max(axis=1) <= abs(tolerance)))
             count += exact[key] == count
         numbers[index] = exact[key]
@@ -38,8 +36,8 @@ def overlap(first: Sequence[Image], second: Sequence[Image]) -> bool:
     for image in _one_per_pose(first):
         centre = image.affine[:3] @ [image.pixels.shape[1] / 2, image.pixels.shape[0] / 2, 0, 1]
         distances = np.abs(np.sum((centre - origins) * normals, axis=1))
-        reach = np.fmax(0.25 * image.thickness, 0.25 * image.spacing.min())
-        if np.any((np.abs(normals @ image.normal) > _PARALLEL) & (distances < reach)):
+        reach = SLICES.same_slice * np.fmax(image.thickness, image.spacing.min())
+        if np.any((np.abs(normals @ image.normal) > SLICES.parallel) & (distances < reach)):
             return True
     return False
 
@@ -48,7 +46,7 @@ def parallel_sets(planes: Sequence[Image]) -> list[list[int]]:
     """Gather the indices of planes that are parallel to each other."""
     sets: list[list[int]] = []
     for index, image in enumerate(planes):
-        parallel = next((one for one in sets if abs(planes[one[0]].normal @ image.normal) > _PARALLEL), None)
+        parallel = next((one for one in sets if abs(planes[one[0]].normal @ image.normal) > SLICES.parallel), None)
         if parallel is None:
             sets.append([index])
         else:

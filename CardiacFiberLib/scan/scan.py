@@ -5,6 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from .thresholds import WEIGHTING
+
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0])
 
 
@@ -77,6 +79,5 @@ class Scan:
     def shells(self) -> np.ndarray:
         """Each image's shell, (images,). A shell is a group of similar b-values, and the lowest is 0."""
         levels = np.unique(self.b)
-        # The heart rate spreads a STEAM shell, so only a clear step starts a new one.
-        starts = levels[1:][np.diff(levels) > np.maximum(0.25 * levels[1:], 40.0)]
+        starts = levels[1:][np.diff(levels) > np.maximum(WEIGHTING.shell_share * levels[1:], WEIGHTING.shell_step)]
         return np.searchsorted(starts, self.b, side="right")

@@ -6,8 +6,8 @@ import numpy as np
 
 from ..errors import InputError
 from .scan import Image
+from .thresholds import SLICES
 
-UNWEIGHTED_B = 50.0  # s/mm², up to which an image needs no direction
 STEAM, SPIN_ECHO = "steam", "spin-echo"
 
 
@@ -71,6 +71,11 @@ def unit_vectors(vectors: np.ndarray) -> np.ndarray:
     return np.where(lengths > 1e-3, vectors / np.maximum(lengths, 1e-3), 0.0)
 
 
+def main_direction(b_matrix: np.ndarray) -> np.ndarray:
+    """Return the unit gradient direction (3,) of a b-matrix that is stored as xx, xy, xz, yy, yz, zz."""
+    return np.linalg.eigh(b_matrix[[0, 1, 2, 1, 3, 4, 2, 4, 5]].reshape(3, 3))[1][:, -1]
+
+
 def plane_affine(name: str, origin: np.ndarray, across: np.ndarray, down: np.ndarray) -> np.ndarray:
     """Build an `Image.affine` from the first pixel's centre and the steps to the next column and row, in RAS mm."""
     normal = np.cross(across, down)
@@ -87,7 +92,7 @@ def slice_axis(shape: tuple[int, ...], affine: np.ndarray, declared: int = 2) ->
     if min(shape) == 1:
         return max(axis for axis in range(3) if shape[axis] == 1)
     spacing = np.linalg.norm(affine[:3, :3], axis=0)
-    return int(spacing.argmax()) if spacing.max() > 1.5 * np.median(spacing) else declared
+    return int(spacing.argmax()) if spacing.max() > SLICES.coarse_axis * np.median(spacing) else declared
 
 
 def cut_volume(

@@ -13,14 +13,14 @@ _TOLERANCE = 1e-3  # mm
 
 @dataclass(frozen=True, eq=False)
 class Stack:
-    """slices: for each k, that slice's images. affine: (4, 4) from (column, row, k, 1) to RAS mm."""
+    """Evenly spaced slices. slices: for each k, that slice's images. affine: (4, 4) from (column, row, k, 1) to RAS."""
 
     slices: list[list[Image]]
     affine: np.ndarray
 
 
 def regular_stacks(scan: Scan, alike: Callable[[list[Image], list[Image]], bool] | None = None) -> list[Stack]:
-    """Runs of consecutive slices with one grid, thickness and spacing, and for which `alike` holds, if given."""
+    """Split a scan into runs of slices with one grid, thickness and spacing, and for which `alike` holds, if given."""
     runs: list[list[list[Image]]] = []
     for _, group in groupby(scan.images, key=lambda image: image.slice):
         images = list(group)

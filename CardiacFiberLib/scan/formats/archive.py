@@ -21,7 +21,6 @@ def save_scan(scan: Scan, path: Path) -> Path:
         np.savez(
             file,
             scan_version=_VERSION,
-            pixels=np.concatenate([image.pixels.ravel() for image in images], dtype=np.float32),
             shapes=[image.pixels.shape for image in images],
             affines=[image.affine for image in images],
             thicknesses=[image.thickness for image in images],
@@ -32,6 +31,11 @@ def save_scan(scan: Scan, path: Path) -> Path:
             exact_b=scan.exact_b,
             notes=np.array(scan.notes, dtype=str),
         )
+    # The pixels go in image by image, since joining them first would hold the scan twice.
+    header = {"descr": "<f4", "fortran_order": False, "shape": (sum(image.pixels.size for image in images),)}
+    with zipfile.ZipFile(path, "a") as archive, archive.open("pixels.npy", "w", force_zip64=True) as entry:
+        np.lib.format.write_array_header_1_0(entry, header)
+        entry.writelines(image.pixels.astype("<f4", copy=False).tobytes() for image in images)
     return path
 
 
@@ -39,31 +43,23 @@ def read_archive(path: Path) -> Series:
     """Read a file that `save_scan` wrote."""
     try:
         with zipfile.ZipFile(path) as archive:
-            check_size(str(path), 0, sum(entry.file_size for entry in archive.infolist()) // 4, 0)
+            check_size(str(path), 0, sum(entry.file_size for entry in archive.infolist()) // 4)
         with np.load(path) as arrays:
             if arrays["scan_version"] > _VERSION:
                 raise InputError(f"{path} was written by a newer CardiacFiber. Update to read it.")
             shapes = arrays["shapes"]
             pieces = np.split(arrays["pixels"], np.cumsum(shapes.prod(axis=1))[:-1])
-            columns = [arrays[name] for name in ("affines", "thicknesses", "b", "directions", "numbers", "table_axes")]
+            affines, directions = arrays["affines"], arrays["directions"]
+            columns = [arrays[name].tolist() for name in ("thicknesses", "b", "numbers")]
+            rows = zip(pieces, shapes, *columns, strict=True)
+            tables = [None if np.isnan(one).any() else one for one in arrays["table_axes"]]
             images = tuple(
-                Image(
-                    piece.reshape(shape),
-                    affine,
-                    float(thickness),
-                    float(b),
-                    direction,
-                    int(numbers[0]),
-                    int(numbers[1]),
-                    None if np.isnan(axes).any() else axes,
-                )
-                for piece, shape, affine, thickness, b, direction, numbers, axes in zip(
-                    pieces, shapes, *columns, strict=True
-                )
+                Image(piece.reshape(shape), affines[n], thickness, b, directions[n], number, volume, tables[n])
+                for n, (piece, shape, thickness, b, (number, volume)) in enumerate(rows)
             )
             notes = tuple(arrays["notes"].tolist())
             return Series(str(path), images, exact_b=bool(arrays["exact_b"]), notes=notes, final_b=True)
     except InputError:
         raise
-    except (OSError, KeyError, ValueError, EOFError, MemoryError, zipfile.BadZipFile) as error:
+    except (OSError, LookupError, ValueError, EOFError, MemoryError, zipfile.BadZipFile) as error:
         raise InputError(f"{path} is damaged, or is no scan saved by CardiacFiber. Give the original files.") from error

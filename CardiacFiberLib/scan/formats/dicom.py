@@ -22,7 +22,8 @@ from ..heartbeat import phases, steam
 from ..limits import check_size
 from ..problems import ONLY_TRACE, STRIPPED, NoDiffusionError
 from ..scan import LPS_TO_RAS, Image
-from ..series import STEAM, UNWEIGHTED_B, Series, unit_vectors, with_note
+from ..series import STEAM, Series, unit_vectors, with_note
+from ..thresholds import WEIGHTING
 from . import converter
 from .dicom_fields import Decoded
 from .dicom_header import Frame, damaged, read_frames
@@ -51,12 +52,12 @@ def read_dicom(name: str, files: Sequence[Path], progress: Progress = silent) ->
         left_out: Counter[str] = Counter()
         candidates = _candidates(sorted(frames, key=lambda frame: frame.order), left_out)
         shapes = [frame.shape for part in candidates for frame in part]
-        check_size(name, len(shapes), sum(map(math.prod, shapes)), 0)
+        check_size(name, len(shapes), sum(map(math.prod, shapes)))
         found: list[Series] = []
         for number, part in enumerate(candidates):
             progress("Reading the scan", 0.6 + 0.4 * number / len(candidates))
             found += _read_series(name, part, left_out)
-    if not any(image.b > UNWEIGHTED_B for series in found for image in series.images):
+    if not any(image.b > WEIGHTING.unweighted_b for series in found for image in series.images):
         raise _nothing_usable(name, len(frames), left_out)
     if reasons := [f"{left_out[kind]} {words}" for kind, words in _LEFT_OUT.items() if left_out[kind]]:
         found = with_note(found, f"DICOM images left out: {'; '.join(reasons)}.")
@@ -83,7 +84,8 @@ def _candidates(frames: list[Frame], left_out: Counter[str]) -> list[list[Frame]
     for part in candidates:
         originals = [frame for frame in part if not (frame.derived and frame.source.study in with_originals)]
         left_out["processed"] += len(part) - len(originals)
-        kept += [originals] if originals else []
+        if originals:
+            kept.append(originals)
     return kept
 
 
@@ -102,8 +104,10 @@ def _read_series(name: str, frames: list[Frame], left_out: Counter[str]) -> list
     found = []
     for batch in converter.batches(frames):
         # Without private tags or a b-value there is nothing for dcm2niix to find.
-        hopeful = any(frame.has_private_tags or (frame.b is not None and frame.needs_converter) for frame in batch)
-        pairs, notes = converter.convert(name, batch) if hopeful else ([], ())
+        worth_converting = any(
+            frame.has_private_tags or (frame.b is not None and frame.needs_converter) for frame in batch
+        )
+        pairs, notes = converter.convert(name, batch) if worth_converting else ([], ())
         if any(image.direction.any() for image, _ in pairs) or (pairs and all(frame.b == 0 for frame in batch)):
             found += _labelled(name, pairs, batch, notes)
         else:
@@ -123,9 +127,10 @@ def _without_copies(frames: list[Frame]) -> list[Frame]:
 
 
 def _read_directly(frames: list[Frame], left_out: Counter[str]) -> list[tuple[Image, Frame | None]]:
+    """Read the frames that state their own b-value and direction. Returns each image with its header."""
     pairs: list[tuple[Image, Frame | None]] = []
     # A reference needs no direction.
-    reference = max(UNWEIGHTED_B, min(frame.b for frame in frames if frame.b is not None))
+    reference = max(WEIGHTING.unweighted_b, min(frame.b for frame in frames if frame.b is not None))
     for frame, pixels in zip(frames, read_signals(frames), strict=True):
         b = frame.b
         if b is None or (frame.direction is None and b > reference):
@@ -138,9 +143,8 @@ def _read_directly(frames: list[Frame], left_out: Counter[str]) -> list[tuple[Im
             raise InputError(
                 f"{frame.path} has a NaN or a negative number as its b-value or direction. Export it again."
             )
-        pairs.append(
-            (Image(pixels, frame.affine, frame.thickness, b, unit_vectors(direction), 0, 0, LPS_TO_RAS), frame)
-        )
+        image = Image(pixels, frame.affine, frame.thickness, b, unit_vectors(direction), 0, 0, LPS_TO_RAS)
+        pairs.append((image, frame))
     return pairs
 
 
@@ -161,8 +165,8 @@ def _labelled(
             [header.clock if header else None for header in headers],
         )
     # A series has one sequence, although only some of its images may say which.
-    verdict = max((frame.source for frame in frames), key=lambda source: (source.echo == STEAM, bool(source.doubt)))
-    sources = [replace((header or frames[0]).source, echo=verdict.echo, doubt=verdict.doubt) for header in headers]
+    clearest = max((frame.source for frame in frames), key=lambda source: (source.echo == STEAM, bool(source.doubt)))
+    sources = [replace((header or frames[0]).source, echo=clearest.echo, doubt=clearest.doubt) for header in headers]
     found = []
     for source, run in groupby(range(len(images)), key=sources.__getitem__):
         indices = list(run)

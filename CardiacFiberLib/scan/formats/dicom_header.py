@@ -12,10 +12,10 @@ from pydicom.dataset import Dataset
 from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
 
 from ...errors import InputError
-from ..heartbeat.sequence import Evidence, judge
+from ..heartbeat.sequence import Evidence, identify_sequence
 from ..limits import check_size
 from ..scan import LPS_TO_RAS
-from ..series import Source, plane_affine
+from ..series import Source, main_direction, plane_affine
 from .dicom_fields import Decoded, Fields
 
 _SIEMENS_B, _SIEMENS_DIRECTION, _SIEMENS_B_MATRIX = 0x0019100C, 0x0019100E, 0x00191027
@@ -125,7 +125,6 @@ def _frame(path: Path, index: int, dataset: Dataset, fields: Fields, truncated: 
     count = int(fields.number("NumberOfFrames") or 1)
     check_size(str(path), count, count * math.prod(shape), max(shape))
     source = _source(fields, maker)
-    comment = fields.text("ImageComments")
     b, direction = _diffusion(fields, maker)
     mosaic = bool(types & {"MOSAIC", "VFRAME"})
     names = f"{source.sequence} {source.label} {' '.join(types)} {fields.text('AcquisitionContrast')}"
@@ -153,7 +152,7 @@ def _frame(path: Path, index: int, dataset: Dataset, fields: Fields, truncated: 
         interval=fields.number("RRIntervalTimeNominal", "NominalInterval"),
         maker=maker,
         clock=clock,
-        comment=comment,
+        comment=fields.text("ImageComments"),
         scale=_scale(fields, maker),
         truncated=truncated,
         plain=_plain_pixels(dataset, fields, index, math.prod(shape)),
@@ -189,7 +188,7 @@ def _source(fields: Fields, maker: str) -> Source:
         echo_time=echo_time,
         field=fields.number("MagneticFieldStrength"),
     )
-    echo, doubt = judge(evidence)
+    echo, doubt = identify_sequence(evidence)
     return Source(
         form="DICOM",
         patient=fields.text("PatientID", "PatientName", "PatientBirthDate"),
@@ -233,6 +232,7 @@ def _affine(path: Path, fields: Fields) -> np.ndarray | None:
 
 
 def _diffusion(fields: Fields, maker: str) -> tuple[float | None, np.ndarray | None]:
+    """Read the b-value and the direction in RAS, from the standard's tags or a vendor's. Either can be None."""
     b = fields.number("DiffusionBValue")
     direction = fields.numbers("DiffusionGradientOrientation")
     matrix = np.array([fields.number(f"DiffusionBValue{axes}") or 0 for axes in ("XX", "XY", "XZ", "YY", "YZ", "ZZ")])
@@ -255,7 +255,7 @@ def _diffusion(fields: Fields, maker: str) -> tuple[float | None, np.ndarray | N
     if b is None and (sequence.endswith("ep_b0") or "NONE" in directionality):
         return 0.0, None
     if not direction.any() and len(matrix) == 6 and matrix.any():
-        direction = np.linalg.eigh(matrix[[0, 1, 2, 1, 3, 4, 2, 4, 5]].reshape(3, 3))[1][:, -1]
+        direction = main_direction(matrix)
     return b, LPS_TO_RAS @ direction if len(direction) == 3 else None
 
 

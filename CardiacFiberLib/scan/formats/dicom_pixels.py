@@ -1,4 +1,4 @@
-"""The stored values of a DICOM file."""
+"""Reading the pixels of DICOM files."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -10,6 +10,8 @@ import pydicom
 from pydicom.uid import ImplicitVRLittleEndian, RLELossless
 
 from .dicom_header import Frame, PlainPixels, damaged
+
+_RESCALING = ("RescaleSlope", "RescaleIntercept", "SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence")
 
 
 def read_signals(frames: Sequence[Frame]) -> Iterator[np.ndarray]:
@@ -48,12 +50,7 @@ def _through_itk(dataset: pydicom.Dataset) -> np.ndarray:
     import SimpleITK as sitk
 
     # Without these ITK would rescale, and by the first frame's factors alone.
-    for name in (
-        "RescaleSlope",
-        "RescaleIntercept",
-        "SharedFunctionalGroupsSequence",
-        "PerFrameFunctionalGroupsSequence",
-    ):
+    for name in _RESCALING:
         dataset.pop(name, None)
     dataset.remove_private_tags()
     with tempfile.TemporaryDirectory() as folder:

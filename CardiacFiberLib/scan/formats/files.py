@@ -1,4 +1,4 @@
-"""From the paths that a user gives to the series that they hold."""
+"""Finding the scan files under the paths that a user gives, and reading their series."""
 
 import os
 import re
@@ -81,7 +81,7 @@ def _read_volumes(name: str, files: list[tuple[Path, str]], progress: Progress) 
         found += [replace(one, source=replace(one.source, study=one.source.study or folder)) for one in parts]
         images += sum(len(one.images) for one in parts)
         pixels += sum(image.pixels.size for one in parts for image in one.images)
-        check_size(name, images, pixels, 0)
+        check_size(name, images, pixels)
     if skipped and not found:
         raise InputError(f"{name} holds only phase images, traces, maps or other series. Give the diffusion images.")
     if skipped:

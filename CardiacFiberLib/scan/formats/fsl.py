@@ -8,13 +8,11 @@ import numpy as np
 from ...errors import InputError
 from ..series import slice_axis, unit_vectors
 from ..tables.text import parse_number, read_text
-
-# Vectors typed with two decimals are this close to unit length, and no two useful shells are.
-_LENGTH_TOLERANCE = 0.03
+from ..thresholds import WEIGHTING
 
 
 def table_axes(shape: tuple[int, ...], affine: np.ndarray) -> np.ndarray:
-    """Compute (3, 3) from FSL's vectors to RAS: the voxel axes, with x reversed where they are right-handed."""
+    """Compute the matrix (3, 3) from FSL's vectors to RAS: the voxel axes, with x reversed if they are right-handed."""
     axes = affine[:3, :3].copy()
     # A stack whose slices are offset in plane has a slanted third axis, but gradients are orthogonal.
     through = slice_axis(shape, affine)
@@ -47,14 +45,14 @@ def apply_lengths(path: Path, b: np.ndarray, vectors: np.ndarray) -> tuple[np.nd
     """Scale b by the vectors' squared length, where that codes the shells. Returns b and notes."""
     lengths = np.linalg.norm(vectors, axis=1)
     weighted = (b > 0) & unit_vectors(vectors).any(axis=1)
-    given = lengths[weighted]
-    if np.all(np.abs(given - 1) < _LENGTH_TOLERANCE):
+    given, tolerance = lengths[weighted], WEIGHTING.length_tolerance
+    if np.all(np.abs(given - 1) < tolerance):
         return b, ()
     relative = given / given.max()
-    says_the_same = np.all(np.abs(relative - np.sqrt(b[weighted] / b[weighted].max())) < _LENGTH_TOLERANCE)
-    if says_the_same or np.all(relative > 1 - _LENGTH_TOLERANCE):
+    says_the_same = np.all(np.abs(relative - np.sqrt(b[weighted] / b[weighted].max())) < tolerance)
+    if says_the_same or np.all(relative > 1 - tolerance):
         return b, ("The gradient vectors were not of unit length and were normalised; the b-values are as given.",)
-    if abs(given.max() - 1) > _LENGTH_TOLERANCE:
+    if abs(given.max() - 1) > tolerance:
         raise InputError(
             f"The vectors in {path} are {given.min():.2f} to {given.max():.2f} long, which may or may not stand for "
             "different b-values. Scale them to length 1 and give each volume's true b-value in the .bval file."

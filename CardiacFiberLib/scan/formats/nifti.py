@@ -11,7 +11,7 @@ import numpy as np
 
 from ...errors import InputError
 from ..heartbeat import steam
-from ..heartbeat.sequence import Evidence, is_siemens, judge
+from ..heartbeat.sequence import Evidence, identify_sequence, is_siemens
 from ..scan import Image, Scan
 from ..series import STEAM, Series, Source, cut_volume
 from ..stacks import regular_stacks
@@ -75,8 +75,8 @@ def read_nifti(path: Path) -> Series:
     return series
 
 
-def write_scan(scan: Scan, folder: Path, name: str = "dwi") -> list[Path]:
-    """Write `name`.nii.gz with its table and sidecar, and return the NIfTI files.
+def write_scan(scan: Scan, folder: Path) -> list[Path]:
+    """Write dwi.nii.gz with its table and sidecar, and return the NIfTI files.
 
     Slices that differ in grid, spacing or gradient table go into several numbered files.
     """
@@ -84,7 +84,7 @@ def write_scan(scan: Scan, folder: Path, name: str = "dwi") -> list[Path]:
     stacks = regular_stacks(scan, alike=lambda one, other: np.array_equal(_table(one), _table(other)))
     paths = []
     for number, stack in enumerate(stacks, 1):
-        stem = name if len(stacks) == 1 else f"{name}-{number:0{len(str(len(stacks)))}d}"
+        stem = "dwi" if len(stacks) == 1 else f"dwi-{number:0{len(str(len(stacks)))}d}"
         by_volume = zip(*stack.slices, strict=True)
         voxels = np.array([[image.pixels for image in volume] for volume in by_volume], np.float32).T
         paths.append(folder / f"{stem}.nii.gz")
@@ -144,7 +144,7 @@ class _Sidecar(dict[str, Any]):
             echo_time=echo_time,
             field=self.number("MagneticFieldStrength", unit="T"),
         )
-        echo, doubt = (STEAM, "") if self.text("MixingTime", _NOMINAL) else judge(evidence)
+        echo, doubt = (STEAM, "") if self.text("MixingTime", _NOMINAL) else identify_sequence(evidence)
         trigger = self.number("TriggerDelayTime") or self.number("TriggerTime")
         return Source(
             form="NIfTI",

@@ -26,8 +26,9 @@ _HEADER_BYTES, _CODES_OFFSET, _SFORM_OFFSET = 352, 252, 280
 
 @dataclass(frozen=True, eq=False)
 class Nifti:
-    """voxels: (volumes, k, j, i) float32, unless integers were kept. affine: from (i, j, k, 1) to RAS mm.
+    """The content of a NIfTI file.
 
+    voxels: (volumes, k, j, i) float32, unless integers were kept. affine: from (i, j, k, 1) to RAS mm.
     spacings, slice_axis: the voxel size (3,) in mm and the axis across the slices, as the header states them.
     """
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from ...errors import InputError, MissingPackageError
-from ..heartbeat.sequence import Evidence, judge
+from ..heartbeat.sequence import Evidence, identify_sequence
 from ..limits import MAX_IMAGES, MAX_TEXT_BYTES
-from ..series import Series, Source, cut_volume, slice_axis, unit_vectors
+from ..series import Series, Source, cut_volume, main_direction, slice_axis, unit_vectors
 from ..tables.text import parse_number
 from .voxels import check_grid, reporting_damage
 
@@ -115,7 +115,7 @@ def read_nrrd(path: Path) -> Series:
     images = cut_volume(str(path), voxels, affine, b, vectors, table_axes, float(thickness), through)
     key = "dicom_0018_0081_echotime"
     echo_time = float(header.numbers(key)) if key in header else None
-    echo, doubt = judge(Evidence(echo_time=echo_time))
+    echo, doubt = identify_sequence(Evidence(echo_time=echo_time))
     return Series(str(path), images, Source(form="NRRD", echo=echo, doubt=doubt, echo_time=echo_time))
 
 
@@ -180,8 +180,8 @@ def _gradient_table(header: _Header) -> tuple[np.ndarray, np.ndarray]:
         if kind == "gradient":
             vector = header.numbers(name, 3)
         else:
-            matrix = np.nan_to_num(header.numbers(name, 6))[[0, 1, 2, 1, 3, 4, 2, 4, 5]].reshape(3, 3)
-            vector = np.linalg.eigh(matrix)[1][:, -1] * math.sqrt(max(matrix.trace(), 0))
+            matrix = np.nan_to_num(header.numbers(name, 6))
+            vector = main_direction(matrix) * math.sqrt(max(matrix[[0, 3, 5]].sum(), 0))
         key = f"dwmri_nex_{index:04d}"
         repeats = float(header.numbers(key)) if key in header else 1.0
         if not repeats.is_integer():

@@ -9,11 +9,12 @@ import numpy as np
 
 from ...errors import InputError, MissingPackageError
 from ..heartbeat.phases import counts_up
-from ..heartbeat.sequence import Evidence, judge
+from ..heartbeat.sequence import Evidence, identify_sequence
 from ..limits import MAX_TEXT_BYTES
 from ..problems import ONLY_TRACE, NoDiffusionError
 from ..scan import LPS_TO_RAS
-from ..series import UNWEIGHTED_B, Series, Source, cut_volume
+from ..series import Series, Source, cut_volume
+from ..thresholds import WEIGHTING
 from .voxels import check_grid, reporting_damage
 
 _MAGNITUDE = 0  # the value of image_type_mr
@@ -75,7 +76,7 @@ def _read_header(path: Path) -> tuple[Any, np.ndarray]:
         warnings.simplefilter("ignore")  # of several repetition times, which do not matter here
         try:
             general, rows = parse_PAR_header(file)
-            if not np.any(rows["diffusion_b_factor"] > UNWEIGHTED_B):
+            if not np.any(rows["diffusion_b_factor"] > WEIGHTING.unweighted_b):
                 raise NoDiffusionError(f"{path} holds no diffusion series. Give the original diffusion (DTI) series.")
             if "diffusion" not in (rows.dtype.names or ()):
                 raise InputError(f"{path} has no gradient directions. Export it as PAR/REC version 4.2, or as DICOM.")
@@ -106,7 +107,7 @@ def _check_layout(path: Path, rows: np.ndarray, affine: np.ndarray) -> None:
 def _source(general: dict[str, Any], rows: np.ndarray) -> Source:
     echo_time, triggers = float(rows["echo_time"].flat[0]), rows["trigger_time"].ravel().tolist()
     label = general.get("protocol_name", "")
-    echo, doubt = judge(Evidence(maker="Philips", names=label, echo_time=echo_time))
+    echo, doubt = identify_sequence(Evidence(maker="Philips", names=label, echo_time=echo_time))
     return Source(
         form="PAR/REC",
         patient=general.get("patient_name", ""),

@@ -53,32 +53,29 @@ def cavity_radii(means: Sequence[np.ndarray], spacing: np.ndarray) -> np.ndarray
     place = np.unravel_index(np.argmax(lead.score + nearby), nearby.shape)
     near = _distances(nearby.shape, place) <= SEARCH.reach / SEARCH.pixel
     centres = [np.unravel_index(np.argmax(np.where(near, one.score, -np.inf)), near.shape) for one in rings]
-    radii = np.array(
-        [
-            _dark_radius(one, centre) if one.contrast[centre] >= SEARCH.least_contrast else np.nan
-            for one, centre in zip(rings, centres, strict=True)
-        ]
-    )
+    radii = np.full(len(rings), np.nan)
+    for index, (one, centre) in enumerate(zip(rings, centres, strict=True)):
+        if one.contrast[centre] >= SEARCH.least_contrast:
+            radii[index] = _dark_radius(one, centre)
     if np.isnan(radii).all():
         return radii
     # Two rings can score alike, so a difference in size counts only if the images really differ there.
     widest = int(np.nanargmax(radii))
     for index, one in enumerate(rings):
-        if radii[index] < radii[widest] and _likeness(rings[widest], centres[widest], one.image) >= SEARCH.same_shape:
+        is_narrower = radii[index] < radii[widest]
+        if is_narrower and _best_correlation(rings[widest], centres[widest], one.image) >= SEARCH.same_shape:
             radii[index] = radii[widest]
     return SEARCH.pixel * radii
 
 
-def _likeness(rings: _Rings, centre: tuple[np.intp, ...], other: np.ndarray) -> float:
+def _best_correlation(rings: _Rings, centre: tuple[np.intp, ...], other: np.ndarray) -> float:
     """Return the best correlation, over the shifts that breathing allows, of a ring's inside with another image."""
     rows, columns = np.nonzero(_distances(other.shape, centre) <= rings.radius[centre])
     reach = round(SEARCH.reach / SEARCH.pixel)
     down, across = np.indices((2 * reach + 1, 2 * reach + 1)).reshape(2, -1, 1)
     # The square root keeps bright fat at the rim from deciding.
-    own, moved = (
-        np.sqrt(rings.image[rows, columns]),
-        np.pad(np.sqrt(other), reach, "edge")[rows + down, columns + across],
-    )
+    own = np.sqrt(rings.image[rows, columns])
+    moved = np.pad(np.sqrt(other), reach, "edge")[rows + down, columns + across]
     own, moved = own - own.mean(), moved - moved.mean(axis=1, keepdims=True)
     return float(np.max(moved @ own / (np.linalg.norm(moved, axis=1) * np.linalg.norm(own) + 1e-30)))
 

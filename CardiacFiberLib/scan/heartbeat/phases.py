@@ -150,6 +150,7 @@ def _comparable(group: list[Series]) -> list[dict[Series, _Slices]]:
 
 
 def _largest_step(members: dict[Series, _Slices]) -> _Step | None:
+    """Measure each series' cavity, and find the largest step between them. Returns None if too few show one."""
     from .cavity import cavity_radii
 
     measured = np.array(

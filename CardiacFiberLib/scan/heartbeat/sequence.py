@@ -49,7 +49,7 @@ class Evidence:
     field: float | None = None
 
 
-def judge(evidence: Evidence) -> tuple[str, str]:
+def identify_sequence(evidence: Evidence) -> tuple[str, str]:
     """Return `STEAM` or `SPIN_ECHO` and an empty text, or else an empty text and the reason for doubt."""
     names, comment = evidence.names.lower(), evidence.comment.lower()
     coded = set(re.findall(r"[A-Z]+", evidence.coded.upper()))

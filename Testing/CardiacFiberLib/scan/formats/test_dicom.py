@@ -8,8 +8,9 @@ from pydicom.uid import ImplicitVRLittleEndian
 
 from CardiacFiberLib.errors import InputError, RepairableError
 from CardiacFiberLib.scan.formats.converter import gradient_warnings
+from CardiacFiberLib.scan.groups import describe
 from CardiacFiberLib.scan.problems import MissingConverterError
-from CardiacFiberLib.scan.reading import list_groups, read_scan
+from CardiacFiberLib.scan.reading import read_groups, read_scan
 
 
 def strip(data, k, n):
@@ -169,7 +170,7 @@ def test_different_scans_are_listed_and_never_pooled_unasked(volume, tmp_path, f
 def test_two_phases_in_one_series_are_two_groups(volume, tmp_path):
     volume.part(0).dicom(tmp_path / "a", SeriesInstanceUID="1.3", TriggerTime=300)
     volume.part(0).dicom(tmp_path / "b", SeriesInstanceUID="1.3", TriggerTime=700)
-    assert [line.split(", ", 2)[2] for line in list_groups(tmp_path)] == [
+    assert [line.split(", ", 2)[2] for line in describe(read_groups(tmp_path)[1])] == [
         "trigger time 300 ms: 1 slice, 9 images",
         "trigger time 700 ms: 1 slice, 9 images",
     ]
@@ -187,7 +188,7 @@ def test_slices_that_differ_only_as_one_scans_do_stay_together(volume, tmp_path)
 def test_two_phases_of_slices_taken_one_after_another_are_two_groups(volume, tmp_path):
     for series, start in ((1, 200), (10, 420)):
         volume.dicom(tmp_path, series, lambda data, k, n, start=start: setattr(data, "TriggerTime", start + 90 * k))
-    assert len(list_groups(tmp_path)) == 2
+    assert len(read_groups(tmp_path)[1]) == 2
     volume.assert_is(read_scan(tmp_path, group=2))
 
 
@@ -195,7 +196,7 @@ def test_subjects_in_subfolders_and_a_scan_beside_its_conversion_are_groups(volu
     volume.nifti(tmp_path / "cohort" / "one")
     volume.nifti(tmp_path / "cohort" / "two")
     volume.nifti(volume.dicom(tmp_path / "both"))
-    assert len(list_groups(tmp_path / "cohort")) == len(list_groups(tmp_path / "both")) == 2
+    assert len(read_groups(tmp_path / "cohort")[1]) == len(read_groups(tmp_path / "both")[1]) == 2
     with pytest.raises(InputError, match="no group 3"):
         read_scan(tmp_path / "both", group=3)
 

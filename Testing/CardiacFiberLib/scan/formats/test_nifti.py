@@ -14,7 +14,8 @@ from CardiacFiberLib.scan.formats.nifti import write_scan
 from CardiacFiberLib.scan.formats.nifti_file import write_nifti
 from CardiacFiberLib.scan.limits import check_size
 from CardiacFiberLib.scan.problems import UnknownThicknessError
-from CardiacFiberLib.scan.reading import read_scan, scan_from_array
+from CardiacFiberLib.scan.reading import read_scan
+from CardiacFiberLib.scan.series import cut_volume
 
 
 @pytest.mark.parametrize("order", list(permutations(range(3))))
@@ -133,7 +134,7 @@ def test_images_without_signal_are_refused(volume, tmp_path, change, cause):
 
 
 def test_a_written_scan_is_what_another_reader_expects(volume, tmp_path):
-    (path,) = write_scan(scan_from_array(volume.voxels, volume.affine, volume.b, 3 * volume.directions, 8), tmp_path)
+    (path,) = write_scan(read_scan(volume.nifti(tmp_path / "in")), tmp_path)
     image = nibabel.load(path)
     np.testing.assert_array_equal(image.get_fdata(), volume.voxels)
     np.testing.assert_allclose(image.affine, volume.affine, atol=1e-4)
@@ -182,7 +183,7 @@ def test_only_other_programs_files_need_nibabel(volume, tmp_path, monkeypatch):
 def test_a_saved_scan_comes_back_exactly(volume, tmp_path):
     directions = volume.directions.copy()
     directions[3] = 0
-    scan = scan_from_array(volume.voxels / 7, volume.affine, volume.b, directions, 8, table_axes=volume.axes)
+    scan = read_scan(volume.but(voxels=volume.voxels / 7, directions=directions).nifti(tmp_path))
     again = read_scan(path := save_scan(scan, tmp_path / "scan.npz"))
     assert again.notes == scan.notes
     for one, other in zip(scan.images, again.images, strict=True):
@@ -193,10 +194,15 @@ def test_a_saved_scan_comes_back_exactly(volume, tmp_path):
         read_scan(path)
 
 
-def test_an_array_is_checked_like_a_file(volume):
-    with pytest.raises(InputError, match="9 volumes but 8 b-values"):
-        scan_from_array(volume.voxels, volume.affine, volume.b[1:], volume.directions, 8)
-    with pytest.raises(UnknownThicknessError):
-        scan_from_array(volume.voxels, volume.affine, volume.b, volume.directions, None)
+def test_saving_a_scan_does_not_copy_it(volume, tmp_path):
+    scan = read_scan(volume.but(voxels=np.tile(volume.voxels, (20, 20, 1, 1))).nifti(tmp_path))
+    tracemalloc.start()
+    save_scan(scan, tmp_path / "scan.npz")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 0.3 * sum(image.pixels.nbytes for image in scan.images)
+
+
+def test_a_volume_without_a_position_is_refused(volume):
     with pytest.raises(InputError, match="no valid position"):
-        scan_from_array(volume.voxels, np.zeros((4, 4)), volume.b, volume.directions, 8)
+        cut_volume("the scan", volume.voxels.T, np.zeros((4, 4)), volume.b, volume.directions, np.eye(3), 8)

@@ -3,7 +3,7 @@ import pytest
 from scipy import ndimage
 
 from CardiacFiberLib.errors import RepairableError
-from CardiacFiberLib.scan.reading import list_groups, read_scan
+from CardiacFiberLib.scan.reading import read_groups, read_scan
 
 
 def heart(volume, cavity, *, shift=(0, 0), b=450, blood=0.05, seed=0):
@@ -43,7 +43,7 @@ def test_files_of_one_slice_with_another_cavity_are_not_pooled_unasked(volume, t
 def test_breathing_other_b_values_and_bright_blood_are_one_scan(volume, tmp_path, other):
     heart(volume, 25).nifti(tmp_path, "first")
     heart(volume, seed=1, **other).nifti(tmp_path, "second")
-    assert len(list_groups(tmp_path)) == 1
+    assert len(read_groups(tmp_path)[1]) == 1
 
 
 def test_trigger_times_that_count_up_are_no_phases(volume, tmp_path):
