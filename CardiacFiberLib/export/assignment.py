@@ -1,4 +1,4 @@
-"""Giving every cell or node of a mesh its directions: measured where possible, else its own, else a rule's."""
+"""Assigning directions to a mesh's cells or nodes: the measured ones, else the mesh's own, else a rule's."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 
 from ..anatomy.ventricle import LEFT_WALL, Ventricle
 from ..field.angles import local_components
-from ..field.interpolation import interpolate_coordinates, interpolate_frames, strongest
+from ..field.interpolation import interpolate_coordinates, interpolate_frames, strongest, unit
 from ..meshes.locator import Locator
 from .correspondence import Correspondence
 from .deformation import Deformation
@@ -19,21 +19,21 @@ from .rule import RULE_SPREAD, Rule
 from .source import SourceField
 from .surface_rule import surface_coordinates
 from .target import Target
-from .thresholds import THRESHOLDS
+from .thresholds import OVERLAP
 
-_CHUNK = 100_000
+_CHUNK = 30_000
 
 
 @dataclass(frozen=True, eq=False)
 class Assignment:
-    """All that decides which directions a mesh gets.
+    """The plan of a transfer, from which `directions` computes the fibers and sheets.
 
-    source: what was measured; None for the rule alone.
+    source: the measured field; None if only the rule is used.
     wall: the ventricle that lies where the mesh does, in RAS mm: the field's if the mesh is in place, else its own.
-    correspondence: from the mesh's own ventricle to the field's; None if the mesh is in place.
-    deformation: what turns the left wall's fibers on their way; None keeps their angles.
-    measured_sheets: False lays the rule's sheets everywhere.
-    keep: leave the mesh's own fibers where nothing was measured.
+    correspondence: maps the mesh's own ventricle to the field's; None if the mesh is in place.
+    deformation: turns the left wall's fibers into another cardiac phase; None keeps their angles.
+    measured_sheets: False uses the rule's sheets everywhere.
+    keep: whether the mesh keeps its own fibers where nothing was measured.
     """
 
     target: Target
@@ -47,7 +47,7 @@ class Assignment:
     keep: bool = True
 
     def directions(self, per_cell: bool) -> Directions:
-        """The directions at the mesh's cells or nodes, in the space of the mesh as it was read."""
+        """Compute the directions at the mesh's cells or nodes, in the space in which the mesh was read."""
         target, mesh, signs = self.target, self.target.mesh, self.placement.signs
         points = self.placement.to_world(mesh.centres() if per_cell else mesh.points)
         own_fiber, own_sheet = target.own_directions(per_cell)
@@ -56,7 +56,9 @@ class Assignment:
         wall = self.placement.wall & (mesh.solid | ~has_own) if per_cell else self.placement.wall & mesh.solid
         out = Directions.empty(len(points), per_cell)
         rows = np.flatnonzero(target.spread(wall, per_cell))
-        reach = THRESHOLDS.reach * wall_radius(self.wall)
+        reach = OVERLAP.reach * wall_radius(self.wall)
+        # Points are located much faster when each lies close to the one before.
+        rows = rows[np.lexsort(np.floor(points[rows] / reach).astype(np.int16).T)]
         for start in range(0, len(rows), _CHUNK):
             part = rows[start : start + _CHUNK]
             self._fill_wall(out, part, points[part], has_own[part], reach)
@@ -85,7 +87,10 @@ class Assignment:
     def _rim(
         self, rows: np.ndarray, filled: np.ndarray, points: np.ndarray, per_cell: bool, reach: float
     ) -> np.ndarray:
-        """The unfilled `rows` that are only the wall's own ragged end: near it, of its regions, and leading nowhere."""
+        """Find the unfilled `rows` that are only the wall's uneven end, and not the start of an atrium or a vessel.
+
+        They lie within `reach` mm of the wall, have one of its region tags, and have no neighbours further out.
+        """
         tags = self.target.tags_at(per_cell)[rows]
         own = [tag for tag in np.unique(tags[filled]) if filled[tags == tag].mean() > 0.5]
         left = rows[~filled]
@@ -102,7 +107,7 @@ class Assignment:
         place = _places(weights, self.wall)
         # Past the wall's ends begin atria and valves, whose fibers are not to be touched.
         at_end = (place[:, 1] > 0.99) | ((place[:, 1] < 0.01) & (not self.wall.closed_apex))
-        near = (distance <= reach) & ~(at_end & (distance > 0.2 * reach) & has_own)
+        near = (distance <= reach) & ~(at_end & (distance > OVERLAP.reach_past_ends / OVERLAP.reach * reach) & has_own)
         weights, rows, points, has_own, place = weights[near], rows[near], points[near], has_own[near], place[near]
         frames = interpolate_frames(weights, self.wall)
         if self.source is None:
@@ -128,22 +133,23 @@ class Assignment:
         weights: sparse.csr_matrix,
         points: np.ndarray,
     ) -> None:
-        """`frames` and `place` are the rows' in the mesh; `weights` and `points` give their places in the field."""
+        """Fill `rows` from the field, keeping each fiber's components in the wall's frame.
+
+        frames, place: of the rows in the mesh. weights, points: where they lie in the field's ventricle.
+        """
         assert self.source is not None
         field, in_place = self.source.field, self.correspondence is None
         origins = self.source.origins[strongest(weights)]
+        source_frames = frames if in_place else interpolate_frames(weights, field.ventricle)
         # The signs of these components agree between neighbours, which simulators need to interpolate vectors.
-        local = local_components(
-            frames if in_place else interpolate_frames(weights, field.ventricle), self.source.fibers(weights, points)
-        )
+        local = local_components(source_frames, self.source.fibers(weights, points))
         angles = np.full(len(rows), np.radians(self.rule.sheet))
         if self.measured_sheets:
-            angles = self.source.sheet_angles(weights, local, np.radians(self.rule.sheet))
+            angles = self.source.sheet_angles(weights, source_frames, local, np.radians(self.rule.sheet))
         if self.deformation is not None:
             moving = (place[:, 3] == LEFT_WALL) & (origins != RULED)
             local[moving] = self.deformation.stretched(local[moving], place[moving, 1], place[moving, 2])
-        fiber = np.einsum("ni,nij->nj", local, frames)
-        fiber /= np.linalg.norm(fiber, axis=1, keepdims=True)
+        fiber = unit(np.einsum("ni,nij->nj", local, frames))
         in_wall, leaving = across_fiber(frames[:, 2], fiber)
         out.fill(rows, fiber, np.cos(angles)[:, None] * in_wall + np.sin(angles)[:, None] * leaving, origins)
         out.outward[rows] = frames[:, 2]
@@ -159,5 +165,5 @@ class Assignment:
 
 
 def _places(weights: sparse.csr_matrix, ventricle: Ventricle) -> np.ndarray:
-    """(n, 4) as in `Directions.place`, at the rows of a `Locator.matrix`."""
+    """Interpolate `Directions.place` (n, 4) at the rows of a `Locator.matrix`."""
     return np.column_stack([*interpolate_coordinates(weights, ventricle), ventricle.region[strongest(weights)]])

@@ -1,4 +1,4 @@
-"""A fitted field on another ventricle of the same heart, such as that of another cardiac phase."""
+"""Mapping a fitted field to another ventricle of the same heart, such as that of another cardiac phase."""
 
 from dataclasses import replace
 
@@ -17,7 +17,7 @@ FROM_OTHER_PHASE = "from_other_phase"
 
 
 def carry_field(field: FiberField, ventricle: Ventricle, rule: Rule | None = None) -> FiberField:
-    """The field on `ventricle`, with the same angles, tensors and cones at the same wall coordinates.
+    """Map the field to `ventricle`, with the same angles, tensors and cones at the same wall coordinates.
 
     Where the field's own wall does not reach, the fibers are the rule's, `measured` is False, the cone is the rule's,
     and the tensor and the further arrays are NaN (0 for whole numbers). A ring without `levels` gets them from where
@@ -29,14 +29,14 @@ def carry_field(field: FiberField, ventricle: Ventricle, rule: Rule | None = Non
     weights, reached = correspondence.matrix(target.circumferential, target.longitudinal, target.depth, target.region)
     weights = weights[reached]
     fiber = (rule or Rule()).directions(target.frame, target.depth)[0]
-    # Each turn takes the source's wall frame to the target's.
-    turns = target.frame[reached].transpose(0, 2, 1) @ interpolate_frames(weights, source)
-    fiber[reached] = np.einsum("nij,nj->ni", turns, interpolate_lines(weights, field.fiber))
+    # Each rotation takes the source's wall frame to the target's.
+    rotations = target.frame[reached].transpose(0, 2, 1) @ interpolate_frames(weights, source)
+    fiber[reached] = np.einsum("nij,nj->ni", rotations, interpolate_lines(weights, field.fiber))
 
     tensor = None
     if field.tensor is not None:
         tensor = _carried(field.tensor, weights, reached)
-        tensor[reached] = turns @ tensor[reached] @ turns.transpose(0, 2, 1)
+        tensor[reached] = rotations @ tensor[reached] @ rotations.transpose(0, 2, 1)
     uncertainty = None
     if field.uncertainty is not None:
         uncertainty = np.where(reached, _carried(field.uncertainty, weights, reached), RULE_SPREAD.cone(target.depth))
@@ -53,7 +53,7 @@ def carry_field(field: FiberField, ventricle: Ventricle, rule: Rule | None = Non
 
 
 def _carried(values: np.ndarray, weights: sparse.csr_matrix, reached: np.ndarray) -> np.ndarray:
-    """Node values at the places `reached`. Real numbers are interpolated, and labels are the nearest node's."""
+    """Interpolate node values at the places `reached`. Whole numbers are labels, and take the nearest node's value."""
     carried = np.zeros((len(reached), *values.shape[1:]), values.dtype)
     if values.dtype.kind == "f":
         carried[~reached] = np.nan
@@ -64,7 +64,7 @@ def _carried(values: np.ndarray, weights: sparse.csr_matrix, reached: np.ndarray
 
 
 def _with_levels(ring: Ventricle, whole: Ventricle) -> tuple[Ventricle, tuple[str, ...]]:
-    """A ring of unknown level with the levels at which it lies in a whole ventricle; any other wall as it is."""
+    """Give a ring of unknown level the levels at which it lies in a whole ventricle. Also rerotations a warning."""
     if ring.closed_apex or ring.levels is not None or not whole.closed_apex:
         return ring, ()
     marks = whole.landmarks

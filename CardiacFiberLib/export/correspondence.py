@@ -1,4 +1,4 @@
-"""The same place in two ventricles of different pose or shape: the one with the same wall coordinates."""
+"""Matching the points of two ventricles of different pose or shape by their wall coordinates."""
 
 from functools import cached_property
 
@@ -8,7 +8,7 @@ from scipy import sparse
 from ..anatomy.ventricle import LEFT_WALL, Ventricle
 from ..errors import InputError
 from .layout import WallLayout
-from .thresholds import THRESHOLDS
+from .thresholds import SHAPES
 
 _AROUND = np.arange(72) / 72
 _ALONG_STEPS = 16
@@ -39,7 +39,10 @@ class Correspondence:
     def matrix(
         self, circumferential: np.ndarray, longitudinal: np.ndarray, depth: np.ndarray, region: np.ndarray
     ) -> tuple[sparse.csr_matrix, np.ndarray]:
-        """Weights (n, source's nodes) at the other's coordinates, each (n,), and whether the source reaches there."""
+        """Find the other's coordinates, each (n,), in the source.
+
+        Returns interpolation weights (n, source's nodes), and (n,) whether the source's wall reaches there.
+        """
         return self.source.matrix(circumferential + self.turn, self._along_source(longitudinal), depth, region)
 
     @cached_property
@@ -62,7 +65,7 @@ class Correspondence:
 
     @property
     def turn(self) -> float:
-        """What is added to the other's circumferential coordinate."""
+        """The rotation about the long axis, in turns, that is added to the other's circumferential coordinate."""
         return self._turn[0]
 
     @property
@@ -76,19 +79,19 @@ class Correspondence:
         if not len(self.shared):
             return False
         # The circumferential coordinate runs the other way around a mirror image.
-        mirrored = _misfits(self.grids[0][::-1], self.grids[1]).min()
-        return bool(mirrored < min(THRESHOLDS.clearly_better * self._misfits.min(), THRESHOLDS.same_shape))
+        mirrored = _distances(self.grids[0][::-1], self.grids[1]).min()
+        return bool(mirrored < min(SHAPES.clearly_better * self._distances.min(), SHAPES.same_shape))
 
     def _along_source(self, longitudinal: np.ndarray) -> np.ndarray:
-        """The source's longitudinal coordinate at the other's; below 0 or above 1 past the source's ends."""
+        """Convert the other's longitudinal coordinate to the source's. It is outside [0, 1] past the source's ends."""
         levels = self._source_levels
         level = np.interp(longitudinal, np.linspace(0, 1, len(self._other_levels)), self._other_levels)
         beyond = (level - np.clip(level, levels[0], levels[-1])) / (levels[-1] - levels[0])
         return np.interp(level, levels, np.linspace(0, 1, len(levels))) + beyond
 
     @cached_property
-    def _misfits(self) -> np.ndarray:
-        return _misfits(*self.grids)
+    def _distances(self) -> np.ndarray:
+        return _distances(*self.grids)
 
     @cached_property
     def _turn(self) -> tuple[float, tuple[str, ...]]:
@@ -97,7 +100,7 @@ class Correspondence:
             return 0.0, ()
         if (turn := self._turn_by_shape()) is not None:
             return turn, ()
-        same_frame = ours.axis @ theirs.axis > np.cos(np.radians(THRESHOLDS.same_axis_degrees))
+        same_frame = ours.axis @ theirs.axis > np.cos(np.radians(SHAPES.same_axis_degrees))
         start, wanted = (np.cross(theirs.axis, marks.rv_insertion - marks.base) for marks in (theirs, ours))
         angle = np.arctan2(np.cross(start, wanted) @ theirs.axis, start @ wanted) if same_frame else 0.0
         if theirs.rv_source != "orientation":
@@ -114,20 +117,21 @@ class Correspondence:
         return float(-angle / (2 * np.pi)), (note,)
 
     def _turn_by_shape(self) -> float | None:
-        """The turn at which the other wall is clearly the source's own, moved and scaled; None if there is none."""
+        """Find the turn at which the other wall is clearly a moved and scaled copy of the source, or return None."""
         if not len(self.shared):
             return None
-        misfits = self._misfits
-        best = int(misfits.argmin())
-        rivals = np.abs((_AROUND - _AROUND[best] + 0.5) % 1 - 0.5) > 0.15
-        if misfits[best] >= min(THRESHOLDS.clearly_better * misfits[rivals].min(), THRESHOLDS.same_shape):
+        distances = self._distances
+        best = int(distances.argmin())
+        alternatives = np.abs((_AROUND - _AROUND[best] + 0.5) % 1 - 0.5) > SHAPES.other_turn
+        if distances[best] >= min(SHAPES.clearly_better * distances[alternatives].min(), SHAPES.same_shape):
             return None
-        before, at, after = misfits.take([best - 1, best, best + 1], mode="wrap") ** 2
+        # A parabola through the three best values finds the minimum between the steps.
+        before, at, after = distances.take([best - 1, best, best + 1], mode="wrap") ** 2
         return float(best + 0.5 * (before - after) / (before - 2 * at + after)) / len(_AROUND)
 
 
 def _levels(ventricle: Ventricle) -> np.ndarray:
-    """The level on the long axis, 0 at the apex to 1 at the base, at even steps of the longitudinal coordinate."""
+    """Tabulate the level on the long axis (0 at the apex, 1 at the base) at even longitudinal coordinates."""
     if not ventricle.closed_apex:
         return np.array(ventricle.levels, float)
     marks, left = ventricle.landmarks, ventricle.region == LEFT_WALL
@@ -138,10 +142,10 @@ def _levels(ventricle: Ventricle) -> np.ndarray:
     return np.maximum.accumulate(np.r_[0, inner, 1])
 
 
-def _misfits(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """(around,) what separates two grids after the best move, reflection and scaling, at each turn of the first.
+def _distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Compute the Procrustes distance (around,) between two grids, at each turn of the first.
 
-    This is the Procrustes distance, as a share of the points' spread.
+    It is the RMS distance after the best rotation, reflection, shift and scaling, as a share of the points' spread.
     """
     first, second = (grid - grid.mean(axis=(0, 1, 2)) for grid in (first, second))
     products = [np.roll(first, -step, axis=0).reshape(-1, 3).T @ second.reshape(-1, 3) for step in range(len(first))]

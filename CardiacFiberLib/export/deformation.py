@@ -9,35 +9,35 @@ from scipy import ndimage
 from ..field.interpolation import unit
 from ..meshes.files import UNITS
 from .correspondence import DEPTHS, Correspondence
-from .thresholds import THRESHOLDS
+from .thresholds import SHAPES
 
 
 @dataclass(frozen=True, eq=False)
 class WallShape:
-    """Sizes of a wall that is given as a grid (around, along, `DEPTHS`, 3) in mm."""
+    """The sizes of a wall that is given as a grid of points (around, along, `DEPTHS`, 3) in mm."""
 
     grid: np.ndarray
 
     @cached_property
     def circumferences(self) -> np.ndarray:
-        """(along, depths) in mm."""
+        """The length (along, depths) in mm of each ring of the grid."""
         return np.linalg.norm(self.grid - np.roll(self.grid, 1, axis=0), axis=-1).sum(axis=0)
 
     @cached_property
     def lengths(self) -> np.ndarray:
-        """(depths,) in mm: the mean length of each layer from its apical to its basal end."""
+        """The mean length (depths,) in mm of each layer, from its apical to its basal end."""
         return np.linalg.norm(np.diff(self.grid, axis=1), axis=-1).sum(axis=1).mean(axis=0)
 
     @cached_property
     def enclosed(self) -> np.ndarray:
-        """(depths,) in mm³: the volume within each layer, between its two ends."""
+        """The volume (depths,) in mm³ within each layer, between its two ends."""
         areas = np.cross(self.grid, np.roll(self.grid, -1, axis=0)).sum(axis=0) / 2
         steps = np.diff(self.grid.mean(axis=0), axis=0)
         return np.abs(np.sum((areas[1:] + areas[:-1]) / 2 * steps, axis=(0, 2)))
 
     @property
     def wall_volume(self) -> float:
-        """In mm³."""
+        """The volume in mm³ between the endocardium and the epicardium."""
         return float(self.enclosed[-1] - self.enclosed[0])
 
     @property
@@ -47,7 +47,7 @@ class WallShape:
 
     @cached_property
     def volume_shares(self) -> np.ndarray:
-        """(along, depths) the share of the wall's volume that lies between the endocardium and each layer."""
+        """The share (along, depths) of the wall's volume that lies between the endocardium and each layer."""
         areas = self.circumferences * self.lengths
         volumes = np.pad(np.cumsum(areas[:, 1:] + areas[:, :-1], axis=1), ((0, 0), (1, 0)))
         return volumes / volumes[:, -1:]
@@ -70,7 +70,7 @@ class Deformation:
 
     @classmethod
     def between(cls, correspondence: Correspondence) -> "Deformation | None":
-        """The deformation of the part that both walls cover; None if they share none."""
+        """Find the deformation of the part that both walls cover. Returns None if they share none."""
         if not len(correspondence.shared):
             return None
         source, other = correspondence.grids
@@ -79,21 +79,19 @@ class Deformation:
     @property
     def is_other_phase(self) -> bool:
         """Whether the cavity, measured against the wall, differs as it does between two cardiac phases."""
-        return _factor(self.other.cavity_ratio / self.source.cavity_ratio) > THRESHOLDS.other_phase
+        return _factor(self.other.cavity_ratio / self.source.cavity_ratio) > SHAPES.other_phase
 
     @property
     def is_same_heart(self) -> bool:
         """Whether both walls have about the same volume. The other may be in centimetres, which no size shows."""
-        return _factor(self._volume_ratio) < THRESHOLDS.same_heart or (
-            _factor(self._volume_ratio * UNITS["cm"] ** 3) < THRESHOLDS.same_heart
-        )
+        return any(_factor(self._volume_ratio * UNITS[name] ** 3) < SHAPES.same_heart for name in ("mm", "cm"))
 
     def source_depth(self, longitudinal: np.ndarray, depth: np.ndarray) -> np.ndarray:
-        """(n,) the depth in the source of the muscle at these coordinates of the other wall."""
+        """Find the depth (n,) that the muscle at these coordinates of the other wall has in the source."""
         return self._at(self._source_depths, longitudinal, depth)
 
     def stretched(self, fibers: np.ndarray, longitudinal: np.ndarray, depth: np.ndarray) -> np.ndarray:
-        """The source's unit fibers (n, 3), in the wall's frame, once they lie at the other's coordinates (n,)."""
+        """Deform the source's unit fibers (n, 3), in the wall's frame, to the other wall's coordinates (n,)."""
         around, along = (self._at(table, longitudinal, depth) for table in self._stretches)
         return unit(fibers * np.column_stack([around, along, 1 / (around * along)]))
 

@@ -15,7 +15,7 @@ MARKS = ("measured", "fiber_source", "uncertainty")
 
 @dataclass(frozen=True, eq=False)
 class Directions:
-    """Arrays with a row for each cell if `per_cell`, else for each node.
+    """The directions on a mesh. Arrays have a row for each cell if `per_cell`, else for each node.
 
     fiber, sheet: (n, 3) unit vectors at right angles; zero only where `source` is NONE, in openCARP's bath.
     source: one of `SOURCES`. INFERRED marks the fit's fibers in a segment that no slice covers, and KEPT the mesh's
@@ -36,7 +36,7 @@ class Directions:
 
     @classmethod
     def empty(cls, count: int, per_cell: bool) -> "Directions":
-        """`count` rows without a direction, to be filled."""
+        """Make `count` rows without a direction, to be filled."""
         return cls(
             fiber=np.zeros((count, 3)),
             sheet=np.zeros((count, 3)),
@@ -49,18 +49,18 @@ class Directions:
 
     @property
     def normal(self) -> np.ndarray:
-        """(n, 3) completes a right-handed triad."""
+        """The sheet normals (n, 3), which complete a right-handed triad."""
         return np.cross(self.fiber, self.sheet)
 
     def fill(self, rows: np.ndarray, fiber: np.ndarray, sheet: np.ndarray, source: np.ndarray | int) -> None:
         """Set these rows. The sheet is made orthogonal to the unit fiber, and chosen freely where it is zero."""
         sheet = sheet - np.sum(sheet * fiber, axis=1, keepdims=True) * fiber
         free = np.linalg.norm(sheet, axis=1) < 1e-6
-        sheet[free] = np.cross(fiber[free], np.eye(3)[np.abs(fiber[free]).argmin(axis=1)])
+        sheet[free] = _any_perpendicular(fiber[free])
         self.fiber[rows], self.sheet[rows], self.source[rows] = fiber, unit(sheet), source
 
     def marks(self) -> dict[str, np.ndarray]:
-        """The arrays of `MARKS`, each (n,). The cones are left out if there are none."""
+        """Return the arrays of `MARKS`, each (n,). The cones are left out if there are none."""
         marks = {"measured": (self.source == MEASURED).astype(np.uint8), "fiber_source": self.source}
         if np.isfinite(self.uncertainty).any():
             marks["uncertainty"] = self.uncertainty
@@ -68,8 +68,12 @@ class Directions:
 
 
 def across_fiber(outward: np.ndarray, fiber: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Two unit axes (n, 3) at right angles to unit fibers (n, 3): one in the wall's plane, and one that leaves it."""
+    """Return two unit axes (n, 3) at right angles to unit fibers: one in the wall's plane, and one that leaves it."""
     in_wall = unit(np.cross(outward, fiber))
     radial = np.flatnonzero(~in_wall.any(axis=1))
-    in_wall[radial] = unit(np.cross(fiber[radial], np.eye(3)[np.abs(fiber[radial]).argmin(axis=1)]))
+    in_wall[radial] = _any_perpendicular(fiber[radial])
     return in_wall, np.cross(fiber, in_wall)
+
+
+def _any_perpendicular(vectors: np.ndarray) -> np.ndarray:
+    return unit(np.cross(vectors, np.eye(3)[np.abs(vectors).argmin(axis=1)]))

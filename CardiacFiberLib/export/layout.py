@@ -17,7 +17,7 @@ _REACH = 0.08  # how far outside the laid-out wall a place still counts as part 
 
 
 class WallLayout:
-    """The inverse of a ventricle's wall coordinates, by a search in its mesh laid out flat as on a bullseye."""
+    """Inverts a ventricle's wall coordinates, by searching its mesh laid out flat as on a bullseye plot."""
 
     def __init__(self, ventricle: Ventricle) -> None:
         self.ventricle = ventricle
@@ -25,7 +25,7 @@ class WallLayout:
     def matrix(
         self, circumferential: np.ndarray, longitudinal: np.ndarray, depth: np.ndarray, region: np.ndarray
     ) -> tuple[sparse.csr_matrix, np.ndarray]:
-        """Interpolation weights (n, nodes) at coordinates, each (n,), and (n,) whether the ventricle has that place."""
+        """Return interpolation weights (n, nodes) at coordinates, each (n,), and (n,) whether the wall is there."""
         present = np.isin(region, self.ventricle.region) & (np.abs(longitudinal - 0.5) <= 0.52)
         # A place that is absent is looked for in the left wall, where the search ends quickly.
         region = np.where(present, region, LEFT_WALL)
@@ -35,7 +35,7 @@ class WallLayout:
         return weights, present & (distance <= _REACH)
 
     def grid(self, circumferential: np.ndarray, longitudinal: np.ndarray, depth: np.ndarray) -> np.ndarray:
-        """(around, along, depths, 3) points of the left wall in RAS mm, at every combination of the coordinates."""
+        """Return the left wall's points (around, along, depths, 3) in RAS mm, at all combinations of coordinates."""
         around, along, through = np.meshgrid(circumferential, longitudinal, depth, indexing="ij")
         weights = self.matrix(around.ravel(), along.ravel(), through.ravel(), np.full(around.size, LEFT_WALL))[0]
         return (weights @ self.ventricle.points).reshape(*around.shape, 3)

@@ -5,18 +5,19 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
-from scipy.spatial.distance import cdist
 
 from ..anatomy.ventricle import LEFT_WALL
+from ..estimators.mlfe.kernels import matern
+from ..estimators.wall_grid import AROUND, grid_hats, knots
 from .layout import WallLayout
 
-_AROUND, _ALONG, _DEPTHS = 64, 24, 9  # the lattice: about 3 mm by 4 mm by 1 mm in man
+_AROUND, _ALONG, _DEPTHS = 64, 24, 9  # the lattice: about 3 mm by 4 mm by 1 mm in humans
 _CHUNK = 100_000
 
 
 @dataclass(frozen=True)
 class Component:
-    """A share of a random field's variance, with its Matérn-3/2 lengths: in mm, and as a share of the wall's depth."""
+    """A share of a random field's variance, with its Matérn-3/2 lengths in mm and as a share of the wall's depth."""
 
     share: float
     length_mm: float
@@ -32,22 +33,17 @@ class WallNoise:
     """
 
     def __init__(self, layout: WallLayout, components: Sequence[Component], place: np.ndarray) -> None:
-        middle = layout.grid(np.arange(_AROUND) / _AROUND, np.linspace(0, 1, _ALONG), np.array([0.5])).reshape(-1, 3)
-        distances, depths = cdist(middle, middle), np.linspace(0, 1, _DEPTHS)
-        patches = _patches()
-        # The covariance of the eight corners of each of the lattice's cells.
-        corners = np.zeros((len(patches), 4, 2, 4, 2))
-        self._factors = []
-        for part in components:
-            surface = part.share * _matern(distances / part.length_mm)
-            through = _matern(np.abs(depths[:, None] - depths) / part.depth_length)
-            corners += np.einsum("pab,ij->paibj", surface[patches[:, :, None], patches[:, None]], through[:2, :2])
-            self._factors.append((_cholesky(surface), _cholesky(through)))
-        chunks = (place[start : start + _CHUNK] for start in range(0, max(len(place), 1), _CHUNK))
-        self._weights = [_interpolation(chunk, patches, corners.reshape(-1, 8, 8)) for chunk in chunks]
+        middle = layout.grid(knots(AROUND, _AROUND), knots(2, _ALONG), np.array([0.5])).reshape(-1, 3)
+        depths = knots(0, _DEPTHS)[:, None]
+        covariances = [
+            (part.share * matern(middle, middle, part.length_mm), matern(depths, depths, part.depth_length))
+            for part in components
+        ]
+        self._factors = [(_cholesky(surface), _cholesky(through)) for surface, through in covariances]
+        self._weights = [_interpolation(part, covariances) for part in np.array_split(place, 1 + len(place) // _CHUNK)]
 
     def draw(self, rng: np.random.Generator) -> np.ndarray:
-        """(n, 2) two independent fields."""
+        """Draw two independent fields. Returns (n, 2)."""
         lattice = np.zeros((_AROUND * _ALONG, 4, _DEPTHS), np.float32)  # two walls of two fields each
         for surface, through in self._factors:
             white = rng.standard_normal((len(surface), 4 * _DEPTHS), np.float32)
@@ -56,32 +52,25 @@ class WallNoise:
         return np.concatenate([weights @ values for weights in self._weights])
 
 
-def _matern(scaled: np.ndarray) -> np.ndarray:
-    return (1 + np.sqrt(3) * scaled) * np.exp(-np.sqrt(3) * scaled)
-
-
 def _cholesky(covariance: np.ndarray) -> np.ndarray:
     # The lattice's points coincide at the apex, which would make the matrix singular.
     return np.linalg.cholesky(covariance + 1e-6 * covariance[0, 0] * np.eye(len(covariance))).astype(np.float32)
 
 
-def _patches() -> np.ndarray:
-    """(around · (along - 1), 4) the mid-wall points at the corners of each of the lattice's quadrilaterals."""
-    points = np.arange(_AROUND * _ALONG).reshape(_AROUND, _ALONG)
-    ahead = np.roll(points, -1, axis=0)
-    return np.stack([points[:, :-1], points[:, 1:], ahead[:, :-1], ahead[:, 1:]], axis=-1).reshape(-1, 4)
+def _interpolation(place: np.ndarray, covariances: list[tuple[np.ndarray, np.ndarray]]) -> sparse.csr_array:
+    """Build trilinear weights (n, 2 · lattice points), scaled so that the interpolated field has unit variance."""
+    coordinates = place[:, [2, 0, 1]].T.astype(float)
+    surface, through = grid_hats({1: _AROUND, 2: _ALONG}, coordinates), grid_hats({0: _DEPTHS}, coordinates)
+    variance = sum(_variance(surface, first) * _variance(through, second) for first, second in covariances)
+    weights = grid_hats({1: _AROUND, 2: _ALONG, 0: _DEPTHS}, coordinates)
+    # The right wall's lattice follows the left wall's.
+    columns = weights.indices + np.repeat(np.where(place[:, 3] == LEFT_WALL, 0, weights.shape[1]), 8)
+    values = weights.data / np.repeat(np.sqrt(variance), 8)
+    entries = values.astype(np.float32), columns.astype(np.int32), weights.indptr.astype(np.int32)
+    return sparse.csr_array(entries, (len(place), 2 * weights.shape[1]))
 
 
-def _interpolation(place: np.ndarray, patches: np.ndarray, corners: np.ndarray) -> sparse.csr_matrix:
-    """Trilinear weights (n, 2 · lattice points), scaled so that the interpolated field has unit variance."""
-    sizes = np.array([_AROUND, _ALONG - 1, _DEPTHS - 1])
-    position = np.column_stack([place[:, 0] % 1, np.clip(place[:, 1:3], 0, 1)]) * sizes
-    cell = np.minimum(position.astype(np.int32), sizes - 1)
-    shares = np.stack([1 - (position - cell), position - cell], axis=-1)
-    weights = np.einsum("ni,nj,nk->nijk", *shares.transpose(1, 0, 2)).reshape(-1, 8)
-    patch = cell[:, 0] * (_ALONG - 1) + cell[:, 1]
-    weights /= np.sqrt(np.einsum("na,nab,nb->n", weights, corners[patch], weights))[:, None]
-    surface = patches[patch] + np.where(place[:, 3:] == LEFT_WALL, 0, _AROUND * _ALONG)
-    columns = (surface * _DEPTHS + cell[:, 2:])[:, :, None] + np.arange(2)
-    entries = weights.ravel().astype(np.float32), columns.ravel().astype(np.int32), 8 * np.arange(len(place) + 1)
-    return sparse.csr_matrix(entries, (len(place), 2 * _AROUND * _ALONG * _DEPTHS))
+def _variance(weights: sparse.csr_array, covariance: np.ndarray) -> np.ndarray:
+    """Compute wᵀ covariance w (n,) for each row w of `weights`. All rows must have equally many entries."""
+    values, columns = (part.reshape(weights.shape[0], -1) for part in (weights.data, weights.indices))
+    return np.einsum("na,nab,nb->n", values, covariance[columns[:, :, None], columns[:, None]], values)

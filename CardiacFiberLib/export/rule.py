@@ -17,7 +17,7 @@ class Rule:
     sheet: float = 90.0
 
     def directions(self, frames: np.ndarray, depth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Unit fibers and sheets, each (n, 3), from wall frames (n, 3, 3) and depths (n,)."""
+        """Compute unit fibers and sheets, each (n, 3), from wall frames (n, 3, 3) and depths (n,)."""
         fiber = fibers_from_angles(frames, np.radians(self.endo + (self.epi - self.endo) * depth))
         return fiber, rule_sheets(frames, fiber, self.sheet)
 
@@ -40,7 +40,7 @@ class RuleSpread:
     depth_length: float = 0.5
 
     def cone(self, depth: np.ndarray) -> np.ndarray:
-        """(n,) the half-angle in degrees that holds 95 % of these differences, at depths (n,).
+        """Compute the half-angle (n,) in degrees that holds 95 % of these differences, at depths (n,).
 
         A normal error with the variances a and b along two axes is shorter than r with the probability
         1 - mean over θ of exp(-r² / (2 a cos²θ + 2 b sin²θ)).

@@ -70,7 +70,7 @@ class FieldSamples:
         return replace(given, fiber=fiber, sheet=sheet)
 
     def _errors(self, index: int) -> np.ndarray:
-        """(n, 2) in degrees."""
+        """Draw one field's errors (n, 2) in degrees: within the wall's plane, and out of it."""
         cones, errors = self._directions.uncertainty[:, None], np.zeros((len(self._directions.source), 2))
         fit_rng, rule_rng = np.random.default_rng([self._seed, index]).spawn(2)
         if len(self._fitted):
@@ -87,7 +87,7 @@ class FieldSamples:
 def _turned(
     fiber: np.ndarray, sheet: np.ndarray, outward: np.ndarray, errors: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Fibers and sheets (n, 3) after the shortest rotation that moves each fiber by its error (n, 2) in radians.
+    """Turn fibers and sheets (n, 3) by the shortest rotation that moves each fiber by its error (n, 2) in radians.
 
     With the angle a towards the unit vector t: f' = f cos a + t sin a, and s' = s - (s·t) (t (1 - cos a) + f sin a).
     """

@@ -1,4 +1,4 @@
-"""The field that is transferred, with what is known about each of its fibers."""
+"""The field that is transferred, and which of its fibers were measured."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 
 from ..field.angles import local_components
 from ..field.field import FiberField
-from ..field.interpolation import interpolate_frames, interpolate_lines, strongest
+from ..field.interpolation import interpolate_lines, strongest
 from ..field.measures import has_tensor, sheet_directions
 from ..field.samples import Samples, load_both_walls
 from .carry import FROM_OTHER_PHASE
@@ -18,8 +18,9 @@ from .directions import INFERRED, MEASURED, RULED, across_fiber
 
 @dataclass(frozen=True, eq=False)
 class SourceField:
-    """field: the fibers with their wall coordinates. samples: the same as they came, perhaps on a plain mesh.
+    """A fiber field that is ready to be transferred.
 
+    field: the fibers with their wall coordinates. samples: the same fibers as they were read, perhaps on a plain mesh.
     origins: (nodes,) MEASURED, INFERRED or RULED.
     distinct_sheets: False if the scan's second and third eigenvalues do not differ, so that its sheets are only noise.
     """
@@ -36,7 +37,7 @@ class SourceField:
 
     @classmethod
     def of(cls, samples: Samples, covered: np.ndarray | None = None) -> "SourceField":
-        """The source for any FIELD. covered: for a fit, (nodes,) False in the segments that no slice covers."""
+        """Prepare any field. For a fit, `covered` (nodes,) is False in the segments that no slice covers."""
         field = load_both_walls(samples)
         origins = np.full(len(field.fiber), MEASURED, np.uint8)
         if samples.field is None:
@@ -60,20 +61,22 @@ class SourceField:
         return bool(self._has_tensor.any())
 
     def fibers(self, weights: sparse.csr_matrix, points: np.ndarray) -> np.ndarray:
-        """(n, 3) unit fibers at places in the field's ventricle, given both as weights (n, nodes) and as points."""
+        """Interpolate unit fibers (n, 3) at places that are given both as weights (n, nodes) and as points (n, 3)."""
         fibers = interpolate_lines(weights, self.field.fiber)
         if self.samples.field is not None:
             return fibers
         own = self.samples.at(points)[0]  # a plain mesh's fibers are best read from that mesh
         return np.where(own.any(axis=1, keepdims=True), own, fibers)
 
-    def sheet_angles(self, weights: sparse.csr_matrix, local_fibers: np.ndarray, ruled: float) -> np.ndarray:
-        """(n,) the sheetlets' angles from the wall plane in radians, and the angle `ruled` where none was measured.
+    def sheet_angles(
+        self, weights: sparse.csr_matrix, frames: np.ndarray, local_fibers: np.ndarray, ruled: float
+    ) -> np.ndarray:
+        """Interpolate the sheetlets' angles (n,) from the wall plane, in radians; `ruled` where none was measured.
 
-        local_fibers: (n, 3) the fibers there, in the wall's frame. A sheet is a line, so its angle is one of two.
-        The one nearer the field's usual angle is taken, since simulators interpolate sheets as vectors.
+        frames, local_fibers: the wall frames (n, 3, 3) there, and the fibers (n, 3) in them.
+        Two angles half a turn apart give the same sheet. The one nearer the field's usual angle is taken, since
+        simulators interpolate sheets as vectors.
         """
-        frames = interpolate_frames(weights, self.field.ventricle)
         sheets = np.einsum("nij,nj->ni", frames, interpolate_lines(weights, self._sheets))
         usual = _nearest_line(self._usual_sheet_angle, ruled)
         measured = _nearest_line(_sheet_angles(local_fibers, sheets), usual)
@@ -85,7 +88,7 @@ class SourceField:
 
     @cached_property
     def _sheets(self) -> np.ndarray:
-        """(nodes, 3) zero where none was measured."""
+        """The unit sheet directions (nodes, 3); zero where none was measured."""
         return sheet_directions(self.field)[0] * self._has_tensor[:, None]
 
     @cached_property
@@ -96,11 +99,11 @@ class SourceField:
 
 
 def _sheet_angles(fibers: np.ndarray, sheets: np.ndarray) -> np.ndarray:
-    """(n,) radians from the wall plane, for fibers and sheets (n, 3) in the wall's frame."""
+    """Compute the sheets' angles (n,) from the wall plane in radians, from fibers and sheets (n, 3) in its frame."""
     in_wall, leaving = across_fiber(np.array([0.0, 0.0, 1.0]), fibers)
     return np.arctan2(np.sum(sheets * leaving, axis=1), np.sum(sheets * in_wall, axis=1))
 
 
 def _nearest_line(angles: np.ndarray | float, wanted: np.ndarray | float) -> np.ndarray:
-    """The angles in radians, each moved by half turns to within a quarter turn of `wanted`."""
+    """Add multiples of π to angles in radians, to bring each within π/2 of `wanted`."""
     return np.asarray(angles - np.pi * np.round((angles - wanted) / np.pi))

@@ -16,7 +16,7 @@ _MOST_FACES = 30_000
 def surface_coordinates(
     points: np.ndarray, tetrahedra: np.ndarray, landmarks: Landmarks, queries: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Frames (n, 3, 3) with rows c, l, r, and places (n, 4) as in `Directions.place`, at queries (n, 3) in a mesh.
+    """Estimate wall frames (n, 3, 3), with rows c, l, r, and `Directions.place` (n, 4) at queries (n, 3) in a mesh.
 
     The wall runs from the nearest surface that faces the left ventricle's axis to the nearest that faces away. The
     other two coordinates are only the angle about that axis and the height on it. All count as the right wall.
@@ -48,6 +48,6 @@ def surface_coordinates(
 
 
 def _outward(points: np.ndarray, landmarks: Landmarks) -> np.ndarray:
-    """(n, 3) unit vectors away from the long axis, which starts a third of the way up, so that the apex has one."""
+    """Return unit vectors (n, 3) away from the long axis. It starts a third of the way up, so the apex has one too."""
     start = landmarks.apex + (landmarks.base - landmarks.apex) / 3
     return unit(points - start - np.maximum((points - start) @ landmarks.axis, 0)[:, None] * landmarks.axis)

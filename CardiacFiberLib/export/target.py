@@ -17,8 +17,9 @@ from ..meshes.mesh import Mesh
 
 @dataclass(frozen=True, eq=False)
 class Target:
-    """mesh: as read, in its own unit. path: None for a mesh in memory. tags_name: its cell array of region tags.
+    """The mesh that receives the fibers.
 
+    mesh: as read, in its own unit. path: None for a mesh in memory. tags_name: its cell array of region tags.
     ventricle: its wall coordinates, if it is a result's mesh.
     """
 
@@ -45,13 +46,13 @@ class Target:
 
     @cached_property
     def tags(self) -> np.ndarray:
-        """(cells,) integers; all 1 if the mesh has none."""
+        """The cells' region tags (cells,); all 1 if the mesh has none."""
         name = self.tags_name or self.mesh.tags_name()
         return np.ones(len(self.mesh.cell_types), int) if name is None else self.mesh.cell_data[name].astype(int)
 
     @cached_property
     def split(self) -> tuple[np.ndarray, np.ndarray]:
-        """`Mesh.tetrahedra`, worked out once."""
+        """The solid cells split into tetrahedra (n, 4), and the cell (n,) that each belongs to."""
         tetrahedra, parents = self.mesh.tetrahedra()
         if not len(tetrahedra):
             raise InputError(f"The cells of {self.name} are all flat. Export the mesh again.")
@@ -59,13 +60,13 @@ class Target:
 
     @cached_property
     def bath(self) -> np.ndarray:
-        """(cells,) bool: what openCARP takes for blood or torso, which is every element whose fiber is zero."""
+        """The mask (cells,) of openCARP's bath, such as blood or torso: every element whose fiber is zero."""
         if not self.is_carp or "fiber" not in self.mesh.cell_data or not self.mesh.cell_data["fiber"].any():
             return np.zeros(len(self.mesh.cell_types), bool)
         return np.count_nonzero(self.mesh.cell_data["fiber"], axis=1) == 0
 
     def tags_at(self, per_cell: bool) -> np.ndarray:
-        """The cells' tags or, at each node, that of one of its cells."""
+        """Return the cells' tags or, at each node, the tag of one of its cells."""
         if per_cell:
             return self.tags
         tags = np.zeros(len(self.mesh.points), int)
@@ -73,11 +74,11 @@ class Target:
         return tags
 
     def spread(self, cells: np.ndarray, per_cell: bool) -> np.ndarray:
-        """A mask of cells as it is, or as that of their nodes."""
+        """Return a mask of cells as it is if `per_cell`, else the mask of their nodes."""
         return cells if per_cell else self._incidence.T @ cells > 0
 
     def own_directions(self, per_cell: bool) -> tuple[np.ndarray, np.ndarray]:
-        """The fibers and sheets (n, 3) that the mesh has, at its cells or its nodes; zero where it has none."""
+        """Return the mesh's own fibers and sheets (n, 3), at its cells or its nodes; zero where it has none."""
         return self._own(FIBER_NAMES, per_cell), self._own(SHEET_NAMES, per_cell)
 
     def _own(self, names: tuple[str, ...], per_cell: bool) -> np.ndarray:
@@ -86,9 +87,8 @@ class Target:
         if name := vector_name(here, names):
             return unit(here[name].astype(float))
         if name := vector_name(there, names):
-            return interpolate_lines(
-                self._incidence if per_cell else self._incidence.T, unit(there[name].astype(float))
-            )
+            weights = self._incidence if per_cell else self._incidence.T
+            return interpolate_lines(weights, unit(there[name].astype(float)))
         return np.zeros((len(self.mesh.cell_types if per_cell else self.mesh.points), 3))
 
     @cached_property

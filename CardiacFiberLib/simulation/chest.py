@@ -40,9 +40,8 @@ class Chest:
         depth = front + 0.25 * (np.sum(offsets**2, axis=-1) - front**2) - self._ribs / self._size - 0.05
         inside, skin, air = (np.clip(0.5 + (depth - start) / 0.02, 0, 1) for start in (0.0, 0.14, 0.26))
         between_ribs = np.clip(2.0 + 2.5 * np.cos(offsets[..., 2] * 22), 0.2, 1)
-        return 85 * np.exp(-1.3e-3 * b) * between_ribs * (inside - skin) + 260 * np.exp(-1e-4 * b) * (
-            skin - air
-        ), inside
+        muscle, fat = 85 * np.exp(-1.3e-3 * b) * between_ribs, 260 * np.exp(-1e-4 * b)
+        return muscle * (inside - skin) + fat * (skin - air), inside
 
     def coil_gain(self, points: np.ndarray, shading: float) -> np.ndarray:
         """Return the coil's gain (...): 1 at the heart's centre, and rising exponentially towards the chest wall."""

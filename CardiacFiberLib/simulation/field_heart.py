@@ -102,12 +102,8 @@ def _wall_normals(labels: np.ndarray, spacing: np.ndarray) -> np.ndarray:
 
 def _from_tissues(tissues: Tissues) -> LabelImage:
     labels = np.zeros(tissues.distances["wall"].shape, dtype=np.uint8)
-    for name, label in (
-        ("right_cavity", RIGHT_BLOOD),
-        ("right_wall", RIGHT_WALL),
-        ("cavity", LEFT_BLOOD),
-        ("wall", WALL),
-    ):
+    order = {"right_cavity": RIGHT_BLOOD, "right_wall": RIGHT_WALL, "cavity": LEFT_BLOOD, "wall": WALL}
+    for name, label in order.items():
         if name in tissues.distances:
             labels[tissues.distances[name] < 0] = label
     return labels, tissues.affine

@@ -1,4 +1,4 @@
-"""A heart in another cardiac phase than its anatomy: a wall that is thicker or nearer the axis."""
+"""A heart that is scanned in another cardiac phase than its anatomy shows, with a thicker or narrower wall."""
 
 import numpy as np
 from scipy.ndimage import gaussian_filter, map_coordinates

@@ -28,7 +28,7 @@ _FAT_DIFFUSIVITY = 0.05
 
 @dataclass(frozen=True, eq=False)
 class SimulatedScan:
-    """A scan with its answers.
+    """A simulated scan, with the true position of each image.
 
     alignment: the true shifts and turn, with the dropouts rejected. It holds no warp for a change of shape, for
         distortion, or for the heart's turn and squeeze from beat to beat.
@@ -45,9 +45,9 @@ def simulate_scan(heart: Heart, preset: str = "paper", *, progress: Progress = s
         heart = ContractedHeart(heart, acquisition.thickening, acquisition.narrowing)
     planes, matrix = _plan_slices(heart, acquisition)
     scanner = _Scanner(heart, acquisition, len(planes), matrix)
-    declared = (
-        acquisition.thickness if acquisition.partial_volume else min(acquisition.thickness, acquisition.pixel / 2)
-    )
+    declared = acquisition.thickness
+    if not acquisition.partial_volume:
+        declared = min(declared, acquisition.pixel / 2)
     images = []
     for number, affine in enumerate(planes):
         progress("Simulating the scan", number / len(planes))

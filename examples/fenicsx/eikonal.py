@@ -37,7 +37,7 @@ class Activation:
         )
 
     def solve(self, fiber: dolfinx.fem.Function) -> np.ndarray:
-        """The times at this process's nodes, for fibers that are constant in each cell."""
+        """Compute the times at this process's nodes, for fibers that are constant in each cell."""
         self._fiber.x.array[:] = fiber.x.array
         for _ in range(50):
             times = self._step.solve().x.array.copy()

@@ -5,7 +5,7 @@ import h5py
 
 
 def read_direction(mesh: dolfinx.mesh.Mesh, h5_file: str, name: str) -> dolfinx.fem.Function:
-    """The cell array "f0", "s0" or "n0", on the mesh as read from the exported file or from the one given to --to."""
+    """Read the cell array "f0", "s0" or "n0". The mesh may come from the exported file or the one given to --to."""
     space = dolfinx.fem.functionspace(mesh, ("DG", 0, (3,)))
     direction = dolfinx.fem.Function(space, name=name)
     with h5py.File(h5_file, "r") as file:

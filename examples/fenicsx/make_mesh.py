@@ -20,14 +20,14 @@ RIGHT_INSIDE, RIGHT_OUTSIDE = (-20, (34, 27, 62)), (-20, (38.5, 31.5, 66.5))
 
 
 def half_ellipsoid(x: float, radii: tuple[float, float, float]) -> list[tuple[int, int]]:
-    """The part below z = 0 of an ellipsoid about the point (x, 0, 0)."""
+    """Make the part below z = 0 of an ellipsoid about the point (x, 0, 0)."""
     ellipsoid = [(3, gmsh.model.occ.addSphere(x, 0, 0, 1))]
     gmsh.model.occ.dilate(ellipsoid, x, 0, 0, *radii)
     return gmsh.model.occ.cut(ellipsoid, [(3, gmsh.model.occ.addBox(-100, -100, 0, 200, 200, 100))])[0]
 
 
 def surface_name(patch: int) -> str:
-    """Which of `SURFACES` a meshed patch belongs to."""
+    """Tell which of `SURFACES` a meshed patch belongs to."""
     points = gmsh.model.mesh.getNodes(2, patch, includeBoundary=True)[1].reshape(-1, 3)
     if points[:, 2].min() > -1e-3:
         return "base"

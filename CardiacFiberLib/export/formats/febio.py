@@ -29,7 +29,7 @@ _PLACEHOLDER = "<density>1</density><E>1</E><v>0.3</v>"
 
 
 def write_febio(target: Target, directions: Directions, path: Path) -> None:
-    """Nodes and volume elements keep their order as their ids, from 1. Each region has a placeholder material."""
+    """Write a .feb file. Nodes and volume elements keep their order, and each region gets a placeholder material."""
     bath = directions.source[:, None] == NONE  # FEBio takes no zero axis
     axes = {"a": np.where(bath, [1.0, 0, 0], directions.fiber), "d": np.where(bath, [0, 1.0, 0], directions.sheet)}
     arrays = {**axes, "tag": target.tags, **directions.marks()}
@@ -76,7 +76,7 @@ def _write_elements(file: IO[str], mesh: Mesh, name: str, cells: np.ndarray) -> 
 
 
 def _oriented_nodes(mesh: Mesh, cells: np.ndarray) -> np.ndarray:
-    """(len(cells), nodes) of cells of one type, in the order that gives FEBio a positive volume."""
+    """Return the nodes (cells, k) of cells of one type, in the order that gives FEBio a positive volume."""
     kind, face, order, mirrored = _ELEMENTS[mesh.cell_types[cells[0]]]
     given = mesh.nodes_of(cells, len(order))
     nodes = given[:, order]

@@ -27,9 +27,10 @@ def write_opencarp(target: Target, directions: Directions, path: Path, millimetr
         for suffix in (".pts", ".elem"):
             shutil.copyfile(target.path.with_suffix(suffix), path.with_suffix(suffix))
     write_lon(target, directions, path)
-    for name in directions.marks():
+    for name, values in directions.marks().items():
+        pattern = "%.4g\n" if values.dtype.kind == "f" else "%d\n"
         with path.with_name(f"{path.stem}_{name}.dat").open("w", newline="\n") as file:
-            write_numbers(file, "%.4g\n", np.nan_to_num(mesh.cell_data[name], nan=-1)[:, None])
+            write_numbers(file, pattern, np.nan_to_num(mesh.cell_data[name], nan=-1)[:, None])
 
 
 def write_lon(target: Target, directions: Directions, path: Path) -> None:
@@ -41,7 +42,7 @@ def write_lon(target: Target, directions: Directions, path: Path) -> None:
 
 
 def _elements(target: Target, arrays: dict[str, np.ndarray]) -> Mesh:
-    """The cells that openCARP gets, with these arrays, in the file's space."""
+    """Select the cells that openCARP gets, with these arrays, in the file's space."""
     mesh = converted(replace(target.mesh, point_data={}, cell_data=arrays))
     return mesh if target.is_carp else mesh.only(mesh.solid)
 

@@ -16,7 +16,7 @@ FENICS_NAMES = ("f0", "s0", "n0")
 
 
 def with_directions(mesh: Mesh, places: Sequence[Directions], names: Sequence[str] = PLAIN_NAMES) -> Mesh:
-    """The mesh with the fiber, sheet and normal under these names, and the marks. Its other arrays stay."""
+    """Add the fiber, sheet and normal to the mesh under these names, and the `MARKS`. Its other arrays stay."""
     arrays = {False: _unmarked(mesh.point_data), True: _unmarked(mesh.cell_data)}
     for directions in places:
         vectors = dict(zip(names, (directions.fiber, directions.sheet, directions.normal), strict=True))
@@ -27,25 +27,25 @@ def with_directions(mesh: Mesh, places: Sequence[Directions], names: Sequence[st
 
 
 def write_svmultiphysics(mesh: Mesh, directions: Directions, path: Path) -> None:
-    """The fiber at `path`, and the sheet and the normal in a file each beside it, all as Float64 `FIB_DIR`."""
+    """Write the fiber to `path`, and the sheet and the normal to a file each beside it, all as Float64 `FIB_DIR`."""
     for ending, vectors in (("", directions.fiber), ("_sheet", directions.sheet), ("_normal", directions.normal)):
         arrays = {**_unmarked(mesh.cell_data), "FIB_DIR": vectors, **directions.marks()}
         write_mesh(replace(mesh, cell_data=arrays).only(mesh.solid), path.with_stem(path.stem + ending))
 
 
 def svmultiphysics_lines(path: Path) -> list[str]:
-    """The lines for `Add_mesh` in the solver's input file. Its material models take exactly the fiber and the sheet."""
+    """Return the lines for `Add_mesh` in the solver's input file. Its materials take only the fiber and the sheet."""
     names = (escape(path.with_stem(path.stem + ending).name) for ending in ("", "_sheet"))
     return [f"<Fiber_direction_file_path> {name} </Fiber_direction_file_path>" for name in names]
 
 
 def _unmarked(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Without the marks of an earlier transfer, which say nothing about the new fibers."""
+    """Drop the `MARKS` of an earlier transfer, which say nothing about the new fibers."""
     stale = MARKS if "fiber_source" in arrays else ()
     return {name: values for name, values in arrays.items() if name not in stale}
 
 
 def _cell_marks(mesh: Mesh, node_sources: np.ndarray) -> Mapping[str, np.ndarray]:
-    """Each cell marked as most of its nodes are."""
+    """Give each cell the source that most of its nodes have."""
     source = mesh.cell_means((node_sources[:, None] == list(SOURCES)).astype(np.float32)).argmax(axis=1)
     return {"measured": (source == MEASURED).astype(np.uint8), "fiber_source": source.astype(np.uint8)}

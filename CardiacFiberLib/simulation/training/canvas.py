@@ -75,9 +75,9 @@ class Canvas:
         slope = rng.normal(0, self.uniform(0, 0.025), 2).tolist()
         gain = slope[0] * (self.x - SIZE / 2) + slope[1] * (self.y - SIZE / 2) + self.uniform(0, 0.25) * self.noise(20)
         maps = self.maps * np.exp(gain)
-        # What alignment leaves over, more in some places than in others, looks like anisotropy at every edge.
-        unrest = self.log_uniform(0.02, 0.35) * np.exp(0.7 * self.noise(20))
-        slopes = np.stack([*np.gradient(maps[1], _STEP), 0.25 * maps[1] * self.noise(3), 0.1 * maps[1]]) * unrest
+        # Residual motion, which varies from place to place, looks like anisotropy at every edge.
+        motion = self.log_uniform(0.02, 0.35) * np.exp(0.7 * self.noise(20))
+        slopes = np.stack([*np.gradient(maps[1], _STEP), 0.25 * maps[1] * self.noise(3), 0.1 * maps[1]]) * motion
         slopes[2] += 0.5 * np.hypot(slopes[0], slopes[1]) * self.noise(7)
         maps[2:] += np.tensordot(rng.standard_normal((5, 4), dtype=np.float32), slopes, 1)
         maps[0] = np.abs(maps[0] + np.tensordot(rng.standard_normal(3, dtype=np.float32), slopes[:3], 1))

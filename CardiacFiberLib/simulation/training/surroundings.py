@@ -1,4 +1,4 @@
-"""Whatever else a slice may show. The ranges are far wider than in patients, so that the network relies on none."""
+"""Organs, fat and brains for the training slices. Their wide ranges keep the network from relying on them."""
 
 import numpy as np
 

@@ -24,8 +24,9 @@ from .settings import TransferSettings
 
 @dataclass(frozen=True, eq=False)
 class Transfer:
-    """mesh: the user's, as `read_mesh` gives it, with the new arrays. info: the content of NAME_info.json.
+    """What `transfer` returns.
 
+    mesh: the user's, as `read_mesh` gives it, with the new arrays. info: the content of NAME_info.json.
     samples: the random fields that were asked for, each like `directions`; None if none were.
     """
 
@@ -98,7 +99,7 @@ def transfer(
 
 
 def _rule(settings: TransferSettings, output: Output) -> Rule:
-    """By default the sheet crosses the wall. In FEniCS's format it lies in the wall, as in fenicsx-ldrb."""
+    """Make the rule. Its sheet crosses the wall by default, but lies in it for FEniCS, as in fenicsx-ldrb."""
     default = 0.0 if output.format == "fenics" else Rule.sheet
     sheet = default if settings.sheet_angle is None else settings.sheet_angle
     return Rule(settings.endo_angle, settings.epi_angle, sheet)

@@ -19,7 +19,7 @@ from .settings import TransferSettings
 def describe(
     plan: Assignment, directions: Directions, output: Output, settings: TransferSettings, phase: str | None
 ) -> dict[str, Any]:
-    """The transfer in JSON's types. `phase` is the cardiac phase that was measured, if it was stated."""
+    """Describe the transfer in JSON's types. `phase` is the cardiac phase that was measured, if it was stated."""
     written = output.written(plan.target)
     sources, places = directions.source[written], "elements" if directions.per_cell else "nodes"
     correspondence = plan.correspondence
@@ -27,7 +27,7 @@ def describe(
     mirrored = correspondence is not None and (plan.placement.mirrored or correspondence.is_mirror_image)
     warnings = _reading_warnings(plan, mirrored) + _source_warnings(sources, directions.fiber[written], places)
     if correspondence is not None:
-        warnings += [*correspondence.notes, *_shape_warnings(plan, change, phase)]
+        warnings += [*correspondence.notes, _shape_warning(plan, change, phase)]
     if plan.source is not None and plan.source.has_sheets:
         warnings += _sheet_warnings(plan, settings, change is not None and change.is_other_phase)
     info = {
@@ -85,29 +85,27 @@ def _source_warnings(sources: np.ndarray, fibers: np.ndarray, places: str) -> li
     return warnings
 
 
-def _shape_warnings(plan: Assignment, change: Deformation | None, phase: str | None) -> list[str]:
+def _shape_warning(plan: Assignment, change: Deformation | None, phase: str | None) -> str:
     measured = f"The cardiac phase that was measured: {phase or 'not stated'}."
     if change is None or not change.is_other_phase:
-        return [
-            f"The mesh differs from the measured wall in pose or shape, so the fibers keep their angles. {measured}"
-        ]
+        return f"The mesh differs from the measured wall in pose or shape, so the fibers keep their angles. {measured}"
     ratios = (
         f"its cavity holds {change.other.cavity_ratio:.2g} times its wall's volume, and the measured one "
         f"{change.source.cavity_ratio:.2g} times"
     )
     if plan.deformation is not None:
-        return [
+        return (
             f"The mesh shows another cardiac phase than the field: {ratios}. The left wall's fibers were turned with "
             f"its deformation. {measured}"
-        ]
-    return [
+        )
+    return (
         f"The mesh seems to show another cardiac phase than the field: {ratios}. Its wall's volume differs too, as "
         f"another heart's does, so the fibers keep their angles. {measured}"
-    ]
+    )
 
 
 def _sheet_warnings(plan: Assignment, settings: TransferSettings, other_phase: bool) -> list[str]:
-    """For a field that holds tensors."""
+    """List the warnings about sheets, for a field that holds tensors."""
     assert plan.source is not None
     doubt = None
     if not plan.source.distinct_sheets:

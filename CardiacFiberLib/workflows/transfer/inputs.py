@@ -22,7 +22,7 @@ from ..staging import RESULTS_FILE
 
 
 def load_source(field: Source) -> tuple[SourceField, str | None]:
-    """The field, and the cardiac phase that its result names."""
+    """Load the field. Also returns the cardiac phase that its result names."""
     samples = load_samples(field)
     if isinstance(field, Result):
         return _fitted(samples, field.measures.points), field.settings.get("phase")
@@ -38,13 +38,13 @@ def load_source(field: Source) -> tuple[SourceField, str | None]:
 
 
 def _fitted(samples: Samples, arrays: Mapping[str, np.ndarray]) -> SourceField:
-    """A fit's field, with what the point arrays of its fibers.vtu say about it."""
+    """Prepare a fit's field, with what the point arrays of its fibers.vtu say about it."""
     covered = arrays["fiber_source"] != INFERRED if "fiber_source" in arrays else None
     return replace(SourceField.of(samples, covered), distinct_sheets=not np.isnan(arrays.get("e2a", 0.0)).all())
 
 
 def load_target(to: Mesh | Path | None, source: SourceField | None, tags: str | None) -> Target:
-    """The mesh that is to get the fibers: `to`, or else the field's own. `tags` names its array of region tags."""
+    """Load the mesh that is to get the fibers: `to`, or else the field's own. `tags` names its region tags' array."""
     if isinstance(to, Path):
         mesh = read_mesh(to)
         if is_stored_field(mesh):
@@ -59,6 +59,6 @@ def load_target(to: Mesh | Path | None, source: SourceField | None, tags: str | 
 
 
 def _bare_target(ventricle: Ventricle, path: Path | None = None) -> Target:
-    """A result's mesh without its arrays, whose angles and tensors would not be those of the new fibers."""
+    """Return a result's mesh without its arrays, whose angles and tensors would not be those of the new fibers."""
     tags = {TAGS: ventricle.region[ventricle.tetrahedra].max(axis=1).astype(np.int32)}
     return Target(Mesh.from_cells(ventricle.points, ventricle.tetrahedra, cell_data=tags), path, ventricle=ventricle)

@@ -29,7 +29,10 @@ _ONLY_CELLS = ("opencarp", "svmultiphysics", "febio")
 
 @dataclass(frozen=True)
 class Output:
-    """format: one of `SUFFIXES`. path: the main file; None to write nothing. per_cell: False for the nodes."""
+    """Where and how a transfer is written.
+
+    format: one of `SUFFIXES`. path: the main file; None to write nothing. per_cell: False for the nodes.
+    """
 
     format: str
     path: Path | None
@@ -37,7 +40,7 @@ class Output:
 
     @classmethod
     def choose(cls, settings: TransferSettings, to: Mesh | Path | None, out: Path | None) -> "Output":
-        """The output that the settings and the name `out` ask for."""
+        """Choose the output that the settings and the name `out` ask for."""
         suffix = out.suffix.lower() if out else ".vtu"
         form = settings.format or next((name for name, suffixes in SUFFIXES.items() if suffix in suffixes), None)
         if form is None:
@@ -61,11 +64,11 @@ class Output:
 
     @property
     def names(self) -> tuple[str, str, str]:
-        """Of the arrays that hold the fiber, the sheet and the normal."""
+        """The names of the arrays that hold the fiber, the sheet and the normal."""
         return FENICS_NAMES if self.format == "fenics" else PLAIN_NAMES
 
     def places(self, target: Target) -> list[bool]:
-        """For each set of directions to write, whether it is per cell."""
+        """List, for each set of directions to write, whether it is per cell."""
         # An old array of the same name at the other kind of place would be taken for the new one.
         other = target.mesh.point_data if self.per_cell else target.mesh.cell_data
         if self.format not in _ONLY_CELLS and self.names[0] in other:
@@ -73,7 +76,7 @@ class Output:
         return [self.per_cell]
 
     def written(self, target: Target) -> np.ndarray | slice:
-        """Which of the mesh's cells, or nodes, are in the file. Simulators get no surface or line cells."""
+        """Select the mesh's cells, or nodes, that are in the file. Simulators get no surface or line cells."""
         all_cells = self.format in ("vtk", "gmsh") or (self.format == "opencarp" and target.is_carp)
         return target.mesh.solid if self.per_cell and not all_cells else slice(None)
 
@@ -91,7 +94,7 @@ class Output:
             )
 
     def mesh(self, target: Target, places: Sequence[Directions], info: dict[str, Any]) -> Mesh:
-        """The user's mesh with the new arrays."""
+        """Return the user's mesh with the new arrays."""
         mesh = with_directions(target.mesh, places, self.names)
         return replace(mesh, field_data={**mesh.field_data, "CardiacFiberTransfer": as_bytes(json.dumps(info))})
 
@@ -119,17 +122,17 @@ class Output:
 
 
 def info_path(path: Path) -> Path:
-    """NAME_info.json beside NAME.EXT."""
+    """Name the file NAME_info.json beside NAME.EXT."""
     return path.with_name(f"{path.stem}_info.json")
 
 
 def sample_paths(path: Path, count: int) -> list[Path]:
-    """NAME_sample001.EXT and on, beside NAME.EXT."""
+    """Name the files NAME_sample001.EXT and on, beside NAME.EXT."""
     return [path.with_stem(f"{path.stem}_sample{number:03d}") for number in range(1, count + 1)]
 
 
 def earlier_samples(path: Path) -> list[Path]:
-    """The files of the samples that an earlier transfer to `path` wrote, as its NAME_info.json lists them."""
+    """List the sample files that an earlier transfer to `path` wrote, as its NAME_info.json names them."""
     with suppress(OSError, ValueError, LookupError, TypeError):
         listed = set(json.loads(info_path(path).read_text(encoding="utf-8"))["files"])
         if path.name in listed:

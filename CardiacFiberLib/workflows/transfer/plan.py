@@ -15,6 +15,7 @@ from ...export.placement import Placement, find_placement
 from ...export.rule import Rule
 from ...export.source import SourceField
 from ...export.target import Target
+from ...export.thresholds import OVERLAP
 from ...meshes.files import unit_by_size
 from ...meshes.mesh import TAGS, TRIANGLE, Mesh, boundary_triangles
 from .settings import TransferSettings
@@ -46,12 +47,12 @@ def plan_transfer(source: SourceField | None, target: Target, settings: Transfer
 
 
 def _placement(source: SourceField | None, target: Target, settings: TransferSettings) -> Placement:
-    """The unit and the space in which to read the mesh."""
+    """Decide in which unit and space to read the mesh."""
     as_read = Placement(settings.unit or unit_by_size(target.mesh), False, False, ~target.bath)
     if source is None:
         return as_read
     found = find_placement(source.field.ventricle, source.samples.locator, target, settings.unit)
-    if settings.mapping == "position" and found.covered < 0.01:
+    if settings.mapping == "position" and found.covered < OVERLAP.least_cover:
         mirror = " It is the field's mirror image." if found.mirrored else ""
         raise InputError(
             f"{target.name} does not lie where the field does, in any unit or space.{mirror} "
@@ -60,13 +61,14 @@ def _placement(source: SourceField | None, target: Target, settings: TransferSet
     if settings.mapping == "position" or (found.in_place and settings.mapping is None):
         return found
     # Any mesh may happen to overlap the wall once it is scaled, so only matching surfaces show a unit.
-    if (found.in_place or (found.covered > 0.3 and found.unit == as_read.unit)) and target.ventricle is None:
+    same_frame = found.covered > OVERLAP.same_frame and found.unit == as_read.unit
+    if (found.in_place or same_frame) and target.ventricle is None:
         return replace(found, wall=~target.bath)
     return replace(as_read, mirrored=found.mirrored)
 
 
 def _own_ventricle(target: Target, placement: Placement, settings: TransferSettings) -> Ventricle:
-    """The mesh's wall coordinates, in RAS mm: of both ventricles where there are two, else of the left."""
+    """Compute the mesh's own wall coordinates, in RAS mm: of both ventricles where there are two, else of the left."""
     from ...anatomy.building import ventricle_from_mesh
 
     options = {name: getattr(settings, name) for name in ("myocardium", "base", "apex", "rv_insertion", "levels")}

@@ -28,7 +28,7 @@ _RANGES = {"sheet_angle": (-180, 180, " degrees"), "samples": (0, MAX_SAMPLES, "
 
 @dataclass(frozen=True, kw_only=True)
 class TransferSettings:
-    """Each field is the command line's option of the same name. What is None is found unaided."""
+    """The settings of a transfer. Each is the command line's option of the same name, and None means automatic."""
 
     format: str | None = None
     at: str | None = None
