@@ -10,7 +10,6 @@ from ...anatomy.ventricle import Ventricle
 from ...errors import InputError
 from ...field.field import FiberField
 from ...field.interpolation import interpolate_frames, strongest
-from ...forward.wall_lookup import nodal_gradient
 from ...meshes.locator import Locator
 from ...motion.alignment import Alignment
 from ...progress import Progress, silent
@@ -31,7 +30,6 @@ class SliceTensors:
         which near a surface is not that of its centre.
     logarithm: (n, 6) the matrix logarithm of the tensor along c, l and r, as `to_vectors` has it.
     weight: its weight in averages, which is less where it is noisy or holds other tissue.
-    wall_thickness: the median over the ventricle, in mm.
     has_md: False if the scan has a single shell, so that the tensors' trace is only nominal.
     """
 
@@ -42,7 +40,6 @@ class SliceTensors:
     coordinates: np.ndarray
     logarithm: np.ndarray
     weight: np.ndarray
-    wall_thickness: float
     has_md: bool
     notes: tuple[str, ...]
 
@@ -97,8 +94,7 @@ def fit_slices(scan: Scan, ventricle: Ventricle, alignment: Alignment, progress:
     at = wall.matrix(positions)[0]
     frames = interpolate_frames(at, ventricle)
     eigenvalues, axes = np.linalg.eigh(frames @ tensors @ frames.transpose(0, 2, 1))
-    gradient = np.sum([nodal_gradient(ventricle, ventricle.depth, region) for region in np.unique(ventricle.region)], 0)
-    rises = np.einsum("nij,nj->ni", edges, at @ gradient)
+    rises = np.einsum("nij,nj->ni", edges, at @ ventricle.depth_gradient)
     coordinates = mean_coordinates(at, wall_coordinates(ventricle))
     coordinates[:, 0], share = _wall_part(coordinates[:, 0], np.linalg.norm(rises, axis=1) / np.sqrt(12))
     notes = [] if measured_md else ["The scan has a single b-value, which gives fibers but no MD or FA."]
@@ -112,7 +108,6 @@ def fit_slices(scan: Scan, ventricle: Ventricle, alignment: Alignment, progress:
         coordinates,
         to_vectors(_compose(np.log(np.clip(eigenvalues, *np.multiply(md, VOXELS.eigenvalue_range))), axes)),
         share**VOXELS.purity_power / (variance + VOXELS.variance_floor * np.median(variance)),
-        1 / float(np.median(np.linalg.norm(gradient, axis=1))),
         measured_md is not None,
         tuple(notes),
     )

@@ -25,7 +25,7 @@ def fit_voxelwise(scan: Scan, ventricle: Ventricle, alignment: Alignment, progre
     if not measured.any():
         raise InputError("No node of the mesh lies within a slice. Use a smaller --mesh-size, or another method.")
     # The wall crosses a thick slab obliquely, so a node takes the voxels at its own depth, not those straight below it.
-    stretch = VOXELS.depth_stretch * voxels.wall_thickness
+    stretch = VOXELS.depth_stretch / np.median(np.linalg.norm(ventricle.depth_gradient, axis=1))
     apart = 10 * stretch
     tree = KDTree(np.column_stack([voxels.positions, stretch * voxels.coordinates[:, 0], apart * voxels.region]))
     nodes = np.column_stack([ventricle.points, stretch * ventricle.depth, apart * ventricle.region])
