@@ -86,8 +86,3 @@ def document(title: str, subtitle: str, badges: Sequence[str], *sections: str) -
     return (
         "<!DOCTYPE html>\n" + tag("html", head, tag("body", header, tag("main", *sections), footer), lang="en") + "\n"
     )
-
-
-def counted(count: int, noun: str) -> str:
-    """Put a number before a noun, as in "1 slice" and "2 slices"."""
-    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

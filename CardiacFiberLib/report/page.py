@@ -27,21 +27,13 @@ from .text.tables import acquisition_table, check_table, held_out_table, measure
 from .text.verdict import key_figures, verdict
 
 
-def write_report(
-    result: Reportable,
-    path: Path,
-    measures: Measures | None = None,
-    *,
-    figures: Path | None = None,
-    ranges: Ranges | None = None,
-) -> None:
+def write_report(result: Reportable, path: Path, *, figures: Path | None = None, ranges: Ranges | None = None) -> None:
     """Write one self-contained page.
 
-    measures: this result's, if they are at hand.
     figures: a folder in which to save each figure as SVG and PNG too.
     ranges: the ends of the colour scales, where they are not the usual ones.
     """
-    measures = measures or result.measures
+    measures = result.measures
     page = _Page(result, measures, Gallery(figures), colour_scales(ranges or {}))
     with house_style():
         sections = [

@@ -11,8 +11,9 @@ from ..measures.quantities import PLOTTED
 from ..report.bullseyes import Bullseye, draw_bullseyes
 from ..report.drawing import house_style
 from ..report.gallery import Gallery
-from ..report.markup import Html, anchor, bullets, counted, document, section, table, tag
+from ..report.markup import Html, anchor, bullets, document, section, table, tag
 from ..report.scales import Ranges, Scales
+from ..scan.summary import counted
 from .cases import COLUMN_INDEX, WALL
 from .groups import Comparisons, GroupResult
 from .plots import brief, draw_dots, draw_mobility, draw_pairs, draw_profiles, shown_groups

@@ -5,7 +5,8 @@ from collections import Counter
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from ..report.markup import Html, bullets, counted, image, table, tag
+from ..report.markup import Html, bullets, image, table, tag
+from ..scan.summary import counted
 from .cases import CaseResult, StudyCase
 from .subjects import Study
 

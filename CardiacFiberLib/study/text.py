@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..measures.columns import SUMMARY_COLUMNS, Column
-from ..report.markup import Html, counted, table, tag
+from ..report.markup import Html, table, tag
 from ..report.text.methods import REFERENCES, TITLES
+from ..scan.summary import counted
 from .cases import COLUMN_INDEX, WALL
 from .groups import Comparisons, GroupResult
 from .statistics import FEW_SUBJECTS, LEVEL, STUDENT, WELCH

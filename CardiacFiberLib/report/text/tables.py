@@ -10,7 +10,8 @@ from ...measures.quantities import Quantity
 from ...measures.tables.segments import Row
 from ...motion.alignment import Alignment
 from ...scan.scan import Scan
-from ..markup import Html, counted, facts, table, tag
+from ...scan.summary import counted
+from ..markup import Html, facts, table, tag
 
 _MOST_LISTED = 30
 _CHECKS = {

@@ -7,7 +7,8 @@ import numpy as np
 
 from ...measures.quantities import LAYERS, MEASURES, TENSOR_MEASURES, Measure
 from ...measures.study import Measures
-from ..markup import Html, bullets, cards, counted, tag
+from ...scan.summary import counted
+from ..markup import Html, bullets, cards, tag
 from ..subject import Reportable, method_of
 from .outlines import origin_of_wall
 

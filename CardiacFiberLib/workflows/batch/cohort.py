@@ -5,11 +5,13 @@ import glob
 import os
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ...errors import InputError
+from ...scan.heartbeat.phases import DIASTOLE, SYSTOLE, phase_named
 from ...scan.tables.delimited import Row, read_rows
 from ..fit.settings import MAX_CASE_LENGTH, FitSettings
 from ..setting_types import setting_types
@@ -42,6 +44,7 @@ class Case:
     anatomy: None if the fit is to find the wall itself.
     subject: pairs it with other cases. It may identify a person.
     excluded: it is fitted, but stays out of the statistics.
+    shares_scan: another row names the same files for the other cardiac phase, so the fit must find both in them.
     typed: its files as the row spells them.
     problem: why the row cannot be fitted, if that is known before the fit.
     """
@@ -57,6 +60,7 @@ class Case:
     subject: str = ""
     phase: str = ""
     excluded: bool = False
+    shares_scan: bool = False
 
     @property
     def files(self) -> list[Path]:
@@ -109,7 +113,17 @@ def read_cohort(path: Path, settings: FitSettings, keep: Sequence[str] = ()) -> 
         notes.append(
             f"Each of these counts as a subject of its own: {', '.join(nameless)}. Fill in the column subject."
         )
-    return list(cases.values()), notes
+    return _mark_shared_scans(list(cases.values())), notes
+
+
+def _mark_shared_scans(cases: list[Case]) -> list[Case]:
+    """Set `shares_scan` where only the column phase chooses between the systolic and diastolic images of a scan."""
+    by_phase = [case for case in cases if case.scans and case.settings.group is None and not case.settings.images]
+    phases = defaultdict(set)
+    for case in by_phase:
+        phases[case.scans].add(phase_named(case.phase))
+    shared = {case.folder for case in by_phase if phases[case.scans] >= {SYSTOLE, DIASTOLE}}
+    return [replace(case, shares_scan=case.folder in shared) for case in cases]
 
 
 def _check_columns(path: Path, columns: list[str], unused: list[str], settings: FitSettings) -> None:

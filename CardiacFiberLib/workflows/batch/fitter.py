@@ -89,6 +89,8 @@ class Fitter:
                 return "kept"
             if not self.overwrite:
                 raise InputError(f"The result in its folder {change}. Run the batch with --overwrite to fit it again.")
+        if case.shares_scan:
+            self._check_two_phases(case)
         # The record appears together with the result, and a child that is killed leaves nothing.
         with whole_folder(folder, self.overwrite, stale=OPTIONAL_FILES) as partial:
             usual_report = self.report and not self.ranges
@@ -98,6 +100,14 @@ class Fitter:
                 self._draw_report(partial)
             write_json(partial / RECORD_FILE, record)
         return "fitted"
+
+    def _check_two_phases(self, case: Case) -> None:
+        """Refuse files that read as a single scan. Both rows would fit all images, and the phases would not differ."""
+        if len(self.subprocesses.run(["inspect", *map(str, case.scans)], silent)["groups"]) < 2:
+            raise InputError(
+                "The rows for systole and diastole name the same files, but no two cardiac phases can be told apart "
+                "in them. Give each row only the files of its own phase, in the column scan."
+            )
 
     def _report_is_outdated(self, folder: Path) -> bool:
         if self.overwrite and not (folder / FIGURES_FOLDER).is_dir():

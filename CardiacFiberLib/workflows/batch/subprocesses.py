@@ -38,8 +38,8 @@ class Subprocesses:
         self._running: set[int] = set()
         self._stopped = threading.Event()
 
-    def run(self, arguments: Sequence[str], progress: Progress) -> None:
-        """Run a command to its end, and raise `InputError` with its message if it fails."""
+    def run(self, arguments: Sequence[str], progress: Progress) -> dict[str, Any]:
+        """Run a command and return its outcome, as `--json` gives it. If it fails, raise `InputError`."""
         if self._stopped.is_set():
             raise InputError("The batch was cancelled.")
         # A child ends by itself once its parent or the scratch folder is gone.
@@ -70,6 +70,7 @@ class Subprocesses:
                 f"The fit ended abruptly with status {process.returncode}, perhaps for lack of memory. "
                 "Run the batch again, with fewer --jobs."
             )
+        return last
 
     def stop(self) -> None:
         """End the running commands at once, and start no other."""
