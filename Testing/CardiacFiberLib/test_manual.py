@@ -1,31 +1,162 @@
-"""The manual's examples."""
+"""The manual: its worked examples are run, its other commands are parsed, and its links are followed.
 
+A page's worked example is the code under its heading that has the word "example". test_structure.py runs the README's,
+and the modules' tests run those that need Slicer.
+"""
+
+import csv
+import hashlib
+import io
 import re
 import shlex
+import shutil
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
+from types import SimpleNamespace
 
+import meshio
 import pytest
 
+import CardiacFiberLib as cf
+from CardiacFiberLib.cli import main
 from CardiacFiberLib.cli.program import build_parser
 
 ROOT = Path(__file__).resolve().parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.M | re.S)
 
 
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), flags=re.M | re.S)
+def text_of(name):
+    return (ROOT / "docs" / f"{name}.md").read_text(encoding="utf-8")
 
 
-def test_the_python_example_runs(tmp_path, monkeypatch):
+def section(name, heading):
+    """The text under the first heading that has this word, up to the next heading."""
+    return re.search(rf"^##+ [^\n]*{heading}[^\n]*\n(.*?)(?=^##+ |\Z)", text_of(name), re.M | re.S | re.I)[1]
+
+
+def named_in(table):
+    """The names in the first column of a table."""
+    return [name for cell in re.findall(r"^\|([^|]*)", table, re.M) for name in re.findall("`(.*?)`", cell)]
+
+
+def rows(path):
+    with Path(path).open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def printed_errors(example):
+    return [float(number) for number in re.findall(r"Mean fiber difference: ([\d.]+)°", example.printed)]
+
+
+@pytest.fixture(scope="module")
+def run_command(tmp_path_factory):
+    """Run a line of a shell example. Pages share their first lines, so a repeat gets a copy of the earlier output."""
+    earlier = {}
+
+    def run(line):
+        program, *words = shlex.split(line, comments=True)
+        assert program == "cardiacfiber"
+        words = [str(path) for word in words for path in (sorted(Path().glob(word)) if "[" in word else [word])]
+        # A file's companions, such as a .bvec, lie in its folder.
+        inputs = {Path(Path(word).parts[0]) for word in words if Path(word).exists()}
+        files = sorted(path for place in inputs for path in (place, *place.rglob("*")) if path.is_file())
+        key = *words, *(hashlib.sha256(path.read_bytes()).digest() for path in files)
+        if key not in earlier:
+            before, output = set(Path.cwd().iterdir()), io.StringIO()
+            with redirect_stdout(output), redirect_stderr(output):
+                status = main(words)
+            assert status == (1 if "# refused" in line else 0), output.getvalue()
+            store = tmp_path_factory.mktemp("command")
+            for path in set(Path.cwd().iterdir()) - before:
+                path.rename(store / path.name)
+            earlier[key] = store, output.getvalue()
+        store, printed = earlier[key]
+        shutil.copytree(store, Path.cwd(), dirs_exist_ok=True)
+        print(printed)
+
+    return run
+
+
+@pytest.fixture
+def example(run_command, tmp_path, monkeypatch):
+    """Run a page's example in an empty folder. Gives what it `printed`, and the `variables` of its Python code."""
     monkeypatch.chdir(tmp_path)
-    names = {}
-    exec(blocks(ROOT / "docs" / "python.md", "python")[0], names)
-    assert names["error"] < 10
-    assert (tmp_path / "result" / "segments.csv").is_file()
+
+    def run(name):
+        text, variables, output = section(name, "example"), {}, io.StringIO()
+        with redirect_stdout(output):
+            for block in BLOCK.finditer(text):
+                language, code = block.groups()
+                if language == "sh":
+                    for line in code.splitlines():
+                        run_command(line)
+                elif language == "python":
+                    exec(code, variables)
+                elif language == "csv":  # the text before it names the file
+                    Path(re.findall(r"`(\w+\.csv)`", text[: block.start()])[-1]).write_text(code, encoding="utf-8")
+        for language, code in BLOCK.findall(text):
+            if language == "text":
+                assert all(line in output.getvalue() for line in code.splitlines())
+        return SimpleNamespace(printed=output.getvalue(), variables=variables)
+
+    return run
+
+
+def test_command_line(example):
+    (error,) = printed_errors(example("command-line"))
+    assert error < 9
+
+
+def test_python(example):
+    variables = example("python").variables
+    assert variables["helix"] == pytest.approx(40, abs=6)
+    assert variables["error"] < 5.5
+    for name in named_in(section("python", "Results")):
+        eval(f"result.{name}", variables)
+    assert all(callable(getattr(cf, call.split("(")[0])) for call in named_in(section("python", "Functions")))
+
+
+def test_results(example, tmp_path):
+    assert "mid inferolateral" in example("results").printed
+    files = named_in(section("results", "Files"))
+    assert {path.name for path in Path("result").iterdir()} == {name.rstrip("/") for name in files}
+    arrays = set(named_in(section("results", "Arrays"))) - {"measured", "…_direction"}
+    assert arrays <= set(meshio.read("result/fibers.vtu").point_data)
+    compared = re.findall(r"`(\w+\.\w+)`", section("results", "Compare"))
+    assert {path.name for path in Path("difference").iterdir()} == set(compared)
+    for path in Path("result").glob("*.*"):
+        assert not any(name in path.read_bytes() for name in (b"dwi.nii", b"labels.nii", bytes(tmp_path.parent)))
+
+
+def test_cohorts(example):
+    example("cohorts")
+    (subject,) = rows("study/subjects.csv")
+    assert float(subject["e2a_mobility"]) == pytest.approx(20, abs=5)
+    assert set(named_in(section("cohorts", "subjects.csv"))) <= set(subject)
+    assert set(named_in(section("cohorts", "groups.csv"))) == set(rows("study/groups.csv")[0])
+    assert all(Path("study", name).exists() for name in named_in(section("cohorts", "folder")))
+
+
+def test_atlases(example):
+    example("atlases")
+    fields = "example/synthetic-target.vtu", "denoised", "two-slices"
+    noisy, *fitted = (cf.compare(field, "example/truth.vtu").mean for field in fields)
+    assert max(fitted) < noisy / 2
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_command_in_the_manual_is_understood(page):
-    text = "".join(blocks(page, "sh")).replace("\\\n", " ")
-    for line in re.findall(r"^(?:uv run )?cardiacfiber ([^$\n]*)$", text, flags=re.M):
+    code = "".join(code for language, code in BLOCK.findall(page.read_text(encoding="utf-8")) if language == "sh")
+    for line in re.findall(r"^(?:uv run )?cardiacfiber ([^$\n]*)$", code.replace("\\\n", " "), flags=re.M):
         assert "run" in build_parser().parse_args(shlex.split(line, comments=True)), line
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_to_a_file_and_its_heading(page):
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8").lower(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings], (file, anchor)

@@ -56,10 +56,11 @@ def test_the_extension_installs_every_file():
 
 
 @pytest.mark.skipif(not shutil.which("uv"), reason="needs uv, to build the wheel")
-def test_the_wheel_runs_the_demo_outside_the_checkout(tmp_path):
+def test_the_wheel_runs_the_readmes_demo_outside_the_checkout(tmp_path):
     subprocess.run(["uv", "build", "--wheel", "--quiet", "--out-dir", tmp_path, ROOT], check=True)
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path)
-    script = "import CardiacFiberLib.cli as cli; print(cli.__file__); cli.main(['demo', '--out', 'demo', '--json'])"
+    demo = re.search(r"^uv run cardiacfiber (demo [^#\n]*)", (ROOT / "README.md").read_text(encoding="utf-8"), re.M)[1]
+    script = f"import CardiacFiberLib.cli as cli; print(cli.__file__); cli.main({[*demo.split(), '--json']})"
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
     lines = done.stdout.splitlines()
     assert lines[0].startswith(str(tmp_path))
@@ -67,7 +68,6 @@ def test_the_wheel_runs_the_demo_outside_the_checkout(tmp_path):
     assert (tmp_path / "demo" / "report.html").stat().st_size > 100_000
 
 
-def test_the_manuals_links_lead_somewhere():
-    for page in [ROOT / "README.md", ROOT / "CHANGELOG.md", *(ROOT / "docs").glob("*.md")]:
-        for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8")):
-            assert (page.parent / target).exists(), (page.name, target)
+def test_a_folder_has_few_enough_files_to_take_in():
+    for package in LIBRARY.rglob("__init__.py"):
+        assert len([path for path in package.parent.glob("*.py") if path != package]) <= 16, package.parent

@@ -18,17 +18,6 @@ def rule(case, out, *options):
     return main(["fit", "--method", "rule", "--anatomy", case.labels, "--mesh-size", 5, "--out", out, *options])
 
 
-def test_a_fit_from_files_is_the_fit_in_memory_and_names_no_patient(tmp_path, case, phantom_result, capsys):
-    out = tmp_path / "résultat 1"
-    assert main(["fit", *case.scans, "--anatomy", case.labels, "--mesh-size", 3.5, "--out", out]) == 0
-    assert "Helix angle" in capsys.readouterr().out
-    names = {"fibers.vtu", "results.json", "images.csv", "images.npz", "segments.csv", "slices.csv", "report.html"}
-    assert {path.name for path in out.iterdir()} >= names | {"maps"}
-    assert cf.compare(out, phantom_result).mean < 0.3
-    for path in out.glob("*.*"):
-        assert not any(word in path.read_bytes() for word in ("Zoë".encode(), rb"Zo\u00eb", str(tmp_path).encode()))
-
-
 def test_a_result_is_not_replaced_unasked_and_the_users_files_stay(tmp_path, case, capsys):
     assert rule(case, tmp_path / "out", "--no-report") == 0
     (tmp_path / "out" / "notes.txt").write_text("mine")
@@ -103,10 +92,3 @@ def test_a_newer_result_asks_for_an_update(tmp_path, result_folder):
     (folder / "results.json").write_text(json.dumps(description | {"format_version": 99}))
     with pytest.raises(cf.InputError, match="newer"):
         cf.load_result(folder)
-
-
-def test_compare_writes_a_table_a_map_and_a_page(tmp_path, case, result_folder, capsys):
-    assert rule(case, tmp_path / "rule", "--no-report") == 0
-    assert main(["compare", result_folder, tmp_path / "rule", "--out", tmp_path / "difference"]) == 0
-    assert "mid inferolateral" in capsys.readouterr().out
-    assert {path.suffix for path in (tmp_path / "difference").iterdir()} == {".json", ".csv", ".vtu", ".html"}
