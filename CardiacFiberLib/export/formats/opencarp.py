@@ -14,6 +14,9 @@ from ...meshes.mesh import HEXAHEDRON, VOXEL, Mesh
 from ..directions import Directions
 from ..target import Target
 
+_CHUNK = 20_000
+_FOUR_DIGITS = np.array([b"%04d" % number for number in range(10**4)])
+
 
 def write_opencarp(target: Target, directions: Directions, path: Path, millimetres: float, *, geometry: bool) -> None:
     """Write the .lon, the marks and, with `geometry`, the mesh: as it is if it is openCARP's, else in micrometres.
@@ -36,9 +39,19 @@ def write_opencarp(target: Target, directions: Directions, path: Path, millimetr
 def write_lon(target: Target, directions: Directions, path: Path) -> None:
     """Write each element's fiber and sheet."""
     arrays = _elements(target, {"fiber": directions.fiber, "sheet": directions.sheet}).cell_data
-    with path.with_suffix(".lon").open("w", newline="\n") as file:
-        file.write("2\n")
-        write_numbers(file, "%.8f %.8f %.8f %.8f %.8f %.8f\n", np.hstack([arrays["fiber"], arrays["sheet"]]))
+    with path.with_suffix(".lon").open("wb") as file:
+        file.write(b"2\n")
+        for start in range(0, len(arrays["fiber"]), _CHUNK):
+            file.write(_as_text(np.hstack([vectors[start : start + _CHUNK] for vectors in arrays.values()])))
+
+
+def _as_text(rows: np.ndarray) -> bytes:
+    """Format rows (n, k) of numbers from -1 to 1 with eight decimals, in a third of the time that "%.8f" takes."""
+    whole, decimals = np.divmod(np.rint(np.abs(rows) * 1e8).astype(np.int32), 10**8)
+    starts = np.array([b"0.", b"1.", b"-0.", b"-1."], "S4")[whole + 2 * np.signbit(rows)]
+    ends = np.broadcast_to(np.array([b" "] * (rows.shape[1] - 1) + [b"\n"]), rows.shape)
+    parts = [starts, _FOUR_DIGITS[decimals // 10**4], _FOUR_DIGITS[decimals % 10**4], ends]
+    return np.stack(parts, axis=-1).tobytes().translate(None, b"\0")
 
 
 def _elements(target: Target, arrays: dict[str, np.ndarray]) -> Mesh:
