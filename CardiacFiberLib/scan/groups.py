@@ -207,6 +207,7 @@ _RULES = (
     _by_name(attrgetter("echo"), anywhere=True),
     _by_name(_sequence, anywhere=True),
     _by_time(attrgetter("echo_time"), SLICES.same_scan_echo, SLICES.same_slice_echo),
+    _by_name(lambda source: " ".join(sorted(phases.phases_in(source.label))), anywhere=True),
     _by_name(_label, anywhere=False),
     _by_time(attrgetter("trigger_time"), phases.LIMITS.same_scan, phases.LIMITS.same_slice),
     phases.split_by_shape,

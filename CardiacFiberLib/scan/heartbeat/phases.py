@@ -45,6 +45,11 @@ def phase_named(text: str) -> str | None:
     return next((phase for phase, words in _WORDS.items() if re.fullmatch(words, letters)), None)
 
 
+def phases_in(label: str) -> set[str]:
+    """Find the phases that a series' description names, as in "cDTI_sys_mid"."""
+    return set(filter(None, map(phase_named, re.findall(r"[a-zA-Z]+", label))))
+
+
 def counts_up(trigger_times: Iterable[float | None]) -> bool:
     """Tell whether a series' trigger times count from its start, as Philips's can, and so are no cardiac phases."""
     return any(time is not None and time > LIMITS.latest_trigger for time in trigger_times)
@@ -59,10 +64,7 @@ def find_phase(groups: Sequence[Sequence[Series]], phase: str) -> tuple[int, str
     kinds = {(one.patient, one.study, one.form, one.echo) for group in sources for one in group}
     if phase_named(phase) is None or len(groups) != 2 or len(kinds) > 1:
         return None
-    names = [
-        {phase_named(word) for one in group for word in re.findall(r"[a-zA-Z]+", one.label)} - {None}
-        for group in sources
-    ]
+    names = [{name for one in group for name in phases_in(one.label)} for group in sources]
     times = [[one.trigger_time for one in group if one.trigger_time is not None] for group in sources]
     shapes = [{{SMALLER: SYSTOLE, LARGER: DIASTOLE}.get(one.shape) for one in group} - {None} for group in sources]
     clues: dict[str, Sequence[set]] = {"series names": names, "trigger times": _by_times(times), "cavity sizes": shapes}

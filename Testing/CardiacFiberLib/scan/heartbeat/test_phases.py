@@ -46,6 +46,16 @@ def test_breathing_other_b_values_and_bright_blood_are_one_scan(volume, tmp_path
     assert len(read_groups(tmp_path)[1]) == 1
 
 
+def test_phases_that_the_series_name_are_not_pooled_even_on_different_slices(volume, tmp_path):
+    volume.part(0).dicom(tmp_path, 1, SeriesDescription="cDTI_dia")
+    volume.part(1).dicom(tmp_path, 5, SeriesDescription="cDTI_sys")
+    with pytest.raises(RepairableError, match="2 groups"):
+        read_scan(tmp_path)
+    scan = read_scan(tmp_path, phase="systole")
+    assert len(scan.images) == 9
+    assert np.array_equal(scan.images[0].pixels, volume.voxels[:, :, 1, 0].T)
+
+
 def test_trigger_times_that_count_up_are_no_phases(volume, tmp_path):
     volume.assert_is(read_scan(volume.dicom(tmp_path, edit=lambda data, k, n: setattr(data, "TriggerTime", 900 * n))))
 
