@@ -275,7 +275,7 @@ def _levels(
                 "The levels must be two rising numbers from 0 at the apex to 1 at the base, such as 0.3 0.7."
             )
         return (float(options.levels[0]), float(options.levels[1])), ()
-    wall = surfaces.grid.world(np.argwhere(surfaces.wall < 0)) - landmarks.apex
+    wall = surfaces.wall_points - landmarks.apex
     length = np.linalg.norm(landmarks.base - landmarks.apex)
     low, high = np.quantile(wall @ landmarks.axis, [0.002, 0.998]) / length
     radius = np.quantile(np.linalg.norm(np.cross(wall, landmarks.axis), axis=1), 0.9)

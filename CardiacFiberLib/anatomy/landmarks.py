@@ -8,7 +8,7 @@ from numpy.polynomial import polynomial
 from scipy import ndimage
 
 from ..errors import InputError
-from ..meshes.grid import axes_about, unit
+from ..meshes.grid import axes_about, true_indices, unit
 from .surfaces.taper import UpsideDownError
 from .surfaces.wall_surfaces import WallSurfaces
 from .ventricle import Landmarks
@@ -55,7 +55,7 @@ def find_landmarks(
     surfaces: WallSurfaces, base: np.ndarray | None, apex: np.ndarray | None, insertion: np.ndarray | None
 ) -> Landmarks:
     """Find the landmarks that the user does not give, and check those that the user gives."""
-    wall = surfaces.grid.world(np.argwhere(surfaces.wall < 0))
+    wall = surfaces.wall_points
     own_base, own_apex = _long_axis(surfaces, wall)
     if base is None and apex is None:
         base, apex = own_base, own_apex
@@ -85,7 +85,7 @@ def find_centreline(surfaces: WallSurfaces, landmarks: Landmarks) -> Centreline:
     """Fit a smooth line to the centres of the cavity's sections. At a closed apex it ends in the landmark."""
     axis = landmarks.axis
     axes = axes_about(axis)
-    inside = np.argwhere((surfaces.cavity < 0) & (surfaces.ends < 0))
+    inside = true_indices((surfaces.cavity < 0) & (surfaces.ends < 0))
     local = (surfaces.grid.world(inside) - landmarks.apex) @ axes
     height = local[:, 2]
     # Sections that an oblique end cuts short have their middles off to one side.
@@ -124,9 +124,9 @@ def _long_axis(surfaces: WallSurfaces, wall: np.ndarray) -> tuple[np.ndarray, np
 
 
 def _middle_of_end(surfaces: WallSurfaces, end: np.ndarray) -> np.ndarray:
-    section = np.abs(end) < 1
+    section = (end > -1) & (end < 1)
     inside = section & (surfaces.cavity < 0)
-    indices = np.argwhere(inside if inside.any() else section & (surfaces.solid < 0))
+    indices = true_indices(inside if inside.any() else section & (surfaces.solid < 0))
     middle = np.average(indices, axis=0, weights=1 - np.abs(end[*indices.T]))
     if surfaces.slices is not None:
         # One slice's cavity lies off the axis if its breath-hold differed, or if its wall is thicker on one side.
@@ -181,7 +181,7 @@ def _insertion_from_anatomy(
     else:
         return None
     axes = axes_about(axis)
-    indices = np.argwhere(right & (surfaces.solid < 2) & (surfaces.ends < 0))
+    indices = true_indices(right & (surfaces.solid < 2) & (surfaces.ends < 0))
     local = (surfaces.grid.world(indices) - middle) @ axes
     local = local[np.abs(local[:, 2]) < max(0.2 * np.ptp(wall @ axis), 4 * surfaces.grid.spacing)]
     if len(local) < 20:

@@ -40,18 +40,8 @@ class MeshedWall:
 def mesh_wall(surfaces: WallSurfaces, *, both: bool, mesh_size: float | None, progress: Progress) -> MeshedWall:
     """Mesh the left wall, or `both` walls, and compute the depth and the outward direction."""
     progress("Meshing the wall", 0.0)
-    boundaries = {"outer": surfaces.solid, "left": -surfaces.cavity, "top": surfaces.top}
-    if surfaces.floor is not None:
-        boundaries["floor"] = surfaces.floor
-    if both:
-        assert surfaces.whole is not None and surfaces.right_cavity is not None
-        outer = with_least_thickness(surfaces.cavity, with_least_thickness(surfaces.right_cavity, surfaces.whole))
-        boundaries["outer"] = outer
-        boundaries["right"] = with_least_thickness(surfaces.cavity, -surfaces.right_cavity)
-    size = _lattice_size(
-        reduce(np.maximum, boundaries.values()), surfaces.ends, surfaces.grid.spacing, mesh_size, 2 if both else 1
-    )
-    indices, tetrahedra, flags = mesh_region(list(boundaries.values()), size)
+    boundaries = _boundaries(surfaces, both)
+    indices, tetrahedra, flags = mesh_region(list(boundaries.values()), _cell_size(surfaces, boundaries, mesh_size))
     on = dict(zip(boundaries, flags.T, strict=True))
     points = surfaces.grid.world(indices)
 
@@ -106,7 +96,7 @@ def with_coordinates(
     turn = circumferential(points, line, frame, along, elements.volumes * ~right)
     segment = np.zeros(len(points), int)
     # A slice lies in one third, even where the long axis is not square to it.
-    by_slices = named is not None or (surfaces.slices is not None and surfaces.floor is not None)
+    by_slices = named is not None or surfaces.is_sliced_ring
     up = unit(surfaces.grid.affine[:3, 2]) if by_slices else landmarks.axis
     if (level := _level(points, up, on, right, levels, named)) is not None:
         segment[~right] = aha.segments(turn, level)[~right]
@@ -126,17 +116,33 @@ def with_coordinates(
     )
 
 
-def _lattice_size(distance: np.ndarray, ends: np.ndarray, spacing: float, mesh_size: float | None, walls: int) -> float:
-    """Return the mesher's size in voxels: the user's, or the finest that the usual number of nodes allows."""
-    surface = np.abs(distance) < 0.5
-    volume, area = np.count_nonzero(distance < 0), np.count_nonzero(surface)
-    thickness = 2 * volume / max(int(np.count_nonzero(distance[surface] > ends[surface])), 1)
+def _boundaries(surfaces: WallSurfaces, both: bool) -> dict[str, np.ndarray]:
+    """Return the signed distances, by name, that are all negative in the wall that is to be meshed."""
+    boundaries = {"outer": surfaces.solid, "left": -surfaces.cavity, "top": surfaces.top}
+    if surfaces.floor is not None:
+        boundaries["floor"] = surfaces.floor
+    if both:
+        assert surfaces.whole is not None and surfaces.right_cavity is not None
+        outer = with_least_thickness(surfaces.cavity, with_least_thickness(surfaces.right_cavity, surfaces.whole))
+        boundaries["outer"] = outer
+        boundaries["right"] = with_least_thickness(surfaces.cavity, -surfaces.right_cavity)
+    return boundaries
+
+
+def _cell_size(surfaces: WallSurfaces, boundaries: dict[str, np.ndarray], mesh_size: float | None) -> np.ndarray:
+    """Return the sides (3,) of the mesher's cells in voxels: the user's, or the finest that the usual nodes allow."""
+    distance, spacing = reduce(np.maximum, boundaries.values()), surfaces.grid.spacing
+    inside, surface = distance < 0, (distance > -0.5) & (distance < 0.5)
+    volume, area = np.count_nonzero(inside), np.count_nonzero(surface)
+    thickness = 2 * volume / max(int(np.count_nonzero(distance[surface] > surfaces.ends[surface])), 1)
     sizes = np.geomspace(0.05, 10, 400)
-    nodes = 2 * volume / sizes**3 + 1.0 * area / sizes**2
+    nodes = 2 * volume / sizes**3 + area / sizes**2
     if mesh_size is None:
-        return float(
-            max(sizes[nodes <= MESH.usual_nodes * walls][0], min(thickness / MESH.cells_across, MESH.largest_cell))
-        )
+        walls = 2 if "right" in boundaries else 1
+        size = max(sizes[nodes <= MESH.usual_nodes * walls][0], min(thickness / MESH.cells_across, MESH.largest_cell))
+        length = np.count_nonzero(inside.any(axis=(0, 1)))
+        stretch = np.clip(length / (MESH.cells_along * size), 1, MESH.ring_stretch) if surfaces.is_sliced_ring else 1
+        return size * np.array([1, 1, stretch])
     finest, coarsest = sizes[nodes <= MESH.max_nodes][0] * spacing, 0.8 * thickness * spacing
     if not finest <= mesh_size <= coarsest:
         raise InputError(
@@ -144,7 +150,7 @@ def _lattice_size(distance: np.ndarray, ends: np.ndarray, spacing: float, mesh_s
             f"gives the limit of about {MESH.max_nodes:,} nodes, to {coarsest * 0.95:.2g} mm, which barely spans "
             "the wall."
         )
-    return mesh_size / spacing
+    return np.full(3, mesh_size / spacing)
 
 
 def _without_shifts(outward: np.ndarray, heights: np.ndarray, slices: DrawnSlices, grid: Grid) -> np.ndarray:

@@ -76,6 +76,10 @@ class MeshSettings:
 
     usual_nodes: for each wall that is meshed. A third fewer cost 0.2° on the paper's perturbed phantom, whose
         helix turns fastest. The time of most later steps grows with this number.
+    ring_stretch, cells_along: a ring that was drawn on slices has no detail along its axis, so its cells are up to this
+        much longer that way, as long as this many fit along it. This saves 40 % of the nodes, and changed five tuning
+        scans' errors by less than 0.1°. Stretching the cells of a single slice cost 0.5°, and so did, in a thin wall,
+        halving the nodes in all directions.
     cells_across, largest_cell: a small wall, such as a ring, gets fewer nodes: no more than put this many cells across
         it, provided that the cells stay under `largest_cell` voxels.
     max_nodes: the limit, which keeps a fit within a laptop's memory.
@@ -84,6 +88,8 @@ class MeshSettings:
     """
 
     usual_nodes: int = 30_000
+    ring_stretch: float = 1.8
+    cells_along: float = 8.0
     cells_across: float = 4.0
     largest_cell: float = 2.6
     max_nodes: int = 1_500_000

@@ -96,6 +96,18 @@ def axes_about(axis: np.ndarray) -> np.ndarray:
     return np.column_stack([first, np.cross(axis, first), axis])
 
 
+def true_indices(mask: np.ndarray) -> np.ndarray:
+    """Return `np.argwhere(mask)`, several times faster for a large mask that is mostly false."""
+    return np.column_stack(np.unravel_index(np.flatnonzero(mask), mask.shape))
+
+
+def edge_indices(mask: np.ndarray) -> np.ndarray:
+    """Return the indices (n, 2) of each row's first and last pixel in a mask (i, j). They span its convex hull."""
+    rows = np.flatnonzero(mask.any(axis=1))
+    first, last = mask[rows].argmax(axis=1), mask.shape[1] - 1 - mask[rows, ::-1].argmax(axis=1)
+    return np.column_stack([np.r_[rows, rows], np.r_[first, last]])
+
+
 def bounds(mask: np.ndarray, margin: int = 0) -> tuple[slice, ...]:
     """Return the bounding box of a mask that is not empty, widened by `margin` as far as the array allows."""
     # Each axis is searched only within the extent found along the earlier ones.

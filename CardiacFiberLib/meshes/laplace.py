@@ -1,14 +1,15 @@
 """Linear finite elements on tetrahedra: gradients, harmonic fields, and the lengths of their field lines."""
 
 from functools import cached_property
+from itertools import combinations
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse import linalg
 
 from .grid import unit
-from .mesher import EDGES
 
+_EDGES = np.array(list(combinations(range(4), 2)))
 _CHUNK = 8192  # cells whose corners fit in a processor's cache
 
 
@@ -41,14 +42,14 @@ class LinearElements:
         """(n, n) the stiffness matrix's entries off the diagonal, negated."""
         # Slivers would dominate the matrix while carrying no volume.
         stiffness = -1 / np.maximum(self._six_volumes, 0.02 * self._six_volumes.mean())
-        weights = np.empty((len(self._cells), len(EDGES)), np.float32)
-        for k, (i, j) in enumerate(EDGES):
+        weights = np.empty((len(self._cells), len(_EDGES)), np.float32)
+        for k, (i, j) in enumerate(_EDGES):
             weights[:, k] = np.einsum("im,im->m", self._normals[..., i], self._normals[..., j]) * stiffness
         # This product sums the cells' shares of each edge, in a third of the time that sorting them takes.
         starts, shape = np.arange(weights.size + 1, dtype=np.int32), (weights.size, len(self.points))
         first, second = (
             sparse.csr_array((values.ravel(), self._cells.take(corner, axis=1).ravel(), starts), shape)
-            for values, corner in ((weights, EDGES[:, 0]), (np.ones_like(weights), EDGES[:, 1]))
+            for values, corner in ((weights, _EDGES[:, 0]), (np.ones_like(weights), _EDGES[:, 1]))
         )
         half = first.T.tocsr() @ second
         links = (half + half.T).astype(float)
@@ -110,7 +111,7 @@ class LinearElements:
         neighbours upstream, so each system is triangular in the field's order.
         """
         count, links = len(field), self.links
-        order = np.argsort(field, kind="stable")
+        order = np.argsort(field)
         rank = np.empty(count, np.int32)
         rank[order] = np.arange(count)
         drop = np.repeat(field, np.diff(links.indptr)) - field.take(links.indices)

@@ -7,7 +7,7 @@ its surface, and edges where two surfaces meet stay sharp.
 
 from collections.abc import Sequence
 from functools import reduce
-from itertools import combinations
+from itertools import permutations, product
 
 import numpy as np
 from scipy import sparse
@@ -15,8 +15,6 @@ from scipy.sparse import csgraph
 
 from .grid import bounds, sample
 from .mesh import signed_volumes
-
-EDGES = np.array(list(combinations(range(4), 2)))
 
 _SLIDE = 0.36  # of an edge's length
 _ON_SURFACE = 0.01  # likewise
@@ -35,25 +33,27 @@ _PIECES: dict[tuple[int, int], list[list]] = {
 }
 
 
-def mesh_region(distances: Sequence[np.ndarray], size: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def mesh_region(distances: Sequence[np.ndarray], size: np.ndarray | float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Mesh the largest connected part of the region where all distances are negative.
 
-    distances: volumes of one shape. size: the lattice's cube in voxels, which is about the length of an edge.
+    distances: volumes of one shape. size: the lattice's cube in voxels, which is about the length of an edge;
+    or its three sides.
     Returns nodes (n, 3) as array indices, positive tetrahedra (m, 4), and (n, distances) whether a node is on each
     surface.
     """
+    size = np.broadcast_to(size, 3)
     points, cells = _lattice(distances, size)
     surfaces = np.zeros(len(points), np.uint8)
     for number, distance in enumerate(distances):
         points, cells, surfaces = _cut(points, cells, surfaces, distance, 1 << number)
     volumes = signed_volumes(points, cells)
-    cells[volumes < 0] = cells[volumes < 0][:, [0, 2, 1, 3]]
-    cells = cells[np.abs(volumes) > 1e-7 * size**3]
+    cells[:, 1:3] = np.where(volumes[:, None] < 0, cells[:, 2:0:-1], cells[:, 1:3])
+    cells = _rows(cells, np.abs(volumes) > 1e-7 * size.prod())
     links = sparse.coo_matrix(
         (np.ones(3 * len(cells), bool), (np.repeat(cells[:, 0], 3), cells[:, 1:].ravel())), (len(points),) * 2
     )
     part = csgraph.connected_components(links, directed=False)[1][cells[:, 0]]
-    used, cells = renumbered(cells[part == np.bincount(part, minlength=1).argmax()], len(points))
+    used, cells = renumbered(_rows(cells, part == np.bincount(part, minlength=1).argmax()), len(points))
     return points[used], cells, (surfaces[used, None] >> np.arange(len(distances))) & 1 > 0
 
 
@@ -61,19 +61,21 @@ def renumbered(cells: np.ndarray, nodes: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the nodes that the cells use, and the cells in terms of those alone."""
     used = np.zeros(nodes, bool)
     used[cells] = True
-    return np.flatnonzero(used), (np.cumsum(used) - 1)[cells]
+    return np.flatnonzero(used), (np.cumsum(used) - 1).take(cells)
 
 
-def _lattice(distances: Sequence[np.ndarray], size: float) -> tuple[np.ndarray, np.ndarray]:
+def _lattice(distances: Sequence[np.ndarray], size: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the lattice's nodes, and those of its cells that have a node inside each of the surfaces."""
     box = bounds(reduce(np.maximum, distances) < 0)
     low, high = np.array([[side.start, side.stop - 1] for side in box], float).T
     shape = np.ceil((high - low) / size).astype(int) + 5
-    corners = (low + high - (shape - 1) * size) / 2 + np.indices(shape).reshape(3, -1).T * size
-    points = np.stack([corners, corners + size / 2], axis=1).reshape(-1, 3)
-    inside = sum((sample(distance, points) < 0).astype(np.uint8) << k for k, distance in enumerate(distances))
+    origins = (low + high - (shape - 1) * size) / 2 + np.outer([0, 0.5], size)
+    # For each cube's first corner and its centre, a bit for each surface that the node is inside.
+    inside = np.zeros((*shape, 2), np.uint8)
+    for (number, distance), kind in product(enumerate(distances), range(2)):
+        inside[..., kind] |= (_on_grid(distance, origins[kind], size, shape) < 0) * np.uint8(1 << number)
     every = (1 << len(distances)) - 1
-    corner = 2 * np.arange(len(corners)).reshape(shape)[:-1, :-1, :-1].ravel()
+    corner = 2 * np.arange(shape.prod()).reshape(shape)[:-1, :-1, :-1].ravel()
     strides = 2 * np.array([shape[1] * shape[2], shape[2], 1])
     cells = []
     for axis in range(3):
@@ -82,8 +84,19 @@ def _lattice(distances: Sequence[np.ndarray], size: float) -> tuple[np.ndarray, 
         nodes = np.array([1, 1 + along, along, along + u, along + u + v, along + v])
         near = corner[np.bitwise_or.reduce([np.take(inside, corner + node) for node in nodes]) == every]
         cells += [near[:, None] + nodes[[0, 1, 2 + k, 2 + (k + 1) % 4]] for k in range(4)]
-    used, cells_ = renumbered(np.concatenate(cells), len(points))
-    return points[used], cells_
+    used, cells_ = renumbered(np.concatenate(cells), inside.size)
+    *cubes, kinds = np.unravel_index(used, inside.shape)
+    return origins[kinds] + size * np.column_stack(cubes), cells_
+
+
+def _on_grid(values: np.ndarray, origin: np.ndarray, steps: np.ndarray, shape: np.ndarray) -> np.ndarray:
+    """Interpolate a volume linearly on a regular grid. One axis at a time is many times quicker than `sample`."""
+    for axis, count in enumerate(values.shape):
+        places = np.clip(origin[axis] + steps[axis] * np.arange(shape[axis]), 0, count - 1)
+        below = np.minimum(places.astype(int), count - 2)
+        share = (places - below).astype(np.float32)[:, None, None]
+        values = np.moveaxis(values[below] * (1 - share) + values[below + 1] * share, 0, -1)
+    return values
 
 
 def _cut(
@@ -94,24 +107,25 @@ def _cut(
     values = sample(distance, points)
     side = np.sign(values).astype(np.int8)
     inner, outer = _count(side < 0, cells), _count(side > 0, cells)
-    crossed = cells[(inner > 0) & (outer > 0)]
-    cells = cells[inner > 0]
-    first, second = crossed[:, EDGES[:, 0]].ravel(), crossed[:, EDGES[:, 1]].ravel()
-    first, second = np.where(side[first] < 0, [first, second], [second, first])
-    keys = np.sort((first * count + second)[side[first] * side[second] < 0])
+    crossed, cells = _rows(cells, (inner > 0) & (outer > 0)).T, _rows(cells, inner > 0)
+    sides = side.take(crossed)
+    edges = [(crossed[i] * count + crossed[j])[(sides[i] < 0) & (sides[j] > 0)] for i, j in permutations(range(4), 2)]
+    keys = np.sort(np.concatenate(edges))
     keys = keys[np.diff(keys, prepend=-1) > 0]
     first, second = np.divmod(keys, count)
-    share = _crossing(distance, points[first], points[second], values[first], values[second])
-    cuts = points[first] + share[:, None] * (points[second] - points[first])
+    start, end = points.take(first, axis=0), points.take(second, axis=0)
+    share = _crossing(distance, start, end, values[first], values[second])
+    cuts = start + share[:, None] * (end - start)
 
     points, on = _slide(points, cells, surfaces, np.r_[first, second], np.r_[second, first], np.r_[share, 1 - share])
     side[on] = 0
     inner, outer = _count(side < 0, cells), _count(side > 0, cells)
-    flat = cells[(inner == 0) & (outer == 0)]
+    flat = _rows(cells, (inner == 0) & (outer == 0))
     span = np.linalg.norm(points[flat[:, 0]] - points[flat[:, 1]], axis=1)
-    pieces = [cells[(inner > 0) & (outer == 0)], flat[sample(distance, points[flat].mean(axis=1)) < -0.1 * span]]
+    deep = sample(distance, points.take(flat.T, axis=0).mean(axis=0)) < -0.1 * span
+    pieces = [_rows(cells, (inner > 0) & (outer == 0)), flat[deep]]
     for (inside, outside), patterns in _PIECES.items():
-        nodes = cells[(inner == inside) & (outer == outside)]
+        nodes = _rows(cells, (inner == inside) & (outer == outside))
         nodes = (np.sort(nodes + (side[nodes].astype(int) + 1) * count, axis=1) % count).T
         for pattern in patterns:
             columns = [
@@ -123,9 +137,14 @@ def _cut(
     return np.concatenate([points, cuts]), np.concatenate(pieces), surfaces
 
 
+def _rows(cells: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """Return `cells[chosen]` for a mask, in a quarter of the time."""
+    return cells.compress(chosen, axis=0)
+
+
 def _count(chosen: np.ndarray, cells: np.ndarray) -> np.ndarray:
     """Count each cell's chosen nodes. Returns (cells,)."""
-    flags = chosen.view(np.int8)[cells]
+    flags = chosen.view(np.int8).take(cells)
     return flags[:, 0] + flags[:, 1] + flags[:, 2] + flags[:, 3]
 
 
@@ -148,17 +167,18 @@ def _slide(
     on[node[share < _ON_SURFACE]] = True
     # A node on an earlier surface may only slide along it.
     allowed = np.flatnonzero((share < _SLIDE) & (surfaces[node] & ~surfaces[other] == 0))
-    allowed = allowed[np.argsort(share[allowed], kind="stable")]
-    best = allowed[np.unique(node[allowed], return_index=True)[1]]
+    allowed = allowed[np.argsort(node[allowed] + share[allowed])]
+    best = allowed[np.diff(node[allowed], prepend=-1) > 0]
     node, other, share = node[best], other[best], share[best]
     moved, sliding = points.copy(), np.zeros(len(points), bool)
     moved[node] += share[:, None] * (points[other] - points[node])
     sliding[node] = True
-    at_risk = cells[_count(sliding, cells) > 1]
+    at_risk = _rows(cells, _count(sliding, cells) > 1)
     before = signed_volumes(points, at_risk)
     check = np.arange(len(at_risk))
     while len(check):
-        crushed = at_risk[check][signed_volumes(moved, at_risk[check]) * before[check] < _FLATTEST * before[check] ** 2]
+        after = signed_volumes(moved, at_risk.take(check, axis=0))
+        crushed = at_risk[check[after * before[check] < _FLATTEST * before[check] ** 2]]
         travel = np.linalg.norm(moved[crushed] - points[crushed], axis=2)
         undone = np.zeros(len(points), bool)
         undone[crushed[np.arange(len(crushed)), travel.argmax(axis=1)]] = True

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from ...errors import InputError, RepairableError
-from ...meshes.grid import Grid, bounds, largest_part, without_specks
+from ...meshes.grid import Grid, largest_part, without_specks
 from ..surfaces.enclosure import NO_CAVITY, closes_cavity, enclosed, enclosure
 from .label_image import LabelImage
 
@@ -80,13 +80,12 @@ def _likeliest_wall(image: LabelImage, excluded: set[int], planar: bool) -> set[
     scores = []
     for codes in candidates:
         mask = small.mask(codes - _painted_over(small, codes, planar))
-        box = bounds(mask) if mask.any() else (slice(0, 1),) * 3
-        share = enclosure(mask[box], planar=planar)
-        kinds = np.bincount(small.codes[box].ravel(), share.ravel() ** 3)
+        share = enclosure(mask, planar=planar)
+        kinds = np.bincount(small.codes[share > 0], share[share > 0] ** 3, minlength=1)
         score = kinds.max() ** 3 / max(kinds.sum(), 1e-9) ** 2
         if planar:
             # A closed ring counts even if systole leaves it a smaller cavity than the right ventricle's crescent spans.
-            score += 0.1 * np.count_nonzero(mask[box][:, :, share.max(axis=(0, 1)) == 1])
+            score += 0.1 * np.count_nonzero(mask[:, :, share.max(axis=(0, 1)) == 1])
         scores.append(score)
     first, second = np.argsort(scores)[:-3:-1]
     if scores[second] > 0.8 * scores[first] > 0 and not candidates[first] & candidates[second]:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from ...errors import InputError
-from ...meshes.grid import Grid, largest_part, unit
+from ...meshes.grid import Grid, bounds, largest_part, unit
 
 _LINES = [step for step in product((-1, 0, 1), repeat=3) if step > (0, 0, 0)]
 
@@ -20,10 +20,11 @@ def enclosure(mask: np.ndarray, *, planar: bool = False) -> np.ndarray:
 
     planar: use only lines within the planes across the last axis.
     """
-    lines = [step for step in _LINES if not (planar and step[2])]
+    lines = [np.array(step) for step in _LINES if not (planar and step[2])]
     count = np.zeros(mask.shape, np.uint8)
-    for step in lines:
-        count += _shadow(mask, np.array(step)) & _shadow(mask, -np.array(step))
+    if mask.any():
+        box = bounds(mask)
+        count[box] = sum((_shadow(mask[box], step) & _shadow(mask[box], -step)).view(np.uint8) for step in lines)
     return np.where(mask, np.float32(0), count / np.float32(len(lines)))
 
 

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from ...errors import InputError
-from ...meshes.grid import REACH, Grid, axes_about
+from ...meshes.grid import REACH, Grid, axes_about, edge_indices
 from ..labels.roles import Regions
 from ..levels import NamedSlices, ventricle_level
 from ..priors import SLICES
@@ -83,12 +83,13 @@ def surfaces_from_stack(
     epicardium = with_least_thickness(endocardium, surface(heights, outer, outer_tip))
 
     low, high = heights[0] - half, heights[-1] + half
+    below_slices = np.broadcast_to(np.float32(low) - np.arange(count, dtype=np.float32), grid.shape)
     right = [outline(part, part.right_cavity) for part in slices]
     right_cavity = whole = None
     if any(distance is not None for distance in right):
         right_cavity = np.maximum(_crescent(heights, right, count), -epicardium)
         if tips:
-            right_cavity = np.maximum(right_cavity, np.float32(low) - np.arange(count, dtype=np.float32))
+            right_cavity = np.maximum(right_cavity, below_slices)
     if regions.right_wall is not None:
         wholes = [outline(part, part.whole) for part in slices]
         both = [own if found is None else found for own, found in zip(outer, wholes, strict=True)]
@@ -105,7 +106,7 @@ def surfaces_from_stack(
         endocardium,
         epicardium,
         top=distance_above(_base_height(grid, slices, heights, half), count),
-        floor=None if tips else -distance_above(np.full(grid.shape[:2], low), count),
+        floor=None if tips else below_slices,
         right_cavity=right_cavity,
         whole=whole,
         levels=levels,
@@ -121,7 +122,7 @@ def _grid(regions: Regions, slices: list[Slice], normal: np.ndarray) -> Grid:
     spacing = voxel_size(np.pi * np.mean(radii**2) * np.ptp(heights), 2 * radii.max())
     cover = []
     for part in slices:
-        pixels = np.argwhere(part.section.solid | part.whole | part.right_cavity)
+        pixels = edge_indices(part.section.solid | part.whole | part.right_cavity)
         cover.append(part.grid.world(np.pad(pixels, ((0, 0), (0, 1)))))
     reach = (SLICES.longest_cap + 2) * spacing, max(regions.grid.spacings[2] / 2, SLICES.usual_thickness * spacing)
     cover.append(np.array([slices[0].centre - normal * max(reach), slices[-1].centre + normal * reach[1]]))

@@ -61,7 +61,9 @@ def rim_surface(wall: np.ndarray, centre: np.ndarray, voxel: float) -> tuple[np.
 def distance_above(height: np.ndarray, count: int) -> np.ndarray:
     """Return the signed distance (i, j, count) in voxels from a surface at these heights."""
     slope = np.sqrt(1 + sum(along**2 for along in np.gradient(height)))
-    return (np.arange(count, dtype=np.float32) - height[..., None].astype(np.float32)) / np.float32(slope[..., None])
+    distance = np.arange(count, dtype=np.float32) - height[..., None].astype(np.float32)
+    distance /= slope[..., None].astype(np.float32)
+    return distance
 
 
 def continued(values: np.ndarray, low: np.ndarray | None, high: np.ndarray) -> np.ndarray:

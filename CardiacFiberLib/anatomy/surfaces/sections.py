@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from ...meshes.grid import filled, largest_part, smooth_distance, unit, within_hull
+from ...meshes.grid import edge_indices, filled, largest_part, smooth_distance, unit, within_hull
 from .rim import SECTORS, around, polar
 
 
@@ -33,7 +33,7 @@ def read_section(wall: np.ndarray) -> Section | None:
     main = parts == sizes.argmax()
     solid = filled(main)
     cavity = filled(largest_part(solid & ~main))
-    if np.sum(solid) > 0.75 * np.sum(within_hull(np.argwhere(main), wall.shape)):
+    if np.sum(solid) > 0.75 * np.sum(within_hull(edge_indices(main), wall.shape)):
         return Section(cavity, solid, everywhere)
     wall = (sizes > 0.15 * sizes.max())[parts]
     pixels = np.argwhere(wall)

@@ -41,7 +41,7 @@ def find_stack(image: LabelImage) -> Stack | None:
         if many or (len(starts) > 4 and step * spacings[2] < least_step):
             continue
         slices = np.ascontiguousarray(codes[:, :, starts])
-        if np.mean([_has_ring(slices[:, :, k]) for k in range(len(starts))]) < 0.5 and len(starts) > 4:
+        if len(starts) > 4 and np.mean([_has_ring(slices[:, :, k]) for k in range(len(starts))]) < 0.5:
             continue
         grid = Grid(codes.shape, affine).part(np.array([0, 0, middles[0]]), slices.shape, np.array([1, 1, step]))
         return Stack(

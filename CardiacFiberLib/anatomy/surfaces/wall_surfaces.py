@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from ...errors import InputError
-from ...meshes.grid import REACH, Grid
+from ...meshes.grid import REACH, Grid, true_indices
 from ..ventricle import Tissues
 from .taper import Taper
 
@@ -62,15 +62,21 @@ class WallSurfaces:
     slices: DrawnSlices | None = None
     taper: Taper | None = None
 
+    @property
+    def is_sliced_ring(self) -> bool:
+        """Whether the wall was drawn on slices and has no apex."""
+        return self.slices is not None and self.floor is not None
+
     @cached_property
     def ends(self) -> np.ndarray:
         """The distance to the nearer end, negative between the two."""
         return self.top if self.floor is None else np.maximum(self.top, self.floor)
 
     @cached_property
-    def wall(self) -> np.ndarray:
-        """The signed distance to the left wall."""
-        return np.maximum(np.maximum(self.solid, -self.cavity), self.ends)
+    def wall_points(self) -> np.ndarray:
+        """(n, 3) points in RAS mm that fill the left wall evenly."""
+        solid, cavity, ends = (distance[::2, ::2] for distance in (self.solid, self.cavity, self.ends))
+        return self.grid.world(true_indices((solid < 0) & (cavity > 0) & (ends < 0)) * [2, 2, 1])
 
     def right_wall(self) -> np.ndarray:
         """Return the signed distance to the right wall, which goes on past the ends."""
@@ -85,17 +91,19 @@ class WallSurfaces:
     def tissues(self) -> Tissues:
         """Return the distances in mm to the tissues that an image of this heart shows."""
         ends = self.ends
-        distances = {"wall": self.wall, "cavity": np.maximum(self.cavity, ends)}
+        distances = {
+            "wall": np.maximum(np.maximum(self.solid, -self.cavity), ends),
+            "cavity": np.maximum(self.cavity, ends),
+        }
         beside = np.maximum(-self.solid, ends)
         if self.right_cavity is not None:
             distances["right_cavity"] = np.maximum(self.right_cavity, beside)
         if self.whole is not None:
             distances["right_wall"] = np.maximum(self.right_wall(), beside)
-        scaled = {
-            name: np.clip(distance, -REACH, REACH, dtype=np.float32) * np.float32(self.grid.spacing)
-            for name, distance in distances.items()
-        }
-        return Tissues(self.grid.affine, scaled, self.open_ends, self.slices.step if self.slices else 0.0)
+        for distance in distances.values():
+            np.clip(distance, -REACH, REACH, out=distance)
+            distance *= self.grid.spacing
+        return Tissues(self.grid.affine, distances, self.open_ends, self.slices.step if self.slices else 0.0)
 
 
 def with_least_thickness(inner: np.ndarray, outer: np.ndarray) -> np.ndarray:

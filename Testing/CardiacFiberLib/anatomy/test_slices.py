@@ -48,9 +48,9 @@ def thirds(ventricle, count):
     return [set((ventricle.aha_segment[np.abs(height - STEP * k) < 3.9] - 1) // 6) for k in range(count)]
 
 
-@pytest.mark.parametrize("reverse", [False, True])
-def test_the_gaps_between_pixelated_slices_are_filled_below_a_pixel(reverse):
-    ventricle = build(cone(), reverse=reverse)
+@pytest.mark.parametrize(("reverse", "mesh_size"), [(False, None), (True, 3.5)])
+def test_the_gaps_between_pixelated_slices_are_filled_below_a_pixel(reverse, mesh_size):
+    ventricle = build(cone(), reverse=reverse, mesh_size=mesh_size)
     radius, height, tilt = cylindrical(ventricle)
     error = 10 * ventricle.depth - (radius - 17 - 0.2 * height)
     assert (height.min(), height.max()) == pytest.approx((-4, 36), abs=0.1)
