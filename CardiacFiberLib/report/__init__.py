@@ -1,1 +1,1 @@
-"""Self-contained HTML pages of a result and of a comparison. Drawn by matplotlib, without OpenGL."""
+"""Self-contained HTML pages of a result, a comparison and an atlas's evaluation. Matplotlib draws their figures."""

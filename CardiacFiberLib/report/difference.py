@@ -15,11 +15,12 @@ from ..measures.samples import LAYERS, WallSamples
 from .bullseyes import THIRDS, Bullseye, UnrolledWall, draw_bullseyes
 from .drawing import house_style
 from .gallery import Gallery
-from .markup import Html, bullets, cards, document, section, table, tag
+from .markup import Html, cards, document, section, table, tag, warnings_box
 
 _SIZE = 160  # pixels across a map
 _SAMPLES_PER_BLUR = 3
 _DIFFERENCES = {"fiber_difference": "Fiber", "helix_difference": "Helix", "transverse_difference": "Transverse"}
+_PLACES = ("depth", "circumferential", "longitudinal", "segment", "region")
 _COLUMNS = {
     "fiber_mean": "Fiber, mean",
     "fiber_median": "Median",
@@ -38,9 +39,7 @@ def write_comparison(comparison: Comparison, path: Path) -> None:
     ring = comparison.field is not None and not comparison.field.ventricle.closed_apex
     with house_style():
         sections = [
-            tag("section", tag("h2", "Warnings"), bullets(comparison.notes), kind="verdict caution")
-            if comparison.notes
-            else Html(),
+            warnings_box(comparison.notes),
             _key_figures(comparison),
             section("Difference maps", *_maps(wall.where(wall.region == LEFT_WALL), ring)),
             section("By segment", *_bullseyes(wall), *_table(comparison)),
@@ -50,16 +49,10 @@ def write_comparison(comparison: Comparison, path: Path) -> None:
 
 
 def _samples(comparison: Comparison) -> WallSamples:
-    def known(name: str) -> np.ndarray:
-        values = getattr(comparison, name)
-        if values is None:
-            raise ValueError("A comparison without wall coordinates has no maps.")
-        return values
-
-    values = {name: known(name.removesuffix("_difference")) for name in _DIFFERENCES}
+    values = {name: getattr(comparison, name.removesuffix("_difference")) for name in _DIFFERENCES}
     if comparison.sheet is not None:
         values["sheet_difference"] = comparison.sheet
-    places = {name: known(name) for name in ("depth", "circumferential", "longitudinal", "segment", "region")}
+    places = {name: getattr(comparison, name) for name in _PLACES}
     return WallSamples(comparison.volumes, **places, values=values)
 
 

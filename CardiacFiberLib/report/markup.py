@@ -51,6 +51,11 @@ def bullets(items: Iterable[str]) -> Html:
     return tag("ul", *(tag("li", item) for item in items))
 
 
+def warnings_box(warnings: Sequence[str]) -> Html:
+    """Make the box of warnings at the top of a page, or nothing if there are none."""
+    return tag("section", tag("h2", "Warnings"), bullets(warnings), kind="verdict caution") if warnings else Html()
+
+
 def cards(figures: Iterable[tuple[str, str, str]]) -> Html:
     """Lay out key figures, each a name, a value and a remark."""
     return tag(

@@ -11,7 +11,7 @@ from ..measures.quantities import PLOTTED
 from ..report.bullseyes import Bullseye, draw_bullseyes
 from ..report.drawing import house_style
 from ..report.gallery import Gallery
-from ..report.markup import Html, anchor, bullets, document, section, table, tag
+from ..report.markup import Html, anchor, document, section, table, tag, warnings_box
 from ..report.scales import Ranges, Scales
 from ..scan.summary import counted
 from .cases import COLUMN_INDEX, WALL
@@ -42,9 +42,7 @@ def write_study_page(study: Study, comparisons: Comparisons, path: Path, figures
             "Methods": methods(study, comparisons),
         }
     links = tag("nav", *(tag("a", title, href=f"#{anchor(title)}") for title, own in parts.items() if own))
-    notes = Html()
-    if study.notes:
-        notes = tag("section", tag("h2", "Warnings"), bullets(study.notes), kind="verdict caution")
+    notes = warnings_box(study.notes)
     sizes = zip((study.cases, study.subjects, study.groups), ("case", "subject", "group"), strict=True)
     subtitle = ", ".join(counted(len(items), noun) for items, noun in sizes)
     badges = ["Synthetic"] if any(result.synthetic for result in study.results) else []

@@ -1,5 +1,6 @@
 """The rows of subjects.csv and groups.csv. A cell that is None is left blank."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -87,4 +88,4 @@ def _statistics(result: GroupResult, place: tuple[int, int], reference: str) -> 
 
 
 def _number(value: float) -> float | None:
-    return None if value != value else float(value)  # NaN alone differs from itself, and this is the quickest test
+    return None if math.isnan(value) else float(value)

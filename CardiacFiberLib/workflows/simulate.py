@@ -84,9 +84,9 @@ def simulate(
     return case.moved_to(out)
 
 
-def write_example(folder: Path | str, *, overwrite: bool = False, progress: Progress = silent) -> SimulatedCase:
+def write_example(folder: Path | str, *, progress: Progress = silent) -> SimulatedCase:
     """Write the example to try the program on: a scan that looks like a patient's."""
-    return simulate(out=folder, phantom="patient", preset="patient", overwrite=overwrite, progress=progress)
+    return simulate(out=folder, phantom="patient", preset="patient", progress=progress)
 
 
 def write_case(heart: Phantom | FieldHeart, simulated: SimulatedScan, folder: Path) -> SimulatedCase:

@@ -188,6 +188,6 @@ def _write_evaluation(evaluation: Evaluation, folder: Path, report: bool) -> Non
     label = {"synthetic": "yes" if evaluation.synthetic else "no"}
     write_rows(folder / "errors.csv", [asdict(score) | label for score in evaluation.scores])
     if report:
-        from .page import write_evaluation_page
+        from ...report.evaluation import write_evaluation_page
 
         write_evaluation_page(evaluation, folder / EVALUATION_PAGE)

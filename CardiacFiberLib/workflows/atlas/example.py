@@ -14,7 +14,7 @@ from ...simulation.heart import label_image
 from ...simulation.phantom import Phantom, make_family
 from ...simulation.scanner import simulate_scan
 from ..simulate import SimulatedCase, write_case
-from ..staging import check_folder, whole_folder
+from ..staging import whole_folder
 from .hearts import labelled_mesh
 
 HEARTS = 5
@@ -38,7 +38,6 @@ def write_atlas_example(
     """Write a family of phantoms of different shapes into the folder `out`, whole or not at all."""
     out, family, rng = Path(out), make_family(HEARTS + 1, seed), np.random.default_rng(seed)
     names = [*(f"synthetic-{number + 1}.vtu" for number in range(HEARTS)), TARGET_FILE]
-    check_folder(out, overwrite, TARGET_FILE)
     with whole_folder(out, overwrite, TARGET_FILE) as folder:
         for index, (phantom, name) in enumerate(zip(family, names, strict=True)):
             progress(f"Generating synthetic heart {index + 1} of {len(family)}", 0.8 * index / len(family))

@@ -2,14 +2,15 @@
 
 from pathlib import Path
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from ...estimators.lowrank.evaluation import BASELINES, LABELS, SERIES, Evaluation
-from ...report.drawing import BLUE, GREY, INK, RED, WIDTH, add_axes, house_style, new_figure
-from ...report.gallery import Gallery
-from ...report.markup import bullets, document, section, table, tag
+from ..estimators.lowrank.evaluation import BASELINES, LABELS, SERIES, Evaluation
+from .drawing import BLUE, GREY, INK, RED, WIDTH, add_axes, house_style, new_figure
+from .gallery import Gallery
+from .markup import document, section, table, tag, warnings_box
 
 _COLOURS = {"pgd": BLUE, "pod": RED, "mean": INK, "rule": GREY}
 _MEASURES = {"median": "Median fiber error (°)", "helix_median": "Median helix error (°)"}
@@ -31,12 +32,11 @@ def write_evaluation_page(evaluation: Evaluation, path: Path) -> None:
         [LABELS[method], *(f"{value:.1f}" for value in row.values())] for method, row in evaluation.summary().items()
     ]
     hearts = "synthetic hearts" if evaluation.synthetic else "hearts"
-    warnings = [bullets(evaluation.notes)] if evaluation.notes else []
     page = document(
         "Fiber atlas evaluation",
         f"{evaluation.hearts} {hearts}, each left out in turn",
         ["Synthetic"] if evaluation.synthetic else [],
-        section("Warnings", *warnings),
+        warnings_box(evaluation.notes),
         section("Error on a heart left out", table(["", *_MEASURES.values(), "Mean fiber error (°)"], rows)),
         section("Modes and slices", plots),
         section("Method", tag("p", _METHOD)),
@@ -47,9 +47,9 @@ def write_evaluation_page(evaluation: Evaluation, path: Path) -> None:
 def _draw(evaluation: Evaluation) -> Figure:
     shown = [series for series in SERIES if any(score.series == series for score in evaluation.scores)]
     figure, pitch = new_figure(5.3), (WIDTH - 0.6) / len(shown)
-    top = 1.05 * max(
-        evaluation.curve(s, m)[:, 3 if s in SERIES else 1].max(initial=0) for s in (*shown, "unfitted") for m in LABELS
-    )
+    # A curve's columns are the count, and the mean, the least and the largest error.
+    peaks = [evaluation.curve(series, method)[:, 3] for series in shown for method in LABELS]
+    top = 1.05 * np.concatenate([*peaks, *(evaluation.curve("unfitted", method)[:, 1] for method in BASELINES)]).max()
     for row, (measure, label) in enumerate(_MEASURES.items()):
         for column, series in enumerate(shown):
             axes = add_axes(figure, (0.65 + column * pitch, 0.4 + 2.3 * row, pitch - 0.45, 2.0), ylim=(0, top))
