@@ -88,7 +88,8 @@ def _precision(residual: np.ndarray, volumes: np.ndarray, box: np.ndarray, unexp
     # The median of a squared error in two directions is 2 ln 2 times the variance in each.
     variance = quantile(squared, volumes, 0.5) / np.log(4) + 1e-8
     robust = (FIT.student_t_dof + 2) / (FIT.student_t_dof + squared / max(variance, unexplained))
-    box_means = np.column_stack([np.bincount(box, part)[box] for part in residual.T]) / members[:, None]
+    box_sums = np.column_stack([np.bincount(box, robust * part) for part in residual.T])
+    box_means = (box_sums / np.bincount(box, robust)[:, None])[box]
     apart = np.sum((residual - box_means) ** 2, axis=1) * members / np.maximum(members - 1, 1)
     several = members > 1
     own = min(quantile(apart[several], volumes[several], 0.5) / np.log(4), variance) if several.any() else variance
