@@ -15,8 +15,8 @@ from torch import nn
 from torch.nn import functional
 
 from CardiacFiberLib.contours.network import CAVITY, SEPTUM, SOLID, WEIGHTS_FILE, WIDTHS
-from CardiacFiberLib.simulation.training.canvas import SIZE
-from CardiacFiberLib.simulation.training.examples import draw_example
+from training.slices.canvas import SIZE
+from training.slices.examples import draw_example
 
 BATCH = 16
 CROP = 48

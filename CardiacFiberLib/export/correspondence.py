@@ -95,6 +95,7 @@ class Correspondence:
 
     @cached_property
     def _turn(self) -> tuple[float, tuple[str, ...]]:
+        """The turn and its warnings. Where an RV insertion is estimated, shape decides, else the patient's frame."""
         ours, theirs = self.source.ventricle.landmarks, self.other.ventricle.landmarks
         if "orientation" not in (ours.rv_source, theirs.rv_source):
             return 0.0, ()

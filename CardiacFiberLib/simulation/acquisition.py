@@ -9,6 +9,7 @@ from ..errors import InputError
 
 Vector = tuple[float, float, float]
 
+_POSITIVE = ("pixel", "thickness", "field_of_view", "directions", "repeats")
 _NOT_NEGATIVE = (
     *("slices", "long_axis_slices", "b_values", "noise", "breathing", "jitter", "slice_jitter"),
     *("beat_turn", "residual_fat", "seed"),
@@ -94,17 +95,15 @@ class Acquisition:
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            if value is not None and not np.all(np.isfinite(np.asarray(value, dtype=float))):
+            numbers = np.asarray(() if value is None else value, dtype=float)
+            if not np.isfinite(numbers).all():
                 raise InputError(f"The scan's {name} is {value}. Give a finite number.")
-        for name in ("pixel", "thickness", "field_of_view", "directions", "repeats"):
-            if getattr(self, name) is not None and np.any(np.asarray(getattr(self, name)) <= 0):
-                raise InputError(f"The scan's {name} is {getattr(self, name)}. Give a number above 0.")
-        for name in _NOT_NEGATIVE:
-            if getattr(self, name) is not None and np.any(np.asarray(getattr(self, name)) < 0):
-                raise InputError(f"The scan's {name} is {getattr(self, name)}. Give 0 or more.")
-        for name, largest in _LARGEST.items():
-            if not 0 <= getattr(self, name) <= largest:
-                raise InputError(f"The scan's {name} is {getattr(self, name)}. Give a number from 0 to {largest:g}.")
+            if name in _POSITIVE and np.any(numbers <= 0):
+                raise InputError(f"The scan's {name} is {value}. Give a number above 0.")
+            if name in _NOT_NEGATIVE and np.any(numbers < 0):
+                raise InputError(f"The scan's {name} is {value}. Give 0 or more.")
+            if name in _LARGEST and not 0 <= value <= _LARGEST[name]:
+                raise InputError(f"The scan's {name} is {value}. Give a number from 0 to {_LARGEST[name]:g}.")
         if self.slices in (0, ()) and not self.long_axis_slices:
             raise InputError("The scan has no slices. Ask for at least one.")
         if not self.b_values or len(self.directions) != len(self.b_values):

@@ -16,14 +16,14 @@ class Heart(Protocol):
 
     @property
     def pose(self) -> np.ndarray:
-        """(4, 4) rigid, from the heart's own mm to RAS.
+        """The rigid transform (4, 4) from the heart's own mm to RAS.
 
         Its origin is the centre of the base, +z runs from the apex to the base, and the septum lies towards -x.
         """
 
     @property
     def extent(self) -> np.ndarray:
-        """(2, 3) the lowest and highest corner, in the heart's own mm, of a box that holds it."""
+        """The lowest and the highest corner (2, 3), in the heart's own mm, of a box that holds it."""
 
     def label(self, points: np.ndarray) -> np.ndarray:
         """Return the tissue (n,) as uint8: WALL, LEFT_BLOOD, RIGHT_BLOOD, RIGHT_WALL, or 0 outside."""

@@ -23,7 +23,7 @@ class Lesion:
     angle: degrees from the anterior RV insertion: 30 anterior, 120 lateral, 210 inferior, 300 septal.
     level: 0 at the apex to 1 at the base.
     radius: mm.
-    helix_factor, helix_shift: the helix angle is multiplied by the first, then the second is added, in degrees.
+    helix_factor: multiplies the helix angle.
     disarray: degrees (RMS) by which both angles wander, over about the patch's radius.
     md_factor: multiplies MD. fa_factor: multiplies FA.
     """
@@ -32,7 +32,6 @@ class Lesion:
     level: float = 0.5
     radius: float = 16.0
     helix_factor: float = 1.0
-    helix_shift: float = 0.0
     disarray: float = 0.0
     md_factor: float = 1.0
     fa_factor: float = 1.0
@@ -85,12 +84,12 @@ class Phantom:
 
     @property
     def apex(self) -> np.ndarray:
-        """(3,) the epicardial apex."""
+        """The epicardial apex (3,)."""
         return to_world(self.pose, np.array([0.0, 0.0, self.extent[0, 2]]))
 
     @property
     def rv_insertion(self) -> np.ndarray:
-        """(3,) the anterior insertion of the right ventricle, on the epicardium at mid-level."""
+        """The anterior insertion (3,) of the right ventricle, on the epicardium at mid-level."""
         coordinates = np.array([1.0, 2 * np.pi / 3, ANTERIOR_INSERTION])
         return to_world(self.pose, self.shape.position(*coordinates))
 
@@ -110,7 +109,7 @@ class Phantom:
         at = self._coordinates(points)
         eigenvalues = np.array(self.diffusivities)
         if self.lesion:
-            inside = self._lesion_weight(at)[:, None]
+            inside = self._lesion_weight(self.lesion, at)[:, None]
             eigenvalues = eigenvalues + inside * (_diseased(eigenvalues, self.lesion) - eigenvalues)
         angles = np.full(len(points), float(self.sheet_angle))
         if self.sheet_patches:
@@ -121,15 +120,18 @@ class Phantom:
         depth, nu, phi = self.shape.coordinates(to_heart(self.pose, points))
         return np.clip(depth, 0, 1), np.maximum(nu, np.pi / 2), phi
 
-    def _lesion_weight(self, at: Coordinates) -> np.ndarray:
+    def _lesion_weight(self, lesion: Lesion, at: Coordinates) -> np.ndarray:
         _, nu, phi = at
-        if not self.lesion:
-            return np.zeros(len(nu))
-        centre = np.array([0.5, np.arccos(self.lesion.level - 1), ANTERIOR_INSERTION + np.radians(self.lesion.angle)])
+        centre = np.array([0.5, np.arccos(lesion.level - 1), ANTERIOR_INSERTION + np.radians(lesion.angle)])
         offsets = self.shape.position(np.array(0.5), nu, phi, bulged=False) - self.shape.position(*centre, bulged=False)
-        return 1 / (1 + (np.einsum("ni,ni->n", offsets, offsets) / self.lesion.radius**2) ** 5)
+        return 1 / (1 + (np.einsum("ni,ni->n", offsets, offsets) / lesion.radius**2) ** 5)
 
     def _fiber_and_normal(self, at: Coordinates) -> tuple[np.ndarray, np.ndarray]:
+        """Compute the unit fibers and the wall's outward normals, each (n, 3) in RAS.
+
+        At the depth d and the height h (0 at the base, 1 at the apex), the helix angle before any regional change is
+        tanh(α (1 - 2d)) / tanh(α) · (endo (1 - d) - epi d) · (1 - (1 - apex_factor) h²).
+        """
         depth, nu, phi = at
         places = self.shape.position(*at, bulged=False)
         height = places[:, 2] / self.extent[0, 2]
@@ -148,8 +150,8 @@ class Phantom:
         if self.own_variation:
             helix += self.own_variation * waves(places / self.shape.length, (self.own_seed, 3))
         if self.lesion:
-            inside = self._lesion_weight(at)
-            helix += inside * ((self.lesion.helix_factor - 1) * helix + self.lesion.helix_shift)
+            inside = self._lesion_weight(self.lesion, at)
+            helix += inside * ((self.lesion.helix_factor - 1) * helix)
             if self.lesion.disarray:
                 helix += inside * self.lesion.disarray * waves(places / (2 * self.lesion.radius), (self.seed, 1))
                 transverse += inside * self.lesion.disarray * waves(places / (2 * self.lesion.radius), (self.seed, 2))
@@ -208,12 +210,12 @@ def make_phantom(kind: str = "smooth", **changes: Any) -> Phantom:
     return replace(phantom, **{"shape": replace(phantom.shape, **lengths), **changes})
 
 
-def make_family(count: int, seed: int = 0, kind: str = "clinic", **changes: Any) -> list[Phantom]:
+def make_family(count: int, seed: int = 0, kind: str = "clinic") -> list[Phantom]:
     """Draw hearts that share a regional fiber pattern, and differ in shape, pose, helix and a pattern of their own.
 
-    They scatter about `make_phantom(kind, **changes)`. A larger family of the same seed starts with the same hearts.
+    They scatter about `make_phantom(kind)`. A larger family of the same seed starts with the same hearts.
     """
-    typical = make_phantom(kind, **{"seed": seed, **changes})
+    typical = make_phantom(kind, seed=seed)
     family = []
     for rng in np.random.default_rng(seed).spawn(count):
         size = rng.uniform(0.9, 1.1)

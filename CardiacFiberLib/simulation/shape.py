@@ -116,7 +116,7 @@ class Shape:
 
     @cached_property
     def extent(self) -> np.ndarray:
-        """(2, 3) the corners of a box around the wall and both blood pools."""
+        """The corners (2, 3) of a box around the wall and both blood pools."""
         nu, phi = (grid.ravel() for grid in np.meshgrid(np.linspace(np.pi / 2, np.pi, 46), np.radians(np.r_[:360:3])))
         outer = self.position(np.ones_like(nu), nu, phi)
         side = max(1.01 * np.abs(outer[:, 1]).max(), 0.75 * (self.right_ventricle - outer[:, 0].min()))

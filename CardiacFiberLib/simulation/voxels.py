@@ -30,7 +30,7 @@ class Content:
 
     @property
     def muscle(self) -> np.ndarray:
-        """(pixels,) the fraction of muscle, times its brightness."""
+        """The fraction (pixels,) of muscle, times its brightness."""
         return np.bincount(self.pixel, self.weight, len(self.blood))
 
     def heart_signal(self, b: float, direction: np.ndarray, blood_gain: np.ndarray | float) -> np.ndarray:

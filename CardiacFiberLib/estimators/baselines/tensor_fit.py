@@ -48,7 +48,7 @@ class TensorFit:
 
     @property
     def anisotropic_variance(self) -> np.ndarray:
-        """(voxels,) the summed variance of the entries of D - MD I."""
+        """The summed variance (voxels,) of the entries of D - MD I."""
         return np.einsum("nii->n", self.covariance) - self.covariance[:, :3, :3].sum(axis=(1, 2)) / 3
 
 

@@ -133,6 +133,7 @@ class _Trial:
         yield self._score("unfitted", "rule", 0, fibers_from_angles(frames, np.radians(60 - 120 * at[:, 0])))
 
     def fits(self, others: Sequence[Member], recipe: Recipe, scans: Sequence[WallSamples]) -> Iterator[Score]:
+        """Score an atlas of the others: unfitted, fitted to the whole field and to each scan, and with fewer modes."""
         hearts, at, method = [other.training for other in others], self.truth.coordinates, recipe.method
         # The held-out fibers are as noisy as the others', so the cones that should hold them keep that noise.
         model, held_out = recipe.model(hearts), replace(recipe.cross_validate(hearts), noise=0.0)

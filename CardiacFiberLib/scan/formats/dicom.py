@@ -90,6 +90,7 @@ def _candidates(frames: list[Frame], left_out: Counter[str]) -> list[list[Frame]
 
 
 def _read_series(name: str, frames: list[Frame], left_out: Counter[str]) -> list[Series]:
+    """Read one scanner series: directly if its frames state their directions, else through dcm2niix."""
     for frame in frames:
         if frame.truncated:
             raise damaged(frame.path)

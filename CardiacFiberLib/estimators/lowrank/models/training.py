@@ -49,7 +49,7 @@ class TrainingHeart:
 
     @cached_property
     def bands(self) -> np.ndarray:
-        """(28, 48, 20) the distinct entries of `gram`: along each axis, a knot with itself, then with the next."""
+        """The distinct entries (28, 48, 20) of `gram`: along each axis, a knot with itself, then with the next."""
         pairs = [(np.tile(np.arange(n), 2), np.r_[np.arange(n), np.arange(1, n + 1) % n]) for n in KNOTS]
         rows, columns = (np.ravel_multi_index(np.ix_(*side), KNOTS) for side in zip(*pairs, strict=True))
         return np.asarray(self.gram[rows.ravel(), columns.ravel()]).reshape(rows.shape)

@@ -3,8 +3,9 @@
 import numpy as np
 from scipy.special import expit
 
-from ...contours.features import network_input
-from ...contours.network import EDGE_PIXELS
+from CardiacFiberLib.contours.features import network_input
+from CardiacFiberLib.contours.network import EDGE_PIXELS
+
 from .canvas import SIZE, Canvas
 from .surroundings import paint_brain, paint_organs
 from .ventricles import Ventricles

@@ -6,8 +6,8 @@ Lengths are in pixels of the finished slice, and signals are relative to the wal
 import numpy as np
 from scipy import ndimage
 
-from ...contours.features import B_STEP, anisotropy_terms
-from ..random_fields import smooth_noise
+from CardiacFiberLib.contours.features import B_STEP, anisotropy_terms
+from CardiacFiberLib.simulation.random_fields import smooth_noise
 
 SIZE = 64
 _FINE = 96

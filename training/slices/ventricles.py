@@ -45,6 +45,7 @@ class Ventricles:
         return np.exp(np.maximum((np.cos(_ANGLES - angle) - 1) / width**2, -20))
 
     def _radii(self) -> tuple[np.ndarray, np.ndarray]:
+        """Draw the left wall's inner and outer radius, each (360,) in pixels."""
         canvas, radius = self._canvas, self._radius
         outer = radius * np.exp(canvas.uniform(0.5, 1.6) * self._harmonics({2: 0.055, 3: 0.024, 4: 0.013, 5: 0.008}))
         if canvas.chance(0.3):
@@ -73,6 +74,7 @@ class Ventricles:
         return (self._distance - radii[self._sector]) * np.cos(tilt), tilt
 
     def _right_ventricle(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Draw the signed distances to the right cavity and to the heart's outside, and the map `septum`."""
         canvas, radius = self._canvas, self._radius
         if canvas.chance(0.1):
             return np.full_like(self.epicardium, _FAR), self.epicardium, np.zeros_like(self.epicardium)

@@ -5,8 +5,8 @@ from scipy.special import expit
 
 from CardiacFiberLib.contours.features import anisotropy_terms
 from CardiacFiberLib.contours.network import CAVITY, SOLID, predict
-from CardiacFiberLib.simulation.training.canvas import fiber_anisotropy
-from CardiacFiberLib.simulation.training.examples import draw_example
+from training.slices.canvas import fiber_anisotropy
+from training.slices.examples import draw_example
 
 
 def test_the_five_components_give_the_traceless_part_of_the_diffusivity():
