@@ -14,7 +14,7 @@ SHARED = Path(__file__).resolve().parents[2] / "shared"
 def pytest_collection_modifyitems(items):
     """Keep tests that share costly fixtures in one process, and leave the quick ones to even out the end."""
     quick = ("export", "field", "scan")
-    items.sort(key=lambda item: item.path.parent.name in quick)
+    items.sort(key=lambda item: any(folder in quick for folder in item.path.parts[-3:-1]))
     for item in items:
         group = "atlases" if item.path.parent.name == "lowrank" else f"{item.path.parent.name}-{item.path.stem}"
         item.add_marker(pytest.mark.xdist_group(group))

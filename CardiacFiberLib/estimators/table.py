@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from ..anatomy.ventricle import Ventricle
     from ..field.field import FiberField
     from ..placement.placed_scan import PlacedScan
+    from .mlfe.estimator import FittedScan
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Estimator:
     """label, summary: what users read. settings: the fields of `FitSettings` that `fit` takes as keywords.
 
     fit: a function of a `PlacedScan`, or of the `Ventricle` unless it `needs_scan`, and of a progress callback.
+    prepare: the work on a `PlacedScan` that depends on no setting, which refits reuse. `fit` then gets its result.
     """
 
     label: str
@@ -27,12 +29,19 @@ class Estimator:
     fit: Callable[..., "FiberField"]
     settings: tuple[str, ...] = ()
     needs_scan: bool = True
+    prepare: Callable[["PlacedScan", Progress], Any] | None = None
 
 
-def _mlfe(placed: "PlacedScan", progress: Progress, **settings: Any) -> "FiberField":
+def _patches(placed: "PlacedScan", progress: Progress) -> "FittedScan":
+    from .mlfe.estimator import fit_patches
+
+    return fit_patches(placed, progress)
+
+
+def _mlfe(fitted: "FittedScan", progress: Progress, **settings: Any) -> "FiberField":
     from .mlfe.estimator import fit_mlfe
 
-    return fit_mlfe(placed, progress=progress, **settings)
+    return fit_mlfe(fitted, progress=progress, **settings)
 
 
 def _published(placed: "PlacedScan", progress: Progress, **settings: Any) -> "FiberField":
@@ -62,7 +71,9 @@ def _rule(ventricle: "Ventricle", progress: Progress, endo_angle: float, epi_ang
 _PATCHES = ("patches", "phi_max", "fixed_patches")
 
 ESTIMATORS = {
-    "mlfe": Estimator("Default", "smooth patches and a local tensor correction, with uncertainty", _mlfe, _PATCHES),
+    "mlfe": Estimator(
+        "Default", "smooth patches and a local tensor correction, with uncertainty", _mlfe, _PATCHES, prepare=_patches
+    ),
     "published": Estimator(
         "As published (Nagler 2017)", "the paper's maximum likelihood estimator", _published, (*_PATCHES, "threshold")
     ),

@@ -22,32 +22,32 @@ class CellEquations:
     deviance: float
     samples: int
 
+    def after(self, step: np.ndarray) -> "CellEquations":
+        """Move the point of linearisation by a `step` (cells, k)."""
+        pushed = np.einsum("cij,cj->ci", self.hessian, step)
+        deviance = self.deviance + float(np.sum(step * (pushed - 2 * self.gradient)))
+        return replace(self, gradient=self.gradient - pushed, deviance=deviance)
+
 
 def angle_equations(model: SignalModel) -> CellEquations:
     """Linearise for a step in `Myocardium.angles`, flattened to (cells, 2 * DEGREES)."""
-    return cell_equations(model, model.attenuation.by_angles())[0]
+    return cell_equations(model, model.attenuation.by_angles())
 
 
-def cell_equations(model: SignalModel, jacobian: np.ndarray, folds: np.ndarray | None = None) -> list[CellEquations]:
-    """Sum the attenuation's `jacobian` (k, n) by cell, apart for each of the pixels' cross-validation `folds` (n,)."""
-    samples = model.samples
-    fold = np.zeros(len(samples.pixels), int) if folds is None else folds
-    count, size, cells = int(fold.max()) + 1, len(jacobian), len(samples.geometry.surface_grid)
+def cell_equations(model: SignalModel, jacobian: np.ndarray) -> CellEquations:
+    """Sum the normal equations of the attenuation's `jacobian` (k, n) over each cell's pixels."""
+    samples, size = model.samples, len(jacobian)
     rows = np.flatnonzero((model.weights > 0) & (samples.contents.fractions[:, 0] > 0.02))
-    key = (fold[rows] * cells + samples.cell[rows]).astype(np.uint16)
-    order = np.argsort(key, kind="stable")
-    rows, key = rows[order], key[order]
+    # NumPy sorts 16-bit keys in linear time.
+    rows = rows[np.argsort(samples.cell[rows].astype(np.uint16), kind="stable")]
     root = np.sqrt(model.weights[rows])
     design = np.empty((size + 1, len(rows)), np.float32)
     np.multiply(jacobian.take(rows, axis=1), model.by_attenuation()[rows] * root, out=design[:-1])
     design[-1] = model.residual[rows] * root
-    sums = np.zeros((count * cells, size + 1, size + 1))
-    for label, run in runs_of(key.astype(int)).items():
-        sums[label] = design[:, run] @ design[:, run].T
-    return [
-        CellEquations(part[:, :-1, :-1], part[:, :-1, -1], float(part[:, -1, -1].sum()), int(pixels))
-        for part, pixels in zip(np.split(sums, count), np.bincount(fold[rows], minlength=count), strict=True)
-    ]
+    sums = np.zeros((len(samples.geometry.surface_grid), size + 1, size + 1))
+    for cell, run in runs_of(samples.cell[rows]).items():
+        sums[cell] = design[:, run] @ design[:, run].T
+    return CellEquations(sums[:, :-1, :-1], sums[:, :-1, -1], float(sums[:, -1, -1].sum()), len(rows))
 
 
 def uniform_jacobian(model: SignalModel, *, with_angles: bool) -> np.ndarray:

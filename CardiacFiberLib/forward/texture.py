@@ -13,6 +13,7 @@ from scipy import sparse, special
 from .constants import APPEARANCE
 from .footprint import MARGIN
 from .pixels import runs_of
+from .solving import conjugate_gradients
 from .wall_lookup import WallLookup
 
 _SQUARED_WEIGHTS = 0.55**2
@@ -99,19 +100,13 @@ class TextureBasis:
             return np.array([transposed @ (factor * values) for factor in factors])
 
         mass = np.array([transposed @ (weights * factor**2) for factor in factors]) + prior
-        coefficients, remainder = start.copy(), spread(weights * residual) - prior * start
-        direction = remainder / mass
-        size = np.vdot(remainder, direction)
-        for _ in range(APPEARANCE.texture_steps):
-            if size < 1e-3:
-                break
-            change = sum(factor * (matrix @ row) for factor, row in zip(factors, direction, strict=True))
-            pushed = spread(weights * change) + prior * direction
-            step = size / np.vdot(direction, pushed)
-            coefficients += step * direction
-            remainder -= step * pushed
-            size, previous = np.vdot(remainder, remainder / mass), size
-            direction = remainder / mass + size / previous * direction
+
+        def apply(step: np.ndarray) -> np.ndarray:
+            change = sum(factor * (matrix @ row) for factor, row in zip(factors, step, strict=True))
+            return spread(weights * change) + prior * step
+
+        gradient = spread(weights * residual) - prior * start
+        coefficients = start + conjugate_gradients(apply, gradient, mass, APPEARANCE.texture_steps)
         return coefficients, np.array(
             [_most_probable_sd(*each) for each in zip(coefficients, mass - prior, prior_sd, strict=True)]
         )

@@ -1,11 +1,12 @@
 """Tissues and wall coordinates at any point near the heart."""
 
 import numpy as np
-from scipy import ndimage, sparse
+from scipy import ndimage
 from scipy.spatial import KDTree
 
 from ..anatomy.ventricle import LEFT_WALL, Ventricle
 from ..errors import InputError
+from ..meshes.laplace import LinearElements
 from .surface_grid import heart_scale
 
 
@@ -40,7 +41,8 @@ class WallLookup:
             ventricle.frame[:, 2],
         ]
         self._values = np.column_stack(columns).astype(np.float32)
-        self._gradients = np.stack([matrix @ self._values for matrix in gradient_operator(ventricle, region)], axis=1)
+        cells = ventricle.tetrahedra[(ventricle.region[ventricle.tetrahedra] == region).all(axis=1)]
+        self._gradients = LinearElements(ventricle.points, cells).gradient(self._values)
         self._depth_gradient = np.ascontiguousarray(self._gradients[..., 0])
         self._ends = [_end_plane(ventricle, end) for end in (0, 1) if self._volumes.open_ends[end]]
 
@@ -97,30 +99,3 @@ def _end_plane(ventricle: Ventricle, end: int) -> tuple[np.ndarray, float]:
     normal = np.linalg.eigh(np.cov(rim.T))[1][:, 0]
     normal *= np.sign(normal @ ventricle.landmarks.axis) * (2 * end - 1)
     return normal, float(rim.mean(axis=0) @ normal)
-
-
-def gradient_operator(ventricle: Ventricle, region: int) -> list[sparse.csr_array]:
-    """Build three matrices (nodes, nodes) that take values at the nodes to their derivatives along R, A and S, per mm.
-
-    A node's gradient is the volume-weighted mean of those in one wall's tetrahedra around it.
-    """
-    cells = ventricle.tetrahedra[(ventricle.region[ventricle.tetrahedra] == region).all(axis=1)]
-    points = (ventricle.points - ventricle.points.mean(axis=0)).astype(np.float32)
-    edges = points[cells.T[1:]] - points[cells[:, 0]]
-    faces = [np.cross(edges[k - 2], edges[k - 1]) for k in range(3)]
-    weighted = np.stack([-sum(faces), *faces], axis=1)
-
-    def by_corner(values: np.ndarray) -> sparse.csr_array:
-        return sparse.csr_array(
-            (values.ravel(), cells.ravel(), np.arange(0, cells.size + 1, 4)), (len(cells), len(points))
-        )
-
-    to_nodes = by_corner(np.ones(cells.shape, np.float32)).T.tocsr()
-    volumes = to_nodes @ np.einsum("ij,ij->i", edges[0], faces[0])
-    to_nodes = sparse.diags_array(1 / np.maximum(volumes, 1e-30)) @ to_nodes
-    return [to_nodes @ by_corner(weighted[..., axis]) for axis in range(3)]
-
-
-def nodal_gradient(ventricle: Ventricle, values: np.ndarray, region: int) -> np.ndarray:
-    """(nodes, 3) the gradient of `values` (nodes,) in one wall, per mm."""
-    return np.column_stack([matrix @ values for matrix in gradient_operator(ventricle, region)])

@@ -5,7 +5,7 @@ images against each other. The anatomy says how a slice changes with its level, 
 plane. The loss is the model's deviance, over the overdispersion, plus the penalty of the motion's learnt covariance.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,11 +20,12 @@ from ..forward.image_quality import fit_blur, fit_noise
 from ..forward.pixels import Pixels
 from ..forward.profile import TensorProfiles
 from ..forward.signal_model import SignalModel
+from ..motion.alignment import DROPPED_BY_USER
 from ..motion.slices import AlignedSlice
 from .breathing import learn_covariance, strays
 from .constants import IMAGES
 from .poses import SHIFT, TURN, Poses
-from .rejection import rejections, with_choices
+from .rejection import rejections
 
 _POSE, _UNIFORM = slice(0, 5), slice(5, None)
 
@@ -62,20 +63,15 @@ def sample_wall(geometry: ScanGeometry, poses: Poses, wanted: np.ndarray, blur: 
     return Samples(geometry, pixels, blur, tables, poses.points(pixels), poses.directions(), poses.breathing(wanted))
 
 
-def start_images(poses: Poses, slices: Sequence[AlignedSlice], choices: Mapping[int, bool]) -> ImageFit:
+def start_images(poses: Poses, slices: Sequence[AlignedSlice]) -> ImageFit:
     """Fit the brightness, the noise and a first helix to the images where the slices' alignment put them."""
     geometry = poses.geometry
     reasons = np.empty(len(geometry.scan.images), object)
     for each in slices:
         reasons[each.images] = each.rejected
-    rejected = with_choices(reasons, choices)
-    trusted = _trusted(rejected)
-    samples = sample_wall(
-        geometry,
-        poses,
-        np.array([choices.get(index, True) for index in range(len(reasons))]),
-        APPEARANCE.usual_blur_pixels,
-    )
+    rejected = tuple(reasons)
+    trusted = trusted_images(rejected)
+    samples = sample_wall(geometry, poses, reasons != DROPPED_BY_USER, APPEARANCE.usual_blur_pixels)
     if (
         not len(samples.pixels)
         or np.sum(samples.contents.fractions[:, 0] * samples.is_main * trusted[samples.pixels.image]) < 30
@@ -102,13 +98,14 @@ def with_fitted_blur(fit: ImageFit) -> ImageFit:
     return replace(fit, model=fit.model.with_samples(samples))
 
 
-def refine_images(fit: ImageFit, choices: Mapping[int, bool]) -> ImageFit:
+def refine_images(fit: ImageFit) -> ImageFit:
     """Refit the brightness and the noise, judge the images, and take one Gauss-Newton step in their poses."""
     model = fit_gains(fit_texture(fit_levels(fit.model)))
     slopes = model.by_position()
     model = fit_noise(model, slopes)
-    rejected = with_choices(rejections(model), choices)
-    model = replace(model, trusted=_trusted(rejected))
+    pairs = zip(fit.rejected, rejections(model), strict=True)
+    rejected = tuple(old if old == DROPPED_BY_USER else new for old, new in pairs)
+    model = replace(model, trusted=trusted_images(rejected))
     poses, scale = fit.poses, fit.poses.geometry.wall.scale
 
     matrix, vector = pose_equations(model, poses, slopes)
@@ -185,7 +182,8 @@ def _across_wall(model: SignalModel, displacement: np.ndarray) -> float:
     return float(np.sqrt(weights @ normal**2 / max(weights.sum(), 1e-6)))
 
 
-def _trusted(rejected: Sequence[str]) -> np.ndarray:
+def trusted_images(rejected: Sequence[str]) -> np.ndarray:
+    """Turn the reasons for rejecting images into (images,) bool. Raises `InputError` if no image is left."""
     if all(rejected):
         raise InputError("No image is left to fit: each is dropped, corrupt or off the heart. Check the scan.")
     return np.array([not reason for reason in rejected])

@@ -9,13 +9,13 @@ from ..anatomy.ventricle import Ventricle
 from ..forward.geometry import Samples, ScanGeometry
 from ..forward.signal_model import SignalModel
 from ..forward.wall_lookup import WallLookup
-from ..motion.alignment import DROPPED_BY_USER, NO_OUTLINE, Alignment
+from ..motion.alignment import DROPPED_BY_USER, MISSES_HEART, NO_OUTLINE, Alignment
 from ..motion.coarsening import Coarsening
 from ..motion.slices import AlignedSlice
 from ..progress import Progress, silent
 from ..scan.scan import Scan
 from .constants import IMAGES
-from .image_poses import refine_images, sample_wall, start_images, with_fitted_blur
+from .image_poses import refine_images, sample_wall, start_images, trusted_images, with_fitted_blur
 from .landmarks import UNMOVED, LandmarkTransform
 from .poses import SHIFT, Poses
 from .slices.locating import place_slices
@@ -26,10 +26,10 @@ _STAGE = "Following the heart in each image"
 
 @dataclass(frozen=True, eq=False)
 class LocatedScan:
-    """A scan whose slices are placed, but not yet each of its images. The fields are those of `PlacedScan`."""
+    """A scan whose slices are placed, but not yet each of its images. The fields are as in `PlacedScan`."""
 
     source: Scan
-    choices: Mapping[int, bool]
+    dropped: Collection[int]
     coarse: Coarsening
     transform: LandmarkTransform
     aligned: Sequence[AlignedSlice]
@@ -69,6 +69,22 @@ class PlacedScan:
         rejected = tuple(NO_OUTLINE if out else reason for out, reason in zip(lost, self.rejected, strict=True))
         model = replace(self.model, trusted=self.model.trusted & ~lost[self.coarse.first_members()])
         return replace(self, model=model, rejected=rejected, surface_sd=surface_sd)
+
+    def with_choices(self, choices: Mapping[int, bool]) -> "PlacedScan":
+        """Keep (True) or drop (False) images of `source` by index, whatever they look like, at their present poses.
+
+        An image that shows no wall cannot be kept.
+        """
+        rejected, trusted = list(self.rejected), self.model.trusted.copy()
+        for index, keep in choices.items():
+            if not keep and rejected[index] != DROPPED_BY_USER:
+                rejected[index] = DROPPED_BY_USER
+                trusted[self.coarse.owner[index]] = False
+            elif keep and rejected[index] not in (MISSES_HEART, NO_OUTLINE):
+                rejected[index] = ""
+                trusted[self.coarse.owner[index]] = True
+        trusted_images(rejected)
+        return replace(self, model=replace(self.model, trusted=trusted), rejected=tuple(rejected))
 
     def with_pixels_of(self, scan: Scan) -> "PlacedScan":
         """Take the same images with other gains, such as those that restore a loss of signal."""
@@ -113,43 +129,47 @@ class PlacedScan:
         return warps
 
 
+def dropped_from_placement(scan: Scan, choices: Mapping[int, bool]) -> frozenset[int]:
+    """Return the dropped images (False in `choices`) that the placement must not see.
+
+    The placement rejects corrupt images itself, and a few sound ones move it very little. So it is repeated only for
+    slices that lose many images. The others leave afterwards, by `PlacedScan.with_choices`.
+    """
+    dropped = np.array([not choices.get(index, True) for index in range(len(scan.images))])
+    many = np.bincount(scan.slices, dropped) > IMAGES.few_dropped * np.bincount(scan.slices)
+    return frozenset(np.flatnonzero(dropped & many[scan.slices]).tolist())
+
+
 def locate_slices(
     scan: Scan,
     ventricle: Ventricle,
-    choices: Mapping[int, bool] | None = None,
+    dropped: Collection[int] = (),
     transform: LandmarkTransform = UNMOVED,
     drawn_on_scan: bool = False,
 ) -> LocatedScan:
     """Align each slice's images to each other, and place the slices in the anatomy.
 
-    choices: keeps (True) or drops (False) images by index, whatever they look like.
+    dropped: the indices of images to leave out.
     transform: the start for an anatomy from another frame. drawn_on_scan: the wall was outlined on these images.
     """
-    wall, choices = WallLookup(ventricle), choices or {}
-    coarse = Coarsening.of(scan, IMAGES.finest_voxel_mm * wall.scale, [k for k, keep in choices.items() if not keep])
-    dropped = [index for index, keep in _coarse_choices(coarse, choices).items() if not keep]
-    aligned, slices = place_slices(ScanGeometry.of(transform.moved(coarse.scan), wall), dropped, drawn_on_scan)
-    return LocatedScan(scan, choices, coarse, transform, aligned, slices)
+    wall = WallLookup(ventricle)
+    coarse = Coarsening.of(scan, IMAGES.finest_voxel_mm * wall.scale, dropped)
+    # A coarse image is dropped only if all that went into it is.
+    empty = np.setdiff1d(coarse.owner, np.delete(coarse.owner, list(dropped))).tolist()
+    aligned, slices = place_slices(ScanGeometry.of(transform.moved(coarse.scan), wall), empty, drawn_on_scan)
+    return LocatedScan(scan, dropped, coarse, transform, aligned, slices)
 
 
 def refine_placement(located: LocatedScan, progress: Progress = silent) -> PlacedScan:
     """Refine each image's pose against the signal model, and reject the images that do not fit it."""
     progress(_STAGE, 0)
-    choices, poses = _coarse_choices(located.coarse, located.choices), located.slices.poses
-    images = with_fitted_blur(refine_images(start_images(poses, located.aligned, choices), choices))
+    images = with_fitted_blur(refine_images(start_images(located.slices.poses, located.aligned)))
     for step in range(IMAGES.most_steps):
         progress(_STAGE, 1 - 0.6 ** (step + 1))
-        images = refine_images(images, choices)
+        images = refine_images(images)
         if images.converged:
             break
     owners = enumerate(located.coarse.owner)
-    rejected = tuple(images.rejected[own] if located.choices.get(k, True) else DROPPED_BY_USER for k, own in owners)
+    rejected = tuple(DROPPED_BY_USER if index in located.dropped else images.rejected[own] for index, own in owners)
     slices = replace(located.slices, poses=images.poses)
     return PlacedScan(located.source, located.coarse, located.transform, slices, images.model, rejected)
-
-
-def _coarse_choices(coarse: Coarsening, choices: Mapping[int, bool]) -> dict[int, bool]:
-    """A coarse image is dropped if all that went into it is, and kept if any of that is."""
-    remaining = np.delete(coarse.owner, [index for index, keep in choices.items() if not keep])
-    dropped = dict.fromkeys(np.setdiff1d(coarse.owner, remaining).tolist(), False)
-    return dropped | {int(coarse.owner[index]): True for index, keep in choices.items() if keep}

@@ -1,12 +1,10 @@
 """Which images to trust."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
 from ..forward.brightness import FreeGains
 from ..forward.signal_model import SignalModel
-from ..motion.alignment import DROPOUT, DROPPED_BY_USER, MISSES_HEART, NO_MATCH, TOO_BRIGHT
+from ..motion.alignment import DROPOUT, MISSES_HEART, NO_MATCH, TOO_BRIGHT
 from .constants import IMAGES
 
 
@@ -36,10 +34,3 @@ def rejections(model: SignalModel) -> np.ndarray:
     # An image just past the base has no wall to show, which is no fault of the image.
     reasons[~shown | (out_of_line & (gains.values < 0.25) & at_base)] = MISSES_HEART
     return reasons
-
-
-def with_choices(reasons: np.ndarray, choices: Mapping[int, bool]) -> tuple[str, ...]:
-    """Let the user keep (True) or drop (False) images by index. An image that misses the heart cannot be kept."""
-    chosen = {index: DROPPED_BY_USER for index, keep in choices.items() if not keep}
-    chosen |= {index: "" for index, keep in choices.items() if keep and reasons[index] != MISSES_HEART}
-    return tuple(chosen.get(index, str(reason)) for index, reason in enumerate(reasons))

@@ -2,34 +2,48 @@
 
 from dataclasses import dataclass
 
+ELONGATION = 2.5
+"""Fibers stay alike this many times further along the ventricle than around it. Chosen on the dog and the rabbit."""
+
 
 @dataclass(frozen=True)
 class PatchConstants:
     """The smoothness prior of the patches' corners: three Matérn fields, along the ventricle, broad and narrow."""
 
+    level: int = 9  # at which the signal model is fitted: patches about 2 cm wide, as the default Π gives
     local_degrees: int = 3  # of each angle's Legendre profile vary between corners; voxels do not show more
     lengths_mm: tuple[float, float, float] = (50.0, 50.0, 18.0)
     # What the strengths fall back on where the scan says little, as along the ventricle with one slice: SDs in degrees
     # by angle and degree, after a measured dog and rabbit; each field's share of that variance; and how many
     # observations that guess is worth.
-    typical_sd_degrees: tuple[float, ...] = (7, 5, 3, 5, 3, 2)
+    typical_sd_degrees: tuple[tuple[float, ...], ...] = ((7, 5, 3, 2, 1, 0.5), (5, 3, 2, 1, 0.5, 0.3))
     typical_shares: tuple[float, float, float] = (1, 0.5, 0.25)
     typical_worth: tuple[float, float, float] = (2, 0.5, 0.25)
-    aicc_tie: float = 2.0  # the usual difference within which the data support two models about equally
-    most_tied: int = 4  # pairs of levels are blended
+    correlated_cells: float = 30.0  # share the roughness that the patches leave; about one patch. Chosen on the dog
 
 
 @dataclass(frozen=True)
 class CorrectionConstants:
-    """The Gaussian-process regression of the residual tensor. Cross-validation chooses among the alternatives."""
+    """The Gaussian-process regression of the residual tensor. Chosen on the dog, the rabbit and the tuning patients."""
 
     degrees: int = 5  # of each component's Legendre profile in depth
-    bandwidths_mm: tuple[float, ...] = (8.0, 16.0, 32.0)
-    shrinkages: tuple[float, ...] = (0.25, 1.0, 3.0)  # factors on the prior variance that the evidence proposes
-    folds: int = 3
+    length_mm: float = 10.0  # of the Matérn kernel; choosing it by cross-validation was no more accurate
+    # On the prior variance that the evidence finds. That is too small, since the patches have taken the broad part.
+    variance_factor: float = 4.0
     constant_share: float = 0.3  # of a field's variance is the same everywhere
     most_amplitude_sd: float = 0.3  # of the log of the signal
     most_tensor_sd: float = 0.6  # as a share of the wall's anisotropy
+
+
+@dataclass(frozen=True)
+class RightWallConstants:
+    """The right wall's prior, which is the rule. The spreads are those of the measured dog about it."""
+
+    helix_degrees: float = 60.0  # of the rule at the endocardium, and its negative at the epicardium
+    coefficient_sd_degrees: float = 20.0  # of each Legendre coefficient of the wall's mean profile
+    angle_sd_degrees: tuple[float, float] = (28.0, 12.0)  # of the helix and the transverse angle at one place
+    junction_mm: float = 3.5  # over which the fibers turn from one wall's to the other's; by judgement
+    least_voxels: float = 20.0  # full of wall, over all images; fewer cannot give a brightness, and the rule is used
 
 
 @dataclass(frozen=True)
@@ -55,4 +69,4 @@ class ConeConstants:
     )
 
 
-PATCHES, CORRECTION, CONES = PatchConstants(), CorrectionConstants(), ConeConstants()
+PATCHES, CORRECTION, RIGHT, CONES = PatchConstants(), CorrectionConstants(), RightWallConstants(), ConeConstants()

@@ -1,14 +1,17 @@
 """The default estimator: smooth patches, then a local tensor correction."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from ...anatomy.ventricle import RIGHT_WALL, Ventricle
 from ...field.field import FiberField
 from ...forward.wall_lookup import WallLookup
 from ...placement.placed_scan import PlacedScan
-from ...progress import Progress, silent, within
+from ...progress import Progress, silent
 from ..fiber_fit import fit_fibers
 from .detail import add_detail
+from .patch_levels import PatchFit
 from .right_wall import fit_right_wall, joined
 from .smooth_patches import SmoothPatches
 from .uncertainty import cone, position_sd
@@ -22,41 +25,54 @@ _ONE_SHELL = (
 )
 
 
+@dataclass(frozen=True, eq=False)
+class FittedScan:
+    """A placed scan with its left wall's patches, which is as far as no setting has a say."""
+
+    placed: PlacedScan
+    patches: PatchFit
+
+
+def fit_patches(placed: PlacedScan, progress: Progress = silent) -> FittedScan:
+    """Fit the signal model with the patches of the left wall."""
+    model = SmoothPatches(placed.poses.geometry.surface_grid)
+    return FittedScan(placed, PatchFit(fit_fibers(placed.model, model, progress), model))
+
+
 def fit_mlfe(
-    placed: PlacedScan,
+    fitted: FittedScan,
     *,
     patches: int = 9,
     phi_max: float = 20.0,
     fixed_patches: tuple[int, int] | None = None,
     progress: Progress = silent,
 ) -> FiberField:
-    """Fit the fibers of both walls to a placed scan.
+    """Choose the patches' levels, correct them, and add the right wall.
 
     `patches` is Π, the finest level that AICc may choose, unless `fixed_patches` gives (k_h, k_t). `phi_max` bounds
     the patches' transverse angle in degrees; the correction is free of it.
     """
-    ventricle = placed.wall.ventricle
-    model = SmoothPatches(placed.poses.geometry.surface_grid, fixed_patches or (patches, patches))
-    signal = fit_fibers(placed.model, model, within(progress, 0, 0.6))
-    progress("Choosing the patches and correcting them", 0.6)
-    left = finish_wall(signal, model, phi_max, None if fixed_patches else patches, position_sd(placed))
+    placed, ventricle = fitted.placed, fitted.placed.wall.ventricle
+    progress("Choosing the patches and correcting them", 0)
+    angles, levels = fitted.patches.at_levels(fixed_patches) if fixed_patches else fitted.patches.by_aicc(patches)
+    left = finish_wall(fitted.patches, angles, phi_max, position_sd(placed))
 
     count = len(ventricle.points)
     tensor, variances, measured = np.empty((count, 3, 3)), np.empty((count, 2)), np.ones(count, bool)
     walls = [placed.wall]
     tensor[placed.wall.nodes], variances[placed.wall.nodes] = left.tensor, left.variances
     if np.any(ventricle.region == RIGHT_WALL):
-        progress("Fitting the right wall", 0.75)
+        progress("Fitting the right wall", 0.3)
         walls.append(wall := WallLookup(ventricle, RIGHT_WALL))
         right, measured[wall.nodes] = fit_right_wall(
-            placed, wall, signal.myocardium, left.has_diffusivity, patches, phi_max
+            placed, wall, fitted.patches.signal.myocardium, left.has_diffusivity, patches, phi_max
         )
         tensor[wall.nodes], variances[wall.nodes] = (
             joined(right.tensor, wall, left.tensor, placed.wall),
             right.variances,
         )
     if placed.coarse.is_volume:
-        progress("Adding the volume's detail", 0.85)
+        progress("Adding the volume's detail", 0.6)
         if detail := add_detail(placed.source, placed.alignment(), walls, tensor, variances):
             tensor, variances, measured = detail.tensor, detail.variances, measured | (detail.voxels > 1)
 
@@ -68,7 +84,7 @@ def fit_mlfe(
         tensor if left.has_diffusivity else None,
         cone(variances),
         None if measured.all() else measured,
-        parameters=left.parameters,
+        parameters=levels | left.parameters,
         notes=_notes(ventricle, measured, left.has_diffusivity),
     )
 

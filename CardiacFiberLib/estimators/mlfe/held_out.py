@@ -9,16 +9,15 @@ from ...field.angles import angle_between
 from ...field.field import FiberField
 from ...placement.placed_scan import PlacedScan
 from ...progress import Progress
-from ..fiber_fit import fit_fibers
-from .smooth_patches import SmoothPatches
-from .uncertainty import position_sd
+from .estimator import fit_patches
+from .uncertainty import cone, position_sd
 from .wall_fit import finish_wall
 
 _MOST_SLICES = 12
 
 
 def held_out_slices(placed: PlacedScan, field: FiberField, phi_max: float, progress: Progress) -> list[dict[str, Any]]:
-    """For each slice, how a fit without it differs there from `field`, the fit with all. Empty for a single slice.
+    """Say for each slice how a fit without it differs there from `field`, the fit with all. Empty for one slice.
 
     The images keep their registered positions. Of a dense volume, a dozen evenly spread slices are tried.
     """
@@ -39,15 +38,10 @@ def held_out_slices(placed: PlacedScan, field: FiberField, phi_max: float, progr
         weights = volumes * (away <= max(image.thickness / 2, 2 * wall.scale))
         if not weights.any():
             continue
-        patches = SmoothPatches(geometry.surface_grid, tuple(field.parameters["patches"]))
-        fit = finish_wall(
-            fit_fibers(replace(signal, trusted=signal.trusted & ~members), patches),
-            patches,
-            phi_max,
-            None,
-            position_sd(placed),
-        )
-        difference, width = angle_between(fit.fiber, field.fiber[wall.nodes]), fit.uncertainty
+        others = fit_patches(replace(placed, model=replace(signal, trusted=signal.trusted & ~members))).patches
+        fit = finish_wall(others, others.at_levels(field.parameters["patches"])[0], phi_max, position_sd(placed))
+        difference = angle_between(np.linalg.eigh(fit.tensor)[1][:, :, 2], field.fiber[wall.nodes])
+        width = cone(fit.variances)
         figures = np.average([difference, width, difference <= width], axis=1, weights=weights)
         number = int(placed.source.slices[placed.coarse.first_members()[index]])
         rows.append({"slice": number} | dict(zip(("difference", "uncertainty", "within_cone"), figures, strict=True)))

@@ -27,19 +27,20 @@ def position_sd(placed: PlacedScan) -> float:
 
 
 def error_variances(
-    signal: SignalModel, patches: np.ndarray, correction: Correction, gaps: np.ndarray, shift_sd: float
+    signal: SignalModel,
+    profiles: NodeProfiles,
+    patches: np.ndarray,
+    correction: Correction,
+    gaps: np.ndarray,
+    shift_sd: float,
 ) -> dict[str, np.ndarray]:
     """Compute the variances (nodes, 2) of the helix and the transverse angle in rad², for each source of error.
 
     patches: `SmoothPatches.covariances`. gaps: (nodes,) each tensor's first eigenvalue above the mean of the others.
     shift_sd: mm across the wall by which the slices or the wall's surfaces may be off.
     """
-    geometry = signal.samples.geometry
-    wall, ventricle, profiles = (
-        geometry.wall,
-        geometry.wall.ventricle,
-        NodeProfiles(geometry.wall, geometry.surface_grid),
-    )
+    wall = signal.samples.geometry.wall
+    ventricle = wall.ventricle
     usual_gap = max(1.5**0.5 * float(signal.myocardium.tensor[1]), 0.01)
     # Fibers that scatter within a voxel weaken the axial component, so its variation measures the unseen roughness.
     roughness = 1.5 * float(np.sqrt((correction.sizes[1] ** 2 + np.median(correction.sizes[1:] ** 2)) / 2))

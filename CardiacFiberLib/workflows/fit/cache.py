@@ -11,14 +11,17 @@ Value = TypeVar("Value")
 
 
 class StageCache:
-    """The latest value of each stage, with the key that it was computed for. Its memory does not grow with refits."""
+    """The latest value of each stage, with the key that it was computed for. Its memory does not grow with refits.
+
+    A key lists what the stage depends on: settings, files, and the values of earlier stages, which count by identity.
+    """
 
     def __init__(self) -> None:
-        self._stages: dict[str, tuple[Hashable, Any]] = {}
+        self._stages: dict[str, tuple[list[Hashable], Any]] = {}
 
-    def get(self, stage: str, key: Callable[[], Hashable], compute: Callable[[], Value]) -> Value:
+    def get(self, stage: str, key: Iterable[Hashable], compute: Callable[[], Value]) -> Value:
         """Return the stage's value if its key is unchanged, and otherwise compute it anew."""
-        wanted = key()
+        wanted = [file_key(part) if isinstance(part, Path) else part for part in key]
         if stage not in self._stages or self._stages[stage][0] != wanted:
             self._stages.pop(stage, None)
             self._stages[stage] = wanted, compute()
@@ -28,24 +31,21 @@ class StageCache:
 class NoCache(StageCache):
     """Computes every stage, and never reads a file to make its key."""
 
-    def get(self, stage: str, key: Callable[[], Hashable], compute: Callable[[], Value]) -> Value:
+    def get(self, stage: str, key: Iterable[Hashable], compute: Callable[[], Value]) -> Value:
         return compute()
 
 
-def file_key(paths: Iterable[Path]) -> bytes:
-    """Digest the contents of files and folders, and of the files beside them that share their name, such as a .bvec."""
-    digest = hashlib.sha256()
-    for path in paths:
-        stem = path.name.split(".")[0]
-        beside = (other for other in path.parent.iterdir() if other.name.split(".")[0] == stem)
-        for file in sorted(path.rglob("*") if path.is_dir() else beside):
-            if file.is_file():
-                with file.open("rb") as stream:
-                    digest.update(hashlib.file_digest(stream, "sha256").digest())
+def file_key(path: Path) -> bytes:
+    """Digest the contents of a folder, or of a file and those beside it that share its name, such as a .bvec."""
+    digest, stem = hashlib.sha256(), path.name.split(".")[0]
+    beside = (other for other in path.parent.iterdir() if other.name.split(".")[0] == stem)
+    for file in sorted(path.rglob("*") if path.is_dir() else beside):
+        if file.is_file():
+            with file.open("rb") as stream:
+                digest.update(hashlib.file_digest(stream, "sha256").digest())
     return digest.digest()
 
 
-def settings_key(settings: FitSettings, without: Iterable[str]) -> Hashable:
-    """List the settings that a stage depends on, with each file as its contents."""
-    values = (value for name, value in vars(settings).items() if name not in without)
-    return tuple(file_key([value]) if isinstance(value, Path) else value for value in values)
+def settings_key(settings: FitSettings, without: Iterable[str]) -> list[Hashable]:
+    """List the values of all settings but those that a stage does not depend on."""
+    return [value for name, value in vars(settings).items() if name not in without]

@@ -7,42 +7,29 @@ from typing import Any
 
 import numpy as np
 
-from ...anatomy.building import AnatomyOptions, load_ventricle, ventricle_from_labels
+from ...anatomy.building import AnatomyOptions, VentricleBuilder
 from ...anatomy.labels import indi
-from ...anatomy.ventricle import Ventricle
 from ...errors import InputError
 from ...progress import Progress, silent
 from ...scan.planes import parallel_sets
 from ...scan.reading import read_scan
 from ...scan.scan import Scan
 from ...scan.summary import counted
-from .settings import FitSettings
+from .settings import SCAN_SETTINGS, FitSettings
 
 
 def load_scan(paths: Sequence[Path], settings: FitSettings, progress: Progress = silent) -> Scan:
     """Read the scan in these files and folders."""
-    return read_scan(
-        paths,
-        slice_thickness=settings.slice_thickness,
-        group=settings.group,
-        sequence=settings.sequence,
-        phase=settings.phase,
-        progress=progress,
-    )
+    return read_scan(paths, progress=progress, **{name: getattr(settings, name) for name in SCAN_SETTINGS})
 
 
-def load_anatomy(path: Path, settings: FitSettings, scan: Scan | None, progress: Progress = silent) -> Ventricle:
-    """Read and mesh the anatomy. A mask that was drawn on the `scan` takes its slices' thickness."""
+def read_anatomy(path: Path, settings: FitSettings, scan: Scan | None) -> VentricleBuilder:
+    """Read a label image or a mesh. A mask that was drawn on the `scan` takes its slices' thickness."""
     options = anatomy_options(settings, scan)
     if not indi.is_indi_mask(path):
-        return load_ventricle(path, progress=progress, **options)
-    labels, affine = indi.read_indi_mask(path, scan)
+        return VentricleBuilder.from_file(path, **options)
     options["myocardium"] = settings.myocardium or indi.WALL
-    try:
-        return ventricle_from_labels(labels, affine, progress=progress, **options)
-    except InputError as error:
-        error.args = (f"{path}: {error}",)
-        raise
+    return VentricleBuilder.from_labels(*indi.read_indi_mask(path, scan), path, **options)
 
 
 def anatomy_options(settings: FitSettings, scan: Scan | None) -> dict[str, Any]:

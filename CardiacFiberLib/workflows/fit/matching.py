@@ -1,5 +1,6 @@
 """Bringing a scan and an anatomy together, or saying why they do not belong together."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -12,10 +13,9 @@ from ...placement.landmarks import UNMOVED, LandmarkTransform
 from ...placement.placed_scan import LocatedScan, PlacedScan, locate_slices, refine_placement
 from ...placement.slices.locating import is_drawn_on
 from ...placement.slices.search import search_scans
-from ...progress import Progress, within
+from ...progress import Progress, silent, within
 from ...scan.gradients import directions_of, readings, reread
 from ...scan.scan import Scan
-from ...scan.tables.image_table import read_choices
 from .gradient_check import check_gradients
 from .match_check import LIMITS, REMEDY, is_doubtful, may_have_wrong_table, mismatch_of
 from .settings import FitSettings
@@ -29,44 +29,50 @@ if TYPE_CHECKING:
 class Match:
     """placed: the scan in the wall that is to be fitted. gradient_table: what the check of that table saw.
 
-    outlined: the outlines that gave that wall, if any. carry_to: the anatomy, if it shows another phase than the scan.
-    choices: the images that the user keeps or drops.
+    outlined: the outlines that gave that wall, if any.
+    is_other_phase: the anatomy shows another phase than the scan, so that wall is the scan's own.
+    dropped: the images that the placement did not see.
     """
 
     placed: PlacedScan
     gradient_table: dict[str, Any]
     outlined: "FoundAnatomy | None"
-    carry_to: Ventricle | None
-    choices: dict[int, bool]
+    is_other_phase: bool
+    dropped: Collection[int]
 
     def of_images(self, scan: Scan) -> "Match":
         """Place the same images with other gains again, in the same wall."""
         placed = self.placed
-        inputs = placed.wall.ventricle, self.choices, placed.transform, placed.slices.drawn_on_scan
+        inputs = placed.wall.ventricle, self.dropped, placed.transform, placed.slices.drawn_on_scan
         return replace(self, placed=_with_outlines(refine_placement(locate_slices(scan, *inputs)), self.outlined))
 
 
 def match_scan(
-    as_read: Scan, ventricle: Ventricle, outlined: "FoundAnatomy | None", settings: FitSettings, progress: Progress
+    as_read: Scan,
+    ventricle: Ventricle,
+    outlined: "FoundAnatomy | None",
+    dropped: Collection[int],
+    settings: FitSettings,
+    progress: Progress,
 ) -> Match:
     """Place a scan in a ventricle, which may come from its own outlines, and check both against each other."""
     scan = reread(as_read, settings.gradients) if settings.gradients else as_read
-    choices = read_choices(settings.images, scan) if settings.images else {}
     transform = _transform(ventricle, settings)
     drawn = transform is UNMOVED and is_drawn_on(ventricle, scan)
     progress("Placing the slices", 0)
-    located, carry_to = locate_slices(scan, ventricle, choices, transform, drawn), None
+    located = locate_slices(scan, ventricle, dropped, transform, drawn)
     if may_have_wrong_table(located.slices):
         _check_other_readings(as_read, located, settings)
-    if not drawn and (own := _wall_of_other_phase(located, settings)) is not None:
-        located, outlined, carry_to = locate_slices(scan, own.ventricle, choices, transform, True), own, ventricle
+    own = None if drawn else _wall_of_other_phase(located, settings)
+    if own is not None:
+        located, outlined = locate_slices(scan, own.ventricle, dropped, transform, True), own
     if problem := mismatch_of(located.slices):
         raise MismatchError(problem)
 
     placed = _with_outlines(refine_placement(located, within(progress, 0.4, 0.95)), outlined)
     progress("Checking the gradient table", 0.95)
     table = check_gradients(as_read, placed, settings.gradients, settings.accept_mirrored_helix)
-    return Match(placed, table, outlined, carry_to, choices)
+    return Match(placed, table, outlined, own is not None, dropped)
 
 
 def _with_outlines(placed: PlacedScan, outlined: "FoundAnatomy | None") -> PlacedScan:
@@ -90,13 +96,12 @@ def _wall_of_other_phase(located: LocatedScan, settings: FitSettings) -> "FoundA
     turned = marks.rv_source != "orientation" and _around(marks, marks.rv_insertion - marks.apex, usual) > LIMITS.turn
     if not turned and not is_doubtful(located.slices):
         return None
-    from ...contours.wall import NoHeartError
-    from ..segment.anatomy import wall_of
+    from ...contours.wall import NoHeartError, find_wall
     from .other_phase import outline_differences, own_anatomy
 
     scan = located.transform.moved(located.source)
     try:
-        wall = wall_of(scan, replace(settings, gradients=None))
+        wall = find_wall(scan, silent, located.dropped)
     except NoHeartError:
         return None
     if turned:
@@ -157,6 +162,6 @@ def _check_other_readings(as_read: Scan, located: LocatedScan, settings: FitSett
     if scores[1:].max() <= scores[0] + LIMITS.clearly_better * abs(scores[0]):
         return
     best = reread(as_read, names[int(np.argmax(scores[1:]))])
-    again = locate_slices(best, geometry.wall.ventricle, located.choices, located.transform, drawn)
+    again = locate_slices(best, geometry.wall.ventricle, located.dropped, located.transform, drawn)
     if not mismatch_of(again.slices) and again.slices.helix_share > located.slices.helix_share + LIMITS.clearly_better:
         check_gradients(as_read, refine_placement(again), settings.gradients, accept_mirrored=True)

@@ -18,6 +18,7 @@ from ...forward.wall_lookup import WallLookup
 from ...motion.alignment import Alignment
 from ...placement.poses import Poses
 from ...scan.scan import Scan
+from ..results.result import Result
 from ..segment.anatomy import FoundAnatomy, anatomy_from_outlines
 from .settings import FitSettings
 
@@ -67,7 +68,20 @@ def own_anatomy(wall: FoundWall, scan: Scan, anatomy: WallLookup, settings: FitS
     return found if deformation is not None and deformation.is_other_phase else None
 
 
-def carried_field(field: FiberField, anatomy: Ventricle) -> FiberField:
+def carried_result(result: Result, own: WallLookup, anatomy: Ventricle) -> Result:
+    """Carry a fit in the scan's `own` wall to the anatomy."""
+    assert result.scan is not None and result.alignment is not None
+    field = _carried_field(result.field, anatomy)
+    return replace(
+        result,
+        field=field,
+        alignment=_carried_alignment(result.alignment, result.scan, own, anatomy),
+        checks={**result.checks, "carried": True},
+        warnings=tuple(dict.fromkeys([*result.warnings, *field.notes, *anatomy.notes])),
+    )
+
+
+def _carried_field(field: FiberField, anatomy: Ventricle) -> FiberField:
     """Carry a field to the anatomy. Beyond the slices' wall, the rule takes the mean helix that was measured."""
     depth, volumes = field.ventricle.depth, field.ventricle.node_volumes()
     slope, endo = np.polyfit(depth, continuous_helix(field.helix_angle, depth, volumes), 1, w=np.sqrt(volumes))
@@ -75,7 +89,7 @@ def carried_field(field: FiberField, anatomy: Ventricle) -> FiberField:
     return replace(carried, parameters={**carried.parameters, FROM_OTHER_PHASE: True})
 
 
-def carried_alignment(alignment: Alignment, scan: Scan, own: WallLookup, anatomy: Ventricle) -> Alignment:
+def _carried_alignment(alignment: Alignment, scan: Scan, own: WallLookup, anatomy: Ventricle) -> Alignment:
     """Add the warps that take each pixel of the scan's `own` wall to the same wall coordinates in the anatomy."""
     source, target = own.ventricle, WallLookup(anatomy)
     correspondence = Correspondence(WallLayout(anatomy), WallLayout(source))

@@ -17,6 +17,11 @@ SEQUENCES = ("steam", "spin-echo")
 SLICE_LEVELS = ("apical", "mid", "basal")
 MAX_CASE_LENGTH = 200
 
+SCAN_SETTINGS = ("slice_thickness", "group", "sequence", "phase")
+"""The settings by which a scan is read."""
+AFTER_MATCH = {"case", "method", "atlas", "check_slices"}.union(*(each.settings for each in ESTIMATORS.values()))
+"""The settings that have no say until the scan is placed in the anatomy."""
+
 _CHOICES = {
     "method": METHODS,
     "anatomy_unit": UNIT_NAMES,

@@ -12,8 +12,6 @@ from ...forward.image_quality import fit_noise
 from ...forward.signal_model import SignalModel
 from ...placement.placed_scan import PlacedScan
 
-_LEVELS = (7, 7)
-
 
 def is_better_fitted(restored: PlacedScan, placed: PlacedScan) -> bool:
     """Whether the `restored` images are more probable under the signal model than those that were read."""
@@ -27,4 +25,4 @@ def is_better_fitted(restored: PlacedScan, placed: PlacedScan) -> bool:
 
 
 def _fitted(model: SignalModel) -> SignalModel:
-    return fit_noise(fit_fibers(model, SmoothPatches(model.samples.geometry.surface_grid, _LEVELS)))
+    return fit_noise(fit_fibers(model, SmoothPatches(model.samples.geometry.surface_grid)))

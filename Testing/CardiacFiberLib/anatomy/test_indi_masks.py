@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 from CardiacFiberLib.anatomy.labels.indi import read_indi_mask
 from CardiacFiberLib.errors import InputError
 from CardiacFiberLib.scan.scan import LPS_TO_RAS, Image, Scan
-from CardiacFiberLib.workflows.fit.inputs import load_anatomy, load_scan
+from CardiacFiberLib.workflows.fit.inputs import load_scan, read_anatomy
 from CardiacFiberLib.workflows.fit.settings import FitSettings
 
 POSE = Rotation.from_rotvec([0.5, -0.6, 0.4]).as_matrix()
@@ -86,7 +86,7 @@ def test_indis_own_mask_gives_the_left_ring_of_its_phantom(shared, tmp_path):
     zipfile.ZipFile(folder / "dicom_data.zip").extractall(tmp_path)
     settings = FitSettings(mesh_size=3)
     scan = load_scan([tmp_path], settings)
-    ventricle = load_anatomy(folder / "mask_3c.npz", settings, scan)
+    ventricle = read_anatomy(folder / "mask_3c.npz", settings, scan).ventricle()
     affine = scan.images[0].affine
     column, row = ((ventricle.points - affine[:3, 3]) @ np.linalg.inv(affine[:3, :3]).T)[:, :2].T
     radius = np.hypot(column - 128, row - 64)

@@ -1,28 +1,97 @@
 """A refit repeats only the stages whose inputs changed."""
 
 import shutil
+from dataclasses import replace
 
-from CardiacFiberLib.workflows.fit.cache import StageCache, file_key, settings_key
-from CardiacFiberLib.workflows.fit.settings import FitSettings
+import numpy as np
+import pytest
+
+import CardiacFiberLib as cf
+from CardiacFiberLib.field.angles import angle_between
+from CardiacFiberLib.placement.placed_scan import dropped_from_placement
+from CardiacFiberLib.workflows.fit.cache import StageCache, file_key
+from CardiacFiberLib.workflows.fit.pipeline import fit_scan
+
+
+class Spy(StageCache):
+    def __init__(self):
+        super().__init__()
+        self.computed = []
+
+    def get(self, stage, key, compute):
+        return super().get(stage, key, lambda: self.computed.append(stage) or compute())
+
+
+@pytest.fixture(scope="module")
+def refit(case):
+    """Fit the case, change the given settings, and return both results with the stages that were computed again."""
+    cache = Spy()
+
+    def fit(**settings):
+        first = cf.fit(case.scans, case.labels, mesh_size=3.5, cache=cache)
+        cache.computed.clear()
+        return first, cf.fit(case.scans, case.labels, mesh_size=3.5, cache=cache, **settings), set(cache.computed)
+
+    return fit
+
+
+def apart(first, second):
+    return np.average(
+        angle_between(first.field.fiber, second.field.fiber), weights=first.field.ventricle.node_volumes()
+    )
 
 
 def test_a_stage_is_computed_again_only_for_another_key():
-    cache, computed = StageCache(), []
-    for key in "aaba":
-        assert (
-            cache.get("stage", lambda key=key: key, lambda key=key: computed.append(key) or key.upper()) == key.upper()
-        )
-    assert computed == ["a", "b", "a"]
+    cache = Spy()
+    assert [cache.get("stage", [key], key.upper) for key in "aaba"] == list("AABA")
+    assert len(cache.computed) == 3
 
 
 def test_a_scans_key_follows_its_gradient_table_and_not_its_folder(case, tmp_path):
     copy = shutil.copytree(case.folder, tmp_path / "copy") / case.scans[0].name
-    assert file_key([copy]) == file_key(case.scans[:1])
+    assert file_key(copy) == file_key(case.scans[0])
     table = next(copy.parent.glob("*.bval"))
     table.write_text(table.read_text().replace("450", "500"))
-    assert file_key([copy]) != file_key(case.scans[:1])
+    assert file_key(copy) != file_key(case.scans[0])
 
 
-def test_settings_enter_a_key_unless_they_are_left_out():
-    assert settings_key(FitSettings(phi_max=5), ["phi_max"]) == settings_key(FitSettings(), ["phi_max"])
-    assert settings_key(FitSettings(mesh_size=3), ["phi_max"]) != settings_key(FitSettings(), ["phi_max"])
+def test_a_refit_of_several_changes_equals_a_fit_from_scratch(refit, case, tmp_path):
+    (tmp_path / "images.csv").write_text("slice,volume,used\n1,7,no\n")
+    marks = refit()[0].field.ventricle.landmarks
+    changes = {"phi_max": 2, "patches": 3, "images": tmp_path / "images.csv"}
+    changes |= {"base": tuple(marks.base + 2), "apex": tuple(marks.apex)}
+    first, again, computed = refit(**changes)
+    assert not computed & {"scan", "anatomy", "fitted wall", "match"}
+    assert apart(first, again) > 0.3
+    assert apart(again, cf.fit(case.scans, case.labels, mesh_size=3.5, **changes)) < 0.01
+    assert np.flatnonzero(first.alignment.used != again.alignment.used).tolist() == [22]
+
+
+@pytest.mark.parametrize("settings", [{"phi_max": 5}, {"patches": 4}])
+def test_the_patches_settings_repeat_only_the_last_stage(refit, settings):
+    assert refit(**settings)[2] == {"field"}
+
+
+@pytest.mark.parametrize(("step", "is_near"), [(4, True), (15, False)])
+def test_a_nearby_axis_changes_the_angles_and_only_a_far_one_the_fibers(refit, step, is_near):
+    marks = refit()[0].field.ventricle.landmarks
+    aside = np.cross(marks.axis, [0, 0, 1])
+    base = marks.base + step * aside / np.linalg.norm(aside)
+    first, moved, computed = refit(base=tuple(base), apex=tuple(marks.apex))
+    assert ("match" not in computed) == (apart(first, moved) < 0.01) == is_near
+    assert np.allclose(moved.field.ventricle.landmarks.base, base)
+    assert np.median(np.abs(moved.field.helix_angle - first.field.helix_angle)) > 0.5
+
+
+def test_a_slice_that_loses_many_images_is_placed_without_them(phantom_scan):
+    choices = {3: False, 16: False, 17: True, 18: False, 19: False, 20: False}
+    assert dropped_from_placement(phantom_scan.scan, choices) == {16, 18, 19, 20}
+
+
+def test_what_a_dropped_image_shows_does_not_reach_the_fibers(phantom_result, phantom_ventricle, tmp_path):
+    (tmp_path / "images.csv").write_text("slice,volume,used\n1,7,no\n")
+    scan, settings = phantom_result.scan, cf.FitSettings(images=tmp_path / "images.csv")
+    images = list(scan.images)
+    images[22] = replace(images[22], pixels=images[23].pixels)
+    wrong = replace(scan, images=tuple(images))
+    assert apart(fit_scan(wrong, phantom_ventricle, settings), fit_scan(scan, phantom_ventricle, settings)) < 0.2

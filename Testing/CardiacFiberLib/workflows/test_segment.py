@@ -13,7 +13,7 @@ from CardiacFiberLib.cli import main
 from CardiacFiberLib.contours.wall import FoundWall
 from CardiacFiberLib.scan.scan import Scan
 from CardiacFiberLib.simulation.heart import to_heart, to_world
-from CardiacFiberLib.workflows.fit.inputs import load_anatomy
+from CardiacFiberLib.workflows.fit.inputs import read_anatomy
 from CardiacFiberLib.workflows.segment.anatomy import anatomy_from_outlines, find_anatomy, load_outlined_anatomy
 from CardiacFiberLib.workflows.segment.outlines_file import read_outlines
 from CardiacFiberLib.workflows.segment.volumes import stack_grid, wall_volumes
@@ -49,7 +49,7 @@ def test_the_labels_lie_on_the_scans_grid_and_show_its_tissues(folder, case, pha
 
 
 def test_the_labels_are_an_anatomy(folder, phantom_scan, phantom):
-    ventricle = load_anatomy(folder / "labels.nii.gz", COARSE, phantom_scan.scan)
+    ventricle = read_anatomy(folder / "labels.nii.gz", COARSE, phantom_scan.scan).ventricle()
     assert ventricle.landmarks.axis @ phantom.pose[:3, 2] > 0.98
     assert depth_error(ventricle, phantom) < 0.15
 
