@@ -13,8 +13,8 @@ if (_CHECKOUT / "CardiacFiberLib").is_dir() and str(_CHECKOUT) not in sys.path:
     sys.path.insert(0, str(_CHECKOUT))
 
 from CardiacFiberLib.gui.atlas.logic import AtlasLogic
-from CardiacFiberLib.gui.panel import Panel
 from CardiacFiberLib.gui.startup import manual_link, on_startup
+from CardiacFiberLib.gui.widgets.panel import Panel
 from CardiacFiberLib.scene.atlas import layouts as atlas_layouts
 
 
@@ -91,8 +91,8 @@ class CardiacFiberLowRankTest(ScriptedLoadableModuleTest):
 
     def test_an_atlas_of_the_example_denoises_a_field_and_completes_two_slices(self) -> None:
         from CardiacFiberLib.field.comparison import mean_error
-        from CardiacFiberLib.scene import layout
         from CardiacFiberLib.scene.inputs.anatomy_nodes import world_mesh
+        from CardiacFiberLib.scene.views import layout
 
         logic = CardiacFiberLowRankLogic()
         self.delayDisplay("Generating the synthetic hearts")

@@ -14,8 +14,8 @@ if (_CHECKOUT / "CardiacFiberLib").is_dir() and str(_CHECKOUT) not in sys.path:
 
 from CardiacFiberLib.gui.dicom import plugin
 from CardiacFiberLib.gui.logic import FitLogic
-from CardiacFiberLib.gui.panel import Panel
 from CardiacFiberLib.gui.startup import manual_link, on_startup
+from CardiacFiberLib.gui.widgets.panel import Panel
 
 
 class CardiacFiberMLFE(ScriptedLoadableModule):
@@ -89,7 +89,7 @@ class CardiacFiberMLFETest(ScriptedLoadableModuleTest):
         slicer.mrmlScene.Clear(0)
 
     def test_the_example_is_fitted_to_within_the_papers_error_and_shown(self) -> None:
-        from CardiacFiberLib.scene import layout
+        from CardiacFiberLib.scene.views import layout
 
         logic = CardiacFiberMLFELogic()
         self.delayDisplay("Generating the example")

@@ -15,8 +15,8 @@ from ..scene.packing import is_packed
 from ..scene.parameters import Parameters
 from ..scene.steps import Steps, task
 from ..workflows.fit.settings import FitSettings
-from .packages import require_for
-from .worker import Job, worker_of
+from .jobs.packages import require_for
+from .jobs.worker import Job, worker_of
 
 # Slicer imports this file each time it starts, so all that needs SciPy waits until a logic is made.
 if TYPE_CHECKING:

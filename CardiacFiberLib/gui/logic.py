@@ -10,14 +10,14 @@ import numpy as np
 
 from ..errors import InputError
 from ..estimators.table import ESTIMATORS
-from ..scene import layout
 from ..scene.steps import Steps, command, task
+from ..scene.views import layout
 from ..workflows.fit.arguments import as_options
 from ..workflows.fit.settings import FitSettings
 from ..workflows.json_types import plain
 from .input_logic import SETTINGS, InputLogic
-from .packages import require, require_for
-from .worker import Job
+from .jobs.packages import require, require_for
+from .jobs.worker import Job
 
 if TYPE_CHECKING:
     from ..scene.results.result_view import ResultView

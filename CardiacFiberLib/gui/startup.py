@@ -8,8 +8,8 @@ from typing import Any
 import qt
 import slicer
 
-from ..scene.layout import LAYOUTS, Layout
 from ..scene.migration import migrate_scene
+from ..scene.views.layout import LAYOUTS, Layout
 from .logic import FitLogic
 
 _HOMEPAGE = "https://example.org/SlicerCardiacFiber"  # as in CMakeLists.txt

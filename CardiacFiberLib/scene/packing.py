@@ -14,8 +14,8 @@ import slicer
 from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 
 from ..errors import InputError
-from . import polydata
 from .nodes import NodeGroup, remove_node, unique_name
+from .views import polydata
 
 FORMAT_VERSION = 2
 """Of what a saved scene holds."""

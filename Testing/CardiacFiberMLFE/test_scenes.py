@@ -11,8 +11,9 @@ import slicer
 from SlicerHost.user import choose, offered, open_scene, save_scene_as_files
 
 import CardiacFiberLib as cf
-from CardiacFiberLib.scene import layout, packing
+from CardiacFiberLib.scene import packing
 from CardiacFiberLib.scene.results.result_view import ResultView
+from CardiacFiberLib.scene.views import layout
 from CardiacFiberLib.simulation.phantom import make_phantom
 
 

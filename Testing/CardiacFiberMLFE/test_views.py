@@ -8,9 +8,9 @@ from SlicerHost.user import choose, open_scene, panel_picture, resize_view, use_
 
 from CardiacFiberLib.anatomy.aha import BULLSEYE
 from CardiacFiberLib.measures.quantities import MEASURES
-from CardiacFiberLib.scene import layout
-from CardiacFiberLib.scene.models import colours_of
 from CardiacFiberLib.scene.results.bullseyes import BOUNDS, PITCH
+from CardiacFiberLib.scene.views import layout
+from CardiacFiberLib.scene.views.models import colours_of
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ import slicer
 from SlicerHost import dialogs
 from SlicerHost.user import click, open_scene, wait_until
 
-from CardiacFiberLib.gui import packages
+from CardiacFiberLib.gui.jobs import packages
 
 
 def is_running(pid):

@@ -5,9 +5,9 @@ from typing import Any
 from ...errors import InputError
 from ...estimators.lowrank.building import METHODS
 from ...scene.atlas.view import ATLAS_MARK
-from .. import dialogs
-from ..panel import Panel, Section
-from ..status import Status, show_text, show_warnings
+from ..widgets import dialogs
+from ..widgets.panel import Panel, Section
+from ..widgets.status import Status, show_text, show_warnings
 from .logic import AtlasLogic
 
 _KINDS = "Atlases (*.npz)"

@@ -9,9 +9,9 @@ from ...scene.atlas.errors import EvaluationView
 from ...scene.atlas.modes import COMPONENTS
 from ...scene.atlas.view import AtlasView
 from ...workflows.atlas.api import EVALUATION_FILE
-from .. import dialogs
-from ..panel import Panel, Section
-from ..status import Status, show_text, show_warnings
+from ..widgets import dialogs
+from ..widgets.panel import Panel, Section
+from ..widgets.status import Status, show_text, show_warnings
 from .logic import AtlasLogic
 
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from ...errors import InputError
 from ...scene.atlas.walls import has_measured_field
-from ..panel import Panel
 from ..sections.fit import FitButton, FitSection
-from ..status import Status, show_text
+from ..widgets.panel import Panel
+from ..widgets.status import Status, show_text
 from .logic import AtlasLogic
 
 

@@ -7,9 +7,9 @@ from ...estimators.lowrank.tensors import AXES
 from ...scene.atlas.hearts import HeartList
 from ...scene.results.result_view import RESULT_MARK
 from ...workflows.atlas.table import cell_text, parse_cell
-from .. import dialogs
-from ..panel import Panel, Section
-from ..status import Status
+from ..widgets import dialogs
+from ..widgets.panel import Panel, Section
+from ..widgets.status import Status
 from .logic import AtlasLogic
 
 _IMAGES = "*.nii *.nii.gz *.nrrd *.nhdr"

@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...errors import InputError
-from ...scene import layout
 from ...scene.atlas.layouts import COMPARED, PGD_MODE, PLACED, POD_MODE
 from ...scene.nodes import NodeGroup
 from ...scene.steps import Steps, command
+from ...scene.views import layout
 from ...workflows.fit.arguments import as_options
+from ..jobs.packages import require_for
+from ..jobs.worker import Job
 from ..logic import FitLogic
-from ..packages import require_for
-from ..worker import Job
 
 # Slicer imports this file each time it starts, so all that needs SciPy waits until it is used.
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ import qt
 import slicer
 
 from ...errors import InputError
-from ..panel import Panel, Section
+from ..widgets.panel import Panel, Section
 from .series import diffusion_series
 
 

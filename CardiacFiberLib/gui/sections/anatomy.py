@@ -7,11 +7,11 @@ import slicer
 
 from ...scene.inputs.anatomy_nodes import segment_names
 from ...scene.nodes import title_of
-from .. import dialogs
-from ..binding import bind, set_items
-from ..panel import Panel, Section
-from ..status import Status
-from ..worker import Job
+from ..jobs.worker import Job
+from ..widgets import dialogs
+from ..widgets.binding import bind, set_items
+from ..widgets.panel import Panel, Section
+from ..widgets.status import Status
 from .outlines import OutlinesSection
 from .scan import ScanSection
 

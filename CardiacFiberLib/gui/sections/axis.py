@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from ...errors import InputError
-from ...scene import layout
 from ...scene.inputs.markups import Landmark, placed_points
-from ..panel import Panel, Section
-from ..status import Status
+from ...scene.views import layout
+from ..widgets.panel import Panel, Section
+from ..widgets.status import Status
 from .scan import ScanSection
 
 _STATES = {

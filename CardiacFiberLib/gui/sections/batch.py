@@ -8,12 +8,12 @@ import qt
 from ...errors import InputError
 from ...estimators.table import ESTIMATORS
 from ...workflows.batch.listing import STUDY_PAGE, ListedCase, list_cases
-from .. import dialogs
-from ..binding import set_items, value_of
-from ..packages import require
-from ..panel import Panel, Section
-from ..status import Status
-from ..worker import Job
+from ..jobs.packages import require
+from ..jobs.worker import Job
+from ..widgets import dialogs
+from ..widgets.binding import set_items, value_of
+from ..widgets.panel import Panel, Section
+from ..widgets.status import Status
 
 # The others describe the scan and the anatomy in the scene, and would be wrong for another patient's.
 _METHOD = {"method", "atlas", "check_slices", *(name for one in ESTIMATORS.values() for name in one.settings)}

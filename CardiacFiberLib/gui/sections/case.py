@@ -3,10 +3,10 @@
 from functools import partial
 from typing import Any
 
-from ...scene import layout
-from ..binding import set_value, value_of
-from ..panel import Panel, Section
-from ..status import Status
+from ...scene.views import layout
+from ..widgets.binding import set_value, value_of
+from ..widgets.panel import Panel, Section
+from ..widgets.status import Status
 
 
 class CaseSection(Section):

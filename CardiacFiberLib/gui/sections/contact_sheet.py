@@ -11,9 +11,9 @@ from ...scene.inputs.markups import placed_points
 from ...scene.inputs.thumbnails import SIDE, crossed, thumbnails
 from ...scene.packing import scratch_folder
 from ...scene.results.images import describe_image
-from .. import dialogs
-from ..panel import Panel, Section
-from ..status import Status
+from ..widgets import dialogs
+from ..widgets.panel import Panel, Section
+from ..widgets.status import Status
 
 _MOST_ON_A_PAGE = 1000
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from ..panel import Panel, Section
-from ..status import Status, show_warnings
-from ..worker import Job
+from ..jobs.worker import Job
+from ..widgets.panel import Panel, Section
+from ..widgets.status import Status, show_warnings
 
 _WAITING = {"scan": "Reading the scan…", "outlines": "Finding the wall…", "anatomy": "Reading the anatomy…"}
 

@@ -1,10 +1,10 @@
 """The estimator and its settings."""
 
 from ...estimators.table import ESTIMATORS
-from .. import dialogs
-from ..binding import bind
-from ..panel import Panel
-from ..status import Status, show_text
+from ..widgets import dialogs
+from ..widgets.binding import bind
+from ..widgets.panel import Panel
+from ..widgets.status import Status, show_text
 
 _DEFAULT = next(iter(ESTIMATORS))
 

@@ -4,12 +4,12 @@ from typing import Any
 
 import slicer
 
-from ...scene import layout
 from ...scene.inputs.drawing import SURFACES
 from ...scene.inputs.markups import stop_placing
-from .. import dialogs
-from ..panel import Panel, Section
-from ..status import Status, show_text, show_warnings
+from ...scene.views import layout
+from ..widgets import dialogs
+from ..widgets.panel import Panel, Section
+from ..widgets.status import Status, show_text, show_warnings
 from .scan import ScanSection
 
 

@@ -13,12 +13,12 @@ from ...scene.results.fibers import SHAPES, VIEWS
 from ...scene.results.images import describe_image
 from ...scene.results.result_view import RESULT_MARK, ResultView
 from ...workflows.staging import is_result_folder
-from .. import dialogs
-from ..binding import set_items
 from ..input_logic import TRUTH_MARK
-from ..packages import require
-from ..panel import Panel, Section
-from ..status import Status, show_text, show_warnings
+from ..jobs.packages import require
+from ..widgets import dialogs
+from ..widgets.binding import set_items
+from ..widgets.panel import Panel, Section
+from ..widgets.status import Status, show_text, show_warnings
 from .transfer import TransferSection
 
 _MOST_WARNING_HEIGHT = 100  # pixels; more warnings scroll

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from ...errors import InputError
-from ...scene import layout
 from ...scene.inputs import inputs_view
 from ...scene.inputs.markups import stop_placing
-from .. import dialogs
-from ..binding import bind
+from ...scene.views import layout
 from ..dicom.picker import StudyPicker
-from ..panel import Panel, Section
-from ..status import Status, show_text
+from ..widgets import dialogs
+from ..widgets.binding import bind
+from ..widgets.panel import Panel, Section
+from ..widgets.status import Status, show_text
 from .contact_sheet import ContactSheet
 
 

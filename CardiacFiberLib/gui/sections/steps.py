@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Protocol
 
-from ..panel import Panel
+from ..widgets.panel import Panel
 
 _MOST_LETTERS = 52  # a longer title would widen the panel
 

@@ -5,11 +5,11 @@ from typing import Any
 
 from ...errors import InputError
 from ...workflows.transfer.settings import CHOICES, SUFFIXES
-from .. import dialogs
-from ..binding import set_value, value_of
-from ..panel import Panel, Section
-from ..status import Status
-from ..worker import Job
+from ..jobs.worker import Job
+from ..widgets import dialogs
+from ..widgets.binding import set_value, value_of
+from ..widgets.panel import Panel, Section
+from ..widgets.status import Status
 
 _MOST_NAMES = 8
 

@@ -11,10 +11,10 @@ from ...estimators.lowrank.building import METHODS
 from ...estimators.lowrank.evaluation import BASELINES, LABELS, SERIES, Evaluation
 from ...workflows.atlas.api import EVALUATION_FILE, EVALUATION_PAGE, load_evaluation
 from ...workflows.staging import whole_folder
-from ..charts import Curve, show_chart
-from ..models import INK, spelled
 from ..nodes import NodeGroup
 from ..packing import pack, scratch_folder, unpack
+from ..views.charts import Curve, show_chart
+from ..views.models import INK, spelled
 from .layouts import ERRORS, EVALUATION, labelled, take_views
 
 _MEASURES = {"median": "Median fiber error (°)", "helix_median": "Median helix error (°)"}

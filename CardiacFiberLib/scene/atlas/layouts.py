@@ -1,7 +1,7 @@
 """The layouts and views of the atlas module."""
 
-from ..layout import Layout, View, has_views, split
 from ..nodes import groups_in_scene
+from ..views.layout import Layout, View, has_views, split
 
 
 def _views(kind: str, name: str, labels: str) -> tuple[View, ...]:

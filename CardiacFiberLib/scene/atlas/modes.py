@@ -14,11 +14,11 @@ from ...estimators.lowrank.template import template_ventricle
 from ...field.angles import angle_between
 from ...field.field import FiberField
 from ...measures.quantities import QUANTITIES, Quantity
-from ..charts import Curve, show_chart
-from ..flat import Figure
-from ..models import INK
 from ..nodes import NodeGroup
 from ..results.fibers import Colouring, FiberView, Style
+from ..views.charts import Curve, show_chart
+from ..views.flat import Figure
+from ..views.models import INK
 from .layouts import FUNCTIONS, MODE_FIBERS, MODE_IMAGE, labelled
 
 COMPONENTS = ("circumferential", "longitudinal", "radial")

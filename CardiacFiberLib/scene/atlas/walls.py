@@ -15,11 +15,11 @@ from ...measures.profile import transmural_profile
 from ...measures.quantities import QUANTITIES, Quantity
 from ...measures.wall import sample_wall
 from ...report.subject import is_synthetic
-from ..charts import Curve, show_chart
-from ..layout import View
 from ..nodes import NodeGroup
 from ..results.fibers import Colouring, FiberView, Style
 from ..results.result_view import ResultView
+from ..views.charts import Curve, show_chart
+from ..views.layout import View
 from .layouts import COMPARED, COMPARISON, COORDINATES, PLACED, PROFILES, labelled, take_views
 
 _SOLID = Style(shape="surface")

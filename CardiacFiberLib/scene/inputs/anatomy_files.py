@@ -12,7 +12,7 @@ from ...errors import InputError
 from ...meshes.files import write_mesh
 from ...scan.scan import LPS_TO_RAS
 from ...workflows.panel.tasks import list_segments, whole_labels
-from ..browsing import matrix_of
+from ..views.browsing import matrix_of
 from .anatomy_nodes import (
     LABELMAP,
     LARGE_VOXELS,

@@ -18,12 +18,12 @@ from ...meshes.files import read_mesh
 from ...meshes.mesh import Mesh
 from ...meshes.vtk_files import from_vtk, to_vtk
 from ...workflows.panel.tasks import LABELS_FILE, MESH_FILE
-from .. import polydata
-from ..browsing import matrix_of
-from ..models import show_model
 from ..nodes import NodeGroup, unique_name
-from ..polydata import filtered
 from ..steps import Steps, task
+from ..views import polydata
+from ..views.browsing import matrix_of
+from ..views.models import show_model
+from ..views.polydata import filtered
 
 ANATOMY_CLASSES = ("vtkMRMLSegmentationNode", "vtkMRMLLabelMapVolumeNode", "vtkMRMLModelNode")
 

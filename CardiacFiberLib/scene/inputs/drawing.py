@@ -15,10 +15,10 @@ from ...errors import InputError
 from ...scan.stacks import regular_stacks
 from ...workflows.json_types import plain
 from ...workflows.segment.outlines_file import OUTLINES_FILE, read_outlines, write_outlines
-from .. import layout
 from ..nodes import NodeGroup, remove_node
 from ..parameters import Parameters
 from ..steps import Steps, task
+from ..views import layout
 from .anatomy_nodes import add_segmentation
 from .markups import is_as_proposed, is_being_placed, placed_points, record_proposal, start_placing, stop_placing
 from .scan_input import ScanInput

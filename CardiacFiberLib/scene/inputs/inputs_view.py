@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import slicer
 
-from .. import layout
-from ..browsing import SliceStack, upright_axes
 from ..nodes import NodeGroup, retitle
+from ..views import layout
+from ..views.browsing import SliceStack, upright_axes
 from .anatomy_input import AnatomyInput
 from .anatomy_nodes import show_surfaces
 from .markups import placed_points

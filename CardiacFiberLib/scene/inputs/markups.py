@@ -8,9 +8,9 @@ import numpy as np
 import slicer
 
 from ...errors import InputError
-from ..models import Colour
 from ..nodes import remove_node, unique_name
 from ..parameters import Parameters
+from ..views.models import Colour
 
 _PROPOSED = "CardiacFiber.Proposed"
 

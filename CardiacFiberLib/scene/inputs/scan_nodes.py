@@ -15,7 +15,7 @@ from ...progress import silent
 from ...scan.formats.files import find_series
 from ...scan.formats.nrrd import what_slicer_drops
 from ...scan.series import Series, cut_volume
-from ..browsing import matrix_of
+from ..views.browsing import matrix_of
 
 _VOLUME = "vtkMRMLDiffusionWeightedVolumeNode"
 _SEQUENCE = "vtkMRMLSequenceNode"

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from ...measures.quantities import QUANTITIES, Quantity
-from ..flat import Figure
-from ..layout import AICC
 from ..nodes import NodeGroup
+from ..views.flat import Figure
+from ..views.layout import AICC
 
 _SQUARE = np.array([(-0.5, -0.5), (0.5, -0.5), (0.5, 0.5), (-0.5, 0.5)])
 

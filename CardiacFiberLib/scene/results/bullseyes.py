@@ -10,7 +10,7 @@ from ...measures.bullseye import bullseye_values, column_values
 from ...measures.columns import COLUMNS
 from ...measures.quantities import Quantity
 from ...measures.samples import WallSamples
-from ..flat import Figure
+from ..views.flat import Figure
 
 _LAYERS = {"endo": "Endocardium", "mid": "Mid-wall", "epi": "Epicardium"}
 PITCH = 2.15

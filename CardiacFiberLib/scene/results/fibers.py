@@ -20,10 +20,10 @@ from ...measures.wall import interpolate
 from ...meshes.mesh import Mesh
 from ...meshes.vtk_files import to_vtk
 from ...meshes.walking import node_weights
-from .. import polydata
-from ..layout import FIBERS, View, clear_view, frame_points, standard_3d_views
-from ..models import show_coloured, show_legend, show_model
 from ..nodes import NodeGroup
+from ..views import polydata
+from ..views.layout import FIBERS, View, clear_view, frame_points, standard_3d_views
+from ..views.models import show_coloured, show_legend, show_model
 from .geometry import WallGeometry
 
 SHAPES = ("streamlines", "glyphs", "surface")

@@ -12,7 +12,7 @@ from ...meshes.locator import Locator
 from ...meshes.mesh import Mesh
 from ...meshes.vtk_files import to_vtk
 from ...meshes.walking import CellWalker
-from .. import polydata
+from ..views import polydata
 
 _MOST_STREAMLINES = 4400
 

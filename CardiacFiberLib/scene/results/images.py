@@ -16,11 +16,11 @@ from ...meshes.mesh import boundary_triangles
 from ...motion.alignment import Alignment
 from ...scan.scan import Image, Scan
 from ...workflows.panel.slice_maps import MAPPED, SliceMaps
-from .. import polydata
-from ..browsing import SliceStack, upright_axes
-from ..layout import IMAGE, MAPS, View, follow, show_volume, view_size
-from ..models import palette_of, show_coloured, show_legend, show_model
 from ..nodes import retitle
+from ..views import polydata
+from ..views.browsing import SliceStack, upright_axes
+from ..views.layout import IMAGE, MAPS, View, follow, show_volume, view_size
+from ..views.models import palette_of, show_coloured, show_legend, show_model
 from .fibers import Colouring, FiberView
 
 _MOST_ACROSS = 48  # glyphs across the heart, beyond which they could not be told apart

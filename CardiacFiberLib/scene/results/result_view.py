@@ -23,11 +23,12 @@ from ...meshes.mesh import Mesh
 from ...meshes.vtk_files import to_vtk
 from ...workflows.json_types import plain
 from ...workflows.results.result import Result
-from .. import layout, packing, polydata
-from ..charts import Curve, show_chart, show_table
-from ..flat import Figure
+from .. import packing
 from ..inputs.anatomy_nodes import world_mesh
 from ..nodes import NodeGroup, groups_in_scene
+from ..views import layout, polydata
+from ..views.charts import Curve, show_chart, show_table
+from ..views.flat import Figure
 from .aicc import show_aicc
 from .bullseyes import BOUNDS, bullseyes
 from .fibers import SHAPES, VIEWS, Colouring, FiberView, Style

@@ -5,7 +5,7 @@ from pathlib import Path
 import qt
 import slicer
 
-from ..meshes.files import MESH_SUFFIXES
+from ...meshes.files import MESH_SUFFIXES
 
 MESHES = " ".join(f"*{suffix}" for suffix in MESH_SUFFIXES)
 

@@ -16,10 +16,10 @@ from vtkmodules.vtkCommonDataModel import vtkImageData
 from vtkmodules.vtkRenderingCore import vtkTextProperty
 from vtkmodules.vtkRenderingFreeType import vtkFreeTypeTools
 
-from ..measures.quantities import Quantity
+from ...measures.quantities import Quantity
+from ..nodes import NodeGroup
 from .layout import View, composite_of, follow, show_volume, view_size
 from .models import INK, Colour, colours_of, legend_ticks, spelled
-from .nodes import NodeGroup
 
 Bounds = tuple[float, float, float, float]
 

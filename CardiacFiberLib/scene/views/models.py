@@ -9,9 +9,9 @@ import numpy as np
 import slicer
 from vtkmodules.vtkFiltersCore import vtkAssignAttribute
 
-from ..measures.quantities import Quantity
+from ...measures.quantities import Quantity
+from ..nodes import NodeGroup
 from .layout import view_size
-from .nodes import NodeGroup
 
 Colour = tuple[float, float, float]
 

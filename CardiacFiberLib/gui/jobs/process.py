@@ -13,9 +13,9 @@ from typing import Any
 import qt
 import slicer
 
-from ..workflows.json_types import plain
+from ...workflows.json_types import plain
 
-_PACKAGE_PARENT = Path(__file__).resolve().parents[2]
+_PACKAGE_PARENT = Path(__file__).resolve().parents[3]
 # The paths travel in the environment, as ASCII, so that no launcher or code page can alter them.
 _START = (
     "import json, os, pathlib, sys; place, mailbox, parent = json.loads(os.environ['CARDIACFIBER_WORKER']); "

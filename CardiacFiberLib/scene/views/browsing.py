@@ -13,8 +13,8 @@ import numpy as np
 import slicer
 from vtkmodules.vtkCommonMath import vtkMatrix4x4
 
+from ..nodes import NodeGroup
 from .layout import View, composite_of, follow
-from .nodes import NodeGroup
 
 
 class SliceStack:

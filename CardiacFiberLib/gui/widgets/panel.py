@@ -11,8 +11,8 @@ import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleWidget
 from vtkmodules.vtkCommonCore import vtkCommand
 
-from ..scene.nodes import groups_in_scene
-from .logic import FitLogic
+from ...scene.nodes import groups_in_scene
+from ..logic import FitLogic
 
 
 class Panel(ScriptedLoadableModuleWidget):
@@ -142,7 +142,7 @@ class Section:
         self.panel, self.logic = panel, panel.logic
         layout = qt.QVBoxLayout(placeholder)
         layout.setContentsMargins(0, 0, 0, 0)
-        self.ui = load_form(str(Path(__file__).parent / "forms" / f"{form}.ui"), layout)
+        self.ui = load_form(str(Path(__file__).parents[1] / "forms" / f"{form}.ui"), layout)
         panel.refreshers.append(self.refresh)
 
     def on_click(self, button: Any, action: Callable[[], Any]) -> None:

@@ -10,9 +10,9 @@ from vtkmodules.util.numpy_support import numpy_to_vtk
 from vtkmodules.vtkCommonCore import vtkStringArray
 from vtkmodules.vtkCommonDataModel import vtkTable
 
+from ..nodes import NodeGroup
 from .layout import View
 from .models import Colour, spelled
-from .nodes import NodeGroup
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,12 +11,12 @@ from typing import Any
 import qt
 import slicer
 
-from ..errors import InputError, RepairableError
-from ..scan.problems import UnknownThicknessError
-from .packages import install_packages, lacks_package, missing_error
+from ...errors import InputError, RepairableError
+from ...scan.problems import UnknownThicknessError
+from ..jobs.packages import install_packages, lacks_package, missing_error
+from ..jobs.process import WorkerError
+from ..jobs.worker import CancelledError, Job
 from .panel import Panel, Section
-from .process import WorkerError
-from .worker import CancelledError, Job
 
 Start = Callable[[], Job | None]
 Offer = tuple[str, Callable[[], Any]]

@@ -1,0 +1,1 @@
+"""Running slow work in a worker process, and installing the packages that it needs."""
