@@ -98,7 +98,7 @@ class FitLogic(InputLogic):
         return view
 
     def show_result(self, result: Any = None, **style: Any) -> None:
-        """Give the views to a result or to its node; by default to the present one. `style` is as for `restyle`."""
+        """Give the views to a result or to its node; by default to the present one. `style` is as for its `show`."""
         from ..scene.results.result_view import ResultView
 
         view = result or self._required()
@@ -177,6 +177,8 @@ class FitLogic(InputLogic):
         inputs, files = self._inputs(), {"images": choices, "atlas": self._atlas_file(folder)}
         yield task("fit", scan=scan, anatomy=anatomy, settings=asdict(settings) | files)
         title = name or f"Fibers ({'atlas' if files['atlas'] else settings.method})"
+        if earlier := len(self.case.results()):
+            title += f", fit {earlier + 1}"
         return self._take_fit(self._add_result(folder / RESULT_FOLDER, f"{self.case.name}: {title}"), inputs)
 
     def _take_fit(self, view: "ResultView", inputs: dict[str, Any]) -> "ResultView":
@@ -186,11 +188,12 @@ class FitLogic(InputLogic):
         if self.anatomy.node is None and inputs == self._inputs():  # edited outlines have other landmarks
             self.anatomy.take_proposal(vars(view.result.field.ventricle.landmarks))
             inputs = self._inputs()
-        before = self.result
-        style = asdict(before.style) if before and self.case.owns(before.node) else {}
+        before, fitted = self.result, self._fitted_inputs()
+        style = asdict(before.style) if before and fitted else {}
+        is_same_view = before is not None and before.is_shown and fitted.get("anatomy") == inputs["anatomy"]
         self.case.claim(view.node, inputs)
         self.parameters.set(anatomy_is_next=None)
-        self.show_result(view, **view.usable(style))
+        self.show_result(view, aim=not is_same_view, **view.usable(style))
         return view
 
     def _add_result(self, folder: Path, name: str) -> "ResultView":

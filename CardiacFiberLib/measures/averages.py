@@ -34,13 +34,13 @@ class Groups:
         return self._sum(self.weight)
 
     def weighted_for(self, name: str) -> Self:
-        """The same groups, in which a pixel's sheetlet angle counts by its `sheet_weight`."""
+        """Return the same groups, in which a pixel's sheetlet angle counts by its `sheet_weight`."""
         if name in MEASURES and MEASURES[name].needs_sheetlets and "sheet_weight" in self.values:
             return replace(self, weight=self.weight * self.values["sheet_weight"])
         return self
 
     def mean(self, values: np.ndarray) -> np.ndarray:
-        """The weighted mean of the finite `values` (n,)."""
+        """Compute the weighted mean of the finite `values` (n,)."""
         known = np.isfinite(values)
         if known.all():
             sums, totals = self._sum(self.weight * values), self.total_weight
@@ -49,7 +49,7 @@ class Groups:
         return sums / np.where(totals > 0, totals, np.nan)
 
     def quantiles(self, values: np.ndarray, shares: Sequence[float | np.ndarray]) -> np.ndarray:
-        """(shares, count) the values below which each share of the weight lies. A share may differ by group."""
+        """Find the weighted quantiles (shares, count) of `values` (n,). A share may differ by group."""
         known = np.flatnonzero(np.isfinite(values))
         if not len(known):
             return np.full((len(shares), self.count), np.nan)
@@ -64,7 +64,7 @@ class Groups:
         return np.where(end > first, found, np.nan)
 
     def average(self, name: str) -> np.ndarray:
-        """The kind of average that the table of measures names for `name`, or else the mean."""
+        """Average a measure in the way that the table of measures names, or else by the mean."""
         kind = MEASURES[name].average if name in MEASURES else "mean"
         values = self.values.get("helix_angle" if kind == "slope" else name)
         if values is None:
@@ -82,7 +82,7 @@ class Groups:
         return self.mean(values)
 
     def deviation(self, name: str, average: np.ndarray) -> np.ndarray:
-        """The standard deviation of a measure about its `average`."""
+        """Compute the standard deviation of a measure about its `average` (count,)."""
         if name not in self.values:
             return np.full(self.count, np.nan)
         offsets = self.values[name] - average[self.label]

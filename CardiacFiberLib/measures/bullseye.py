@@ -12,7 +12,7 @@ SEGMENTS = range(1, 18)
 
 
 def bullseye_values(wall: WallSamples, name: str, layer: str | None = None) -> np.ndarray:
-    """(17,) a measure's average in one layer or in all; NaN where the wall has no such segment or measure.
+    """Average a measure by segment, in one layer or in all. Returns (17,), NaN where the wall has no such value.
 
     Segments between the slices have the field's value there: show them marked, by `covered_segments`.
     """
@@ -23,11 +23,11 @@ def bullseye_values(wall: WallSamples, name: str, layer: str | None = None) -> n
 
 
 def column_values(rows: Sequence[Mapping[str, Any]], column: str) -> np.ndarray:
-    """(17,) a column of segments.csv, from its rows as numbers or as text; NaN where it is blank or missing."""
+    """Read a column (17,) from the rows of segments.csv, as numbers or as text. A blank cell gives NaN."""
     cells = {int(row["segment"]): row.get(column) for row in rows}
     return np.array([np.nan if cells.get(segment) in (None, "") else cells[segment] for segment in SEGMENTS], float)
 
 
 def covered_segments(wall: WallSamples) -> np.ndarray:
-    """(17,) True where slices pass through the segment."""
+    """Find the segments that slices pass through. Returns (17,) bool."""
     return covered_parts(wall)[SEGMENTS] & ("crossing" in wall.values)

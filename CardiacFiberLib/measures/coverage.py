@@ -5,32 +5,30 @@ import numpy as np
 from ..anatomy.ventricle import RIGHT_WALL
 from ..motion.alignment import Alignment
 from ..scan.scan import Scan
+from .pixels.constants import VOXEL
 from .samples import WallSamples
 
 RIGHT_PART = 18
 PARTS = 19
 """A part is an AHA segment (1 to 17), a left wall without segments (0) or the right wall."""
 
-LEAST_CROSSING = 0.1
-"""A slice through a segment gives about 0.3. Below this, only its fringe or a few stray breaths reach there."""
-
 _TENSOR_VALUES = 6  # a slice with fewer images counts only in part
 
 
 def part_numbers(segment: np.ndarray, region: np.ndarray) -> np.ndarray:
-    """(n,) the part that each place belongs to."""
+    """Number the part (n,) that each place belongs to."""
     return np.where(region == RIGHT_WALL, RIGHT_PART, segment).astype(int)
 
 
 def covered_parts(wall: WallSamples) -> np.ndarray:
-    """(PARTS,) whether slices pass through enough of each part to report on it. All True for a wall without a scan."""
+    """Find the parts that slices cover well enough to report on. Returns (PARTS,) bool, all True without a scan."""
     if "crossing" not in wall.values:
         return np.ones(PARTS, bool)
-    return wall.grouped(part_numbers(wall.segment, wall.region), PARTS).average("crossing") >= LEAST_CROSSING
+    return wall.grouped(part_numbers(wall.segment, wall.region), PARTS).average("crossing") >= VOXEL.least_crossing
 
 
 def slice_shares(points: np.ndarray, scan: Scan, alignment: Alignment) -> tuple[np.ndarray, np.ndarray]:
-    """The `coverage` and the `crossing`, each (n,), of points (n, 3) throughout the wall.
+    """Compute the `coverage` and the `crossing`, each (n,), of points (n, 3) throughout the wall.
 
     A slice covers a point by the share of its diffusion-weighted images whose slab holds it, so that a few stray
     breaths count for little. In `crossing`, a slice thinner than a tenth of the heart weighs as much as one that thick.

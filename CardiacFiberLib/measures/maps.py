@@ -73,7 +73,7 @@ def _mapped(measures: Measures) -> dict[str, np.ndarray]:
 
 
 def anatomy_grid(ventricle: Ventricle) -> Grid:
-    """The label image's grid; for a mesh, cubic voxels along the RAS axes."""
+    """Choose the grid of the maps: the label image's, or for a mesh cubic voxels along the RAS axes."""
     grid = ventricle.grid
     if grid is not None and np.prod(grid[0]) <= MOST_VOXELS:
         return grid

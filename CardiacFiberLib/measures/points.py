@@ -13,7 +13,7 @@ from .probe import Probe
 from .quantities import MEASURES
 
 
-def tensor_measures(tensors: WallTensors, *, exact_b: bool = True) -> dict[str, np.ndarray]:
+def tensor_measures(tensors: WallTensors, *, exact_b: bool) -> dict[str, np.ndarray]:
     """Evaluate every formula of the table of measures. Returns arrays (n,) by name."""
     return {
         name: measure.formula(tensors)
@@ -23,13 +23,13 @@ def tensor_measures(tensors: WallTensors, *, exact_b: bool = True) -> dict[str, 
 
 
 def without_sheetlets(values: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """The same arrays, with NaN for the measures that need distinct second and third eigenvalues."""
+    """Replace with NaN the measures that need distinct second and third eigenvalues."""
     undefined = [name for name in values if name in MEASURES and MEASURES[name].needs_sheetlets]
     return {**values, **{name: np.full_like(values[name], np.nan) for name in undefined}}
 
 
 def point_measures(field: FiberField, *, exact_b: bool = True, probe: Probe | None = None) -> dict[str, np.ndarray]:
-    """The arrays that fibers.vtu holds beside the field itself: scalars (nodes,), and with a tensor `sheet` (nodes, 3).
+    """Compute a field's measures by name: scalars (nodes,) and, if it has a tensor, `sheet` (nodes, 3).
 
     Where the field is not measured, the tensor's measures are NaN and `sheet` is the rule's.
     exact_b: the scan's. probe: the ventricle's, if it is at hand.

@@ -31,18 +31,18 @@ class Probe:
         return 1 / np.maximum(slope, np.median(slope) / 4)
 
     def nearest(self, points: np.ndarray, margin: float = 0.0) -> np.ndarray:
-        """The nearest node, or -1 if none is within an edge and `margin` mm."""
+        """Find each point's nearest node, or -1 if none is within an edge and `margin` mm."""
         distance, node = self._tree.query(points, distance_upper_bound=self.spacing + margin)
         return np.where(np.isfinite(distance), node, -1)
 
     def nodes_around(self, points: np.ndarray) -> np.ndarray:
-        """(nodes,) True for the three nodes nearest to each point. The cell that holds a point has one as a corner."""
+        """Mark (nodes,) the three nodes nearest to each point. The cell that holds a point has one as a corner."""
         around = np.zeros(len(self.ventricle.points), bool)
         around[self._tree.query(points, 3)[1]] = True
         return around
 
     def depth(self, points: np.ndarray, node: np.ndarray) -> np.ndarray:
-        """Below 0 in the cavity, above 1 outside the heart, and NaN away from the wall."""
+        """Return the depth at points: below 0 in the cavity, above 1 outside the heart, and NaN away from the wall."""
         rise = np.einsum("...j,...j->...", points - self.ventricle.points[node], self.ventricle.depth_gradient[node])
         return np.where(node >= 0, self.ventricle.depth[node] + rise, np.nan)
 

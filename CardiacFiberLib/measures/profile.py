@@ -22,7 +22,7 @@ class Profile:
 
 
 def transmural_profile(wall: WallSamples, name: str = "helix_angle", region: int = LEFT_WALL) -> Profile:
-    """The profile over one wall. For part of it, pass `wall.where(...)`. The helix angle runs on past ±90°."""
+    """Compute a measure's profile over one wall, or over `wall.where(...)`. The helix angle runs on past ±90°."""
     wall = wall.only(name)
     wall = wall.where((wall.region == region) & np.isfinite(wall.values.get(name, np.nan))).measured()
     values, weights = wall.known(name)

@@ -37,7 +37,7 @@ class Quantity:
         return f"{self.title} ({self.unit})" if self.unit else self.title
 
     def text(self, value: float) -> str:
-        """The number as it is shown, with a true minus sign and never as -0."""
+        """Format a value, with a true minus sign and never as -0."""
         return f"{value:z.{self.decimals}f}".replace("-", "−")
 
 

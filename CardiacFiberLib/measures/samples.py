@@ -37,7 +37,7 @@ class WallSamples:
         return len(self.weight)
 
     def where(self, chosen: np.ndarray) -> Self:
-        """The samples for which `chosen` (n,) is True."""
+        """Select the samples for which `chosen` (n,) is True."""
         if chosen.all():
             return self
         rows = np.flatnonzero(chosen)
@@ -45,7 +45,7 @@ class WallSamples:
         return replace(self, **places, values={name: values[rows] for name, values in self.values.items()})
 
     def only(self, *names: str) -> Self:
-        """The same samples with no other measures, which makes choosing among them quick."""
+        """Drop all other measures, which makes selecting samples quick."""
         return replace(self, values={name: self.values[name] for name in (*names, "measured") if name in self.values})
 
     @property
@@ -54,13 +54,13 @@ class WallSamples:
         return np.clip((3 * self.depth).astype(int), 0, 2)
 
     def layer(self, layer: str | None) -> Self:
-        """The samples in one of `LAYERS`; all for None."""
+        """Select the samples in one of `LAYERS`, or all for None."""
         if layer is None:
             return self
         return self.where(self.layer_numbers == LAYERS.index(layer))
 
     def measured(self) -> Self:
-        """Without the cells that a rule fills in, unless there are no others."""
+        """Drop the cells that a rule fills in, unless there are no others."""
         measured = self.values.get("measured", np.zeros(0)) > 0.5
         return self.where(measured) if measured.any() else self
 
@@ -71,13 +71,13 @@ class WallSamples:
         return replace(self, weight=self.weight * np.where(self.values["measured"] > 0.5, 1, 1e-9))
 
     def known(self, name: str) -> tuple[np.ndarray, np.ndarray]:
-        """A measure's values and weights where it is known; both empty if the samples do not have it."""
+        """Return a measure's finite values and their weights. Both are empty if the samples do not have it."""
         values = self.values[name] if name in self.values else np.full(len(self), np.nan)
         finite = np.isfinite(values)
         return (values, self.weight) if finite.all() else (values[finite], self.weight[finite])
 
     def typical(self, name: str) -> float:
-        """The average that the table of measures names, or else the mean. NaN if unknown."""
+        """Average a measure over all samples, as `Groups.average` does. Returns NaN if it is unknown."""
         return float(self.grouped(np.zeros(len(self), int), 1).weighted_for(name).average(name)[0])
 
     def grouped(self, label: np.ndarray, count: int) -> Groups:
@@ -86,7 +86,7 @@ class WallSamples:
 
 
 def joined(parts: list[WallSamples]) -> WallSamples:
-    """One set from several that have the same measures."""
+    """Concatenate sets of samples that have the same measures."""
     places = {name: np.concatenate([getattr(part, name) for part in parts]) for name in _PLACES}
     return WallSamples(
         **places, values={name: np.concatenate([part.values[name] for part in parts]) for name in parts[0].values}

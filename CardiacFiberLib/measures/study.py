@@ -18,7 +18,7 @@ from .samples import WallSamples
 from .slices import ScanMeasures, SliceMeasures, measure_scan
 from .tables.cautions import caution_notes, widened_cones
 from .tables.segments import Row, segment_rows, slice_rows, wall_row
-from .wall import cell_means, interpolate, node_measures, sample_wall
+from .wall import cell_means, interpolate, sample_wall
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,12 +42,13 @@ class Measures:
     @cached_property
     def nodes(self) -> dict[str, np.ndarray]:
         """The field's scalar measures (nodes,), by name."""
-        return node_measures(self.field, self.scan, self._point_measures)
+        found = {"helix_angle": self.field.helix_angle, **self._point_measures, "uncertainty": self.field.uncertainty}
+        return {name: values for name, values in found.items() if values is not None and values.ndim == 1}
 
     @cached_property
     def cells(self) -> WallSamples:
         """The centres of the mesh's cells, with their coverage but no measures."""
-        return sample_wall(self.field, self.scan, self.alignment, {})
+        return sample_wall(self.field, {}, self.scan, self.alignment)
 
     @cached_property
     def wall(self) -> WallSamples:
@@ -95,7 +96,7 @@ class Measures:
         return () if self.images is None else caution_notes(self.images, self.segment_rows)
 
     def field_with_wider_cones(self) -> FiberField:
-        """The field with its cones widened for the artefacts in the images; the same object if there are none."""
+        """Widen the field's cones for the artefacts in the images. Returns the same object if there are none."""
         return self.field if self.images is None else widened_cones(self.field, self.images)
 
     @cached_property

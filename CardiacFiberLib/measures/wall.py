@@ -10,20 +10,8 @@ from ..field.field import FiberField
 from ..field.helix import doubled, halved
 from ..motion.alignment import Alignment
 from ..scan.scan import Scan
-from .coverage import covered_parts, part_numbers, slice_shares
-from .points import point_measures
+from .coverage import slice_shares
 from .samples import LINE_ANGLES, WallSamples
-
-
-def node_measures(
-    field: FiberField, scan: Scan | None, points: Mapping[str, np.ndarray] | None = None
-) -> dict[str, np.ndarray]:
-    """Every scalar measure (nodes,) that the field has, by name. `points` are its `point_measures`, if at hand."""
-    points = points or point_measures(field, exact_b=scan is None or scan.exact_b)
-    measures = {"helix_angle": field.helix_angle, **points}
-    if field.uncertainty is not None:
-        measures["uncertainty"] = field.uncertainty
-    return {name: values for name, values in measures.items() if values.ndim == 1}
 
 
 def interpolate(weights: sparse.csr_matrix, measures: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -43,18 +31,11 @@ def interpolate(weights: sparse.csr_matrix, measures: Mapping[str, np.ndarray]) 
 
 
 def sample_wall(
-    field: FiberField,
-    scan: Scan | None = None,
-    alignment: Alignment | None = None,
-    measures: Mapping[str, np.ndarray] | None = None,
+    field: FiberField, measures: Mapping[str, np.ndarray], scan: Scan | None = None, alignment: Alignment | None = None
 ) -> WallSamples:
-    """Sample the field's measures at the cells' centres, which, unlike the nodes, weigh every depth by its volume.
-
-    measures: arrays (nodes,) to sample in place of its `node_measures`.
-    """
+    """Sample `measures` (nodes,) at the cells' centres, which, unlike the nodes, weigh every depth by its volume."""
     ventricle, cells = field.ventricle, field.ventricle.tetrahedra
-    nodes = dict(node_measures(field, scan) if measures is None else measures)
-    nodes |= {"depth": ventricle.depth, "longitudinal": ventricle.longitudinal}
+    nodes = {**measures, "depth": ventricle.depth, "longitudinal": ventricle.longitudinal}
     if field.measured is not None:
         nodes["measured"] = field.measured
     means = cell_means(ventricle)
@@ -76,14 +57,7 @@ def sample_wall(
 
 
 def cell_means(ventricle: Ventricle) -> sparse.csr_matrix:
-    """The weights (cells, nodes) that average node values in each cell."""
+    """Build the weights (cells, nodes) that average node values in each cell."""
     cells = ventricle.tetrahedra
     entries = np.full(cells.size, 0.25, np.float32), cells.ravel(), 4 * np.arange(len(cells) + 1)
     return sparse.csr_matrix(entries, (len(cells), len(ventricle.points)))
-
-
-def covered_nodes(field: FiberField, scan: Scan | None, alignment: Alignment | None) -> np.ndarray:
-    """(nodes,) False where the node's row of segments.csv is "not covered". All True without a scan."""
-    ventricle = field.ventricle
-    covered = covered_parts(sample_wall(field, scan, alignment, {}))
-    return covered[part_numbers(ventricle.aha_segment, ventricle.region)]

@@ -9,6 +9,7 @@ from SlicerHost import application, dialogs
 from SlicerHost.user import choose, click, open_scene, save_scene, type_text, wait_for
 
 import CardiacFiberLib as cf
+from CardiacFiberLib.scene.views import layout
 from CardiacFiberLib.simulation.heart import to_heart, to_world
 
 
@@ -42,9 +43,15 @@ def test_three_buttons_lead_from_files_to_fibers_and_a_refit_equals_a_fresh_fit(
     panel.method.ui.phiMaxBox.value = 15.0
     assert fit.text == "Fit again, with the changes"
     assert "have changed since this fit" in panel.results.ui.warningsLabel.text
+    camera = slicer.modules.cameras.logic().GetViewActiveCameraNode(layout.FIBERS.node)
+    camera.SetParallelScale(17)
     click(fit)
     wait_for(panel)
-    refit = panel.logic.result.result
+    view = panel.logic.result
+    refit = view.result
+    assert (view.node.GetName(), camera.GetParallelScale()) == ("Study 7: Fibers (mlfe), fit 2", 17)
+    assert view.group.find("Fibers").GetMesh().GetPointData().GetScalars().GetName() == "fa"
+    np.testing.assert_allclose(view.arrays["fa"], refit.measures.nodes["fa"], atol=1e-4)
     assert (panel.logic.worker.process.pid, refit.settings["phi_max"]) == (pid, 15)
 
     save_scene(tmp_path / "scene.mrb")

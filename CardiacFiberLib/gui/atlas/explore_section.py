@@ -77,12 +77,7 @@ class ExploreSection(Section):
             self.status.attempt(view.show)
 
     def _save(self) -> None:
-        view, chosen = self.logic.evaluation, dialogs.choose_folder("Where to save the evaluation")
-        if view is None or chosen is None:
-            return
-        has_other_files = chosen.is_dir() and any(chosen.iterdir()) and not (chosen / EVALUATION_FILE).is_file()
-        folder = chosen / "atlas-evaluation" if has_other_files else chosen
-        if (folder / EVALUATION_FILE).is_file() and not dialogs.confirm(f"{folder} holds an evaluation. Replace it?"):
-            return
-        if self.status.attempt(lambda: view.save(folder, overwrite=True)):
+        view = self.logic.evaluation
+        folder = dialogs.save_folder("evaluation", "atlas-evaluation", lambda one: (one / EVALUATION_FILE).is_file())
+        if view and folder and self.status.attempt(lambda: view.save(folder, overwrite=True)):
             self.status.say(f"Saved in {folder}")

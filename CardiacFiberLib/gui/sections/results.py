@@ -123,16 +123,11 @@ class ResultsSection(Section):
             self.status.attempt(lambda: self.logic.open_result(folder))
 
     def _save(self) -> None:
-        view, chosen = self.logic.result, dialogs.choose_folder("Where to save the result")
-        if view is None or chosen is None:
-            return
-        has_other_files = chosen.is_dir() and any(chosen.iterdir()) and not is_result_folder(chosen)
-        folder = chosen / _file_name(view) if has_other_files else chosen
-        if is_result_folder(folder) and not dialogs.confirm(f"{folder} already holds a result. Replace it?"):
-            return
-        self.status.run(
-            lambda: self.logic.start_saving(folder, overwrite=True), lambda _: self.status.say(f"Saved in {folder}")
-        )
+        view = self.logic.result
+        if view and (folder := dialogs.save_folder("result", _file_name(view), is_result_folder)):
+            self.status.run(
+                lambda: self.logic.start_saving(folder, overwrite=True), lambda _: self.status.say(f"Saved in {folder}")
+            )
 
     def _report(self) -> None:
         view = self.logic.result

@@ -1,5 +1,6 @@
 """Folding the steps that are finished to a line each, so that Fit and its results stay in sight."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, Protocol
 
@@ -34,8 +35,9 @@ class FoldingSteps:
         for number, (button, step) in enumerate(self._steps):
             summary, needs_user = step.summary(), step.needs_user()
             text = f"{self._titles[number]}: {summary}" if summary else self._titles[number]
-            short = text if len(text) <= _MOST_LETTERS else f"{text[: _MOST_LETTERS - 1]}…"
-            button.text = short.replace("&", "&&")
+            if len(text) > _MOST_LETTERS:
+                text = re.sub(r" \S{0,6}$", "", text[: _MOST_LETTERS - 1]) + "…"  # not within a short word
+            button.text = text.replace("&", "&&")
             if needs_user != self._needs[number] or case != self._case:
                 button.collapsed = not needs_user
             self._needs[number] = needs_user

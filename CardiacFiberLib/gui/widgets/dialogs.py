@@ -1,5 +1,6 @@
 """Asking for files and folders. Each function returns None if the user cancels."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import qt
@@ -24,6 +25,16 @@ def open_files(title: str, kinds: str) -> list[Path] | None:
 
 def choose_folder(title: str) -> Path | None:
     return _remember(qt.QFileDialog.getExistingDirectory(slicer.util.mainWindow(), title, _recent[0]))
+
+
+def save_folder(what: str, name: str, holds_one: Callable[[Path], bool]) -> Path | None:
+    """Ask for a folder that is empty, or whose `what` the user agrees to replace. Any other gets a subfolder `name`."""
+    folder = choose_folder(f"Where to save the {what}")
+    if folder is None:
+        return None
+    if folder.is_dir() and any(folder.iterdir()) and not holds_one(folder):
+        folder /= name
+    return folder if not holds_one(folder) or confirm(f"{folder} already holds a saved {what}. Replace it?") else None
 
 
 def save_file(title: str, name: str, kinds: str) -> Path | None:

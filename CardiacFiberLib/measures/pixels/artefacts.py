@@ -79,18 +79,18 @@ def _displacement(pixels: WallSamples, around: Neighbourhoods, left: np.ndarray)
 
 
 def unaffected(pixels: WallSamples) -> np.ndarray:
-    """(n,) True for the left wall's pixels that show no artefact."""
+    """Find the left wall's pixels that show no artefact. Returns (n,) bool."""
     return (pixels.region == LEFT_WALL) & ~pixels.values["fat"] & (pixels.values["helix_offset"] == 0)
 
 
 def marked_groups(pixels: WallSamples, label: np.ndarray, count: int) -> dict[str, np.ndarray]:
-    """For "fat" and "distortion", (count,) whether each group of pixels holds a segment that the artefact reaches."""
+    """Find the groups of pixels that hold a segment with an artefact. Returns (count,) bool by kind of artefact."""
     part = part_numbers(pixels.segment, pixels.region)
     # A ring has no segments, so its sixths stand in for them.
     part = np.where(part == 0, PARTS + (6 * pixels.circumferential).astype(int), part)
-    sizes = np.bincount(part)[part]
+    least = np.maximum(DETECTION.marked_share * np.bincount(part), DETECTION.least_marked_pixels)
     marks = {}
     for name, found in (("fat", pixels.values["fat"]), ("distortion", pixels.values["helix_offset"] != 0)):
-        reached = np.bincount(part, found)[part] >= np.maximum(DETECTION.marked_share * sizes, 3)
+        reached = (np.bincount(part, found) >= least)[part]
         marks[name] = np.bincount(label, reached, count) > 0
     return marks

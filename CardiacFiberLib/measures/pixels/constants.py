@@ -1,4 +1,4 @@
-"""The assumptions and thresholds that affect the measures of the pixels."""
+"""The assumptions and thresholds that affect the measures."""
 
 from dataclasses import dataclass
 
@@ -19,6 +19,12 @@ class VoxelModel:
     half_sheet_weight: the squared gap λ2 - λ3, relative to what noise gives, that halves the weight of a pixel's E2A.
         It left the least bias in simulated patients with one repeat and with several.
     least_pixels: with fewer, a segment's average was further from the truth than the 3D field's.
+    least_crossing: the mean `crossing` from which a segment counts as covered. A slice through it gives about 0.3, and
+        a slice's fringe or a few stray breaths give less than this.
+    nominal_md: where a pixel's fit starts, in 10⁻³ mm²/s. It is healthy myocardium's.
+    anisotropy_sd: of the prior on a pixel's anisotropy, in the same unit. It is so wide that it shrinks nothing.
+    sectors, bands: the divisions around and along the wall whose errors count as independent. Each is about as wide
+        as the pixels that interpolation ties together.
     """
 
     least_wall: float = 0.7
@@ -29,6 +35,11 @@ class VoxelModel:
     md_tolerance: float = 0.6
     half_sheet_weight: float = 3.0
     least_pixels: int = 12
+    least_crossing: float = 0.1
+    nominal_md: float = 1.4
+    anisotropy_sd: float = 10.0
+    sectors: int = 48
+    bands: int = 16
 
 
 @dataclass(frozen=True)
@@ -40,6 +51,8 @@ class Detection:
     standard_errors: by how many an effect must exceed its noise.
     least_sheet_gap: (λ2 - λ3) / (λ1 - λ3), below which the tensor has no second direction.
     least_loss: the apparent diffusivity of a signal loss, relative to λ1 - (λ2 + λ3) / 2.
+    least_loss_pixels: the fewest pixels in which a loss is looked for.
+    least_loss_variance: the floor on the variance of 3/2 (f·a)² in that test. A helix of ±45° gives twice this.
     neighbourhood_mm: the SD of the Gaussian over which pixels are pooled to find fat and distortion.
     md_drop: the fall in a neighbourhood's MD and anisotropy, relative to the wall's median, that suggests fat.
     md_deviations: the same in SDs of the neighbourhoods' MD. It leaves real images without visible fat unmarked.
@@ -48,11 +61,15 @@ class Detection:
         fraction and by more than noise, or its anisotropy is below the second fraction of the median.
     foreign_share: of such pixels on the side of the wall that a displacement would have emptied.
     marked_share: the share of a segment's pixels that an artefact must reach for the segment to be marked.
+    least_marked_pixels: the same as a count, for a small segment.
+    reach_mm: the SD of the Gaussian by which a distortion widens the cones near it. It is about half a segment's width.
     """
 
     standard_errors: float = 3.0
     least_sheet_gap: float = 0.11
     least_loss: float = 0.2
+    least_loss_pixels: int = 50
+    least_loss_variance: float = 0.03
     neighbourhood_mm: float = 4.0
     md_drop: float = 0.11
     md_deviations: float = 2.5
@@ -61,6 +78,8 @@ class Detection:
     foreign_anisotropy: float = 0.5
     foreign_share: float = 0.3
     marked_share: float = 0.1
+    least_marked_pixels: int = 3
+    reach_mm: float = 10.0
 
 
 VOXEL = VoxelModel()

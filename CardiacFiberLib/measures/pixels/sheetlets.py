@@ -14,7 +14,7 @@ from .neighbourhoods import Neighbourhoods
 
 
 def sheet_weights(gap: np.ndarray, noise: np.ndarray) -> np.ndarray:
-    """(n,) how much each pixel's E2A counts, from its λ2 - λ3 and its anisotropy's variance; 1 without noise.
+    """Weight each pixel's E2A by its λ2 - λ3 and its anisotropy's variance. Returns (n,), 1 without noise.
 
     A small gap means that noise has set the angle, which pulls |E2A| towards 45°, or that the voxel holds sheetlets
     that lean both ways, which pushes it away. Noise alone gives a squared gap of 4/5 of the variance on average.
@@ -24,7 +24,7 @@ def sheet_weights(gap: np.ndarray, noise: np.ndarray) -> np.ndarray:
 
 
 def squared_sheet_gaps(pixels: WallSamples, around: Neighbourhoods) -> np.ndarray:
-    """(n,) estimates of (λ2 - λ3)² that noise does not bias; NaN for a pixel without neighbours."""
+    """Estimate (λ2 - λ3)² without the bias of noise. Returns (n,), NaN for a pixel without neighbours."""
     z = pixels.values["sheet_gap"] * doubled(pixels.values["e2a_signed"])
     weight = pixels.weight / pixels.weight.max()
     total, real, imaginary = around.sums([weight, weight * z.real, weight * z.imag], hollow=True)
@@ -44,6 +44,6 @@ def wall_has_sheetlets(pixels: WallSamples) -> bool:
 
 
 def shows_sheetlets(pixels: Groups) -> np.ndarray:
-    """(groups,) whether E2A is defined in each part of a wall that has sheetlets."""
+    """Test whether E2A is defined in each part of a wall that has sheetlets. Returns (groups,) bool."""
     least = DETECTION.least_sheet_gap * pixels.average("fiber_gap")
     return pixels.average("squared_sheet_gap") > least**2

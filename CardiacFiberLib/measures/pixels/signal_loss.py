@@ -14,8 +14,6 @@ from ..samples import WallSamples
 from .constants import DETECTION
 
 _MOST_PIXELS = 2000
-_LEAST_PIXELS = 50
-_LEAST_VARIANCE = 0.03  # of 3/2 (f·a)²; a helix from 45° to -45° gives twice this
 
 
 class LossRegression:
@@ -31,7 +29,7 @@ class LossRegression:
 
     def shows_loss(self) -> bool:
         """Whether k is both significant and larger than a wall without any loss can show."""
-        if len(self._tensor) < _LEAST_PIXELS:
+        if len(self._tensor) < DETECTION.least_loss_pixels:
             return False
         slope, error, anisotropy = self._regress(0.0)
         return slope > DETECTION.standard_errors * error and self._regress(DETECTION.least_loss * anisotropy)[0] > 0
@@ -47,13 +45,13 @@ class LossRegression:
         return float(brentq(lambda loss: self._regress(loss)[0], low, high, xtol=1e-3 * anisotropy))
 
     def _regress(self, loss: float) -> tuple[float, float, float]:
-        """The slope once this loss is removed, its standard error, and the mean anisotropy."""
+        """Fit the line with this loss removed. Returns its slope, that slope's SE, and the mean anisotropy."""
         weight, axis = self._weight, self._axis
         values, vectors = np.linalg.eigh(self._tensor - loss * axis[:, :, None] * axis[:, None])
         anisotropy = values[:, 2] - values[:, :2].mean(axis=1)
         nearness = 1.5 * np.sum(vectors[:, :, 2] * axis, axis=1) ** 2
         nearness -= weight @ nearness
-        variance, mean = max(weight @ nearness**2, _LEAST_VARIANCE), weight @ anisotropy
+        variance, mean = max(weight @ nearness**2, DETECTION.least_loss_variance), weight @ anisotropy
         slope = weight @ (nearness * anisotropy) / variance
         return slope, float(np.linalg.norm(weight * nearness * (anisotropy - mean - slope * nearness))) / variance, mean
 

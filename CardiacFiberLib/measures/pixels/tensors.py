@@ -16,8 +16,6 @@ from ..probe import Probe
 from .constants import VOXEL
 from .voxels import sample_voxels
 
-_NOMINAL_MD = 1.4  # 10⁻³ mm²/s; only where the fit starts
-_FLAT_PRIOR = 10.0  # an SD so wide that it shrinks no anisotropy
 _ROOT_2 = np.sqrt(np.float32(2))
 
 Helix = tuple[np.ndarray, np.ndarray]
@@ -72,9 +70,9 @@ def fit_pixels(
 
     level = float(np.nanmedian(voxels.signal[kept]))
     signal, some = voxels.signal[kept] / level, np.s_[:: 1 + len(kept) // 500]
-    sigma = TensorModel.from_b_matrices(b_matrices[some]).noise(signal[some], _NOMINAL_MD)
+    sigma = TensorModel.from_b_matrices(b_matrices[some]).noise(signal[some], VOXEL.nominal_md)
     model = TensorModel.from_b_matrices(b_matrices)
-    fit = model.estimate(signal, max(sigma, 1e-3), _NOMINAL_MD, trust, _FLAT_PRIOR)
+    fit = model.estimate(signal, max(sigma, 1e-3), VOXEL.nominal_md, trust, VOXEL.anisotropy_sd)
     mean_depth = np.average(depth, axis=1, weights=trust)
     return PixelTensors(
         kept=kept,
@@ -119,7 +117,7 @@ def _noise_from_neighbours(fit: TensorFit, pixels: np.ndarray) -> np.ndarray:
 
 
 def _in_wall_axes(values: np.ndarray, helix: np.ndarray) -> np.ndarray:
-    """(n, 3, 3) tensors along c, l and r from vectors (n, 6) along f, x and r, and the helix angle (n,) of those."""
+    """Turn tensors (n, 6) along f, x and r by their helix angles (n,). Returns (n, 3, 3) along c, l and r."""
     cosine, sine, zero = np.cos(np.radians(helix)), np.sin(np.radians(helix)), np.zeros(len(helix))
     axes = np.array([[cosine, sine, zero], [-sine, cosine, zero], [zero, zero, zero + 1]]).transpose(2, 0, 1)
     return axes.mT @ to_tensors(values) @ axes

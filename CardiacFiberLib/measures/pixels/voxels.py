@@ -78,7 +78,7 @@ def sample_voxels(scan: Scan, alignment: Alignment, probe: Probe, images: np.nda
 def track_pixels(
     scan: Scan, alignment: Alignment, images: np.ndarray, pixels: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Where each image shows the pixels' tissue: columns and rows (n, images, 2), and anatomy RAS mm (n, images, 3)."""
+    """Find the pixels' tissue in each image. Returns columns and rows (n, images, 2), and RAS mm (n, images, 3)."""
     affines = np.stack([alignment.affine(scan, index) for index in images])
     axes, origins = affines[:, :3, :2], affines[:, :3, 3]
     to_pixels = np.linalg.inv(affines[:, :3, :3])[:, :2]
@@ -95,7 +95,7 @@ def track_pixels(
 
 
 def _interpolated(stack: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """(n, images) cubic splines of images (images, rows, columns) at columns and rows (n, images, 2)."""
+    """Sample images (images, rows, columns) by cubic splines at columns and rows (n, images, 2)."""
     low = np.maximum(places.min(axis=(0, 1)).astype(int) - _SPLINE_MARGIN, 0)
     high = places.max(axis=(0, 1)).astype(int) + _SPLINE_MARGIN + 1
     splines = stack[:, low[1] : high[1], low[0] : high[0]]
@@ -107,7 +107,7 @@ def _interpolated(stack: np.ndarray, places: np.ndarray) -> np.ndarray:
 
 
 def _share_below(limit: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """The probability that the sum of two centred uniform variables with these half-widths is below `limit`."""
+    """Compute P(U + V < limit), for centred uniform variables U and V with these half-widths."""
     tail = -np.abs(limit)
     ramps = np.maximum(tail + first + second, 0) ** 2 - np.maximum(tail + np.abs(first - second), 0) ** 2
     share = ramps / (8 * first * second)

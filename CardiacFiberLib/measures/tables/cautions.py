@@ -8,10 +8,9 @@ from scipy.spatial import KDTree
 
 from ...field.field import FiberField
 from ..pixels.artefacts import CAUTIONS, marked_groups
+from ..pixels.constants import DETECTION
 from ..slices import ScanMeasures
 from .segments import Row
-
-_REACH_MM = 10.0  # about half of a segment's width, and the usual distance between slices
 
 
 def _loss_note(images: ScanMeasures) -> str:
@@ -25,7 +24,7 @@ def _loss_note(images: ScanMeasures) -> str:
 
 
 def caution_notes(images: ScanMeasures, rows: Sequence[Row]) -> tuple[str, ...]:
-    """A sentence or two for each kind of artefact in the `rows` of segments.csv."""
+    """Write a warning for each kind of artefact in the `rows` of segments.csv."""
     notes = [_loss_note(images)] if images.loss else []
     texts = {
         "fat": "MD is unusually low in {}, as it is where unsuppressed fat overlaps the wall. The intervals there are "
@@ -52,5 +51,6 @@ def widened_cones(field: FiberField, images: ScanMeasures) -> FiberField:
     if distorted:
         displaced, points = pixels.where(pixels.values["helix_offset"] != 0), field.ventricle.points
         distance, nearest = KDTree(points[displaced.values["node"]]).query(points)
-        cones += np.abs(displaced.values["helix_offset"][nearest]) * np.exp(-0.5 * (distance / _REACH_MM) ** 2)
+        nearness = np.exp(-0.5 * (distance / DETECTION.reach_mm) ** 2)
+        cones += np.abs(displaced.values["helix_offset"][nearest]) * nearness
     return replace(field, uncertainty=np.minimum(cones, 90))

@@ -27,7 +27,7 @@ _PART_NAMES = (WHOLE_WALL, *NAMES, "right wall")
 
 
 def segment_rows(wall: WallSamples, images: ScanMeasures | None) -> list[Row]:
-    """A row per AHA segment, or one for the whole left wall if it has none, and one for a right wall."""
+    """Build a row for each AHA segment, or one for a left wall without segments, and one for a right wall."""
     label, covered = part_numbers(wall.segment, wall.region), covered_parts(wall)
     pixel_label = None if images is None else part_numbers(images.pixels.segment, images.pixels.region)
     rows = _rows(wall, label, covered, images, pixel_label)
@@ -36,7 +36,7 @@ def segment_rows(wall: WallSamples, images: ScanMeasures | None) -> list[Row]:
 
 
 def wall_row(wall: WallSamples, images: ScanMeasures | None) -> Row:
-    """The same columns for the whole left wall, without the segments that no slice covers."""
+    """Build the same columns for the whole left wall, without the segments that no slice covers."""
     label, kept = part_numbers(wall.segment, wall.region), covered_parts(wall)
     kept[RIGHT_PART] = False
     covered = kept[label].any()
@@ -47,7 +47,7 @@ def wall_row(wall: WallSamples, images: ScanMeasures | None) -> Row:
 
 
 def slice_rows(images: ScanMeasures) -> list[Row]:
-    """For each slice with fitted pixels, a row for its whole left wall and one for each segment that it cuts."""
+    """Build rows for each slice with fitted pixels: one for its left wall, and one for each segment that it cuts."""
     pixels, used = images.pixels, {own.number: len(own.images) for own in images.slices}
     parts = part_numbers(pixels.segment, pixels.region)
     names = [name for name in MEASURES if name != "uncertainty"]
@@ -73,7 +73,7 @@ def _rows(
     images: ScanMeasures | None,
     pixel_label: np.ndarray | None,
 ) -> list[Row]:
-    """A row for each group of the cells and of the pixels. Its measures are blank unless it is `covered` (groups,)."""
+    """Build a row for each group of cells and pixels. Its measures are blank unless it is `covered` (groups,)."""
     count = len(covered)
     intervals = {f"{name}_ci95": np.full(count, np.nan) for name in WITH_INTERVALS}
     marks: dict[str, np.ndarray] = {}
@@ -107,7 +107,7 @@ def _rows(
 
 
 def _pixel_averages(pixels: WallSamples, label: np.ndarray, count: int, names: Sequence[str]) -> Columns:
-    """The `averages`, with NaN for sheetlet angles in groups whose second and third eigenvalues do not differ."""
+    """Compute the `averages`, with NaN for sheetlet angles in groups where λ2 and λ3 do not differ."""
     angles = [name for name in names if MEASURES[name].needs_sheetlets]
     columns: Columns = {}
     defined = shows_sheetlets(pixels.grouped(label, count))

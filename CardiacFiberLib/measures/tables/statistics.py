@@ -10,6 +10,7 @@ from scipy.special import stdtrit
 
 from ...field.helix import wrapped
 from ..averages import Groups
+from ..pixels.constants import VOXEL
 from ..quantities import LAYERS, MEASURES, TENSOR_MEASURES
 from ..samples import WallSamples
 
@@ -19,7 +20,6 @@ WITH_INTERVALS = tuple(name for name in TENSOR_MEASURES if MEASURES[name].averag
 
 # A normal error that a cone holds with 95 % probability has, along one axis, this much of the cone as its 95 % bound.
 _AXIS_PER_CONE = 1.96 / np.sqrt(-2 * np.log(0.05))
-_SECTORS, _BANDS = 48, 16
 
 
 def averages(samples: WallSamples, label: np.ndarray, count: int, names: Iterable[str]) -> Columns:
@@ -76,8 +76,11 @@ def sampling_errors(pixels: WallSamples, label: np.ndarray, count: int, columns:
     Neighbouring pixels share errors, so narrow sectors of each slice are the independent units (a cluster-robust
     standard error). A median takes Woodruff's interval: the quantiles at a half ± that of the share below it.
     """
-    around, along = (_SECTORS * pixels.circumferential).astype(int), (_BANDS * pixels.longitudinal).astype(int)
-    keys = ((pixels.values["slice"] * (_SECTORS + 1) + around) * (_BANDS + 1) + along) * count + label
+    around, along = (
+        (VOXEL.sectors * pixels.circumferential).astype(int),
+        (VOXEL.bands * pixels.longitudinal).astype(int),
+    )
+    keys = ((pixels.values["slice"] * (VOXEL.sectors + 1) + around) * (VOXEL.bands + 1) + along) * count + label
     keys, sector = np.unique(keys, return_inverse=True)
     sectors = np.bincount(keys % count, minlength=count).astype(float)
     sectors[sectors < 2] = np.nan

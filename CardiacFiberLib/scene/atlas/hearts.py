@@ -17,6 +17,7 @@ from ..nodes import NodeGroup
 from ..packing import pack, unpack
 from ..parameters import Parameters
 from ..results.result_view import RESULT_MARK, ResultView
+from ..results.stored import StoredResult
 
 _FIELD_MARK = "CardiacFiber.Field"
 
@@ -96,7 +97,8 @@ class HeartList:
         if heart.node is None:
             return heart.file
         if heart.node.IsA("vtkMRMLTextNode"):
-            return replace(heart.file, field=unpack(heart.node, path))
+            insertion = heart.file.rv_insertion or StoredResult(heart.node).amendments.rv_insertion
+            return replace(heart.file, field=unpack(heart.node, path), rv_insertion=insertion)
         mesh = world_mesh(heart.node)
         # Stored landmarks would not have followed the node's transform.
         labels = {name: value for name, value in mesh.field_data.items() if name == "synthetic"}

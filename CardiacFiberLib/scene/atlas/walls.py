@@ -68,7 +68,7 @@ def show_comparison(view: ResultView) -> None:
     _show_walls(view.group, fitted, dict(zip(COMPARED, colourings, strict=True)), synthetic)
     curves = []
     for name, field, colour in (("Measured", given, _MEASURED), ("Fitted", fitted, _FITTED)):
-        wall = sample_wall(fitted, None, None, {"helix_angle": np.where(known, field.helix_angle, np.nan)})
+        wall = sample_wall(fitted, {"helix_angle": np.where(known, field.helix_angle, np.nan)})
         profile = transmural_profile(wall, "helix_angle")
         curves.append(Curve(name, profile.middle, colour))
     axes = ("Depth, endocardium to epicardium (%)", QUANTITIES["helix_angle"].label)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import slicer
 from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
-from vtkmodules.vtkCommonDataModel import vtkImageData
+from vtkmodules.vtkCommonDataModel import vtkImageData, vtkPolyData
 from vtkmodules.vtkCommonTransforms import vtkGeneralTransform
 from vtkmodules.vtkFiltersCore import vtkFlyingEdges3D, vtkPolyDataNormals, vtkTriangleFilter
 from vtkmodules.vtkFiltersGeneral import vtkTransformFilter
@@ -104,7 +104,7 @@ def show_surfaces(node: Any, preview: Callable[[], NodeGroup], view: Any) -> Non
 
 def _coarse_surface(image: Any, value: int) -> Any:
     if image.IsEmpty():
-        return polydata.merged()
+        return vtkPolyData()
     step = int(np.ceil(np.cbrt(image.GetNumberOfPoints() / _PREVIEW_VOXELS)))
     mask = np.pad(labels_of(image)[::step, ::step, ::step] == value, 1).astype(np.uint8)
     coarse, contour = vtkImageData(), vtkFlyingEdges3D()

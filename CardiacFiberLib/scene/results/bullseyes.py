@@ -89,6 +89,6 @@ def _add_bullseye(
             figure.draw(centre + np.stack([inner * spokes, outer * spokes], axis=1), white=True, width=1)
         else:
             x, y = centre + ((inner + outer) / 2 * arc[len(arc) // 2] if inner else 0)
-            figure.write(figure.quantity.text(value) if np.isfinite(value) else "n/a", x, y, value)
+            figure.write(figure.quantity.text(value) if np.isfinite(value) else "n/a", x, y, value, outer - inner)
     if marked:
         figure.draw(outlines[marked - 1][None], width=2.5)

@@ -42,6 +42,7 @@ RESULT_MARK = "CardiacFiber.Result"
 
 _STYLE, _MESH = "CardiacFiber.Style", "Wall mesh"
 _BLUE = (0.12, 0.35, 0.65)
+_LEAST_PLOT_SPAN = 0.25  # of a quantity's colour scale, so that a flat profile looks flat
 
 
 class ResultView:
@@ -138,12 +139,16 @@ class ResultView:
     def is_shown(self) -> bool:
         return self._shown is self and layout.has_views() and self._layout.is_shown
 
-    def show(self, **changes: Any) -> None:
-        """Give the layout to this result, and aim its cameras. `changes` are fields of `Style`."""
+    def show(self, *, aim: bool = True, **changes: Any) -> None:
+        """Give the layout to this result. `changes` are fields of `Style`.
+
+        aim: False keeps the cameras and the zoom as the user has set them, if the layout is already shown.
+        """
         self._store_style(changes)
         ResultView._shown, ResultView._unshown = self, None
         if not layout.has_views():
             return
+        aim = aim or not self._layout.is_shown
         self._layout.show()
         groups = groups_in_scene()
         others = [group for group in groups if group.owner.GetAttribute(RESULT_MARK) and group.owner is not self.node]
@@ -151,9 +156,10 @@ class ResultView:
         with slicer.util.RenderBlocker(), self.group.taking_over(others, [packing.ROLE, _MESH]):
             for group in groups:
                 group.hide()
-            self._draw({"colour", "views"})
-            self._fibers.aim_camera(self.style.segment)
-            layout.centre_standard_views(self.result.field.ventricle.points)
+            self._draw({"colour", "views" if aim else "image"})
+            if aim:
+                self._fibers.aim_camera(self.style.segment)
+                layout.centre_standard_views(self.result.field.ventricle.points)
             show_table(self.group, "Segments", layout.TABLE, segment_columns(self.stored.rows))
             if self._layout is layout.PATCH_RESULT:
                 show_aicc(self.group, self.result.field.parameters)
@@ -264,7 +270,7 @@ class ResultView:
     def _draw_statistics(self, colouring: Colouring, segment: int | None) -> None:
         field, name, quantity = self.result.field, colouring.name, colouring.quantity
         if name not in self._walls:
-            wall = sample_wall(field, None, None, {"helix_angle": field.helix_angle, name: colouring.values})
+            wall = sample_wall(field, {"helix_angle": field.helix_angle, name: colouring.values})
             self._walls = {name: replace(wall, values={**wall.values, "depth": wall.depth})}
         wall = self._walls[name]
         # The views' font has Latin-1 only. The panel shows any name.
@@ -276,7 +282,9 @@ class ResultView:
         curves += [Curve(label, v, _BLUE, True) for label, v in (("Q1", profile.low), ("Q3", profile.high))]
         axes = ("Depth, endocardium to epicardium (%)", quantity.label)
         title = f"Median and quartiles, {NAMES[segment - 1] if segment else 'left wall'}"
-        show_chart(self.group, "Profile", layout.PLOT, axes, 100 * profile.depth, curves, title=title, legend=False)
+        span = _LEAST_PLOT_SPAN * (quantity.range[1] - quantity.range[0])
+        depth = 100 * profile.depth
+        show_chart(self.group, "Profile", layout.PLOT, axes, depth, curves, title=title, legend=False, least_span=span)
 
     def _mesh(self) -> Any:
         """Return the tetrahedra with all their arrays: hidden, but there for Slicer's other modules."""

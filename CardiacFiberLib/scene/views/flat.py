@@ -28,6 +28,7 @@ _CENTRE = np.array([4000.0, 0.0, 4000.0])
 _AXES = np.diag([-1.0, 1.0, 1.0])  # an axial view's right, up and normal
 _FINE = 2  # shapes are drawn this much larger and then reduced, which smooths their edges
 _WHITE, _GREY = (1.0, 1.0, 1.0), (0.88, 0.89, 0.9)
+_LETTER_WIDTH = 0.5  # of a digit, in font sizes
 _LEGEND_LETTERS = 7  # the legend's width, in font sizes
 
 
@@ -40,6 +41,7 @@ class Figure:
     def __init__(self, quantity: Quantity, on_click: Callable[[float, float], None] | None = None) -> None:
         self.quantity, self._on_click = quantity, on_click
         self.labels: list[tuple[str, float, float, Colour]] = []
+        self._rooms: list[float] = []
         self._polygons: list[tuple[np.ndarray, np.ndarray]] = []
         self._lines: list[tuple[np.ndarray, Colour, float]] = []
         self._scale, self._origin, self._size = 1.0, np.zeros(2), (0, 0)
@@ -54,10 +56,11 @@ class Figure:
         """Add curves (n, steps, 2), `width` pixels wide."""
         self._lines += [(curve, _WHITE if white else INK, width) for curve in curves]
 
-    def write(self, text: str, x: float, y: float, over: float = np.nan) -> None:
-        """Add a centred label, legible on the colour of the value `over`."""
+    def write(self, text: str, x: float, y: float, over: float = np.nan, room: float = np.inf) -> None:
+        """Add a centred label, legible on the colour of the value `over`, and if possible at most `room` wide."""
         is_dark = np.isfinite(over) and colours_of(self.quantity, np.array([over]))[0] @ (0.3, 0.59, 0.11) < 0.5
         self.labels.append((text, x, y, _WHITE if is_dark else INK))
+        self._rooms.append(room)
 
     def show(self, group: NodeGroup, role: str, view: View, bounds: Bounds) -> None:
         """Fill a slice view with the figure. bounds: left, right, bottom and top of what the view must hold."""
@@ -108,8 +111,9 @@ class Figure:
             pen.line((_FINE * self.pixel_of(curve)).ravel().tolist(), _bytes(colour), round(_FINE * thickness), "curve")
         page = page.reduce(_FINE)
         size = int(np.clip(self._scale * (top - bottom) / 22, 7, font + 2))
-        for text, x, y, colour in self.labels:
-            _write(page, text, self.pixel_of(np.array([x, y])), size, colour)
+        for (text, x, y, colour), room in zip(self.labels, self._rooms, strict=True):
+            fitting = np.clip(self._scale * room / (_LETTER_WIDTH * len(text)), min(size, 9), size)
+            _write(page, text, self.pixel_of(np.array([x, y])), int(fitting), colour)
         self._draw_legend(page, font)
         return np.array(page)
 

@@ -6,7 +6,7 @@ import numpy as np
 from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 from vtkmodules.vtkCommonCore import VTK_ID_TYPE, vtkPoints
 from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkPolyData
-from vtkmodules.vtkFiltersCore import vtkAppendPolyData, vtkPolyDataNormals, vtkTubeFilter
+from vtkmodules.vtkFiltersCore import vtkPolyDataNormals, vtkTubeFilter
 
 
 def polygons(points: np.ndarray, corners: np.ndarray) -> vtkPolyData:
@@ -16,13 +16,12 @@ def polygons(points: np.ndarray, corners: np.ndarray) -> vtkPolyData:
     return data
 
 
-def polylines(points: np.ndarray, joined: np.ndarray | None = None) -> tuple[vtkPolyData, np.ndarray]:
+def polylines(points: np.ndarray, joined: np.ndarray) -> tuple[vtkPolyData, np.ndarray]:
     """Build curves through points (lines, steps, 3), broken where `joined` (lines, steps - 1) is False.
 
     Also returns the flat indices of the points that remain.
     """
-    links = np.ones(points.shape[:2], bool)[:, 1:] if joined is None else joined
-    onward, back = np.pad(links, ((0, 0), (0, 1))).ravel(), np.pad(links, ((0, 0), (1, 0))).ravel()
+    onward, back = np.pad(joined, ((0, 0), (0, 1))).ravel(), np.pad(joined, ((0, 0), (1, 0))).ravel()
     used = np.flatnonzero(onward | back)
     data = set_points(vtkPolyData(), points.reshape(-1, 3)[used])
     data.SetLines(_cells(np.append(np.flatnonzero(~back[used]), len(used)), np.arange(len(used))))
@@ -45,14 +44,6 @@ def smooth_shaded(surface: vtkPolyData) -> vtkPolyData:
     normals = vtkPolyDataNormals()
     normals.SetFeatureAngle(50)
     return filtered(normals, surface)
-
-
-def merged(*parts: vtkPolyData) -> vtkPolyData:
-    append = vtkAppendPolyData()
-    for part in (vtkPolyData(), *parts):
-        append.AddInputData(part)
-    append.Update()
-    return append.GetOutput()
 
 
 def filtered(algorithm: Any, data: Any) -> Any:

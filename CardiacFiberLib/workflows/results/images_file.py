@@ -18,7 +18,7 @@ _MARGIN = 0.3  # of the wall's size on each side, which shows the right ventricl
 
 
 def crop_to_heart(scan: Scan, alignment: Alignment, ventricle: Ventricle) -> tuple[Scan, Alignment]:
-    """The same pixels in the same places, without those far from the wall. A slice's images keep one shape."""
+    """Crop the images to the heart. The pixels keep their places, and a slice's images keep one shape."""
     wall = ventricle.points[:: max(len(ventricle.points) // 2000, 1)]
     margin = _MARGIN * np.ptp(wall, axis=0).max()
     images, warps, used = list(scan.images), {}, alignment.used
@@ -63,7 +63,7 @@ def write_images(scan: Scan, alignment: Alignment, path: Path) -> None:
 
 
 def read_images(path: Path) -> tuple[Scan, Alignment]:
-    """What `write_images` stored."""
+    """Read what `write_images` stored."""
     try:
         series = read_archive(path)
         with np.load(path) as arrays:

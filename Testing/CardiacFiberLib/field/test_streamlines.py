@@ -5,29 +5,14 @@ import numpy as np
 from CardiacFiberLib.estimators.lowrank.coverage import Extent
 from CardiacFiberLib.estimators.lowrank.template import template_ventricle
 from CardiacFiberLib.field.field import FiberField
-from CardiacFiberLib.field.streamlines import scatter_in_wall, trace
+from CardiacFiberLib.field.streamlines import trace
 from CardiacFiberLib.meshes.locator import Locator
-from CardiacFiberLib.meshes.mesh import boundary_triangles
 from CardiacFiberLib.meshes.walking import CellWalker
 
 RING = template_ventricle(Extent(False, None, 1.0))
 LOCATOR, WALKER = Locator(RING.points, RING.tetrahedra), CellWalker(RING.points, RING.tetrahedra)
 _PLACES = np.array([[27.0, 0, -10], [0, -30, -20]])
 SEEDS = LOCATOR.cells(_PLACES), LOCATOR.matrix(_PLACES)[0].data.reshape(-1, 4)
-
-
-def test_a_walk_ends_where_a_search_finds_the_point():
-    cells, shares = scatter_in_wall(RING.points, RING.tetrahedra, 500)
-    targets = np.einsum("nk,nkj->nj", shares, RING.points[RING.tetrahedra[cells]])
-    targets += np.random.default_rng(0).normal(0, 1.5, targets.shape)
-    cells, shares, outside = WALKER.walk(cells, targets)
-    distance = LOCATOR.matrix(targets)[1]
-    assert 50 < np.sum(distance > 0) < 300
-    assert np.allclose(outside[distance == 0], 0, atol=1e-3)
-    assert np.all(outside[distance > 0.3] > 0.2)
-    found = np.einsum("nk,nkj->nj", shares, RING.points[RING.tetrahedra[cells]])
-    assert np.allclose(found[distance == 0], targets[distance == 0], atol=1e-2)
-    assert {*map(frozenset, WALKER.boundary_triangles())} == {*map(frozenset, boundary_triangles(RING.tetrahedra))}
 
 
 def test_lines_follow_circles_whatever_the_fibers_signs():

@@ -14,7 +14,6 @@ from CardiacFiberLib.measures.bullseye import column_values, covered_segments
 from CardiacFiberLib.measures.columns import COLUMNS, key_figures
 from CardiacFiberLib.measures.quantities import MEASURES
 from CardiacFiberLib.measures.study import Measures
-from CardiacFiberLib.measures.wall import covered_nodes
 from CardiacFiberLib.report.page import write_report
 
 
@@ -44,7 +43,6 @@ def test_what_no_slice_covers_is_blank_and_inferred_everywhere(measured):
     assert (rows[0]["source"], rows[0]["helix_angle_endo"]) == ("not covered", None)
     assert rows[7]["helix_angle_mid_ci95"] > 0
     nodes = middle[measures.field.ventricle.aha_segment - 1]
-    assert np.array_equal(covered_nodes(measures.field, measures.scan, measures.alignment), nodes)
     assert np.array_equal(measures.points["fiber_source"] != INFERRED, nodes)
 
 
