@@ -48,13 +48,13 @@ def test_a_fit_that_is_ended_leaves_nothing(panel, small_scene, end):
 
 def test_a_worker_that_is_slow_to_start_never_gets_a_cancelled_job(logic, tmp_path, monkeypatch):
     """Its process id is not known yet, so it cannot be killed, and it would write into a folder that is gone."""
-    launcher, gate, ended = tmp_path / "PythonSlicer", tmp_path / "gate", tmp_path / "ended"
+    launcher, begun, gate, ended = (tmp_path / name for name in ("PythonSlicer", "begun", "gate", "ended"))
     late = f'until [ -e "{gate}" ]; do sleep 0.05; done; "{shutil.which("PythonSlicer")}" "$@"; touch "{ended}"'
-    launcher.write_text(f"#!/bin/sh\n({late}) &\nwait\n")
+    launcher.write_text(f"#!/bin/sh\n(touch '{begun}'; {late}) &\nwait\n")
     launcher.chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
     job = logic.start_example()
-    slicer.app.processEvents()
+    wait_until(begun.exists)  # on a busy machine the launcher could be killed before it has a child
     logic.worker.stop()
     gate.touch()
     wait_until(ended.exists)

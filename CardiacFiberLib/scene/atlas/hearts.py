@@ -97,7 +97,7 @@ class HeartList:
         if heart.node is None:
             return heart.file
         if heart.node.IsA("vtkMRMLTextNode"):
-            insertion = heart.file.rv_insertion or StoredResult(heart.node).amendments.rv_insertion
+            insertion: Any = heart.file.rv_insertion or StoredResult(heart.node).amendments.rv_insertion
             return replace(heart.file, field=unpack(heart.node, path), rv_insertion=insertion)
         mesh = world_mesh(heart.node)
         # Stored landmarks would not have followed the node's transform.

@@ -111,8 +111,8 @@ class Figure:
             pen.line((_FINE * self.pixel_of(curve)).ravel().tolist(), _bytes(colour), round(_FINE * thickness), "curve")
         page = page.reduce(_FINE)
         size = int(np.clip(self._scale * (top - bottom) / 22, 7, font + 2))
-        for (text, x, y, colour), room in zip(self.labels, self._rooms, strict=True):
-            fitting = np.clip(self._scale * room / (_LETTER_WIDTH * len(text)), min(size, 9), size)
+        for (text, x, y, colour), widest in zip(self.labels, self._rooms, strict=True):
+            fitting = np.clip(self._scale * widest / (_LETTER_WIDTH * len(text)), min(size, 9), size)
             _write(page, text, self.pixel_of(np.array([x, y])), int(fitting), colour)
         self._draw_legend(page, font)
         return np.array(page)
