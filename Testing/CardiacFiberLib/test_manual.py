@@ -14,7 +14,10 @@ from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 from types import SimpleNamespace
 
+import h5py
 import meshio
+import nibabel
+import numpy as np
 import pytest
 
 import CardiacFiberLib as cf
@@ -143,6 +146,36 @@ def test_atlases(example):
     fields = "example/synthetic-target.vtu", "denoised", "two-slices"
     noisy, *fitted = (cf.compare(field, "example/truth.vtu").mean for field in fields)
     assert max(fitted) < noisy / 2
+
+
+def test_scans(example):
+    assert "3 slices, 15 directions, b = 50 and 450 s/mm², 8 mm thick, 108 images" in example("scans").printed
+    assert len(rows("images.csv")) == 108
+
+
+def test_simulation(example):
+    (error,) = printed_errors(example("simulation"))
+    assert error < 5.5
+    assert len(rows("scan/true-shifts.csv")) == nibabel.load("scan/dwi.nii.gz").shape[3] * 3
+
+
+def test_checks(example):
+    assert "--gradients=-x,y,z" in example("checks").printed
+    assert cf.compare("result", "scan/truth.vtu").mean < 5.5
+
+
+def test_methods(example):
+    default, clti = printed_errors(example("methods"))
+    assert default < clti
+
+
+def test_simulators(example):
+    example("simulators")
+    with h5py.File("fibers.h5") as file:
+        frames = np.stack([file["cells"][name][:] for name in ("f0", "s0", "n0")], axis=1)
+    assert len(frames) == len(meshio.read("scan/truth.vtu").cells[0])
+    assert np.abs(frames @ frames.transpose(0, 2, 1) - np.eye(3)).max() < 1e-5
+    assert len(list(Path().glob("fibers_sample*.xdmf"))) == 2
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
