@@ -50,17 +50,15 @@ class RightWallConstants:
 class ConeConstants:
     """Chosen so that cones hold about 93 % of the wall on the phantoms, the dog, the rabbit and the tuning patients."""
 
-    posterior_factor: float = 0.8  # on the patches' posterior variance
-    rough_posterior_factor: float = 3.0  # more, for each unit of roughness over anisotropy
-    unresolved_factor: float = 1.3  # on the variance of the fibers within a voxel
+    unresolved_factor: float = 0.7  # on the variance of the fibers within a voxel
     surface_sd_mm: float = 0.12  # of the depth at the wall's surfaces
     drift_between_slices: float = 0.09  # mm by which interpolated surfaces are off, for each mm from a drawn slice
     placement_error: float = 0.65  # the share of the slices' posterior SD that their errors reach
     warp_error: float = 0.1  # the share of a deformation that is wrong
     outline_error: float = 0.6  # the share of an outline's doubt that both surfaces have in common
     pole_sd_mm: float = 0.3  # between the pole of the wall's frame and the fibers' own
-    frame_sd_degrees: float = 0.5
-    frame_sd_per_slice_step: float = 0.1  # degrees for each mm between the slices that the anatomy was drawn on
+    frame_sd_degrees: float = 1.0  # of the wall's frame, and of detail that the evidence does not show
+    frame_sd_per_slice_step: float = 0.05  # degrees for each mm between the slices that the anatomy was drawn on
     # For each source of error, its Matérn length along the wall in mm, and through it as a share of the depth.
     correlation_lengths: tuple[tuple[str, float, float], ...] = (
         ("posterior", 18.0, 0.4),

@@ -46,10 +46,7 @@ def error_variances(
     roughness = 1.5 * float(np.sqrt((correction.sizes[1] ** 2 + np.median(correction.sizes[1:] ** 2)) / 2))
     surface = (2 * ventricle.depth[wall.nodes] - 1) ** 4
 
-    posterior = profiles.variances(patches) * (
-        CONES.posterior_factor + CONES.rough_posterior_factor * roughness / usual_gap
-    )
-    posterior += profiles.variances(correction.covariances[:, 4:]) / (2 * usual_gap**2)
+    posterior = profiles.variances(patches) + profiles.variances(correction.covariances[:, 4:]) / (2 * usual_gap**2)
     unresolved = CONES.unresolved_factor * (1 + 2 * surface) * (roughness / np.maximum(gaps, usual_gap / 2)) ** 2
 
     drift = CONES.drift_between_slices * _distances_from_drawn_slices(wall)
