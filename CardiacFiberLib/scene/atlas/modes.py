@@ -7,10 +7,9 @@ import numpy as np
 from ...errors import InputError
 from ...estimators.lowrank.atlas import Atlas
 from ...estimators.lowrank.fitting import directions
-from ...estimators.lowrank.models.hats import AROUND, hats, knots
 from ...estimators.lowrank.models.pgd import PgdModel
-from ...estimators.lowrank.models.samples import wall_coordinates
 from ...estimators.lowrank.template import template_ventricle
+from ...estimators.wall_grid import AROUND, hats, knots, wall_coordinates
 from ...field.angles import angle_between
 from ...field.field import FiberField
 from ...measures.quantities import QUANTITIES, Quantity
