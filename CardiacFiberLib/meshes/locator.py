@@ -88,7 +88,7 @@ class Locator:
         # The probe's default search walks from the nearest node, and misses cells in thin or graded walls.
         search = vtkStaticCellLocator()
         search.SetDataSet(grid)
-        search.SetNumberOfCellsPerNode(2)
+        search.SetNumberOfCellsPerNode(12)
         search.BuildLocator()
         grid.SetCellLocator(search)
         return grid

@@ -172,15 +172,13 @@ def _tips(
     first = next(k for k, distance in enumerate(inner) if distance is not None)
     if separate and first == 0 and tip < heights[0] - half - 2:
         return None
-    hollow = [k for k, distance in enumerate(inner) if distance is not None]
-    inner_radii = np.array([mean_radius(inner[k]) for k in hollow])
-    inner_tip = tip_height(heights[hollow], inner_radii)
-    inner_tip = min(heights[first] - inner_radii[0] if inner_tip is None else inner_tip, heights[first] - 1.5)
+    inner_radius = mean_radius(inner[first])
+    inner_tip = heights[first] - max(inner_radius, 1.5)
     tip = float(np.clip(tip, heights[0] - SLICES.longest_cap, heights[0] - 1))
     if first:
         return tip, max(inner_tip, heights[first - 1] + 0.5)
     # The first slice shows a cavity, so the cap starts no higher than that slice's lower face.
-    thinnest = max(0.6 * (radii[0] - inner_radii[0]), 3.0)
+    thinnest = max(0.6 * (radii[0] - inner_radius), 3.0)
     inner_tip = min(max(inner_tip, tip + thinnest), heights[0] - max(0.8 * half, 1.5))
     return max(min(tip, inner_tip - thinnest), heights[0] - SLICES.longest_cap), inner_tip
 

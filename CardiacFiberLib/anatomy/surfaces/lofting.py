@@ -50,9 +50,7 @@ def loft(
     shapes = [(outline + radius) ** 2 for outline, radius in zip(outlines, radii, strict=True)]
     size = SLICES.size
     if tip is not None:
-        centres = [centre_of(outline) for outline in outlines[:3]]
-        drift = (centres[0] - centres[-1]) / max(heights[len(centres) - 1] - heights[0], 1)
-        shapes.insert(0, polar(shapes[0].shape, centres[0] + 0.5 * drift * (heights[0] - tip))[0] ** 2)
+        shapes.insert(0, polar(shapes[0].shape, centre_of(outlines[0]))[0] ** 2)
         heights, radii = np.r_[tip, heights], np.r_[0, radii]
         # The slices and the tip fix the whole parabola, so nothing need be assumed of it.
         size = replace(size, slope_sd=1.0, bend_sd=0.05)

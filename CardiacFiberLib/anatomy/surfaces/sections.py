@@ -70,10 +70,8 @@ def plane_distance(fraction: np.ndarray, pixel: np.ndarray) -> np.ndarray | None
     near = smooth_distance(fraction, pixel, blur)
     if near.min() > -0.3:
         return None
-    # Each pixel takes its distance from the tangent at the nearest pixel on the outline.
+    # Each pixel takes its distance from the foot, on the outline, of the nearest pixel that lies close to it.
     nearest = ndimage.distance_transform_edt(np.abs(near) >= 0.8, return_distances=False, return_indices=True)
-    offsets = np.moveaxis(np.indices(near.shape) - nearest, 0, -1)
     normals = unit(np.stack([along[*nearest] for along in np.gradient(near)], axis=-1))
-    across = np.einsum("ijk,ijk->ij", offsets, normals)
-    aside = np.einsum("ijk,ijk->ij", offsets, offsets) - across**2
-    return np.sign(near) * np.sqrt((near[*nearest] + across) ** 2 + np.maximum(aside - 1, 0))
+    feet = nearest - near[*nearest] * np.moveaxis(normals, -1, 0)
+    return np.sign(near) * np.linalg.norm(np.indices(near.shape) - feet, axis=0)

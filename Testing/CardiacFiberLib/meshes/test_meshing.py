@@ -64,6 +64,11 @@ def test_the_locator_reproduces_positions_inside_and_distances_outside(ball):
     assert np.linalg.norm(weights @ points - queries, axis=1) == pytest.approx(distance, abs=3e-3)
 
 
+def test_smoothing_keeps_a_cavity_that_is_narrower_than_the_blur():
+    tube = np.linalg.norm(np.indices((30, 30)) - 14.5, axis=0) < 1.6
+    assert smooth_distance(tube.astype(np.float32), 1.0).min() < 0
+
+
 def test_smoothing_a_ball_of_voxels_does_not_shrink_it():
     near = np.abs(RADIUS - INNER) < 1
     error = (smooth_distance((RADIUS < INNER).astype(np.float32), 1.0) - (RADIUS - INNER))[near]
