@@ -19,10 +19,12 @@ from .labels.files import read_labels
 from .labels.label_image import LabelImage, label_image
 from .labels.roles import find_regions
 from .labels.splitting import isolate_left_wall
+from .labels.thresholds import ROLES
 from .labels.voxelising import regions_of_mesh
 from .landmarks import Point, as_point, find_landmarks
 from .levels import CONTRADICTION, NamedSlices, named_slices
 from .meshing import MeshedWall, mesh_wall, with_coordinates
+from .priors import LANDMARKS
 from .surfaces.from_stack import surfaces_from_stack
 from .surfaces.from_volume import surfaces_from_volume
 from .surfaces.stack import Stack, find_stack
@@ -241,6 +243,7 @@ def _chosen_labels(options: AnatomyOptions) -> tuple[str | None, str | None]:
 def _surfaces_from_labels(
     image: LabelImage, stack: Stack | None, options: AnatomyOptions, hint: np.ndarray | None, named: NamedSlices | None
 ) -> WallSurfaces:
+    """Recognise the tissues and smooth their surfaces. A wall that the image's edge cuts off is refused."""
     planar = stack is not None
     regions = find_regions(stack.image if stack else image, *_chosen_labels(options), planar=planar)
     sides = np.array(regions.wall[bounds(regions.wall)].shape) * regions.grid.spacings
@@ -258,7 +261,7 @@ def _surfaces_from_labels(
         raise
     # A cut across the long axis is only the wall's base, or the lower end of a ring.
     axis = unit(surfaces.grid.affine[:3, 2])
-    if sideways := [face for face in cuts if abs(face @ axis) < np.cos(np.radians(30))]:
+    if sideways := [face for face in cuts if abs(face @ axis) < np.cos(np.radians(ROLES.end_cut_degrees))]:
         raise InputError(cut_message(sideways[0]))
     return surfaces
 
@@ -280,7 +283,8 @@ def _levels(
     low, high = np.quantile(wall @ landmarks.axis, [0.002, 0.998]) / length
     radius = np.quantile(np.linalg.norm(np.cross(wall, landmarks.axis), axis=1), 0.9)
     # An axis that ends where the ring does, as the proposed one, says nothing of the rest of the ventricle.
-    if options.base is not None and options.apex is not None and low > 0.05 and length > 1.5 * radius:
+    given = options.base is not None and options.apex is not None
+    if given and low > LANDMARKS.past_ring and length > LANDMARKS.least_length * radius:
         return (float(min(low, 0.99)), float(min(high, 1))), ()
     remedy = "--slice-levels" if surfaces.slices else "--levels"
     if surfaces.levels is not None:

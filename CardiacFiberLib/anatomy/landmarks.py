@@ -9,6 +9,7 @@ from scipy import ndimage
 
 from ..errors import InputError
 from ..meshes.grid import axes_about, true_indices, unit
+from .priors import LANDMARKS
 from .surfaces.taper import UpsideDownError
 from .surfaces.wall_surfaces import WallSurfaces
 from .ventricle import Landmarks
@@ -17,8 +18,6 @@ Point = Sequence[float] | np.ndarray
 
 TO_INSERTION = np.array([0.0, 1.0, 1.0])
 """The usual direction from the long axis to the anterior insertion in a patient, in RAS: forward and up."""
-
-_MAX_TILT = 45.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +66,8 @@ def find_landmarks(
     radius = np.quantile(np.linalg.norm(np.cross(wall - apex, axis), axis=1), 0.9)
     if insertion is not None:
         away = np.linalg.norm(np.cross(insertion - apex, axis))
-        if not 0.25 * radius < away < 3 * radius or abs((insertion - middle) @ axis) > 4 * radius:
+        nearest, farthest, highest = np.multiply(LANDMARKS.insertion_bounds, radius)
+        if not nearest < away < farthest or abs((insertion - middle) @ axis) > highest:
             raise InputError(
                 f"The RV insertion lies {np.linalg.norm(insertion - middle):.0f} mm from the wall's middle and "
                 f"{away:.0f} mm from its long axis, so not on the wall. Place it, in RAS, where the right ventricle "
@@ -113,17 +113,18 @@ def _long_axis(surfaces: WallSurfaces, wall: np.ndarray) -> tuple[np.ndarray, np
     base = _middle_of_end(surfaces, surfaces.top)
     if surfaces.floor is not None:
         apex, normal = _middle_of_end(surfaces, surfaces.floor), unit(surfaces.grid.affine[:3, 2])
-        if surfaces.slices is not None or (base - apex) @ normal > 30 * surfaces.grid.spacing:
+        if surfaces.slices is not None or (base - apex) @ normal > LANDMARKS.short_ring * surfaces.grid.spacing:
             return base, apex
         # The middles of a short ring's ends say less than the direction in which it was cut.
         half = normal * ((base - apex) @ normal) / 2
         return (base + apex) / 2 + half, (base + apex) / 2 - half
     away = np.linalg.norm(wall - base, axis=1)
-    tip = np.average(wall, axis=0, weights=np.exp((away / away.max() - 1) / 0.03))
+    tip = np.average(wall, axis=0, weights=np.exp((away / away.max() - 1) / LANDMARKS.tip_share))
     return base, _on_epicardium(surfaces, base, unit(tip - base))
 
 
 def _middle_of_end(surfaces: WallSurfaces, end: np.ndarray) -> np.ndarray:
+    """Return the cavity's centre in RAS mm at the wall's top or floor, given the signed distance to that end."""
     section = (end > -1) & (end < 1)
     inside = section & (surfaces.cavity < 0)
     indices = true_indices(inside if inside.any() else section & (surfaces.solid < 0))
@@ -150,23 +151,25 @@ def _check_axis(
     own_base: np.ndarray,
     own_apex: np.ndarray,
 ) -> None:
+    """Refuse a user's axis that misses the ventricle, lies across it or is upside down."""
     if np.linalg.norm(base - apex) < surfaces.grid.spacing:
         raise InputError("The base and the apex are the same point. Place them at the two ends of the left ventricle.")
     axis, own = unit(base - apex), unit(own_base - own_apex)
     middle = (own_base + own_apex) / 2
     radius = np.quantile(np.linalg.norm(np.cross(wall - middle, own), axis=1), 0.9)
-    miss = max(np.linalg.norm(np.cross(middle - apex, axis)), (apex - own_base) @ axis, (own_apex - base) @ axis)
-    if axis @ own < 0:
-        miss = np.linalg.norm(np.cross(middle - apex, axis))
+    miss = np.linalg.norm(np.cross(middle - apex, axis))
+    if axis @ own >= 0:
+        miss = max(miss, (apex - own_base) @ axis, (own_apex - base) @ axis)
     tilt = np.degrees(np.arccos(np.clip(axis @ own, -1, 1)))
     proposal = f"The anatomy's own axis runs from the base at {_text(own_base)} to the apex at {_text(own_apex)}."
-    if miss > 0.7 * radius or max(np.linalg.norm(end - middle) for end in (base, apex)) > 5 * radius:
+    reach = max(np.linalg.norm(end - middle) for end in (base, apex))
+    if miss > LANDMARKS.largest_miss * radius or reach > LANDMARKS.farthest_end * radius:
         raise InputError(
             f"The long axis lies outside the left ventricle. Give its ends in RAS millimetres, not LPS. {proposal}"
         )
-    if tilt > 180 - _MAX_TILT:
+    if tilt > 180 - LANDMARKS.largest_tilt:
         raise UpsideDownError
-    if tilt > _MAX_TILT:
+    if tilt > LANDMARKS.largest_tilt:
         raise InputError(f"The long axis runs across the left ventricle, {tilt:.0f}° off. Place it anew. {proposal}")
 
 
@@ -183,7 +186,7 @@ def _insertion_from_anatomy(
     axes = axes_about(axis)
     indices = true_indices(right & (surfaces.solid < 2) & (surfaces.ends < 0))
     local = (surfaces.grid.world(indices) - middle) @ axes
-    local = local[np.abs(local[:, 2]) < max(0.2 * np.ptp(wall @ axis), 4 * surfaces.grid.spacing)]
+    local = local[np.abs(local[:, 2]) < max(LANDMARKS.insertion_band * np.ptp(wall @ axis), 4 * surfaces.grid.spacing)]
     if len(local) < 20:
         return None
     across = local[:, 0] + 1j * local[:, 1]

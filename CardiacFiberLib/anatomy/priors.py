@@ -1,6 +1,7 @@
-"""What is assumed about a ventricle's shape where the anatomy does not show it.
+"""What is assumed about a ventricle's shape where the anatomy does not show it, and the settings of its mesh.
 
-Lengths are in the voxels of `WallSurfaces`, which are about 1 mm in an adult and scale with the heart.
+Lengths are in the voxels of `WallSurfaces`, which are about 1 mm in an adult and scale with the heart. Values
+for which no measurement is named were chosen by judgement.
 """
 
 from dataclasses import dataclass
@@ -97,6 +98,22 @@ class MeshSettings:
     slice_frame_blur: float = 4.0
 
 
+@dataclass(frozen=True)
+class LandmarkThresholds:
+    """How landmarks are found, and how far a user's may be off. All by judgement. Radii are the wall's outer one."""
+
+    tip_share: float = 0.03  # the apex is the mean of the wall within about this share of its farthest distance
+    short_ring: float = 30.0  # voxels; a shorter ring's axis is square to its ends
+    insertion_band: float = 0.2  # the insertion is sought within this share of the length from the middle
+    largest_tilt: float = 45.0  # degrees between the user's axis and the wall's own
+    largest_miss: float = 0.7  # radii between the user's axis and the wall's middle
+    farthest_end: float = 5.0  # radii between that middle and the user's base or apex
+    insertion_bounds: tuple[float, ...] = (0.25, 3.0, 4.0)  # radii: least and most from the axis, and most along it
+    past_ring: float = 0.05  # an axis gives a ring's levels if this share of it lies below the ring
+    least_length: float = 1.5  # and if it is this many radii long
+
+
+LANDMARKS = LandmarkThresholds()
 SLICES = SlicePriors()
 PROFILE = ProfilePriors()
 MESH = MeshSettings()

@@ -1,4 +1,4 @@
-"""The constants that decide what is found."""
+"""The constants that decide what is found. Those for which no measurement is named were chosen by judgement."""
 
 from dataclasses import dataclass
 
@@ -31,6 +31,14 @@ class ContourConstants:
     """In outer radii. A slice as sure as this needs no helix, which rough or noisy tensors hide. Brains reach 0.07."""
     heart_share: float = 0.25
     """A heart shows in this share of the slices, or over one outer radius. A chance ring in a brain does neither."""
+    sighting_probability: float = 0.3
+    """The search takes a region in which the probability of being in the ventricle exceeds this for a candidate."""
+    sure_score: float = 0.9
+    """A candidate with this score, from 0 to 1, ends the search for the heart's scale."""
+    absent: float = 0.4
+    """A cavity, or the wall along a ray, counts as absent if its probability stays below this."""
+    ray_sd: float = 0.3
+    """Pixels of error that every ray's radius has, beside the doubt that the network shows."""
     widest_gap: float = 0.08
     """The share of the ring in which wall may be unlikely. An outflow tract takes more."""
     largest_doubt: float = 0.12

@@ -69,7 +69,7 @@ def _best_scale(stack: Sequence[SliceMaps]) -> float:
     scores = {}
     for pixel in scales:
         scores[pixel] = max((one.score for maps in sample for one in _sightings(_whole_view(maps, pixel))), default=0)
-        if scores[pixel] > 0.9:
+        if scores[pixel] > CONSTANTS.sure_score:
             break
     return max(scores, key=scores.__getitem__)
 
@@ -83,7 +83,7 @@ def _whole_view(maps: SliceMaps, pixel: float) -> View:
 def _sightings(view: View) -> list[Sighting]:
     """List the regions that the network marks. The score is its certainty, halved where it sees no cavity."""
     solid, cavity = expit(view.log_odds[[SOLID, CAVITY]])
-    regions, count = ndimage.label(solid > 0.3)
+    regions, count = ndimage.label(solid > CONSTANTS.sighting_probability)
     sightings = []
     for number in range(1, count + 1):
         region = regions == number

@@ -64,7 +64,7 @@ def trace(maps: SliceMaps, start: Sighting, turns: int) -> Tracing:
         NOT_SEEN: certainty < CONSTANTS.least_certainty,
         NO_CAVITY: inner.mean() < 0.4,
         CUT_OFF: not maps.shows(centre + pixel * (outer[:, None] - 1) * rays).all(),
-        OPEN_RING: np.mean(presence < 0.4) > CONSTANTS.widest_gap,
+        OPEN_RING: np.mean(presence < CONSTANTS.absent) > CONSTANTS.widest_gap,
         UNSURE: doubt > CONSTANTS.largest_doubt * radius,
     }
     if reason := next((reason for reason, found in faults.items() if found), ""):
@@ -92,7 +92,7 @@ def _locate(views: Sequence[View], radius: float) -> tuple[np.ndarray, float] | 
         return NOT_SEEN
     region = regions == 1 + np.argmax(counts[1:])
     cavity = chances[CAVITY] * region
-    if cavity.max() < 0.4:
+    if cavity.max() < CONSTANTS.absent:
         return NO_CAVITY
     centre = first.position(np.array(ndimage.center_of_mass(cavity**2)))
     return centre, first.pixel * float(np.sqrt(region.sum() / np.pi))
@@ -113,7 +113,7 @@ def _smooth(radii: np.ndarray, sds: np.ndarray) -> np.ndarray:
     phases = 2 * np.pi * np.outer(np.arange(_RAYS), orders) / _RAYS
     basis = np.column_stack([np.ones(_RAYS), np.cos(phases), np.sin(phases)])
     # Neighbouring rays share their error, so about four of them count as one.
-    weights = 1 / (4 * (sds**2 + 0.3**2))
+    weights = 1 / (4 * (sds**2 + CONSTANTS.ray_sd**2))
     precision = np.r_[0, np.tile(orders**2 / (CONSTANTS.roughness * radii.mean()), 2) ** 2]
     return basis @ np.linalg.solve(basis.T * weights @ basis + np.diag(precision), basis.T @ (weights * radii))
 

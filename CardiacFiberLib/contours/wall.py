@@ -96,6 +96,7 @@ def _stacks(slices: Sequence[SliceMaps]) -> list[list[int]]:
 
 
 def _aligned_on_heart(scan: Scan, aligned: AlignedSlice, heart: Sighting, dropped: Collection[int]) -> SliceMaps:
+    """Align a slice's images again on the pixels around the heart, and return their maps."""
     distances = np.linalg.norm(scan.images[aligned.images[0]].positions() - heart.centre, axis=-1)
     return slice_maps(
         scan, align_slice(scan, aligned.images, distances < CONSTANTS.focus_radii * heart.radius, dropped)

@@ -8,7 +8,7 @@ import numpy as np
 from ..anatomy.aha import NAMES
 from ..anatomy.ventricle import RIGHT_WALL
 from ..errors import InputError
-from ..meshes.locator import interpolation_matrix
+from ..meshes.locator import Locator
 from .angles import angle_between
 from .field import FiberField
 from .interpolation import interpolate_coordinates, interpolate_frames, interpolate_lines, strongest
@@ -53,7 +53,7 @@ class Comparison:
         return float(np.average(self.fiber, weights=self.volumes))
 
     def summary(self, where: np.ndarray | slice = slice(None)) -> dict[str, float]:
-        """Statistics over the samples chosen. A `_mean` is of absolute differences, a `_bias` of signed ones."""
+        """Summarise the chosen samples. A `_mean` is of absolute differences, and a `_bias` of signed ones."""
         volumes, fiber = self.volumes[where], self.fiber[where]
         median, high = np.quantile(fiber, [0.5, 0.95], weights=volumes, method="inverted_cdf")
         row = {"volume_ml": volumes.sum() / 1000, "fiber_mean": np.average(fiber, weights=volumes)}
@@ -69,13 +69,13 @@ class Comparison:
         return {name: float(value) for name, value in row.items()}
 
     def segments(self) -> dict[int, dict[str, float]]:
-        """The `summary` of each AHA segment that both fields reach."""
+        """Return the `summary` of each AHA segment that both fields reach."""
         if self.segment is None:
             return {}
         return {int(number): self.summary(self.segment == number) for number in np.unique(self.segment) if number}
 
     def rows(self) -> list[dict[str, Any]]:
-        """A `summary` for the whole wall, each AHA segment, and the right wall if both have one. None is no value."""
+        """List the `summary` of the whole wall, each AHA segment, and any right wall. None stands for no value."""
         parts = [(0, "whole wall", self.summary())]
         parts += [(number, NAMES[number - 1], row) for number, row in self.segments().items()]
         if self.region is not None and RIGHT_WALL in self.region:
@@ -87,7 +87,7 @@ class Comparison:
 
 
 def mean_error(field: Source, truth: Source) -> float:
-    """The mean angle in degrees between two fields, each a `FiberField`, a result folder or a mesh file."""
+    """Return the mean angle in degrees between two fields, each a `FiberField`, a result folder or a mesh file."""
     return compare_fields(field, truth, angles=False).mean
 
 
@@ -127,7 +127,7 @@ def compare_fields(first: Source, second: Source, *, angles: bool = True) -> Com
     if weights is not None and other.field is not None and other.field.ventricle is ventricle:
         weights = weights[kept]
     else:
-        weights = interpolation_matrix(ventricle.points, ventricle.tetrahedra, positions[kept])[0]
+        weights = Locator(ventricle.points, ventricle.tetrahedra).matrix(positions[kept])[0]
     helix, transverse = _angle_differences(interpolate_frames(weights, ventricle), a, b)
     circumferential, longitudinal, depth = interpolate_coordinates(weights, ventricle)
     nearest = strongest(weights)
@@ -145,7 +145,7 @@ def compare_fields(first: Source, second: Source, *, angles: bool = True) -> Com
 
 
 def node_differences(field: FiberField, other: Source) -> dict[str, np.ndarray]:
-    """Point arrays in degrees that map `field` minus `other` on the field's nodes; NaN where `other` has no wall."""
+    """Map `field` minus `other` on the field's nodes, as point arrays in degrees; NaN where `other` has no wall."""
     samples = load_samples(other)
     fibers, distance = samples.at(field.ventricle.points)
     helix, transverse = _angle_differences(field.ventricle.frame, field.fiber, fibers)
@@ -157,7 +157,7 @@ def node_differences(field: FiberField, other: Source) -> dict[str, np.ndarray]:
 
 
 def _sheet_differences(first: Samples, second: Samples, positions: np.ndarray) -> np.ndarray | None:
-    """(n,) degrees between the sheets at positions (n, 3); NaN where either has none, and None if that is all over."""
+    """Return degrees (n,) between the sheets at positions (n, 3); NaN where either has none, or None if all are."""
     if first.sheets is None or second.sheets is None:
         return None
     a, b = (side.at(positions, _reach(side))[0] for side in (first.sheets, second.sheets))
@@ -184,7 +184,7 @@ def _share_samples(first: Samples, second: Samples) -> bool:
 
 
 def _first_with_coordinates(first: Samples, second: Samples) -> FiberField:
-    """The first field on its own ventricle or, if only the second has one, on that."""
+    """Return the first field on its own ventricle or, if only the second has one, on that."""
     if first.field is not None or second.field is None:
         return load_both_walls(first)
     fibers, distance = first.at(second.field.ventricle.points)

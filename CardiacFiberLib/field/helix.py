@@ -12,24 +12,24 @@ _DISC = 48
 
 
 def wrapped(angle: np.ndarray) -> np.ndarray:
-    """The same lines, from -90° to 90°."""
+    """Wrap angles of lines into the range from -90° to 90°."""
     return angle - 180 * np.round(angle / 180)
 
 
 def doubled(angle: np.ndarray) -> np.ndarray:
-    """Angles of lines as complex numbers, which can be averaged and interpolated."""
+    """Convert angles of lines to the complex numbers exp(2i angle), which can be averaged and interpolated."""
     # Single precision is good to a ten-thousandth of a degree, and several times faster.
     turn = np.multiply(angle, np.pi / 90, dtype=np.float32)
     return np.cos(turn) + 1j * np.sin(turn)
 
 
 def halved(number: np.ndarray) -> np.ndarray:
-    """The inverse of `doubled`."""
+    """Invert `doubled`."""
     return np.degrees(np.angle(number)) / 2
 
 
 def mean_helix(helix: np.ndarray, depth: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Rising depths and the mean helix angle at each, continuous past ±90° and within ±90° at mid-wall."""
+    """Return rising depths and the mean helix angle at each, continuous past ±90° and within ±90° at mid-wall."""
     bins = np.clip((depth * _BINS).astype(int), 0, _BINS - 1)
     turns = weights * doubled(helix)
     total, depths, real, imaginary = (
@@ -41,13 +41,13 @@ def mean_helix(helix: np.ndarray, depth: np.ndarray, weights: np.ndarray) -> tup
 
 
 def continuous_helix(helix: np.ndarray, depth: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """(n,) each angle moved by whole half turns to lie nearest the mean at its depth."""
+    """Move each angle (n,) by whole half turns to lie nearest the mean at its depth."""
     mean = np.interp(depth, *mean_helix(helix, depth, weights))
     return mean + wrapped(helix - mean)
 
 
 def helix_slope(helix: np.ndarray, depth: np.ndarray, weights: np.ndarray) -> float:
-    """Degrees per % of depth, negative in a normal heart; NaN where the samples span too little of the wall."""
+    """Fit the helix's slope in degrees per % of depth: negative if normal, and NaN if the depths span too little."""
     inner = (depth >= SLOPE_DEPTHS[0]) & (depth <= SLOPE_DEPTHS[1])
     if not inner.any():
         return np.nan
@@ -56,7 +56,7 @@ def helix_slope(helix: np.ndarray, depth: np.ndarray, weights: np.ndarray) -> fl
 
 
 def local_helix_slope(field: FiberField) -> np.ndarray:
-    """(nodes,) `helix_slope` of the wall around each node, over about a third of an AHA segment's width."""
+    """Fit `helix_slope` around each node, over about a third of an AHA segment's width. Returns (nodes,)."""
     from scipy import ndimage
 
     ventricle = field.ventricle

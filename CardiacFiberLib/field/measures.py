@@ -74,19 +74,19 @@ class WallTensors:
 
 
 def clinical_transverse_angle(frame: np.ndarray, fiber: np.ndarray) -> np.ndarray:
-    """(n,) TA = atan(f·r / f·c) in degrees. Nagler's φ is smaller: tan TA = tan φ / cos HA."""
+    """Return the transverse angle TA = atan(f·r / f·c), (n,) in degrees. With Nagler's φ, tan TA = tan φ / cos HA."""
     local = local_components(frame, fiber)
     return np.degrees(np.arctan2(local[:, 2], np.abs(local[:, 0])))
 
 
 def sheet_angle(frame: np.ndarray, fiber: np.ndarray, sheet: np.ndarray) -> np.ndarray:
-    """(n,) E2A = atan(s·r / s·x) in degrees, where x = r x f and f·c ≥ 0. It is 0 for a sheetlet in the wall plane."""
+    """Return E2A = atan(s·r / s·x), (n,) in degrees, with x = r × f and f·c ≥ 0. It is 0 in the wall's plane."""
     along_wall = np.sum(sheet * _cross_fiber(frame, _forward(frame, fiber)), axis=-1)
     return wrapped(np.degrees(np.arctan2(np.sum(sheet * frame[:, 2], axis=-1), along_wall)))
 
 
 def measured_sheets(frame: np.ndarray, fiber: np.ndarray, tensor: np.ndarray) -> np.ndarray:
-    """(n, 3) the unit direction of fastest diffusion at right angles to the fiber.
+    """Return the unit directions (n, 3) of fastest diffusion at right angles to the fiber.
 
     This is the second eigenvector when the fiber is the first, and stays orthogonal to a fiber that is not.
     """
@@ -98,14 +98,14 @@ def measured_sheets(frame: np.ndarray, fiber: np.ndarray, tensor: np.ndarray) ->
 
 
 def rule_sheets(frame: np.ndarray, fiber: np.ndarray, angle: float = RULE_SHEET_ANGLE) -> np.ndarray:
-    """(n, 3) unit sheetlet directions that are assumed, not measured: `angle` degrees out of the wall plane."""
+    """Return assumed sheetlet directions (n, 3), which stand `angle` degrees out of the wall's plane."""
     forward = _forward(frame, fiber)
     x = _cross_fiber(frame, forward)
     return np.cos(np.radians(angle)) * x + np.sin(np.radians(angle)) * np.cross(forward, x)
 
 
 def sheet_directions(field: FiberField, rule_angle: float = RULE_SHEET_ANGLE) -> tuple[np.ndarray, np.ndarray]:
-    """A sheetlet direction (nodes, 3) for any field, and (nodes,) True where it is measured and False where ruled."""
+    """Return sheetlet directions (nodes, 3) for any field, and whether each is measured (nodes,) or assumed."""
     frame = field.ventricle.frame
     sheet, measured = rule_sheets(frame, field.fiber, rule_angle), has_tensor(field)
     if field.tensor is not None:
@@ -114,7 +114,7 @@ def sheet_directions(field: FiberField, rule_angle: float = RULE_SHEET_ANGLE) ->
 
 
 def has_tensor(field: FiberField) -> np.ndarray:
-    """(nodes,) True where the field holds a tensor that rests on the scan."""
+    """Tell for each node whether the field holds a tensor that was measured in the scan. Returns (nodes,)."""
     if field.tensor is None:
         return np.zeros(len(field.fiber), dtype=bool)
     known = np.isfinite(field.tensor).all(axis=(1, 2))
@@ -122,12 +122,12 @@ def has_tensor(field: FiberField) -> np.ndarray:
 
 
 def _forward(frame: np.ndarray, fiber: np.ndarray) -> np.ndarray:
-    """(n, 3) the fibers with the sign for which f·c ≥ 0."""
+    """Give the fibers (n, 3) the sign for which f·c ≥ 0."""
     return np.where(np.sum(fiber * frame[:, 0], axis=-1, keepdims=True) < 0, -fiber, fiber)
 
 
 def _cross_fiber(frame: np.ndarray, fiber: np.ndarray) -> np.ndarray:
-    """(n, 3) the unit vector in the wall plane at right angles to the fiber; l where the fiber is radial."""
+    """Return the unit vectors (n, 3) in the wall's plane at right angles to the fiber; l where that is radial."""
     x = np.cross(frame[:, 2], fiber)
     length = np.linalg.norm(x, axis=-1, keepdims=True)
     return np.where(length > 1e-9, x / np.maximum(length, 1e-9), frame[:, 1])

@@ -66,7 +66,7 @@ class Samples:
         return Locator(self.mesh.points, self.tetrahedra)
 
     def at(self, points: np.ndarray, reach: float = np.inf) -> tuple[np.ndarray, np.ndarray]:
-        """The fibers (n, 3) at points (n, 3), and each point's distance (n,) from the wall, 0 inside.
+        """Return the fibers (n, 3) at points (n, 3), and each point's distance (n,) from the wall, 0 inside.
 
         Point fibers are interpolated. A cell's fiber holds in all of the cell. Outside, the nearest surface's holds.
         Points well beyond `reach` get an infinite distance and any fiber.
@@ -106,7 +106,7 @@ class Samples:
         return interpolate_lines(sparse.coo_matrix(entries, (len(self.mesh.points), len(self.vectors))), self.vectors)
 
     def quadrature(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Positions, fibers and volumes at cell centres, which weigh the wall's surfaces less than its nodes do."""
+        """Return positions, fibers and volumes at the cells' centres, which sample the wall more evenly than nodes."""
         if self.per_cell:
             return self.positions, self.fibers, self.volumes
         count = len(self.tetrahedra)
@@ -143,7 +143,7 @@ Source = Samples | FiberField | Fitted | Mesh | Path | str
 
 
 def load_samples(source: Source) -> Samples:
-    """The fibers of a result folder, a mesh file, or a result, `Mesh` or `FiberField` in memory."""
+    """Load the fibers of a result folder, a mesh file, or a result, `Mesh` or `FiberField` in memory."""
     if isinstance(source, Samples):
         return source
     if isinstance(source, Fitted):
@@ -166,7 +166,7 @@ def load_samples(source: Source) -> Samples:
 
 
 def load_field(source: Source, **anatomy: Any) -> FiberField:
-    """Any FIELD with wall coordinates. Those of a plain mesh come from `ventricle_from_mesh(mesh, **anatomy)`."""
+    """Load any FIELD with wall coordinates. A plain mesh gets them from `ventricle_from_mesh(mesh, **anatomy)`."""
     samples = load_samples(source)
     if samples.field is not None:
         return samples.field
@@ -180,7 +180,7 @@ def load_field(source: Source, **anatomy: Any) -> FiberField:
 
 
 def load_both_walls(source: Source) -> FiberField:
-    """As `load_field`, with the right wall of a plain mesh if it has one."""
+    """Load a field as `load_field` does, with the right wall of a plain mesh if it has one."""
     samples = load_samples(source)
     with suppress(InputError):
         return load_field(samples, right_wall="auto")
@@ -188,7 +188,7 @@ def load_both_walls(source: Source) -> FiberField:
 
 
 def vector_name(arrays: Mapping[str, np.ndarray], names: tuple[str, ...]) -> str | None:
-    """The first of `names`, in any letter case, under which `arrays` holds vectors."""
+    """Find the first of `names`, in any letter case, under which `arrays` holds vectors."""
     vectors = {name.lower(): name for name, values in arrays.items() if np.shape(values)[1:] == (3,)}
     return next((vectors[name] for name in names if name in vectors), None)
 

@@ -18,7 +18,7 @@ _FRAME = ("circumferential_direction", "longitudinal_direction", "radial_directi
 
 
 def field_to_mesh(field: FiberField, derived: Mapping[str, np.ndarray] | None = None) -> Mesh:
-    """The field's tetrahedra with all its point arrays, and `derived` ones that are only there to be shown."""
+    """Convert a field to a mesh with all its point arrays, and `derived` ones that are only there to be shown."""
     ventricle = field.ventricle
     arrays = {
         "helix_angle": field.helix_angle,
@@ -53,17 +53,17 @@ def field_to_mesh(field: FiberField, derived: Mapping[str, np.ndarray] | None = 
 
 
 def as_bytes(text: str) -> np.ndarray:
-    """A text as a mesh's field data. Some readers, such as meshio, cannot open a file with a string array."""
+    """Encode a text as field data. Some readers, such as meshio, cannot open a file with a string array."""
     return np.frombuffer(text.encode(), np.uint8)
 
 
 def is_stored_field(mesh: Mesh) -> bool:
-    """Whether `field_to_mesh` made this mesh."""
+    """Tell whether `field_to_mesh` made this mesh."""
     return _DESCRIPTION in mesh.field_data
 
 
 def field_from_mesh(mesh: Mesh, name: str) -> FiberField:
-    """The field that `field_to_mesh` stored, without its parameters and notes. `name` is for messages."""
+    """Restore the field that `field_to_mesh` stored, without its parameters and notes. `name` is for messages."""
     try:
         description = json.loads(bytes(mesh.field_data[_DESCRIPTION]))
         if description["format_version"] > FORMAT_VERSION:
@@ -74,7 +74,7 @@ def field_from_mesh(mesh: Mesh, name: str) -> FiberField:
 
 
 def landmarks_to_json(landmarks: Landmarks) -> dict:
-    """The landmarks in RAS mm, in JSON's types."""
+    """Convert the landmarks, in RAS mm, to JSON's types."""
     points = {name: np.asarray(getattr(landmarks, name), float).tolist() for name in ("base", "apex", "rv_insertion")}
     return {**points, "rv_source": landmarks.rv_source}
 

@@ -26,12 +26,12 @@ _FLIP = np.array([-1, -1, 1], np.int8)
 
 
 def is_mesh_file(path: Path | str) -> bool:
-    """Whether the name is that of a mesh, as opposed to an image."""
+    """Tell whether the name is that of a mesh, as opposed to an image."""
     return Path(path).suffix.lower() in MESH_SUFFIXES
 
 
 def packages_for(path: Path | str) -> tuple[str, ...]:
-    """The packages that a mesh file of this name needs and that Slicer does not bundle, by their import names."""
+    """List the import names of the packages that a mesh file needs and that Slicer does not bundle."""
     return _PACKAGES.get(Path(path).suffix.lower(), ())
 
 
@@ -43,13 +43,13 @@ def check_packages(path: Path | str) -> None:
 
 
 def mesh_path(path: Path | str) -> Path:
-    """The path as given or, if it is the bare name by which openCARP knows a mesh, that of its .pts file."""
+    """Return the path as given or, for the bare name by which openCARP knows a mesh, that of its .pts file."""
     points = Path(f"{path}.pts")
     return points if points.is_file() and not Path(path).is_file() else Path(path)
 
 
 def read_mesh(path: Path | str, space: str | None = None) -> Mesh:
-    """A volume or surface mesh in RAS, with its arrays, in the file's order and unit.
+    """Read a volume or surface mesh into RAS, with its arrays, in the file's order and unit.
 
     space: "LPS" or "RAS", if the user knows better than the file.
     """
@@ -72,7 +72,7 @@ def read_mesh(path: Path | str, space: str | None = None) -> Mesh:
 
 
 def _read_as_stored(path: Path) -> tuple[Mesh, str]:
-    """The mesh in the file's own space, and the text that may name that space. Each reader is imported when needed."""
+    """Read a mesh in the file's own space, and the text that may name it. Each reader is imported when needed."""
     suffix = path.suffix.lower()
     if suffix in CARP_SUFFIXES:
         return read_carp(path), ""
@@ -110,13 +110,13 @@ def write_mesh(mesh: Mesh, path: Path | str) -> None:
 
 
 def in_millimetres(mesh: Mesh, unit: str | None = None) -> Mesh:
-    """A heart's mesh scaled to mm from one of `UNITS`, by default the one that its size shows."""
+    """Scale a heart's mesh to mm from one of `UNITS`, by default the one that its size shows."""
     scale = UNITS[unit or unit_by_size(mesh)]
     return mesh if scale == 1 else replace(mesh, points=mesh.points * scale)
 
 
 def unit_by_size(mesh: Mesh) -> str:
-    """Which of `UNITS` gives a mesh the size of a heart.
+    """Choose the one of `UNITS` that gives a mesh the size of a heart.
 
     Centimetres do not show, since a man's heart in cm is as large as a mouse's in mm.
     """
@@ -125,7 +125,7 @@ def unit_by_size(mesh: Mesh) -> str:
 
 
 def converted(mesh: Mesh) -> Mesh:
-    """Points, vectors and tensors taken from RAS to the file's space, or back: the two are the same turn."""
+    """Convert points, vectors and tensors from RAS to the file's space, or back, which is the same turn."""
     if mesh.space == "RAS":
         return mesh
     return replace(

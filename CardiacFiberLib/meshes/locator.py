@@ -12,13 +12,6 @@ _CHUNK = 20_000
 _CANDIDATES = 8
 
 
-def interpolation_matrix(
-    points: np.ndarray, tetrahedra: np.ndarray, queries: np.ndarray
-) -> tuple[sparse.csr_matrix, np.ndarray]:
-    """See `Locator.matrix`. Keep a `Locator` to ask the same mesh more than once."""
-    return Locator(points, tetrahedra).matrix(queries)
-
-
 class Locator:
     """Finds points (n, 3) in the tetrahedra (cells, 4) of nodes (nodes, 3)."""
 

@@ -64,7 +64,7 @@ class Mesh:
 
     @classmethod
     def from_cells(cls, points: np.ndarray, cells: np.ndarray, cell_type: int = TETRAHEDRON, **data: Any) -> "Mesh":
-        """A mesh of one type of cell, from their nodes (cells, nodes per cell)."""
+        """Make a mesh of one type of cell, from their nodes (cells, nodes per cell)."""
         count, size = cells.shape
         return cls(points, np.full(count, cell_type, np.uint8), np.arange(count + 1) * size, cells.ravel(), **data)
 
@@ -82,7 +82,7 @@ class Mesh:
         return np.isin(self.shapes, SOLIDS)
 
     def tags_name(self) -> str | None:
-        """The cell array of region tags: one with a customary name, or else the only one with a few whole numbers."""
+        """Name the cell array of region tags: one with a customary name, or else the only one of whole numbers."""
         whole = [
             name
             for name, values in self.cell_data.items()
@@ -97,7 +97,7 @@ class Mesh:
         return named[0] if named else whole[0] if len(whole) == 1 else None
 
     def only(self, chosen: np.ndarray) -> "Mesh":
-        """The cells that a mask (cells,) chooses, in their order, with all the nodes."""
+        """Keep the cells that a mask (cells,) chooses, in their order, and all the nodes."""
         if chosen.all():
             return self
         sizes = np.diff(self.offsets)
@@ -110,22 +110,22 @@ class Mesh:
         )
 
     def nodes_of(self, cells: np.ndarray, count: int) -> np.ndarray:
-        """(len(cells), count) the first nodes of the cells with these indices."""
+        """Return the first nodes (len(cells), count) of the cells with these indices."""
         if len(self.connectivity) == count * len(self.cell_types) and np.all(np.diff(self.offsets) == count):
             return self.connectivity.reshape(-1, count).take(cells, axis=0)
         return self.connectivity[self.offsets[cells, None] + np.arange(count)]
 
     def cell_means(self, values: np.ndarray) -> np.ndarray:
-        """(cells, k) the mean of point values (nodes, k) over each cell's nodes."""
+        """Average point values (nodes, k) over each cell's nodes. Returns (cells, k)."""
         sums = [np.add.reduceat(column[self.connectivity], self.offsets[:-1]) for column in values.T]
         return np.column_stack(sums) / np.diff(self.offsets)[:, None]
 
     def centres(self) -> np.ndarray:
-        """(cells, 3) the mean of each cell's nodes."""
+        """Return the mean (cells, 3) of each cell's nodes."""
         return self.cell_means(self.points)
 
     def tetrahedra(self) -> tuple[np.ndarray, np.ndarray]:
-        """The solid cells as tetrahedra (n, 4) of positive volume, and the cell (n,) that each is part of.
+        """Split the solid cells into tetrahedra (n, 4) of positive volume. Returns each one's cell (n,) too.
 
         Neighbours split a shared face alike, so a conforming mesh stays so. Higher-order cells are split by their
         corners, and the flat parts of collapsed cells are left out.
@@ -143,7 +143,7 @@ class Mesh:
         return tetrahedra.take(kept, axis=0), parent[kept]
 
     def triangles(self) -> np.ndarray:
-        """(n, 3) the surface cells as triangles. For a solid's surface, see `boundary_triangles`."""
+        """Split the surface cells into triangles (n, 3). For a solid's surface, see `boundary_triangles`."""
         parts = [np.empty((0, 3), np.int64)]
         for _, _, corners in self._groups((TRIANGLE, QUAD)):
             parts += _fan(corners)
@@ -156,7 +156,7 @@ class Mesh:
         return np.concatenate(parts)
 
     def is_consistent(self) -> bool:
-        """Whether every cell has the nodes that its type needs, and names only nodes that exist."""
+        """Tell whether every cell has the nodes that its type needs, and names only nodes that exist."""
         needed = np.ones(256, int)
         needed[list(_CORNERS)] = list(_CORNERS.values())
         if len(self.offsets) != len(self.cell_types) + 1 or np.any(np.diff(self.offsets) < needed[self.shapes]):
@@ -172,7 +172,7 @@ class Mesh:
 
 
 def signed_volumes(points: np.ndarray, tetrahedra: np.ndarray) -> np.ndarray:
-    """(n,) volumes of tetrahedra (n, 4), positive in VTK's orientation."""
+    """Return the volumes (n,) of tetrahedra (n, 4), positive in VTK's orientation."""
     coordinates, volumes = np.ascontiguousarray(points.T), np.empty(len(tetrahedra))
     for start in range(0, len(tetrahedra), _CHUNK):
         first, *others = (coordinates.take(nodes, axis=1) for nodes in tetrahedra[start : start + _CHUNK].T)
@@ -204,7 +204,7 @@ def _fan(polygons: np.ndarray) -> list[np.ndarray]:
 
 
 def _split(shape: int, corners: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Rows of `corners` and a tetrahedron of each, until the cells are filled."""
+    """Split cells of one shape. Yields rows of `corners` with one tetrahedron of each, until all are filled."""
     if shape == TETRAHEDRON:
         yield np.arange(len(corners)), corners
         return

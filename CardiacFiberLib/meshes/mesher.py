@@ -16,9 +16,10 @@ from scipy.sparse import csgraph
 from .grid import bounds, sample
 from .mesh import signed_volumes
 
-_SLIDE = 0.36  # of an edge's length
-_ON_SURFACE = 0.01  # likewise
-_FLATTEST = 0.2  # of a cell's volume, after its nodes have slid
+# These three were chosen by judgement. They trade the number of cells against their shape.
+_SLIDE = 0.36  # of an edge's length; a node that is nearer to a surface slides onto it
+_ON_SURFACE = 0.01  # likewise; a node this near counts as on the surface, even if it cannot slide
+_FLATTEST = 0.2  # of a cell's volume, which must be left after its nodes have slid
 
 # What is left of a cell, by its count of nodes (inside, outside). Nodes are sorted: inside, on the surface, outside,
 # and by number within each. A pair is the cut of an edge. Quadrilaterals are split from their lowest node, as their
@@ -53,11 +54,11 @@ def mesh_region(distances: Sequence[np.ndarray], size: np.ndarray | float) -> tu
         (np.ones(3 * len(cells), bool), (np.repeat(cells[:, 0], 3), cells[:, 1:].ravel())), (len(points),) * 2
     )
     part = csgraph.connected_components(links, directed=False)[1][cells[:, 0]]
-    used, cells = renumbered(_rows(cells, part == np.bincount(part, minlength=1).argmax()), len(points))
+    used, cells = _renumbered(_rows(cells, part == np.bincount(part, minlength=1).argmax()), len(points))
     return points[used], cells, (surfaces[used, None] >> np.arange(len(distances))) & 1 > 0
 
 
-def renumbered(cells: np.ndarray, nodes: int) -> tuple[np.ndarray, np.ndarray]:
+def _renumbered(cells: np.ndarray, nodes: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the nodes that the cells use, and the cells in terms of those alone."""
     used = np.zeros(nodes, bool)
     used[cells] = True
@@ -84,7 +85,7 @@ def _lattice(distances: Sequence[np.ndarray], size: np.ndarray) -> tuple[np.ndar
         nodes = np.array([1, 1 + along, along, along + u, along + u + v, along + v])
         near = corner[np.bitwise_or.reduce([np.take(inside, corner + node) for node in nodes]) == every]
         cells += [near[:, None] + nodes[[0, 1, 2 + k, 2 + (k + 1) % 4]] for k in range(4)]
-    used, cells_ = renumbered(np.concatenate(cells), inside.size)
+    used, cells_ = _renumbered(np.concatenate(cells), inside.size)
     *cubes, kinds = np.unravel_index(used, inside.shape)
     return origins[kinds] + size * np.column_stack(cubes), cells_
 

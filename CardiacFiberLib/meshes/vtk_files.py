@@ -36,7 +36,7 @@ _COUNT = re.compile(rb"(?:NumberOf(?:Points|Cells|Polys) *= *[\"'] *|\nPOINTS +|
 
 
 def to_vtk(mesh: Mesh) -> vtkUnstructuredGrid:
-    """A copy of the mesh as a VTK grid, with its arrays."""
+    """Copy a mesh, with its arrays, into a VTK grid."""
     grid, points, cells = vtkUnstructuredGrid(), vtkPoints(), vtkCellArray()
     points.SetData(numpy_to_vtk(mesh.points, deep=True))
     cells.SetData(*(numpy_to_vtk(ids, deep=True, array_type=VTK_ID_TYPE) for ids in (mesh.offsets, mesh.connectivity)))
@@ -49,7 +49,7 @@ def to_vtk(mesh: Mesh) -> vtkUnstructuredGrid:
 
 
 def from_vtk(data: Any) -> Mesh:
-    """A copy of any VTK data set with at least one cell."""
+    """Copy any VTK data set that has at least one cell."""
     grid = data
     if not data.IsA("vtkUnstructuredGrid"):
         from vtkmodules.vtkFiltersCore import vtkAppendFilter
@@ -74,7 +74,7 @@ def from_vtk(data: Any) -> Mesh:
 
 
 def read_vtk(path: Path) -> tuple[Mesh, str]:
-    """The mesh as stored, and the text in which Slicer names the file's space."""
+    """Read a mesh as it is stored. Also returns the text in which Slicer names the file's space."""
     suffix = path.suffix.lower()
     with path.open("rb") as file:
         start = file.read(2**20)

@@ -16,7 +16,7 @@ _MAX_PLANES = 600
 def labels_from_contours(
     contours: Sequence[Sequence[np.ndarray]], thickness: float | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Labels (i, j, k), `WALL` and `BLOOD`, and their affine to RAS mm, on a grid whose last axis crosses the slices.
+    """Draw contours as labels (i, j, k) whose last axis crosses the slices. Returns their affine to RAS mm too.
 
     contours: for each slice, in any order, the endocardium and the epicardium as closed polygons (n, 3) in RAS mm.
         A third polygon is the right cavity, which becomes `RIGHT_BLOOD` outside the epicardium.
@@ -61,7 +61,7 @@ def labels_from_contours(
 
 
 def slice_planes(heights: np.ndarray, thickness: float | None, width: float) -> tuple[float, np.ndarray, int]:
-    """The spacing of a grid through all slices, each slice's plane, and how many more each fills a side."""
+    """Lay planes through all slices. Returns their step, each slice's plane, and the planes it fills on each side."""
     if thickness is not None and not 0 < thickness < width:
         raise InputError(f"A slice thickness of {thickness:g} mm does not suit contours that are {width:.0f} mm wide.")
     offsets = heights - heights.min()
@@ -84,7 +84,7 @@ def slice_planes(heights: np.ndarray, thickness: float | None, width: float) -> 
 
 
 def polygon_interior(polygon: np.ndarray, shape: np.ndarray) -> np.ndarray:
-    """The pixels within a closed polygon (n, 2) of array indices."""
+    """Return the mask of the pixels within a closed polygon (n, 2) of array indices."""
     start, end = polygon, np.roll(polygon, -1, axis=0)
     rows = np.arange(shape[0])
     edge, row = np.nonzero((start[:, :1] <= rows) != (end[:, :1] <= rows))

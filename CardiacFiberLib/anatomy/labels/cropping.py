@@ -6,9 +6,7 @@ import numpy as np
 
 from ...meshes.grid import Grid, bounds, filled, unit
 from .roles import Regions
-
-_DEEPEST_HARMLESS_CUT = 0.025
-"""As a share of the wall's size: about 2 mm in an adult, or a quarter of the wall's thickness."""
+from .thresholds import ROLES
 
 
 def cut_faces(regions: Regions, image: Grid, *, planar: bool) -> list[np.ndarray]:
@@ -34,7 +32,7 @@ def cut_faces(regions: Regions, image: Grid, *, planar: bool) -> list[np.ndarray
         inward = min(max(round(0.06 * size / spacing), 2), len(planes) - 1)
         first, later = (float(_section(planes[k], planar)) ** 2 for k in (0, inward))
         depth = spacing * (inward * first / (later - first) - 1) if later > first else np.inf
-        if depth > _DEEPEST_HARMLESS_CUT * size:
+        if depth > ROLES.harmless_cut * size:
             faces.append(sign * unit(grid.affine[:3, axis]))
     return faces
 

@@ -9,9 +9,7 @@ from ...errors import InputError, RepairableError
 from ...meshes.grid import Grid, largest_part, without_specks
 from ..surfaces.enclosure import NO_CAVITY, closes_cavity, enclosed, enclosure
 from .label_image import LabelImage
-
-MAX_UNAIDED = 32
-"""Among more labels than this, the user chooses the wall."""
+from .thresholds import ROLES
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +36,7 @@ def find_regions(image: LabelImage, myocardium: str | None, right_wall: str | No
     right -= wall
     box = _surroundings(image, wall)
     image = image.within((*box[:2], slice(0, None)) if planar else box)
-    small = image.coarse(56)
+    small = image.coarse(ROLES.voxels_across)
     wall -= _painted_over(small, wall, planar)
     inside = enclosed(small.mask(wall), planar=planar)
     if not inside.any():
@@ -47,8 +45,10 @@ def find_regions(image: LabelImage, myocardium: str | None, right_wall: str | No
     within = np.bincount(small.codes[inside], minlength=256)
     touch = _contacts(small.codes, planar)
     others = {int(code) for code in np.flatnonzero(sizes)} - wall - right - {0}
-    blood = {code for code in others if within[code] > 0.25 * inside.sum()}
-    blood |= {code for code in others if blood and touch[code, list(blood)].sum() > 0.6 * touch[code].sum()}
+    blood = {code for code in others if within[code] > ROLES.blood_share * inside.sum()}
+    blood |= {
+        code for code in others if blood and touch[code, list(blood)].sum() > ROLES.blood_contact * touch[code].sum()
+    }
     notes = []
     if myocardium is None:
         wall |= _parts_of_wall(small, wall, others - blood, small.mask(blood) if blood else inside, touch)
@@ -58,7 +58,9 @@ def find_regions(image: LabelImage, myocardium: str | None, right_wall: str | No
                 notes.append(f"Labels {', '.join(taken)} together were taken as the left wall.")
     others -= wall | blood
     others = {
-        code for code in others if within[code] < 0.5 * sizes[code] and sizes[code] > 0.02 * sizes[list(wall)].sum()
+        code
+        for code in others
+        if within[code] < 0.5 * sizes[code] and sizes[code] > ROLES.least_size * sizes[list(wall)].sum()
     }
     right_cavity, right = _right_ventricle(small, wall, right, others, touch, planar)
     masks = [image.mask(codes) if codes else None for codes in (blood, right_cavity, right)]
@@ -69,26 +71,27 @@ def _likeliest_wall(image: LabelImage, excluded: set[int], planar: bool) -> set[
     """Return the codes of the segment that surrounds the largest space of one kind."""
     candidates = [set(segment.codes) for segment in image.segments if segment.codes]
     candidates = [codes for codes in candidates if not codes <= excluded] or candidates
-    if len(candidates) > MAX_UNAIDED:
+    if len(candidates) > ROLES.most_labels:
         raise InputError(
             f"The segmentation has {len(candidates)} labels, too many to find the left wall among. "
             "Choose it as the myocardium."
         )
     if len(candidates) == 1:
         return candidates[0]
-    small = image.coarse(56)
+    small = image.coarse(ROLES.voxels_across)
     scores = []
     for codes in candidates:
         mask = small.mask(codes - _painted_over(small, codes, planar))
         share = enclosure(mask, planar=planar)
+        # The enclosed volume of each label. A wall encloses much of one, and little of any other.
         kinds = np.bincount(small.codes[share > 0], share[share > 0] ** 3, minlength=1)
         score = kinds.max() ** 3 / max(kinds.sum(), 1e-9) ** 2
         if planar:
             # A closed ring counts even if systole leaves it a smaller cavity than the right ventricle's crescent spans.
-            score += 0.1 * np.count_nonzero(mask[:, :, share.max(axis=(0, 1)) == 1])
+            score += ROLES.closed_ring_score * np.count_nonzero(mask[:, :, share.max(axis=(0, 1)) == 1])
         scores.append(score)
     first, second = np.argsort(scores)[:-3:-1]
-    if scores[second] > 0.8 * scores[first] > 0 and not candidates[first] & candidates[second]:
+    if scores[second] > ROLES.rival_score * scores[first] > 0 and not candidates[first] & candidates[second]:
         rivals = [s for s in image.segments if set(s.codes) in (candidates[first], candidates[second])]
         raise RepairableError(
             f"Both {rivals[0]} and {rivals[1]} look like a ventricle's wall. Choose one as the myocardium.",
@@ -117,7 +120,9 @@ def _surroundings(image: LabelImage, wall: set[int]) -> tuple[slice, ...]:
         share = np.cumsum(mask.sum(axis=across))
         ends.append(np.searchsorted(share, np.array([0.03, 0.97]) * share[-1]))
     low, high = np.transpose(ends)
-    margin = np.ceil(0.9 * np.max((high - low + 1) * image.grid.spacings) / image.grid.spacings).astype(int)
+    margin = np.ceil(ROLES.surroundings * np.max((high - low + 1) * image.grid.spacings) / image.grid.spacings).astype(
+        int
+    )
     return tuple(slice(max(a, 0), b + 1) for a, b in zip(low - margin, high + margin, strict=True))
 
 
@@ -138,11 +143,11 @@ def _parts_of_wall(
     if not others:
         return set()
     away = ndimage.distance_transform_edt(~largest_part(cavity), sampling=image.grid.spacings)
-    reach = 1.15 * np.quantile(away[without_specks(image.mask(wall))], 0.98)
+    reach = ROLES.scar_reach * np.quantile(away[without_specks(image.mask(wall))], 0.98)
     layer = {code for code in others if np.quantile(away[without_specks(image.codes == code)], 0.9) <= reach}
     found: set[int] = set()
     while joined := {
-        code for code in layer - found if touch[code, list(wall | found)].sum() > 0.08 * touch[code].sum()
+        code for code in layer - found if touch[code, list(wall | found)].sum() > ROLES.scar_contact * touch[code].sum()
     }:
         found |= joined
     return found
@@ -153,9 +158,12 @@ def _right_ventricle(
 ) -> tuple[set[int], set[int]]:
     """Return the codes of the right cavity and of the right wall, among those outside the left wall."""
     contact = touch[:, list(wall)].sum(axis=1)
-    beside = sorted((code for code in others if contact[code] > 0.02 * contact.sum()), key=lambda code: -contact[code])
+    beside = sorted(
+        (code for code in others if contact[code] > ROLES.right_contact * contact.sum()),
+        key=lambda code: -contact[code],
+    )
     for code in [] if right else beside[:3]:
-        exposed = touch[code, 0] > 0.25 * touch[code].sum()
+        exposed = touch[code, 0] > ROLES.right_exposure * touch[code].sum()
         if exposed and closes_cavity(image.mask(wall), image.codes == code, planar=planar):
             right = {code}
             break

@@ -9,6 +9,7 @@ from ...errors import InputError
 from ...meshes.grid import Grid, bounds, coarsened, filled, largest_part, sample, within_hull
 from ..surfaces.enclosure import along_rays, closes_cavity, enclosure, sphere_directions
 from .roles import Regions
+from .thresholds import ROLES, SPLIT
 
 
 def isolate_left_wall(regions: Regions, *, planar: bool) -> Regions:
@@ -29,11 +30,11 @@ def isolate_left_wall(regions: Regions, *, planar: bool) -> Regions:
                 attached[box][:, :, k : k + 1] = _attached(regions.wall[box][:, :, k : k + 1], grid, planar=True)
     elif regions.blood is None or not _lines_blood(regions.wall[box], regions.blood[box], grid):
         attached[box] = _attached(regions.wall[box], grid, planar=False)
-    if attached.sum() < 0.01 * regions.wall.sum():
+    if attached.sum() < SPLIT.least_attached * regions.wall.sum():
         return regions
     wall = regions.wall & ~attached
     wall = wall if planar else largest_part(wall, corners=True)
-    left, rest = (coarsened(mask[box], grid, 56, planar=planar)[0] for mask in (wall, attached))
+    left, rest = (coarsened(mask[box], grid, ROLES.voxels_across, planar=planar)[0] for mask in (wall, attached))
     if closes_cavity(left, rest, planar=planar):
         note = "The wall came in one piece with the right ventricle's; the two were told apart by shape."
         return replace(regions, wall=wall, right_wall=attached, notes=(*regions.notes, note))
@@ -42,10 +43,11 @@ def isolate_left_wall(regions: Regions, *, planar: bool) -> Regions:
 
 
 def _one_piece(wall: np.ndarray) -> np.ndarray:
+    """Return the wall's largest connected piece. A wall that falls apart is refused."""
     box = bounds(wall)
     kept = np.zeros_like(wall)
     kept[box] = largest_part(wall[box], corners=True)
-    if kept.sum() < 0.6 * wall.sum():
+    if kept.sum() < SPLIT.largest_piece * wall.sum():
         raise InputError(
             "The wall is in several separate pieces. If it was drawn on slices, save it on the grid of those slices; "
             "otherwise remove what is not the left ventricle's wall."
@@ -60,7 +62,7 @@ def _is_round(wall: np.ndarray, spacings: np.ndarray) -> bool:
         return False
     pixels = np.argwhere(solid) * spacings
     farthest = np.linalg.norm(pixels - pixels.mean(axis=0), axis=1).max()
-    return bool(farthest < 1.25 * np.sqrt(solid.sum() * spacings.prod() / np.pi))
+    return bool(farthest < SPLIT.roundness * np.sqrt(solid.sum() * spacings.prod() / np.pi))
 
 
 def _lines_blood(wall: np.ndarray, blood: np.ndarray, grid: Grid) -> bool:
@@ -69,13 +71,12 @@ def _lines_blood(wall: np.ndarray, blood: np.ndarray, grid: Grid) -> bool:
     if not (blood.any() and wall.any()):
         return False
     away = ndimage.distance_transform_edt(~largest_part(blood), sampling=coarse.spacings)[wall]
-    # In a wall of even thickness the greatest distance is twice the median.
-    return bool(away.max() < 3 * np.median(away))
+    return bool(away.max() < SPLIT.evenness * np.median(away))
 
 
 def _attached(wall: np.ndarray, grid: Grid, *, planar: bool) -> np.ndarray:
     """Return the mask of what stands far out from the left ventricle, by a morphological opening with a large ball."""
-    none = np.zeros_like(wall)
+    attached = np.zeros_like(wall)
     small, coarse = coarsened(wall, grid, 80 if planar else 48, planar=planar)
     pad = np.array([1, 1, 0 if planar else 1])
     small = np.pad(small, np.column_stack([pad, pad]))
@@ -87,24 +88,24 @@ def _attached(wall: np.ndarray, grid: Grid, *, planar: bool) -> np.ndarray:
 
     cavity = _left_cavity(small, coarse, planar)
     if cavity is None or not cavity.any():
-        return none
+        return attached
     # The hull's flat faces leave slits along the endocardium, each of which would stop the ball.
     body = small | ndimage.binary_dilation(cavity, iterations=2)
     holes = (filled(body[:, :, 0])[:, :, None] if planar else filled(body)) & ~body
     parts = ndimage.label(holes)[0]
-    body |= holes & (np.bincount(parts.ravel()) < 0.03 * cavity.sum())[parts]
+    body |= holes & (np.bincount(parts.ravel()) < SPLIT.slit * cavity.sum())[parts]
     inside = depth_in(body)
-    ball = (0.7 if planar else 0.5) * inside.max()
+    ball = SPLIT.ball[planar] * inside.max()
     centres = largest_part(inside > ball)
     beyond = depth_in(~centres) - ball
-    found = small & (beyond > max(0.6 * ball * (0.7 if planar else 1), 3 * step))
+    found = small & (beyond > max(SPLIT.overhang[planar] * ball, 3 * step))
     # The ball also misses a pointed apex and the rims of a short ring, but those line the cavity.
     away, nearest = ndimage.distance_transform_edt(~cavity, sampling=coarse.spacings, return_indices=True)
     found[found] = _off_the_lining(np.argwhere(found), nearest[:, found].T, body) | (
-        away[found] > 4.5 * np.median(away[small & (beyond <= 0)])
+        away[found] > SPLIT.far_off * np.median(away[small & (beyond <= 0)])
     )
     if found.sum() < 0.003 * small.sum():
-        return none
+        return attached
     # From the far parts, follow the tissue down to the body, but not along its edges, which the ball also misses.
     neighbours = np.ones((3, 3, 3), bool)
     for _ in range(int(ball / step) + 3):
@@ -113,21 +114,21 @@ def _attached(wall: np.ndarray, grid: Grid, *, planar: bool) -> np.ndarray:
     voxels = np.argwhere(wall)
     indices = coarse.indices(grid.world(voxels))
     near = sample(ndimage.maximum_filter(found, footprint=neighbours).astype(np.float32), indices) > 0.5
-    none[*voxels.T] = near & (sample(beyond, indices) > 0.3 * step)
-    return none
+    attached[*voxels.T] = near & (sample(beyond, indices) > 0.3 * step)
+    return attached
 
 
 def _off_the_lining(voxels: np.ndarray, nearest: np.ndarray, body: np.ndarray) -> np.ndarray:
     """Tell whether the straight line from each voxel (n, 3) to the cavity's `nearest` (n, 3) crosses open space."""
     ways = np.round(voxels + np.linspace(0, 1, 24)[:, None, None] * (nearest - voxels)).astype(int)
-    return np.mean(~body[*ways.T], axis=1) * np.linalg.norm(nearest - voxels, axis=1) > 1.5
+    return np.mean(~body[*ways.T], axis=1) * np.linalg.norm(nearest - voxels, axis=1) > SPLIT.open_path
 
 
 def _left_cavity(wall: np.ndarray, grid: Grid, planar: bool) -> np.ndarray | None:
     """Return the convex hull of the cavity that has the thickest wall."""
     room = ndimage.distance_transform_edt(~wall, sampling=grid.spacings)
     share = enclosure(wall, planar=planar)
-    room *= share > 0.4
+    room *= share > SPLIT.cavity_enclosure
     if not room.any():
         return None
     if planar:
@@ -150,7 +151,7 @@ def _left_cavity(wall: np.ndarray, grid: Grid, planar: bool) -> np.ndarray | Non
         seeds.append((half * np.mean(halves > 0) ** 0.5 * radius**0.25, half, seed))
     _, half, seed = max(seeds, key=lambda entry: entry[0])
     # Rays that leave through a valve meet only thin walls, which do not count.
-    core = ndimage.binary_dilation(depth > 0.6 * half) & wall
+    core = ndimage.binary_dilation(depth > SPLIT.thick_wall * half) & wall
     ends, opening = _ray_ends(core, grid, seed, directions)
     if not planar and len(ends):
         # From deep in the cavity, rays graze the basal wall too sparsely to find its rim.
@@ -159,7 +160,7 @@ def _left_cavity(wall: np.ndarray, grid: Grid, planar: bool) -> np.ndarray | Non
     ends = grid.indices(ends)
     hull = within_hull(ends[:, :2], wall.shape[:2])[:, :, None] if planar else within_hull(ends, wall.shape)
     # The hull falls short of a thin apex or a thinned scar; what is enclosed there belongs to the same cavity.
-    parts = ndimage.label(share > 0.75)[0]
+    parts = ndimage.label(share > SPLIT.pocket_enclosure)[0]
     overlaps = np.bincount(parts[hull], minlength=parts.max() + 1)
     mostly = overlaps > 0.5 * np.bincount(parts.ravel())
     return hull | (mostly[parts] & (parts > 0))

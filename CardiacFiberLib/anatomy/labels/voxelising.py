@@ -11,6 +11,7 @@ from ..surfaces.wall_surfaces import check_heart_size
 from .label_image import MAX_LABELS, LabelImage, label_image
 from .roles import Regions, find_regions
 from .splitting import isolate_left_wall
+from .thresholds import ROLES
 
 MAX_CELLS = 40_000_000
 
@@ -48,8 +49,8 @@ def regions_of_mesh(mesh: Mesh, myocardium: str | None, right_wall: str | None) 
 def _agreeing(image: LabelImage, mask: np.ndarray) -> np.ndarray | None:
     """Return the mask of the region tags that together nearly make up a mask; None if there are none."""
     sizes, within = np.bincount(image.codes.ravel()), np.bincount(image.codes[mask], minlength=image.codes.max() + 1)
-    codes = np.flatnonzero(within > 0.6 * sizes)
-    agree = within[codes].sum() > 0.8 * max(mask.sum(), sizes[codes].sum())
+    codes = np.flatnonzero(within > ROLES.tag_inside * sizes)
+    agree = within[codes].sum() > ROLES.tag_agreement * max(mask.sum(), sizes[codes].sum())
     return image.mask(set(codes.tolist())) if agree else None
 
 

@@ -4,13 +4,9 @@ import numpy as np
 from scipy import ndimage
 
 from ...meshes.grid import bounds, sample
+from .thresholds import CAVITY
 
 PAPILLARY_NOTE = "Papillary muscles were left out of the wall."
-
-_PLUGS = (1.5, 2.5, 4.0, 6.0, 9.0)
-_DEEPEST_HOLE = 12
-_PAPILLARY_RADIUS = 10.0
-_PAPILLARY_HEIGHT = 6.0
 
 
 def outside_of(mask: np.ndarray) -> np.ndarray:
@@ -31,7 +27,7 @@ def cavity_at(
     if (cavity := _closed_part(~wall, seed)) is not None:
         return cavity, none
     room = ndimage.distance_transform_edt(~wall)
-    for radius in _PLUGS:
+    for radius in CAVITY.plug_radii:
         if (core := _closed_part(room > radius, seed)) is not None:
             inner = ndimage.distance_transform_edt(~core)
             outer = ndimage.distance_transform_edt(~outside_of(room <= radius))
@@ -41,7 +37,7 @@ def cavity_at(
             leaks[np.intersect1d(gaps[inner < radius + 1.5], gaps[outer < radius + 1.5])] = True
             # A hole may lead on into a narrow part of the cavity, which must stay open.
             holes = leaks[gaps] & (gaps > 0)
-            plugs = ndimage.binary_dilation(holes & (outer < radius + 1.5), iterations=_DEEPEST_HOLE, mask=holes)
+            plugs = ndimage.binary_dilation(holes & (outer < radius + 1.5), iterations=CAVITY.deepest_hole, mask=holes)
             plugs |= ~wall & (np.abs(inner - outer) < 1.5) & (inner < radius + 2)
             if (cavity := _closed_part(~wall & ~plugs, seed)) is not None:
                 return cavity, plugs
@@ -61,13 +57,13 @@ def papillary_muscles(cavity: np.ndarray) -> np.ndarray:
     if not cavity.any():
         return found
     box = bounds(cavity)
-    pad = int(_PAPILLARY_RADIUS / step) + 2
+    pad = int(CAVITY.papillary_radius / step) + 2
     small = np.pad(cavity[box][(slice(None, None, step),) * cavity.ndim], pad)
     if not small.any():
         return found
-    grown = ndimage.distance_transform_edt(~small, sampling=step) <= _PAPILLARY_RADIUS
-    height = ndimage.distance_transform_edt(grown, sampling=step) - _PAPILLARY_RADIUS
-    tips = ~small & (height > _PAPILLARY_HEIGHT)
+    grown = ndimage.distance_transform_edt(~small, sampling=step) <= CAVITY.papillary_radius
+    height = ndimage.distance_transform_edt(grown, sampling=step) - CAVITY.papillary_radius
+    tips = ~small & (height > CAVITY.papillary_height)
     if tips.any():
         muscles = ndimage.binary_propagation(tips, mask=~small & (height > 0.75 * step))
         near = ndimage.binary_dilation(muscles, iterations=4 // step)

@@ -7,6 +7,8 @@ from scipy import ndimage
 
 from ...errors import InputError
 from ...meshes.grid import Grid, bounds, largest_part, unit
+from ..labels.thresholds import ROLES
+from .thresholds import CAVITY, ENDS
 
 _LINES = [step for step in product((-1, 0, 1), repeat=3) if step > (0, 0, 0)]
 
@@ -31,16 +33,15 @@ def enclosure(mask: np.ndarray, *, planar: bool = False) -> np.ndarray:
 def enclosed(mask: np.ndarray, *, planar: bool = False) -> np.ndarray:
     """Return a rough mask of a wall's cavities, even if the wall has holes or is only a ring."""
     share = enclosure(mask, planar=planar)
-    if not np.any(share > 0.2):
-        return share > 0.2
-    return share >= max(0.2, 0.7 * float(np.quantile(share[share > 0.2], 0.8)))
+    possible = share > CAVITY.least_enclosure
+    return possible & (share >= 0.7 * float(np.quantile(share[possible], 0.8))) if possible.any() else possible
 
 
 def closes_cavity(wall: np.ndarray, other: np.ndarray, *, planar: bool = False) -> bool:
     """Tell whether a second mask closes off a space against a wall, as the right wall does against the septum."""
-    alone = ndimage.binary_dilation(enclosure(wall, planar=planar) > 0.3)
-    gained = (enclosure(wall | other, planar=planar) > 0.6) & ~alone
-    return bool(gained.sum() > 0.15 * other.sum())
+    alone = ndimage.binary_dilation(enclosure(wall, planar=planar) > ROLES.open_enclosure)
+    gained = (enclosure(wall | other, planar=planar) > ROLES.closed_enclosure) & ~alone
+    return bool(gained.sum() > ROLES.right_cavity * other.sum())
 
 
 def sphere_directions(count: int) -> np.ndarray:
@@ -63,7 +64,7 @@ def find_opening(wall: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray, 
     For a cup the axis points to its opening; for a ring, to either.
     """
     cavity = largest_part(enclosed(wall))
-    if cavity.sum() < 0.004 * wall.sum():
+    if cavity.sum() < CAVITY.least_volume * wall.sum():
         raise InputError(NO_CAVITY)
     room = ndimage.distance_transform_edt(~wall, sampling=grid.spacings)[cavity]
     points = grid.world(np.argwhere(cavity))
@@ -80,7 +81,7 @@ def find_opening(wall: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray, 
     if forward.mean() < 0.5:
         axis, forward = -axis, ~forward
     # A hole in the apex is no second opening.
-    ring = np.sum(escapes @ unit(axis) < -0.7) > max(0.012 * len(directions), 0.04 * forward.sum())
+    ring = np.sum(escapes @ unit(axis) < -0.7) > max(ENDS.ring_opening * len(directions), 0.04 * forward.sum())
     sides = np.where(forward[:, None], escapes, -escapes if ring else 0)
     return centre, unit(sides.sum(axis=0)), bool(ring)
 

@@ -16,6 +16,7 @@ from .sections import plane_distance
 from .slices import Slice, slices_from_apex
 from .stack import Stack
 from .taper import fit_profile, ring_levels, tip_height
+from .thresholds import ENDS, SECTION
 from .wall_surfaces import MARGIN, DrawnSlices, WallSurfaces, voxel_size, with_least_thickness
 
 
@@ -118,6 +119,7 @@ def surfaces_from_stack(
 
 
 def _grid(regions: Regions, slices: list[Slice], normal: np.ndarray) -> Grid:
+    """Return the surfaces' grid, with room for an apical cap."""
     radii, heights = np.array([(part.radius, part.centre @ normal) for part in slices]).T
     spacing = voxel_size(np.pi * np.mean(radii**2) * np.ptp(heights), 2 * radii.max())
     cover = []
@@ -132,9 +134,8 @@ def _grid(regions: Regions, slices: list[Slice], normal: np.ndarray) -> Grid:
 def _slab(regions: Regions, stack: Stack, thickness: float | None, spacing: float) -> tuple[bool, float]:
     """Return whether the slices sample the ventricle rather than cover it, and half their thickness in voxels."""
     step, usual = regions.grid.spacings[2], SLICES.usual_thickness * spacing
-    thickest = thickness or 1.25 * usual
-    # A cine stack labels the blood, and needs six or more slices of the usual thickness to cover the ventricle.
-    cine = regions.blood is not None and len(stack.planes) > 5 and step < 1.7 * usual
+    thickest = thickness or SECTION.thickest * usual
+    cine = regions.blood is not None and len(stack.planes) >= SECTION.cine_slices and step < SECTION.cine_step * usual
     if stack.gaps or len(stack.planes) == 1:
         # A single plane does not show how thick its slice was.
         separate, thickness = True, min(stack.thickness or thickness or usual, step if stack.gaps else np.inf)
@@ -146,6 +147,7 @@ def _slab(regions: Regions, stack: Stack, thickness: float | None, spacing: floa
 
 
 def _disc(grid: Grid, part: Slice, radius: float) -> np.ndarray:
+    """Return the signed distance (i, j) to a disc about a slice's centre."""
     return polar(grid.shape, grid.indices(part.centre))[0] - radius
 
 
@@ -167,7 +169,7 @@ def _tips(
 ) -> tuple[float, float] | None:
     """Return the heights of the epicardium's and the endocardium's tips; None if the apex is too far off."""
     tip = tip_height(heights, radii)
-    if tip is None or heights[0] - tip > SLICES.longest_cap + (0 if separate else 6):
+    if tip is None or heights[0] - tip > SLICES.longest_cap + (0 if separate else ENDS.cine_cap):
         return None
     first = next(k for k, distance in enumerate(inner) if distance is not None)
     if separate and first == 0 and tip < heights[0] - half - 2:
@@ -178,7 +180,7 @@ def _tips(
     if first:
         return tip, max(inner_tip, heights[first - 1] + 0.5)
     # The first slice shows a cavity, so the cap starts no higher than that slice's lower face.
-    thinnest = max(0.6 * (radii[0] - inner_radius), 3.0)
+    thinnest = max(ENDS.cap_thickness * (radii[0] - inner_radius), ENDS.thinnest_cap)
     inner_tip = min(max(inner_tip, tip + thinnest), heights[0] - max(0.8 * half, 1.5))
     return max(min(tip, inner_tip - thinnest), heights[0] - SLICES.longest_cap), inner_tip
 

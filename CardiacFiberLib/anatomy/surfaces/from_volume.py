@@ -21,6 +21,7 @@ from .cavity import PAPILLARY_NOTE, cavity_at, outside_of, papillary_muscles
 from .enclosure import enclosure, find_opening
 from .rim import continued, distance_above, rim_surface
 from .taper import Taper, ring_levels, tip_height
+from .thresholds import CAVITY, ENDS
 from .wall_surfaces import MARGIN, WallSurfaces, voxel_size, with_least_thickness
 
 
@@ -33,8 +34,8 @@ def surfaces_from_volume(regions: Regions, hint: np.ndarray | None) -> WallSurfa
     voxel = np.maximum(np.linalg.norm(turned, axis=1), 1)
     wall = _fraction(regions.wall, regions.grid, grid)
     seed = np.round(grid.indices(centre)).astype(int)
-    high = rim_surface(wall, seed, voxel[2])[0]
-    low = grid.shape[2] - 1 - rim_surface(wall[:, :, ::-1], seed, voxel[2])[0] if ring else None
+    high = rim_surface(wall, seed, voxel[2])
+    low = grid.shape[2] - 1 - rim_surface(wall[:, :, ::-1], seed, voxel[2]) if ring else None
 
     def past_the_ends(fraction: np.ndarray) -> np.ndarray:
         return continued(fraction, None if low is None else low + 1.2 * voxel[2], high - 1.2 * voxel[2])
@@ -55,7 +56,7 @@ def surfaces_from_volume(regions: Regions, hint: np.ndarray | None) -> WallSurfa
     wall = np.maximum(wall, plugs)
     reach = 2 * int(np.ceil(0.6 * voxel.max())) + 1
     cavity, solid = _sides(wall, inside, reach)
-    if np.sum((solid > 0.5) & (wall < 0.5) & ~inside) > 0.1 * np.sum(wall >= 0.5):
+    if np.sum((solid > 0.5) & (wall < 0.5) & ~inside) > CAVITY.second_cavity * np.sum(wall >= 0.5):
         raise InputError(
             "The wall encloses two cavities that could not be told apart. Give the left wall a label or a region tag "
             "of its own, and choose that as the myocardium."
@@ -87,7 +88,7 @@ def surfaces_from_volume(regions: Regions, hint: np.ndarray | None) -> WallSurfa
         epicardium,
         top=distance_above(high, grid.shape[2]),
         floor=None if low is None else -distance_above(low, grid.shape[2]),
-        right_cavity=None if right_cavity is None else right_distance,
+        right_cavity=right_distance,
         whole=whole,
         levels=levels,
         open_ends=(ring, ring and levels is None),
@@ -114,7 +115,7 @@ def _aligned_grid(
         levels = ring_levels(heights, radii, heights[0] - half, heights[-1] + half)
         tip = tip_height(heights, radii)
         # An end this near the apex is a hole in it.
-        ring = tip is None or heights[0] - half - tip > 0.04 * np.ptp(heights)
+        ring = tip is None or heights[0] - half - tip > ENDS.apical_hole * np.ptp(heights)
     axes = axes_about(axis)
     hull = spatial.ConvexHull(points, qhull_options="QJ")
     spacing = voxel_size(hull.volume, np.ptp(points @ axes[:, :2], axis=0).mean())

@@ -4,8 +4,10 @@ import numpy as np
 from scipy import ndimage
 
 from ...meshes.grid import sample
+from .thresholds import ENDS
 
 SECTORS = 48
+"""The directions around the long axis in which a rim or an outline is sampled."""
 
 
 def polar(shape: tuple[int, ...], centre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -20,8 +22,8 @@ def around(values: np.ndarray, angle: np.ndarray) -> np.ndarray:
     return np.interp(angle, known + 0.5, values[known], period=SECTORS)
 
 
-def rim_surface(wall: np.ndarray, centre: np.ndarray, voxel: float) -> tuple[np.ndarray, bool]:
-    """Return the height (i, j) at which a wall ends along the last axis, and whether that end is flat.
+def rim_surface(wall: np.ndarray, centre: np.ndarray, voxel: float) -> np.ndarray:
+    """Return the height (i, j) at which a wall ends along the last axis.
 
     wall: its share of each voxel. centre: an index on the long axis. voxel: the size it was drawn at, in voxels.
     """
@@ -34,6 +36,7 @@ def rim_surface(wall: np.ndarray, centre: np.ndarray, voxel: float) -> tuple[np.
     radius, angle = polar(wall.shape, centre)
     sector = angle[present].astype(int) % SECTORS
     design = np.column_stack([columns - centre[:2], np.ones(len(columns))])
+    # A plane is fitted robustly to each sector's highest column, and then to the highest above that plane.
     plane = np.zeros(3)
     for _ in range(2):
         order = np.lexsort((tops - design @ plane, sector))
@@ -44,7 +47,8 @@ def rim_surface(wall: np.ndarray, centre: np.ndarray, voxel: float) -> tuple[np.
             weights = 1 / np.hypot(1, (tops[peaks] - design[peaks] @ plane) / voxel)
     relief = np.full(SECTORS, np.nan)
     relief[sector[peaks]] = tops[peaks] - design[peaks] @ plane
-    flat = bool(np.mean(np.abs(relief) < 1.2 * voxel) > 0.85 and np.nanmin(relief) > -2.5 * voxel)
+    level = np.mean(np.abs(relief) < ENDS.flat_relief * voxel) > ENDS.flat_share
+    flat = level and np.nanmin(relief) > -ENDS.deepest_notch * voxel
     if flat:
         # The highest columns overshoot by the steps of the voxels; all columns of the cut face together do not.
         for _ in range(3):
@@ -55,7 +59,7 @@ def rim_surface(wall: np.ndarray, centre: np.ndarray, voxel: float) -> tuple[np.
         relief = around(relief, np.arange(SECTORS) + 0.5)
         relief = ndimage.gaussian_filter1d(ndimage.minimum_filter1d(relief, 3, mode="wrap"), 1.2, mode="wrap")
         height += (around(relief, angle) - 0.5 * voxel) * np.minimum(radius / (0.6 * radius[present][peaks].mean()), 1)
-    return height, flat
+    return height
 
 
 def distance_above(height: np.ndarray, count: int) -> np.ndarray:

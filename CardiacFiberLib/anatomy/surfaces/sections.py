@@ -7,6 +7,7 @@ from scipy import ndimage
 
 from ...meshes.grid import edge_indices, filled, largest_part, smooth_distance, unit, within_hull
 from .rim import SECTORS, around, polar
+from .thresholds import SECTION
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,9 +34,9 @@ def read_section(wall: np.ndarray) -> Section | None:
     main = parts == sizes.argmax()
     solid = filled(main)
     cavity = filled(largest_part(solid & ~main))
-    if np.sum(solid) > 0.75 * np.sum(within_hull(edge_indices(main), wall.shape)):
+    if np.sum(solid) > SECTION.closed_ring * np.sum(within_hull(edge_indices(main), wall.shape)):
         return Section(cavity, solid, everywhere)
-    wall = (sizes > 0.15 * sizes.max())[parts]
+    wall = (sizes > SECTION.least_piece * sizes.max())[parts]
     pixels = np.argwhere(wall)
     # The circle through a C's pixels: x² + y² is linear in x and y on it.
     centre = np.linalg.lstsq(np.column_stack([2 * pixels, np.ones(len(pixels))]), np.sum(pixels**2, axis=1))[0][:2]
@@ -46,7 +47,7 @@ def read_section(wall: np.ndarray) -> Section | None:
     drawn = hits.any(axis=1)
     # The tips of a C thin out, and do not show the wall's thickness.
     trusted = ndimage.minimum_filter1d(drawn, 3, mode="wrap")
-    if trusted.mean() < 0.35:
+    if trusted.mean() < SECTION.least_arc:
         return None
     radius, angle = polar(wall.shape, centre)
     inner = around(np.where(trusted, steps[hits.argmax(axis=1)], np.nan), angle)
@@ -55,7 +56,7 @@ def read_section(wall: np.ndarray) -> Section | None:
     wall = wall | (gap & (radius >= inner) & (radius <= np.maximum(outer, inner + 1.5)))
     solid = largest_part(filled(wall | (radius < (inner + outer) / 2)))
     cavity = filled(largest_part(solid & ~wall & (radius < (inner + outer) / 2)))
-    return Section(cavity, solid, everywhere if drawn.mean() > 0.9 else drawn)
+    return Section(cavity, solid, everywhere if drawn.mean() > SECTION.full_arc else drawn)
 
 
 def plane_distance(fraction: np.ndarray, pixel: np.ndarray) -> np.ndarray | None:

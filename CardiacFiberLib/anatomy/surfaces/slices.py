@@ -12,6 +12,7 @@ from .enclosure import NO_CAVITY
 from .sections import Section, read_section
 from .stack import Stack
 from .taper import Taper
+from .thresholds import SECTION
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +57,7 @@ def slices_from_apex(regions: Regions, stack: Stack, hint: np.ndarray | None) ->
     if not hollow:
         raise InputError(NO_CAVITY)
     widest = max(hollow, key=lambda part: part.radius)
-    slices = [part for part in slices if part.overlap(widest) > 0.3]
+    slices = [part for part in slices if part.overlap(widest) > SECTION.least_overlap]
     rings = [part for part in slices if part.section.cavity.any() and part.section.drawn.all()] or [widest]
     normal = unit(np.cross(*regions.grid.affine[:3, :2].T))
     normal *= np.sign(normal @ regions.grid.affine[:3, 2])
@@ -66,12 +67,14 @@ def slices_from_apex(regions: Regions, stack: Stack, hint: np.ndarray | None) ->
     if taper.base_odds(hint)[0] < 0:
         slices, normal = slices[::-1], -normal
     # Past the last cavity there is only a scrap of wall or the outflow tract's roof.
-    while len(slices) > 1 and not slices[-1].section.cavity.any() and slices[-1].radius < 0.8 * widest.radius:
+    scrap = SECTION.basal_scrap * widest.radius
+    while len(slices) > 1 and not slices[-1].section.cavity.any() and slices[-1].radius < scrap:
         slices.pop()
     return slices, normal, taper
 
 
 def _read_slice(regions: Regions, number: int, plane: float) -> Slice | None:
+    """Read slice `number` of the regions, which lies at the index `plane`. Returns None if it shows too little."""
     section, margin = read_section(regions.wall[:, :, number]), 0
     if section is not None and not section.drawn.all():
         # The arc that closes a C may leave the box of what was drawn.

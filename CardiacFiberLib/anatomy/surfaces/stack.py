@@ -6,6 +6,7 @@ import numpy as np
 
 from ...meshes.grid import Grid, filled
 from ..labels.label_image import LabelImage
+from ..labels.thresholds import STACK
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,17 +32,16 @@ def find_stack(image: LabelImage) -> Stack | None:
         spacings = image.grid.spacings[order]
         areas = (codes > 0).sum(axis=(0, 1), dtype=np.int32)
         width = np.sqrt(areas.max() * spacings[0] * spacings[1])
-        least_step = max(1.9 * spacings[:2].max(), width / 22)
+        least_step = max(STACK.step_in_pixels * spacings[:2].max(), width / STACK.most_slices)
         starts, lengths = _drawn_slices(codes, areas, thick=spacings[2] >= least_step)
         middles = starts + (lengths - 1) / 2
         step = float(np.median(np.diff(middles))) if len(starts) > 1 else float(lengths[0])
         gaps = bool(np.any(np.diff(starts) > lengths[:-1]))
-        # So many slices resolve the heart, and need not be short-axis ones.
-        many = len(starts) > 22 and not gaps
-        if many or (len(starts) > 4 and step * spacings[2] < least_step):
+        few = len(starts) <= STACK.few_slices
+        if not few and (step * spacings[2] < least_step or (len(starts) > STACK.most_slices and not gaps)):
             continue
         slices = np.ascontiguousarray(codes[:, :, starts])
-        if len(starts) > 4 and np.mean([_has_ring(slices[:, :, k]) for k in range(len(starts))]) < 0.5:
+        if not few and np.mean([_has_ring(plane) for plane in np.moveaxis(slices, 2, 0)]) < STACK.ring_share:
             continue
         grid = Grid(codes.shape, affine).part(np.array([0, 0, middles[0]]), slices.shape, np.array([1, 1, step]))
         return Stack(
@@ -60,7 +60,7 @@ def _drawn_slices(codes: np.ndarray, areas: np.ndarray, *, thick: bool) -> tuple
     which makes its run of equal planes a multiple of the usual one.
     """
     starts = np.flatnonzero(np.r_[True, np.any(codes[:, :, 1:] != codes[:, :, :-1], axis=(0, 1))])
-    drawn = areas[starts] > 0.01 * areas.max()
+    drawn = areas[starts] > STACK.least_area * areas.max()
     starts, lengths = starts[drawn], np.diff(starts, append=len(areas))[drawn]
     usual = 1 if thick and (lengths.min() == 1 or len(starts) < 3) else np.quantile(lengths, 0.5, method="lower")
     copies = np.maximum(np.floor(lengths / usual + 0.25), 1).astype(int)
@@ -69,6 +69,7 @@ def _drawn_slices(codes: np.ndarray, areas: np.ndarray, *, thick: bool) -> tuple
 
 
 def _has_ring(codes: np.ndarray) -> bool:
+    """Tell whether any label of a slice, or all but one of them, surrounds a hole."""
     masks = [codes > 0, *(codes == code for code in np.unique(codes) if code)]
     # Blood that touches only wall is enclosed, even if the wall has several labels.
     masks += [(codes > 0) & ~mask for mask in masks[1:]]

@@ -6,6 +6,7 @@ import numpy as np
 
 from ...errors import InputError
 from ..priors import PROFILE
+from .thresholds import ENDS
 
 TO_BASE = np.array([0.62, -0.55, 0.56])
 """The usual direction from apex to base in a patient, in RAS: to the right, back and up."""
@@ -52,7 +53,7 @@ class Taper:
         hint: the user's direction from apex to base, if any. It enters the surfaces in no other way.
         """
         axis, first, last = self.axis, self.first, self.last
-        clear = min(first, last) < 0.8 * max(first, last)
+        clear = min(first, last) < ENDS.clear_taper * max(first, last)
         if hint is not None:
             if clear and (hint @ axis > 0) != (last > first) and abs(hint @ axis) > 0.5 * np.linalg.norm(hint):
                 raise UpsideDownError
@@ -62,9 +63,9 @@ class Taper:
         shape = np.log(last / first) / PROFILE.radius_sd + self.right_growth / PROFILE.right_sd
         # A patient's long axis lies within about 30° of the usual one. An axis further off, as that of an excised
         # heart, says little.
-        pose = 5 * float(axis @ TO_BASE) ** 5
+        pose = ENDS.pose_odds * float(axis @ TO_BASE) ** 5
         odds = float(shape + pose)
-        if shape * np.sign(odds) > 1 and abs(odds) > 3:
+        if shape * np.sign(odds) > 1 and abs(odds) > ENDS.sure_odds:
             return odds, ()
         if abs(shape) > abs(pose):
             note = "The wall has no apex and narrows little; its wider end was taken as the base."
@@ -116,7 +117,7 @@ def tip_height(heights: np.ndarray, radii: np.ndarray) -> float | None:
     The square of a spheroid's radius is a parabola in height; it is fitted to the narrowing part.
     """
     widest = int(np.argmax(radii >= 0.97 * radii.max()))
-    if len(radii) < 3 or radii[0] > 0.75 * radii.max():
+    if len(radii) < 3 or radii[0] > ENDS.apical_radius * radii.max():
         return None
     near = slice(0, max(widest + 1, 3))
     above = heights[near] - heights[0]
@@ -133,11 +134,13 @@ def ring_levels(heights: np.ndarray, radii: np.ndarray, low: float, high: float)
     tip = tip_height(heights, radii)
     if tip is None or len(radii) < 4:
         return None
-    upper = np.interp(high - 0.25 * (high - tip), heights, radii)
-    if upper < 0.93 * radii[-1] or high - tip < 1.7 * radii.max() or low - tip > 0.3 * (high - tip):
+    length = high - tip
+    still_widens = np.interp(high - length / 4, heights, radii) < ENDS.basal_radius * radii[-1]
+    if still_widens or length < ENDS.least_length * radii.max() or low - tip > ENDS.highest_start * length:
         return None
-    return max(0.0, (low - tip) / (high - tip)), 1.0
+    return max(0.0, (low - tip) / length), 1.0
 
 
 def _squared_radius(levels: np.ndarray) -> np.ndarray:
+    """Return the square of a usual ventricle's outer radius at these levels, as a share of the largest."""
     return 1 - (1 - levels / PROFILE.widest_level) ** 2

@@ -10,12 +10,10 @@ from ...errors import InputError
 from ...meshes.grid import REACH, Grid, true_indices
 from ..ventricle import Tissues
 from .taper import Taper
+from .thresholds import CAVITY
 
 MARGIN = 7
 """Voxels around the heart."""
-
-THINNEST = 1.2
-"""Voxels. A wall is never made thinner, which also closes its holes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,9 +105,9 @@ class WallSurfaces:
 
 
 def with_least_thickness(inner: np.ndarray, outer: np.ndarray) -> np.ndarray:
-    """Return the outer of two distances, moved out where it comes closer to the inner than `THINNEST`."""
+    """Return the outer of two distances, moved out where it comes closer to the inner than the thinnest wall."""
     # Far from both surfaces the distances level off, and their difference says nothing.
-    return np.where(inner < REACH - 1, np.maximum(np.minimum(outer, inner - THINNEST), -REACH), outer)
+    return np.where(inner < REACH - 1, np.maximum(np.minimum(outer, inner - CAVITY.thinnest_wall), -REACH), outer)
 
 
 def check_heart_size(length: float, what: str) -> None:

@@ -28,7 +28,7 @@ class _Block:
 
 
 def read_abaqus(path: Path) -> Mesh:
-    """The volume elements of the file's one part, with their element sets as `region_tag`.
+    """Read the volume elements of the file's one part, with their element sets as `region_tag`.
 
     The sets are numbered from 1 in the order in which they appear. If the file has solid sections, only their sets
     count. An element in several sets gets the smallest, and one in none gets 0.
@@ -59,7 +59,7 @@ def read_abaqus(path: Path) -> Mesh:
 
 
 def _tags(blocks: list[_Block], members: dict[_Block, np.ndarray], count: int) -> np.ndarray:
-    """(count,) each element's region, from the indices of the elements that each block lists."""
+    """Return each element's region (count,), from the indices of the elements that each block lists."""
     sets = [block for block in blocks if "ELSET" in block.options and len(members.get(block, ()))]
     sections = {block.options.get("ELSET") for block in blocks if block.keyword == "SOLID SECTION"}
     chosen = [block for block in sets if block.options["ELSET"] in sections]
@@ -74,7 +74,7 @@ def _tags(blocks: list[_Block], members: dict[_Block, np.ndarray], count: int) -
 
 
 def _text(path: Path, depth: int = 0) -> str:
-    """The file without comments, and with the files that it includes in their places."""
+    """Read the file without comments, and with the files that it includes in their places."""
 
     def included(line: re.Match) -> str:
         other = path.parent / line[1].strip().strip('"')
@@ -95,7 +95,7 @@ def _blocks(path: Path) -> Iterator[_Block]:
 
 
 def _mesh_blocks(blocks: list[_Block]) -> Iterator[_Block]:
-    """The blocks that describe the part. An assembly's own nodes are reference points, and are numbered apart."""
+    """Select the part's blocks. An assembly's own nodes are reference points, and are numbered apart."""
     instances = [block for block in blocks if block.keyword == "INSTANCE"]
     moved = any(float(number) for block in instances for number in block.data.replace(",", " ").split())
     if max(len(instances), sum(block.keyword == "PART" for block in blocks)) > 1 or moved:
@@ -112,7 +112,7 @@ def _mesh_blocks(blocks: list[_Block]) -> Iterator[_Block]:
 
 
 def _solid_type(block: _Block) -> str | None:
-    """The plain element type with the same nodes; None for surfaces, lines and points."""
+    """Name the plain element type with the same nodes. Returns None for surfaces, lines and points."""
     kind = block.options.get("TYPE", "")
     if kind.startswith(_NOT_SOLID):
         return None

@@ -24,7 +24,7 @@ REPEATS = "gmsh_repeats"
 
 
 def read_gmsh(path: Path) -> Mesh:
-    """The mesh as stored, with its views of vectors, and with each element's physical group as `region_tag`.
+    """Read a mesh as stored, with its views of vectors, and with each element's physical group as `region_tag`.
 
     An element in several groups gets the smallest. A file without groups is tagged by its geometrical entities.
     """

@@ -34,7 +34,7 @@ class GmshFile:
             raise InputError("is in a form of Gmsh's format that is not supported. Save it as 4.1 or 2.2, ASCII.")
 
     def largest_count(self) -> int:
-        """The most nodes or elements that the file announces, or the highest node number: meshio allocates those."""
+        """Return the largest count or node number that the file announces. meshio allocates that many rows."""
         if self.is_binary and not self.is_version_2:
             nodes, elements = (np.frombuffer(self.parts[name], _SIZE, 4) for name in ("Nodes", "Elements"))
         else:
@@ -42,7 +42,7 @@ class GmshFile:
         return int(max(*nodes, *elements[:2]))
 
     def node_numbers(self) -> np.ndarray:
-        """(nodes,) in the file's order."""
+        """Return the nodes' numbers (nodes,) in the file's order."""
         if self.is_version_2:
             return self._first_column("Nodes")
         source, numbers = _Numbers(self.parts["Nodes"], self.is_binary), []
@@ -54,7 +54,7 @@ class GmshFile:
         return np.concatenate(numbers)
 
     def element_numbers(self, blocks: Sequence[tuple[int, int]]) -> np.ndarray:
-        """(elements,) in the file's order, given each block's count of elements and of nodes in one."""
+        """Return the elements' numbers in the file's order, given each block's count of elements and of their nodes."""
         if self.is_version_2:
             return self._first_column("Elements")
         source, numbers = _Numbers(self.parts["Elements"], self.is_binary), []
@@ -66,7 +66,7 @@ class GmshFile:
         return np.concatenate(numbers)
 
     def physical_groups(self) -> dict[tuple[int, int], list[int]]:
-        """In version 4, the groups of each entity that has any, by its dimension and number.
+        """Read the groups of each entity of version 4 that has any, by its dimension and number.
 
         If none has, each is a group of its own, which a partitioned entity shares with its parent.
         """
@@ -92,7 +92,7 @@ class GmshFile:
         return groups or parents
 
     def vector_views(self, section: str, numbers: np.ndarray) -> dict[str, np.ndarray]:
-        """The vectors of "NodeData" or "ElementData" by name, each (len(numbers), 3); zero where a view has none."""
+        """Read the vectors of "NodeData" or "ElementData" by name, each (len(numbers), 3) and zero where missing."""
         views: dict[str, np.ndarray] = {}
         for content in (content for name, content in self.sections if name == section):
             rest = content
@@ -122,7 +122,7 @@ class GmshFile:
 
 
 def view_name(content: bytes) -> str:
-    """The name of a NodeData or ElementData section."""
+    """Return the name of a NodeData or ElementData section."""
     return content.split(b"\n", 2)[1].strip().strip(b'"').decode(errors="replace")
 
 
@@ -143,5 +143,5 @@ class _Numbers:
         return values if kind == _REAL else values.astype(np.int64)
 
     def counted(self, kind: str) -> np.ndarray:
-        """A list that starts with its length."""
+        """Read a list that starts with its length."""
         return self.take(kind, int(self.take(_SIZE, 1)[0]))

@@ -46,7 +46,7 @@ def reading(path: Path, kind: str) -> Iterator[None]:
 
 
 def mesh_from_blocks(points: np.ndarray, blocks: Sequence[Any]) -> Mesh:
-    """Points (nodes, 3) and meshio's cell blocks as a mesh without arrays, in their order."""
+    """Join points (nodes, 3) and meshio's cell blocks, in their order, into a mesh without arrays."""
     if not sum(map(len, blocks)):
         raise InputError("holds no cells. Give a mesh of tetrahedra, hexahedra or triangles.")
     if np.shape(points)[1] != 3:
@@ -64,7 +64,7 @@ def mesh_from_blocks(points: np.ndarray, blocks: Sequence[Any]) -> Mesh:
 
 
 def first_equal_rows(rows: np.ndarray) -> np.ndarray:
-    """(n,) for each row of whole numbers (n, k), the index of the first row that equals it."""
+    """Return, for each row of whole numbers (n, k), the index (n,) of the first row that equals it."""
     order = np.lexsort(rows.T)
     starts = np.r_[True, np.diff(rows[order], axis=0).any(axis=1)]
     first = np.empty(len(rows), np.int64)

@@ -9,7 +9,7 @@ _ROWS_AT_ONCE = 50_000
 
 
 def parse_numbers(text: str | bytes) -> np.ndarray:
-    """All the numbers of a text, separated by white space. Raises ValueError if it holds anything else."""
+    """Read all the numbers of a text, separated by white space. Raises ValueError if it holds anything else."""
     if not text.strip():
         return np.empty(0)
     with warnings.catch_warnings():
@@ -22,7 +22,7 @@ def parse_numbers(text: str | bytes) -> np.ndarray:
 
 
 def parse_rows(text: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Rows of whole numbers that differ in length: all their values, and each row's start and length."""
+    """Read rows of whole numbers that differ in length. Returns all values, and each row's start and length."""
     values = parse_numbers(("\n" + text + "\n").replace("\n", " nan "))
     breaks = np.flatnonzero(np.isnan(values))
     values[breaks] = 0
@@ -33,7 +33,7 @@ def parse_rows(text: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def runs(values: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The offsets (n + 1,) and the values of n runs of `values`, laid end to end."""
+    """Lay n runs of `values` end to end. Returns their offsets (n + 1,) and their values."""
     offsets = np.r_[0, np.cumsum(lengths)]
     return offsets, values[np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])]
 

@@ -24,7 +24,7 @@ CARP_ELEMENTS = {
 
 
 def read_carp(path: Path) -> Mesh:
-    """The mesh that any of the three files belongs to, as stored, with `region_tag` and any `fiber` and `sheet`."""
+    """Read the mesh that any of its three files belongs to, with `region_tag` and any `fiber` and `sheet`."""
     points = _points(path.with_suffix(".pts"))
     types, offsets, connectivity, tags = _elements(path.with_suffix(".elem"))
     if connectivity.min() < 0 or connectivity.max() >= len(points):

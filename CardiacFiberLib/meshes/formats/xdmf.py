@@ -14,7 +14,7 @@ from .meshio_cells import first_equal_rows, mesh_from_blocks, reading
 
 
 def read_xdmf(path: Path) -> tuple[Mesh, str]:
-    """The first grid with its arrays, and the text that may name the file's space.
+    """Read the first grid with its arrays. Also returns the text that may name the file's space.
 
     The tags of each further grid become a cell array under their own name, which is `UNTAGGED` in the cells that the
     grid does not list. Tagged facets become surface cells after the volume cells. Tagged edges and points are left out.
@@ -47,7 +47,7 @@ def _holds_tags(grid: ElementTree.Element) -> bool:
 
 
 def _read_grid(path: Path, grid: ElementTree.Element, first: ElementTree.Element) -> Any:
-    """One grid on the first grid's nodes. meshio reads only documents with a single grid."""
+    """Read one grid on the first grid's nodes. meshio reads only documents with a single grid."""
     from meshio.xdmf.main import XdmfReader
 
     document = ElementTree.Element("Xdmf")
@@ -80,7 +80,7 @@ def _squeezed(values: np.ndarray) -> np.ndarray:
 
 
 def _with_tags(mesh: Mesh, tagged: Mesh, name: str, tags: np.ndarray) -> Mesh:
-    """The mesh with a new cell array. Tagged cells are known by their nodes, and added if the mesh lacks them."""
+    """Add a cell array of tags. Tagged cells are known by their nodes, and added if the mesh lacks them."""
     size, count = int(tagged.offsets[1]), len(mesh.cell_types)
     alike = np.flatnonzero(mesh.cell_types == tagged.cell_types[0])
     rows = np.concatenate([mesh.nodes_of(alike, size), tagged.connectivity.reshape(-1, size)])
