@@ -147,7 +147,9 @@ class VentricleBuilder:
             if base is None and apex is None:
                 raise InputError(CONTRADICTION) from None
             ends = {"base": apex, "apex": base}
-            swapped = {name: None if end is None else tuple(end.tolist()) for name, end in ends.items()}
+            swapped: dict[str, object] = {
+                name: None if end is None else tuple(end.tolist()) for name, end in ends.items()
+            }
             raise RepairableError(
                 "The long axis is upside down: its apex lies at the ventricle's wide end. Swap the base and the apex.",
                 [("Swap base and apex", swapped)],

@@ -1,6 +1,6 @@
 """A small U-Net that marks the ventricles in a short-axis slice, run in NumPy.
 
-It was trained on `simulation.training` alone, by `training/train_network.py`. It answers with four maps of log-odds:
+It was trained on `training/slices` alone, by `training/train_network.py`. It answers with four maps of log-odds:
 within the endocardium, within the epicardium, in the right cavity, and, for pixels of the wall, in the septum.
 """
 

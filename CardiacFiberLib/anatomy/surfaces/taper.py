@@ -66,7 +66,7 @@ class Taper:
         pose = ENDS.pose_odds * float(axis @ TO_BASE) ** 5
         odds = float(shape + pose)
         if shape * np.sign(odds) > 1 and abs(odds) > ENDS.sure_odds:
-            return odds, ()
+            return float(np.copysign(np.inf, odds)), ()
         if abs(shape) > abs(pose):
             note = "The wall has no apex and narrows little; its wider end was taken as the base."
         else:

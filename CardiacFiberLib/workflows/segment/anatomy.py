@@ -13,7 +13,7 @@ from ...contours.outline import Outline
 from ...contours.stacking import stacked
 from ...contours.wall import FoundWall, find_wall
 from ...errors import InputError
-from ...progress import Progress, silent, within
+from ...progress import Progress, silent
 from ...scan.gradients import reread
 from ...scan.scan import Scan
 from ...scan.tables.image_table import read_choices
@@ -110,17 +110,6 @@ class OutlinedWall:
         ventricle = self._builder.ventricle(progress, **{name: getattr(settings, name) for name in LANDMARK_OPTIONS})
         notes, grid = (*self._notes, *ventricle.notes), (self._grid.shape, self._grid.affine)
         return FoundAnatomy(replace(ventricle, notes=notes, grid=grid), self._wall)
-
-
-def find_anatomy(scan: Scan, settings: FitSettings | None = None, progress: Progress = silent) -> FoundAnatomy:
-    """Find the wall in a scan as it was read, and mesh it. Raises `NoHeartError` if it shows no heart."""
-    settings = settings or FitSettings()
-    return OutlinedWall.found_in(scan, settings, within(progress, 0, 0.6)).anatomy(settings, within(progress, 0.6, 1))
-
-
-def load_outlined_anatomy(path: Path, scan: Scan, settings: FitSettings, progress: Progress = silent) -> FoundAnatomy:
-    """Mesh the wall in an outlines file of this scan."""
-    return OutlinedWall.from_file(path, scan, settings).anatomy(settings, progress)
 
 
 def wall_of(scan: Scan, settings: FitSettings, progress: Progress = silent) -> FoundWall:

@@ -14,7 +14,7 @@ from CardiacFiberLib.contours.wall import FoundWall
 from CardiacFiberLib.scan.scan import Scan
 from CardiacFiberLib.simulation.heart import to_heart, to_world
 from CardiacFiberLib.workflows.fit.inputs import read_anatomy
-from CardiacFiberLib.workflows.segment.anatomy import anatomy_from_outlines, find_anatomy, load_outlined_anatomy
+from CardiacFiberLib.workflows.segment.anatomy import OutlinedWall, anatomy_from_outlines
 from CardiacFiberLib.workflows.segment.outlines_file import read_outlines
 from CardiacFiberLib.workflows.segment.volumes import stack_grid, wall_volumes
 
@@ -55,7 +55,7 @@ def test_the_labels_are_an_anatomy(folder, phantom_scan, phantom):
 
 
 def test_the_outlines_give_the_wall_its_axis_its_insertion_and_its_levels(folder, phantom_scan, phantom):
-    found = load_outlined_anatomy(folder / "outlines.json", phantom_scan.scan, COARSE)
+    found = OutlinedWall.from_file(folder / "outlines.json", phantom_scan.scan, COARSE).anatomy(COARSE)
     assert depth_error(found.ventricle, phantom) < 0.1
     x, y, _ = to_heart(phantom.pose, found.ventricle.landmarks.rv_insertion)
     assert np.degrees(np.arctan2(y, x)) % 360 == pytest.approx(240, abs=12)
@@ -89,7 +89,7 @@ def test_uneven_and_tilted_slices_keep_their_places_and_the_users_levels(folder,
 )
 def test_settings_that_do_not_suit_a_found_wall_are_refused(phantom_scan, settings, message):
     with pytest.raises(cf.InputError, match=message):
-        find_anatomy(phantom_scan.scan, cf.FitSettings(**settings))
+        OutlinedWall.found_in(phantom_scan.scan, cf.FitSettings(**settings))
 
 
 @pytest.mark.parametrize(
