@@ -49,7 +49,7 @@ def transmural(
     field[cut] = _share(behind, ahead)[cut]
     field = elements.harmonic(inner.nodes | outside | cut, field)
     behind, ahead = np.where(inner.nodes | cut, behind, np.nan), np.where(outside | cut, ahead, np.nan)
-    behind, ahead = elements.path_lengths(field, elements.direction(field), behind, ahead)
+    behind, ahead = elements.path_lengths(field, elements.direction(field, 1), behind, ahead)
     return np.where(inner.nodes, 0, np.where(outer.nodes, 1, _share(behind, ahead)))
 
 
