@@ -7,7 +7,6 @@ from scipy import sparse
 
 from ....field.interpolation import interpolate_lines
 from ...wall_grid import cell_numbers, mean_coordinates
-from ...wall_grid import wall_coordinates as wall_coordinates
 
 
 @dataclass(frozen=True, eq=False)
