@@ -62,7 +62,7 @@ def transfer(
     output = Output.choose(settings, to, None if out is None else Path(out))
     path = output.path
     if path is not None:
-        for file in (path, *sample_paths(path, settings.samples)):
+        for file in (path, info_path(path), *sample_paths(path, settings.samples)):
             check_file(file, overwrite)
 
     progress("Reading the field and the mesh", 0.0)

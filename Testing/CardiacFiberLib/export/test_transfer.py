@@ -259,3 +259,9 @@ def test_sheets_that_are_only_noise_give_way_to_the_rule(tmp_path):
     info = cf.transfer(tmp_path / "fit.vtu").info
     assert info["sheets"] == "ruled"
     assert "no sheetlets" in " ".join(info["warnings"])
+
+
+def test_an_info_file_in_the_way_is_refused_before_any_work(tmp_path):
+    (tmp_path / "out_info.json").write_text("{}")
+    with pytest.raises(cf.InputError, match="out_info"):
+        cf.transfer(tmp_path / "no-such-result", out=tmp_path / "out.lon")
