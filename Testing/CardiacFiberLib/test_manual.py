@@ -159,6 +159,18 @@ def test_simulation(example):
     assert len(rows("scan/true-shifts.csv")) == nibabel.load("scan/dwi.nii.gz").shape[3] * 3
 
 
+def test_segmentation(example):
+    example("segmentation")
+    assert {path.name for path in Path("wall").iterdir()} >= set(named_in(section("segmentation", "example")))
+    assert np.unique(nibabel.load("wall/labels.nii.gz").dataobj).tolist() == [0, 1, 2, 3]
+    assert cf.compare("outlined", "scan/truth.vtu").mean < 9
+
+
+def test_anatomy(example):
+    example("anatomy")
+    assert [int(row["segment"]) for row in rows("outlined/segments.csv") if row["source"] == "scan"] == [*range(1, 17)]
+
+
 def test_checks(example):
     assert "--gradients=-x,y,z" in example("checks").printed
     assert cf.compare("result", "scan/truth.vtu").mean < 5.5
@@ -169,6 +181,13 @@ def test_methods(example):
     assert default < clti
 
 
+def test_measures(example):
+    md, interval = np.array(re.findall(r"([\d.]+) ± ([\d.]+)", example("measures").printed), float).T
+    assert len(md) >= 12
+    assert md.mean() == pytest.approx(1.45, abs=0.05)
+    assert np.mean(np.abs(md - 1.45) <= interval) > 0.8
+
+
 def test_simulators(example):
     example("simulators")
     with h5py.File("fibers.h5") as file:
@@ -176,6 +195,11 @@ def test_simulators(example):
     assert len(frames) == len(meshio.read("scan/truth.vtu").cells[0])
     assert np.abs(frames @ frames.transpose(0, 2, 1) - np.eye(3)).max() < 1e-5
     assert len(list(Path().glob("fibers_sample*.xdmf"))) == 2
+
+
+def test_every_page_about_the_library_has_its_example_tested():
+    others = {"README", "CHANGELOG", "slicer", "tutorial", "development", "validation"}
+    assert {page.stem for page in PAGES if f"test_{page.stem.replace('-', '_')}" not in globals()} == others
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
