@@ -44,7 +44,7 @@ class ImageConstants:
     overdispersion: float = 2.0  # neighbouring pixels share the model's errors, so they know less than their number
     most_misfit: float = 1.8  # an image whose squared residuals are this many times the usual ones is corrupt
     gain_tolerance: float = 0.12  # a wall this much darker or brighter than usual is still sound
-    few_dropped: float = 0.15  # share of a slice's images that a user can drop without a new placement
+    few_dropped: float = 0.07  # share of a slice's images that a user can drop without a new placement
     most_steps: int = 6
     converged_mm: float = 0.05  # RMS step across the wall; the helix turns by about 1° over it
     converged_degrees: float = 0.45  # RMS step in the mean helix profile, which trades off against the shifts

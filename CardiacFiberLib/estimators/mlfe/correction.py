@@ -77,8 +77,8 @@ class _Regression:
         self._hessians = (self.rotation.T @ equations.hessian[self.seen] @ self.rotation).astype(np.float32)
 
         kernel = (CORRECTION.constant_share + wall_kernel(positions, positions[self.seen], CORRECTION.length_mm)) * root
-        spectrum, vectors = linalg.eigh(root[:, None] * kernel[self.seen], driver="evd")
-        kept = spectrum > 1e-6 * spectrum[-1]
+        spectrum, vectors = linalg.eigh((root[:, None] * kernel[self.seen]).astype(np.float32), driver="evd")
+        kept = spectrum > 1e-5 * spectrum[-1]
         self._modes = (kernel @ (vectors[:, kept] / np.sqrt(spectrum[kept]))).astype(np.float32)
         # Both are (modes, rows).
         self._information = spectrum[kept, None] * np.einsum("ir,ij,jr->r", self.rotation, mean, self.rotation) + 1e-30

@@ -1,17 +1,21 @@
 """The default estimator: smooth patches, then a local tensor correction."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from ...anatomy.ventricle import RIGHT_WALL, Ventricle
 from ...field.field import FiberField
+from ...forward.brightness import fit_levels, fit_texture
+from ...forward.signal_model import SignalModel
 from ...forward.wall_lookup import WallLookup
 from ...placement.placed_scan import PlacedScan
 from ...progress import Progress, silent
-from ..fiber_fit import fit_fibers
+from ..fiber_fit import fit_fibers, improve_anisotropy
 from .detail import add_detail
-from .patch_levels import PatchFit
+from .patch_levels import PatchLevels
 from .right_wall import fit_right_wall, joined
 from .smooth_patches import SmoothPatches
 from .uncertainty import cone, position_sd
@@ -27,16 +31,32 @@ _ONE_SHELL = (
 
 @dataclass(frozen=True, eq=False)
 class FittedScan:
-    """A placed scan with its left wall's patches, which is as far as no setting has a say."""
+    """A placed scan whose `signal` model was fitted with the left wall's `patches`. No setting has a say so far."""
 
     placed: PlacedScan
-    patches: PatchFit
+    signal: SignalModel
+    patches: SmoothPatches
+
+    @cached_property
+    def levels(self) -> PatchLevels:
+        return PatchLevels(self.signal, self.patches)
+
+    def with_choices(self, choices: Mapping[int, bool]) -> "FittedScan":
+        """Keep or drop a few images, as `PlacedScan.with_choices` does, and refit the brightness and the diffusivities.
+
+        The angles need no step here, since `levels` solves for them anew.
+        """
+        placed = self.placed.with_choices(choices)
+        if np.array_equal(placed.model.trusted, self.signal.trusted):
+            return replace(self, placed=placed)
+        signal = fit_texture(replace(self.signal, trusted=placed.model.trusted), with_breathing=True)
+        return FittedScan(placed, fit_levels(improve_anisotropy(signal)), self.patches)
 
 
 def fit_patches(placed: PlacedScan, progress: Progress = silent) -> FittedScan:
     """Fit the signal model with the patches of the left wall."""
-    model = SmoothPatches(placed.poses.geometry.surface_grid)
-    return FittedScan(placed, PatchFit(fit_fibers(placed.model, model, progress), model))
+    patches = SmoothPatches(placed.poses.geometry.surface_grid)
+    return FittedScan(placed, fit_fibers(placed.model, patches, progress), patches)
 
 
 def fit_mlfe(
@@ -54,8 +74,8 @@ def fit_mlfe(
     """
     placed, ventricle = fitted.placed, fitted.placed.wall.ventricle
     progress("Choosing the patches and correcting them", 0)
-    angles, levels = fitted.patches.at_levels(fixed_patches) if fixed_patches else fitted.patches.by_aicc(patches)
-    left = finish_wall(fitted.patches, angles, phi_max, position_sd(placed))
+    angles, chosen = fitted.levels.at_levels(fixed_patches) if fixed_patches else fitted.levels.by_aicc(patches)
+    left = finish_wall(fitted.levels, angles, phi_max, position_sd(placed))
 
     count = len(ventricle.points)
     tensor, variances, measured = np.empty((count, 3, 3)), np.empty((count, 2)), np.ones(count, bool)
@@ -65,7 +85,7 @@ def fit_mlfe(
         progress("Fitting the right wall", 0.3)
         walls.append(wall := WallLookup(ventricle, RIGHT_WALL))
         right, measured[wall.nodes] = fit_right_wall(
-            placed, wall, fitted.patches.signal.myocardium, left.has_diffusivity, patches, phi_max
+            placed, wall, fitted.signal.myocardium, left.has_diffusivity, patches, phi_max
         )
         tensor[wall.nodes], variances[wall.nodes] = (
             joined(right.tensor, wall, left.tensor, placed.wall),
@@ -84,7 +104,7 @@ def fit_mlfe(
         tensor if left.has_diffusivity else None,
         cone(variances),
         None if measured.all() else measured,
-        parameters=levels | left.parameters,
+        parameters=chosen | left.parameters,
         notes=_notes(ventricle, measured, left.has_diffusivity),
     )
 

@@ -38,7 +38,7 @@ def held_out_slices(placed: PlacedScan, field: FiberField, phi_max: float, progr
         weights = volumes * (away <= max(image.thickness / 2, 2 * wall.scale))
         if not weights.any():
             continue
-        others = fit_patches(replace(placed, model=replace(signal, trusted=signal.trusted & ~members))).patches
+        others = fit_patches(replace(placed, model=replace(signal, trusted=signal.trusted & ~members))).levels
         fit = finish_wall(others, others.at_levels(field.parameters["patches"])[0], phi_max, position_sd(placed))
         difference = angle_between(np.linalg.eigh(fit.tensor)[1][:, :, 2], field.fiber[wall.nodes])
         width = cone(fit.variances)

@@ -1,5 +1,6 @@
 """Choosing the patches' levels by AICc."""
 
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,8 @@ _OTHER_PARAMETERS = 5
 """The tensor's four components and the noise."""
 
 
-class PatchFit:
-    """Patches that were fitted to a `signal` model, from which those of any level follow.
+class PatchLevels:
+    """The patches at any level, from `patches` that were fitted to a `signal` model.
 
     The likelihood is taken as quadratic about that fit, so no level needs the pixels again. The images tell the two
     angles apart well, so each is fitted with the other one held.
@@ -27,6 +28,7 @@ class PatchFit:
 
     def __init__(self, signal: SignalModel, patches: SmoothPatches) -> None:
         fitted, equations = signal.myocardium.angles, with_roughness(angle_equations(signal))
+        patches = copy(patches)
         # The prior's strengths have yet to learn that much of what they followed is roughness.
         for _ in range(2):
             angles = patches.update(fitted, equations)

@@ -13,7 +13,7 @@ from ...forward.wall_lookup import WallLookup
 from ...placement.placed_scan import PlacedScan
 from ..fiber_fit import improve_appearance, improve_fibers
 from .constants import RIGHT
-from .patch_levels import PatchFit
+from .patch_levels import PatchLevels
 from .smooth_patches import SmoothPatches
 from .uncertainty import position_sd
 from .wall_fit import WallFit, finish_wall
@@ -40,7 +40,7 @@ def fit_right_wall(
         if step < 3:
             signal = improve_appearance(signal)
         signal = improve_fibers(signal, patches)[0]
-    fitted = PatchFit(signal, patches)
+    fitted = PatchLevels(signal, patches)
     fit = finish_wall(fitted, fitted.at_levels((level, level))[0], phi_max, position_sd(placed))
     return fit, fit.variances[:, 0] < _RULE_VARIANCES[0] / 2
 

@@ -46,12 +46,13 @@ class SmoothPatches:
         self._grid = grid
         self._expected = np.zeros((2, DEGREES)) if expected is None else expected
         self._shared = np.radians(np.minimum(APPEARANCE.profile_sd_degrees, trust)).ravel() ** 2
-        self._strengths = _TYPICAL.copy()
+        self._strengths = _TYPICAL
         self._bases: dict[int, np.ndarray] = {}
         self._kernels: dict[int, np.ndarray] = {}
 
     def update(self, angles: np.ndarray, equations: CellEquations) -> np.ndarray:
         hessian, information, spans = self._system(angles, equations, _ROWS, PATCHES.level)
+        self._strengths = self._strengths.copy()  # a copy of this model shares the old array
         for remaining in (2, 1, 0):
             priors = [self._prior_precision(row, PATCHES.level) for row in _ROWS]
             covariance = _inverse(hessian + linalg.block_diag(*priors))

@@ -9,7 +9,7 @@ from ...forward.attenuation import COMPONENTS, fiber_frames
 from ...forward.brightness import fit_diffusivity
 from .correction import fit_correction
 from .node_profiles import NodeProfiles
-from .patch_levels import PatchFit
+from .patch_levels import PatchLevels
 from .uncertainty import error_correlation, error_variances
 
 
@@ -27,7 +27,7 @@ class WallFit:
     has_diffusivity: bool
 
 
-def finish_wall(patches: PatchFit, angles: np.ndarray, phi_max: float, shift_sd: float) -> WallFit:
+def finish_wall(patches: PatchLevels, angles: np.ndarray, phi_max: float, shift_sd: float) -> WallFit:
     """Bound the `angles` of one of the patches' levels by `phi_max` degrees, and correct them.
 
     `shift_sd` is `position_sd`.

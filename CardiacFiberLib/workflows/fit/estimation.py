@@ -9,7 +9,6 @@ import numpy as np
 from ...anatomy.ventricle import LEFT_WALL, Ventricle
 from ...estimators.table import ESTIMATORS
 from ...field.field import FiberField
-from ...placement.placed_scan import PlacedScan
 from ...progress import Progress, silent, within
 from ..json_types import plain
 from ..results.result import Result
@@ -27,12 +26,20 @@ def estimate(
     match: Match, choices: Mapping[int, bool], wall: Wall, settings: FitSettings, cache: StageCache, progress: Progress
 ) -> Result:
     """Fit the fibers to the images that remain after the user's `choices`, and give them the coordinates of `wall`."""
-    placed = cache.get("chosen images", [match, *sorted(choices.items())], lambda: match.placed.with_choices(choices))
+    chosen = tuple(sorted(choices.items()))
+    placed = cache.get("chosen images", [match, chosen], lambda: match.placed.with_choices(choices))
     checks: dict[str, Any] = {"gradient_table": match.gradient_table}
     checks["registration"], warnings = describe_match(placed)
     if wall.outlined is not None and wall.outlined.doubt > 0:
         checks["outlines"] = wall.outlined.records()
-    field = _field(placed, settings, cache, within(progress, 0, 0.3 if settings.check_slices else 1))
+    fitting, source = within(progress, 0, 0.3 if settings.check_slices else 1), placed
+    if not settings.atlas and (prepare := ESTIMATORS[settings.method].prepare):
+        prepared = cache.get("prepared", [match, prepare], lambda: prepare(match.placed, within(fitting, 0, 0.6)))
+        source = cache.get("prepared and chosen", [prepared, chosen], lambda: prepared.with_choices(choices))
+    key = [source, *(getattr(settings, name) for name in ("method", "atlas", *ESTIMATORS[settings.method].settings))]
+    field = cache.get(
+        "field", key, lambda: _field(source, settings, within(fitting, 0 if source is placed else 0.6, 1))
+    )
     field = replace(field, ventricle=wall.ventricle)
     if settings.check_slices:
         from ...estimators.mlfe.held_out import held_out_slices
@@ -46,7 +53,7 @@ def estimate(
 def estimate_without_scan(ventricle: Ventricle, settings: FitSettings) -> Result:
     """Give the ventricle the fibers of the rule, or the mean of an atlas."""
     if settings.atlas is None:
-        field = _run_estimator(ventricle, settings, silent)
+        field = _field(ventricle, settings, silent)
     else:
         from ...estimators.lowrank.atlas import load_atlas
         from ...estimators.lowrank.field_fit import atlas_mean
@@ -55,21 +62,13 @@ def estimate_without_scan(ventricle: Ventricle, settings: FitSettings) -> Result
     return Result(field, None, None, settings.recorded(), {}, (*ventricle.notes, *field.notes))
 
 
-def _field(placed: PlacedScan, settings: FitSettings, cache: StageCache, progress: Progress) -> FiberField:
+def _field(source: Any, settings: FitSettings, progress: Progress) -> FiberField:
+    """Fit an atlas to a `PlacedScan`, or run the chosen estimator on what it takes."""
     if settings.atlas is not None:
         from ...estimators.lowrank.atlas import load_atlas
         from ...estimators.lowrank.scan_fit import fit_atlas_to_scan
 
-        return fit_atlas_to_scan(load_atlas(settings.atlas), placed, progress)
-    estimator, source = ESTIMATORS[settings.method], placed
-    if prepare := estimator.prepare:
-        source = cache.get("prepared", [placed, prepare], lambda: prepare(placed, within(progress, 0, 0.6)))
-        progress = within(progress, 0.6, 1)
-    key = [source, settings.method, *(getattr(settings, name) for name in estimator.settings)]
-    return cache.get("field", key, lambda: _run_estimator(source, settings, progress))
-
-
-def _run_estimator(source: object, settings: FitSettings, progress: Progress) -> FiberField:
+        return fit_atlas_to_scan(load_atlas(settings.atlas), source, progress)
     estimator = ESTIMATORS[settings.method]
     return estimator.fit(source, progress, **{name: getattr(settings, name) for name in estimator.settings})
 

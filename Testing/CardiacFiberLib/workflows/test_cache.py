@@ -61,7 +61,7 @@ def test_a_refit_of_several_changes_equals_a_fit_from_scratch(refit, case, tmp_p
     changes = {"phi_max": 2, "patches": 3, "images": tmp_path / "images.csv"}
     changes |= {"base": tuple(marks.base + 2), "apex": tuple(marks.apex)}
     first, again, computed = refit(**changes)
-    assert not computed & {"scan", "anatomy", "fitted wall", "match"}
+    assert not computed & {"scan", "anatomy", "fitted wall", "match", "prepared"}
     assert apart(first, again) > 0.3
     assert apart(again, cf.fit(case.scans, case.labels, mesh_size=3.5, **changes)) < 0.01
     assert np.flatnonzero(first.alignment.used != again.alignment.used).tolist() == [22]
