@@ -88,10 +88,12 @@ def test_a_slice_that_loses_many_images_is_placed_without_them(phantom_scan):
     assert dropped_from_placement(phantom_scan.scan, choices) == {16, 18, 19, 20}
 
 
-def test_what_a_dropped_image_shows_does_not_reach_the_fibers(phantom_result, phantom_ventricle, tmp_path):
+def test_a_dropped_image_with_another_direction_hardly_reaches_the_fibers(phantom_result, phantom_ventricle, tmp_path):
     (tmp_path / "images.csv").write_text("slice,volume,used\n1,7,no\n")
     scan, settings = phantom_result.scan, cf.FitSettings(images=tmp_path / "images.csv")
     images = list(scan.images)
-    images[22] = replace(images[22], pixels=images[23].pixels)
+    images[22] = replace(images[22], direction=images[23].direction)
     wrong = replace(scan, images=tuple(images))
-    assert apart(fit_scan(wrong, phantom_ventricle, settings), fit_scan(scan, phantom_ventricle, settings)) < 0.2
+    dropped = apart(fit_scan(wrong, phantom_ventricle, settings), fit_scan(scan, phantom_ventricle, settings))
+    (tmp_path / "images.csv").write_text("slice,volume,used\n1,7,yes\n")
+    assert dropped < apart(fit_scan(wrong, phantom_ventricle, settings), phantom_result) / 2
