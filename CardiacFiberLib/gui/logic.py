@@ -10,6 +10,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..estimators.table import ESTIMATORS
+from ..scene.parameters import chosen_nodes
 from ..scene.steps import Steps, command, task
 from ..scene.views import layout
 from ..workflows.fit.arguments import as_options
@@ -105,9 +106,8 @@ class FitLogic(InputLogic):
         view = view if isinstance(view, ResultView) else ResultView.of(view)
         view.show(**style)
         self.parameters.refer("Result", view.node)
-        for node in (self.anatomy.node, *(landmark.node for landmark in self.anatomy.landmarks)):
-            if node is not None:
-                layout.keep_out_of_results(node)
+        for node in chosen_nodes():  # the other module's too, which may be of another heart
+            layout.keep_out_of_results(node)
         if self.case.owns(view.node) and self.anatomy.insertion.node is not None:
             layout.show_also_in(self.anatomy.insertion.node, (layout.MAPS[0], layout.IMAGE))
 

@@ -4,7 +4,19 @@ import json
 from collections.abc import Callable
 from typing import Any
 
+import slicer
+
 from ..workflows.json_types import plain
+
+
+def chosen_nodes() -> list[Any]:
+    """Return the segmentations, models and markups that either module has as its inputs."""
+    nodes = []
+    for holder in slicer.util.getNodesByClass("vtkMRMLScriptedModuleNode"):
+        if (holder.GetSingletonTag() or "").startswith("CardiacFiber"):
+            roles = map(holder.GetNthNodeReferenceRole, range(holder.GetNumberOfNodeReferenceRoles()))
+            nodes += map(holder.GetNodeReference, roles)
+    return [node for node in nodes if node and node.IsA("vtkMRMLDisplayableNode") and not node.IsA("vtkMRMLVolumeNode")]
 
 
 class Parameters:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import slicer
 import vtk
+from SlicerHost import application
 from SlicerHost.user import choose, open_scene, panel_picture, resize_view, use_mouse, view_widget
 
 from CardiacFiberLib.anatomy.aha import BULLSEYE
@@ -114,3 +115,12 @@ def test_a_result_and_its_warnings_fit_a_laptops_screen(panel, view):
     panel.ui.methodStep.collapsed = False
     assert panel.method.ui.phiMaxBox.visible
     assert panel.method.ui.patchesBox.visible
+
+
+def test_the_other_modules_landmarks_stay_out_of_a_results_views(panel, view):
+    other = application.load_module("CardiacFiberLowRank").CardiacFiberLowRankLogic()
+    other.configure(base=(0, 0, 40), apex=(0, 0, -40))
+    display = other.anatomy.axis.node.GetDisplayNode()
+    assert display.IsDisplayableInView(layout.FIBERS.node.GetID())
+    panel.logic.show_result()
+    assert not any(display.IsDisplayableInView(one.node.GetID()) for one in (layout.FIBERS, *layout.MAPS))

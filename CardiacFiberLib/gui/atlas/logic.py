@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from ...errors import InputError
 from ...scene.atlas.layouts import COMPARED, PGD_MODE, PLACED, POD_MODE
 from ...scene.nodes import NodeGroup
+from ...scene.parameters import chosen_nodes
 from ...scene.steps import Steps, command
 from ...scene.views import layout
 from ...workflows.fit.arguments import as_options
@@ -249,10 +250,8 @@ class AtlasLogic(FitLogic):
 
     def _clear_walls(self) -> None:
         """Keep the inputs, which lie in the same place, out of the views of a wall."""
-        inputs = [self.anatomy.node, *(landmark.node for landmark in self.anatomy.landmarks)]
-        inputs += [heart.node for heart in (*self.hearts.all(), *self.target.all())]
-        for node in inputs:
-            if node is not None and node.IsA("vtkMRMLDisplayableNode"):
+        for node in chosen_nodes():
+            if node not in (landmark.node for landmark in self.placement.landmarks):
                 layout.keep_out_of_results(node, (*PLACED, *COMPARED))
 
 
