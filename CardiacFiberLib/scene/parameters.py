@@ -11,7 +11,7 @@ from ..workflows.json_types import plain
 
 def chosen_nodes() -> list[Any]:
     """Return the segmentations, models and markups that either module has as its inputs."""
-    nodes = []
+    nodes: list[Any] = []
     for holder in slicer.util.getNodesByClass("vtkMRMLScriptedModuleNode"):
         if (holder.GetSingletonTag() or "").startswith("CardiacFiber"):
             roles = map(holder.GetNthNodeReferenceRole, range(holder.GetNumberOfNodeReferenceRoles()))
