@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...errors import InputError
-from ..results.folder import REPORT_FILE
 
 CASES_FILE = "cases.csv"
 STUDY_PAGE = "study.html"
@@ -19,7 +18,6 @@ class ListedCase:
     group: str
     phase: str
     folder: Path | None
-    report: Path | None
     problem: str
 
 
@@ -37,5 +35,4 @@ def _listed(study: Path, row: dict[str, str]) -> ListedCase:
     # The table has an apostrophe before text that a spreadsheet would take for a formula.
     name, group, phase, own = (row.get(key, "").removeprefix("'") for key in ("case", "group", "phase", "folder"))
     folder = study / Path(own).name if row["status"] == "done" else None
-    report = folder / REPORT_FILE if folder and (folder / REPORT_FILE).is_file() else None
-    return ListedCase(name, group, phase, folder, report, row["problem"])
+    return ListedCase(name, group, phase, folder, row["problem"])

@@ -71,7 +71,7 @@ def test_a_study_finds_the_difference_in_mobility_and_shows_it(finished, monkeyp
     )
 
     listed = list_cases(out)
-    assert (listed[0].name, listed[0].report) == ("a #1", out / "a _1" / "report.html")
+    assert (listed[0].name, listed[0].folder) == ("a #1", out / "a _1")
     assert (listed[9].folder, listed[10].group) == (None, HOSTILE)
 
 
