@@ -18,8 +18,8 @@ from ..fit.api import fit
 from ..fit.cache import StageCache
 from ..fit.inputs import load_scan
 from ..fit.settings import FitSettings
-from ..segment.anatomy import anatomy_from_outlines, wall_of
-from ..segment.outlines_file import OUTLINES_FILE, read_outlines, write_outlines
+from ..segment.anatomy import OutlinedWall, wall_of
+from ..segment.outlines_file import OUTLINES_FILE, write_outlines
 from .draft import Amendments, finish_draft, write_draft
 
 SCAN_FILE, LABELS_FILE, MESH_FILE, RESULT_FOLDER = "scan.npz", "labels.npy", "mesh.vtu", "result"
@@ -72,9 +72,8 @@ class PanelTasks:
 
     def find_outline_landmarks(self, folder: Path, progress: Progress, settings: dict[str, Any]) -> dict[str, Any]:
         progress("Finding the long axis", 0.8)
-        scan = read_scan(folder / SCAN_FILE)
-        found = anatomy_from_outlines(read_outlines(folder / OUTLINES_FILE, scan), scan, FitSettings(**settings))
-        return asdict(found.ventricle.landmarks)
+        wall = OutlinedWall.from_file(folder / OUTLINES_FILE, read_scan(folder / SCAN_FILE), FitSettings(**settings))
+        return asdict(wall.landmarks())
 
     def fit(self, folder: Path, progress: Progress, scan: str | None, anatomy: str, settings: dict[str, Any]) -> None:
         result = fit(scan, anatomy, progress=within(progress, 0, 0.9), cache=self._stages, **settings)
