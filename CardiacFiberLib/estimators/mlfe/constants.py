@@ -19,7 +19,7 @@ class PatchConstants:
     typical_sd_degrees: tuple[tuple[float, ...], ...] = ((7, 5, 3, 2, 1, 0.5), (5, 3, 2, 1, 0.5, 0.3))
     typical_shares: tuple[float, float, float] = (1, 0.5, 0.25)
     typical_worth: tuple[float, float, float] = (2, 0.5, 0.25)
-    correlated_cells: float = 30.0  # share the roughness that the patches leave; about one patch. Chosen on the dog
+    correlated_cells: float = 40.0  # share the roughness that the patches leave; about one patch. Chosen on the dog
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,7 @@ class RightWallConstants:
     helix_degrees: float = 60.0  # of the rule at the endocardium, and its negative at the epicardium
     coefficient_sd_degrees: float = 20.0  # of each Legendre coefficient of the wall's mean profile
     angle_sd_degrees: tuple[float, float] = (28.0, 12.0)  # of the helix and the transverse angle at one place
+    unresolved_sd_degrees: tuple[float, float] = (10.0, 3.0)  # of the same, since a voxel holds the whole thin wall
     junction_mm: float = 3.5  # over which the fibers turn from one wall's to the other's; by judgement
     least_voxels: float = 20.0  # full of wall, over all images; fewer cannot give a brightness, and the rule is used
 

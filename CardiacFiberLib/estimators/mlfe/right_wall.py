@@ -3,6 +3,8 @@
 Its prior is the rule, with the left wall's handedness, so where the images say little the fibers fall back on it.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.spatial import KDTree
 
@@ -42,7 +44,8 @@ def fit_right_wall(
         signal = improve_fibers(signal, patches)[0]
     fitted = PatchLevels(signal, patches)
     fit = finish_wall(fitted, fitted.at_levels((level, level))[0], phi_max, position_sd(placed))
-    return fit, fit.variances[:, 0] < _RULE_VARIANCES[0] / 2
+    variances = fit.variances + np.radians(RIGHT.unresolved_sd_degrees) ** 2
+    return replace(fit, variances=variances), fit.variances[:, 0] < _RULE_VARIANCES[0] / 2
 
 
 def joined(tensor: np.ndarray, wall: WallLookup, left_tensor: np.ndarray, left_wall: WallLookup) -> np.ndarray:
