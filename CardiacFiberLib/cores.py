@@ -1,5 +1,6 @@
-"""Sharing array work among the processor's cores."""
+"""Sharing the machine: its cores among array work, and its memory."""
 
+import ctypes
 import os
 import sys
 from collections.abc import Callable, Iterable
@@ -13,7 +14,7 @@ _MOST_THREADS = 4  # each holds a slice's work in memory
 
 
 def available_cores() -> int:
-    """Those that this process may use, which on a cluster are fewer than the machine has."""
+    """Count the cores that this process may use, which on a cluster are fewer than the machine has."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -26,8 +27,14 @@ def limit_blas_threads() -> None:
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
+def release_memory() -> None:
+    """Return freed arrays' memory to the system. Linux's C library keeps it, where no library that loads can use it."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
+
+
 def thread_map(function: Callable[[Item], Value], items: Iterable[Item]) -> list[Value]:
-    """The function's value for each item, in order. Within OMP_NUM_THREADS, which a batch sets for its cases."""
+    """Apply the function to each item, in at most OMP_NUM_THREADS threads, which a batch sets for its cases."""
     limit = os.environ.get("OMP_NUM_THREADS", "")
     pool = ThreadPoolExecutor(max(min(int(limit) if limit.isdecimal() else available_cores(), _MOST_THREADS), 1))
     try:

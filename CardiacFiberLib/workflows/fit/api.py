@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ...cores import release_memory
 from ...errors import Choice, InputError, MismatchError, RepairableError
 from ...meshes.files import SMALL_HEART, is_mesh_file, read_mesh, unit_by_size
 from ...progress import Progress, silent, within
@@ -56,6 +57,7 @@ def fit(
             raise
         raise _misread_mesh(error, anatomy, settings) from error
     if out is not None:
+        release_memory()
         save_result(result, out, overwrite=overwrite, report=report, progress=within(progress, share, 1))
     return result
 
