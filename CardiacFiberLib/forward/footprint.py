@@ -9,12 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from .constants import APPEARANCE
 from .wall_lookup import WallLookup
-
-GRID_STEP = 1.2
-"""mm of a human-sized heart."""
-MARGIN = 7.0
-"""mm of a human-sized heart around the wall that the signal model describes."""
 
 # After the tissue fractions come these, each multiplied by the wall's fraction.
 _DEPTH, _DEPTH_SQUARED, _AROUND, _LEVEL, _LONG, _RADIAL = 0, 1, slice(2, 4), 4, slice(5, 8), slice(8, 11)
@@ -65,10 +61,10 @@ class Footprint:
 
     def __init__(self, wall: WallLookup, axes: np.ndarray, thickness: float) -> None:
         self.axes = axes
-        self.step = GRID_STEP * wall.scale
+        self.step = APPEARANCE.grid_step_mm * wall.scale
         self.tissues = len(wall.tissues)
         along = wall.points @ axes.T
-        margin = MARGIN * wall.scale + np.array([0, 0, thickness / 2])
+        margin = APPEARANCE.grid_margin_mm * wall.scale + np.array([0, 0, thickness / 2])
         self.origin = along.min(axis=0) - margin
         self.shape = tuple(np.ceil((np.ptp(along, axis=0) + 2 * margin) / self.step).astype(int) + 1)
         points = (np.indices(self.shape, np.float32).reshape(3, -1).T * self.step + self.origin) @ axes

@@ -11,7 +11,6 @@ import numpy as np
 from scipy import sparse, special
 
 from .constants import APPEARANCE
-from .footprint import MARGIN
 from .pixels import runs_of
 from .solving import conjugate_gradients
 from .wall_lookup import WallLookup
@@ -37,7 +36,7 @@ class TextureGrid:
         """Cover the wall and its margin, for pixels of `pixel` mm."""
         pitch = max(APPEARANCE.knot_pitch_pixels * pixel, APPEARANCE.finest_knot_pitch_mm * wall.scale)
         along = axes @ wall.points[:: len(wall.points) // 2000 + 1].T
-        margin = MARGIN * wall.scale + 2 * pitch
+        margin = APPEARANCE.grid_margin_mm * wall.scale + 2 * pitch
         size = int(np.ceil((np.ptp(along, axis=2).max() + 2 * margin) / pitch))
         # Centred knots do not depend on the directions in which the images are stored.
         return cls(axes, (along.min(axis=2) + along.max(axis=2) - (size - 1) * pitch) / 2, pitch, size)

@@ -39,7 +39,7 @@ class EdgeConstants:
 class ImageConstants:
     """Refining each image's pose against the signal model."""
 
-    margin_mm: float = 4.0  # of pixels around the wall
+    pixel_margin_mm: float = 2.8  # of pixels around the wall; 4 is no more accurate
     finest_voxel_mm: float = 3.3  # the signal model is smooth, and gains nothing from a volume's smaller voxels
     overdispersion: float = 2.0  # neighbouring pixels share the model's errors, so they know less than their number
     most_misfit: float = 1.8  # an image whose squared residuals are this many times the usual ones is corrupt

@@ -57,7 +57,7 @@ def sample_wall(geometry: ScanGeometry, poses: Poses, wanted: np.ndarray, blur: 
     rigid, wall = poses.rigid(), geometry.wall
     affines = {index: rigid.affine(geometry.scan, index) for index in np.flatnonzero(wanted).tolist()}
     warp = max((float(np.abs(each.displacement).max()) for each in poses.warps.values()), default=0.0)
-    reach = IMAGES.margin_mm * wall.scale + min(warp / 2, 2 * wall.scale)
+    reach = IMAGES.pixel_margin_mm * wall.scale + min(warp / 2, 2 * wall.scale)
     pixels = Pixels.near_wall(geometry.scan, geometry.layout, wall, affines, reach)
     tables = geometry.voxel_tables(blur, pixels.binning)
     return Samples(geometry, pixels, blur, tables, poses.points(pixels), poses.directions(), poses.breathing(wanted))

@@ -86,14 +86,6 @@ class PlacedScan:
         trusted_images(rejected)
         return replace(self, model=replace(self.model, trusted=trusted), rejected=tuple(rejected))
 
-    def with_pixels_of(self, scan: Scan) -> "PlacedScan":
-        """Take the same images with other gains, such as those that restore a loss of signal."""
-        means = np.array([[image.pixels.mean() for image in each.images] for each in (scan, self.source)])
-        gains = (means[0] / np.maximum(means[1], 1e-30))[self.coarse.first_members()].astype(np.float32)
-        pixels = self.model.samples.pixels
-        samples = replace(self.model.samples, pixels=replace(pixels, values=pixels.values * gains[pixels.image]))
-        return replace(self, model=self.model.with_samples(samples))
-
     def alignment(self, *, with_warps: bool = True) -> Alignment:
         """Say where each image of `source` lies."""
         rigid, owner = self.poses.rigid(self.rejected), self.coarse.owner

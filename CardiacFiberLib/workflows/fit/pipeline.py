@@ -77,18 +77,22 @@ def _corrected_estimate(
     """Estimate the fibers, and correct what the measures find wrong with the images."""
     result = estimate(match, choices, wall, settings, cache, progress)
     if (images := result.measures.images) is not None and images.loss:
-        from .signal_loss import is_better_fitted
+        from .signal_loss import is_confirmed
 
-        placed = match.placed.with_choices(choices)
-        loss = images.loss if is_better_fitted(placed.with_pixels_of(images.scan), placed) else 0.0
-        if loss:
-            # A loss of signal moves the images and turns the fibers too, so the restored images are fitted again.
-            again = estimate(match.of_images(images.scan), choices, wall, settings, NoCache(), silent)
-            result = replace(again, scan=result.scan)
-        field = replace(result.field, parameters={**result.field.parameters, RESTORED_LOSS: loss})
-        result = replace(result, field=field)
+        if is_confirmed(images.loss, match.placed.with_choices(choices)):
+            # The loss has moved the images and turned the fibers, which hid a part of it. A second round finds that.
+            for _ in range(2):
+                images = result.measures.images or images
+                again = estimate(match.of_images(images.scan), choices, wall, settings, NoCache(), silent)
+                result = _with_restored_loss(replace(again, scan=result.scan), images.loss)
+        else:
+            result = _with_restored_loss(result, 0.0)
     field = result.measures.field_with_wider_cones()
     return result if field is result.field else replace(result, field=field)
+
+
+def _with_restored_loss(result: Result, loss: float) -> Result:
+    return replace(result, field=replace(result.field, parameters={**result.field.parameters, RESTORED_LOSS: loss}))
 
 
 def _check_request(scan: Scan | None, settings: FitSettings) -> None:

@@ -1,28 +1,34 @@
 """Confirming a loss of signal that the pixels' tensors suggest, before any image is corrected for it.
 
 A helix that turns fast at mid-wall, or at a depth that changes around the wall, looks the same to single pixels. The
-signal model knows that helix, so it fits the restored images better only if the loss is real.
+signal model knows that helix, so it shows the loss only if that is real.
 """
 
 import numpy as np
 
-from ...estimators.fiber_fit import fit_fibers
-from ...estimators.mlfe.smooth_patches import SmoothPatches
-from ...forward.image_quality import fit_noise
-from ...forward.signal_model import SignalModel
+from ...estimators.mlfe.estimator import fit_patches
+from ...forward.equations import uniform_jacobian, uniform_prior, uniform_values
 from ...placement.placed_scan import PlacedScan
 
-
-def is_better_fitted(restored: PlacedScan, placed: PlacedScan) -> bool:
-    """Whether the `restored` images are more probable under the signal model than those that were read."""
-    samples = placed.model.samples
-    in_wall = (placed.model.weights > 0) & samples.is_main & (samples.contents.fractions[:, 0] > 0.5)
-    gains = (restored.model.samples.pixels.values + 1e-20) / (samples.pixels.values + 1e-20)
-    before, after = _fitted(placed.model), _fitted(restored.model)
-    # Residuals are compared in the units that were read, since a gain scales the noise too.
-    weights = np.minimum(before.weights, after.weights)[in_wall]
-    return bool(weights @ (after.residual / gains)[in_wall] ** 2 < weights @ before.residual[in_wall] ** 2)
+_LEAST_SHARE = 1 / 3
+"""Of the pixels' estimate. Simulated losses reach 0.6 to 0.9 of it, since the placement has absorbed a part."""
 
 
-def _fitted(model: SignalModel) -> SignalModel:
-    return fit_noise(fit_fibers(model, SmoothPatches(model.samples.geometry.surface_grid)))
+def is_confirmed(loss: float, placed: PlacedScan) -> bool:
+    """Whether the signal model also finds a `loss`, an apparent diffusivity along the long axis in 10⁻³ mm²/s.
+
+    It takes one Gauss-Newton step in the loss, together with the wall's tensor, its mean angles and its brightness.
+    """
+    model = fit_patches(placed).signal
+    samples, amplitude = model.samples, model.by_attenuation()
+    nearness = (samples.directions @ placed.wall.ventricle.landmarks.axis) ** 2 - 1 / 3
+    by_loss = -samples.b * nearness[samples.pixels.image] * amplitude * model.attenuation.mean
+    own = np.vstack([model.attenuation.by_amplitude(4) * amplitude, by_loss])
+    jacobian = np.vstack([uniform_jacobian(model, with_angles=True), own])
+    prior, values = (
+        np.r_[uniform_prior(), np.ones(len(own))],
+        np.r_[uniform_values(model.myocardium), np.zeros(len(own))],
+    )
+    weighted = jacobian * (model.weights * samples.is_main * (samples.contents.fractions[:, 0] > 0.5))
+    step = np.linalg.solve(weighted @ jacobian.T + np.diag(prior), weighted @ model.residual - prior * values)
+    return bool(step[-1] > _LEAST_SHARE * loss)
