@@ -12,7 +12,6 @@ from .attenuation import Myocardium, traceless_weights
 from .constants import APPEARANCE
 from .geometry import Samples
 from .noise import robust_deviation
-from .pixels import runs_of
 from .signal_model import WALL, Appearance, SignalModel, attenuation_at
 
 
@@ -46,7 +45,7 @@ def _fit_levels(model: SignalModel, target: np.ndarray, weights: np.ndarray) -> 
     samples, appearance, count = model.samples, model.appearance, APPEARANCE.sectors
     ring = 2 * np.eye(count) - np.roll(np.eye(count), 1, 0) - np.roll(np.eye(count), -1, 0)
     levels = appearance.levels.copy()
-    for group, run in runs_of(samples.geometry.shell_groups[samples.pixels.image]).items():
+    for group, run in samples.pixels.runs_by(samples.geometry.shell_groups).items():
         own = weights[run]
         if not own.any():
             continue
@@ -58,9 +57,9 @@ def _fit_levels(model: SignalModel, target: np.ndarray, weights: np.ndarray) -> 
             amounts = model.amounts[:, run]
         rows = len(amounts)
         amounts = amounts * appearance.gains.T[model.kinds[:rows]].take(samples.pixels.image[run], axis=1)
-        design = (amounts[:, None] * samples.pixels.sectors[:, run]).reshape(rows * count, -1)
-        weighted = design * own
-        normal, right = (weighted @ design.T).astype(float), (weighted @ target[run]).astype(float)
+        root = np.sqrt(own)
+        design = ((amounts * root)[:, None] * samples.pixels.sectors[:, run]).reshape(rows * count, -1)
+        normal, right = (design @ design.T).astype(float), (design @ (root * target[run])).astype(float)
         wall = max(right[:count].sum() / max(normal[:count, :count].sum(), 1e-30), 0.02 * appearance.typical)
         units = np.r_[[wall] * len(model.flat_amounts), 1, 1][:rows]
         steps = units * np.r_[APPEARANCE.wall_step, [APPEARANCE.other_step] * (rows - 1)]
@@ -163,7 +162,7 @@ def fit_diffusivity(model: SignalModel, *, tie: bool = False) -> SignalModel | N
     members = (slice_group[:, None] == np.unique(slice_group)).astype(float)
     logs = np.log(np.maximum(levels, 1e-4 * model.appearance.typical))
     information, weights = model.weights * model.parts[WALL] ** 2, np.full(levels.shape, 1e-12)
-    for group, run in runs_of(groups[samples.pixels.image]).items():
+    for group, run in samples.pixels.runs_by(groups).items():
         weights[group] += samples.pixels.sectors[:, run] @ information[run]
 
     def about_slice_mean(values: np.ndarray) -> np.ndarray:

@@ -5,9 +5,10 @@ pixel then costs one lookup instead of many samples of its slab.
 """
 
 from dataclasses import dataclass
+from functools import cached_property, reduce
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 
 from .constants import APPEARANCE
 from .wall_lookup import WallLookup
@@ -15,6 +16,12 @@ from .wall_lookup import WallLookup
 # After the tissue fractions come these, each multiplied by the wall's fraction.
 _DEPTH, _DEPTH_SQUARED, _AROUND, _LEVEL, _LONG, _RADIAL = 0, 1, slice(2, 4), 4, slice(5, 8), slice(8, 11)
 _MOMENTS = 11
+
+# Along one axis, the two corners' weights 1 - x and x, and their derivatives, as multiples of 1 and x.
+_WEIGHT, _DERIVATIVE = np.array([[[1, 0], [-1, 1]], [[-1, 1], [0, 0]]], np.float32)
+_FROM_MONOMIALS = np.array(
+    [reduce(np.kron, [_DERIVATIVE if axis == by else _WEIGHT for axis in range(3)]) for by in (None, 0, 1, 2)]
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,23 +142,24 @@ class VoxelTable:
         means[:, : grid.tissues] = sharp
         return means, slopes
 
+    @cached_property
+    def _sloped(self) -> np.ndarray:
+        """(grid points, channels) those channels whose gradient is wanted."""
+        return np.ascontiguousarray(self.table.reshape(-1, self.table.shape[-1])[:, : self.footprint.tissues + 1])
+
     def _interpolate(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         grid, rows = self.footprint, self.table.reshape(-1, self.table.shape[-1])
-        strides = np.array([grid.shape[1] * grid.shape[2], grid.shape[2], 1])
+        strides = np.array([grid.shape[1] * grid.shape[2], grid.shape[2], 1], np.int32)
         place = np.clip(grid.indices(points), 0, np.array(grid.shape) - 1.001)
-        corner = place.astype(int)
-        offsets = np.indices((2, 2, 2)).reshape(3, 8).T @ strides
-        sloped = min(grid.tissues + 1, rows.shape[1])
-        means = np.empty((len(points), rows.shape[1]), np.float32)
-        slopes = np.empty((len(points), sloped, 3), np.float32)
-        # Pieces that fit the processor's cache are several times faster than the whole at once.
-        for start in range(0, len(points), 4096):
-            piece = slice(start, start + 4096)
-            corners = rows.take((corner[piece] @ strides)[:, None] + offsets, axis=0)
-            mixed = _trilinear_weights((place[piece] - corner[piece]).astype(np.float32)) @ corners
-            means[piece] = mixed[:, 0]
-            slopes[piece] = mixed[:, 1:, :sloped].transpose(0, 2, 1)
-        return means, (slopes.reshape(-1, 3) @ (grid.axes / grid.step).astype(np.float32)).reshape(slopes.shape)
+        corner = place.astype(np.int32)
+        columns = ((corner @ strides)[:, None] + np.indices((2, 2, 2), np.int32).reshape(3, 8).T @ strides).ravel()
+        starts = np.arange(0, len(columns) + 1, 8, dtype=np.int32)
+        value, *derivatives = (
+            sparse.csr_array((weights.ravel(), columns, starts), (len(points), len(rows)))
+            for weights in _trilinear_weights((place - corner).astype(np.float32))
+        )
+        slopes = np.stack([matrix @ self._sloped for matrix in derivatives])
+        return value @ rows, np.tensordot(slopes, (grid.axes / grid.step).astype(np.float32), (0, 0))
 
 
 def _truncated(inside: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -161,15 +169,10 @@ def _truncated(inside: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _trilinear_weights(fraction: np.ndarray) -> np.ndarray:
-    """(n, 4, 8) weights of a grid cell's corners for a value and for its three derivatives."""
-    factors = np.empty((3, 4, 2, len(fraction)), np.float32)
-    factors[:, :, 1] = fraction.T[:, None]
-    factors[:, :, 0] = 1 - factors[:, :, 1]
-    for axis in range(3):
-        factors[axis, axis + 1] = [[-1], [1]]
-    x, y, z = factors
-    weights = x[:, :, None, None] * y[:, None, :, None] * z[:, None, None, :]
-    return np.ascontiguousarray(weights.reshape(32, -1).T).reshape(-1, 4, 8)
+    """Weigh a grid cell's corners at places (n, 3) within it. Returns (4, n, 8): for the value and its derivatives."""
+    x, y, z = fraction.T
+    monomials = np.stack([np.ones_like(x), z, y, y * z, x, x * z, x * y, x * y * z], axis=1)
+    return monomials @ _FROM_MONOMIALS
 
 
 def _moments(wall: WallLookup, points: np.ndarray) -> np.ndarray:

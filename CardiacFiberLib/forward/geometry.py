@@ -9,8 +9,9 @@ from ..cores import thread_map
 from ..motion.layout import Layout, image_axes
 from ..scan.scan import Scan
 from .attenuation import traceless_weights
+from .constants import APPEARANCE
 from .footprint import Contents, Footprint, VoxelTable
-from .pixels import Pixels, runs_of
+from .pixels import Pixels
 from .surface_grid import SurfaceGrid
 from .texture import TextureBasis, TextureGrid
 from .wall_lookup import WallLookup
@@ -104,7 +105,7 @@ class Samples:
 
     @cached_property
     def contents(self) -> Contents:
-        runs = runs_of(self.geometry.layout.stacks[self.pixels.image])
+        runs = self.pixels.runs_by(self.geometry.layout.stacks)
         pieces = [(stack, piece) for stack, run in runs.items() for piece in np.array_split(self.points[run], 4)]
         parts = thread_map(lambda each: self.tables[each[0]].sample(each[1]), pieces)
         return Contents.from_means(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
@@ -139,6 +140,33 @@ class Samples:
         return -self.b * np.minimum(self.contents.fractions[:, 0] * 30, 1) * traceless_weights(*self.direction_in_wall)
 
     @cached_property
+    def fractions(self) -> np.ndarray:
+        """(tissues + 1, n) the share of each tissue, and of the surroundings."""
+        return with_surroundings(self.contents.fractions)
+
+    @cached_property
+    def texture_shares(self) -> np.ndarray:
+        """(3, n) the shares of the texture that belong to the wall, and to what lies inside and outside it."""
+        wall, blood = self.fractions[0], self.fractions[:-1][self.geometry.wall.is_blood].sum(axis=0)
+        own = (np.float32(APPEARANCE.wall_texture) * wall) ** 2
+        share = own / (own + (1 - wall) ** 2)
+        inside = (1 - share) * np.minimum(blood / np.maximum(1 - wall, 1e-3), 1)
+        return np.stack([share, inside, 1 - share - inside])
+
+    @cached_property
+    def is_inside(self) -> np.ndarray:
+        """(n,) bool: most of the pixel's blood is that which this wall encloses."""
+        return self.fractions[1] >= self.fractions[:-1][self.geometry.wall.is_blood].sum(axis=0) / 2
+
+    @cached_property
     def texture_basis(self) -> TextureBasis:
         groups = self.geometry.layout.slice_groups[self.pixels.image]
         return self.geometry.texture_grid(self.pixels.binning).basis(self.points, groups)
+
+
+def with_surroundings(fractions: np.ndarray) -> np.ndarray:
+    """Add to the tissues' `fractions` (n, tissues) what they leave of each voxel. Returns (tissues + 1, n)."""
+    shares = np.empty((fractions.shape[1] + 1, len(fractions)), np.float32)
+    shares[:-1] = fractions.T
+    shares[-1] = np.maximum(1 - shares[:-1].sum(axis=0), 0)
+    return shares

@@ -1,14 +1,14 @@
 """Fitting the images' noise and resolution."""
 
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
 
 from .constants import APPEARANCE
+from .geometry import with_surroundings
 from .noise import fit_variance, pixel_noise, rician_mean, robust_deviation
 from .pixels import runs_of
-from .signal_model import BLOOD, REST, SignalModel, flat_amounts
+from .signal_model import BLOOD, REST, SignalModel
 
 _PIXELS_FOR_VARIANCE, _PIXELS_FOR_BLUR = 6000, 15_000
 _LEAST_PIXELS_FOR_BLUR = 60
@@ -38,7 +38,7 @@ def fit_noise(model: SignalModel, slopes: np.ndarray | None = None) -> SignalMod
         # Binning leaves mostly the model's error in the residual, which must not be scaled up as if it were noise.
         images = [scan.images[index].pixels for index in np.unique(pixels.image[:: len(pixels) // 12])]
         sigma = min(sigma, pixel_noise(images, 0.4 * typical))
-    return replace(model, variance=variance, sigma=max(sigma, 1e-4 * typical))
+    return model.with_noise(variance=variance, sigma=max(sigma, 1e-4 * typical))
 
 
 def with_neighbours_doubt(model: SignalModel) -> SignalModel:
@@ -50,11 +50,9 @@ def with_neighbours_doubt(model: SignalModel) -> SignalModel:
     samples = model.samples
     groups = samples.geometry.shell_groups
     images = np.bincount(groups, model.trusted).astype(np.float32)[groups][samples.pixels.image]
-    foreign = np.abs(model.parts[BLOOD] + model.parts[REST]) + np.abs(model.texture) * model.texture_amounts[1:].sum(
-        axis=0
-    )
+    foreign = np.abs(model.parts[BLOOD] + model.parts[REST]) + np.abs(model.texture) * (1 - samples.texture_shares[0])
     doubt = images * (np.float32(APPEARANCE.neighbour_anisotropy) * samples.b * foreign) ** 2
-    return replace(model, variance=model.variance + doubt)
+    return model.with_noise(variance=model.variance + doubt)
 
 
 def _blur_from_noise(model: SignalModel) -> float:
@@ -92,7 +90,8 @@ def fit_blur(model: SignalModel) -> float:
         fractions = np.concatenate(
             [tables[stack].sample(samples.points[some[run]])[0] for stack, run in stacks.items()]
         )
-        parts = flat_amounts(fractions, model.attenuation.mean[some]) * model.levels[:-2, some]
+        parts = with_surroundings(fractions) * model.levels[:-2, some]
+        parts[0] *= model.attenuation.mean[some]
         expected, slope = rician_mean(np.maximum(parts.sum(axis=0), 0), model.sigma)
         residual, design = pixels.values[some] - expected, (parts * slope).T
         # The levels have adapted to the present blur, so each candidate gets to rescale them.

@@ -73,6 +73,13 @@ class Pixels:
         """Where each image's pixels are."""
         return runs_of(self.image)
 
+    def runs_by(self, labels: np.ndarray) -> dict[int, slice]:
+        """Find where the pixels of each of the images' `labels` (images,) are, such as their slice groups."""
+        runs: dict[int, slice] = {}
+        for label, run in zip(labels[list(self.runs)].tolist(), self.runs.values(), strict=True):
+            runs[label] = slice(runs.get(label, run).start, run.stop)
+        return runs
+
 
 def runs_of(labels: np.ndarray) -> dict[int, slice]:
     """The span of each label in an array (n,) in which equal labels stand together."""

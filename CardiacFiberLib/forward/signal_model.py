@@ -10,14 +10,13 @@ under a Student-t likelihood.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from .attenuation import Attenuation, Myocardium
-from .constants import APPEARANCE
 from .geometry import Samples
 from .noise import rician_mean, student_loss, student_weights
-from .pixels import runs_of
 
 WALL, BLOOD, REST = range(3)
 """The parts of the signal that have a gain of their own in each image."""
@@ -59,20 +58,33 @@ class SignalModel:
     trusted: np.ndarray
 
     def with_myocardium(self, myocardium: Myocardium) -> "SignalModel":
-        return replace(self, myocardium=myocardium, attenuation=attenuation_at(self.samples, myocardium))
+        attenuation = attenuation_at(self.samples, myocardium)
+        return self._replaced(["texture", "_at_pixels", "levels"], myocardium=myocardium, attenuation=attenuation)
 
     def with_samples(self, samples: Samples) -> "SignalModel":
         """Move the same pixels to other places."""
-        return replace(self, samples=samples, attenuation=attenuation_at(samples, self.myocardium))
+        attenuation = attenuation_at(samples, self.myocardium)
+        return self._replaced(["_at_pixels", "levels"], samples=samples, attenuation=attenuation)
 
     def with_appearance(self, **changes: np.ndarray) -> "SignalModel":
-        return replace(self, appearance=replace(self.appearance, **changes))  # type: ignore[arg-type]
+        depends = {"texture": {"texture"}, "_at_pixels": {"levels"}, "levels": {"levels", "gains"}}
+        kept = [name for name, fields in depends.items() if fields.isdisjoint(changes)]
+        return self._replaced(kept, appearance=replace(self.appearance, **changes))  # type: ignore[arg-type]
+
+    def with_noise(self, **changes: Any) -> "SignalModel":
+        """Change the `variance`, `sigma` or the `trusted` images, none of which changes the signal."""
+        return self._replaced(["texture", "_at_pixels", "levels", "amounts", "_neighbours", "parts"], **changes)
+
+    def _replaced(self, kept: list[str], **changes: Any) -> "SignalModel":
+        """Change some fields, and take over those cached properties that stay the same. A fit does this often."""
+        model = replace(self, **changes)
+        vars(model).update({name: vars(self)[name] for name in kept if name in vars(self)})
+        return model
 
     @cached_property
     def kinds(self) -> np.ndarray:
         """(tissues + 3,) which of WALL, BLOOD and REST each row of the levels belongs to."""
-        others = [BLOOD if name.endswith("cavity") else REST for name in self.samples.geometry.wall.tissues[1:]]
-        return np.array([WALL, *others, REST, REST, REST])
+        return np.r_[WALL, np.where(self.samples.geometry.wall.is_blood[1:], BLOOD, REST), REST, REST, REST]
 
     @cached_property
     def texture(self) -> np.ndarray:
@@ -85,29 +97,20 @@ class SignalModel:
     @cached_property
     def levels(self) -> np.ndarray:
         """(tissues + 3, n) `Appearance.levels` at each pixel, times its image's gains."""
-        return self._at_pixels[:-1] * self.appearance.gains.T[self.kinds].take(self._image, axis=1)
+        return self._at_pixels * self.appearance.gains.T[self.kinds].take(self._image, axis=1)
 
     @cached_property
     def flat_amounts(self) -> np.ndarray:
         """(tissues + 1, n) the share of each tissue and of the surroundings; the wall's is attenuated."""
-        return flat_amounts(self.samples.contents.fractions, self.attenuation.mean)
-
-    @cached_property
-    def texture_amounts(self) -> np.ndarray:
-        """(3, n) what a unit of texture adds to the wall's amount, and to the amounts inside and outside the wall."""
-        wall, blood = self.samples.contents.fractions[:, 0], self.flat_amounts[self.kinds[:-2] == BLOOD].sum(axis=0)
-        own = (np.float32(APPEARANCE.wall_texture) * wall) ** 2
-        share = own / (own + (1 - wall) ** 2)
-        inside = (1 - share) * np.minimum(blood / np.maximum(1 - wall, 1e-3), 1)
-        return np.stack([share / self._at_pixels[-1], inside, 1 - share - inside])
+        fractions = self.samples.fractions
+        return np.vstack([fractions[0] * self.attenuation.mean, fractions[1:]])
 
     @cached_property
     def amounts(self) -> np.ndarray:
         """(tissues + 3, n) what the `levels` multiply."""
-        textured = self.texture_amounts * self.texture
-        amounts = np.concatenate([self.flat_amounts, textured[1:]])
-        amounts[0] += textured[0] * self.attenuation.mean
-        return amounts
+        samples = self.samples
+        wall = (samples.fractions[0] + self._wall_texture * self.texture) * self.attenuation.mean
+        return np.vstack([wall, samples.fractions[1:], samples.texture_shares[1:] * self.texture])
 
     @cached_property
     def parts(self) -> np.ndarray:
@@ -143,7 +146,7 @@ class SignalModel:
 
     def by_attenuation(self) -> np.ndarray:
         """(n,) derivative of the prediction by A."""
-        wall = self.samples.contents.fractions[:, 0] + self.texture_amounts[0] * self.texture
+        wall = self.samples.fractions[0] + self._wall_texture * self.texture
         return self.slope * self.levels[0] * wall
 
     def by_neighbours(self) -> np.ndarray:
@@ -152,7 +155,7 @@ class SignalModel:
 
     def by_texture(self) -> np.ndarray:
         """(n,) derivative of the prediction by T."""
-        wall, inside, outside = self.texture_amounts
+        wall, (_, inside, outside) = self._wall_texture, self.samples.texture_shares
         return self.slope * (
             self.levels[0] * wall * self.attenuation.mean + self.levels[-2] * inside + self.levels[-1] * outside
         )
@@ -179,9 +182,7 @@ class SignalModel:
     def _neighbours(self) -> np.ndarray:
         """(2, n) the main shell's signal of the tissue inside and outside the wall. Blood is dark in it."""
         signals = self.levels[1:] * self.amounts[1:] * self.samples.is_main
-        inside = signals[0] + signals[-2] * (
-            self.amounts[1] >= self.flat_amounts[self.kinds[:-2] == BLOOD].sum(axis=0) / 2
-        )
+        inside = signals[0] + signals[-2] * self.samples.is_inside
         return np.stack([inside, signals.sum(axis=0) - inside])
 
     @cached_property
@@ -190,15 +191,26 @@ class SignalModel:
 
     @cached_property
     def _at_pixels(self) -> np.ndarray:
-        """(tissues + 4, n) the levels between the sectors, and last W."""
-        geometry, levels, sectors = self.samples.geometry, self.appearance.levels, self.samples.pixels.sectors
-        rows = np.empty((levels.shape[1] + 1, len(self._image)), np.float32)
-        for group, run in runs_of(geometry.shell_groups[self._image]).items():
-            main = geometry.main_groups[self._image[run.start]]
-            b = geometry.scan.b[geometry.shell_groups == main].mean() / 1000
-            wall = np.maximum(levels[main, 0] * np.exp(-b * self.myocardium.tensor[0]), 0.1 * self.appearance.typical)
-            rows[:, run] = np.vstack([levels[group], wall]).astype(np.float32) @ sectors[:, run]
-        return rows
+        """(tissues + 3, n) the levels between the sectors."""
+        return self._between_sectors(self.appearance.levels)
+
+    @cached_property
+    def _wall_texture(self) -> np.ndarray:
+        """(n,) s/W, which a unit of texture adds to the wall's amount."""
+        geometry, levels = self.samples.geometry, self.appearance.levels
+        groups, main = geometry.shell_groups, np.arange(len(levels))
+        main[groups] = geometry.main_groups
+        b = np.bincount(groups, geometry.scan.b / 1000) / np.maximum(np.bincount(groups), 1)
+        flat = (levels[:, :1] * np.exp(-b * self.myocardium.tensor[0])[:, None, None])[main]
+        return (
+            self.samples.texture_shares[0] / self._between_sectors(np.maximum(flat, 0.1 * self.appearance.typical))[0]
+        )
+
+    def _between_sectors(self, table: np.ndarray) -> np.ndarray:
+        """Interpolate a table (shell groups, k, sectors) to the pixels. Returns (k, n)."""
+        pixels, table = self.samples.pixels, table.astype(np.float32)
+        runs = pixels.runs_by(self.samples.geometry.shell_groups)
+        return np.hstack([table[group] @ pixels.sectors[:, run] for group, run in runs.items()])
 
 
 def attenuation_at(samples: Samples, myocardium: Myocardium) -> Attenuation:
@@ -206,12 +218,3 @@ def attenuation_at(samples: Samples, myocardium: Myocardium) -> Attenuation:
     return Attenuation(
         myocardium, samples.cell, contents.depth, contents.depth_spread, samples.b, samples.direction_in_wall
     )
-
-
-def flat_amounts(fractions: np.ndarray, attenuation: np.ndarray) -> np.ndarray:
-    """(tissues + 1, n) the attenuated wall, the other tissues and the surroundings, from `fractions` (n, tissues)."""
-    amounts = np.empty((fractions.shape[1] + 1, len(fractions)), np.float32)
-    amounts[:-1] = fractions.T
-    amounts[-1] = np.maximum(1 - amounts[:-1].sum(axis=0), 0)
-    amounts[0] *= attenuation
-    return amounts

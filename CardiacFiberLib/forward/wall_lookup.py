@@ -13,7 +13,7 @@ from .surface_grid import heart_scale
 class WallLookup:
     """One wall of a ventricle, continued straight on past any end where the anatomy merely stops.
 
-    tissues: the names of the tissues that images show, this wall first.
+    tissues: the names of the tissues that images show, this wall first. is_blood: (tissues,) bool.
     nodes: indices of this wall's nodes in the ventricle.
     """
 
@@ -27,6 +27,7 @@ class WallLookup:
         self._volumes = ventricle.tissues
         wall = "wall" if region == LEFT_WALL else "right_wall"
         self.tissues = [wall, *(name for name in self._volumes.distances if name != wall)]
+        self.is_blood = np.array([name.endswith("cavity") for name in self.tissues])
         self._furthest = 0.98 * float(self._volumes.distances[wall].max())
         self.points = ventricle.points[self.nodes]
         self.centre = self.points.mean(axis=0)

@@ -105,7 +105,7 @@ def refine_images(fit: ImageFit) -> ImageFit:
     model = fit_noise(model, slopes)
     pairs = zip(fit.rejected, rejections(model), strict=True)
     rejected = tuple(old if old == DROPPED_BY_USER else new for old, new in pairs)
-    model = replace(model, trusted=trusted_images(rejected))
+    model = model.with_noise(trusted=trusted_images(rejected))
     poses, scale = fit.poses, fit.poses.geometry.wall.scale
 
     matrix, vector = pose_equations(model, poses, slopes)

@@ -7,7 +7,7 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from ..forward.geometry import ScanGeometry
-from ..forward.pixels import Pixels, runs_of
+from ..forward.pixels import Pixels
 from ..motion.alignment import Alignment
 
 SHIFT, TURN, SQUEEZE = slice(0, 3), 3, 4
@@ -78,7 +78,7 @@ class Poses:
         for index, run in pixels.runs.items():
             points[run] = (pixels.positions[run] - origins[index]) @ linear[index]
         points += centre.astype(np.float32)
-        for group, run in runs_of(self.geometry.layout.slice_groups[pixels.image]).items():
+        for group, run in pixels.runs_by(self.geometry.layout.slice_groups).items():
             if group in self.warps:
                 points[run] += self.warps[group].at(pixels.positions[run] - self.motion[pixels.image[run], SHIFT])
         return points
