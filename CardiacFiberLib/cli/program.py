@@ -1,6 +1,8 @@
 """Parsing a command line and running it."""
 
 import argparse
+import atexit
+import gc
 import io
 import os
 import sys
@@ -33,6 +35,10 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command line, by default the process's own, and return the exit status."""
+    if arguments is None:
+        # Looking for cycles among the libraries' objects, while they load and again on exit, takes a tenth of a fit.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     arguments = list(map(str, sys.argv[1:] if arguments is None else arguments))
     for stream in (sys.stdout, sys.stderr):
         # A stream's encoding may lack a character, such as "⁻³" in a Windows pipe.
