@@ -54,28 +54,35 @@ def fiber_frames(frame: np.ndarray, helix: np.ndarray, transverse: np.ndarray) -
     return np.stack(turned[:3]).transpose(2, 0, 1)
 
 
+@dataclass(frozen=True, eq=False)
+class VoxelDepths:
+    """The three quadrature `depths` (3, n) of n voxels, and the `basis` (DEGREES, 3, n) of `depth_basis` at them."""
+
+    depths: np.ndarray
+    basis: np.ndarray
+
+    @classmethod
+    def of(cls, mean: np.ndarray, spread: np.ndarray) -> "VoxelDepths":
+        """Place the depths by the `mean` (n,) and the SD `spread` (n,) of the depth within each voxel."""
+        depths = np.clip(mean + NODES * spread, -0.05, 1.05)
+        return cls(depths, np.moveaxis(depth_basis(depths), -1, 0))
+
+
 class Attenuation:
     """The attenuation of n voxels, and its derivatives. Arrays of shape (3, n) have a row per quadrature depth."""
 
     def __init__(
-        self,
-        myocardium: Myocardium,
-        cell: np.ndarray,
-        depth: np.ndarray,
-        depth_spread: np.ndarray,
-        b: np.ndarray,
-        direction: np.ndarray,
+        self, myocardium: Myocardium, cell: np.ndarray, depths: VoxelDepths, b: np.ndarray, direction: np.ndarray
     ) -> None:
         """`b` (n,) is in 10³ s/mm², and `direction` (3, n) the gradient's components along c, l and r."""
-        self._b = b
+        self._b, self._depths, self._basis = b, depths.depths, depths.basis
         self._tensor = myocardium.tensor.astype(np.float32)
-        self._depths = np.clip(depth + NODES * depth_spread, -0.05, 1.05)
-        self._basis = np.moveaxis(depth_basis(self._depths), -1, 0)
         table = np.ascontiguousarray(myocardium.angles.transpose(1, 2, 0), np.float32).take(cell, axis=2)
         helix, transverse = np.einsum("ajn,jkn->akn", table, self._basis)
         transverse = np.clip(transverse, -np.float32(myocardium.phi_max), np.float32(myocardium.phi_max))
         self._f, self._x, self._n, self._in_wall, self._cos, self._sin = _turn(direction, helix, transverse)
-        diffusivity = self._tensor[0] + np.tensordot(self._tensor[1:], self._traceless(3), 1)
+        (ff, _, _), (_, xx, xn), (_, _, nn) = np.tensordot(self._tensor, COMPONENTS[:4], 1).astype(np.float32)
+        diffusivity = ff * self._f**2 + self._x * (xx * self._x + 2 * xn * self._n) + nn * self._n**2
         self._at_depths = np.exp(-b * diffusivity)
         self.mean = (WEIGHTS * self._at_depths).sum(axis=0)
 
@@ -95,7 +102,9 @@ class Attenuation:
 
     def by_traceless(self, components: int, degrees: int) -> np.ndarray:
         """(components * degrees, n) derivatives by depth profiles added to the first few traceless components."""
-        return self._by_profiles(self._traceless(components) * self._by_diffusivity(), degrees)
+        weights = traceless_weights(self._f, self._x, self._n, components)
+        weights *= self._by_diffusivity()
+        return self._by_profiles(weights, degrees)
 
     def by_amplitude(self, degrees: int) -> np.ndarray:
         """(degrees, n) derivatives by a depth profile added to the log of the signal."""
@@ -106,9 +115,6 @@ class Attenuation:
 
     def _by_profiles(self, derivatives: np.ndarray, degrees: int) -> np.ndarray:
         return np.einsum("akn,jkn->ajn", derivatives, self._basis[:degrees]).reshape(-1, len(self._b))
-
-    def _traceless(self, components: int) -> np.ndarray:
-        return traceless_weights(self._f, self._x, self._n, components)
 
 
 def traceless_weights(f: np.ndarray, x: np.ndarray, n: np.ndarray, components: int = 5) -> np.ndarray:

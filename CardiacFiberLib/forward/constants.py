@@ -7,7 +7,7 @@ from dataclasses import dataclass
 class AppearanceConstants:
     """Brightness and noise. Signals are shares of the wall's typical signal in the main shell."""
 
-    grid_step_mm: float = 1.5  # of the grid on which the anatomy is averaged over a voxel; 1.2 is no more accurate
+    grid_step_mm: float = 1.35  # of the grid on which the anatomy is averaged over a voxel; 1.2 gains 0.05° at most
     grid_margin_mm: float = 6.0  # of that grid and of the texture, around the wall
     sectors: int = 10  # around the wall, each with its own tissue levels: about 2 cm of arc
     wall_step: float = 0.05  # SD between neighbouring sectors of the wall, as a surface coil gives

@@ -1,6 +1,7 @@
 """The Gauss-Newton equations of the fibers, summed over the cells of the surface grid."""
 
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
@@ -34,15 +35,17 @@ def angle_equations(model: SignalModel) -> CellEquations:
     return cell_equations(model, model.attenuation.by_angles())
 
 
-def cell_equations(model: SignalModel, jacobian: np.ndarray) -> CellEquations:
-    """Sum the normal equations of the attenuation's `jacobian` (k, n) over each cell's pixels."""
-    samples, size = model.samples, len(jacobian)
+def cell_equations(model: SignalModel, *jacobians: np.ndarray) -> CellEquations:
+    """Sum the normal equations over each cell's pixels. The attenuation's `jacobians` are blocks of rows (k, n)."""
+    samples, size = model.samples, sum(map(len, jacobians))
     rows = np.flatnonzero((model.weights > 0) & (samples.contents.fractions[:, 0] > 0.02))
     # NumPy sorts 16-bit keys in linear time.
     rows = rows[np.argsort(samples.cell[rows].astype(np.uint16), kind="stable")]
     root = np.sqrt(model.weights[rows])
     design = np.empty((size + 1, len(rows)), np.float32)
-    np.multiply(jacobian.take(rows, axis=1), model.by_attenuation()[rows] * root, out=design[:-1])
+    factor = model.by_attenuation()[rows] * root
+    for derivative, out in zip(chain(*jacobians), design[:-1], strict=True):
+        np.multiply(derivative[rows], factor, out=out)
     design[-1] = model.residual[rows] * root
     sums = np.zeros((len(samples.geometry.surface_grid), size + 1, size + 1))
     for cell, run in runs_of(samples.cell[rows]).items():

@@ -8,7 +8,7 @@ import numpy as np
 from ..cores import thread_map
 from ..motion.layout import Layout, image_axes
 from ..scan.scan import Scan
-from .attenuation import traceless_weights
+from .attenuation import VoxelDepths, traceless_weights
 from .constants import APPEARANCE
 from .footprint import Contents, Footprint, VoxelTable
 from .pixels import Pixels
@@ -114,6 +114,10 @@ class Samples:
     def cell(self) -> np.ndarray:
         """(n,) each pixel's cell of the surface grid."""
         return self.geometry.surface_grid.cell_at(self.contents.circumferential, self.contents.longitudinal)
+
+    @cached_property
+    def depths(self) -> VoxelDepths:
+        return VoxelDepths.of(self.contents.depth, self.contents.depth_spread)
 
     @cached_property
     def b(self) -> np.ndarray:

@@ -214,7 +214,4 @@ class SignalModel:
 
 
 def attenuation_at(samples: Samples, myocardium: Myocardium) -> Attenuation:
-    contents = samples.contents
-    return Attenuation(
-        myocardium, samples.cell, contents.depth, contents.depth_spread, samples.b, samples.direction_in_wall
-    )
+    return Attenuation(myocardium, samples.cell, samples.depths, samples.b, samples.direction_in_wall)

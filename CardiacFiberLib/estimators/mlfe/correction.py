@@ -38,8 +38,8 @@ def fit_correction(signal: SignalModel, with_diffusivity: bool) -> Correction:
     degrees = CORRECTION.degrees
     amplitude = signal.attenuation.by_amplitude(degrees)
     diffusivity = -signal.samples.b * amplitude * with_diffusivity
-    jacobian = np.vstack([amplitude, diffusivity, signal.attenuation.by_traceless(5, degrees)])
-    regression = _Regression(cell_equations(signal, jacobian), signal.samples.geometry.surface_grid.positions)
+    equations = cell_equations(signal, amplitude, diffusivity, signal.attenuation.by_traceless(5, degrees))
+    regression = _Regression(equations, signal.samples.geometry.surface_grid.positions)
 
     # No component varies more than the anisotropy itself; without a cap, noise in a profile's barely visible
     # high degrees would pass for structure.

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from CardiacFiberLib.forward.attenuation import Attenuation, Myocardium
+from CardiacFiberLib.forward.attenuation import Attenuation, Myocardium, VoxelDepths
 from CardiacFiberLib.forward.equations import uniform_jacobian, with_uniform_step
 from CardiacFiberLib.forward.surface_grid import DEGREES
 from CardiacFiberLib.placement.image_poses import pose_equations
@@ -37,7 +37,8 @@ def test_the_attenuation_by_angles_and_depth(seed):
 
     def attenuation(angles=0.0, deeper=0.0):
         moved = replace(myocardium, angles=myocardium.angles + angles)
-        return Attenuation(moved, np.zeros(200, int), depth + deeper, np.full(200, 0.02), np.full(200, 0.5), direction)
+        depths = VoxelDepths.of(depth + deeper, np.full(200, 0.02))
+        return Attenuation(moved, np.zeros(200, int), depths, np.full(200, 0.5), direction)
 
     for row, unit in enumerate(np.eye(2 * DEGREES).reshape(-1, 2, DEGREES)):
         difference = slope(lambda step, unit=unit: attenuation(step * unit).mean, 1e-3)
