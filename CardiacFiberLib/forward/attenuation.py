@@ -44,12 +44,12 @@ class Myocardium:
 
     @classmethod
     def isotropic(cls, cells: int, diffusivity: float = 0.0) -> "Myocardium":
-        """No fibers yet; the fiber frame is then the wall's c, l and r."""
+        """Make a wall without fibers. Its fiber frame is the wall's c, l and r."""
         return cls(np.zeros((cells, 2, DEGREES)), np.array([diffusivity, 0, 0, 0]))
 
 
 def fiber_frames(frame: np.ndarray, helix: np.ndarray, transverse: np.ndarray) -> np.ndarray:
-    """(n, 3, 3) with rows f, x and n, from wall frames (n, 3, 3) and angles (n,) in radians."""
+    """Turn wall frames (n, 3, 3) by the angles (n,) in radians. Returns (n, 3, 3) with the rows f, x and n."""
     turned = _turn(frame.transpose(1, 2, 0), helix, transverse)
     return np.stack(turned[:3]).transpose(2, 0, 1)
 
@@ -87,11 +87,11 @@ class Attenuation:
         self.mean = (WEIGHTS * self._at_depths).sum(axis=0)
 
     def by_depth(self) -> np.ndarray:
-        """(n,) derivative by the voxel's mean depth."""
+        """Differentiate by the voxel's mean depth. Returns (n,)."""
         return (self._at_depths[2] - self._at_depths[0]) / np.maximum(self._depths[2] - self._depths[0], 1e-3)
 
     def by_angles(self) -> np.ndarray:
-        """(2 * DEGREES, n) derivatives by the coefficients of the voxel's cell in `Myocardium.angles`."""
+        """Differentiate by the coefficients of the voxel's cell in `Myocardium.angles`. Returns (2 * DEGREES, n)."""
         _, axial, flat, tilt = self._tensor
         by_f = 4 / _ROOT6 * axial * self._f
         by_x = (_ROOT2 * flat - 2 / _ROOT6 * axial) * self._x + _ROOT2 * tilt * self._n
@@ -101,13 +101,13 @@ class Attenuation:
         return self._by_profiles(np.stack([helix, transverse]) * self._by_diffusivity(), DEGREES)
 
     def by_traceless(self, components: int, degrees: int) -> np.ndarray:
-        """(components * degrees, n) derivatives by depth profiles added to the first few traceless components."""
+        """Differentiate by depth profiles of the first traceless components. Returns (components * degrees, n)."""
         weights = traceless_weights(self._f, self._x, self._n, components)
         weights *= self._by_diffusivity()
         return self._by_profiles(weights, degrees)
 
     def by_amplitude(self, degrees: int) -> np.ndarray:
-        """(degrees, n) derivatives by a depth profile added to the log of the signal."""
+        """Differentiate by a depth profile that is added to the log of the signal. Returns (degrees, n)."""
         return self._by_profiles((WEIGHTS * self._at_depths)[None], degrees)
 
     def _by_diffusivity(self) -> np.ndarray:
@@ -118,14 +118,17 @@ class Attenuation:
 
 
 def traceless_weights(f: np.ndarray, x: np.ndarray, n: np.ndarray, components: int = 5) -> np.ndarray:
-    """(components, ...) how much each traceless component adds to the diffusivity along the direction (f, x, n)."""
+    """Compute what each traceless component adds to the diffusivity along (f, x, n). Returns (components, ...)."""
     xx, nn = x * x, n * n
     products = [_ROOT2 * first * second for first, second in ((x, n), (f, x), (f, n))[: components - 2]]
     return np.stack([(2 * f * f - xx - nn) / _ROOT6, (xx - nn) / _ROOT2, *products])
 
 
 def _turn(along: np.ndarray, helix: np.ndarray, transverse: np.ndarray) -> tuple[np.ndarray, ...]:
-    """From parts along c, l, r to f, x, n; then the part along f's projection on the wall, cos φ and sin φ."""
+    """Convert a vector's parts along c, l and r to those along f, x and n.
+
+    Also returns its part along the projection of f on the wall, and cos φ and sin φ.
+    """
     cos, sin = np.cos(helix), np.sin(helix)
     in_wall, across = cos * along[0] + sin * along[1], cos * along[1] - sin * along[0]
     cos, sin = np.cos(transverse), np.sin(transverse)

@@ -38,8 +38,9 @@ def fit_levels(model: SignalModel) -> SignalModel:
 
 
 def _fit_levels(model: SignalModel, target: np.ndarray, weights: np.ndarray) -> SignalModel:
-    """In the main shell the levels explain what they can without the texture, which would leave them undetermined.
+    """Fit the levels to the `target` signal (n,), with a prior that keeps neighbouring sectors alike.
 
+    In the main shell the levels are fitted without the texture, which would leave them undetermined.
     The other shells see the same texture, so only their levels are left to fit.
     """
     samples, appearance, count = model.samples, model.appearance, APPEARANCE.sectors
@@ -108,11 +109,11 @@ class FreeGains:
         weighted = model.own_weights * part
         information = np.bincount(image, weighted * part, len(gain)) / gain**2 + 1e-9
         step = np.bincount(image, weighted * (model.residual if residual is None else residual), len(gain))
-        values, seen = gain + step / gain / information, information > 100
+        values, seen = gain + step / gain / information, information > APPEARANCE.seen_gain_sd**-2
         for group in np.unique(geometry.shell_groups[seen]):
             members = geometry.shell_groups == group
             values[members] += 1 - np.median(values[members & seen])
-            sound = members & seen & (np.abs(values - 1) < 0.15)
+            sound = members & seen & (np.abs(values - 1) < APPEARANCE.sound_gain)
             values[members] -= _by_direction(model.samples.directions[members], values[members] - 1, sound[members])
         spreads = np.zeros(len(gain))
         for shell in np.unique(geometry.scan.shells[seen]):
@@ -122,14 +123,16 @@ class FreeGains:
         return cls(values, 1 / information, seen, spreads)
 
     def shrunk(self) -> np.ndarray:
-        """(images,) the gains as far as the scan's images truly differ. One far out of line takes its own."""
-        outlier = self.seen & ((self.values - 1) ** 2 > 16 * (self.spreads + self.variances))
+        """Shrink the gains (images,) towards 1 by their noise. An outlier keeps its own."""
+        outlier = self.seen & (
+            (self.values - 1) ** 2 > APPEARANCE.outlier_gain_sds**2 * (self.spreads + self.variances)
+        )
         spreads = np.where(outlier, 1, self.spreads)
         return np.clip(1 + (self.values - 1) * spreads / (spreads + self.variances), 0.05, 20)
 
 
 def _by_direction(directions: np.ndarray, values: np.ndarray, sound: np.ndarray) -> np.ndarray:
-    """The part of `values` (n,) that a tensor explains from the gradient `directions` (n, 3) of the `sound` images.
+    """Predict `values` (n,) by a tensor that is fitted to the `sound` images' gradient `directions` (n, 3).
 
     That part is the fibers' contrast, which a gain must not take away from them.
     """
@@ -188,7 +191,7 @@ def fit_diffusivity(model: SignalModel, *, tie: bool = False) -> SignalModel | N
 
 
 def _whole_slices(model: SignalModel) -> np.ndarray:
-    """(slice groups,) bool: where the wall fills the slab.
+    """Find the slice groups in which the wall fills the slab. Returns (slice groups,) bool.
 
     Where it ends within the slab, a darker image may just lie further out, so brightness gives no diffusivity.
     """
@@ -196,5 +199,5 @@ def _whole_slices(model: SignalModel) -> np.ndarray:
     fullest = np.zeros(len(model.trusted))
     for index, run in samples.pixels.runs.items():
         fullest[index] = samples.contents.fractions[run, 0].max()
-    cut = model.trusted & (fullest < 0.9 * fullest.max())
+    cut = model.trusted & (fullest < APPEARANCE.whole_slab * fullest.max())
     return np.bincount(groups, cut) <= np.bincount(groups, model.trusted) / 3

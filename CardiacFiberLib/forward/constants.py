@@ -5,10 +5,15 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class AppearanceConstants:
-    """Brightness and noise. Signals are shares of the wall's typical signal in the main shell."""
+    """Brightness and noise. Signals are shares of the wall's typical signal in the main shell.
+
+    The values were chosen by judgement, unless a comment says otherwise.
+    """
 
     grid_step_mm: float = 1.35  # of the grid on which the anatomy is averaged over a voxel; 1.2 gains 0.05° at most
     grid_margin_mm: float = 6.0  # of that grid and of the texture, around the wall
+    cell_mm: float = 4.0  # of the surface grid, over which the fibers' equations are summed
+    least_taper_degrees: float = 3.0  # a wall that leans less against the slices does not show their level
     sectors: int = 10  # around the wall, each with its own tissue levels: about 2 cm of arc
     wall_step: float = 0.05  # SD between neighbouring sectors of the wall, as a surface coil gives
     other_step: float = 0.5  # the same for other tissue, which changes from lung to fat to liver
@@ -18,6 +23,10 @@ class AppearanceConstants:
     texture_sd: float = 1.0  # the start of a prior SD that the evidence then sets
     breathing_texture_sd: float = 0.03  # likewise, for each mm of breathing
     wall_texture: float = 1 / 3  # how much the wall's brightness varies, against that of its neighbours
+    seen_gain_sd: float = 0.1  # an image whose gain is less certain does not count towards the usual gain
+    sound_gain: float = 0.15  # gains this near to 1 may be the fibers' contrast
+    outlier_gain_sds: float = 4.0  # a gain this far from the usual one is not shrunk towards it
+    whole_slab: float = 0.9  # of the fullest voxel's wall; in an image with less, the wall ends within the slab
     neighbour_anisotropy: float = 0.2  # 10⁻³ mm²/s, in tissue beside the wall; chosen on the tuning patients
     neighbour_mean_anisotropy: float = 0.3  # 10⁻³ mm²/s, the prior SD of that tissue's mean; the wall has about 0.6
     # Prior SDs of the wall's mean helix and transverse angle, by Legendre degree in depth. The first two are free:
@@ -29,6 +38,7 @@ class AppearanceConstants:
     usual_blur_pixels: float = 1.15  # truncating k-space spreads a point over a little more than one pixel
     model_error_correlation: float = 0.25  # of neighbouring residuals; the tuning patients, not interpolated, have less
     blur_sd: float = 0.5  # of the resolution about the guess from those two, as a share of it
+    least_blur_pixels: int = 60  # fewer independent pixels do not move the resolution by a tenth from that guess
     most_blur_pixels: float = 4.0  # images are seldom interpolated more than twofold
 
 

@@ -64,12 +64,12 @@ def uniform_jacobian(model: SignalModel, *, with_angles: bool) -> np.ndarray:
 
 
 def uniform_values(myocardium: Myocardium) -> np.ndarray:
-    """(25,) those unknowns, with the cells' mean profile."""
+    """Return the present values (25,) of the unknowns of `uniform_jacobian`, with the cells' mean profile."""
     return np.r_[myocardium.tensor[1:], myocardium.neighbours.ravel(), myocardium.angles.mean(axis=0).ravel()]
 
 
 def uniform_prior() -> np.ndarray:
-    """(25,) their prior precisions, about zero."""
+    """Return the prior precisions (25,) of those unknowns, whose prior mean is zero."""
     diffusivities = np.r_[[1.0] * 3, [APPEARANCE.neighbour_mean_anisotropy] * 10]
     return np.r_[diffusivities, np.radians(APPEARANCE.profile_sd_degrees).ravel()] ** -2
 

@@ -44,7 +44,7 @@ class Contents:
 
     @classmethod
     def from_means(cls, means: np.ndarray, slopes: np.ndarray) -> "Contents":
-        """From the two arrays of `VoxelTable.sample`."""
+        """Unpack the two arrays of `VoxelTable.sample`."""
         fractions = means[:, :-_MOMENTS]
         moments = means[:, -_MOMENTS:].T / np.maximum(fractions[:, 0], 1e-6)
         radial = _unit(moments[_RADIAL])
@@ -88,7 +88,7 @@ class Footprint:
         self.facing = np.mean((wall.ventricle.frame[wall.nodes, 2] @ axes.T) ** 2, axis=0)
 
     def blurred(self, widths: np.ndarray, *, moments: bool = True) -> np.ndarray:
-        """The slab averages, or only the tissue fractions, averaged over `widths` (2,) mm along columns and rows."""
+        """Average the slab's channels, or only its tissue fractions, over `widths` (2,) mm in the plane."""
         table = self._slab if moments else self._slab_fractions
         first, second = (_box_filter(self.shape[axis], widths[axis] / self.step) for axis in (0, 1))
         across = (first @ table.reshape(self.shape[0], -1)).reshape(*self.shape[:2], -1)
@@ -163,7 +163,7 @@ class VoxelTable:
 
 
 def _truncated(inside: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and the variance of a standard normal variable above `-inside`."""
+    """Compute the mean and the variance of a standard normal variable above `-inside`."""
     mean = np.exp(-(inside**2) / 2) / (2 * np.pi) ** 0.5 / special.ndtr(inside)
     return mean, 1 - mean * (inside + mean)
 
@@ -182,7 +182,7 @@ def _moments(wall: WallLookup, points: np.ndarray) -> np.ndarray:
 
 
 def _box_filter(size: int, width: float) -> np.ndarray:
-    """(size, size) average over `width` steps, less the blur that the grid and its interpolation bring anyway."""
+    """Build the matrix (size, size) that averages over `width` steps, less the grid's own blur."""
     offsets = np.arange(-np.ceil(width) - 1, np.ceil(width) + 2)
     widths = np.linspace(1, max(width, 1) + 1, 64)
     kernels = np.clip(widths[:, None] / 2 + 0.5 - np.abs(offsets), 0, 1)

@@ -16,8 +16,6 @@ from .surface_grid import SurfaceGrid
 from .texture import TextureBasis, TextureGrid
 from .wall_lookup import WallLookup
 
-_LEAST_TAPER = np.sin(np.radians(3)) ** 2
-
 
 @dataclass(frozen=True, eq=False)
 class ScanGeometry:
@@ -40,7 +38,7 @@ class ScanGeometry:
     def shows_level(self) -> bool:
         """Whether the wall changes along the slices' normals. One that was drawn on a single slice does not."""
         return any(
-            footprint.facing[2] >= _LEAST_TAPER
+            footprint.facing[2] >= np.sin(np.radians(APPEARANCE.least_taper_degrees)) ** 2
             and np.ptp(self.wall.points @ footprint.axes[2]) > 1.5 * footprint.thickness
             for footprint in self.footprints
         )
@@ -68,7 +66,7 @@ class ScanGeometry:
         return groups * shells + (shells - 1 - counts[:, ::-1].argmax(axis=1))[groups]
 
     def pixel_sizes(self, stack: int) -> np.ndarray:
-        """(2,) mm between a stack's pixels, along the axes of its footprint."""
+        """Return the mm (2,) between a stack's pixels, along the axes of its footprint."""
         image = self.scan.images[int(np.argmax(self.layout.stacks == stack))]
         return np.linalg.norm(self.footprints[stack].axes[:2] @ image.affine[:3, :2], axis=1)
 

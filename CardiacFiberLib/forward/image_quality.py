@@ -11,8 +11,6 @@ from .pixels import runs_of
 from .signal_model import BLOOD, REST, SignalModel
 
 _PIXELS_FOR_VARIANCE, _PIXELS_FOR_BLUR = 6000, 15_000
-_LEAST_PIXELS_FOR_BLUR = 60
-"""Fewer independent pixels than this do not move the resolution by a tenth from its guess."""
 
 
 def fit_noise(model: SignalModel, slopes: np.ndarray | None = None) -> SignalModel:
@@ -103,7 +101,7 @@ def fit_blur(model: SignalModel) -> float:
     images = np.bincount(samples.geometry.shell_groups, model.trusted).max()
     worth = 1 / (1 + 3 * images * max((spread / model.sigma) ** 2 - 1, 0))
     usual = _blur_from_noise(model)
-    if worth * len(some) < _LEAST_PIXELS_FOR_BLUR:
+    if worth * len(some) < APPEARANCE.least_blur_pixels:
         return usual
     costs: list[float] = []
     for blur in candidates.tolist():

@@ -8,7 +8,7 @@ _DEGREES_OF_FREEDOM = APPEARANCE.degrees_of_freedom
 
 
 def rician_mean(signal: np.ndarray, sigma: float) -> tuple[np.ndarray, np.ndarray]:
-    """The expected magnitude, within 1 % at any signal-to-noise ratio, and roughly its derivative by `signal`."""
+    """Approximate the expected magnitude, within 1 %, and roughly its derivative by `signal`."""
     power, noise = signal * signal, np.float32(sigma * sigma)
     mean = np.sqrt(power + noise * (1 + np.float32(np.pi / 2 - 1) * np.exp(-np.minimum(power / (2.9 * noise), 30))))
     # The true slope vanishes with the signal, which would leave a dark background undetermined.
@@ -16,22 +16,22 @@ def rician_mean(signal: np.ndarray, sigma: float) -> tuple[np.ndarray, np.ndarra
 
 
 def robust_deviation(values: np.ndarray) -> float:
-    """The standard deviation about zero that outliers do not move."""
+    """Estimate the standard deviation about zero from the median absolute value."""
     return 1.4826 * float(np.median(np.abs(values)))
 
 
 def student_weights(residual: np.ndarray, variance: np.ndarray) -> np.ndarray:
-    """The least-squares weights of a Student-t likelihood."""
+    """Compute the least-squares weights of a Student-t likelihood."""
     return (_DEGREES_OF_FREEDOM + 1) / (_DEGREES_OF_FREEDOM * variance + residual * residual)
 
 
 def student_loss(residual: np.ndarray, variance: np.ndarray) -> np.ndarray:
-    """Twice the negative logarithm of that likelihood, up to a constant."""
+    """Compute twice the negative logarithm of that likelihood, up to a constant."""
     return (_DEGREES_OF_FREEDOM + 1) * np.log1p(residual * residual / (_DEGREES_OF_FREEDOM * variance))
 
 
 def fit_variance(residual: np.ndarray, sources: np.ndarray, floor: float) -> np.ndarray:
-    """(sources,) non-negative coefficients such that `floor + coefficients @ sources` is the residual's variance.
+    """Fit non-negative coefficients (sources,) such that `floor + coefficients @ sources` is the variance.
 
     `sources` (sources, n) are non-negative, and the first is 1.
     """
@@ -48,5 +48,5 @@ def fit_variance(residual: np.ndarray, sources: np.ndarray, floor: float) -> np.
 
 
 def pixel_noise(images: list[np.ndarray], level: float) -> float:
-    """The noise's standard deviation, from second differences of the pixels above `level`. Edges only add to it."""
+    """Estimate the noise's SD from second differences of the pixels above `level`. Edges only add to it."""
     return robust_deviation(np.concatenate([np.diff(image, 2)[image[:, 1:-1] > level] for image in images])) / 6**0.5

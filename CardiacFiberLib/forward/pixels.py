@@ -38,7 +38,10 @@ class Pixels:
     def near_wall(
         cls, scan: Scan, layout: Layout, wall: WallLookup, affines: dict[int, np.ndarray], reach: float
     ) -> "Pixels":
-        """Those within `reach` mm of the wall. `affines` takes each wanted image's pixel indices to the anatomy."""
+        """Select the pixels within `reach` mm of the wall.
+
+        `affines` takes each wanted image's pixel indices to the anatomy.
+        """
         corners = _box_corners(wall.points, reach + 4 * wall.scale)
         order = sorted(affines, key=lambda index: (layout.slice_groups[index], scan.shells[index], index))
         trial = order[:: max(len(order) // 12, 1)]
@@ -54,7 +57,7 @@ class Pixels:
         return len(self.image)
 
     def sample(self, rows: np.ndarray, most: int) -> np.ndarray:
-        """About `most` of the indices `rows`, in thin wedges around the wall that turn from image to image.
+        """Choose about `most` of the indices `rows`, in thin wedges that turn from image to image.
 
         Every n-th pixel would be another sample as soon as rounding adds one pixel, or images are stored otherwise.
         """
@@ -82,7 +85,7 @@ class Pixels:
 
 
 def runs_of(labels: np.ndarray) -> dict[int, slice]:
-    """The span of each label in an array (n,) in which equal labels stand together."""
+    """Find the span of each label in an array (n,) in which equal labels stand together."""
     bounds = np.r_[np.flatnonzero(np.diff(labels, prepend=-1)), len(labels)].tolist()
     return {int(labels[start]): slice(start, end) for start, end in pairwise(bounds)}
 

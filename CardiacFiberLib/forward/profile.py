@@ -26,8 +26,11 @@ class TensorProfiles:
         self._profiles = depth_basis(contents.depth[rows], _DEGREES).T * (-b * isotropic * root)
 
     def fit(self, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-        """With the images' gradients along `directions` (images, 3): at a few depths, the helix angle in radians and
-        the traceless diffusivity along that fiber in 10⁻³ mm²/s; then the standard error of the latter's mean."""
+        """Fit the tensors, with the images' gradients along `directions` (images, 3).
+
+        Returns the helix angle in radians at a few depths, the traceless diffusivity along those fibers in
+        10⁻³ mm²/s, and the standard error of that diffusivity's mean.
+        """
         along = np.einsum("nij,nj->in", self._frame, directions.astype(np.float32)[self._image])
         design = (traceless_weights(*along)[:, None] * self._profiles).reshape(5 * _DEGREES, -1)
         # The wide prior only matters where the images cannot tell a component at all.
@@ -41,7 +44,7 @@ class TensorProfiles:
         return helix, np.abs(turning) - tensors[:, 2, 2] / 2, float(error)
 
     def myocardium(self, directions: np.ndarray) -> Myocardium:
-        """A start for any estimator: the same straight helix profile everywhere."""
+        """Fit one straight helix profile to the whole wall, as a start for any estimator."""
         helix, excess, _ = self.fit(directions)
         angles = np.zeros((len(self._myocardium.angles), 2, DEGREES))
         angles[:, 0, :2] = np.linalg.lstsq(depth_basis(_DEPTHS, 2), helix)[0]

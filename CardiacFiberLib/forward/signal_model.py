@@ -141,27 +141,27 @@ class SignalModel:
         return self.own_weights * self.trusted[self._image]
 
     def deviance(self) -> float:
-        """Twice the negative log-likelihood of the trusted images, up to a constant. Every step must lower it."""
+        """Compute twice the negative log-likelihood of the trusted images, up to a constant."""
         return float(np.sum(student_loss(self.residual, self.variance), where=self.trusted[self._image], dtype=float))
 
     def by_attenuation(self) -> np.ndarray:
-        """(n,) derivative of the prediction by A."""
+        """Differentiate the prediction by A. Returns (n,)."""
         wall = self.samples.fractions[0] + self._wall_texture * self.texture
         return self.slope * self.levels[0] * wall
 
     def by_neighbours(self) -> np.ndarray:
-        """(10, n) derivatives of the prediction by `Myocardium.neighbours`."""
+        """Differentiate the prediction by `Myocardium.neighbours`. Returns (10, n)."""
         return ((self._neighbours * self.slope)[:, None] * self.samples.neighbour_weights).reshape(10, -1)
 
     def by_texture(self) -> np.ndarray:
-        """(n,) derivative of the prediction by T."""
+        """Differentiate the prediction by T. Returns (n,)."""
         wall, (_, inside, outside) = self._wall_texture, self.samples.texture_shares
         return self.slope * (
             self.levels[0] * wall * self.attenuation.mean + self.levels[-2] * inside + self.levels[-1] * outside
         )
 
     def by_position(self) -> np.ndarray:
-        """(n, 3) derivative of the prediction by the pixel's position in the anatomy, per mm.
+        """Differentiate the prediction by the pixel's position in the anatomy. Returns (n, 3) per mm.
 
         It follows the tissues' edges, the helix's turn with depth and the texture. The slow changes of the wall's frame
         and of the texture's share s are left out.

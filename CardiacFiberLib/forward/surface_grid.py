@@ -7,24 +7,27 @@ from numpy.polynomial import legendre
 from scipy import sparse
 
 from ..anatomy.ventricle import LEFT_WALL, Ventricle
+from .constants import APPEARANCE
 
 DEGREES = 6
 """Legendre polynomials in a profile."""
+HUMAN_RADIUS = 25.0
+"""The root mean square distance in mm of an adult's left wall from its long axis."""
 
 
 def depth_basis(depth: np.ndarray, degrees: int = DEGREES) -> np.ndarray:
-    """(..., degrees) Legendre polynomials of depth, each with a mean square of 1 from endocardium to epicardium."""
+    """Evaluate the Legendre polynomials of depth (..., degrees), each scaled to a mean square of 1 in the wall."""
     return legendre.legvander(2 * depth - 1, degrees - 1) * np.sqrt(2 * np.arange(degrees) + 1).astype(depth.dtype)
 
 
 def axis_distances(ventricle: Ventricle) -> np.ndarray:
-    """(nodes,) mm from the long axis."""
+    """Measure each node's distance (nodes,) from the long axis, in mm."""
     return np.linalg.norm(np.cross(ventricle.points - ventricle.landmarks.apex, ventricle.landmarks.axis), axis=1)
 
 
 def heart_scale(ventricle: Ventricle) -> float:
-    """The ventricle's size, about 1 for a human adult. Every length in the estimator is multiplied by it."""
-    return float(np.sqrt(np.mean(axis_distances(ventricle)[ventricle.region == LEFT_WALL] ** 2)) / 25)
+    """Measure the ventricle's size, which is about 1 for a human adult. It multiplies every length in a fit."""
+    return float(np.sqrt(np.mean(axis_distances(ventricle)[ventricle.region == LEFT_WALL] ** 2)) / HUMAN_RADIUS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,9 +46,9 @@ class SurfaceGrid:
     ring_sizes: np.ndarray
 
     @classmethod
-    def of(cls, ventricle: Ventricle, region: int = LEFT_WALL, cell_size: float = 4.0) -> "SurfaceGrid":
-        """`cell_size` is in mm of a human-sized heart."""
-        nodes = ventricle.region == region
+    def of(cls, ventricle: Ventricle, region: int = LEFT_WALL) -> "SurfaceGrid":
+        """Lay the cells over one wall of a ventricle."""
+        nodes, cell_size = ventricle.region == region, APPEARANCE.cell_mm
         level = ventricle.longitudinal[nodes]
         height = (ventricle.points[nodes] - ventricle.landmarks.apex) @ ventricle.landmarks.axis
         outline = np.column_stack([axis_distances(ventricle)[nodes], height]) / heart_scale(ventricle)
@@ -67,12 +70,12 @@ class SurfaceGrid:
         return len(self.circumferential)
 
     def cell_at(self, circumferential: np.ndarray, longitudinal: np.ndarray) -> np.ndarray:
-        """(n,) the cell that holds each point."""
+        """Find the cell (n,) that holds each point."""
         ring = np.clip((longitudinal * len(self.ring_sizes)).astype(int), 0, len(self.ring_sizes) - 1)
         return self._index(ring, np.floor(circumferential * self.ring_sizes[ring]).astype(int))
 
     def interpolation(self, circumferential: np.ndarray, longitudinal: np.ndarray) -> sparse.csr_array:
-        """(n, cells) bilinear weights from cell centres to points."""
+        """Build the bilinear weights (n, cells) from the cells' centres to points."""
         rings = len(self.ring_sizes)
         along = np.clip(longitudinal * rings - 0.5, 0, rings - 1)
         lower = np.minimum(along.astype(int), rings - 2)

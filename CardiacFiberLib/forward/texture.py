@@ -125,5 +125,5 @@ def _most_probable_sd(coefficients: np.ndarray, mass: np.ndarray, prior_sd: floa
 
 
 def _weights(offsets: np.ndarray) -> np.ndarray:
-    """(2, 3, n) the quadratic B-splines of the three nearest knots along each axis."""
+    """Evaluate the quadratic B-splines of the three nearest knots along each axis. Returns (2, 3, n)."""
     return np.stack([(0.5 - offsets) ** 2 / 2, 0.75 - offsets**2, (0.5 + offsets) ** 2 / 2], axis=1)

@@ -48,7 +48,7 @@ class WallLookup:
         self._ends = [_end_plane(ventricle, end) for end in (0, 1) if self._volumes.open_ends[end]]
 
     def distances(self, points: np.ndarray, tissues: int | None = None) -> np.ndarray:
-        """(tissues, n) signed mm from points (n, 3) to the first few tissues' surfaces, negative inside."""
+        """Look up the signed mm (tissues, n) from points (n, 3) to the first tissues' surfaces, negative inside."""
         to_index = np.linalg.inv(self._volumes.affine)
         index = to_index[:3, :3] @ self._within_ends(points).T + to_index[:3, 3:]
         far = 100 * self.scale
@@ -56,11 +56,11 @@ class WallLookup:
         return np.stack([ndimage.map_coordinates(volume, index, np.float32, order=1, cval=far) for volume in volumes])
 
     def near(self, points: np.ndarray, reach: float) -> np.ndarray:
-        """(n,) bool: within `reach` mm of the wall, or as far out as its distances go."""
+        """Mark the points (n,) within `reach` mm of the wall, or as far out as its distances go."""
         return self.distances(points, 1)[0] < min(reach, self._furthest)
 
     def nearest(self, points: np.ndarray, reach: float = np.inf) -> tuple[np.ndarray, np.ndarray]:
-        """Each point's nearest node (-1 past `reach` mm), and its depth, which runs on linearly outside the wall."""
+        """Find each point's nearest node, or -1 past `reach` mm, and its depth, which continues outside the wall."""
         points = self._within_ends(points)
         distance, found = self._tree.query(points, eps=0.2, distance_upper_bound=reach)
         node = self.nodes[np.minimum(found, len(self.nodes) - 1)]
@@ -79,11 +79,11 @@ class WallLookup:
         return self._values[node] + np.einsum("ni,nij->nj", offset, self._gradients[node])
 
     def thickness(self, nodes: np.ndarray) -> np.ndarray:
-        """(n,) mm per unit of depth at some of this wall's nodes."""
+        """Return the wall's thickness (n,) in mm at some of its nodes, from the gradient of the depth."""
         return 1 / np.maximum(np.linalg.norm(self._depth_gradient[nodes], axis=1), 0.01 / self.scale)
 
     def overhang(self, points: np.ndarray) -> np.ndarray:
-        """(n,) mm by which points lie past an open end; negative within."""
+        """Measure the mm (n,) by which points lie past an open end. They are negative within the ends."""
         beyond = [points @ normal - height for normal, height in self._ends]
         return np.max(beyond, axis=0) if beyond else np.full(len(points), -np.inf)
 
@@ -95,7 +95,7 @@ class WallLookup:
 
 
 def _end_plane(ventricle: Ventricle, end: int) -> tuple[np.ndarray, float]:
-    """The outward normal and the height of the plane through the apical (0) or basal (1) rim."""
+    """Fit a plane to the apical (0) or basal (1) rim. Returns its outward normal and its height."""
     rim = ventricle.points[(ventricle.region == LEFT_WALL) & (np.abs(ventricle.longitudinal - end) < 0.01)]
     normal = np.linalg.eigh(np.cov(rim.T))[1][:, 0]
     normal *= np.sign(normal @ ventricle.landmarks.axis) * (2 * end - 1)

@@ -41,19 +41,19 @@ class Alignment:
         return np.array([not reason for reason in self.rejected])
 
     def affine(self, scan: Scan, index: int) -> np.ndarray:
-        """(4, 4) from an image's (column, row, 0, 1) to the anatomy's RAS mm, without its warp."""
+        """Return the affine (4, 4) from an image's (column, row, 0, 1) to the anatomy's RAS mm, without its warp."""
         back = np.eye(4)
         back[:3, :3] = self._linear(index)
         back[:3, 3] = self.centre - back[:3, :3] @ (self.centre + self.shifts[index])
         return back @ scan.images[index].affine
 
     def positions(self, scan: Scan, index: int) -> np.ndarray:
-        """(rows, columns, 3) an image's pixel centres in the anatomy's RAS mm."""
+        """Map an image's pixel centres to the anatomy's RAS mm. Returns (rows, columns, 3)."""
         rigid = (scan.images[index].positions() - self.shifts[index] - self.centre) @ self._linear(index).T
         return rigid + self.centre + self.warps.get(index, 0.0)
 
     def directions(self, scan: Scan) -> np.ndarray:
-        """(images, 3) gradient directions as the anatomy sees them."""
+        """Turn the gradient directions (images, 3) into the anatomy's frame."""
         return scan.directions @ self.rotation
 
     def _linear(self, index: int) -> np.ndarray:

@@ -47,7 +47,7 @@ class Coarsening:
         return cls(replace(scan, images=tuple(images)), owner, True)
 
     def first_members(self) -> np.ndarray:
-        """(coarse images,) one image of the given scan for each."""
+        """Return for each coarse image the index of one image of the given scan."""
         return np.unique(self.owner, return_index=True)[1]
 
 
@@ -68,12 +68,15 @@ def _continues(scan: Scan, lower: np.ndarray, upper: np.ndarray) -> bool:
 
 
 def _step(first: Image, second: Image) -> float:
-    """mm between two parallel slices."""
+    """Measure the mm between two parallel slices."""
     return float(abs((second.affine[:3, 3] - first.affine[:3, 3]) @ first.normal))
 
 
 def _is_still(scan: Scan, slices: list[np.ndarray], joined: list[bool]) -> bool:
-    """Without breathing, an image is more like its neighbour in the volume than like itself moved by two pixels."""
+    """Whether the volume shows no breathing.
+
+    An image is then more like its neighbour in the volume than like itself moved by two pixels.
+    """
     rng = np.random.default_rng(0)
     apart, moved = 0.0, 0.0
     for lower in rng.choice(np.flatnonzero(joined), 60):

@@ -46,7 +46,7 @@ class Layout:
 
 
 def image_axes(image: Image) -> np.ndarray:
-    """(3, 3) whose orthonormal rows run along the image's two sides and its normal, however it is stored."""
+    """Return orthonormal rows (3, 3) along the image's two sides and its normal, however it is stored."""
     sides = (image.affine[:3, :2] / image.spacing).T
     first = sides[np.argmax(np.abs(sides @ _NO_SPECIAL_DIRECTION))]
     first, normal = (axis * np.sign(axis @ _NO_SPECIAL_DIRECTION) for axis in (first, image.normal))

@@ -61,12 +61,12 @@ class AlignedSlice:
         return self.shells == self.main_shell
 
     def mean(self, shell: int | None = None) -> np.ndarray:
-        """(rows, columns) the mean of a shell's used images, or of all its images if none is used."""
+        """Average a shell's used images, or all its images if none is used. Returns (rows, columns)."""
         members = self.shells == (self.main_shell if shell is None else shell)
         return self.pixels[members & self.used if np.any(members & self.used) else members].mean(axis=0)
 
     def positions(self) -> np.ndarray:
-        """(rows, columns, 3) pixel centres in RAS mm."""
+        """Return the pixel centres (rows, columns, 3) in RAS mm."""
         indices = np.indices(self.pixels.shape[1:])[..., None]
         return self.affine[:3, 3] + indices[1] * self.affine[:3, 0] + indices[0] * self.affine[:3, 1]
 

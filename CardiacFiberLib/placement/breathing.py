@@ -9,6 +9,8 @@ Image n has the log-likelihood `information[n]`·m - m·`precision[n]`·m/2 of a
 import numpy as np
 from scipy import linalg, optimize
 
+from .constants import IMAGES
+
 
 def learn_covariance(precision: np.ndarray, information: np.ndarray, start: np.ndarray, floor: float) -> np.ndarray:
     """Find the (d, d) covariance in mm² that makes the images most probable, at least `floor`² in every direction."""
@@ -42,9 +44,9 @@ def learn_covariance(precision: np.ndarray, information: np.ndarray, start: np.n
 
 
 def strays(precision: np.ndarray, information: np.ndarray, covariance: np.ndarray) -> np.ndarray:
-    """(images,) bool: those whose own evidence puts them where this covariance all but rules out."""
+    """Mark the images (images,) whose own evidence puts them where this covariance all but rules out."""
     weak = precision + 1e-3 * np.eye(len(covariance)) / np.trace(covariance)
     alone = np.linalg.solve(weak, information[..., None])
     surprise = np.linalg.solve(covariance + np.linalg.inv(weak), alone)
     distance = np.sum(alone * surprise, axis=(1, 2))
-    return distance > 30 * max(np.median(distance) / len(covariance), 1)
+    return distance > IMAGES.stray_distance * max(np.median(distance) / len(covariance), 1)

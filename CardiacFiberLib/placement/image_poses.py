@@ -74,7 +74,8 @@ def start_images(poses: Poses, slices: Sequence[AlignedSlice]) -> ImageFit:
     samples = sample_wall(geometry, poses, reasons != DROPPED_BY_USER, APPEARANCE.usual_blur_pixels)
     if (
         not len(samples.pixels)
-        or np.sum(samples.contents.fractions[:, 0] * samples.is_main * trusted[samples.pixels.image]) < 30
+        or np.sum(samples.contents.fractions[:, 0] * samples.is_main * trusted[samples.pixels.image])
+        < IMAGES.least_scan_voxels
     ):
         raise MismatchError(
             "The scan's images hardly touch the anatomy's wall. Check that both show the same heart, from the same "
@@ -85,7 +86,10 @@ def start_images(poses: Poses, slices: Sequence[AlignedSlice]) -> ImageFit:
     model = model.with_myocardium(TensorProfiles(model).myocardium(samples.directions))
     shifts = poses.motion[trusted]
     return ImageFit(
-        poses, model, rejected, shifts.T @ shifts / len(shifts) + (0.7 * geometry.wall.scale) ** 2 * np.eye(5)
+        poses,
+        model,
+        rejected,
+        shifts.T @ shifts / len(shifts) + (IMAGES.start_sd_mm * geometry.wall.scale) ** 2 * np.eye(5),
     )
 
 
@@ -113,10 +117,12 @@ def refine_images(fit: ImageFit) -> ImageFit:
     information = vector[:, _POSE] + np.einsum("nij,nj->ni", precision, poses.motion)
     kept = model.trusted & ~strays(precision, information, fit.covariance)
     kept = kept if kept.any() else model.trusted
-    covariance = learn_covariance(precision[kept], information[kept], fit.covariance, 0.05 * scale)
+    covariance = learn_covariance(precision[kept], information[kept], fit.covariance, IMAGES.least_sd_mm * scale)
     # A gasp or a cough takes an image far from the usual path.
     stray = strays(precision, information, covariance)
-    prior = np.linalg.inv(covariance + stray[:, None, None] * (3 * scale) ** 2 * np.diag([1, 1, 1, 0, 0]))
+    prior = np.linalg.inv(
+        covariance + stray[:, None, None] * (IMAGES.stray_sd_mm * scale) ** 2 * np.diag([1, 1, 1, 0, 0])
+    )
 
     # A shift that depends on the gradient's direction looks much like a steeper helix, so both are solved together.
     spread = np.linalg.inv(precision + prior)

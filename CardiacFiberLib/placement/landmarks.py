@@ -32,7 +32,7 @@ class LandmarkTransform:
         return replace(scan, images=tuple(images))
 
     def undone(self, alignment: Alignment) -> Alignment:
-        """The moved scan's `alignment`, as one of the scan itself."""
+        """Express the moved scan's `alignment` as one of the scan itself."""
         shifts = (alignment.centre + alignment.shifts - self.offset) @ self.rotation - alignment.centre
         beats = None if alignment.beats is None else self.rotation.T @ alignment.beats @ self.rotation
         return replace(alignment, shifts=shifts, rotation=self.rotation.T @ alignment.rotation, beats=beats)

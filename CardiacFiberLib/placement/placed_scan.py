@@ -14,7 +14,7 @@ from ..motion.coarsening import Coarsening
 from ..motion.slices import AlignedSlice
 from ..progress import Progress, silent
 from ..scan.scan import Scan
-from .constants import IMAGES
+from .constants import EDGES, IMAGES
 from .image_poses import refine_images, sample_wall, start_images, trusted_images, with_fitted_blur
 from .landmarks import UNMOVED, LandmarkTransform
 from .poses import SHIFT, Poses
@@ -92,7 +92,7 @@ class PlacedScan:
         beats = np.asarray(rigid.beats)[owner]
         alignment = self.transform.undone(replace(rigid, shifts=rigid.shifts[owner], beats=beats))
         # A deformation far below a pixel is not worth storing.
-        if not with_warps or self.slices.mismatch < 0.2 * self.wall.scale:
+        if not with_warps or self.slices.mismatch < EDGES.least_warp_mm * self.wall.scale:
             return alignment
         return replace(alignment, warps=self._image_warps())
 
@@ -106,7 +106,10 @@ class PlacedScan:
         return sample_wall(geometry, self.poses, self.model.trusted, self.model.samples.blur)
 
     def _image_warps(self) -> dict[int, np.ndarray]:
-        """A warp is smooth, so a slice's images whose shifts round to the same millimetre share one."""
+        """Sample the slices' warps on each image's pixels.
+
+        A warp is smooth, so a slice's images whose shifts round to the same millimetre share one.
+        """
         shared: dict[tuple[float, ...], np.ndarray] = {}
         warps = {}
         for index, (image, own) in enumerate(zip(self.source.images, self.coarse.owner, strict=True)):

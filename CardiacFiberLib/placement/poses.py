@@ -8,12 +8,11 @@ from scipy.spatial.transform import Rotation
 
 from ..forward.geometry import ScanGeometry
 from ..forward.pixels import Pixels
+from ..forward.surface_grid import HUMAN_RADIUS
 from ..motion.alignment import Alignment
 
 SHIFT, TURN, SQUEEZE = slice(0, 3), 3, 4
 """The columns of `Poses.motion`."""
-RADIUS = 25.0
-"""mm of a human-sized heart from the axis, at which a turn and a squeeze are measured."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +34,7 @@ class Poses:
     """Lengths are RAS mm.
 
     motion: (images, 5) each image's shift from its slice's mean position, and the heart's turn and squeeze within the
-        slice, both in mm at `RADIUS`.
+        slice, both in mm at `HUMAN_RADIUS`.
     offsets: (slice groups, 3) that mean position's displacement from the anatomy.
     turn: (3,) rotation vector of the heart in the scan against the anatomy, about the wall's centre.
     warps: by slice group, where the heart in the scan has another shape than the anatomy.
@@ -57,14 +56,14 @@ class Poses:
         return self.motion[:, SHIFT] + self.offsets[self.geometry.layout.slice_groups]
 
     def beat_modes(self) -> np.ndarray:
-        """(images, 2, 3, 3) the derivatives of `beats` by the turn and by the squeeze."""
+        """Differentiate `beats` by the turn and by the squeeze. Returns (images, 2, 3, 3)."""
         first, second = self.geometry.axes[:, 0, :, None], self.geometry.axes[:, 1, :, None]
         turn = first * second.swapaxes(1, 2) - second * first.swapaxes(1, 2)
         squeeze = first * first.swapaxes(1, 2) + second * second.swapaxes(1, 2)
-        return np.stack([turn, squeeze], axis=1) / (RADIUS * self.geometry.wall.scale)
+        return np.stack([turn, squeeze], axis=1) / (HUMAN_RADIUS * self.geometry.wall.scale)
 
     def beats(self) -> np.ndarray:
-        """(images, 3, 3) as in `Alignment.beats`."""
+        """Build the matrices (images, 3, 3) of `Alignment.beats`."""
         return np.eye(3) + np.einsum("nk,nkij->nij", self.motion[:, TURN:], self.beat_modes())
 
     def rigid(self, rejected: tuple[str, ...] = ()) -> Alignment:
@@ -84,17 +83,17 @@ class Poses:
         return points
 
     def directions(self, directions: np.ndarray | None = None) -> np.ndarray:
-        """(images, 3) the scan's gradient directions, or others, as the anatomy sees them."""
+        """Turn the scan's gradient directions (images, 3), or others, into the anatomy's frame."""
         directions = self.geometry.scan.directions if directions is None else directions
         turned = np.einsum("n,nij,nj->ni", self.motion[:, TURN], self.beat_modes()[:, 0], directions)
         return (directions + turned) @ self.rotation
 
     def breathing(self, used: np.ndarray) -> np.ndarray:
-        """(images,) mm along the direction in which the `used` (images,) images move most."""
+        """Project the shifts on the direction in which the `used` images move most. Returns (images,) mm."""
         shifts = self.motion[:, SHIFT]
         return shifts @ np.linalg.eigh(shifts[used].T @ shifts[used])[1][:, -1]
 
     def levels(self, images: np.ndarray, plane: np.ndarray) -> np.ndarray:
-        """(k,) mm along their normal by which the heart's section in `images` lies past the point `plane` (3,)."""
+        """Measure how far past the point `plane` (3,) the heart's section in `images` lies. Returns (k,) mm."""
         origins = np.array([self.geometry.scan.images[index].affine[:3, 3] for index in images])
         return (origins - plane - self.motion[images, SHIFT]) @ self.geometry.axes[images[0], 2]

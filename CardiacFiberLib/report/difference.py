@@ -88,7 +88,10 @@ def _maps(wall: WallSamples, ring: bool) -> list[Html]:
 
 
 def _unrolled(wall: WallSamples, name: str, ring: bool) -> np.ndarray:
-    """(size, size) local means on the bullseye's disc, the first row on top; NaN where there is no sample near."""
+    """Average the values locally on the bullseye's disc.
+
+    Returns (size, size), with the first row on top and NaN where no sample is near.
+    """
     level = wall.longitudinal
     disc = (0.5 + 0.5 * level if ring else level) * np.exp(1j * np.radians(bullseye_angle(wall.circumferential)))
     places = ((np.stack([-disc.imag, disc.real]) + 1) / 2 * _SIZE).astype(int)

@@ -34,7 +34,7 @@ class Parameters:
         return json.loads(text) if text else default
 
     def set(self, **values: Any) -> None:
-        """None restores a default."""
+        """Change parameters. None restores a default."""
         for name, value in values.items():
             if value is None:
                 self.node.UnsetParameter(name)

@@ -143,12 +143,15 @@ class AtlasAngles:
             self._variances[angle] = (power + _ATLAS_WORTH * self._expected) / (determined + _ATLAS_WORTH)
 
     def _table(self, field: np.ndarray) -> np.ndarray:
-        """(cells, 2, DEGREES) from components (cells x depths, 3)."""
+        """Convert components (cells x depths, 3) to a table of angles (cells, 2, DEGREES)."""
         angles = np.stack(_angles(field)).reshape(2, -1, self._to_profile.shape[1])
         return (angles @ self._to_profile.T).swapaxes(0, 1)
 
     def _table_jacobian(self, field: np.ndarray, jacobian: np.ndarray) -> np.ndarray:
-        """(cells, 2, DEGREES, 3 size) from components (n, 3) and their derivatives (3, n, size)."""
+        """Differentiate `_table`, given components (n, 3) and their derivatives (3, n, size).
+
+        Returns (cells, 2, DEGREES, 3 size).
+        """
         c, l, r = field.T  # noqa: E741
         plane = np.maximum(c**2 + l**2, 1e-6)
         helix = np.stack([-l, c, 0 * r]) / plane
@@ -163,7 +166,7 @@ def _angles(field: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _departure_shapes(grid: SurfaceGrid) -> np.ndarray:
-    """(cells, DEGREES, shapes) profiles that, with independent weights of variance 1, make a Matérn field of it."""
+    """Build profiles (cells, DEGREES, shapes) whose sum, with standard normal weights, is a Matérn field."""
     anchors, distance = [0], np.full(len(grid), np.inf)
     while len(anchors) < min(_ANCHORS, len(grid)):
         distance = np.minimum(distance, np.linalg.norm(grid.positions - grid.positions[anchors[-1]], axis=1))

@@ -48,6 +48,18 @@ class RightWallConstants:
 
 
 @dataclass(frozen=True)
+class DetailConstants:
+    """The regression of a dense volume's voxel tensors on the mesh. Chosen by judgement."""
+
+    smoothings: tuple[float, ...] = (0.003, 0.03, 0.3, 3.0, 30.0)  # weights of an edge's difference, in typical voxels
+    held_out: float = 0.2  # the share of the voxels on which the smoothing is chosen
+    voxel_size: float = 0.55  # of the nodes' spacing; smaller voxels are averaged first
+    least_depth: float = 0.3  # pixels by which a voxel's centre must lie within the wall
+    least_shift: float = 0.2  # pixels; an image that moved less is not resampled
+    least_voxels: int = 2000
+
+
+@dataclass(frozen=True)
 class ConeConstants:
     """Chosen so that cones hold about 93 % of the wall on the phantoms, the dog, the rabbit and the tuning patients."""
 
@@ -69,3 +81,4 @@ class ConeConstants:
 
 
 PATCHES, CORRECTION, RIGHT, CONES = PatchConstants(), CorrectionConstants(), RightWallConstants(), ConeConstants()
+DETAIL = DetailConstants()

@@ -18,10 +18,7 @@ from ...motion.alignment import Alignment
 from ...motion.coarsening import Coarsening
 from ...scan.scan import Scan
 from ..baselines.tensor_fit import TensorModel, to_tensors, to_vectors
-
-_SMOOTHINGS = (0.003, 0.03, 0.3, 3.0, 30.0)
-"""The weight of each edge's difference, in typical voxels."""
-_FEWEST_VOXELS = 2000
+from .constants import DETAIL
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +40,7 @@ def add_detail(
     spacing = float(volumes.mean() ** (1 / 3))
     typical_md = float(np.median(np.trace(tensor, axis1=1, axis2=2))) / 3
     has_md = typical_md > 0.01
-    found = _voxel_tensors(scan, alignment, walls, 0.55 * spacing, typical_md if has_md else 1.0)
+    found = _voxel_tensors(scan, alignment, walls, DETAIL.voxel_size * spacing, typical_md if has_md else 1.0)
     if found is None:
         return None
     positions, measured, noise = found
@@ -57,12 +54,12 @@ def add_detail(
     # The small diagonal lets the detail fade where no voxel lies.
     penalty = sparse.diags_array(1.02 * neighbours.sum(axis=1)) - neighbours
 
-    held = np.random.default_rng(0).random(len(positions)) < 0.2
+    held = np.random.default_rng(0).random(len(positions)) < DETAIL.held_out
     losses = []
-    for smoothing in _SMOOTHINGS:
+    for smoothing in DETAIL.smoothings:
         trial = _regress(at[~held], weights[~held], residual[~held, 3:], smoothing * penalty)
         losses.append(weights[held] @ np.sum((residual[held, 3:] - at[held] @ trial) ** 2, axis=1))
-    smoothing = _SMOOTHINGS[int(np.argmin(losses))]
+    smoothing = DETAIL.smoothings[int(np.argmin(losses))]
     change = _regress(at, weights, residual, smoothing * penalty)
     tensor = tensor + to_tensors(change)
 
@@ -84,7 +81,10 @@ def add_detail(
 def _voxel_tensors(
     scan: Scan, alignment: Alignment, walls: list[WallLookup], size: float, typical_md: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
-    """Positions (n, 3) in the anatomy, tensors (n, 3, 3), and the summed variance (n,) of their anisotropic parts."""
+    """Fit a tensor to each voxel within the walls.
+
+    Returns positions (n, 3) in the anatomy, tensors (n, 3, 3), and the summed variance (n,) of their anisotropic parts.
+    """
     coarse = Coarsening.of(scan, size, set(np.flatnonzero(~alignment.used).tolist()))
     images, source = coarse.scan.images, coarse.first_members()
     used = np.bincount(coarse.owner, alignment.used) > 0
@@ -107,16 +107,18 @@ def _voxel_tensors(
                 scan.images[source[members[0]]].affine[:3, :3]
             ).T
             places += np.column_stack([_sampled(warp[..., axis], index[:, 1::-1].T) for axis in range(3)])
-        inside = np.min([wall.distances(places, 1)[0] for wall in walls], axis=0) < -0.3 * first.spacing.max()
+        inside = (
+            np.min([wall.distances(places, 1)[0] for wall in walls], axis=0) < -DETAIL.least_depth * first.spacing.max()
+        )
         pixels = np.argwhere(inside.reshape(first.pixels.shape)).T
         # A shift far below a pixel is more likely the registration's noise, and not worth the blur of resampling.
-        offsets[np.abs(offsets) < 0.2] = 0
+        offsets[np.abs(offsets) < DETAIL.least_shift] = 0
         if pixels.size:
             signals = [
                 _sampled(images[k].pixels, pixels + o[1::-1, None]) for k, o in zip(members, offsets, strict=True)
             ]
             parts.append((model, places[inside], np.column_stack(signals)))
-    if sum(len(places) for _, places, _ in parts) < _FEWEST_VOXELS:
+    if sum(len(places) for _, places, _ in parts) < DETAIL.least_voxels:
         return None
     level = float(np.median([np.median(signals) for _, _, signals in parts]))
     noises = [model.noise(signals[:: len(signals) // 300 + 1] / level, typical_md) for model, _, signals in parts]
@@ -130,14 +132,14 @@ def _sampled(image: np.ndarray, places: np.ndarray) -> np.ndarray:
 
 
 def _neighbours(ventricle: Ventricle) -> sparse.csr_array:
-    """(nodes, nodes) 1 for each edge of the mesh."""
+    """Build the mesh's adjacency matrix (nodes, nodes)."""
     pairs = ventricle.tetrahedra[:, np.triu_indices(4, 1)].transpose(1, 0, 2).reshape(2, -1)
     edges = sparse.csr_array((np.ones(pairs.shape[1]), tuple(pairs)), (len(ventricle.points),) * 2)
     return (edges + edges.T).sign()
 
 
 def _regress(at: sparse.csr_array, weights: np.ndarray, values: np.ndarray, penalty: sparse.csr_array) -> np.ndarray:
-    """(nodes, k) whose interpolation `at` the voxels comes closest to their `values` (n, k), under a `penalty`."""
+    """Find the node values (nodes, k) whose interpolation `at` the voxels best fits their `values` (n, k)."""
     weighted = sparse.csr_array(at.T * weights)
     system = sparse.csr_array(weighted @ at + penalty)
     jacobi = sparse.diags_array(1 / system.diagonal())

@@ -18,16 +18,16 @@ class NodeProfiles:
         self._basis = depth_basis(self._depth)
 
     def values(self, table: np.ndarray) -> np.ndarray:
-        """(nodes, k) from a table (cells, k, degrees)."""
+        """Evaluate a table (cells, k, degrees) at the nodes. Returns (nodes, k)."""
         return self._evaluate(table, self._basis)
 
     def slopes(self, table: np.ndarray) -> np.ndarray:
-        """(nodes, k) per unit of depth, over a fifth of the wall."""
+        """Compute the table's change per unit of depth (nodes, k), over a fifth of the wall."""
         inner, outer = np.clip([self._depth - _STEP, self._depth + _STEP], 0, 1)
         return self._evaluate(table, (depth_basis(outer) - depth_basis(inner)) / (outer - inner)[:, None])
 
     def variances(self, covariances: np.ndarray) -> np.ndarray:
-        """(nodes, k) from the coefficients' covariances (cells, k, degrees, degrees)."""
+        """Compute the variances (nodes, k) from the coefficients' covariances (cells, k, degrees, degrees)."""
         basis = self._basis[:, : covariances.shape[-1]]
         products = (basis[:, :, None] * basis[:, None]).reshape(len(basis), -1)
         return self._evaluate(covariances.reshape(*covariances.shape[:2], -1), products)

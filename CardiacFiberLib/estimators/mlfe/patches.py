@@ -9,13 +9,13 @@ def corner_count(level: int) -> int:
 
 
 def corner_coordinates(level: int) -> tuple[np.ndarray, np.ndarray]:
-    """The corners' circumferential and longitudinal coordinates, each (corners,), the apex first."""
+    """Return the corners' circumferential and longitudinal coordinates, each (corners,), the apex first."""
     ring, around = np.divmod(np.arange(corner_count(level) - 1), level)
     return np.r_[0.0, around / level], np.r_[0.0, (ring + 1) / max(level - 1, 1)]
 
 
 def patch_basis(level: int, circumferential: np.ndarray, longitudinal: np.ndarray) -> np.ndarray:
-    """(n, corners) weights that interpolate corner values bilinearly to n surface points; rows sum to 1."""
+    """Build the weights (n, corners) that interpolate corner values bilinearly to n surface points."""
     if level == 1:
         return np.ones((len(longitudinal), 1))
     along = np.clip(longitudinal, 0, 1)[:, None] * (level - 1) - np.arange(level)
@@ -26,6 +26,6 @@ def patch_basis(level: int, circumferential: np.ndarray, longitudinal: np.ndarra
 
 
 def aicc(deviance: float, parameters: float, samples: int) -> float:
-    """The corrected Akaike criterion (equation 7), from twice the negative log-likelihood."""
+    """Compute the corrected Akaike criterion (equation 7) from twice the negative log-likelihood."""
     spare = samples - parameters - 1
     return deviance + 2 * parameters * samples / spare if spare > 0 else np.inf

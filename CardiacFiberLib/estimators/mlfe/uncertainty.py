@@ -73,7 +73,7 @@ def error_correlation(variances: dict[str, np.ndarray], scale: float) -> list[di
 
 
 def _distances_from_drawn_slices(wall: WallLookup) -> np.ndarray:
-    """(nodes,) mm from the nearest slice on which the anatomy was drawn; zero for a volume or a mesh."""
+    """Measure each node's mm (nodes,) from the nearest drawn slice. They are zero for a volume or a mesh."""
     ventricle = wall.ventricle
     if ventricle.grid is None or ventricle.tissues is None or not ventricle.tissues.slice_step:
         return np.zeros(len(wall.nodes))
@@ -84,5 +84,5 @@ def _distances_from_drawn_slices(wall: WallLookup) -> np.ndarray:
 
 
 def cone(variances: np.ndarray) -> np.ndarray:
-    """(nodes,) degrees: the 95 % radius of a normal error with `variances` (nodes, 2) in rad² along its axes."""
+    """Compute the 95 % radius (nodes,) in degrees of a normal error with `variances` (nodes, 2) in rad²."""
     return np.minimum(np.degrees(np.sqrt(3.84 * variances.max(axis=1) + 2.15 * variances.min(axis=1))), 90)

@@ -38,13 +38,13 @@ class Edges:
 
 
 def displacements(scale: float) -> np.ndarray:
-    """(steps,) mm by which an edge is sought."""
+    """List the displacements (steps,) in mm at which an edge is sought."""
     steps = round(EDGES.reach_mm / EDGES.step_mm)
     return np.arange(-steps, steps + 1) * EDGES.step_mm * scale
 
 
 def slice_points(poses: Poses, group: int, aligned: AlignedSlice) -> np.ndarray:
-    """(rows * columns, 3) where the pixels of a slice's mean image lie in the anatomy, without the warp."""
+    """Map the pixels of a slice's mean image to the anatomy, without the warp. Returns (rows * columns, 3)."""
     centre = poses.geometry.wall.centre
     normal = poses.geometry.axes[aligned.images[0], 2]
     positions = aligned.positions().reshape(-1, 3) + _levels(poses, aligned).mean() * normal
@@ -113,13 +113,13 @@ def measure_edges(poses: Poses, group: int, aligned: AlignedSlice, fractions: np
 
 
 def _contrasts(aligned: AlignedSlice) -> list[np.ndarray]:
-    """The mean image, and the signal that diffusion takes away, in which fat is dark and blood bright."""
+    """Return the mean image, and the signal that diffusion takes away, in which fat is dark and blood bright."""
     lowest = aligned.shells.min()
     return [aligned.mean()] if lowest == aligned.main_shell else [aligned.mean(), aligned.mean(lowest) - aligned.mean()]
 
 
 def _levels(poses: Poses, aligned: AlignedSlice) -> np.ndarray:
-    """The levels of the images in a slice's main mean, in mm from its plane."""
+    """Return the levels of the images in a slice's main mean, in mm from its plane."""
     main = aligned.is_main
     return poses.levels(
         aligned.images[main & aligned.used if np.any(main & aligned.used) else main], aligned.affine[:3, 3]

@@ -41,7 +41,7 @@ def anisotropy_image(scan: Scan, aligned: AlignedSlice) -> np.ndarray:
 
 
 def pattern_weights(frame: np.ndarray) -> np.ndarray:
-    """(n, 5) complex weights that take traceless components to the pattern, in wall frames (n, 3, 3)."""
+    """Build the complex weights (n, 5) that take traceless components to the pattern, in wall frames (n, 3, 3)."""
     turning = frame[:, 0] + 1j * frame[:, 1]
     return np.einsum("ni,kij,nj->nk", turning, COMPONENTS[1:], turning) / 2
 
@@ -56,7 +56,7 @@ def typical_pattern(depth: np.ndarray, spread: np.ndarray) -> np.ndarray:
 
 
 def pattern_within_wall(depth: np.ndarray, spread: np.ndarray) -> np.ndarray:
-    """As `typical_pattern`, given the mean and the SD of only that part of each voxel which is wall."""
+    """Average the pattern as `typical_pattern` does, but over only that part of each voxel which is wall."""
     slope = 4 * np.radians(EDGES.typical_helix_degrees)
     return np.exp(1j * slope * (0.5 - depth) - (slope * spread) ** 2 / 2)
 

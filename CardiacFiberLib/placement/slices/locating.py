@@ -17,9 +17,6 @@ from .pose_fit import SliceFit, fit_slice_poses
 from .search import search_levels, search_lost_images, search_offsets
 from .templates import Templates
 
-_FOCUS_MM = 8.0
-"""Around the ventricle. What lies further out may be the chest wall, which stands still."""
-
 
 def is_drawn_on(ventricle: Ventricle, scan: Scan) -> bool:
     """Whether the anatomy's label image lies on the scan's own pixels, or on a subdivision of them."""
@@ -48,7 +45,7 @@ def place_slices(
     slices = align_slices(geometry.scan, _focus(geometry, offsets), dropped)
     if not drawn_on_scan:
         offsets = search_offsets(geometry, templates, slices)
-        if np.linalg.norm(offsets, axis=1).max() > _FOCUS_MM / 2 * scale:
+        if np.linalg.norm(offsets, axis=1).max() > SEARCH.focus_mm / 2 * scale:
             slices = align_slices(geometry.scan, _focus(geometry, offsets), dropped)
             offsets = search_offsets(geometry, templates, slices)
     motion = np.zeros((len(geometry.scan.images), 5))
@@ -75,7 +72,7 @@ def _focus(geometry: ScanGeometry, offsets: np.ndarray) -> dict[int, np.ndarray]
             outside = np.ones(image.pixels.shape, bool)
             outside[*pixels.T] = False
             distance = ndimage.distance_transform_edt(outside, image.spacing[::-1])
-            masks[image.slice] = ndimage.binary_fill_holes(distance <= _FOCUS_MM * wall.scale)
+            masks[image.slice] = ndimage.binary_fill_holes(distance <= SEARCH.focus_mm * wall.scale)
     return masks
 
 

@@ -23,8 +23,6 @@ from .edges import HELIX, Edges, displacements, measure_edges, slice_points
 from .priors import OFFSET, POSE, TURN, WARP, SlicePriors, Unknowns, designs
 from .warp import WarpModes
 
-_PASSES, _STEPS = 3, 14
-
 
 @dataclass(frozen=True, eq=False)
 class SliceFit:
@@ -54,7 +52,7 @@ def fit_slice_poses(poses: Poses, slices: Sequence[AlignedSlice], drawn_on_scan:
     normals = geometry.axes[firsts, 2] * geometry.is_long_axis[firsts, None]
     aside = normals * np.sum(normals * (poses.offsets - np.median(poses.offsets, axis=0)), axis=1, keepdims=True)
     unknowns = priors.start(poses.offsets - aside)
-    for _ in range(_PASSES):
+    for _ in range(EDGES.passes):
         modes, edges = [], []
         for group, each in enumerate(slices):
             stack = geometry.layout.stacks[each.images[0]]
@@ -66,7 +64,7 @@ def fit_slice_poses(poses: Poses, slices: Sequence[AlignedSlice], drawn_on_scan:
         if not any(len(each.likelihood) for each in edges):
             return SliceFit(poses, drawn_on_scan, 0.0, 0.0, 0.0, 0.0)
         problem = _Problem(edges, before, priors)
-        for _ in range(_STEPS):
+        for _ in range(EDGES.steps):
             unknowns, position_sd = problem.improved(unknowns)
         theta = unknowns.poses()
         warps = {
@@ -77,7 +75,7 @@ def fit_slice_poses(poses: Poses, slices: Sequence[AlignedSlice], drawn_on_scan:
             if np.abs(theta[group, WARP]).max() > 0.02 * wall.scale
         }
         poses = replace(poses, offsets=priors.allowed(theta[:, OFFSET]) + aside, turn=theta[0, TURN], warps=warps)
-        if problem.across_wall(theta - before) < 0.5 * wall.scale:
+        if problem.across_wall(theta - before) < EDGES.converged_mm * wall.scale:
             break
     mismatch = problem.across_wall(theta * (np.arange(POSE) >= WARP.start))
     return SliceFit(poses, drawn_on_scan, *problem.match(unknowns), mismatch, position_sd)
@@ -98,17 +96,17 @@ class _Problem:
         self._measured_at = self._moved(theta)
 
     def across_wall(self, theta: np.ndarray) -> float:
-        """RMS mm by which poses move the edges."""
+        """Compute the RMS mm by which poses move the edges."""
         return float(np.sqrt(np.mean(self._moved(theta) ** 2)))
 
     def match(self, unknowns: Unknowns) -> tuple[float, float]:
-        """Compare the edges' likelihood within 2 mm of their places with that at their best places, beyond chance.
+        """Compare the edges' likelihood near their places with that at their best places, beyond chance.
 
         The helix or the surfaces count, whichever match better. So the figure does not fall with the images' noise.
         Also returns `SliceFit.helix_share`.
         """
         away = self._steps - (self._moved(unknowns.poses()) - self._measured_at)[:, None]
-        width = int(np.sum(np.abs(self._steps) <= 2 * self._priors.scale))
+        width = int(np.sum(np.abs(self._steps) <= EDGES.match_mm * self._priors.scale))
         means = ndimage.uniform_filter1d(self._likelihood, width, mode="constant")
         found = np.where(
             np.abs(away).min(axis=1) < self._priors.scale, means[np.arange(len(away)), np.abs(away).argmin(axis=1)], 0
@@ -177,7 +175,7 @@ class _Problem:
         return self._by_scan @ unknowns.scan + np.einsum("ki,ki->k", self._by_slice, unknowns.slices[self._group])
 
     def _moments(self, unknowns: Unknowns) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """Each edge's marginal likelihood, its probability of being no outlier, and its error's mean and variance."""
+        """Compute each edge's marginal likelihood, its chance of being no outlier, and its error's first moments."""
         away = self._steps - (self._predicted(unknowns) - self._measured_at)[:, None]
         scatter = unknowns.scatter[self._kind, None]
         density = np.exp(-((away / scatter) ** 2) / 2) * np.diff(self._steps)[0] / (scatter * (2 * np.pi) ** 0.5)
@@ -216,7 +214,7 @@ class _Posterior:
         self.slice_covariance = self._spread + self._gain @ self.scan_covariance @ self._gain.swapaxes(1, 2)
 
     def variances(self, by_scan: np.ndarray, by_slice: np.ndarray, group: np.ndarray) -> np.ndarray:
-        """(k,) posterior variances of linear functions, each of the scan's unknowns and of one slice `group`'s."""
+        """Compute the variances (k,) of linear functions of the scan's unknowns and of one slice `group`'s."""
         result = np.empty(len(group))
         for number in np.unique(group):
             own = group == number

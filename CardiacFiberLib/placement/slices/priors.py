@@ -43,7 +43,7 @@ class Unknowns:
     doubt: np.ndarray
 
     def poses(self) -> np.ndarray:
-        """(groups, POSE)."""
+        """Add the scan's and the slices' parts of the poses. Returns (groups, POSE)."""
         theta = np.zeros((len(self.slices), POSE))
         theta[:, _OF_SLICE] = self.slices[:, : len(_OF_SLICE)]
         theta[:, _OF_SCAN] += self.scan[: len(_OF_SCAN)]
@@ -77,7 +77,7 @@ class SlicePriors:
 
     @classmethod
     def of(cls, poses: Poses, slices: Sequence[AlignedSlice], drawn_on_scan: bool) -> "SlicePriors":
-        """A wall that was `drawn_on_scan` has the scan's shape and levels already.
+        """Set the priors. A wall that was `drawn_on_scan` has the scan's shape and levels already.
 
         It may only move within each slice, to within a pixel of one of the images that it could have been drawn on.
         """
@@ -86,7 +86,8 @@ class SlicePriors:
         breathing = shifts.T @ shifts / max(len(shifts), 1)
         mean_breaths = np.array([breathing / max(each.used.sum(), 1) for each in slices])
         if not drawn_on_scan:
-            widest = np.r_[np.array([2, 2, 2, 2, 3, 15]) * scale, np.radians(10), 5 * scale] ** 2
+            lengths = np.r_[[EDGES.warp_sd_mm] * 4, EDGES.slice_offset_sd_mm, EDGES.scan_offset_sd_mm] * scale
+            widest = np.r_[lengths, np.radians(EDGES.turn_sd_degrees), EDGES.scan_warp_sd_mm * scale] ** 2
             return cls(
                 scale, mean_breaths, np.tile(np.eye(3), (len(slices), 1, 1)), np.full(len(slices), np.inf), widest
             )
@@ -111,7 +112,7 @@ class SlicePriors:
         return offsets * np.minimum(self.furthest / (np.linalg.norm(offsets, axis=1) + 1e-12), 1)[:, None]
 
     def precisions(self, unknowns: Unknowns) -> tuple[np.ndarray, np.ndarray]:
-        """Of the scan's unknowns (23, 23) and of each slice's (groups, 42, 42)."""
+        """Build the prior precisions of the scan's unknowns (23, 23) and of each slice's (groups, 42, 42)."""
         # Clean edges share hardly any error, so that error falls faster than their own SD.
         units = np.where(np.arange(3) == HELIX, 1, unknowns.doubt * np.minimum(unknowns.doubt / self.scale, 1))[:, None]
         scan_errors, slice_errors = (

@@ -19,8 +19,6 @@ from .helix_pattern import anisotropy_image, pattern_weights, pattern_within_wal
 
 _STRIDE = 2
 """Steps of a footprint's grid between the samples of a template."""
-_DARK_BLOOD = 250.0
-"""The b-value in s/mm² from which flowing blood gives no signal."""
 
 
 class Templates:
@@ -52,7 +50,7 @@ class Templates:
         if not len(levels):
             return Scores(np.zeros((1, 1, 1), np.float32), np.zeros(3), steps, axes)
         field = self._fields(aligned, image[None], np.full(2, -reach * self.pitch), self._shape)[0]
-        dark_blood = b >= _DARK_BLOOD
+        dark_blood = b >= SEARCH.dark_blood_b
         spectra = fft.fft2(np.stack([dark_blood * field, field**2]))
         match = fft.ifft2(self._spectra[0, levels] * spectra[0] + self._spectra[1, levels] * spectra[1]).real
         contour = (dark_blood * np.abs(self.signed[levels]) + np.abs(self.unsigned[levels])).sum(axis=(1, 2))
@@ -78,7 +76,7 @@ class Templates:
         fields = fields.reshape(len(images), -1).conj()
         templates = np.hstack(
             [
-                (b >= _DARK_BLOOD) * self.signed.reshape(len(self.signed), -1),
+                (b >= SEARCH.dark_blood_b) * self.signed.reshape(len(self.signed), -1),
                 self.unsigned.reshape(len(self.signed), -1),
             ]
         )
@@ -87,7 +85,7 @@ class Templates:
         return (np.hstack([fields, fields**2]) @ templates.T).real * norms.max() / np.maximum(norms, 0.2 * norms.max())
 
     def heights(self, aligned: AlignedSlice) -> np.ndarray:
-        """(levels,) the shift along the normal that brings each level of the anatomy into a slice."""
+        """Compute the shift (levels,) along the normal that brings each level of the anatomy into a slice."""
         plane = aligned.positions().mean(axis=(0, 1)) @ self.footprint.axes[2]
         return plane - self.footprint.origin[2] - self.pitch * np.arange(len(self.signed))
 
@@ -103,7 +101,7 @@ class Templates:
     def _resampled(
         self, aligned: AlignedSlice, images: np.ndarray, shift: np.ndarray, shape: Sequence[int]
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The images on that grid, and where the grid lies inside them."""
+        """Resample the images to that grid. Also returns where the grid lies inside them."""
         to_grid = self.footprint.axes[:2] @ aligned.affine[:3]
         to_image = np.linalg.inv(to_grid[:, :2])[::-1]
         start = to_image @ (self.footprint.origin[:2] + shift - to_grid[:, 3])
@@ -115,7 +113,10 @@ class Templates:
 
 
 def _helix_template(table: np.ndarray) -> np.ndarray:
-    """(2, 5, levels, across, down) a typical helix's traceless tensors: what mirroring keeps, and what it negates."""
+    """Tabulate a typical helix's traceless tensors (2, 5, levels, across, down).
+
+    The first part is the same in a mirrored helix, and the second is negated.
+    """
     in_wall = table[..., 0] > 0.05
     contents = Contents.from_means(table[in_wall], np.empty(0))
     pattern = contents.fractions[:, :1] * pattern_within_wall(contents.depth, contents.depth_spread)[:, None]
@@ -139,11 +140,11 @@ class Scores:
     axes: np.ndarray
 
     def indices(self, shifts: np.ndarray) -> np.ndarray:
-        """(3, n) fractional indices of RAS shifts (n, 3)."""
+        """Convert RAS shifts (n, 3) to fractional indices (3, n)."""
         return ((shifts @ self.axes.T - self.first) / self.steps).T
 
     def with_slack(self, sd: float) -> np.ndarray:
-        """The best value near each shift, less the penalty of a normal offset in plane with `sd` mm."""
+        """Find the best value near each shift, less the penalty of a normal offset in plane with `sd` mm."""
         penalty = (np.arange(-4, 5) * self.steps[1] / sd) ** 2 / 2
         values = ndimage.grey_dilation(self.values, structure=-penalty[None, :, None], mode="nearest")
         return ndimage.grey_dilation(values, structure=-penalty[None, None], mode="nearest")

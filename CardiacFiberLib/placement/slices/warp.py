@@ -28,7 +28,7 @@ class WarpModes:
 
     @classmethod
     def at(cls, wall: WallLookup, points: np.ndarray, centre: np.ndarray, axes: np.ndarray) -> "WarpModes":
-        """At anatomy points (n, 3) of a slice whose wall lies around `centre`."""
+        """Evaluate the modes at anatomy points (n, 3) of a slice whose wall lies around `centre`."""
         node, depth = wall.nearest(points, 12 * wall.scale)
         outward = wall.ventricle.frame[node, 2] * (node >= 0)[:, None]
         flat = np.clip(axes[:2] @ (points - centre).T / (30 * wall.scale), -2, 2)
@@ -41,7 +41,7 @@ class WarpModes:
         return replace(self, outward=self.outward[rows], depth=np.full(len(rows), depth), flat=self.flat[:, rows])
 
     def jacobian(self, slope: np.ndarray) -> np.ndarray:
-        """(modes, n) derivatives of anything whose derivative by position is `slope` (n, 3)."""
+        """Turn a derivative by position, `slope` (n, 3), into derivatives by the amplitudes (modes, n)."""
         waves, stretches = self._shapes()
         normal = np.einsum("ni,ni->n", slope, self.outward)
         along = self.axes @ slope.T
@@ -49,7 +49,7 @@ class WarpModes:
         return np.vstack([waves * endocardial, waves * epicardial, stretches * along[0], stretches * along[1]])
 
     def displacement(self, amplitudes: np.ndarray) -> np.ndarray:
-        """(n, 3) mm to add to the points."""
+        """Compute the mm (n, 3) to add to the points."""
         waves, stretches = self._shapes()
         amplitudes = amplitudes.astype(np.float32)
         endocardial, epicardial = amplitudes[: 2 * _WAVES].reshape(2, -1) @ waves

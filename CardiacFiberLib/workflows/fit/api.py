@@ -71,7 +71,7 @@ def report(
 
 
 def _misread_mesh(error: MismatchError, path: Path | str, settings: FitSettings) -> RepairableError:
-    """A mesh file seldom states its space and never its unit, so these are the first suspects."""
+    """Offer another space or unit for a mesh that does not match, since a mesh file seldom states them."""
     mesh = read_mesh(path, settings.anatomy_space)
     unit, other = settings.anatomy_unit or unit_by_size(mesh), "LPS" if mesh.space == "RAS" else "RAS"
     choices: list[Choice] = [(f"The mesh's coordinates are {other}", {"anatomy_space": other})]

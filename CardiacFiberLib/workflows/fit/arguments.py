@@ -33,7 +33,7 @@ def fit_arguments(
     report: bool = False,
     overwrite: bool = False,
 ) -> list[str]:
-    """The arguments, from "fit" on, that run this fit."""
+    """List the command line's arguments, from "fit" on, that run this fit."""
     values = {field.name: getattr(settings, field.name) for field in fields(settings)}
     changed = {name: value for name, value in values.items() if value != getattr(FitSettings, name)}
     files = {"anatomy": anatomy and Path(anatomy), "out": Path(out), "no_report": not report, "overwrite": overwrite}

@@ -13,13 +13,13 @@ from ...progress import Progress, silent, within
 from ..json_types import plain
 from ..results.result import Result
 from .cache import StageCache
+from .gradient_check import TABLE
 from .match_check import describe_match
 from .matching import Match
 from .settings import FitSettings
 from .walls import Wall
 
 _WIDE_CONE = 40.0  # degrees: such a cone holds a quarter of all directions
-_LEAST_ANISOTROPY_TO_NOISE = 6.0
 
 
 def estimate(
@@ -77,7 +77,7 @@ def _warnings(gradient_table: Mapping[str, Any], field: FiberField) -> list[str]
     warnings = []
     if gradient_table["helix"] == "mirrored":
         warnings.append("The helix is mirrored, which --accept-mirrored-helix accepted.")
-    if gradient_table["anisotropy_to_noise"] < _LEAST_ANISOTROPY_TO_NOISE:
+    if gradient_table["anisotropy_to_noise"] < TABLE.clear_errors:
         warnings.append(
             "The images show almost no anisotropy above their noise, so these fibers are not a measurement. Check the "
             "gradient table with `inspect`, or give more repeats."

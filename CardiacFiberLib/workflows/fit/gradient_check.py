@@ -16,9 +16,20 @@ from ...placement.placed_scan import PlacedScan
 from ...scan.gradients import describe, directions_of, readings
 from ...scan.scan import Scan
 
-_CLEARLY_BETTER = 1.12
-_AS_GOOD = 0.93
-_CLEAR_TURN = np.radians(20)
+
+@dataclass(frozen=True)
+class TableLimits:
+    """Limits on the traceless diffusivity along the fibers, which scores a reading. They were chosen by judgement."""
+
+    clearly_better: float = 1.12  # times the given reading's score, and `better_errors` standard errors more
+    better_errors: float = 5.0
+    as_good: float = 0.93  # of the best reading's score
+    repair_score: float = 0.8  # of the given reading's score, for a repair of a mirrored helix
+    clear_errors: float = 6.0  # a score of fewer standard errors shows no fibers
+    clear_turn_degrees: float = 20.0  # a helix that turns less across the wall has no clear handedness
+
+
+TABLE = TableLimits()
 
 
 @dataclass(frozen=True)
@@ -32,7 +43,7 @@ class _Trial:
 
     @property
     def helix(self) -> str:
-        if abs(self.turn) < _CLEAR_TURN or self.excess < 6 * self.error:
+        if abs(self.turn) < np.radians(TABLE.clear_turn_degrees) or self.excess < TABLE.clear_errors * self.error:
             return "unclear"
         return "normal" if self.turn < 0 else "mirrored"
 
@@ -51,18 +62,18 @@ def check_gradients(scan: Scan, placed: PlacedScan, applied: str | None, accept_
     given = trial(applied or "x,y,z")
     others = [trial(reading) for reading in (["x,y,z", *readings(scan)] if applied else readings(scan))]
     best = max(others, key=lambda other: other.excess, default=given)
-    rivals = [other for other in others if other.excess > _AS_GOOD * best.excess and other.helix != "mirrored"]
+    rivals = [other for other in others if other.excess > TABLE.as_good * best.excess and other.helix != "mirrored"]
     repair = max(rivals, key=lambda other: other.excess, default=best)
     choice: Choice = (f"Repair the table: {describe(repair.reading)}", {"gradients": repair.reading})
 
-    if best.excess > _CLEARLY_BETTER * given.excess + 5 * best.error:
+    if best.excess > TABLE.clearly_better * given.excess + TABLE.better_errors * best.error:
         raise RepairableError(
             "The scan's gradient table does not fit the heart: the fibers would not run along the wall. They do if you "
             f"{describe(repair.reading)}. Check how the table was converted, or apply that repair.",
             [choice],
         )
     if given.helix == "mirrored" and not accept_mirrored:
-        repairable = repair.helix == "normal" and repair.excess > 0.8 * given.excess
+        repairable = repair.helix == "normal" and repair.excess > TABLE.repair_score * given.excess
         accept: Choice = ("The helix really is mirrored", {"accept_mirrored_helix": True})
         remedy = f" It comes out normal if you {describe(repair.reading)}." if repairable else ""
         raise RepairableError(

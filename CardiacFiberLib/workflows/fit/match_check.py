@@ -24,6 +24,10 @@ class MatchLimits:
     doubtful_slide_mm: float = 6.0  # along the long axis
     doubtful_helix_share: float = 0.92  # a wrong table showed the helix in up to 83 % of the sectors of a wrong place
     clearly_better: float = 0.1  # the share by which another reading must gain; a mirrored table ties
+    doubtful_offset_mm: float = 1.5  # that share only counts for slices that have moved by more
+    off_axis_mm: float = 20.0  # breathing and contraction move and tilt the ventricle by less than these
+    tilt: float = 25.0
+    corrupt_share: float = 0.2  # of the images, above which there is a warning
     thickness_mm: float = 2.5  # outlines that differ from the anatomy by less agree with it
     turn: float = 70.0  # between two RV insertions, which is more than hearts differ in a chest
 
@@ -57,7 +61,9 @@ def mismatch_of(slices: SliceFit) -> str | None:
 
 def may_have_wrong_table(slices: SliceFit) -> bool:
     """Whether a wrong gradient table could have drawn the slices away from the wall."""
-    has_moved = np.linalg.norm(slices.poses.offsets.mean(axis=0)) > 1.5 * slices.poses.geometry.wall.scale
+    has_moved = (
+        np.linalg.norm(slices.poses.offsets.mean(axis=0)) > LIMITS.doubtful_offset_mm * slices.poses.geometry.wall.scale
+    )
     return bool(
         slices.match < LIMITS.doubtful_match or (has_moved and slices.helix_share < LIMITS.doubtful_helix_share)
     )
@@ -95,7 +101,7 @@ def describe_match(placed: PlacedScan) -> tuple[dict[str, Any], list[str]]:
             "Check the outlines over the images, and give another --anatomy if they do not fit."
         )
     corrupt = sum(reason in (DROPOUT, TOO_BRIGHT, NO_MATCH) for reason in alignment.rejected)
-    if corrupt > 0.2 * (corrupt + len(shifts)):
+    if corrupt > LIMITS.corrupt_share * (corrupt + len(shifts)):
         warnings.append(
             f"{corrupt} of {len(alignment.rejected)} images were rejected as corrupt. --images can keep them."
         )

@@ -87,7 +87,7 @@ def _transform(ventricle: Ventricle, settings: FitSettings) -> LandmarkTransform
 
 
 def _wall_of_other_phase(located: LocatedScan, settings: FitSettings) -> "FoundAnatomy | None":
-    """Where the placement leaves doubt, outline the scan's own wall for a second opinion.
+    """Outline the scan's own wall if the placement is doubtful, and return it if it shows another phase.
 
     A contracted heart looks much like a relaxed one nearer the apex, but its wall is thicker.
     """
@@ -140,7 +140,7 @@ def _check_right_ventricle(wall: "FoundWall", marks: Landmarks, usual: np.ndarra
 
 
 def _around(marks: Landmarks, first: np.ndarray, second: np.ndarray) -> float:
-    """Degrees between two directions, seen along the long axis."""
+    """Measure the degrees between two directions, seen along the long axis."""
     first, second = (np.cross(marks.axis, direction) for direction in (first, second))
     return float(np.degrees(np.arctan2(np.linalg.norm(np.cross(first, second)), first @ second)))
 

@@ -20,6 +20,7 @@ from ...placement.poses import Poses
 from ...scan.scan import Scan
 from ..results.result import Result
 from ..segment.anatomy import FoundAnatomy, anatomy_from_outlines
+from .match_check import LIMITS
 from .settings import FitSettings
 
 CARRIED_NOTE = (
@@ -27,9 +28,6 @@ CARRIED_NOTE = (
     "in the wall that the scan shows, which was found automatically, and carried to the anatomy by wall coordinates. "
     "Their angles and the sheetlets are those of the scan's phase. To use your own outlines, give them as --anatomy."
 )
-
-# Breathing and contraction move the ventricle by less than these, in mm of a human-sized heart and in degrees.
-_MOST_OFF_AXIS, _MOST_TILT = 20.0, 25.0
 
 
 def outline_differences(wall: FoundWall, poses: Poses) -> tuple[float, float]:
@@ -59,7 +57,7 @@ def own_anatomy(wall: FoundWall, scan: Scan, anatomy: WallLookup, settings: FitS
     aside = np.mean([outline.centre for outline in wall.outlines], axis=0) - marks.apex
     aside -= marks.axis * (aside @ marks.axis)
     tilt = np.degrees(np.arccos(min(abs(wall.outlines[0].normal @ marks.axis), 1)))
-    if np.linalg.norm(aside) > _MOST_OFF_AXIS * anatomy.scale or tilt > _MOST_TILT:
+    if np.linalg.norm(aside) > LIMITS.off_axis_mm * anatomy.scale or tilt > LIMITS.tilt:
         return None
     base, apex, insertion = (tuple(point + aside) for point in (marks.base, marks.apex, marks.rv_insertion))
     own = FitSettings(base=base, apex=apex, rv_insertion=insertion, slice_levels=settings.slice_levels)
