@@ -51,9 +51,9 @@ def _fit_levels(model: SignalModel, target: np.ndarray, weights: np.ndarray) -> 
         if not own.any():
             continue
         if samples.is_main[run.start]:
-            amounts, texture = model.flat_amounts[:, run], model.texture[run]
-            # To the levels the texture is noise, with heavy tails.
-            own = own / (1 + own * (robust_deviation(texture) ** 2 + texture**2 / 4))
+            amounts = model.flat_amounts[:, run]
+            # To the levels the texture is noise.
+            own = own / (1 + own * robust_deviation(model.texture[run]) ** 2)
         else:
             amounts = model.amounts[:, run]
         rows = len(amounts)

@@ -8,17 +8,17 @@ ELONGATION = 2.5
 
 @dataclass(frozen=True)
 class PatchConstants:
-    """The smoothness prior of the patches' corners: three Matérn fields, along the ventricle, broad and narrow."""
+    """The corners' smoothness prior: two Matérn fields, along the ventricle only and over the wall."""
 
     level: int = 9  # at which the signal model is fitted: patches about 2 cm wide, as the default Π gives
     local_degrees: int = 3  # of each angle's Legendre profile vary between corners; voxels do not show more
-    lengths_mm: tuple[float, float, float] = (50.0, 50.0, 18.0)
+    lengths_mm: tuple[float, float] = (50.0, 22.0)
     # What the strengths fall back on where the scan says little, as along the ventricle with one slice: SDs in degrees
     # by angle and degree, after a measured dog and rabbit; each field's share of that variance; and how many
     # observations that guess is worth.
     typical_sd_degrees: tuple[tuple[float, ...], ...] = ((7, 5, 3, 2, 1, 0.5), (5, 3, 2, 1, 0.5, 0.3))
-    typical_shares: tuple[float, float, float] = (1, 0.5, 0.25)
-    typical_worth: tuple[float, float, float] = (2, 0.5, 0.25)
+    typical_shares: tuple[float, float] = (1, 0.6)
+    typical_worth: tuple[float, float] = (2, 0.5)
     correlated_cells: float = 40.0  # share the roughness that the patches leave; about one patch. Chosen on the dog
 
 
@@ -30,7 +30,6 @@ class CorrectionConstants:
     length_mm: float = 10.0  # of the Matérn kernel; choosing it by cross-validation was no more accurate
     # On the prior variance that the evidence finds. That is too small, since the patches have taken the broad part.
     variance_factor: float = 4.0
-    constant_share: float = 0.3  # of a field's variance is the same everywhere
     most_amplitude_sd: float = 0.3  # of the log of the signal
     most_tensor_sd: float = 0.6  # as a share of the wall's anisotropy
 

@@ -76,7 +76,7 @@ class _Regression:
         self.rotation = _decoupling(mean)
         self._hessians = (self.rotation.T @ equations.hessian[self.seen] @ self.rotation).astype(np.float32)
 
-        kernel = (CORRECTION.constant_share + wall_kernel(positions, positions[self.seen], CORRECTION.length_mm)) * root
+        kernel = wall_kernel(positions, positions[self.seen], CORRECTION.length_mm) * root
         spectrum, vectors = linalg.eigh((root[:, None] * kernel[self.seen]).astype(np.float32), driver="evd")
         kept = spectrum > 1e-5 * spectrum[-1]
         self._modes = (kernel @ (vectors[:, kept] / np.sqrt(spectrum[kept]))).astype(np.float32)
@@ -103,7 +103,7 @@ class _Regression:
         """Approximate the fields' remaining variances (cells, rows)."""
         exposure = self._information * variances
         learnt = self._modes**2 @ (exposure / (1 + exposure))
-        return variances * np.maximum(1 + CORRECTION.constant_share - learnt, 0)
+        return variances * np.maximum(1 - learnt, 0)
 
 
 def _decoupling(mean: np.ndarray) -> np.ndarray:

@@ -29,9 +29,7 @@ class PatchLevels:
     def __init__(self, signal: SignalModel, patches: SmoothPatches) -> None:
         fitted, equations = signal.myocardium.angles, with_roughness(angle_equations(signal))
         patches = copy(patches)
-        # The prior's strengths have yet to learn that much of what they followed is roughness.
-        for _ in range(2):
-            angles = patches.update(fitted, equations)
+        angles = patches.update(fitted, equations)
         self.signal, self.covariances = signal, patches.covariances()
         self._patches, self._angles = patches, angles
         self._equations = equations.after((angles - fitted).reshape(len(angles), -1))

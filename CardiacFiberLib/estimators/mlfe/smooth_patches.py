@@ -1,8 +1,8 @@
 """The paper's patches with a smoothness prior in place of its eigenvalue threshold.
 
 Each angle has a Legendre profile in depth. Its first three coefficients vary from corner to corner of the patches,
-and the rest are shared. The corners' prior is a sum of three Matérn fields (along the ventricle only, broad, and
-narrow) whose strengths maximise the evidence.
+and the rest are shared. The corners' prior is a sum of two Matérn fields, one of which varies only along the ventricle.
+Their strengths maximise the evidence.
 
 A row is one coefficient of one angle: `angle * DEGREES + degree`.
 """
@@ -122,10 +122,8 @@ class SmoothPatches:
             corners = self._grid.interpolation(*corner_coordinates(level)) @ self._grid.positions
             corners[0] = self._grid.positions[: self._grid.ring_sizes[0]].mean(axis=0)
             meridian = np.column_stack([np.hypot(corners[:, 0], corners[:, 1]), corners[:, 2]])
-            along, *lengths = PATCHES.lengths_mm
-            self._kernels[level] = np.stack(
-                [matern(meridian, meridian, along), *(wall_kernel(corners, corners, length) for length in lengths)]
-            )
+            along, around = PATCHES.lengths_mm
+            self._kernels[level] = np.stack([matern(meridian, meridian, along), wall_kernel(corners, corners, around)])
         return self._kernels[level]
 
     def _basis(self, row: int, level: int) -> np.ndarray:
