@@ -32,7 +32,7 @@ class AppearanceConstants:
     # Prior SDs of the wall's mean helix and transverse angle, by Legendre degree in depth. The first two are free:
     # neither the helix's sign nor its range is assumed. The higher ones stay under 2.5° in a measured dog and rabbit.
     # Voxels are too wide to tell them well, so a wider prior lets the profile swing at the surfaces.
-    profile_sd_degrees: tuple[tuple[float, ...], ...] = ((100, 100, 8, 4, 1.5, 1), (8, 5, 4, 2, 1, 0.5))
+    profile_sd_degrees: tuple[tuple[float, ...], ...] = ((100, 100, 5, 2.5, 0.8, 0.5), (8, 4, 3, 1, 0.5, 0.3))
     model_error: float = 0.04  # the least SD of a pixel: even noise-free data differ from the model
     degrees_of_freedom: int = 6  # of the Student-t likelihood
     usual_blur_pixels: float = 1.15  # truncating k-space spreads a point over a little more than one pixel

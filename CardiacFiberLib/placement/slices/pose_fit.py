@@ -75,7 +75,7 @@ def fit_slice_poses(poses: Poses, slices: Sequence[AlignedSlice], drawn_on_scan:
             if np.abs(theta[group, WARP]).max() > 0.02 * wall.scale
         }
         poses = replace(poses, offsets=priors.allowed(theta[:, OFFSET]) + aside, turn=theta[0, TURN], warps=warps)
-        if problem.across_wall(theta - before) < EDGES.converged_mm * wall.scale:
+        if problem.across_wall(theta - before) < EDGES.settled_mm * wall.scale:
             break
     mismatch = problem.across_wall(theta * (np.arange(POSE) >= WARP.start))
     return SliceFit(poses, drawn_on_scan, *problem.match(unknowns), mismatch, position_sd)

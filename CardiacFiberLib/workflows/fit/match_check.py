@@ -40,9 +40,12 @@ REMEDY = (
 )
 
 
-def mismatch_of(slices: SliceFit) -> str | None:
-    """Say why the anatomy does not fit the images well enough to trust a depth in the wall. None if it does."""
-    if slices.match < LIMITS.least_match:
+def mismatch_of(slices: SliceFit, shows_fibers: bool = True) -> str | None:
+    """Say why the anatomy does not fit the images well enough to trust a depth in the wall. None if it does.
+
+    Noise alone can match a few edges, so a doubtful match only counts if the wall `shows_fibers` too.
+    """
+    if slices.match < (LIMITS.least_match if shows_fibers else LIMITS.doubtful_match):
         if slices.drawn_on_scan:
             return (
                 "The outlined wall was not found in the scan's images. Check that the outlines belong to this scan "

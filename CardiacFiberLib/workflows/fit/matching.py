@@ -16,7 +16,7 @@ from ...placement.slices.search import search_scans
 from ...progress import Progress, silent, within
 from ...scan.gradients import directions_of, readings, reread
 from ...scan.scan import Scan
-from .gradient_check import check_gradients
+from .gradient_check import TABLE, check_gradients
 from .match_check import LIMITS, REMEDY, is_doubtful, may_have_wrong_table, mismatch_of
 from .settings import FitSettings
 
@@ -72,6 +72,8 @@ def match_scan(
     placed = _with_outlines(refine_placement(located, within(progress, 0.4, 0.95)), outlined)
     progress("Checking the gradient table", 0.95)
     table = check_gradients(as_read, placed, settings.gradients, settings.accept_mirrored_helix)
+    if problem := mismatch_of(located.slices, table["anisotropy_to_noise"] >= TABLE.clear_errors):
+        raise MismatchError(problem)
     return Match(placed, table, outlined, own is not None, dropped)
 
 

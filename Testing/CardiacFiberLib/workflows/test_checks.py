@@ -68,7 +68,7 @@ def test_an_offset_of_20_mm_is_absorbed(phantom, phantom_ventricle, error_of):
     assert error_of(result.field) < 6
 
 
-@pytest.mark.parametrize("change", [{"offset": (0, 0, 300)}, {"turn": 35}])
+@pytest.mark.parametrize("change", [*({"offset": (0, 0, 300), "seed": seed} for seed in range(3)), {"turn": 35}])
 def test_a_mismatch_too_large_to_trust_is_refused(change, phantom, phantom_ventricle):
     with pytest.raises(MismatchError):
         fit_scan(simulate_scan(phantom, "clinic", **SMALL, **change).scan, phantom_ventricle)

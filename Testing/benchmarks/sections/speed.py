@@ -21,7 +21,7 @@ from ..cases import reference, scan_files
 from ..frame import Unavailable, cardiacfiber, measure, table
 
 ORDER = 80
-PATIENT = "p22-diastole"
+PATIENTS = {"p63-diastole": "five slices", "p22-diastole": "three slices", "p61-diastole": "one slice"}
 
 
 def section(run):
@@ -43,23 +43,24 @@ def section(run):
     cells = _write_mesh(heart, size, folder / "mesh.vtu")
     transfer = ("transfer", folder / "once", "--to", folder / "mesh.vtu", "--out")
     clinic = _as_nifti(folder)
-    patient = run.shared / "patients" / PATIENT
     usual = [sys.executable, Path(__file__).parents[1] / "usual_pipeline.py"]
-    repeated = {
-        "`fit` of the clinic scan, from NIfTI": fit(
-            "a", clinic[:1], run.shared / "scans/clinic/labels.nii.gz", "--overwrite"
-        ),
-        "The yardstick on the same file": [*usual, *clinic],
-        "`fit` of a patient's five slices": fit(
-            "b", [patient / "dwi.nii.gz"], patient / "cine-labels.nii.gz", "--overwrite"
-        ),
-        "The yardstick on that file": [*usual, patient / "dwi.nii.gz", patient / "slice-labels.nii.gz"],
+    pairs = {
+        "the clinic scan, from NIfTI": (
+            fit("a", clinic[:1], run.shared / "scans/clinic/labels.nii.gz", "--overwrite"),
+            [*usual, *clinic],
+        )
     }
+    for name, slices in PATIENTS.items():
+        patient = run.shared / "patients" / name
+        pairs[f"a patient's {slices}"] = (
+            fit("b", [patient / "dwi.nii.gz"], patient / "cine-labels.nii.gz", "--overwrite"),
+            [*usual, patient / "dwi.nii.gz", patient / "slice-labels.nii.gz"],
+        )
     single = {
         "`fit` of the clinic scan, from DICOM": shared("clinic"),
         "The same, with its report and figures": [word for word in shared("clinic") if word != "--no-report"],
-        "`fit` of the patient without an anatomy": cardiacfiber(
-            "fit", patient / "dwi.nii.gz", "--out", folder / "c", "--no-report"
+        "`fit` of the three slices without an anatomy": cardiacfiber(
+            "fit", run.shared / "patients/p22-diastole/dwi.nii.gz", "--out", folder / "c", "--no-report"
         ),
         "`fit` of paper-smooth": shared("paper-smooth"),
         "`fit --method published` of paper-smooth": shared("paper-smooth", "--method", "published"),
@@ -71,17 +72,22 @@ def section(run):
         "The same, for openCARP": cardiacfiber(*transfer, folder / "opencarp.lon"),
         "The same, for FEBio": cardiacfiber(*transfer, folder / "febio.feb"),
     }
-    costs = {
-        name: sorted(map(measure, [command] * 3), key=lambda c: c.seconds)[1] for name, command in repeated.items()
-    }
-    costs |= {name: measure(command) for name, command in single.items()}
+    compared = []
+    for name, commands in pairs.items():
+        # The two take turns, so that a change in the machine's speed meets both.
+        runs = zip(*([measure(command) for command in commands] for _ in range(3)), strict=True)
+        ours, yardstick = (sorted(costs, key=lambda cost: cost.seconds)[1] for costs in runs)
+        ratio = ours.seconds / yardstick.seconds
+        compared.append([name, ours.seconds, ours.cpu_seconds, f"{ours.gigabytes:.2f}", yardstick.seconds, ratio])
+    costs = {name: measure(command) for name, command in single.items()}
     rows = [[name, cost.seconds, cost.cpu_seconds, f"{cost.gigabytes:.2f}"] for name, cost in costs.items()]
     return f"""## Speed
 
-Whole commands, from start-up to files written, with fits under `--no-report`. The first four rows are medians of three
+Whole commands, from start-up to files written, with fits under `--no-report`. The first table has medians of three
 runs. The yardstick registers each image by a translation and by correlation with SimpleITK, and fits the wall's pixels
-with DIPY. It gives no 3D field and writes nothing. `fit` takes {rows[0][1] / rows[1][1]:.1f} times as long on the
-clinic scan, and {rows[2][1] / rows[3][1]:.1f} times as long on the patient.
+with DIPY. It gives no 3D field and writes nothing.
+
+{table(["`fit` of", "Seconds", "Processor seconds", "GB", "The yardstick's seconds", "Ratio"], compared)}
 
 {table(["Command", "Seconds", "Processor seconds", "GB"], rows)}
 
