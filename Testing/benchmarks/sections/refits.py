@@ -13,12 +13,15 @@ ORDER = 82
 def section(run):
     if sys.platform != "linux" or find_spec("slicer") is None:
         raise Unavailable("it needs Linux, and the tests' stand-in for Slicer")
-    session = [sys.executable, Path(__file__).parents[1] / "refit_session.py", run.scratch / "refits"]
-    found = json.loads(measure([*session, "--quick"] if run.quick else session).output.splitlines()[-1])
-    rows = []
+    sessions = []
+    for number in range(1 if run.quick else 3):
+        command = [sys.executable, Path(__file__).parents[1] / "refit_session.py", run.scratch / f"refits-{number}"]
+        sessions.append(json.loads(measure([*command, "--quick"] if run.quick else command).output.splitlines()[-1]))
+    found, rows = sessions[0], []
     for anatomy, title in (("labels", "First fit, on the labels"), ("outlines", "First fit, on the found outlines")):
-        first = found[anatomy][0]
-        for own in found[anatomy]:
+        changes = [_median(runs) for runs in zip(*(session[anatomy] for session in sessions), strict=True)]
+        first = changes[0]
+        for own in changes:
             share = own["seconds"] / first["seconds"]
             difference = f"{own['difference']:.2f}°" if own["change"] else None
             name = own["change"] or f"**{title}**"
@@ -31,10 +34,14 @@ The example is fitted in the tests' stand-in for Slicer, and then changed in one
 the press of the Fit button until the views and the panel hold the result, and the share compares those times. They
 leave out the graphics card's drawing, and the first fit does not include reading the scan or finding the outlines. The
 columns Worker and Slicer give the processor seconds of the two processes. Each fit from scratch has a new worker.
-A changed outline needs a new mesh and a new placement, so it costs nearly a whole fit.
+The figures are medians of three runs. A changed outline needs a new mesh and a new placement, so it costs a whole fit.
 
 {table(header, rows)}
 
 Moving the RV insertion needs no fit, and updates the segments in {found["insertion"]["seconds"]:.1f} s.
 The worker holds {memory[0]:.0f} MB after the first of {len(memory)} further refits,
 and {memory[-1]:.0f} MB after the last."""
+
+
+def _median(runs):
+    return sorted(runs, key=lambda own: own["seconds"])[len(runs) // 2]
