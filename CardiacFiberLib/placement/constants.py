@@ -57,7 +57,7 @@ class ImageConstants:
 
     pixel_margin_mm: float = 2.8  # of pixels around the wall; 4 is no more accurate
     finest_voxel_mm: float = 3.3  # the signal model is smooth, and gains nothing from a volume's smaller voxels
-    overdispersion: float = 4.0  # neighbouring pixels share the model's errors, so they know less than their number
+    overdispersion: float = 3.0  # neighbouring pixels share the model's errors, so they know less than their number
     most_misfit: float = 1.8  # an image whose squared residuals are this many times the usual ones is corrupt
     gain_tolerance: float = 0.12  # a wall this much darker or brighter than usual is still sound
     least_scan_voxels: float = 30.0  # full of wall in all images together, or the scan misses the anatomy

@@ -69,7 +69,7 @@ class ConeConstants:
     warp_error: float = 0.1  # the share of a deformation that is wrong
     outline_error: float = 0.6  # the share of an outline's doubt that both surfaces have in common
     pole_sd_mm: float = 0.3  # between the pole of the wall's frame and the fibers' own
-    frame_sd_degrees: float = 1.0  # of the wall's frame, and of detail that the evidence does not show
+    frame_sd_degrees: float = 0.9  # of the wall's frame, and of detail that the evidence does not show
     frame_sd_per_slice_step: float = 0.05  # degrees for each mm between the slices that the anatomy was drawn on
     # For each source of error, its Matérn length along the wall in mm, and through it as a share of the depth.
     correlation_lengths: tuple[tuple[str, float, float], ...] = (

@@ -105,14 +105,14 @@ def _estimation(result: Reportable) -> list[str]:
     if "patches" in fitted:
         how = "were fixed" if settings.get("fixed_patches") else "had the least corrected Akaike criterion"
         if method == "mlfe" and not settings.get("fixed_patches"):
-            how += ", and any near ties were blended in"
+            how += ", and levels with a similar value were averaged with them"
         sentences.append(
             f"Patch levels of {fitted['patches'][0]} (helix) and {fitted['patches'][1]} (transverse) {how}."
         )
     if method == "mlfe":
         sentences.append(
             "The signal model was averaged over each voxel's slab, with robust weights and a smoothness prior, and the "
-            "patch model was then corrected by a local tensor regression whose strength was cross-validated."
+            "patch model was then corrected by a local tensor regression whose strength was estimated from the images."
         )
     elif method == "clti":
         sentences.append("A tensor was fitted in each voxel and interpolated in curvilinear coordinates [toussaint].")

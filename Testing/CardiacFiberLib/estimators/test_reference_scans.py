@@ -14,7 +14,7 @@ from CardiacFiberLib.scan.reading import read_scan
 from CardiacFiberLib.workflows.fit.pipeline import fit_scan
 from CardiacFiberLib.workflows.fit.settings import FitSettings
 
-LIMITS = {"paper-smooth": 3.1, "paper-perturbed": 3.5, "clinic": 2.6, "clinic-scar": 2.3, "dog": 10, "rabbit": 19.4}
+LIMITS = {"paper-smooth": 3.1, "paper-perturbed": 3.5, "clinic": 2.6, "clinic-scar": 2.3, "dog": 9.1, "rabbit": 18.6}
 
 
 def truth_of(shared, name, **options):
@@ -44,8 +44,8 @@ def test_a_dense_volume_gives_both_walls_and_a_few_slices_leave_the_right_one_to
     truth, scan = truth_of(shared, "dog-dense", right_wall="4"), read_scan(scan_files("dog-dense"))
     right = truth.nearest(truth.ventricle.region) == RIGHT_WALL
     dense = fit_scan(scan, truth.ventricle).field
-    assert truth.error(dense) < 8
-    assert truth.error(dense, right) < 10
+    assert truth.error(dense) < 3
+    assert truth.error(dense, right) < 4.2
 
     few = read_scan(scan_files("dog"))
     few = replace(few, images=tuple(image for image in few.images if image.slice == 2))
