@@ -76,7 +76,8 @@ class PlacedScan:
         An image that shows no wall cannot be kept.
         """
         rejected, trusted = list(self.rejected), self.model.trusted.copy()
-        for index, keep in choices.items():
+        # A coarse image holds several, so the drops come last.
+        for index, keep in sorted(choices.items(), key=lambda choice: not choice[1]):
             if not keep and rejected[index] != DROPPED_BY_USER:
                 rejected[index] = DROPPED_BY_USER
                 trusted[self.coarse.owner[index]] = False

@@ -206,11 +206,13 @@ class _Page:
         if "aicc_map" not in parameters:
             return []
         caption = (
-            "The corrected Akaike criterion weighs the fit against the number of patches; lower is better. The levels "
-            "in use are outlined."
+            "The corrected Akaike criterion weighs the fit against the number of patches; lower is better. The best "
+            "levels are outlined."
         )
         if any(None in row for row in parameters["aicc_map"]):
             caption += " Grey cells were not fitted."
+        if "correction" in parameters and len(parameters["aicc_map"]) in parameters["patches"]:
+            caption += " The minimum lies at the finest level, so finer detail is left to the local correction."
         if parameters.get("diffusivities") and scan is not None and scan.exact_b:
             along, across = parameters["diffusivities"][:2]
             caption += f" The model's diffusivity is {along:.2f} along the fiber and {across:.2f} across it"
