@@ -8,6 +8,7 @@ import pytest
 from CardiacFiberLib.forward.attenuation import Attenuation, Myocardium, VoxelDepths
 from CardiacFiberLib.forward.equations import uniform_jacobian, with_uniform_step
 from CardiacFiberLib.forward.surface_grid import DEGREES
+from CardiacFiberLib.placement.constants import IMAGES
 from CardiacFiberLib.placement.image_poses import pose_equations
 from CardiacFiberLib.placement.placed_scan import locate_slices, refine_placement
 from CardiacFiberLib.placement.slices.warp import WarpModes
@@ -87,7 +88,7 @@ def test_the_prediction_by_each_images_pose(placed, column):
         points = replace(poses, motion=poses.motion + step * np.eye(5)[column]).points(model.samples.pixels)
         return -model.with_samples(replace(model.samples, points=points)).residual
 
-    expected = np.bincount(image, model.own_weights / 2 * slope(prediction, 0.05) ** 2)
+    expected = np.bincount(image, model.own_weights / IMAGES.overdispersion * slope(prediction, 0.05) ** 2)
     matrix, _ = pose_equations(model, poses, model.by_position())
     assert np.median(matrix[:, column, column] / expected) == pytest.approx(1, abs=0.15)
 
