@@ -160,7 +160,7 @@ def fit_diffusivity(model: SignalModel, *, tie: bool = False) -> SignalModel | N
     """
     samples, levels = model.samples, model.appearance.levels[:, 0]
     scan, groups = samples.geometry.scan, samples.geometry.shell_groups
-    b = np.bincount(groups, scan.b / 1000) / np.maximum(np.bincount(groups), 1)
+    b = samples.geometry.group_b
     slice_group = np.arange(len(levels)) // (scan.shells.max() + 1)
     members = (slice_group[:, None] == np.unique(slice_group)).astype(float)
     logs = np.log(np.maximum(levels, 1e-4 * model.appearance.typical))
@@ -182,9 +182,7 @@ def fit_diffusivity(model: SignalModel, *, tie: bool = False) -> SignalModel | N
     fitted = model.appearance.levels.copy()
     if tie:
         # The texture was fitted to the main shell's level, so that one stays.
-        main = np.arange(len(levels))
-        main[groups] = samples.geometry.main_groups
-        logs = np.where(counted, logs[main], logs)
+        logs = np.where(counted, logs[samples.geometry.main_of_group], logs)
     fitted[:, 0] = np.exp(logs)
     myocardium = replace(model.myocardium, tensor=model.myocardium.tensor + np.array([step, 0, 0, 0]))
     return model.with_appearance(levels=fitted).with_myocardium(myocardium)

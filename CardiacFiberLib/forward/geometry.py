@@ -65,6 +65,18 @@ class ScanGeometry:
         counts = np.bincount(self.shell_groups, minlength=(groups.max() + 1) * shells).reshape(-1, shells)
         return groups * shells + (shells - 1 - counts[:, ::-1].argmax(axis=1))[groups]
 
+    @cached_property
+    def group_b(self) -> np.ndarray:
+        """(shell groups,) the mean b-value of each, in 10³ s/mm²."""
+        return np.bincount(self.shell_groups, self.scan.b / 1000) / np.maximum(np.bincount(self.shell_groups), 1)
+
+    @cached_property
+    def main_of_group(self) -> np.ndarray:
+        """(shell groups,) `main_groups` by shell group. A group without images is its own."""
+        main = np.arange(self.shell_groups.max() + 1)
+        main[self.shell_groups] = self.main_groups
+        return main
+
     def pixel_sizes(self, stack: int) -> np.ndarray:
         """Return the mm (2,) between a stack's pixels, along the axes of its footprint."""
         image = self.scan.images[int(np.argmax(self.layout.stacks == stack))]
@@ -149,7 +161,7 @@ class Samples:
     @cached_property
     def texture_shares(self) -> np.ndarray:
         """(3, n) the shares of the texture that belong to the wall, and to what lies inside and outside it."""
-        wall, blood = self.fractions[0], self.fractions[:-1][self.geometry.wall.is_blood].sum(axis=0)
+        wall, blood = self.fractions[0], self._blood()
         own = (np.float32(APPEARANCE.wall_texture) * wall) ** 2
         share = own / (own + (1 - wall) ** 2)
         inside = (1 - share) * np.minimum(blood / np.maximum(1 - wall, 1e-3), 1)
@@ -158,12 +170,15 @@ class Samples:
     @cached_property
     def is_inside(self) -> np.ndarray:
         """(n,) bool: most of the pixel's blood is that which this wall encloses."""
-        return self.fractions[1] >= self.fractions[:-1][self.geometry.wall.is_blood].sum(axis=0) / 2
+        return self.fractions[1] >= self._blood() / 2
 
     @cached_property
     def texture_basis(self) -> TextureBasis:
         groups = self.geometry.layout.slice_groups[self.pixels.image]
         return self.geometry.texture_grid(self.pixels.binning).basis(self.points, groups)
+
+    def _blood(self) -> np.ndarray:
+        return self.fractions[:-1][self.geometry.wall.is_blood].sum(axis=0)
 
 
 def with_surroundings(fractions: np.ndarray) -> np.ndarray:

@@ -198,13 +198,9 @@ class SignalModel:
     def _wall_texture(self) -> np.ndarray:
         """(n,) s/W, which a unit of texture adds to the wall's amount."""
         geometry, levels = self.samples.geometry, self.appearance.levels
-        groups, main = geometry.shell_groups, np.arange(len(levels))
-        main[groups] = geometry.main_groups
-        b = np.bincount(groups, geometry.scan.b / 1000) / np.maximum(np.bincount(groups), 1)
-        flat = (levels[:, :1] * np.exp(-b * self.myocardium.tensor[0])[:, None, None])[main]
-        return (
-            self.samples.texture_shares[0] / self._between_sectors(np.maximum(flat, 0.1 * self.appearance.typical))[0]
-        )
+        attenuated = levels[:, :1] * np.exp(-geometry.group_b * self.myocardium.tensor[0])[:, None, None]
+        flat = np.maximum(attenuated[geometry.main_of_group], 0.1 * self.appearance.typical)
+        return self.samples.texture_shares[0] / self._between_sectors(flat)[0]
 
     def _between_sectors(self, table: np.ndarray) -> np.ndarray:
         """Interpolate a table (shell groups, k, sectors) to the pixels. Returns (k, n)."""

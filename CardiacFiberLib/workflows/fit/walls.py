@@ -53,9 +53,8 @@ def load_walls(
         return cache.get(stage, [source, *landmarks], lambda: _wall(source, own, within(progress, 0.4, 1)))
 
     is_default = settings.method == "mlfe" and not settings.atlas and not settings.scan_base
-    if not is_default or not (settings.base or settings.rv_insertion):
-        return (own := wall("fitted wall", settings)), own
-    landmarks = cache.get("landmarks", [source], lambda: _found_landmarks(source))
+    may_reuse = is_default and (settings.base or settings.rv_insertion)
+    landmarks = cache.get("landmarks", [source], lambda: _found_landmarks(source)) if may_reuse else None
     if landmarks is None or not _are_near(settings, landmarks):
         return (own := wall("fitted wall", settings)), own
     fitted, own = wall("fitted wall", replace(found, levels=settings.levels)), wall("user's wall", settings)
