@@ -9,7 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from ...errors import Choice, InputError, RepairableError
+from ...scan.formats import nrrd
 from ...scan.formats.nifti_file import itk_affine, load_nifti
+from ...scan.tables.text import read_text
 
 MAX_VOXELS = 600_000_000
 
@@ -29,6 +31,16 @@ def read_labels(path: Path, frame: int | None = None) -> tuple[np.ndarray, np.nd
     frame = _choose_frame(path, layers, frame)
     note = f"The anatomy is frame {frame} (counted from 0) of the label image's {len(layers)} frames."
     return layers[frame : frame + 1], affine, names, (*notes, note)
+
+
+def label_files(path: Path) -> list[Path]:
+    """List the files that `read_labels` reads: the one that is given, and the data of a detached header."""
+    data = None
+    if path.suffix.lower() in (".nrrd", ".nhdr"):
+        data = nrrd.data_file(path)
+    elif path.suffix.lower() == ".mhd" and (match := re.search(r"ElementDataFile\s*=\s*(.*\S)", read_text(path))):
+        data = path.parent / match[1]
+    return [path, data] if data and data.is_file() else [path]
 
 
 def _are_frames(layers: np.ndarray) -> bool:

@@ -2,8 +2,9 @@
 
 import os
 import re
+import stat
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ...errors import InputError
@@ -13,7 +14,7 @@ from ..problems import NoDiffusionError
 from ..series import Series, with_note
 from .archive import read_archive
 from .nifti import companion, is_magnitude, is_nifti, read_nifti, table_file
-from .nrrd import is_diffusion_nrrd, read_nrrd
+from .nrrd import data_file, is_diffusion_nrrd, read_nrrd
 from .parrec import is_par, read_parrec, rec_file
 from .voxels import reporting_damage
 
@@ -21,13 +22,50 @@ _COMPANIONS = (".bval", ".bvals", ".bvec", ".bvecs", ".json", ".csv", ".raw", ".
 _FORMATS = "a NIfTI file with its .bval and .bvec, a diffusion NRRD, a PAR/REC pair, or a DICOM folder"
 
 
+@dataclass(frozen=True)
+class _Found:
+    """The image files under some paths.
+
+    volumes: each with its subfolder. without_table: how many converted series have no gradient table.
+    """
+
+    volumes: list[tuple[Path, str]]
+    dicom: list[Path]
+    without_table: int
+
+
+def scan_files(paths: Sequence[Path]) -> list[Path]:
+    """List every file whose content `find_series` reads for these paths: images, tables, sidecars and detached data."""
+    found = _find(paths)
+    return [file for path, _ in found.volumes for file in (path, *_companions(path))] + found.dicom
+
+
 def find_series(name: str, paths: Sequence[Path], progress: Progress) -> list[Series]:
     """Read every file that is named, and the diffusion images anywhere under every folder."""
+    found = _find(paths)
+    series = _read_volumes(name, found.volumes, within(progress, 0, 0.1 if found.dicom else 1))
+    if found.dicom:
+        from .dicom import read_dicom
+
+        try:
+            series += read_dicom(name, found.dicom, within(progress, 0.1, 1))
+        except NoDiffusionError:
+            if not series:
+                raise
+    if found.without_table:
+        return with_note(series, f"NIfTI files left out for want of a gradient table: {found.without_table}.")
+    return series
+
+
+def _find(paths: Sequence[Path]) -> _Found:
     volumes: dict[Path, tuple[Path, str]] = {}
     dicom: dict[Path, Path] = {}
     without_table = 0
     for path in paths:
-        if path.is_dir():
+        # On other systems' disks macOS keeps each file's attributes in a ._ file, which a wildcard then matches.
+        if path.name.startswith("._"):
+            continue
+        if _is_folder(path):
             files = _walk(path)
             # One folder per subject is the usual layout, and anonymised files have nothing else to tell them apart.
             found = [file for file in files if _is_diffusion_volume(file)]
@@ -38,8 +76,6 @@ def find_series(name: str, paths: Sequence[Path], progress: Progress) -> list[Se
             dicom |= images
             # A sidecar marks a converted series, as against a segmentation.
             without_table += sum(bool(companion(file, ".json")) for file in set(filter(is_nifti, files)) - set(found))
-        elif not path.is_file():
-            raise InputError(f"{path} does not exist. Give {_FORMATS}.")
         elif is_nifti(path) or _is_nrrd(path) or is_par(path) or path.suffix.lower() == ".npz":
             volumes[path.resolve()] = path, ""
         elif _is_dicom(path):
@@ -49,18 +85,30 @@ def find_series(name: str, paths: Sequence[Path], progress: Progress) -> list[Se
             raise InputError(f"{path} is not a scan in a format that can be read. {remedy}.")
     if not volumes and not dicom:
         raise InputError(f"No images were given, at most the files that go with them. Give {_FORMATS}.")
-    series = _read_volumes(name, list(volumes.values()), within(progress, 0, 0.1 if dicom else 1))
-    if dicom:
-        from .dicom import read_dicom
+    return _Found(list(volumes.values()), list(dicom.values()), without_table)
 
-        try:
-            series += read_dicom(name, list(dicom.values()), within(progress, 0.1, 1))
-        except NoDiffusionError:
-            if not series:
-                raise
-    if without_table:
-        return with_note(series, f"NIfTI files left out for want of a gradient table: {without_table}.")
-    return series
+
+def _is_folder(path: Path) -> bool:
+    """Tell a folder from a file, and refuse a path that is neither."""
+    try:
+        mode = path.stat().st_mode
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        raise InputError(f"{path} does not exist. Give {_FORMATS}.") from None
+    except OSError as error:
+        raise InputError(
+            f"{path} cannot be reached: {error.strerror}. Check the path, and that its drive is connected."
+        ) from error
+    if not (stat.S_ISDIR(mode) or stat.S_ISREG(mode)):
+        raise InputError(f"{path} is neither a file nor a folder. Give {_FORMATS}.")
+    return stat.S_ISDIR(mode)
+
+
+def _companions(path: Path) -> list[Path]:
+    if is_nifti(path):
+        beside = [table_file(path, "bval"), table_file(path, "bvec"), companion(path, ".json"), companion(path, ".csv")]
+    else:
+        beside = [rec_file(path) if is_par(path) else data_file(path) if _is_nrrd(path) else None]
+    return [file for file in beside if file is not None]
 
 
 def _read_volumes(name: str, files: list[tuple[Path, str]], progress: Progress) -> list[Series]:

@@ -82,6 +82,12 @@ def is_diffusion_nrrd(path: Path) -> bool:
     return any(line.lower().startswith("dwmri_b-value") for line in _header_lines(path)[0])
 
 
+def data_file(path: Path) -> Path | None:
+    """Find the file that holds a detached header's voxels, if it exists. It needs no pynrrd."""
+    matches = (re.fullmatch(r"(?i)data ?file\s*:\s*(.+)", line) for line in _header_lines(path)[0])
+    return next(filter(Path.is_file, (path.parent / match[1] for match in matches if match)), None)
+
+
 def what_slicer_drops(path: Path) -> tuple[float, np.ndarray | None]:
     """Look up two facts that Slicer's own reader loses. It needs no pynrrd.
 
