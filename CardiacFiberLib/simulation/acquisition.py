@@ -9,12 +9,23 @@ from ..errors import InputError
 
 Vector = tuple[float, float, float]
 
-_POSITIVE = ("pixel", "thickness", "field_of_view", "directions", "repeats")
+_POSITIVE = ("pixel", "thickness", "field_of_view", "directions", "repeats", "zero_filling", "coils", "averages")
 _NOT_NEGATIVE = (
     *("slices", "long_axis_slices", "b_values", "noise", "breathing", "jitter", "slice_jitter"),
-    *("beat_turn", "residual_fat", "seed"),
+    *("beat_turn", "residual_fat", "free_breathing", "beat_warp", "eddy_currents", "seed"),
 )
-_LARGEST = {"dropouts": 1.0, "axial_loss": 1.0, "beat_squeeze": 0.2, "texture": 2.0, "blood_variation": 2.0}
+_LARGEST = {
+    "dropouts": 1.0,
+    "axial_loss": 1.0,
+    "beat_squeeze": 0.2,
+    "texture": 2.0,
+    "blood_variation": 2.0,
+    "noise_variation": 1.0,
+    "ghost": 1.0,
+    "zero_filling": 4,
+    "coils": 64,
+    "averages": 64,
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +41,8 @@ class Acquisition:
     partial_volume: average over each voxel. Without it voxels are read at their centres, and the slices declare
         themselves half a pixel thick.
     breathing: SD of each image's shift along `breathing_direction` (RAS; None is the paper's).
+    breath_holds: the images of one repeat share that shift.
+    free_breathing: the depth of regular breaths along that direction. Most of the time is spent near their end.
     jitter: SD of a further shift of each image along each axis. slice_jitter: likewise, shared by a slice's images.
     blood: bright at low b. organs: a liver and a chest wall. shading: the coil's gain changes by this fraction
         from the heart's centre to its edge. dropouts: the fraction of weighted images that lose signal.
@@ -45,7 +58,17 @@ class Acquisition:
     ringing: cut the spectrum off as a scanner does.
     blood_variation: SD of the logarithm of the blood's brightness from beat to beat.
     beat_turn, beat_squeeze: SD of the heart's turn about its axis, and of its relative width, from beat to beat.
+    beat_warp: RMS of a smooth change of the heart's shape from beat to beat.
+    noise_variation: SD of the logarithm of the noise from place to place, as parallel imaging makes it.
+    ghost: the strength of a copy of the image, half a field of view away along the columns.
+    eddy_currents: the shift along the columns that the strongest gradient gives to the heart's edge.
     masked: set the background to zero along a ragged edge, as in processed images of an excised heart.
+
+    How the scanner makes an image:
+
+    zero_filling: the factor by which it pads the spectrum before taking the magnitude. `pixel` is the acquired one.
+    coils: how many coils' images it combines as the root of their sum of squares. `noise` is that of each.
+    averages: how many magnitude images of the same beat it averages. `noise` is that of each.
 
     Artefacts that recur in every repeat:
 
@@ -67,6 +90,8 @@ class Acquisition:
     partial_volume: bool = False
     breathing: float = 7.5
     breathing_direction: Vector | None = None
+    breath_holds: bool = False
+    free_breathing: float = 0.0
     jitter: float = 0.0
     slice_jitter: float = 0.0
     blood: bool = False
@@ -86,7 +111,14 @@ class Acquisition:
     blood_variation: float = 0.0
     beat_turn: float = 0.0
     beat_squeeze: float = 0.0
+    beat_warp: float = 0.0
+    noise_variation: float = 0.0
+    ghost: float = 0.0
+    eddy_currents: float = 0.0
     masked: bool = False
+    zero_filling: int = 1
+    coils: int = 1
+    averages: int = 1
     axial_loss: float = 0.0
     residual_fat: float = 0.0
     fat_shift: float = 7.0
@@ -130,22 +162,59 @@ _CLINIC = Acquisition(
     dropouts=0.04,
 )
 
+_PATIENT = replace(
+    _CLINIC,
+    slices=(0.24, 0.39, 0.54, 0.69, 0.84),
+    organs=False,
+    shading=0.55,
+    texture=0.2,
+    muscles=True,
+    neighbours=True,
+    ringing=True,
+    blood_variation=0.4,
+    beat_turn=1.0,
+    beat_squeeze=0.01,
+)
+
+# In both protocols the wall's weighted signal is about 52, which is nine times this noise.
+_ROUTINE = replace(
+    _PATIENT,
+    slices=(0.34, 0.56, 0.78),
+    noise=5.8,
+    shading=0.35,
+    jitter=0.2,
+    beat_warp=0.4,
+    noise_variation=0.2,
+    ghost=0.03,
+    eddy_currents=0.4,
+)
+
 PRESETS = {
     "paper": Acquisition(),
     "clinic": _CLINIC,
     "dense": Acquisition(slices=None, pixel=1.0, thickness=1.0, b_values=(0.0, 1000.0), noise=3.0, breathing=0.0),
-    "patient": replace(
-        _CLINIC,
-        slices=(0.24, 0.39, 0.54, 0.69, 0.84),
-        organs=False,
-        shading=0.55,
-        texture=0.2,
-        muscles=True,
-        neighbours=True,
-        ringing=True,
-        blood_variation=0.4,
-        beat_turn=1.0,
-        beat_squeeze=0.01,
+    "patient": _PATIENT,
+    "steam": replace(
+        _ROUTINE,
+        pixel=2.8,
+        zero_filling=2,
+        b_values=(150.0, 600.0),
+        directions=(1, 6),
+        repeats=9,
+        breathing=2.0,
+        breath_holds=True,
+        blood=False,
+        dropouts=0.03,
+    ),
+    "spin-echo": replace(
+        _ROUTINE,
+        pixel=2.3,
+        b_values=(100.0, 450.0),
+        directions=(3, 18),
+        repeats=4,
+        breathing=0.0,
+        free_breathing=10.0,
+        dropouts=0.12,
     ),
     "excised": Acquisition(
         slices=(0.55,),
@@ -172,7 +241,8 @@ def make_acquisition(preset: str = "paper", **changes: Any) -> Acquisition:
     count = changes.get("directions", start.directions[-1])
     if not isinstance(count, tuple):
         b_values = changes.get("b_values", start.b_values)
-        changes["directions"] = tuple(1 if b == 0 else 3 if b < min(100, max(b_values)) else count for b in b_values)
+        counts = tuple(1 if b == 0 else 3 if b < min(100, max(b_values)) else count for b in b_values)
+        changes["directions"] = (*start.directions[:-1], count) if b_values == start.b_values else counts
     return replace(start, **changes)
 
 

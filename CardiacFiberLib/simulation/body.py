@@ -11,7 +11,6 @@ from scipy import ndimage
 from .acquisition import Acquisition
 from .chest import TOWARDS_COIL, TOWARDS_LIVER
 from .heart import LEFT_BLOOD, RIGHT_BLOOD, RIGHT_WALL, WALL, Heart, myocardial_tensors, to_heart, to_world
-from .phantom import IN_VIVO_DIFFUSIVITIES
 from .random_fields import smooth_noise
 
 _ADULT_LENGTH_MM = 88.0
@@ -42,7 +41,7 @@ class Body:
     """
 
     def __init__(self, heart: Heart, acquisition: Acquisition, rng: np.random.Generator) -> None:
-        self._pose = heart.pose
+        self._pose, self._diffusivities = heart.pose, heart.diffusivities
         self._scale = float(np.ptp(heart.extent[:, 2])) / _ADULT_LENGTH_MM
         self._step = _VOXEL_MM * self._scale
         margin = _MARGIN_MM * self._scale * np.array([1, 1, 0.3])
@@ -77,7 +76,7 @@ class Body:
         around = np.cross(axis, points - self._pose[:3, 3]) + 1e-9
         around /= np.linalg.norm(around, axis=1, keepdims=True)
         fiber = np.where(inner[:, None], axis, around)
-        return myocardial_tensors(fiber, np.cross(around, axis), np.array(IN_VIVO_DIFFUSIVITIES), 0.0)
+        return myocardial_tensors(fiber, np.cross(around, axis), np.array(self._diffusivities), 0.0)
 
     def _noise(self, rng: np.random.Generator, across: float, along: float | None = None) -> np.ndarray:
         return smooth_noise(rng, self._shape, tuple(np.array([across, across, along or across]) / _VOXEL_MM))

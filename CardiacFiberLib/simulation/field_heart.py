@@ -23,10 +23,18 @@ class FieldHeart:
     labels: the tissues. Without them the wall is the field's mesh, and blood is what that encloses.
     landmarks: to plan the slices on. Without them they are the field's own, or found from its mesh.
 
-    The wall gets healthy diffusivities and sheetlets in its plane. A field's own tensors are not used.
+    The wall gets `diffusivities` and sheetlets in its plane. A field's own tensors are not used.
     """
 
-    def __init__(self, field: Source, labels: LabelImage | None = None, *, landmarks: Landmarks | None = None) -> None:
+    def __init__(
+        self,
+        field: Source,
+        labels: LabelImage | None = None,
+        *,
+        landmarks: Landmarks | None = None,
+        diffusivities: tuple[float, float, float] = IN_VIVO_DIFFUSIVITIES,
+    ) -> None:
+        self.diffusivities = diffusivities
         self.samples = load_samples(field)
         landmarks = landmarks or load_field(self.samples).ventricle.landmarks
         septal = Rotation.from_rotvec(-np.pi / 3 * landmarks.axis).apply(landmarks.rv_insertion - landmarks.base)
@@ -55,7 +63,7 @@ class FieldHeart:
 
     def tensor(self, points: np.ndarray) -> np.ndarray:
         normals = unit(self._outward[self._locate(points)[1]])
-        return myocardial_tensors(self.samples.at(points)[0], normals, np.array(IN_VIVO_DIFFUSIVITIES), 0.0)
+        return myocardial_tensors(self.samples.at(points)[0], normals, np.array(self.diffusivities), 0.0)
 
     def _locate(self, points: np.ndarray) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
         index = to_world(self._to_index, points)

@@ -25,6 +25,10 @@ class Heart(Protocol):
     def extent(self) -> np.ndarray:
         """The lowest and the highest corner (2, 3), in the heart's own mm, of a box that holds it."""
 
+    @property
+    def diffusivities(self) -> tuple[float, float, float]:
+        """The eigenvalues of healthy muscle, in 10⁻³ mm²/s."""
+
     def label(self, points: np.ndarray) -> np.ndarray:
         """Return the tissue (n,) as uint8: WALL, LEFT_BLOOD, RIGHT_BLOOD, RIGHT_WALL, or 0 outside."""
 

@@ -17,7 +17,7 @@ class ContractedHeart:
 
     def __init__(self, heart: Heart, thickening: float, narrowing: float) -> None:
         self._heart = heart
-        self.pose = heart.pose
+        self.pose, self.diffusivities = heart.pose, heart.diffusivities
         self.extent = heart.extent + max(thickening / 2 - narrowing, 0) * np.array([[-1, -1, 0], [1, 1, 0]])
         inner, outer = _wall_radii(heart)
         # The motion fades where the wall closes in on the axis, so that it never crosses it.

@@ -15,15 +15,23 @@ from .shape import ANTERIOR_INSERTION, Coordinates, Shape
 IN_VIVO_DIFFUSIVITIES = (2.05, 1.33, 0.97)
 """Eigenvalues in 10⁻³ mm²/s that give MD 1.45 and FA 0.36."""
 
+STEAM_DIFFUSIVITIES = (1.86, 0.93, 0.51)
+"""Those that a stimulated echo measures, whose water diffuses for a whole beat: MD 1.10 and FA 0.56."""
+
+_FINE_WAVELENGTH_MM = 14.0
+
 
 @dataclass(frozen=True, kw_only=True)
 class Lesion:
-    """A round, transmural patch with a soft edge.
+    """A round patch with a soft edge.
 
     angle: degrees from the anterior RV insertion: 30 anterior, 120 lateral, 210 inferior, 300 septal.
     level: 0 at the apex to 1 at the base.
     radius: mm.
+    transmurality: the share of the wall that it takes, from the endocardium.
+    thinning: the share of the wall's thickness that is lost.
     helix_factor: multiplies the helix angle.
+    helix_loss: degrees by which the helix angle falls at the endocardium. The loss fades to nothing at the epicardium.
     disarray: degrees (RMS) by which both angles wander, over about the patch's radius.
     md_factor: multiplies MD. fa_factor: multiplies FA.
     """
@@ -31,10 +39,22 @@ class Lesion:
     angle: float = 150.0
     level: float = 0.5
     radius: float = 16.0
+    transmurality: float = 1.0
+    thinning: float = 0.0
     helix_factor: float = 1.0
+    helix_loss: float = 0.0
     disarray: float = 0.0
     md_factor: float = 1.0
     fa_factor: float = 1.0
+
+    def __post_init__(self) -> None:
+        if not (0 <= self.thinning < 1 and self.transmurality > 0 and self.radius > 0):
+            raise InputError("A lesion needs a radius and a transmurality above 0, and a thinning from 0 to below 1.")
+
+    @property
+    def centre(self) -> tuple[float, float]:
+        """Its ν and φ."""
+        return float(np.arccos(self.level - 1)), float(ANTERIOR_INSERTION + np.radians(self.angle))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +67,7 @@ class Phantom:
     transverse: the transverse angle at mid-wall, of opposite sign at the base and the apex.
     variation: RMS of a smooth regional change of the helix angle, drawn from `seed`.
     own_variation, own_seed: a second such change, for what sets one heart of a family apart.
+    fine_variation: RMS of a change of both angles over a few mm, drawn from `seed`, which no smooth helix follows.
     diffusivities: the tensor's eigenvalues in 10⁻³ mm²/s. sheet_angle: E2A.
     sheet_patches: the width in mm of patches whose sheetlets lean one way or the other; 0 for one way everywhere.
     base, axis: the centre of the base, and the direction from apex to base.
@@ -64,6 +85,7 @@ class Phantom:
     seed: int = 0
     own_variation: float = 0.0
     own_seed: int = 0
+    fine_variation: float = 0.0
     diffusivities: tuple[float, float, float] = (1.6, 1.0, 1.0)
     sheet_angle: float = 0.0
     sheet_patches: float = 0.0
@@ -71,6 +93,11 @@ class Phantom:
     base: tuple[float, float, float] = (-15.0, 20.0, 15.0)
     axis: tuple[float, float, float] = (0.6, -0.6, 0.53)
     roll: float = 0.0
+
+    def __post_init__(self) -> None:
+        lesion = self.lesion
+        patch = (*lesion.centre, lesion.radius, lesion.thinning) if lesion and lesion.thinning else None
+        object.__setattr__(self, "shape", replace(self.shape, thin_patch=patch))
 
     @cached_property
     def pose(self) -> np.ndarray:
@@ -116,18 +143,38 @@ class Phantom:
             angles *= np.sign(waves(self.shape.position(*at, bulged=False) / (2 * self.sheet_patches), (self.seed, 4)))
         return myocardial_tensors(*self._fiber_and_normal(at), eigenvalues, angles)
 
+    def truth(self, points: np.ndarray) -> dict[str, np.ndarray]:
+        """Return, each (n,): `md`, `fa`, `helix_angle`, `depth` from the endocardium, and `lesion` from 0 to 1."""
+        at = self._coordinates(points)
+        eigenvalues = np.linalg.eigvalsh(self.tensor(points))
+        return {
+            "md": eigenvalues.mean(axis=1),
+            "fa": np.sqrt(1.5 * eigenvalues.var(axis=1) / np.mean(eigenvalues**2, axis=1)),
+            "helix_angle": (self._angles(at)[0] + 90) % 180 - 90,
+            "depth": at[0],
+            "lesion": self._lesion_weight(self.lesion, at) if self.lesion else np.zeros(len(points)),
+        }
+
     def _coordinates(self, points: np.ndarray) -> Coordinates:
         depth, nu, phi = self.shape.coordinates(to_heart(self.pose, points))
         return np.clip(depth, 0, 1), np.maximum(nu, np.pi / 2), phi
 
     def _lesion_weight(self, lesion: Lesion, at: Coordinates) -> np.ndarray:
-        _, nu, phi = at
-        centre = np.array([0.5, np.arccos(lesion.level - 1), ANTERIOR_INSERTION + np.radians(lesion.angle)])
+        depth, nu, phi = at
+        centre = np.array([0.5, *lesion.centre])
         offsets = self.shape.position(np.array(0.5), nu, phi, bulged=False) - self.shape.position(*centre, bulged=False)
-        return 1 / (1 + (np.einsum("ni,ni->n", offsets, offsets) / lesion.radius**2) ** 5)
+        within = np.clip(0.5 + (lesion.transmurality - depth) / 0.2, 0, 1) if lesion.transmurality < 1 else 1.0
+        return within / (1 + (np.einsum("ni,ni->n", offsets, offsets) / lesion.radius**2) ** 5)
 
     def _fiber_and_normal(self, at: Coordinates) -> tuple[np.ndarray, np.ndarray]:
-        """Compute the unit fibers and the wall's outward normals, each (n, 3) in RAS.
+        """Compute the unit fibers and the wall's outward normals, each (n, 3) in RAS."""
+        helix, transverse = np.radians(self._angles(at))[..., None]
+        around, along, outward = np.moveaxis(self.shape.frame(*at), 1, 0)
+        fiber = np.cos(transverse) * (np.cos(helix) * around + np.sin(helix) * along) + np.sin(transverse) * outward
+        return fiber @ self.pose[:3, :3].T, outward @ self.pose[:3, :3].T
+
+    def _angles(self, at: Coordinates) -> tuple[np.ndarray, np.ndarray]:
+        """Compute the helix and the transverse angle, each (n,) in degrees.
 
         At the depth d and the height h (0 at the base, 1 at the apex), the helix angle before any regional change is
         tanh(α (1 - 2d)) / tanh(α) · (endo (1 - d) - epi d) · (1 - (1 - apex_factor) h²).
@@ -149,16 +196,16 @@ class Phantom:
             helix += self.variation * waves(places / self.shape.length, (self.seed, 0))
         if self.own_variation:
             helix += self.own_variation * waves(places / self.shape.length, (self.own_seed, 3))
+        if self.fine_variation:
+            helix += self.fine_variation * waves(places / _FINE_WAVELENGTH_MM, (self.seed, 5))
+            transverse += self.fine_variation * waves(places / _FINE_WAVELENGTH_MM, (self.seed, 6))
         if self.lesion:
             inside = self._lesion_weight(self.lesion, at)
-            helix += inside * ((self.lesion.helix_factor - 1) * helix)
+            helix += inside * ((self.lesion.helix_factor - 1) * helix - self.lesion.helix_loss * (1 - depth))
             if self.lesion.disarray:
                 helix += inside * self.lesion.disarray * waves(places / (2 * self.lesion.radius), (self.seed, 1))
                 transverse += inside * self.lesion.disarray * waves(places / (2 * self.lesion.radius), (self.seed, 2))
-        helix, transverse = np.radians(helix)[:, None], np.radians(transverse)[:, None]
-        around, along, outward = np.moveaxis(self.shape.frame(*at), 1, 0)
-        fiber = np.cos(transverse) * (np.cos(helix) * around + np.sin(helix) * along) + np.sin(transverse) * outward
-        return fiber @ self.pose[:3, :3].T, outward @ self.pose[:3, :3].T
+        return helix, transverse
 
 
 def _diseased(eigenvalues: np.ndarray, lesion: Lesion) -> np.ndarray:
@@ -183,14 +230,20 @@ _CLINIC = Phantom(
     sheet_angle=25.0,
 )
 
+_PATIENT = replace(_CLINIC, sheet_angle=45.0, sheet_patches=15.0)
+_INFARCT = Lesion(radius=22.0, level=0.56, helix_loss=35.0, md_factor=1.2, fa_factor=0.65)
+
 PHANTOMS = {
     "smooth": Phantom(),
     "perturbed": Phantom(perturbed=True),
     "clinic": _CLINIC,
-    "patient": replace(_CLINIC, sheet_angle=45.0, sheet_patches=15.0),
+    "patient": _PATIENT,
     "excised": replace(_CLINIC, diffusivities=(0.86, 0.66, 0.58), sheet_angle=45.0, sheet_patches=15.0),
     "scar": replace(_CLINIC, lesion=Lesion(helix_factor=0.5, disarray=15.0)),
     "fibrosis": replace(_CLINIC, lesion=Lesion(md_factor=1.25, fa_factor=0.65)),
+    "infarct": replace(_PATIENT, lesion=_INFARCT),
+    "dense-scar": replace(_PATIENT, lesion=replace(_INFARCT, md_factor=1.8, fa_factor=0.5, thinning=0.35)),
+    "subendocardial": replace(_PATIENT, lesion=replace(_INFARCT, md_factor=1.25, transmurality=0.5)),
     "hypertrophic": replace(
         _CLINIC, shape=Shape(radius=7.0, length=70.0, thickness=17.0, septum=25.0, apex_thickness=12.0, bulge=0.0)
     ),
@@ -210,6 +263,53 @@ def make_phantom(kind: str = "smooth", **changes: Any) -> Phantom:
     return replace(phantom, **{"shape": replace(phantom.shape, **lengths), **changes})
 
 
+def healthy_diffusivities(preset: str) -> tuple[float, float, float]:
+    """Return the eigenvalues that a scan with this preset measures in a healthy living heart."""
+    return STEAM_DIFFUSIVITIES if preset == "steam" else IN_VIVO_DIFFUSIVITIES
+
+
+def draw_patient(seed: int, preset: str = "spin-echo", *, kind: str = "patient", systole: bool = False) -> Phantom:
+    """Draw an adult's heart, as a scan with this preset sees it. Hearts differ more than those of `make_family`.
+
+    kind: one of `PHANTOMS`, whose lesion is put at a random place around the wall.
+    systole: thickens the wall and stands the sheetlets up. The helix is the same in both phases.
+    """
+    rng = np.random.default_rng(seed)
+    typical = make_phantom(kind)
+    radius, length, thickness = rng.uniform(21, 30), rng.uniform(76, 94), rng.uniform(6.5, 10)
+    if systole:
+        # The wall keeps its volume while the ventricle narrows and shortens.
+        area = ((radius + thickness) ** 2 - radius**2) / 0.87
+        radius, length = 0.7 * radius, 0.87 * length
+        thickness = float(np.sqrt(area + radius**2)) - radius
+    shape = Shape(
+        radius=radius,
+        length=length,
+        thickness=thickness,
+        septum=thickness * rng.uniform(1, 1.3),
+        apex_thickness=0.65 * thickness,
+        bulge=0.0,
+        right_ventricle=rng.uniform(18, 28) * (0.7 if systole else 1),
+    )
+    return replace(
+        typical,
+        shape=shape,
+        endo_helix=rng.uniform(45, 80),
+        epi_helix=-rng.uniform(45, 75),
+        steepness=rng.uniform(0.2, 1.2),
+        transverse=rng.normal(4, 3),
+        variation=rng.uniform(4, 9),
+        fine_variation=4.0,
+        seed=seed,
+        diffusivities=healthy_diffusivities(preset),
+        sheet_angle=65.0 if systole else 18.0,
+        base=tuple(rng.normal(typical.base, 8)),
+        axis=tuple(rng.normal(typical.axis, 0.1)),
+        roll=rng.normal(0, 8),
+        lesion=typical.lesion and replace(typical.lesion, angle=rng.uniform(0, 360)),
+    )
+
+
 def make_family(count: int, seed: int = 0, kind: str = "clinic") -> list[Phantom]:
     """Draw hearts that share a regional fiber pattern, and differ in shape, pose, helix and a pattern of their own.
 
@@ -219,7 +319,8 @@ def make_family(count: int, seed: int = 0, kind: str = "clinic") -> list[Phantom
     family = []
     for rng in np.random.default_rng(seed).spawn(count):
         size = rng.uniform(0.9, 1.1)
-        lengths = {name: mm * size * rng.uniform(0.88, 1.12) for name, mm in vars(typical.shape).items() if mm}
+        sizes = {name: mm for name, mm in vars(typical.shape).items() if mm and name != "thin_patch"}
+        lengths = {name: mm * size * rng.uniform(0.88, 1.12) for name, mm in sizes.items()}
         family.append(
             replace(
                 typical,

@@ -16,14 +16,16 @@ from .body import Body
 from .chest import Chest
 from .heart import Heart, to_heart, to_world
 from .mismatch import ContractedHeart
-from .random_fields import waves
-from .voxels import WALL_SIGNAL, sample_voxels, truncate_spectrum, voxel_offsets
+from .random_fields import smooth_noise, waves
+from .reconstruction import reconstruct
+from .voxels import WALL_SIGNAL, sample_voxels, voxel_offsets
 
 MAX_PIXELS = 500_000_000
 MAX_IMAGES = 50_000
 MAX_MATRIX = 1024
 
 _FAT_DIFFUSIVITY = 0.05
+_NOISE_PATCH_MM = 50.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +33,7 @@ class SimulatedScan:
     """A simulated scan, with the true position of each image.
 
     alignment: the true shifts and turn, with the dropouts rejected. It holds no warp for a change of shape, for
-        distortion, or for the heart's turn and squeeze from beat to beat.
+        distortion, for eddy currents, or for the heart's turn and shape from beat to beat.
     """
 
     scan: Scan
@@ -51,9 +53,10 @@ def simulate_scan(heart: Heart, preset: str = "paper", *, progress: Progress = s
     images = []
     for number, affine in enumerate(planes):
         progress("Simulating the scan", number / len(planes))
+        stored = affine / [acquisition.zero_filling, acquisition.zero_filling, 1, 1]
         for volume, pixels in enumerate(scanner.images(number, affine)):
             b, direction = float(scanner.b_values[volume]), scanner.directions[volume]
-            images.append(Image(pixels, affine, declared, b, direction, number, volume))
+            images.append(Image(pixels, stored, declared, b, direction, number, volume))
     rejected = tuple("signal dropout" if lost else "" for lost in scanner.dropped.ravel())
     alignment = Alignment(scanner.shifts.reshape(-1, 3), rejected, scanner.turn, scanner.chest.centre)
     return SimulatedScan(Scan(tuple(images)), alignment)
@@ -68,8 +71,8 @@ class _Scanner:
         self.directions = directions @ heart.pose[:3, :3].T
         self.chest = Chest(heart)
         # Separate streams keep the motion the same when only the noise or the dropouts change.
-        streams = np.random.default_rng(acquisition.seed).spawn(6)
-        motion, self._failures, self._noise, tissues, beats, self._flow = streams
+        streams = np.random.default_rng(acquisition.seed).spawn(8)
+        motion, self._failures, self._noise, tissues, beats, self._flow, self._warps, self._coils = streams
         shape = (slices, len(self.b_values))
         self.shifts = _shifts(heart, acquisition, *shape, motion)
         self.dropped = (self._failures.random(shape) < acquisition.dropouts) & (self.b_values > self.b_values.min())
@@ -82,11 +85,10 @@ class _Scanner:
     def images(self, number: int, affine: np.ndarray) -> np.ndarray:
         """Take one slice's noisy magnitude images. Returns float32 (images, rows, columns)."""
         acquisition = self._acquisition
+        patches = smooth_noise(self._coils, (self._matrix, self._matrix), _NOISE_PATCH_MM / acquisition.pixel)
+        noise = acquisition.noise * np.exp(acquisition.noise_variation * (patches - patches.mean()))
         signals = self._signals(number, affine)
-        images = np.empty((len(self.b_values), self._matrix, self._matrix), np.float32)
-        for image, signal in zip(images, signals, strict=True):
-            real, imaginary = acquisition.noise * self._noise.standard_normal((2, *image.shape), dtype=np.float32)
-            image[:] = np.hypot((truncate_spectrum(signal) if acquisition.ringing else signal) + real, imaginary)
+        images = np.array([reconstruct(signal, noise, acquisition, self._noise) for signal in signals])
         if acquisition.masked:
             unweighted = images[np.argmin(self.b_values)]
             images *= unweighted > WALL_SIGNAL * self._noise.uniform(0.15, 0.6, unweighted.shape)
@@ -106,8 +108,12 @@ class _Scanner:
         offsets = voxel_offsets(affine / [fine, fine, 1, 1], acquisition.thickness, samples) @ self.turn
         motion = np.column_stack([self.shifts[number], self._beats[number]])
         for volume, (b, direction) in enumerate(zip(self.b_values, self.directions, strict=True)):
-            if volume == 0 or np.any(motion[volume] != motion[volume - 1]):
-                places = (centres - self.shifts[number, volume] - chest.centre) @ self.turn + chest.centre
+            warped = acquisition.beat_warp or acquisition.eddy_currents
+            if volume == 0 or warped or np.any(motion[volume] != motion[volume - 1]):
+                seen = centres - self._eddy_shift(centres, affine, volume)[:, None] * phase_direction
+                places = (seen - self.shifts[number, volume] - chest.centre) @ self.turn + chest.centre
+                if acquisition.beat_warp:
+                    places += self._beat_warp(places)
                 twist, squeeze = self._beats[number, volume]
                 beat = Rotation.from_rotvec(twist * pose[:3, 2]).as_matrix()
                 if twist or squeeze:
@@ -123,7 +129,7 @@ class _Scanner:
             if acquisition.organs:
                 signal += np.maximum(1 - content.blood - content.muscle, 0) * chest.organs(places, b, acquisition.pixel)
             if acquisition.neighbours:
-                chest_wall, share = chest.still_wall(centres, b)
+                chest_wall, share = chest.still_wall(seen, b)
                 signal = (1 - share) * signal + chest_wall
             if self._body is not None and acquisition.residual_fat:
                 sources = places - acquisition.fat_shift * phase_direction @ self.turn
@@ -131,6 +137,19 @@ class _Scanner:
                 brightness = acquisition.residual_fat * WALL_SIGNAL * np.exp(-1e-3 * b * _FAT_DIFFUSIVITY)
                 signal += brightness * fat.reshape(len(places), -1).mean(axis=1)
             yield (gain * signal).reshape(side, side)
+
+    def _eddy_shift(self, points: np.ndarray, affine: np.ndarray, volume: int) -> np.ndarray:
+        """Compute the shift (pixels,) in mm along the columns: a shear, a stretch and an offset, one for each axis."""
+        axes = affine[:3, :3] / np.linalg.norm(affine[:3, :3], axis=0)
+        gradient = np.sqrt(self.b_values[volume] / max(self.b_values.max(), 1)) * self.directions[volume] @ axes
+        across = (points - self.chest.centre) @ axes[:, :2] / self._heart.extent[1, 0]
+        return self._acquisition.eddy_currents * (across @ gradient[:2] + gradient[2])
+
+    def _beat_warp(self, places: np.ndarray) -> np.ndarray:
+        """Draw one beat's displacements (pixels, 3) across the long axis, in waves as long as the heart."""
+        scaled = places / np.ptp(self._heart.extent[:, 2])
+        across = np.column_stack([waves(scaled, self._warps) for _ in range(2)])
+        return self._acquisition.beat_warp / np.sqrt(2) * across @ self._heart.pose[:3, :2].T
 
     def _blood_gain(self, places: np.ndarray) -> np.ndarray | float:
         """Draw the factor on the blood's signal in one beat: partly shared, and partly in patches."""
@@ -144,7 +163,7 @@ def _plan_slices(heart: Heart, acquisition: Acquisition) -> tuple[list[np.ndarra
     """Plan the slices, short-axis ones first and from the apex. Returns their affines and the matrix size."""
     low, high = heart.extent
     length = high[2] - low[2]
-    motion = 3 * acquisition.breathing + 2 * np.linalg.norm(acquisition.offset)
+    motion = 3 * acquisition.breathing + acquisition.free_breathing + 2 * np.linalg.norm(acquisition.offset)
     room = 1.6 if acquisition.organs or acquisition.neighbours else 1.25 if acquisition.muscles else 1.1
     side = acquisition.field_of_view or room * float(np.max(high - low)) + motion
     matrix = 2 * max(1, round(min(side / acquisition.pixel, 2 * MAX_MATRIX) / 2))
@@ -154,9 +173,11 @@ def _plan_slices(heart: Heart, acquisition: Acquisition) -> tuple[list[np.ndarra
         length = levels * acquisition.thickness
     count = (len(levels) if isinstance(levels, tuple) else levels) + acquisition.long_axis_slices
     images = count * sum(acquisition.directions) * acquisition.repeats
-    if matrix > MAX_MATRIX or images > MAX_IMAGES or images * matrix**2 > MAX_PIXELS:
+    stored = matrix * acquisition.zero_filling
+    if stored > MAX_MATRIX or images > MAX_IMAGES or images * stored**2 > MAX_PIXELS:
+        pixels = side / acquisition.pixel * acquisition.zero_filling
         raise InputError(
-            f"The scan would have {images} images of {side / acquisition.pixel:.0f} pixels a side. The limits are "
+            f"The scan would have {images} images of {pixels:.0f} pixels a side. The limits are "
             f"{MAX_IMAGES} images, {MAX_MATRIX} pixels a side and {MAX_PIXELS:,} pixels in all. "
             "Ask for larger pixels, or fewer slices, directions or repeats."
         )
@@ -181,9 +202,13 @@ def _shifts(heart: Heart, acquisition: Acquisition, slices: int, volumes: int, r
         direction = heart.pose[:3, :3] @ Rotation.from_euler("yx", [30, 15], degrees=True).apply([0, 0, 1])
     else:
         direction = np.array(acquisition.breathing_direction) / np.linalg.norm(acquisition.breathing_direction)
+    together = volumes // acquisition.repeats if acquisition.breath_holds else 1
+    breaths = acquisition.breathing * rng.standard_normal((slices, volumes // together, 1)).repeat(together, axis=1)
+    if acquisition.free_breathing:
+        breaths -= acquisition.free_breathing * np.sin(rng.uniform(0, np.pi, breaths.shape)) ** 4
     return (
         np.array(acquisition.offset)
-        + acquisition.breathing * rng.standard_normal((slices, volumes, 1)) * direction
+        + breaths * direction
         + acquisition.jitter * rng.standard_normal((slices, volumes, 3))
         + acquisition.slice_jitter * rng.standard_normal((slices, 1, 3))
     )

@@ -28,6 +28,7 @@ class Shape:
     apex_thickness: None leaves both surfaces confocal, which thins the paper's wall to 2.4 mm at the apex.
     bulge: how far the middle of the free wall is pushed out.
     right_ventricle: the width of the right blood pool at the base; 0 for none.
+    thin_patch: the ν and φ of a round patch, its radius, and the share of the wall's thickness that it has lost.
     """
 
     radius: float = 26.26
@@ -37,6 +38,7 @@ class Shape:
     apex_thickness: float | None = None
     bulge: float = 4.0
     right_ventricle: float = 22.0
+    thin_patch: tuple[float, float, float, float] | None = None
 
     def __post_init__(self) -> None:
         walls = [wall for wall in (self.thickness, self.septum, self.apex_thickness) if wall is not None]
@@ -60,7 +62,17 @@ class Shape:
         if self.apex_thickness is not None:
             apical = np.arccosh((self.length + self.apex_thickness) / self._focus)
             mu = mu + (apical - plain) * (np.cos(nu) ** 2) ** 3
+        if self.thin_patch is not None:
+            *centre, radius, loss = self.thin_patch
+            # Offsets are taken at the middle of a wall of even thickness, which does not depend on the patch.
+            middle = (self._endocardium + plain) / 2
+            offsets = self._unbulged(middle, nu, phi) - self._unbulged(middle, *np.array(centre))
+            mu = mu - loss * (mu - self._endocardium) / (1 + (np.sum(offsets**2, axis=-1) / radius**2) ** 3)
         return mu
+
+    def _unbulged(self, mu: np.ndarray | float, nu: np.ndarray, phi: np.ndarray) -> np.ndarray:
+        rho = self._focus * np.sinh(mu) * np.sin(nu)
+        return np.stack([rho * np.cos(phi), rho * np.sin(phi), self._focus * np.cosh(mu) * np.cos(nu)], axis=-1)
 
     def _widening(self, z: np.ndarray, phi: np.ndarray) -> np.ndarray | float:
         """Return the bulge's factor on the distance from the axis. It keeps z and φ, so it inverts exactly."""
@@ -72,9 +84,10 @@ class Shape:
     def position(self, depth: np.ndarray, nu: np.ndarray, phi: np.ndarray, *, bulged: bool = True) -> np.ndarray:
         """Return the points (n, 3) at the given coordinates (equations B.1 to B.3)."""
         mu = self._endocardium + depth * (self._epicardium(nu, phi) - self._endocardium)
-        z = self._focus * np.cosh(mu) * np.cos(nu)
-        rho = self._focus * np.sinh(mu) * np.sin(nu) * (self._widening(z, phi) if bulged else 1.0)
-        return np.stack([rho * np.cos(phi), rho * np.sin(phi), z], axis=-1)
+        points = self._unbulged(mu, nu, phi)
+        if bulged:
+            points[..., :2] *= np.asarray(self._widening(points[..., 2], phi))[..., None]
+        return points
 
     def _spheroidal(self, points: np.ndarray) -> Coordinates:
         """Compute μ, ν and φ (equations B.7 to B.9, with the plus that B.7 needs between its roots)."""

@@ -87,16 +87,3 @@ def voxel_offsets(affine: np.ndarray, thickness: float, count: int) -> np.ndarra
     steps = {1: (0, 0, 0), 5: (2, 3, 1), 21: (8, 5, 1)}[count]
     unit = ((np.arange(count)[:, None] * np.array(steps) + count // 2) % count - count // 2) / count
     return unit * [1, 1, thickness] @ affine[:3, :3].T
-
-
-def truncate_spectrum(fine: np.ndarray) -> np.ndarray:
-    """Halve the resolution of images (..., rows, columns) as a scanner does, which makes their edges ring.
-
-    Each new pixel is centred between the four that it replaces.
-    """
-    for axis in (-2, -1):
-        size = fine.shape[axis]
-        frequencies = np.fft.fftfreq(size // 2, 2 / size)
-        spectrum = np.moveaxis(np.fft.fft(fine, axis=axis), axis, -1)[..., frequencies.round().astype(int)]
-        fine = np.moveaxis(np.fft.ifft(spectrum * np.exp(1j * np.pi * frequencies / size)).real / 2, -1, axis)
-    return fine

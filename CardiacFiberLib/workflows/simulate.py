@@ -1,6 +1,6 @@
 """`simulate`: a scan, a label image and the true answer, as files that `fit` and `compare` read."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from ..scan.formats.nifti_file import write_nifti
 from ..simulation.acquisition import Acquisition, make_acquisition
 from ..simulation.field_heart import FieldHeart, LabelImage
 from ..simulation.heart import label_image
-from ..simulation.phantom import Phantom, make_phantom
+from ..simulation.phantom import IN_VIVO_DIFFUSIVITIES, Phantom, healthy_diffusivities, make_phantom
 from ..simulation.scanner import SimulatedScan, simulate_scan
 from .staging import check_folder, whole_folder
 
@@ -73,10 +73,16 @@ def simulate(
     check_folder(out, overwrite, SHIFTS_FILE)
 
     progress("Preparing the heart", 0.0)
-    if field is None or isinstance(field, Phantom):
-        heart: Phantom | FieldHeart = field or make_phantom(phantom or "smooth")
+    heart: Phantom | FieldHeart
+    if field is None:
+        heart = make_phantom(phantom or "smooth")
+        if heart.diffusivities == IN_VIVO_DIFFUSIVITIES:
+            heart = replace(heart, diffusivities=healthy_diffusivities(preset))
+    elif isinstance(field, Phantom):
+        heart = field
     else:
-        heart = FieldHeart(field, None if labels is None else _read_labels(Path(labels)))
+        tissues = None if labels is None else _read_labels(Path(labels))
+        heart = FieldHeart(field, tissues, diffusivities=healthy_diffusivities(preset))
     simulated = simulate_scan(heart, preset, progress=within(progress, 0.1, 0.8), **options)
     progress("Writing the scan", 0.8)
     with whole_folder(out, overwrite, SHIFTS_FILE, _earlier_scan(out)) as partial:
@@ -97,7 +103,7 @@ def write_case(heart: Phantom | FieldHeart, simulated: SimulatedScan, folder: Pa
         scale = 2.0 ** round(float(np.log2(heart.shape.length / 90)))
         write_nifti(folder / LABELS_FILE, *label_image(heart, scale))
         points, tetrahedra = heart.mesh(2 * scale)
-        arrays = {"fiber": heart.fiber(points), "tensor": heart.tensor(points).reshape(-1, 9)}
+        arrays = {"fiber": heart.fiber(points), "tensor": heart.tensor(points).reshape(-1, 9)} | heart.truth(points)
         truth = Mesh.from_cells(points, tetrahedra, point_data=arrays, field_data={"synthetic": np.array([1])})
     else:
         write_nifti(folder / LABELS_FILE, heart.labels[0].astype(np.uint8), heart.labels[1])

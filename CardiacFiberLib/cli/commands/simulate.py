@@ -21,6 +21,8 @@ ACQUISITION: dict[str, tuple[type, Any, str]] = {
     "partial_volume": (bool, None, "average over each voxel, instead of reading its centre"),
     "breathing": (float, "MM", "SD of each image's shift"),
     "breathing_direction": (float, POINT, "the direction of that shift"),
+    "breath_holds": (bool, None, "the images of one repeat share that shift"),
+    "free_breathing": (float, "MM", "depth of regular breaths along that direction"),
     "jitter": (float, "MM", "SD of a further shift of each image along each axis"),
     "slice_jitter": (float, "MM", "likewise, shared by the images of a slice"),
     "blood": (bool, None, "blood that is bright at low b"),
@@ -40,7 +42,14 @@ ACQUISITION: dict[str, tuple[type, Any, str]] = {
     "blood_variation": (float, "SD", "variation of the blood's brightness between beats, as a logarithm"),
     "beat_turn": (float, "DEGREES", "SD of the heart's turn about its axis between beats"),
     "beat_squeeze": (float, "FRACTION", "SD of the heart's width between beats"),
+    "beat_warp": (float, "MM", "RMS change of the heart's shape between beats"),
+    "noise_variation": (float, "SD", "variation of the noise from place to place, as a logarithm"),
+    "ghost": (float, "FRACTION", "strength of a copy of the image, half a field of view away"),
+    "eddy_currents": (float, "MM", "shift of the heart's edge by the strongest gradient"),
     "masked": (bool, None, "a background of zeros with a ragged edge"),
+    "zero_filling": (int, "FACTOR", "interpolate the images by padding their spectrum"),
+    "coils": (int, "N", "coils that are combined by their sum of squares"),
+    "averages": (int, "N", "magnitude images that the scanner averages"),
     "axial_loss": (float, "FRACTION", "signal lost for gradients along the long axis"),
     "residual_fat": (float, "FRACTION", "signal of unsuppressed fat, against the wall's"),
     "fat_shift": (float, "MM", "how far that fat is displaced"),
@@ -55,11 +64,14 @@ def register(commands: Any) -> None:
     parser.usage = "%(prog)s [FIELD] --out DIR [options]"
     parser.add_argument("field", nargs="?", type=Path, metavar="FIELD", help="a result folder, or a mesh with fibers")
     add_out(parser, "DIR", "the folder for the scan, its labels and the truth")
-    phantoms = "without a FIELD: smooth (default), perturbed, clinic, patient, excised, scar, fibrosis or hypertrophic"
+    phantoms = (
+        "without a FIELD: smooth (default), perturbed, clinic, patient, excised, scar, fibrosis, infarct, dense-scar, "
+        "subendocardial or hypertrophic"
+    )
     parser.add_argument("--phantom", metavar="NAME", help=phantoms)
     parser.add_argument("--labels", type=Path, metavar="FILE", help="with a FIELD: a NIfTI of its tissues")
     group = parser.add_argument_group("scan (what is not given comes from the preset)")
-    presets = "paper (the default), clinic, patient, excised or dense"
+    presets = "paper (the default), clinic, patient, steam, spin-echo, excised or dense"
     group.add_argument("--preset", default="paper", metavar="NAME", help=presets)
     slices = group.add_mutually_exclusive_group()
     slices.add_argument("--slices", type=int, metavar="N", help="short-axis slices, spread evenly")
