@@ -11,8 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from ..workflows.partials import is_running
-from ..workflows.staging import abandon_outputs
+from ..files.staging import abandon_outputs, is_running
 
 CANCELLED = 130
 

@@ -9,7 +9,7 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..workflows.json_types import plain
+from ..files.json_types import plain
 
 _INTERVAL = 0.1  # seconds between two reports of one stage
 _BAR = 24

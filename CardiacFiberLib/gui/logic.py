@@ -10,12 +10,12 @@ import numpy as np
 
 from ..errors import InputError
 from ..estimators.table import ESTIMATORS
+from ..files.json_types import plain
 from ..scene.parameters import chosen_nodes
 from ..scene.steps import Steps, command, task
 from ..scene.views import layout
 from ..workflows.fit.arguments import as_options
 from ..workflows.fit.settings import FitSettings
-from ..workflows.json_types import plain
 from .input_logic import SETTINGS, InputLogic
 from .jobs.packages import require, require_for
 from .jobs.worker import Job

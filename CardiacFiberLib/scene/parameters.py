@@ -6,7 +6,7 @@ from typing import Any
 
 import slicer
 
-from ..workflows.json_types import plain
+from ..files.json_types import plain
 
 
 def chosen_nodes() -> list[Any]:

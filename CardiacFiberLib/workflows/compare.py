@@ -8,17 +8,20 @@ import numpy as np
 from ..field.comparison import Comparison, compare_fields, node_differences
 from ..field.samples import Source, load_samples
 from ..field.storage import FORMAT_VERSION, field_to_mesh
+from ..files.json_types import write_json
+from ..files.staging import FolderKind, check_folder, whole_folder
 from ..measures.writing import write_rows
 from ..meshes.files import write_mesh
 from ..progress import Progress, silent
 from ..version import __version__
 from .fit.api import check_matplotlib
-from .json_types import write_json
-from .staging import check_folder, whole_folder
 
 COMPARISON_FILE = "comparison.json"
 DIFFERENCE_FILE = "difference.vtu"
 PAGE_FILE = "comparison.html"
+TABLE_FILE = "comparison.csv"
+
+_COMPARISON = FolderKind(COMPARISON_FILE, (TABLE_FILE, DIFFERENCE_FILE, PAGE_FILE))
 
 
 def compare(
@@ -35,7 +38,7 @@ def compare(
     out: a folder for comparison.json and comparison.csv and, given wall coordinates, the map and the page.
     """
     if out is not None:
-        check_folder(out, overwrite, COMPARISON_FILE)
+        check_folder(out, _COMPARISON, overwrite)
         if report:
             check_matplotlib()
     progress("Comparing the fields", 0.0)
@@ -44,9 +47,9 @@ def compare(
     if out is None:
         return comparison
     progress("Writing the comparison", 0.5)
-    with whole_folder(out, overwrite, COMPARISON_FILE, (DIFFERENCE_FILE, PAGE_FILE)) as folder:
+    with whole_folder(out, _COMPARISON, overwrite) as folder:
         rows = comparison.rows()
-        write_rows(folder / "comparison.csv", rows)
+        write_rows(folder / TABLE_FILE, rows)
         versions = {"program_version": __version__, "format_version": FORMAT_VERSION}
         content = versions | {"overlap": comparison.overlap, "warnings": comparison.notes, "rows": rows}
         write_json(folder / COMPARISON_FILE, content)

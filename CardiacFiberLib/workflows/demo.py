@@ -1,15 +1,15 @@
 """`demo`: simulate a scan like a patient's, fit it from its files as a user would, and measure the error."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..field.comparison import mean_error
+from ..files.staging import whole_folder
 from ..progress import Progress, silent, within
 from .fit.api import check_matplotlib, fit
-from .results.folder import OPTIONAL_FILES, write_result
+from .results.folder import RESULT, write_result
 from .results.result import Result
 from .simulate import SimulatedCase, write_example
-from .staging import whole_folder
 
 EXAMPLE_FOLDER = "example"
 
@@ -29,7 +29,7 @@ def run_demo(
     """Write a result folder, with the scan, the labels and the truth in its subfolder `example`."""
     if report:
         check_matplotlib()
-    with whole_folder(out, overwrite, stale=OPTIONAL_FILES) as partial:
+    with whole_folder(out, replace(RESULT, replaces=".*"), overwrite) as partial:
         case = write_example(partial / EXAMPLE_FOLDER, progress=within(progress, 0, 0.1))
         result = fit(case.scans, case.anatomy, method=method, progress=within(progress, 0.1, 0.75))
         progress("Comparing with the truth", 0.75)

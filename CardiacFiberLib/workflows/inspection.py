@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import InputError, RepairableError
+from ..files.staging import check_file, whole_file
 from ..progress import Progress, silent
 from ..scan import groups
 from ..scan.assembly import assemble
@@ -18,7 +19,6 @@ from ..scan.sufficiency import check_fittable
 from ..scan.summary import b_values, summarise
 from ..scan.tables.image_table import write_table
 from .fit.settings import FitSettings
-from .staging import check_file, whole_file
 
 _MOST_SLICES_SHOWN = 24
 

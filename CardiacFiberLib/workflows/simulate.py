@@ -9,6 +9,7 @@ import numpy as np
 from ..anatomy.labels.files import read_labels
 from ..errors import InputError
 from ..field.samples import Source
+from ..files.staging import FolderKind, check_folder, whole_folder
 from ..meshes.files import write_mesh
 from ..meshes.mesh import Mesh
 from ..progress import Progress, silent, within
@@ -19,13 +20,13 @@ from ..simulation.field_heart import FieldHeart, LabelImage
 from ..simulation.heart import label_image
 from ..simulation.phantom import IN_VIVO_DIFFUSIVITIES, Phantom, healthy_diffusivities, make_phantom
 from ..simulation.scanner import SimulatedScan, simulate_scan
-from .staging import check_folder, whole_folder
 
 LABELS_FILE = "labels.nii.gz"
 TRUTH_FILE = "truth.vtu"
 SHIFTS_FILE = "true-shifts.csv"
-
-_SCAN_ENDINGS = (".nii.gz", ".bval", ".bvec", ".json")
+SIMULATION = FolderKind(
+    SHIFTS_FILE, unlisted=r"dwi(-\d+)?\.(nii\.gz|bval|bvec|json|csv)|labels\.nii\.gz|truth\.vtu|true-shifts\.csv"
+)
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ def simulate(
         raise InputError(f"A simulation has no option {min(unknown)!r}. The manual's page on simulation lists them.")
     make_acquisition(preset, **options)
     out = Path(out)
-    check_folder(out, overwrite, SHIFTS_FILE)
+    check_folder(out, SIMULATION, overwrite)
 
     progress("Preparing the heart", 0.0)
     heart: Phantom | FieldHeart
@@ -85,7 +86,7 @@ def simulate(
         heart = FieldHeart(field, tissues, diffusivities=healthy_diffusivities(preset))
     simulated = simulate_scan(heart, preset, progress=within(progress, 0.1, 0.8), **options)
     progress("Writing the scan", 0.8)
-    with whole_folder(out, overwrite, SHIFTS_FILE, _earlier_scan(out)) as partial:
+    with whole_folder(out, SIMULATION, overwrite) as partial:
         case = write_case(heart, simulated, partial)
     return case.moved_to(out)
 
@@ -127,9 +128,3 @@ def write_case(heart: Phantom | FieldHeart, simulated: SimulatedScan, folder: Pa
 def _read_labels(path: Path) -> LabelImage:
     layers, affine, *_ = read_labels(path)
     return layers.max(axis=0), affine
-
-
-def _earlier_scan(folder: Path) -> list[str]:
-    """List the scan files that an earlier simulation left, which would be taken for part of the new one."""
-    patterns = [stem + ending for stem in ("dwi", "dwi-[0-9]", "dwi-[0-9][0-9]") for ending in _SCAN_ENDINGS]
-    return [path.name for pattern in patterns for path in folder.glob(pattern)]

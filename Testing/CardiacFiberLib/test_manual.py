@@ -127,7 +127,7 @@ def test_results(example, tmp_path):
     arrays = set(named_in(section("results", "Arrays"))) - {"measured", "…_direction"}
     assert arrays <= set(meshio.read("result/fibers.vtu").point_data)
     compared = re.findall(r"`(\w+\.\w+)`", section("results", "Compare"))
-    assert {path.name for path in Path("difference").iterdir()} == set(compared)
+    assert {path.name for path in Path("difference").iterdir()} == {*compared, "cardiacfiber-files.json"}
     for path in Path("result").glob("*.*"):
         assert not any(name in path.read_bytes() for name in (b"dwi.nii", b"labels.nii", bytes(tmp_path.parent)))
 

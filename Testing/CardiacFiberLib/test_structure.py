@@ -14,8 +14,8 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 LIBRARY = ROOT / "CardiacFiberLib"
 ORDER = [
-    *("scan", "meshes", "anatomy", "field", "motion", "contours", "forward", "placement", "estimators", "simulation"),
-    *("export", "measures", "report", "study", "workflows", "scene", "gui", "cli"),
+    *("files", "scan", "meshes", "anatomy", "field", "motion", "contours", "forward", "placement", "estimators"),
+    *("simulation", "export", "measures", "report", "study", "workflows", "scene", "gui", "cli"),
 ]
 
 

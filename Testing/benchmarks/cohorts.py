@@ -8,11 +8,11 @@ import numpy as np
 
 from CardiacFiberLib import FitSettings
 from CardiacFiberLib.field.helix import wrapped
+from CardiacFiberLib.files.json_types import write_json
 from CardiacFiberLib.measures.columns import COLUMNS
 from CardiacFiberLib.study.cases import COLUMN_INDEX, IS_AXIAL, PROFILE_DEPTHS, CaseResult, StudyCase
 from CardiacFiberLib.workflows.batch.case_record import RECORD_FILE, make_record
 from CardiacFiberLib.workflows.batch.cohort import read_cohort
-from CardiacFiberLib.workflows.json_types import write_json
 
 _LOW, _HIGH = np.transpose([column.measure.range for column in COLUMNS.values()])
 _MEANS = (_LOW + _HIGH) / 2

@@ -13,10 +13,10 @@ from typing import Any
 import slicer
 
 from ...errors import InputError, RepairableError
+from ...files.staging import remove_partial
 from ...scan.problems import UnknownThicknessError
 from ...scene.packing import new_scratch_folder
 from ...scene.steps import Steps
-from ...workflows.staging import remove_partial
 from .packages import MISSING_KINDS, missing_error, missing_packages
 from .process import WorkerError, WorkerProcess
 

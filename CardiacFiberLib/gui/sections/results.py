@@ -12,7 +12,7 @@ from ...errors import InputError
 from ...scene.results.fibers import SHAPES, VIEWS
 from ...scene.results.images import describe_image
 from ...scene.results.result_view import RESULT_MARK, ResultView
-from ...workflows.staging import is_result_folder
+from ...workflows.results.folder import RESULT
 from ..input_logic import TRUTH_MARK
 from ..jobs.packages import require
 from ..widgets import dialogs
@@ -124,7 +124,7 @@ class ResultsSection(Section):
 
     def _save(self) -> None:
         view = self.logic.result
-        if view and (folder := dialogs.save_folder("result", _file_name(view), is_result_folder)):
+        if view and (folder := dialogs.save_folder("result", _file_name(view), RESULT.marks)):
             self.status.run(
                 lambda: self.logic.start_saving(folder, overwrite=True), lambda _: self.status.say(f"Saved in {folder}")
             )

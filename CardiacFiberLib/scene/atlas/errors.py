@@ -9,8 +9,8 @@ import numpy as np
 
 from ...estimators.lowrank.building import METHODS
 from ...estimators.lowrank.evaluation import BASELINES, LABELS, SERIES, Evaluation
-from ...workflows.atlas.api import EVALUATION_FILE, EVALUATION_PAGE, load_evaluation
-from ...workflows.staging import whole_folder
+from ...files.staging import whole_folder
+from ...workflows.atlas.api import EVALUATION_FOLDER, load_evaluation
 from ..nodes import NodeGroup
 from ..packing import pack, scratch_folder, unpack
 from ..views.charts import Curve, show_chart
@@ -62,7 +62,7 @@ class EvaluationView:
 
     def save(self, folder: Path | str, *, overwrite: bool = False) -> None:
         """Write evaluation.json and errors.csv, whole or not at all."""
-        with whole_folder(folder, overwrite, EVALUATION_FILE, [EVALUATION_PAGE]) as partial:
+        with whole_folder(folder, EVALUATION_FOLDER, overwrite) as partial:
             unpack(self.node, partial)
 
     def _curves(self, measure: str, series: str) -> tuple[np.ndarray, list[Curve]]:

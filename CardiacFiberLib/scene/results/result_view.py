@@ -15,13 +15,13 @@ from ...anatomy.aha import NAMES
 from ...errors import InputError
 from ...field.comparison import Comparison, compare_fields, node_differences
 from ...field.samples import load_samples
+from ...files.json_types import plain
 from ...measures.profile import transmural_profile
 from ...measures.quantities import QUANTITIES, Quantity
 from ...measures.samples import WallSamples
 from ...measures.wall import sample_wall
 from ...meshes.mesh import Mesh
 from ...meshes.vtk_files import to_vtk
-from ...workflows.json_types import plain
 from ...workflows.results.result import Result
 from .. import packing
 from ..inputs.anatomy_nodes import world_mesh

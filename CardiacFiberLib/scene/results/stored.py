@@ -9,16 +9,15 @@ from typing import Any
 
 import numpy as np
 
+from ...files.json_types import plain
+from ...files.staging import whole_folder
 from ...measures.quantities import MEASURES
 from ...measures.writing import SEGMENTS_FILE
-from ...workflows.json_types import plain
-from ...workflows.own_files import own_files
 from ...workflows.panel.draft import DRAFT_FILE, MAPS_FILE, Amendments, finish_draft
 from ...workflows.panel.slice_maps import SliceMaps, load_slice_maps, slice_maps
 from ...workflows.panel.tasks import RESULT_FOLDER
-from ...workflows.results.folder import OPTIONAL_FILES, load_with_arrays, read_description
+from ...workflows.results.folder import RESULT, load_with_arrays, read_description
 from ...workflows.results.result import Result
-from ...workflows.staging import RESULTS_FILE, whole_folder
 from ..packing import pack, scratch_folder, unpack
 from ..steps import Steps, task
 
@@ -40,7 +39,7 @@ class FolderContents:
 
     def pack(self, folder: Path, node: Any) -> None:
         """Keep the folder with a node, without the files that a user has added to it."""
-        files = folder.rglob("*") if self.is_draft else (folder / name for name in own_files(folder, RESULTS_FILE))
+        files = folder.rglob("*") if self.is_draft else (folder / name for name in RESULT.files_in(folder))
         pack(node, folder, sorted(file for file in files if file.is_file()))
 
 
@@ -107,7 +106,7 @@ class StoredResult:
             with scratch_folder() as scratch:
                 finish_draft(unpack(self.node, scratch), Path(folder), self.amendments, overwrite=overwrite)
         else:
-            with whole_folder(folder, overwrite, stale=OPTIONAL_FILES) as partial:
+            with whole_folder(folder, RESULT, overwrite) as partial:
                 unpack(self.node, partial)
 
     def save_steps(self, scratch: Path, folder: Path, overwrite: bool) -> Steps:

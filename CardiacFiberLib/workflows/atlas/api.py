@@ -14,21 +14,23 @@ from ...estimators.lowrank.field_fit import fit_heart
 from ...estimators.lowrank.heart import Heart, field_of_heart
 from ...estimators.lowrank.population import check_count, member_of
 from ...field.field import FiberField
+from ...files.fingerprints import PROGRAM
+from ...files.staging import FolderKind, check_file, check_folder, whole_file, whole_folder
 from ...measures.writing import write_rows
 from ...meshes.files import write_mesh
 from ...progress import Progress, silent, within
 from ...version import __version__
 from ..fit.api import check_matplotlib
 from ..fit.settings import FitSettings
-from ..results.folder import save_result
+from ..results.folder import RESULT, save_result
 from ..results.result import Result
-from ..staging import PROGRAM, check_file, check_folder, whole_file, whole_folder
 from .hearts import Source, labelled_mesh, listed_hearts, one_heart, read_heart
 from .table import HeartFile
 
 EVALUATION_FILE = "evaluation.json"
 EVALUATION_PAGE = "evaluation.html"
 EVALUATION_VERSION = 1
+EVALUATION_FOLDER = FolderKind(EVALUATION_FILE, ("errors.csv", EVALUATION_PAGE))
 
 
 def build_atlas(
@@ -85,7 +87,7 @@ def fit_atlas(
     """
     source = one_heart(field, **landmarks)
     if out is not None:
-        check_folder(out, overwrite)
+        check_folder(out, RESULT, overwrite)
         if report:
             check_matplotlib()
     atlas = atlas if isinstance(atlas, Atlas) else load_atlas(atlas)
@@ -120,7 +122,7 @@ def evaluate_atlas(
     sources = listed_hearts(fields, anatomy, **landmarks)
     check_count(len(sources), 3, "An evaluation")
     if out is not None:
-        check_folder(out, overwrite, EVALUATION_FILE)
+        check_folder(out, EVALUATION_FOLDER, overwrite)
         if report:
             check_matplotlib()
     members, scans = [], []
@@ -130,7 +132,7 @@ def evaluate_atlas(
     evaluation = leave_one_out(members, scans, recipes, within(progress, 0.3, 0.95))
     if out is not None:
         progress("Writing the evaluation", 0.95)
-        with whole_folder(out, overwrite, EVALUATION_FILE, stale=[EVALUATION_PAGE]) as folder:
+        with whole_folder(out, EVALUATION_FOLDER, overwrite) as folder:
             _write_evaluation(evaluation, folder, report)
     return evaluation
 

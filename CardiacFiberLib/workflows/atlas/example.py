@@ -8,19 +8,21 @@ import numpy as np
 from ...anatomy.building import ventricle_from_labels
 from ...field.field import FiberField
 from ...field.interpolation import unit
+from ...files.staging import FolderKind, whole_folder
 from ...meshes.files import write_mesh
 from ...progress import Progress, silent
 from ...simulation.heart import label_image
 from ...simulation.phantom import Phantom, make_family
 from ...simulation.scanner import simulate_scan
-from ..simulate import SimulatedCase, write_case
-from ..staging import whole_folder
+from ..simulate import SIMULATION, SimulatedCase, write_case
 from .hearts import labelled_mesh
 
 HEARTS = 5
 NOISE = 7.0
 """Degrees, in each of the two directions across a fiber."""
 TARGET_FILE = "synthetic-target.vtu"
+
+_EXAMPLE = FolderKind(TARGET_FILE, unlisted=rf"synthetic-\w+\.vtu|{SIMULATION.unlisted}")
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ def write_atlas_example(
     """Write a family of phantoms of different shapes into the folder `out`, whole or not at all."""
     out, family, rng = Path(out), make_family(HEARTS + 1, seed), np.random.default_rng(seed)
     names = [*(f"synthetic-{number + 1}.vtu" for number in range(HEARTS)), TARGET_FILE]
-    with whole_folder(out, overwrite, TARGET_FILE) as folder:
+    with whole_folder(out, _EXAMPLE, overwrite) as folder:
         for index, (phantom, name) in enumerate(zip(family, names, strict=True)):
             progress(f"Generating synthetic heart {index + 1} of {len(family)}", 0.8 * index / len(family))
             write_mesh(labelled_mesh(_noisy_field(phantom, rng), synthetic=True), folder / name)

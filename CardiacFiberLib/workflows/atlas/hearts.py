@@ -20,9 +20,8 @@ from ...field.storage import field_to_mesh
 from ...meshes.files import is_mesh_file, read_mesh
 from ...meshes.mesh import Mesh
 from ...report.subject import is_synthetic
-from ..results.folder import load_result
+from ..results.folder import RESULTS_FILE, load_result
 from ..results.result import Result
-from ..staging import RESULTS_FILE
 from .table import HeartFile, read_heart_table
 
 Source = HeartFile | FiberField | Result | Path | str

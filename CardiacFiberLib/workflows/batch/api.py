@@ -9,6 +9,9 @@ from typing import Any
 
 from ...cores import available_cores
 from ...errors import InputError
+from ...files.fingerprints import PROGRAM
+from ...files.json_types import write_json
+from ...files.staging import FolderKind, check_folder, whole_folder
 from ...measures.quantities import MEASURES
 from ...progress import Progress, silent
 from ...report.scales import Ranges, checked_ranges
@@ -17,9 +20,7 @@ from ...study.scales import STUDY_RANGES
 from ...study.subjects import Study, make_study, ordered_groups
 from ..fit.api import check_matplotlib
 from ..fit.settings import FitSettings
-from ..json_types import write_json
-from ..own_files import BATCH_FILE, FIGURES_FOLDER, PROGRAM
-from ..staging import check_folder, check_free, whole_folder
+from ..results.folder import FIGURES_FOLDER
 from .cohort import read_cohort
 from .fitter import Fitter
 from .listing import STUDY_PAGE
@@ -28,6 +29,8 @@ from .subprocesses import Subprocesses
 from .tables import TABLES, write_tables
 
 _FORMAT_VERSION = 1
+_MARKER = "batch.json"
+_STUDY = FolderKind(_MARKER, (*TABLES, STUDY_PAGE), r"batch\.json|(cases|segments|slices)\.csv", f"(?!{_MARKER}).*")
 
 
 @dataclass(frozen=True)
@@ -113,17 +116,16 @@ def _claim(out: Path, cohort: Path) -> None:
     """Mark the folder as a batch's. The tasks of a job array may all do so at once."""
     if cohort.resolve() in [(out / name).resolve() for name in TABLES]:
         raise InputError(f"The batch would write its own {cohort.name} over {cohort}. Choose another --out.")
-    check_folder(out, True, BATCH_FILE)
-    check_free(out, (*TABLES, STUDY_PAGE), BATCH_FILE)
+    check_folder(out, _STUDY, overwrite=True)
     out.mkdir(parents=True, exist_ok=True)
-    if not (out / BATCH_FILE).exists():
-        write_json(out / BATCH_FILE, {"program": PROGRAM, "format_version": _FORMAT_VERSION})
+    if not (out / _MARKER).exists():
+        write_json(out / _MARKER, {"program": PROGRAM, "format_version": _FORMAT_VERSION})
 
 
 def _write_study(outcomes: Sequence[Outcome], study: Study, ranges: Ranges, out: Path) -> Path | None:
     """Write the tables, the page and its figures, together or not at all. Returns the page, if it can be drawn."""
     comparisons, can_draw = compare_groups(study), find_spec("matplotlib") is not None
-    with whole_folder(out, True, BATCH_FILE, stale=(STUDY_PAGE, FIGURES_FOLDER)) as partial:
+    with whole_folder(out, _STUDY, overwrite=True) as partial:
         write_tables(outcomes, study, comparisons, partial)
         if can_draw:
             from ...study.page import write_study_page

@@ -8,15 +8,14 @@ from queue import Empty, SimpleQueue
 
 from ...errors import InputError
 from ...field.storage import FIBERS_FILE
+from ...files.json_types import write_json
+from ...files.staging import whole_folder
 from ...progress import Progress, silent
 from ...report.scales import Ranges
 from ...version import __version__
 from ..fit.arguments import fit_arguments
-from ..json_types import write_json
-from ..own_files import FIGURES_FOLDER
-from ..results.folder import OPTIONAL_FILES, REPORT_FILE, read_description
+from ..results.folder import FIGURES_FOLDER, REPORT_FILE, RESULT, RESULTS_FILE, read_description
 from ..results.summary import read_summary
-from ..staging import RESULTS_FILE, whole_folder
 from .case_record import RECORD_FILE, make_record, what_changed
 from .cohort import Case
 from .outcome import SEGMENTS_FILE, Outcome, read_result
@@ -92,7 +91,7 @@ class Fitter:
         if case.shares_scan:
             self._check_two_phases(case)
         # The record appears together with the result, and a child that is killed leaves nothing.
-        with whole_folder(folder, self.overwrite, stale=OPTIONAL_FILES) as partial:
+        with whole_folder(folder, RESULT, self.overwrite) as partial:
             usual_report = self.report and not self.ranges
             arguments = fit_arguments(case.scans, case.anatomy, partial, case.settings, report=usual_report)
             self.subprocesses.run(arguments, progress)

@@ -11,12 +11,12 @@ import numpy as np
 
 from ...cores import release_memory
 from ...errors import Choice, InputError, MismatchError, RepairableError
+from ...files.staging import check_folder
 from ...meshes.files import SMALL_HEART, is_mesh_file, read_mesh, unit_by_size
 from ...progress import Progress, silent, within
 from ...report.scales import Ranges
-from ..results.folder import redraw_report, save_result
+from ..results.folder import RESULT, redraw_report, save_result
 from ..results.result import Result
-from ..staging import check_folder
 from .cache import StageCache
 from .settings import FitSettings
 
@@ -44,7 +44,7 @@ def fit(
         if path and not path.is_file():
             raise InputError(f"{path} is not a file. Check the path.")
     if out is not None:
-        check_folder(out, overwrite)
+        check_folder(out, RESULT, overwrite)
         if report:
             check_matplotlib()
     from .pipeline import run_fit

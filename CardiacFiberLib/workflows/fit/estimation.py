@@ -9,8 +9,8 @@ import numpy as np
 from ...anatomy.ventricle import LEFT_WALL, Ventricle
 from ...estimators.table import ESTIMATORS
 from ...field.field import FiberField
+from ...files.json_types import plain
 from ...progress import Progress, silent, within
-from ..json_types import plain
 from ..results.result import Result
 from .cache import StageCache
 from .gradient_check import TABLE

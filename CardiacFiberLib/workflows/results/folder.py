@@ -10,6 +10,9 @@ import numpy as np
 
 from ...errors import InputError
 from ...field.storage import FIBERS_FILE, FORMAT_VERSION, field_from_mesh, field_to_mesh, landmarks_to_json
+from ...files.fingerprints import PROGRAM
+from ...files.json_types import write_json
+from ...files.staging import FolderKind, whole_file, whole_folder
 from ...measures.writing import write_measures
 from ...meshes.files import read_mesh, write_mesh
 from ...motion.alignment import Alignment
@@ -17,27 +20,32 @@ from ...progress import Progress, silent
 from ...report.scales import Ranges, checked_ranges
 from ...scan.tables.image_table import write_table
 from ...version import __version__
-from ..json_types import plain
-from ..own_files import FIGURES_FOLDER
-from ..staging import PROGRAM, RESULTS_FILE, whole_file, whole_folder
 from .images_file import IMAGES_FILE, crop_to_heart, read_images, write_images
 from .result import Result
 from .summary import SUMMARY_FILE, THUMBNAIL_FILE, write_summary
 
+RESULTS_FILE = "results.json"
 REPORT_FILE = "report.html"
+FIGURES_FOLDER = "figures"
 
-OPTIONAL_FILES = (
-    *(IMAGES_FILE, "images.csv", "slices.csv", "maps"),
-    *(SUMMARY_FILE, THUMBNAIL_FILE, REPORT_FILE, FIGURES_FOLDER),
+RESULT = FolderKind(
+    RESULTS_FILE,
+    unlisted=r"""(?x) (results|case)\.json | fibers\.vtu | (segments|slices|images)\.csv | images\.npz | report\.html
+        | maps/(anatomy|slices)/(from_slice_\d{3,}_)?
+          (helix_angle|helix_slope|ta|md|fa|e2a|uncertainty|depth|measured|aha_segment)\.nii\.gz
+        | maps/slices_unsmoothed/(from_slice_\d{3,}_)?(helix_angle|ta|md|fa|e2a)\.nii\.gz
+        | example/(dwi(-\d+)?\.(nii\.gz|bval|bvec|json|csv)|labels\.nii\.gz|truth\.vtu|true-shifts\.csv)""",
+    replaces="(?!example/).*",  # the demo's scan, which may be the new fit's input
+    signed=True,
 )
-"""What a result may lack, so that an earlier result's must go when it is replaced."""
+_REPORT = replace(RESULT, names=(REPORT_FILE,), replaces=f"{FIGURES_FOLDER}/.*|{SUMMARY_FILE}|{THUMBNAIL_FILE}")
 
 
 def save_result(
     result: Result, folder: Path | str, *, overwrite: bool = False, report: bool = True, progress: Progress = silent
 ) -> None:
     """Write the result folder, whole or not at all."""
-    with whole_folder(folder, overwrite, stale=OPTIONAL_FILES) as partial:
+    with whole_folder(folder, RESULT, overwrite) as partial:
         write_result(result, partial, report=report, progress=progress)
 
 
@@ -73,7 +81,7 @@ def redraw_report(
         with whole_file(out, overwrite) as partial:
             write_report(result, partial, ranges=ranges)
         return Path(out)
-    with whole_folder(folder, overwrite=True, stale=[FIGURES_FOLDER]) as partial:
+    with whole_folder(folder, _REPORT, overwrite=True) as partial:
         write_summary(result, ranges, partial)
         _draw_report(result, ranges, partial)
     return Path(folder) / REPORT_FILE
@@ -149,4 +157,4 @@ def write_description(result: Result, folder: Path) -> None:
         "notes": field.notes,
         "parameters": field.parameters,
     }
-    (folder / RESULTS_FILE).write_text(json.dumps(plain(description), indent=1) + "\n", encoding="utf-8")
+    write_json(folder / RESULTS_FILE, description)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ...files.json_types import plain
 from ...measures.bullseye import covered_segments
 from ...measures.profile import transmural_profile
 from ...measures.study import Measures
@@ -15,7 +16,6 @@ from ...report.scales import Ranges
 from ...report.subject import is_synthetic
 from ...report.text.verdict import all_warnings
 from ...study.cases import PROFILE_DEPTHS
-from ..json_types import plain
 from .result import Result
 
 SUMMARY_FILE = "summary.json"

@@ -8,11 +8,11 @@ from typing import Any
 
 from ...contours.wall import FoundWall
 from ...errors import InputError
+from ...files.staging import FolderKind, check_folder, whole_folder
 from ...progress import Progress, silent, within
 from ...scan.formats.nifti_file import write_nifti
 from ..fit.inputs import load_scan
 from ..fit.settings import FitSettings
-from ..staging import check_folder, whole_folder
 from .anatomy import left_out_notes, wall_of
 from .options import SCAN_OPTIONS
 from .outlines_file import OUTLINES_FILE, write_outlines
@@ -21,6 +21,9 @@ from .volumes import stack_grid, wall_volumes
 LABELS_FILE = "labels.nii.gz"
 MEAN_FILE = "mean.nii.gz"
 LOW_MEAN_FILE = "mean-low-b.nii.gz"
+
+# Earlier versions kept no list, so nothing shows whether their labels have been corrected.
+_SEGMENTATION = FolderKind(OUTLINES_FILE, (LABELS_FILE,), "|".join((OUTLINES_FILE, MEAN_FILE, LOW_MEAN_FILE)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +53,7 @@ def segment(
         raise InputError(f"`segment` has no option {min(unknown)!r}. Its options are {', '.join(SCAN_OPTIONS)}.")
     settings = FitSettings(**options)
     if out is not None:
-        check_folder(out, overwrite, OUTLINES_FILE)
+        check_folder(out, _SEGMENTATION, overwrite)
     paths = [Path(scans)] if isinstance(scans, str | PathLike) else [Path(scan) for scan in scans]
     scan = load_scan(paths, settings, within(progress, 0, 0.2))
     wall = wall_of(scan, settings, within(progress, 0.2, 0.95))
@@ -59,7 +62,7 @@ def segment(
         return found
     progress("Writing the labels", 0.95)
     grid = stack_grid(scan, wall.outlines)
-    with whole_folder(out, overwrite, OUTLINES_FILE) as folder:
+    with whole_folder(out, _SEGMENTATION, overwrite) as folder:
         for name, voxels in zip((LABELS_FILE, LOW_MEAN_FILE, MEAN_FILE), wall_volumes(wall, grid), strict=True):
             write_nifti(folder / name, voxels, grid.affine)
         write_outlines(folder / OUTLINES_FILE, wall)

@@ -11,10 +11,10 @@ from ...export.rule import Rule
 from ...export.sampling import FieldSamples
 from ...field.samples import Source
 from ...field.storage import FIBERS_FILE
+from ...files.staging import check_file, whole_file
 from ...meshes.files import mesh_path
 from ...meshes.mesh import Mesh
 from ...progress import Progress, silent
-from ..staging import check_file, whole_file
 from .info import describe
 from .inputs import load_source, load_target
 from .output import Output, earlier_samples, info_path, sample_paths

@@ -9,9 +9,9 @@ from ...export.deformation import Deformation
 from ...export.directions import INFERRED, KEPT, MEASURED, RULED, SOURCES, Directions
 from ...export.formats.vtk import svmultiphysics_lines
 from ...field.storage import FORMAT_VERSION
+from ...files.fingerprints import PROGRAM
+from ...files.json_types import plain
 from ...version import __version__
-from ..json_types import plain
-from ..staging import PROGRAM
 from .output import Output
 from .settings import TransferSettings
 

@@ -1,0 +1,1 @@
+"""Safe outputs and fingerprints of files. Nothing here knows about hearts."""
