@@ -37,7 +37,8 @@ def assemble(
         for number, members in enumerate(filter(None, slices))
     ]
     mended = mend_pixels(name, numbered, notes)
-    return Scan(tuple(mended), all(one.exact_b for one in series), tuple(dict.fromkeys(notes)))
+    exact_b, synthetic = all(one.exact_b for one in series), any(one.synthetic for one in series)
+    return Scan(tuple(mended), exact_b, tuple(dict.fromkeys(notes)), synthetic)
 
 
 def _by_slice(images: list[Image], series: Sequence[Series]) -> list[list[tuple[int, Image]]]:

@@ -54,11 +54,13 @@ class Scan:
 
     exact_b: False where the b-values are only nominal (STEAM without RR intervals), which rules out MD.
     notes: what the user should know about the reading. They reach the result, so they name no patient or path.
+    synthetic: whether the scan was simulated.
     """
 
     images: tuple[Image, ...]
     exact_b: bool = True
     notes: tuple[str, ...] = ()
+    synthetic: bool = False
 
     @cached_property
     def b(self) -> np.ndarray:

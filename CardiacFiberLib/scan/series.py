@@ -58,6 +58,7 @@ class Series:
     notes: tuple[str, ...] = ()
     steam: SteamValues | None = None
     final_b: bool = False
+    synthetic: bool = False
 
 
 def with_note(series: list[Series], note: str) -> list[Series]:

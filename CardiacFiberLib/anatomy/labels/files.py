@@ -36,7 +36,7 @@ def read_labels(path: Path, frame: int | None = None) -> tuple[np.ndarray, np.nd
 def label_files(path: Path) -> list[Path]:
     """List the files that `read_labels` reads: the one that is given, and the data of a detached header."""
     data = None
-    if path.suffix.lower() in (".nrrd", ".nhdr"):
+    if nrrd.is_nrrd(path):
         data = nrrd.data_file(path)
     elif path.suffix.lower() == ".mhd" and (match := re.search(r"ElementDataFile\s*=\s*(.*\S)", read_text(path))):
         data = path.parent / match[1]
@@ -113,15 +113,8 @@ def _check_size(name: str, sizes: Sequence[int]) -> None:
 
 
 def _read_nifti(path: Path) -> tuple[np.ndarray, np.ndarray, Names, tuple[str, ...]]:
-    image = load_nifti(path, _check_size, keep_integers=True)
-    affine = image.affine.copy()
-    notes: tuple[str, ...] = ()
-    steps = np.linalg.norm(affine[:3, :3], axis=0)
-    # Some tools write a matrix of directions alone. Slicer then takes the voxel size from the header, too.
-    if np.allclose(steps, 1) and np.all(image.spacings > 0) and not np.allclose(steps, image.spacings, rtol=0.01):
-        affine[:3, :3] *= image.spacings
-        notes = ("The segmentation's position matrix contradicts its voxel size; the voxel size was used.",)
-    return image.voxels.transpose(0, 3, 2, 1), affine, {}, notes
+    image = load_nifti(path, _check_size, keep_integers=True, subject="segmentation")
+    return image.voxels.transpose(0, 3, 2, 1), image.affine, {}, image.notes
 
 
 def _read_with_itk(path: Path) -> tuple[np.ndarray, np.ndarray, Names, tuple[str, ...]]:
@@ -129,7 +122,7 @@ def _read_with_itk(path: Path) -> tuple[np.ndarray, np.ndarray, Names, tuple[str
 
     reader = SimpleITK.ImageFileReader()
     reader.SetFileName(str(path))
-    reader.SetImageIO("NrrdImageIO" if path.suffix.lower() in (".nrrd", ".nhdr") else "MetaImageIO")
+    reader.SetImageIO("NrrdImageIO" if nrrd.is_nrrd(path) else "MetaImageIO")
     try:
         reader.ReadImageInformation()
         _check_size(str(path), [*reader.GetSize(), reader.GetNumberOfComponents()])
@@ -148,4 +141,5 @@ def _read_with_itk(path: Path) -> tuple[np.ndarray, np.ndarray, Names, tuple[str
                 raise InputError(f"{path} gives no valid layer and label for segment '{name}'. Save it again.")
             names[int(place[0]), int(place[1])] = name
     layers = SimpleITK.GetArrayFromImage(image).T
-    return layers.reshape(-1, *layers.shape[-3:]), itk_affine(image), names, ()
+    unit = nrrd.length_unit(path) if nrrd.is_nrrd(path) else 1.0  # which ITK ignores
+    return layers.reshape(-1, *layers.shape[-3:]), np.diag([unit, unit, unit, 1]) @ itk_affine(image), names, ()

@@ -29,6 +29,7 @@ def save_scan(scan: Scan, path: Path) -> Path:
             numbers=[(image.slice, image.volume) for image in images],
             table_axes=[unknown if image.table_axes is None else image.table_axes for image in images],
             exact_b=scan.exact_b,
+            synthetic=scan.synthetic,
             notes=np.array(scan.notes, dtype=str),
         )
     # The pixels go in image by image, since joining them first would hold the scan twice.
@@ -58,7 +59,8 @@ def read_archive(path: Path) -> Series:
                 for n, (piece, shape, thickness, b, (number, volume)) in enumerate(rows)
             )
             notes = tuple(arrays["notes"].tolist())
-            return Series(str(path), images, exact_b=bool(arrays["exact_b"]), notes=notes, final_b=True)
+            exact_b, synthetic = bool(arrays["exact_b"]), bool(arrays.get("synthetic", False))
+            return Series(str(path), images, exact_b=exact_b, notes=notes, final_b=True, synthetic=synthetic)
     except InputError:
         raise
     except (OSError, LookupError, ValueError, EOFError, MemoryError, zipfile.BadZipFile) as error:

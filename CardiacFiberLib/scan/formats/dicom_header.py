@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pydicom
-from pydicom.dataelem import RawDataElement
+from pydicom.dataelem import DataElement, RawDataElement
 from pydicom.dataset import Dataset
 from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
 
@@ -16,13 +16,18 @@ from ..heartbeat.sequence import Evidence, identify_sequence
 from ..limits import check_size
 from ..scan import LPS_TO_RAS
 from ..series import Source, main_direction, plane_affine
-from .dicom_fields import Decoded, Fields
+from .dicom_fields import Decoded, Fields, Private
 
-_SIEMENS_B, _SIEMENS_DIRECTION, _SIEMENS_B_MATRIX = 0x0019100C, 0x0019100E, 0x00191027
-_SIEMENS_DIRECTIONALITY = 0x0019100D
-_PHILIPS_B, _PHILIPS_DIRECTION, _PHILIPS_SCALE = 0x20011003, (0x200510B0, 0x200510B1, 0x200510B2), 0x2005100E
-_GE_B, _UIH_B = 0x00431039, 0x00651009
-# These keep directions in private places or frames of their own, which is dcm2niix's business.
+_PIXEL_DATA = 0x7FE00010
+_SIEMENS_B, _SIEMENS_DIRECTIONALITY, _SIEMENS_DIRECTION, _SIEMENS_B_MATRIX = (
+    Private(tag, "SIEMENS MR HEADER") for tag in (0x0019100C, 0x0019100D, 0x0019100E, 0x00191027)
+)
+_PHILIPS_B = Private(0x20011003, "PHILIPS IMAGING DD 001")
+_PHILIPS_SCALE, *_PHILIPS_DIRECTION = (
+    Private(tag, "PHILIPS MR IMAGING DD 001") for tag in (0x2005100E, 0x200510B0, 0x200510B1, 0x200510B2)
+)
+_GE_B, _UIH_B = Private(0x00431039, "GEMS_PARM_01"), Private(0x00651009, "IMAGE PRIVATE HEADER")
+# Outside enhanced MR's diffusion group, these keep directions in places or frames of their own, which dcm2niix knows.
 _OWN_CONVENTIONS = re.compile(r"^GE|GENERAL ELECTRIC|CANON|TOSHIBA|UIH|UNITED|BRUKER|HITACHI|FUJI|MEDISO")
 _MAPS = {"ADC", "EADC", "FA", "COLFA", "EXP", "TENSOR", "TENSOR_B0", "CALC_BVALUE", "ADC_UNSPECIFIED", "FA_UNSPECIFIED"}
 _NOT_MAGNITUDE = {"P", "PHASE", "PHASE MAP", "R", "REAL", "I", "IMAGINARY"}
@@ -108,8 +113,13 @@ def damaged(path: Path) -> InputError:
     return InputError(f"{path} is truncated or damaged. Copy or export it again, or take it out of the folder.")
 
 
+def _unread_pixels(dataset: Dataset) -> DataElement | RawDataElement | None:
+    """Return the element of the pixels as it was parsed. Looking it up by its tag would load them."""
+    return next((element for element in reversed(list(dataset.values())) if element.tag == _PIXEL_DATA), None)
+
+
 def _is_truncated(path: Path, dataset: Dataset) -> bool:
-    pixels = dataset.get_item("PixelData", keep_deferred=True)
+    pixels = _unread_pixels(dataset)
     if pixels is None:
         return True
     syntax = dataset.file_meta.get("TransferSyntaxUID")
@@ -146,7 +156,7 @@ def _frame(path: Path, index: int, dataset: Dataset, fields: Fields, truncated: 
         b=b,
         direction=direction,
         named_diffusion=re.search(r"(?i)diff|dti|dwi|tensor|ep_b\d", names) is not None,
-        needs_converter=mosaic or _OWN_CONVENTIONS.search(maker) is not None,
+        needs_converter=mosaic or (_OWN_CONVENTIONS.search(maker) is not None and not fields.has_diffusion_group),
         has_private_tags=any(tag.is_private for tag in dataset.keys()),  # noqa: SIM118 (iterating would decode)
         mosaic=mosaic,
         interval=fields.number("RRIntervalTimeNominal", "NominalInterval"),
@@ -161,7 +171,7 @@ def _frame(path: Path, index: int, dataset: Dataset, fields: Fields, truncated: 
 
 def _plain_pixels(dataset: Dataset, fields: Fields, index: int, count: int) -> PlainPixels | None:
     """Locate 16-bit little-endian pixels, which scanners write, so that the file need not be parsed twice."""
-    stored = dataset.get_item("PixelData", keep_deferred=True)
+    stored = _unread_pixels(dataset)
     bits, used = fields.number("BitsAllocated"), int(fields.number("BitsStored") or 0)
     if (
         dataset.file_meta.get("TransferSyntaxUID") not in (ImplicitVRLittleEndian, ExplicitVRLittleEndian)
@@ -236,6 +246,8 @@ def _diffusion(fields: Fields, maker: str) -> tuple[float | None, np.ndarray | N
     b = fields.number("DiffusionBValue")
     direction = fields.numbers("DiffusionGradientOrientation")
     matrix = np.array([fields.number(f"DiffusionBValue{axes}") or 0 for axes in ("XX", "XY", "XZ", "YY", "YZ", "ZZ")])
+    if b is None and matrix.any():
+        b = float(matrix[[0, 3, 5]].sum())
     if "SIEMENS" in maker:
         b = fields.number(_SIEMENS_B) if b is None else b
         direction = direction if direction.any() else fields.numbers(_SIEMENS_DIRECTION, "<f8")

@@ -14,7 +14,7 @@ from ..problems import NoDiffusionError
 from ..series import Series, with_note
 from .archive import read_archive
 from .nifti import companion, is_magnitude, is_nifti, read_nifti, table_file
-from .nrrd import data_file, is_diffusion_nrrd, read_nrrd
+from .nrrd import data_file, is_diffusion_nrrd, is_nrrd, read_nrrd
 from .parrec import is_par, read_parrec, rec_file
 from .voxels import reporting_damage
 
@@ -76,7 +76,7 @@ def _find(paths: Sequence[Path]) -> _Found:
             dicom |= images
             # A sidecar marks a converted series, as against a segmentation.
             without_table += sum(bool(companion(file, ".json")) for file in set(filter(is_nifti, files)) - set(found))
-        elif is_nifti(path) or _is_nrrd(path) or is_par(path) or path.suffix.lower() == ".npz":
+        elif is_nifti(path) or is_nrrd(path) or is_par(path) or path.suffix.lower() == ".npz":
             volumes[path.resolve()] = path, ""
         elif _is_dicom(path):
             dicom[path.resolve()] = path
@@ -107,7 +107,7 @@ def _companions(path: Path) -> list[Path]:
     if is_nifti(path):
         beside = [table_file(path, "bval"), table_file(path, "bvec"), companion(path, ".json"), companion(path, ".csv")]
     else:
-        beside = [rec_file(path) if is_par(path) else data_file(path) if _is_nrrd(path) else None]
+        beside = [rec_file(path) if is_par(path) else data_file(path) if is_nrrd(path) else None]
     return [file for file in beside if file is not None]
 
 
@@ -142,7 +142,7 @@ def _read_volume(path: Path) -> list[Series]:
         return read_parrec(path)
     if is_nifti(path):
         return [read_nifti(path)]
-    return [read_nrrd(path) if _is_nrrd(path) else read_archive(path)]
+    return [read_nrrd(path) if is_nrrd(path) else read_archive(path)]
 
 
 def _walk(folder: Path) -> list[Path]:
@@ -160,16 +160,12 @@ def _walk(folder: Path) -> list[Path]:
     return sorted(filter(Path.is_file, files), key=lambda path: re.sub(r"\d+", lambda m: m[0].zfill(12), str(path)))
 
 
-def _is_nrrd(path: Path) -> bool:
-    return path.suffix.lower() in (".nrrd", ".nhdr")
-
-
 def _is_diffusion_volume(path: Path) -> bool:
     if is_nifti(path):
         return bool(table_file(path, "bval") or table_file(path, "bvec"))
     if is_par(path):
         return rec_file(path) is not None  # FSL's motion parameters have the same ending
-    return _is_nrrd(path) and is_diffusion_nrrd(path)
+    return is_nrrd(path) and is_diffusion_nrrd(path)
 
 
 def _is_dicom(path: Path) -> bool:

@@ -20,7 +20,7 @@ from . import fsl
 from .nifti_file import load_nifti, write_nifti
 
 _ENDING = re.compile(r"\.nii(\.gz)?$", re.IGNORECASE)
-_NOMINAL = "NominalBValues"
+_NOMINAL, _SYNTHETIC = "NominalBValues", "Synthetic"
 
 
 def is_nifti(path: Path) -> bool:
@@ -66,7 +66,13 @@ def read_nifti(path: Path) -> Series:
     axes = fsl.table_axes(nifti.voxels.shape[:0:-1], nifti.affine)
     thickness = sidecar.number("SliceThickness") or math.nan
     images = cut_volume(str(path), nifti.voxels, nifti.affine, b, vectors, axes, thickness, nifti.slice_axis)
-    series = Series(str(path), images, sidecar.source(), notes=notes + nifti.notes)
+    series = Series(
+        str(path),
+        images,
+        sidecar.source(),
+        notes=notes + nifti.notes,
+        synthetic=sidecar.text(_SYNTHETIC).lower() == "true",
+    )
     table = companion(path, ".csv")
     if table and steam.is_scmr_table(table):
         siemens = is_siemens(sidecar.text("Manufacturer"))
@@ -93,7 +99,8 @@ def write_scan(scan: Scan, folder: Path) -> list[Path]:
         vectors = np.linalg.solve(fsl.table_axes(voxels.shape[:3], stack.affine), table[:, 1:].T)
         np.savetxt(folder / f"{stem}.bval", table[None, :, 0], fmt="%.10g")
         np.savetxt(folder / f"{stem}.bvec", vectors, fmt="%.8f")
-        sidecar = {"SliceThickness": float(stack.slices[0][0].thickness)} | ({} if scan.exact_b else {_NOMINAL: True})
+        sidecar = {"SliceThickness": float(stack.slices[0][0].thickness)}
+        sidecar |= {flag: True for flag, holds in ((_NOMINAL, not scan.exact_b), (_SYNTHETIC, scan.synthetic)) if holds}
         (folder / f"{stem}.json").write_text(json.dumps(sidecar, indent=2) + "\n", encoding="utf-8")
     return paths
 

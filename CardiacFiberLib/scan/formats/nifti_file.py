@@ -29,20 +29,22 @@ class Nifti:
     """The content of a NIfTI file.
 
     voxels: (volumes, k, j, i) float32, unless integers were kept. affine: from (i, j, k, 1) to RAS mm.
-    spacings, slice_axis: the voxel size (3,) in mm and the axis across the slices, as the header states them.
+    slice_axis: the axis across the slices, as the header states it. notes: on contradictions in the header.
     """
 
     voxels: np.ndarray
     affine: np.ndarray
-    spacings: np.ndarray
     slice_axis: int = 2
     notes: tuple[str, ...] = ()
 
 
-def load_nifti(path: Path, check: SizeCheck = check_grid, *, keep_integers: bool = False) -> Nifti:
+def load_nifti(
+    path: Path, check: SizeCheck = check_grid, *, keep_integers: bool = False, subject: str = "scan"
+) -> Nifti:
     """Read a NIfTI-1 or NIfTI-2 file of up to one non-spatial axis. `check` sees its name and four sizes first.
 
     keep_integers: leave unscaled integers in their stored type, which saves time and memory on a large label image.
+    subject: what the notes call the file.
     """
     if find_spec("nibabel") is None:
         return _load_own_file(path, check)
@@ -62,7 +64,7 @@ def load_nifti(path: Path, check: SizeCheck = check_grid, *, keep_integers: bool
         if header.get_data_dtype().kind not in "iufc":
             raise InputError(f"{path} holds colours or another type that is no MR signal. Give the diffusion images.")
         unit = _MILLIMETRES.get(int(header["xyzt_units"]) & 7, 1.0)
-        affine, notes = _affine(path, header, unit)
+        affine, notes = _affine(path, header, unit, subject)
         slope, intercept = np.nan_to_num([header["scl_slope"], header["scl_inter"]])
         offset = max(header.get_data_offset(), header.single_vox_offset)
         stored = ArrayProxy(stream, (tuple(sizes), header.get_data_dtype(), offset), mmap=False)
@@ -80,7 +82,7 @@ def load_nifti(path: Path, check: SizeCheck = check_grid, *, keep_integers: bool
         voxels *= slope
         voxels += intercept
     through = header.get_dim_info()[2]
-    return Nifti(voxels, affine, np.abs(header["pixdim"][1:4]) * unit, 2 if through is None else through, notes)
+    return Nifti(voxels, affine, 2 if through is None else through, notes)
 
 
 def write_nifti(path: Path, voxels: np.ndarray, affine: np.ndarray) -> None:
@@ -151,7 +153,7 @@ def _read_header(path: Path, stream: Any) -> Any:
     raise InputError(f"{path} is not a NIfTI file, or its header is damaged. Convert the scan again.")
 
 
-def _affine(path: Path, header: Any, unit: float) -> tuple[np.ndarray, tuple[str, ...]]:
+def _affine(path: Path, header: Any, unit: float, subject: str) -> tuple[np.ndarray, tuple[str, ...]]:
     forms = [header.get_sform()] if header["sform_code"] > 0 else []
     if header["qform_code"] > 0 and (qform := _qform(header)) is not None:
         forms.append(qform)
@@ -160,10 +162,16 @@ def _affine(path: Path, header: Any, unit: float) -> tuple[np.ndarray, tuple[str
             f"{path} has no orientation (neither a qform nor an sform), so left cannot be told from right. "
             "Convert the scan again from DICOM."
         )
-    affine = np.diag([unit, unit, unit, 1]) @ forms[0]
-    if not np.allclose(forms[0], forms[-1], atol=0.05 * np.abs(forms[0][:3, :3]).max(), equal_nan=True):
-        return affine, ("The scan's NIfTI header holds two different positions; the sform was used, not the qform.",)
-    return affine, ()
+    affine, notes = forms[0], []
+    steps, spacings = np.linalg.norm(affine[:3, :3], axis=0), np.abs(header["pixdim"][1:4])
+    spacings = np.where(spacings > 0, spacings, steps)
+    # Some tools write a matrix of directions alone. Slicer then takes the voxel size from the header, too.
+    if np.allclose(steps, 1, atol=1e-3) and not np.allclose(steps, spacings, rtol=0.01):
+        affine[:3, :3] *= spacings
+        notes.append(f"The {subject}'s position matrix contradicts its voxel size; the voxel size was used.")
+    if not np.allclose(affine, forms[-1], atol=0.05 * np.abs(affine[:3, :3]).max(), equal_nan=True):
+        notes.append(f"The {subject}'s NIfTI header holds two different positions; the sform was used, not the qform.")
+    return np.diag([unit, unit, unit, 1]) @ affine, tuple(notes)
 
 
 def _qform(header: Any) -> np.ndarray | None:
@@ -196,7 +204,7 @@ def _load_own_file(path: Path, check: SizeCheck) -> Nifti:
                 stream.seek(0, 2)
             image = reader.Execute()
             voxels = SimpleITK.GetArrayViewFromImage(image).astype(np.float32).reshape(sizes[::-1])
-            return Nifti(voxels, itk_affine(image), np.array(image.GetSpacing()[:3]))
+            return Nifti(voxels, itk_affine(image))
     except RuntimeError:
         pass  # nibabel will say what is wrong with it
     raise MissingPackageError.reading(path, "nibabel")

@@ -20,18 +20,24 @@ _SPACES = {
     "left-anterior-superior": (-1, 1, 1), "las": (-1, 1, 1),
     "left-posterior-superior": (-1, -1, 1), "lps": (-1, -1, 1),
 }  # fmt: skip
-_MILLIMETRES = {"m": 1000.0, "cm": 10.0, "um": 0.001, "µm": 0.001, "micron": 0.001, "microns": 0.001}
+_MILLIMETRES = {
+    r"|\?+|mm|millimet\w+": 1.0, r"cm|centimet\w+": 10.0, r"m|met(er|re)s?": 1000.0,
+    r"[uµμ]m|microns?|micromet\w+": 0.001,
+}  # fmt: skip
 
 
 class _Header(dict[str, Any]):
-    """A header's fields as pynrrd parses them, by name in lower case. `end` is where attached data start."""
+    """A header's fields as pynrrd parses them, by name in lower case.
+
+    end: where attached data start. unit: of length, in mm.
+    """
 
     def __init__(self, path: Path) -> None:
         if find_spec("nrrd") is None:
             raise MissingPackageError.reading(path, "pynrrd")
         import nrrd
 
-        self.path = path
+        self.path, self.unit = path, length_unit(path)
         lines, self.end = _header_lines(path)
         # Slicer repeats some fields as keys, which pynrrd takes for duplicates.
         first: dict[str, str] = {}
@@ -61,11 +67,6 @@ class _Header(dict[str, Any]):
             raise self.unreadable(name, f"{' x '.join(map(str, shape))} numbers" if shape else "a number") from None
 
     @property
-    def unit(self) -> float:
-        """The unit of length, in mm."""
-        return _MILLIMETRES.get(next(iter(self.get("space units", [])), ""), 1.0)
-
-    @property
     def volume_axis(self) -> int:
         (axes,) = np.nonzero(np.isnan(self.numbers("space directions", 4, 3)).all(axis=1))
         if len(axes) != 1:
@@ -77,6 +78,11 @@ class _Header(dict[str, Any]):
         return InputError(f"{self.path}: the header field '{name}' is '{value}', but must be {expected}.")
 
 
+def is_nrrd(path: Path) -> bool:
+    """Tell by its name whether a file is a NRRD, or a detached header."""
+    return path.suffix.lower() in (".nrrd", ".nhdr")
+
+
 def is_diffusion_nrrd(path: Path) -> bool:
     """Tell a scan from other NRRD files, such as a segmentation beside DICOM files. It needs no pynrrd."""
     return any(line.lower().startswith("dwmri_b-value") for line in _header_lines(path)[0])
@@ -84,8 +90,21 @@ def is_diffusion_nrrd(path: Path) -> bool:
 
 def data_file(path: Path) -> Path | None:
     """Find the file that holds a detached header's voxels, if it exists. It needs no pynrrd."""
-    matches = (re.fullmatch(r"(?i)data ?file\s*:\s*(.+)", line) for line in _header_lines(path)[0])
-    return next(filter(Path.is_file, (path.parent / match[1] for match in matches if match)), None)
+    fields = _text_fields(path)
+    data = path.parent / (fields.get("data file") or fields.get("datafile", ""))
+    return data if data.is_file() else None
+
+
+def length_unit(path: Path) -> float:
+    """Read a header's unit of length, in mm. It needs no pynrrd."""
+    text = _text_fields(path).get("space units", "")
+    sizes = {
+        next((size for names, size in _MILLIMETRES.items() if re.fullmatch(names, word)), math.nan)
+        for word in re.findall(r'[^\s",]+', text.lower()) or [""]
+    }
+    if len(sizes) > 1 or math.isnan(*sizes):
+        raise InputError(f"{path}: the header field 'space units' is '{text[:80]}', but must be all mm, cm, m or um.")
+    return sizes.pop()
 
 
 def what_slicer_drops(path: Path) -> tuple[float, np.ndarray | None]:
@@ -93,11 +112,10 @@ def what_slicer_drops(path: Path) -> tuple[float, np.ndarray | None]:
 
     Returns the slice thickness in mm or NaN and, if the file has no measurement frame, its gradients' axes in RAS.
     """
-    fields = {name.strip(): rest for name, _, rest in (one.lower().partition(":") for one in _header_lines(path)[0])}
+    fields = {name: text.lower() for name, text in _text_fields(path).items()}
     numbers = re.findall(r"\d*\.?\d+(?:e[-+]?\d+)?", fields.get("thicknesses", ""))
-    unit = _MILLIMETRES.get([*fields.get("space units", "").replace('"', " ").split(), ""][0], 1.0)
-    signs = None if "measurement frame" in fields else _SPACES.get(fields.get("space", "").strip())
-    thickness = max(map(float, numbers), default=0) * unit or math.nan
+    signs = None if "measurement frame" in fields else _SPACES.get(fields.get("space", ""))
+    thickness = max(map(float, numbers), default=0) * length_unit(path) or math.nan
     return thickness, None if signs is None else np.diag(signs).astype(float)
 
 
@@ -128,6 +146,12 @@ def read_nrrd(path: Path) -> Series:
 def load_nrrd(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Read any 4D NRRD. Returns voxels (n, k, j, i), their affine to RAS mm, and the measurement frame in RAS."""
     return _load(_Header(path))
+
+
+def _text_fields(path: Path) -> dict[str, str]:
+    """Read the header's fields and keys as text, by name in lower case. Of two with one name, the first counts."""
+    parts = (line.partition(":") for line in reversed(_header_lines(path)[0]))
+    return {name.strip().lower(): text.removeprefix("=").strip() for name, _, text in parts}
 
 
 def _header_lines(path: Path) -> tuple[list[str], int]:
