@@ -25,7 +25,11 @@ class Reportable(Protocol):
     @property
     def checks(self) -> Mapping[str, Any]: ...
     @property
+    def notes(self) -> tuple[str, ...]: ...
+    @property
     def warnings(self) -> tuple[str, ...]: ...
+    @property
+    def program_version(self) -> str: ...
 
 
 def method_of(result: Reportable) -> str:
@@ -35,5 +39,5 @@ def method_of(result: Reportable) -> str:
 
 def is_synthetic(result: Reportable) -> bool:
     """Tell whether any note says that the scan, the heart or the atlas was made up."""
-    notes = [*result.warnings, *result.field.notes, *result.field.ventricle.notes, *getattr(result.scan, "notes", ())]
+    notes = [*result.notes, *result.field.notes, *result.field.ventricle.notes, *getattr(result.scan, "notes", ())]
     return any(word in note.lower() for note in notes for word in ("synthetic", "simulated"))

@@ -36,6 +36,8 @@ def describe_result(folder: Path, console: Console) -> dict[str, Any]:
     summary, images = description["summary"], description["images"]
     console.warn(*description["warnings"])
     rows = {"Images used": f"{images['used']} of {images['count']}"} if images else {}
+    if description["synthetic"]:
+        rows["Data"] = "synthetic"
     rows |= key_figures(summary)
     rows["Result"] = str(folder)
     if (folder / REPORT_FILE).exists():

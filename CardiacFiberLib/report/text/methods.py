@@ -72,8 +72,11 @@ def _anatomy(result: Reportable) -> str:
     wall = "The left ventricular wall" if ventricle.closed_apex else "A ring of the left ventricular wall"
     wall += " and the right free wall were" if RIGHT_WALL in ventricle.region else " was"
     insertion = _INSERTION.get(ventricle.landmarks.rv_source, "given")
+    version = result.program_version
+    if version != __version__:
+        version += f"; the measures on this page were computed from its result by version {__version__}"
     return (
-        f"The analysis used CardiacFiber {__version__}. {wall} meshed with {len(ventricle.tetrahedra):,} tetrahedra. "
+        f"The analysis used CardiacFiber {version}. {wall} meshed with {len(ventricle.tetrahedra):,} tetrahedra. "
         f"The anterior right ventricular insertion was {insertion}."
     )
 

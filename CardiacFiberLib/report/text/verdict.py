@@ -12,12 +12,10 @@ from ..markup import Html, bullets, cards, tag
 from ..subject import Reportable, method_of
 from .outlines import origin_of_wall
 
-_FLAT_SLOPE = -0.3  # degrees per % of depth, a quarter of a healthy heart's
-
 
 def verdict(result: Reportable, measures: Measures) -> Html:
     """State the outcome, with the warnings. It is green only for a measured field without any."""
-    warnings = all_warnings(result, measures)
+    warnings = result.warnings
     measured = result.field.measured is None or result.field.measured.any()
     if not measured:
         kind, title = "assumed", "These fibers are assumed, not measured"
@@ -61,19 +59,6 @@ def _findings(result: Reportable, measures: Measures) -> list[str]:
     else:
         findings.append("This method gives no uncertainty.")
     return findings
-
-
-def all_warnings(result: Reportable, measures: Measures) -> list[str]:
-    """Gather the fit's warnings and those that follow from its measures, each once."""
-    warnings = [*result.warnings, *measures.notes]
-    slope = measures.wall_row["helix_slope"]
-    if result.alignment is not None and isinstance(slope, float) and slope > _FLAT_SLOPE:
-        warnings.append(
-            "The helix angle does not fall from the endocardium to the epicardium as it does in a normal heart. "
-            "If the outlines miss the wall, correct them and give them as --anatomy. If they follow it, the gradient "
-            "table may need another reading, with --gradients."
-        )
-    return list(dict.fromkeys(warnings))
 
 
 def key_figures(measures: Measures) -> Html:

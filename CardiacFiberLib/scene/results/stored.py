@@ -76,7 +76,7 @@ class StoredResult:
     @property
     def warnings(self) -> list[str]:
         """Those of results.json, but for any that an amendment has settled."""
-        settled = set(self._contents.result.warnings) - set(self.result.warnings)
+        settled = set(self._contents.result.notes) - set(self.result.notes)
         return [warning for warning in self._contents.description["warnings"] if warning not in settled]
 
     @property

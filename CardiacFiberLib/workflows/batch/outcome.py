@@ -11,7 +11,7 @@ import numpy as np
 
 from ...errors import InputError
 from ...study.cases import PROFILE_DEPTHS, CaseResult, StudyCase, measure_array
-from ..results.folder import REPORT_FILE, read_description
+from ..results.folder import REPORT_FILE, read_description, saved_warnings
 from ..results.summary import THUMBNAIL_FILE, read_summary
 from .cohort import Case
 
@@ -54,7 +54,7 @@ def read_result(folder: Path) -> tuple[CaseResult, dict[str, Any]]:
             profile=np.array(summary.get("helix_profile") or [None] * len(PROFILE_DEPTHS), float),
             images=images.get("count"),
             images_used=images.get("used"),
-            warnings=tuple(dict.fromkeys([*description["warnings"], *summary.get("warnings", ())])),
+            warnings=saved_warnings(folder, description),
             method="atlas" if settings["atlas"] else settings["method"],
             program_version=description["program_version"],
             automatic_outlines="outlines" in description["checks"],

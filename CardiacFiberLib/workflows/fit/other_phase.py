@@ -75,7 +75,7 @@ def carried_result(result: Result, own: WallLookup, anatomy: Ventricle) -> Resul
         field=field,
         alignment=_carried_alignment(result.alignment, result.scan, own, anatomy),
         checks={**result.checks, "carried": True},
-        warnings=tuple(dict.fromkeys([*result.warnings, *field.notes, *anatomy.notes])),
+        notes=tuple(dict.fromkeys([*result.notes, *field.notes, *anatomy.notes])),
     )
 
 

@@ -40,8 +40,8 @@ class Amendments:
             settings["rv_insertion"] = self.rv_insertion
             field = replace(field, ventricle=with_insertion(field.ventricle, np.array(self.rv_insertion)))
         gone = set(result.field.ventricle.notes) - set(field.ventricle.notes)
-        warnings = tuple(warning for warning in result.warnings if warning not in gone)
-        return replace(result, field=field, settings=settings, warnings=warnings)
+        notes = tuple(note for note in result.notes if note not in gone)
+        return replace(result, field=field, settings=settings, notes=notes)
 
 
 def write_draft(result: Result, folder: Path) -> None:

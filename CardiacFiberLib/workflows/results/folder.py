@@ -18,11 +18,11 @@ from ...meshes.files import read_mesh, write_mesh
 from ...motion.alignment import Alignment
 from ...progress import Progress, silent
 from ...report.scales import Ranges, checked_ranges
+from ...report.subject import is_synthetic
 from ...scan.tables.image_table import write_table
-from ...version import __version__
 from .images_file import IMAGES_FILE, crop_to_heart, read_images, write_images
 from .result import Result
-from .summary import SUMMARY_FILE, THUMBNAIL_FILE, write_summary
+from .summary import SUMMARY_FILE, THUMBNAIL_FILE, read_summary, write_summary
 
 RESULTS_FILE = "results.json"
 REPORT_FILE = "report.html"
@@ -102,10 +102,18 @@ def load_with_arrays(folder: Path) -> tuple[Result, Mapping[str, np.ndarray]]:
             field, ventricle=ventricle, parameters=description["parameters"], notes=tuple(description["notes"])
         )
         scan, alignment = read_images(folder / IMAGES_FILE) if description["images"] else (None, None)
-        settings, checks, warnings = (description[name] for name in ("settings", "checks", "warnings"))
-        return Result(field, scan, alignment, settings, checks, tuple(warnings)), mesh.point_data
+        settings, checks, version = (description[name] for name in ("settings", "checks", "program_version"))
+        result = Result(field, scan, alignment, settings, checks, saved_warnings(folder, description), version)
     except (KeyError, TypeError) as error:
         raise InputError(f"{folder / RESULTS_FILE} was changed after the fit, and lacks {error}. Refit.") from error
+    # The fit saw the whole images, so its list is not worked out again from the cropped ones.
+    vars(result)["warnings"] = result.notes
+    return result, mesh.point_data
+
+
+def saved_warnings(folder: Path, description: Mapping[str, Any]) -> tuple[str, ...]:
+    """Read a saved result's `Result.warnings`. Earlier versions kept some of them only in summary.json."""
+    return tuple(dict.fromkeys([*description["warnings"], *read_summary(folder).get("warnings", ())]))
 
 
 def read_description(folder: Path | str) -> dict[str, Any]:
@@ -140,9 +148,10 @@ def write_description(result: Result, folder: Path) -> None:
     images = result.alignment and {"count": len(result.alignment.used), "used": result.alignment.used.sum()}
     description = {
         "program": PROGRAM,
-        "program_version": __version__,
+        "program_version": result.program_version,
         "format_version": FORMAT_VERSION,
-        "warnings": list(dict.fromkeys([*result.warnings, *measures.notes])),
+        "synthetic": is_synthetic(result),
+        "warnings": result.warnings,
         "summary": measures.wall_row,
         "settings": result.settings,
         "landmarks": landmarks_to_json(ventricle.landmarks),

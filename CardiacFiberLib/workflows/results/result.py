@@ -9,6 +9,9 @@ from ...field.field import FiberField
 from ...measures.study import Measures
 from ...motion.alignment import Alignment
 from ...scan.scan import Scan
+from ...version import __version__
+
+_FLAT_SLOPE = -0.3  # degrees per % of depth, a quarter of a healthy heart's
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,7 +21,8 @@ class Result:
     scan, alignment: None for a method that reads no scan.
     settings: as given, in JSON's types, without paths.
     checks: what was measured about the input (motion, mismatch, gradient table, held-out slices), in JSON's types.
-    warnings: every note of the scan, the anatomy, the checks and the method.
+    notes: what the scan, the anatomy, the checks and the method have to say. Users are shown `warnings`.
+    program_version: the version that made the fit.
     """
 
     field: FiberField
@@ -26,9 +30,23 @@ class Result:
     alignment: Alignment | None
     settings: Mapping[str, Any]
     checks: Mapping[str, Any]
-    warnings: tuple[str, ...]
+    notes: tuple[str, ...]
+    program_version: str = __version__
 
     @cached_property
     def measures(self) -> Measures:
         """The tables' rows and the maps' values, each worked out when it is first wanted."""
         return Measures(self.field, self.scan, self.alignment)
+
+    @cached_property
+    def warnings(self) -> tuple[str, ...]:
+        """The list that every output shows: the `notes`, and what follows from the measures."""
+        warnings = [*self.notes, *self.measures.notes]
+        slope = None if self.alignment is None else self.measures.wall_row["helix_slope"]
+        if isinstance(slope, float) and slope > _FLAT_SLOPE:
+            warnings.append(
+                "The helix angle does not fall from the endocardium to the epicardium as it does in a normal heart. "
+                "If the outlines miss the wall, correct them and give them as --anatomy. If they follow it, the "
+                "gradient table may need another reading, with --gradients."
+            )
+        return tuple(dict.fromkeys(warnings))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...files.json_types import plain
+from ...files.json_types import write_json
 from ...measures.bullseye import covered_segments
 from ...measures.profile import transmural_profile
 from ...measures.study import Measures
@@ -14,7 +14,6 @@ from ...report.figures.slice_view import slice_views
 from ...report.figures.thumbnail import write_thumbnail
 from ...report.scales import Ranges
 from ...report.subject import is_synthetic
-from ...report.text.verdict import all_warnings
 from ...study.cases import PROFILE_DEPTHS
 from .result import Result
 
@@ -29,12 +28,12 @@ def write_summary(result: Result, ranges: Ranges, folder: Path) -> None:
     measures = result.measures
     content = {
         "format_version": _FORMAT_VERSION,
-        "warnings": all_warnings(result, measures),
+        "warnings": result.warnings,
         "synthetic": is_synthetic(result),
         "helix_profile": _helix_profile(measures).round(2),
         "ranges": ranges,
     }
-    (folder / SUMMARY_FILE).write_text(json.dumps(plain(content), indent=1) + "\n", encoding="utf-8")
+    write_json(folder / SUMMARY_FILE, content)
     if views := slice_views(measures):
         write_thumbnail(views, folder / THUMBNAIL_FILE)
 

@@ -67,7 +67,7 @@ def test_the_maps_lie_on_the_anatomys_grid_and_on_the_slices(result_folder, phan
 
 def test_the_report_is_self_contained_and_keeps_text_as_text(tmp_path, phantom_result):
     hostile = "<script>alert(1)</script>"
-    result = replace(phantom_result, warnings=(hostile,), settings={**phantom_result.settings, "phase": hostile})
+    result = replace(phantom_result, notes=(hostile,), settings={**phantom_result.settings, "phase": hostile})
     write_report(result, tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "<script" not in page

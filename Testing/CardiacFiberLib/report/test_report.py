@@ -1,5 +1,6 @@
 """A result's report and its figures."""
 
+import html
 import json
 import re
 import shutil
@@ -10,13 +11,16 @@ import pytest
 from matplotlib.colors import to_rgb
 from PIL import Image
 
+import CardiacFiberLib as cf
+from CardiacFiberLib.cli.commands.fit import describe_result
+from CardiacFiberLib.cli.console import Console
 from CardiacFiberLib.report.drawing import colours
 from CardiacFiberLib.report.figures.curves import draw_profiles
 from CardiacFiberLib.report.figures.slice_view import SIZE, slice_views
 from CardiacFiberLib.report.gallery import Gallery
 from CardiacFiberLib.report.page import write_report
 from CardiacFiberLib.report.scales import checked_ranges, colour_scales
-from CardiacFiberLib.workflows.results.folder import redraw_report
+from CardiacFiberLib.workflows.results.folder import redraw_report, save_result
 
 
 @pytest.fixture
@@ -59,6 +63,30 @@ def test_a_report_is_redrawn_with_the_users_ranges_as_svg_and_png(tmp_path, resu
     image = Image.open(folder / "figures" / "tensor_bullseyes.png")
     assert (image.width, round(image.info["dpi"][0])) == (3000, 300)
     assert json.loads((folder / "summary.json").read_text())["ranges"] == {"md": [1.25, 1.75]}
+
+
+def test_every_output_has_the_same_warnings_and_names_the_version_that_fitted(
+    tmp_path, phantom_result, monkeypatch, capsys
+):
+    monkeypatch.setattr(Gallery, "show", lambda *_: "")
+    monkeypatch.setattr("CardiacFiberLib.measures.study.Measures.notes", ("Fat overlaps the wall.",))
+    field = phantom_result.field
+    flat = replace(field, fiber=field.ventricle.frame[:, 0], tensor=None)
+    result = replace(phantom_result, field=flat, notes=("From the scan.",), program_version="0.0.7")
+    assert [warning.split()[0] for warning in result.warnings] == ["From", "Fat", "The"]
+    save_result(result, tmp_path / "result", report=False)
+    monkeypatch.setattr("CardiacFiberLib.measures.study.Measures.notes", ("Only in the cropped images.",))
+    assert cf.load_result(tmp_path / "result").warnings == result.warnings
+    assert json.loads((tmp_path / "result" / "results.json").read_text())["warnings"] == list(result.warnings)
+    describe_result(tmp_path / "result", Console())
+    assert capsys.readouterr().err.splitlines() == [f"Warning: {warning}" for warning in result.warnings]
+    page = html.unescape(cf.report(tmp_path / "result").read_text(encoding="utf-8"))
+    assert "".join(f"<li>{warning}</li>" for warning in result.warnings) + "</ul>" in page.replace("\n", "")
+    assert "The analysis used CardiacFiber 0.0.7;" in page
+
+    (tmp_path / "result" / "report.html").write_text("annotated")
+    with pytest.raises(cf.InputError, match=r"report\.html .* edited"):
+        cf.report(tmp_path / "result")
 
 
 def test_a_measure_without_values_gets_no_profile(phantom_result):
