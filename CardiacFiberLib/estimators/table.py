@@ -21,8 +21,7 @@ class Estimator:
     """label, summary: what users read. settings: the fields of `FitSettings` that `fit` takes as keywords.
 
     fit: a function of a `PlacedScan`, or of the `Ventricle` unless it `needs_scan`, and of a progress callback.
-    prepare: the work on a `PlacedScan` that depends on no setting, which refits reuse. `fit` then gets its result,
-        which needs the method `with_choices` that a `PlacedScan` has.
+    prepare: the work on a `PlacedScan` that depends on no setting, which refits reuse. `fit` then gets its result.
     """
 
     label: str

@@ -69,7 +69,6 @@ class ImageConstants:
     least_sd_mm: float = 0.05  # of the learnt motion in any direction
     stray_distance: float = 30.0  # squared Mahalanobis distance from the path of breathing that marks a gasp
     stray_sd_mm: float = 3.0  # more freedom for such an image
-    few_dropped: float = 0.07  # share of a slice's images that a user can drop without a new placement
     most_steps: int = 6
     converged_mm: float = 0.05  # RMS step across the wall; the helix turns by about 1° over it
     converged_degrees: float = 0.45  # RMS step in the mean helix profile, which trades off against the shifts

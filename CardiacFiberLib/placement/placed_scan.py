@@ -1,11 +1,12 @@
 """A scan placed in an anatomy, which is what every estimator starts from."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..anatomy.ventricle import Ventricle
+from ..errors import InputError
 from ..forward.geometry import Samples, ScanGeometry
 from ..forward.signal_model import SignalModel
 from ..forward.wall_lookup import WallLookup
@@ -15,7 +16,7 @@ from ..motion.slices import AlignedSlice
 from ..progress import Progress, silent
 from ..scan.scan import Scan
 from .constants import EDGES, IMAGES
-from .image_poses import refine_images, sample_wall, start_images, trusted_images, with_fitted_blur
+from .image_poses import refine_images, sample_wall, start_images, with_fitted_blur
 from .landmarks import UNMOVED, LandmarkTransform
 from .poses import SHIFT, Poses
 from .slices.locating import place_slices
@@ -70,22 +71,13 @@ class PlacedScan:
         model = replace(self.model, trusted=self.model.trusted & ~lost[self.coarse.first_members()])
         return replace(self, model=model, rejected=rejected, surface_sd=surface_sd)
 
-    def with_choices(self, choices: Mapping[int, bool]) -> "PlacedScan":
-        """Keep (True) or drop (False) images of `source` by index, whatever they look like, at their present poses.
-
-        An image that shows no wall cannot be kept.
-        """
-        rejected, trusted = list(self.rejected), self.model.trusted.copy()
-        # A coarse image holds several, so the drops come last.
-        for index, keep in sorted(choices.items(), key=lambda choice: not choice[1]):
-            if not keep and rejected[index] != DROPPED_BY_USER:
-                rejected[index] = DROPPED_BY_USER
-                trusted[self.coarse.owner[index]] = False
-            elif keep and rejected[index] not in (MISSES_HEART, NO_OUTLINE):
-                rejected[index] = ""
-                trusted[self.coarse.owner[index]] = True
-        trusted_images(rejected)
-        return replace(self, model=replace(self.model, trusted=trusted), rejected=tuple(rejected))
+    def with_kept(self, kept: Collection[int]) -> "PlacedScan":
+        """Use these images of `source` whatever they look like, unless they show no wall."""
+        kept = [index for index in kept if self.rejected[index] not in (MISSES_HEART, NO_OUTLINE)]
+        rejected = tuple("" if index in kept else reason for index, reason in enumerate(self.rejected))
+        trusted = self.model.trusted.copy()
+        trusted[self.coarse.owner[kept]] = True
+        return replace(self, model=replace(self.model, trusted=trusted), rejected=rejected)
 
     def alignment(self, *, with_warps: bool = True) -> Alignment:
         """Say where each image of `source` lies."""
@@ -125,17 +117,6 @@ class PlacedScan:
         return warps
 
 
-def dropped_from_placement(scan: Scan, choices: Mapping[int, bool]) -> frozenset[int]:
-    """Return the dropped images (False in `choices`) that the placement must not see.
-
-    The placement rejects corrupt images itself, and a few sound ones move it very little. So it is repeated only for
-    slices that lose many images. The others leave afterwards, by `PlacedScan.with_choices`.
-    """
-    dropped = np.array([not choices.get(index, True) for index in range(len(scan.images))])
-    many = np.bincount(scan.slices, dropped) > IMAGES.few_dropped * np.bincount(scan.slices)
-    return frozenset(np.flatnonzero(dropped & many[scan.slices]).tolist())
-
-
 def locate_slices(
     scan: Scan,
     ventricle: Ventricle,
@@ -148,6 +129,8 @@ def locate_slices(
     dropped: the indices of images to leave out.
     transform: the start for an anatomy from another frame. drawn_on_scan: the wall was outlined on these images.
     """
+    if len(dropped) == len(scan.images):
+        raise InputError("No image is left to fit, since all are dropped. Keep some in the table of --images.")
     wall = WallLookup(ventricle)
     coarse = Coarsening.of(scan, IMAGES.finest_voxel_mm * wall.scale, dropped)
     # A coarse image is dropped only if all that went into it is.

@@ -1,19 +1,17 @@
 """The default estimator: smooth patches, then a local tensor correction."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from ...anatomy.ventricle import RIGHT_WALL, Ventricle
 from ...field.field import FiberField
-from ...forward.brightness import fit_levels, fit_texture
 from ...forward.signal_model import SignalModel
 from ...forward.wall_lookup import WallLookup
 from ...placement.placed_scan import PlacedScan
 from ...progress import Progress, silent
-from ..fiber_fit import fit_fibers, improve_anisotropy
+from ..fiber_fit import fit_fibers
 from .detail import add_detail
 from .patch_levels import PatchLevels
 from .right_wall import fit_right_wall, joined
@@ -40,17 +38,6 @@ class FittedScan:
     @cached_property
     def levels(self) -> PatchLevels:
         return PatchLevels(self.signal, self.patches)
-
-    def with_choices(self, choices: Mapping[int, bool]) -> "FittedScan":
-        """Keep or drop a few images, as `PlacedScan.with_choices` does, and refit the brightness and the diffusivities.
-
-        The angles need no step here, since `levels` solves for them anew.
-        """
-        placed = self.placed.with_choices(choices)
-        if np.array_equal(placed.model.trusted, self.signal.trusted):
-            return replace(self, placed=placed)
-        signal = fit_texture(replace(self.signal, trusted=placed.model.trusted), with_breathing=True)
-        return FittedScan(placed, fit_levels(improve_anisotropy(signal)), self.patches)
 
 
 def fit_patches(placed: PlacedScan, progress: Progress = silent) -> FittedScan:

@@ -1,7 +1,6 @@
 """Running the chosen estimator, and saying what the user should know about its field."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,35 +16,31 @@ from .gradient_check import TABLE
 from .match_check import describe_match
 from .matching import Match
 from .settings import FitSettings
-from .walls import Wall
 
 _WIDE_CONE = 40.0  # degrees: such a cone holds a quarter of all directions
 
 
 def estimate(
-    match: Match, choices: Mapping[int, bool], wall: Wall, settings: FitSettings, cache: StageCache, progress: Progress
+    match: Match, kept: frozenset[int], settings: FitSettings, cache: StageCache, progress: Progress
 ) -> Result:
-    """Fit the fibers to the images that remain after the user's `choices`, and give them the coordinates of `wall`."""
-    chosen = tuple(sorted(choices.items()))
-    placed = cache.get("chosen images", [match, chosen], lambda: match.placed.with_choices(choices))
+    """Fit the fibers to the sound images, and to those that the user has `kept`."""
+    placed = cache.get("kept images", [match, kept], lambda: match.placed.with_kept(kept))
     checks: dict[str, Any] = {"gradient_table": match.gradient_table}
     checks["registration"], warnings = describe_match(placed)
-    if wall.outlined is not None and wall.outlined.doubt > 0:
-        checks["outlines"] = wall.outlined.records()
+    if match.outlined is not None and match.outlined.doubt > 0:
+        checks["outlines"] = match.outlined.records()
     fitting, source = within(progress, 0, 0.3 if settings.check_slices else 1), placed
     if not settings.atlas and (prepare := ESTIMATORS[settings.method].prepare):
-        prepared = cache.get("prepared", [match, prepare], lambda: prepare(match.placed, within(fitting, 0, 0.6)))
-        source = cache.get("prepared and chosen", [prepared, chosen], lambda: prepared.with_choices(choices))
+        source = cache.get("prepared", [placed, prepare], lambda: prepare(placed, within(fitting, 0, 0.6)))
     key = [source, *(getattr(settings, name) for name in ("method", "atlas", *ESTIMATORS[settings.method].settings))]
     field = cache.get(
         "field", key, lambda: _field(source, settings, within(fitting, 0 if source is placed else 0.6, 1))
     )
-    field = replace(field, ventricle=wall.ventricle)
     if settings.check_slices:
         from ...estimators.mlfe.held_out import held_out_slices
 
         checks["held_out_slices"] = held_out_slices(placed, field, settings.phi_max, within(progress, 0.3, 1))
-    warnings += [*_warnings(match.gradient_table, field), *field.notes, *placed.source.notes, *wall.ventricle.notes]
+    warnings += [*_warnings(match.gradient_table, field), *field.notes, *placed.source.notes, *field.ventricle.notes]
     alignment = cache.get("alignment", [placed], placed.alignment)
     return Result(field, placed.source, alignment, settings.recorded(), plain(checks), tuple(warnings))
 

@@ -1,15 +1,13 @@
 """The main job: a scan and an anatomy to a checked fiber field."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ...anatomy.building import LANDMARK_OPTIONS
 from ...anatomy.ventricle import Ventricle
 from ...errors import InputError
 from ...estimators.table import ESTIMATORS
 from ...measures.slices import RESTORED_LOSS
-from ...placement.placed_scan import dropped_from_placement
 from ...progress import Progress, silent, within
 from ...scan.scan import Scan
 from ...scan.tables.image_table import read_choices
@@ -19,7 +17,7 @@ from .estimation import estimate, estimate_without_scan
 from .inputs import load_scan
 from .matching import Match, match_scan
 from .settings import AFTER_MATCH, SCAN_SETTINGS, FitSettings
-from .walls import Wall, load_walls, needs_outlines
+from .walls import Wall, load_wall, needs_outlines
 
 
 def run_fit(
@@ -38,8 +36,8 @@ def run_fit(
         key = [*scan_paths, *(getattr(settings, name) for name in SCAN_SETTINGS)]
         scan = cache.get("scan", key, lambda: load_scan(scan_paths, settings, within(progress, 0, 0.05)))
     _check_request(scan, settings)
-    wall, fitted_wall = load_walls(anatomy, scan, settings, cache, within(progress, 0.05, 0.25))
-    return _fit(scan, wall, fitted_wall, settings, cache, within(progress, 0.25, 1))
+    wall = load_wall(anatomy, scan, settings, cache, within(progress, 0.05, 0.25))
+    return _fit(scan, wall, settings, cache, within(progress, 0.25, 1))
 
 
 def fit_scan(
@@ -48,42 +46,39 @@ def fit_scan(
     """Place, check and fit a scan in memory. The rule and an atlas's mean need no scan."""
     settings, wall = settings or FitSettings(), Wall(ventricle)
     _check_request(scan, settings)
-    return _fit(scan, wall, wall, settings, NoCache(), progress)
+    return _fit(scan, wall, settings, NoCache(), progress)
 
 
-def _fit(
-    scan: Scan | None, wall: Wall, fitted_wall: Wall, settings: FitSettings, cache: StageCache, progress: Progress
-) -> Result:
-    """Fit in `fitted_wall`, and report on `wall`."""
+def _fit(scan: Scan | None, wall: Wall, settings: FitSettings, cache: StageCache, progress: Progress) -> Result:
     if scan is None or not ESTIMATORS[settings.method].needs_scan:
         return estimate_without_scan(wall.ventricle, settings)
     choices = read_choices(settings.images, scan) if settings.images else {}
-    dropped = dropped_from_placement(scan, choices)
-    key = [scan, fitted_wall, dropped, *settings_key(settings, {*AFTER_MATCH, *LANDMARK_OPTIONS, "images"})]
-    inputs = scan, fitted_wall.ventricle, fitted_wall.outlined, dropped, settings
+    kept = frozenset(index for index, keep in choices.items() if keep)
+    dropped = frozenset(choices) - kept
+    key = [scan, wall, dropped, *settings_key(settings, {*AFTER_MATCH, "images"})]
+    inputs = scan, wall.ventricle, wall.outlined, dropped, settings
     match = cache.get("match", key, lambda: match_scan(*inputs, within(progress, 0, 0.65)))
+    result = _corrected_estimate(match, kept, settings, cache, within(progress, 0.65, 1))
     if not match.is_other_phase:
-        return _corrected_estimate(match, choices, wall, settings, cache, within(progress, 0.65, 1))
+        return result
     from .other_phase import carried_result
 
-    own = Wall(match.placed.wall.ventricle, match.outlined)
-    result = _corrected_estimate(match, choices, own, settings, cache, within(progress, 0.65, 1))
     return carried_result(result, match.placed.wall, wall.ventricle)
 
 
 def _corrected_estimate(
-    match: Match, choices: Mapping[int, bool], wall: Wall, settings: FitSettings, cache: StageCache, progress: Progress
+    match: Match, kept: frozenset[int], settings: FitSettings, cache: StageCache, progress: Progress
 ) -> Result:
     """Estimate the fibers, and correct what the measures find wrong with the images."""
-    result = estimate(match, choices, wall, settings, cache, progress)
+    result = estimate(match, kept, settings, cache, progress)
     if (images := result.measures.images) is not None and images.loss:
         from .signal_loss import is_confirmed
 
-        if is_confirmed(images.loss, match.placed.with_choices(choices)):
+        if is_confirmed(images.loss, match.placed.with_kept(kept)):
             # The loss has moved the images and turned the fibers, which hid a part of it. A second round finds that.
             for _ in range(2):
                 images = result.measures.images or images
-                again = estimate(match.of_images(images.scan), choices, wall, settings, NoCache(), silent)
+                again = estimate(match.of_images(images.scan), kept, settings, NoCache(), silent)
                 result = _with_restored_loss(replace(again, scan=result.scan), images.loss)
         else:
             result = _with_restored_loss(result, 0.0)

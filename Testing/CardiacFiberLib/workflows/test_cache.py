@@ -8,7 +8,6 @@ import pytest
 
 import CardiacFiberLib as cf
 from CardiacFiberLib.field.angles import angle_between
-from CardiacFiberLib.placement.placed_scan import dropped_from_placement
 from CardiacFiberLib.workflows.fit.cache import StageCache, file_key
 from CardiacFiberLib.workflows.fit.pipeline import fit_scan
 
@@ -61,7 +60,7 @@ def test_a_refit_of_several_changes_equals_a_fit_from_scratch(refit, case, tmp_p
     changes = {"phi_max": 2, "patches": 3, "images": tmp_path / "images.csv"}
     changes |= {"base": tuple(marks.base + 2), "apex": tuple(marks.apex)}
     first, again, computed = refit(**changes)
-    assert not computed & {"scan", "anatomy", "fitted wall", "match", "prepared"}
+    assert not computed & {"scan", "anatomy"}
     assert apart(first, again) > 0.3
     assert apart(again, cf.fit(case.scans, case.labels, mesh_size=3.5, **changes)) < 0.01
     assert np.flatnonzero(first.alignment.used != again.alignment.used).tolist() == [22]
@@ -72,28 +71,21 @@ def test_the_patches_settings_repeat_only_the_last_stage(refit, settings):
     assert refit(**settings)[2] == {"field"}
 
 
-@pytest.mark.parametrize(("step", "is_near"), [(4, True), (15, False)])
-def test_a_nearby_axis_changes_the_angles_and_only_a_far_one_the_fibers(refit, step, is_near):
+def test_the_fibers_are_fitted_with_the_users_landmarks(refit):
     marks = refit()[0].field.ventricle.landmarks
     aside = np.cross(marks.axis, [0, 0, 1])
-    base = marks.base + step * aside / np.linalg.norm(aside)
+    base = marks.base + 3 * aside / np.linalg.norm(aside)
     first, moved, computed = refit(base=tuple(base), apex=tuple(marks.apex))
-    assert ("match" not in computed) == (apart(first, moved) < 0.01) == is_near
+    assert {"wall", "match", "field"} <= computed
     assert np.allclose(moved.field.ventricle.landmarks.base, base)
-    assert np.median(np.abs(moved.field.helix_angle - first.field.helix_angle)) > 0.5
+    assert 0.01 < apart(first, moved) < 2
 
 
-def test_a_slice_that_loses_many_images_is_placed_without_them(phantom_scan):
-    choices = {3: False, 16: False, 17: True, 18: False, 19: False, 20: False}
-    assert dropped_from_placement(phantom_scan.scan, choices) == {16, 18, 19, 20}
-
-
-def test_a_dropped_image_with_another_direction_hardly_reaches_the_fibers(phantom_result, phantom_ventricle, tmp_path):
+def test_a_dropped_image_takes_part_in_no_step(phantom_scan, phantom_ventricle, tmp_path):
     (tmp_path / "images.csv").write_text("slice,volume,used\n1,7,no\n")
-    scan, settings = phantom_result.scan, cf.FitSettings(images=tmp_path / "images.csv")
+    scan, settings = phantom_scan.scan, cf.FitSettings(images=tmp_path / "images.csv")
     images = list(scan.images)
-    images[22] = replace(images[22], direction=images[23].direction)
-    wrong = replace(scan, images=tuple(images))
-    dropped = apart(fit_scan(wrong, phantom_ventricle, settings), fit_scan(scan, phantom_ventricle, settings))
-    (tmp_path / "images.csv").write_text("slice,volume,used\n1,7,yes\n")
-    assert dropped < apart(fit_scan(wrong, phantom_ventricle, settings), phantom_result) / 2
+    images[22] = replace(images[22], direction=images[23].direction, pixels=3 * images[22].pixels[::-1])
+    sound, wrong = (fit_scan(one, phantom_ventricle, settings) for one in (scan, replace(scan, images=tuple(images))))
+    assert angle_between(sound.field.fiber, wrong.field.fiber).max() < 0.05
+    assert wrong.measures.wall_row["md"] == pytest.approx(sound.measures.wall_row["md"], abs=1e-4)
