@@ -1,7 +1,8 @@
 """Assembling the series that the readers return into one numbered scan."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 import numpy as np
@@ -9,12 +10,14 @@ import numpy as np
 from ..errors import InputError
 from .bad_pixels import mend_pixels
 from .heartbeat.sequence import apply_sequence
+from .intensity_scales import common_scale
 from .limits import check_size
-from .planes import find_planes, spatial_order
+from .planes import find_planes, find_slices, spatial_order
 from .problems import ONLY_TRACE
 from .scan import Image, Scan
-from .series import Series
+from .series import Series, digest
 from .thresholds import SLICES, WEIGHTING
+from .vector_lengths import apply_lengths
 
 
 def assemble(
@@ -25,38 +28,83 @@ def assemble(
     An image that is left out keeps its volume number unused, so that the others match the files.
     sequence: "steam" or "spin-echo", in place of what the files say. A `RepairableError` asks for it.
     """
-    series = apply_sequence(name, series, sequence)
+    series = apply_sequence(name, apply_lengths(series), sequence)
     images = [image for one in series for image in one.images]
     check_size(name, len(images), sum(image.pixels.size for image in images))
     notes = [note for one in series for note in one.notes]
     images = _with_thickness(images, slice_thickness, notes)
-    usable = _directed(name, images, notes)
-    slices = [[pair for pair in plane if pair[1] in usable] for plane in _by_slice(images, series)]
+    origin = dict(zip(images, (one for one in series for _ in one.images), strict=True))
+    is_one_volume = len(series) == 1 and series[0].source.form != "DICOM"
+    slices = _stored_slices(images) if is_one_volume else _found_slices(_without_copies(origin, notes), origin, notes)
+    usable = _directed(name, [image for one in slices for image in one.volumes], notes)
+    members = [[image for image in one.volumes if image in usable] for one in slices]
+    factors = common_scale(list(filter(None, members)), {image: origin[image].source for image in usable}, notes)
+    kept = [one for one in slices if any(image in factors for image in one.volumes)]
     numbered = [
-        [_placed(image, members[0][1].affine, number, volume) for volume, image in members]
-        for number, members in enumerate(filter(None, slices))
+        [
+            _placed(image, one.affine, number, volume, factors[image])
+            for image, volume in one.volumes.items()
+            if image in factors
+        ]
+        for number, one in enumerate(kept)
     ]
     mended = mend_pixels(name, numbered, notes)
     exact_b, synthetic = all(one.exact_b for one in series), any(one.synthetic for one in series)
     return Scan(tuple(mended), exact_b, tuple(dict.fromkeys(notes)), synthetic)
 
 
-def _by_slice(images: list[Image], series: Sequence[Series]) -> list[list[tuple[int, Image]]]:
-    """List, for each slice in order, its images with their volume numbers."""
-    if len(series) == 1 and series[0].source.form != "DICOM":
-        return [[(image.volume, image) for image in run] for _, run in groupby(images, lambda image: image.slice)]
-    planes = find_planes(images)
-    by_plane: list[list[Image]] = [[] for _ in range(planes.max() + 1)]
-    for plane, image in zip(planes, images, strict=True):
-        by_plane[plane].append(image)
-    source = series[0].source
-    order = spatial_order([plane[0] for plane in by_plane], stored=source.form == "DICOM" or source.number is not None)
-    return [list(enumerate(by_plane[plane])) for plane in order]
+@dataclass(frozen=True, eq=False)
+class _Slice:
+    """A slice's grid, and its images with their volume numbers."""
+
+    affine: np.ndarray
+    volumes: dict[Image, int]
 
 
-def _placed(image: Image, affine: np.ndarray, number: int, volume: int) -> Image:
+def _stored_slices(images: list[Image]) -> list[_Slice]:
+    runs = [list(run) for _, run in groupby(images, lambda image: image.slice)]
+    return [_Slice(run[0].affine, {image: image.volume for image in run}) for run in runs]
+
+
+def _found_slices(images: list[Image], origin: dict[Image, Series], notes: list[str]) -> list[_Slice]:
+    """Gather the images of several files by where they lie, in the order of the slices."""
+    members = defaultdict(list)
+    for lead, image in zip(find_slices(images), images, strict=True):
+        members[images[lead]].append(image)
+    offset = max(np.linalg.norm(image.affine[:, 3] - lead.affine[:, 3]) for lead in members for image in members[lead])
+    if offset > SLICES.rounding * images[0].spacing.max():
+        notes.append(
+            f"Images whose positions are up to {offset:.1f} mm from a slice were taken as images of that slice."
+        )
+    reference = _reference_b(images)
+    leads = [lead for lead, own in members.items() if max(image.b for image in own) > reference] or [*members]
+    if stray := len(images) - sum(len(members[lead]) for lead in leads):
+        notes.append(f"Reference images left out, as no weighted images share their position and grid: {stray}.")
+    source = origin[images[0]].source
+    order = spatial_order(leads, stored=source.form == "DICOM" or source.number is not None)
+    return [
+        _Slice(leads[index].affine, {image: volume for volume, image in enumerate(members[leads[index]])})
+        for index in order
+    ]
+
+
+def _without_copies(origin: dict[Image, Series], notes: list[str]) -> list[Image]:
+    """Leave out the images that another file holds too. Within a file, repeats without noise may be equal."""
+    first: dict[tuple, Series] = {}
+    kept = [
+        image
+        for (image, series), plane in zip(origin.items(), find_planes(list(origin)), strict=True)
+        if first.setdefault((plane, round(image.b), digest(image.pixels)), series) is series
+    ]
+    if len(kept) < len(origin):
+        notes.append(f"Images left out as second copies of others: {len(origin) - len(kept)}.")
+    return kept
+
+
+def _placed(image: Image, affine: np.ndarray, number: int, volume: int, factor: float) -> Image:
     direction = image.direction if image.b > 0 else np.zeros(3)
-    return replace(image, affine=affine, direction=direction, slice=number, volume=volume)
+    pixels = image.pixels if factor == 1 else image.pixels * np.float32(factor)
+    return replace(image, pixels=pixels, affine=affine, direction=direction, slice=number, volume=volume)
 
 
 def _with_thickness(images: list[Image], given: float | None, notes: list[str]) -> list[Image]:
@@ -70,13 +118,17 @@ def _with_thickness(images: list[Image], given: float | None, notes: list[str]) 
     return [replace(image, thickness=float(given)) for image in images]
 
 
+def _reference_b(images: list[Image]) -> float:
+    """Return the b-value up to which an image is a reference. Twice the lowest takes in STEAM's at any heart rate."""
+    b = [image.b for image in images]
+    return max(WEIGHTING.unweighted_b, min(2 * min(b), WEIGHTING.highest_reference_b, 0.5 * max(b)))
+
+
 def _directed(name: str, images: list[Image], notes: list[str]) -> set[Image]:
     """Leave out the weighted images without a direction: traces that a scanner appends, or holes in the table."""
-    b = np.array([image.b for image in images])
-    # Twice the lowest b takes in a STEAM reference at any heart rate.
-    reference = max(WEIGHTING.unweighted_b, min(2 * b.min(), WEIGHTING.highest_reference_b, 0.5 * b.max()))
+    reference = _reference_b(images)
     lacking = [image for image in images if image.b > reference and not image.direction.any()]
-    if lacking and len(lacking) == np.sum(b > reference):
+    if lacking and len(lacking) == sum(image.b > reference for image in images):
         raise InputError(
             f"Every diffusion-weighted image has a zero gradient vector. {ONLY_TRACE.format(name=name)} "
             "If it does have them, its directions were stripped: ask for an export with private tags kept."

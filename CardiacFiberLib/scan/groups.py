@@ -7,13 +7,11 @@ from dataclasses import replace
 from itertools import combinations
 from operator import attrgetter
 
-import numpy as np
-
 from ..errors import InputError, RepairableError
 from .heartbeat import phases
-from .planes import find_planes, overlap
+from .planes import find_planes, find_slices, overlap
 from .scan import Image
-from .series import STEAM, Series, Source, with_note
+from .series import STEAM, Series, Source, cluster, with_note
 from .summary import counted, span
 from .thresholds import SLICES, WEIGHTING
 
@@ -27,12 +25,6 @@ class Groups(list[Group]):
     """The groups that have diffusion-weighted images. `unweighted` holds the series that belong to none of them."""
 
     unweighted: Sequence[Series] = ()
-
-
-def cluster(values: Sequence[float], gap: float) -> list[int]:
-    """Return, for each value, the rank of its cluster. Clusters are more than `gap` apart."""
-    levels = np.unique(values)
-    return np.searchsorted(levels[1:][np.diff(levels) > gap], values, side="right").tolist()
 
 
 def split(series: Sequence[Series]) -> Groups:
@@ -66,7 +58,7 @@ def describe(groups: Sequence[Group]) -> list[str]:
         parts += _span("echo time {} ms", [source.echo_time for source in sources])
         parts += _span("trigger time {} ms", [source.trigger_time for source in sources])
         images = _images(group)
-        slices = counted(find_planes(images).max() + 1, "slice")
+        slices = counted(len(set(find_slices(images))), "slice")
         lines.append(f"{', '.join(parts)}: {slices}, {counted(len(images), 'image')}")
     return lines
 
@@ -75,6 +67,7 @@ def choose(name: str, groups: Groups, number: int | None, phase: str | None = No
     """Pick group `number`, counted from 1, or pool all of one patient's groups for `ALL_GROUPS`.
 
     phase: such as "systole". Without a number, it picks the group if the files show which one that is.
+        A group that they show to be the other phase is refused.
     """
     patients = {_patient(series.source) for group in groups for series in group} - {""}
     one_patient = len(patients) <= 1
@@ -84,10 +77,15 @@ def choose(name: str, groups: Groups, number: int | None, phase: str | None = No
         if len(groups) == 1 and not own:
             return pooled
         return with_note(pooled, "Images that differ in study, sequence or cardiac phase were pooled on request.")
-    if len(groups) == 1 and number is None:
-        return _noting_unweighted(groups[0], groups)
-    if number is not None and 1 <= number <= len(groups):
-        return _noting_unweighted(groups[number - 1], groups)
+    if (len(groups) == 1 and number is None) or (number is not None and 1 <= number <= len(groups)):
+        group = groups[(number or 1) - 1]
+        if phase and (evidence := phases.contradiction(groups, group, phase)):
+            raise InputError(
+                f"The phase is given as {phases.phase_named(phase)}, but {name} shows the other phase, by its "
+                f"{evidence}. Check that phases and files are not swapped. If the files are wrong about it, give only "
+                "those of this scan, with --group 0."
+            )
+        return _noting_unweighted(group, groups)
     if number is None and phase and (found := phases.find_phase(groups, phase)):
         index, evidence = found
         note = (
@@ -158,7 +156,15 @@ def _parts(group: Group, keys: Sequence[Hashable]) -> list[Group]:
 
 
 def _share_a_slice(parts: list[Group]) -> bool:
-    return any(overlap(_images(first), _images(second)) for first, second in combinations(parts, 2))
+    """Tell whether two parts show one slice. Those of one scanner series may overlap in part, as a dense stack does."""
+
+    def numbers(part: Group) -> set[int | None]:
+        return {series.source.number for series in part} - {None}
+
+    return any(
+        overlap(_images(first), _images(second), partly=numbers(first).isdisjoint(numbers(second)))
+        for first, second in combinations(parts, 2)
+    )
 
 
 def _by_name(key: Callable[[Source], str], *, anywhere: bool) -> Callable[[Group], list[Group]]:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .scan import Image
-from .thresholds import SLICES
+from .scan import Image, Scan
+from .thresholds import SLICES, WEIGHTING
 
 
 def find_planes(images: Sequence[Image]) -> np.ndarray:
@@ -18,9 +18,8 @@ def find_planes(images: Sequence[Image]) -> np.ndarray:
         key = image.affine.tobytes(), image.pixels.shape, str(image.thickness)
         if key not in exact:
             rows, columns = image.pixels.shape
-            corners = image.affine[:3] @ [[0, columns, 0, columns], [0, 0, rows, rows], [0] * 4, [1] * 4]
             tolerance = SLICES.rounding * image.spacing.min()
-            known[count] = [*corners.ravel(), rows * 1e3, columns * 1e3, np.nan_to_num(image.thickness)]
+            known[count] = [*_corners(image).ravel(), rows * 1e3, columns * 1e3, np.nan_to_num(image.thickness)]
             # The thin slices of a dense volume can be closer than a fraction of a pixel.
             tolerance = np.fmin(tolerance, SLICES.same_slice * image.thickness)
             exact[key] = int(np.argmax(np.abs(known[: count + 1] - known[count]).max(axis=1) <= abs(tolerance)))
@@ -29,17 +28,50 @@ def find_planes(images: Sequence[Image]) -> np.ndarray:
     return numbers
 
 
-def overlap(first: Sequence[Image], second: Sequence[Image]) -> bool:
-    """Tell whether a slice of one set lies mostly within a slice of the other, on whatever grid."""
+def find_slices(images: Sequence[Image]) -> np.ndarray:
+    """Find each image's slice. Returns (images,) the index of an image whose grid is that of the slice.
+
+    A scanner that follows the breathing states a position for each image. So a grid joins the nearest that it
+    overlaps, unless both hold a set of directions in one shell, as the slices of an overlapping stack do.
+    """
+    planes, scan = find_planes(images), Scan(tuple(images))
+    firsts = np.unique(planes, return_index=True)[1]
+    has_set = np.zeros((len(firsts), scan.shells.max() + 1), int)
+    np.add.at(has_set, (planes, scan.shells), 1)
+    has_set = has_set >= WEIGHTING.least_directions
+    corners = np.array([_corners(images[index]) for index in firsts])
+    shapes = np.array([images[index].pixels.shape for index in firsts])
+    thicknesses = np.nan_to_num([images[index].thickness for index in firsts])
+    leads: list[int] = []
+    lead_of = np.arange(len(firsts))
+    for plane in np.argsort(-np.bincount(planes, scan.b), kind="stable").tolist():
+        distances = np.linalg.norm(corners[leads] - corners[plane], axis=1).max(axis=1)
+        joins = (shapes[leads] == shapes[plane]).all(axis=1) & np.isclose(thicknesses[leads], thicknesses[plane])
+        joins &= (distances < SLICES.overlapping * thicknesses[plane]) & ~(has_set[leads] & has_set[plane]).any(axis=1)
+        if joins.any():
+            lead_of[plane] = leads[np.argmin(np.where(joins, distances, np.inf))]
+        else:
+            leads.append(plane)
+    return firsts[lead_of[planes]]
+
+
+def slab_distances(image: Image, others: Sequence[Image], parallel: float = SLICES.aligned) -> np.ndarray:
+    """Measure how far an image's centre is from other images' planes. Returns (others,) in slice thicknesses.
+
+    It is infinite where the cosine between the normals is below `parallel`.
+    """
+    affines = np.reshape([other.affine for other in others], (-1, 4, 4))
+    normals, origins = affines[:, :3, 2], affines[:, :3, 3]
+    distances = np.abs(np.sum((_corners(image).mean(axis=1) - origins) * normals, axis=1))
+    thickness = image.thickness if image.thickness > 0 else SLICES.usual_aspect * image.spacing.min()
+    return np.where(np.abs(normals @ image.normal) > parallel, distances / thickness, np.inf)
+
+
+def overlap(first: Sequence[Image], second: Sequence[Image], *, partly: bool = False) -> bool:
+    """Tell whether a slice of one set lies mostly, or else `partly`, within a slice of the other, on whatever grid."""
+    reach, parallel = (SLICES.overlapping, SLICES.aligned) if partly else (SLICES.same_slice, SLICES.parallel)
     others = _one_per_pose(second)
-    normals, origins = (np.array([image.affine[:3, column] for image in others]) for column in (2, 3))
-    for image in _one_per_pose(first):
-        centre = image.affine[:3] @ [image.pixels.shape[1] / 2, image.pixels.shape[0] / 2, 0, 1]
-        distances = np.abs(np.sum((centre - origins) * normals, axis=1))
-        reach = SLICES.same_slice * np.fmax(image.thickness, image.spacing.min())
-        if np.any((np.abs(normals @ image.normal) > SLICES.parallel) & (distances < reach)):
-            return True
-    return False
+    return any(np.any(slab_distances(image, others, parallel) < reach) for image in _one_per_pose(first))
 
 
 def parallel_sets(planes: Sequence[Image]) -> list[list[int]]:
@@ -66,6 +98,12 @@ def spatial_order(planes: Sequence[Image], stored: bool) -> list[int]:
             heights = -heights
         order += [members[index] for index in np.argsort(heights, kind="stable")]
     return order
+
+
+def _corners(image: Image) -> np.ndarray:
+    """Return (3, 4) the corners of an image in RAS mm."""
+    rows, columns = image.pixels.shape
+    return image.affine[:3] @ [[0, columns, 0, columns], [0, 0, rows, rows], [0] * 4, [1] * 4]
 
 
 def _one_per_pose(images: Sequence[Image]) -> list[Image]:

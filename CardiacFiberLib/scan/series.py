@@ -1,5 +1,7 @@
 """What every reader returns: images that are not yet numbered, with where they came from."""
 
+import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,6 +20,7 @@ class Source:
     patient, study, label: only ever compared, never shown. The label is the series' description.
     form: the file format. number: the scanner's series number. Times are in ms.
     echo: `STEAM` or `SPIN_ECHO`; empty where `doubt` says why it is unknown.
+    gain: differs between series whose pixel values are in different units. flip_angle: in degrees.
     shape: how the heart looks beside that of other series, once they have been compared.
     """
 
@@ -29,7 +32,10 @@ class Source:
     echo: str = SPIN_ECHO
     doubt: str = ""
     shape: str = ""
+    gain: str = ""
     echo_time: float | None = None
+    repetition_time: float | None = None
+    flip_angle: float | None = None
     trigger_time: float | None = None
     number: int | None = None
 
@@ -46,6 +52,7 @@ class SteamValues:
 class Series:
     """Images in stored order. Their thickness is NaN where unknown, and `slice` and `volume` are provisional.
 
+    Their directions have the lengths that the files give them.
     name: the file or folder, for error messages only.
     steam: None where the files do not give the heartbeats. The images have nominal b-values until they are assembled.
     final_b: whether the sequence has been allowed for already, as in a saved scan.
@@ -64,6 +71,17 @@ class Series:
 def with_note(series: list[Series], note: str) -> list[Series]:
     """Put a note on every series, since any one of them may end up in the scan."""
     return [replace(one, notes=(*one.notes, note)) for one in series]
+
+
+def cluster(values: Sequence[float], gap: float) -> list[int]:
+    """Return, for each value, the rank of its cluster. Clusters are more than `gap` apart."""
+    levels = np.unique(values)
+    return np.searchsorted(levels[1:][np.diff(levels) > gap], values, side="right").tolist()
+
+
+def digest(pixels: np.ndarray) -> bytes:
+    """Identify an image by its pixels."""
+    return hashlib.sha256(pixels.tobytes()).digest()
 
 
 def unit_vectors(vectors: np.ndarray) -> np.ndarray:
@@ -134,7 +152,7 @@ def cut_volume(
         raise InputError(f"{name} has no valid distance between its slices. Export it again with its geometry.")
     if step @ first[:3, 2] < 0:
         first[:3, 2] *= -1
-    directions = unit_vectors(vectors @ table_axes.T)
+    directions = vectors @ table_axes.T
     images = []
     for number, plane in enumerate(stack):
         pose = first.copy()

@@ -27,7 +27,7 @@ def check_fittable(name: str, scan: Scan) -> None:
             "Give the weighted images too or, if the b-values are in another unit, convert them."
         )
     x, y, z = distinct_directions(scan).T
-    if len(x) < 6:
+    if len(x) < WEIGHTING.least_directions:
         raise InputError(
             f"{name} has too few gradient directions: {len(x)}, where fibers need at least 6. "
             "Give all the series of the scan, or ask for a tensor (DTI) protocol."

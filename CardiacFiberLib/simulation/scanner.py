@@ -59,7 +59,7 @@ def simulate_scan(heart: Heart, preset: str = "paper", *, progress: Progress = s
             images.append(Image(pixels, stored, declared, b, direction, number, volume))
     rejected = tuple("signal dropout" if lost else "" for lost in scanner.dropped.ravel())
     alignment = Alignment(scanner.shifts.reshape(-1, 3), rejected, scanner.turn, scanner.chest.centre)
-    return SimulatedScan(Scan(tuple(images)), alignment)
+    return SimulatedScan(Scan(tuple(images), synthetic=True), alignment)
 
 
 class _Scanner:

@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 
 from ...errors import InputError
-from ..groups import cluster
 from ..heartbeat.phases import LIMITS
 from ..problems import MissingConverterError
 from ..scan import Image
-from ..series import cut_volume
+from ..series import cluster, cut_volume
+from ..thresholds import SLICES
 from . import fsl
 from .dicom_header import Frame
 from .nifti import is_magnitude
@@ -43,6 +43,11 @@ _REASONS = {
 }
 
 
+def place(frame: Frame) -> bytes:
+    """Return a key that the frames of one plane share."""
+    return b"" if frame.affine is None else (np.round(frame.affine, 1) + 0.0).tobytes()
+
+
 def batches(frames: list[Frame]) -> list[list[Frame]]:
     """Split a series into parts that dcm2niix converts whole: one cardiac phase each, with no instance number twice.
 
@@ -50,12 +55,12 @@ def batches(frames: list[Frame]) -> list[list[Frame]]:
     """
     times = defaultdict(list)
     for frame in frames:
-        times[_place(frame)].append(frame.source.trigger_time or 0.0)
+        times[place(frame)].append(frame.source.trigger_time or 0.0)
     phases = {place: iter(cluster(values, LIMITS.same_slice)) for place, values in times.items()}
     seen: Counter[tuple] = Counter()
     parts = defaultdict(list)
     for frame in frames:
-        phase = next(phases[_place(frame)])
+        phase = next(phases[place(frame)])
         key = phase, frame.instance or frame.path, frame.index
         parts[phase, seen[key]].append(frame)
         seen[key] += 1
@@ -83,7 +88,7 @@ def convert(name: str, frames: list[Frame]) -> tuple[list[tuple[Image, Frame | N
             creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
         )
         images: list[Image] = []
-        converted, uneven = 0, False
+        converted = 0
         for path in sorted(folder.glob("*.nii")):
             if path.stem.endswith(("_ADC", "_Eq_1")):
                 continue
@@ -100,21 +105,27 @@ def convert(name: str, frames: list[Frame]) -> tuple[list[tuple[Image, Frame | N
                 b, vectors = np.zeros(len(nifti.voxels)), np.zeros((len(nifti.voxels), 3))
             else:
                 return [], ()
-            uneven |= path.with_name(f"{path.stem}_Eq_1.nii").exists()
+            if len(b) != len(nifti.voxels):  # it has taken volumes for slices
+                converted = 0
+                break
             axes = fsl.table_axes(nifti.voxels.shape[:0:-1], nifti.affine)
             images += cut_volume(name, nifti.voxels, nifti.affine, b, vectors, axes, frames[0].thickness)
-    if uneven:
-        # It spaces them evenly, which would misplace them.
+    is_whole = not run.returncode and converted == len(frames)
+    if not (is_whole and _lie_as_stated(images, frames)):
+        # It makes one evenly spaced stack of whatever it gets, but it cannot misplace a single plane.
         places = defaultdict(list)
         for frame in frames:
-            places[_place(frame)].append(frame)
+            places[place(frame)].append(frame)
         if len(places) > 1 and len(files) == len(frames):
             parts = [convert(name, alone) for alone in places.values()]
-            return [pair for pairs, _ in parts for pair in pairs], tuple(note for _, notes in parts for note in notes)
-    if uneven or run.returncode or converted != len(frames):
+            if all(pairs for pairs, _ in parts):
+                return [pair for pairs, _ in parts for pair in pairs], tuple(n for _, notes in parts for n in notes)
+        series = f"series {frames[0].source.number} of {name}"
+        if is_whole:
+            raise InputError(f"dcm2niix misplaces the uneven slices of {series}. Export it with a file for each image.")
         raise InputError(
-            f"Images were dropped in conversion: series {frames[0].source.number} of {name} has {len(frames)}, and "
-            f"dcm2niix returned {converted}. The series is probably incomplete; export it again."
+            f"Images were dropped in conversion: {series} has {len(frames)}, and dcm2niix returned {converted}. "
+            "The series is probably incomplete; export it again."
         )
     return _with_headers(images, frames), gradient_warnings((run.stdout + run.stderr).decode(errors="replace"))
 
@@ -130,17 +141,31 @@ def gradient_warnings(output: str) -> tuple[str, ...]:
     )
 
 
+def _lie_as_stated(images: list[Image], frames: list[Frame]) -> bool:
+    """Tell whether each converted plane has the centre and normal of a header. A mosaic's has no slices' positions."""
+    stated = np.array([_pose(frame.affine, frame.shape) for frame in frames if frame.affine is not None])
+    if frames[0].mosaic or not len(stated):
+        return True
+    for image in {image.affine.tobytes(): image for image in images}.values():
+        centre, normal = _pose(image.affine, image.pixels.shape)
+        is_near = np.linalg.norm(stated[:, 0] - centre, axis=1) < SLICES.rounding * image.spacing.min()
+        if not np.any(is_near & (np.abs(stated[:, 1] @ normal) > SLICES.parallel)):
+            return False
+    return True
+
+
+def _pose(affine: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Return (2, 3) a plane's centre and normal, which do not depend on the order of its rows."""
+    return np.array([affine[:3] @ [(shape[1] - 1) / 2, (shape[0] - 1) / 2, 0, 1], affine[:3, 2]])
+
+
 def _with_headers(images: list[Image], frames: list[Frame]) -> list[tuple[Image, Frame | None]]:
     """Pair images with headers. Volumes follow the files' order when each file is one volume and b agrees."""
-    if len({_place(frame) for frame in frames}) == 1 and len({image.volume for image in images}) == len(frames):
+    if len({place(frame) for frame in frames}) == 1 and len({image.volume for image in images}) == len(frames):
         pairs = [(image, frames[image.volume]) for image in images]
         if all(frame.b is None or abs(frame.b - image.b) < 1 for image, frame in pairs):
             return [(replace(image, thickness=frame.thickness), frame) for image, frame in pairs]
     return [(image, None) for image in images]
-
-
-def _place(frame: Frame) -> bytes:
-    return b"" if frame.affine is None else (np.round(frame.affine, 1) + 0.0).tobytes()
 
 
 def _program() -> str:

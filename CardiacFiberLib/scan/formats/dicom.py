@@ -4,15 +4,14 @@ Frames that state their own b-value and patient-space direction are taken one by
 RR interval and slice position. Mosaics and vendors' private conventions go through dcm2niix.
 """
 
-import hashlib
 import math
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +21,7 @@ from ..heartbeat import phases, steam
 from ..limits import check_size
 from ..problems import ONLY_TRACE, STRIPPED, NoDiffusionError
 from ..scan import LPS_TO_RAS, Image
-from ..series import STEAM, Series, unit_vectors, with_note
+from ..series import STEAM, Series, digest, with_note
 from ..thresholds import WEIGHTING
 from . import converter
 from .dicom_fields import Decoded
@@ -117,13 +116,17 @@ def _read_series(name: str, frames: list[Frame], left_out: Counter[str]) -> list
 
 
 def _without_copies(frames: list[Frame]) -> list[Frame]:
-    """Drop second copies of a file. Anonymisers can repeat an identifier, so the content must match as well."""
-    counts = Counter((frame.uid, frame.index) for frame in frames)
-    content = cache(lambda path: hashlib.sha256(path.read_bytes()).digest())
+    """Drop second copies of an image, whatever an archive changed in their headers. Real repeats differ in noise."""
+
+    def place(frame: Frame) -> tuple:
+        return frame.instance, frame.index, frame.b, frame.source.trigger_time, converter.place(frame)
+
+    counts = Counter(map(place, frames))
+    alike = [frame for frame in frames if counts[place(frame)] > 1]
+    contents = dict(zip(alike, map(digest, read_signals(alike)), strict=True))
     unique: dict[tuple, Frame] = {}
     for frame in frames:
-        key = frame.uid, frame.index
-        unique.setdefault((key, counts[key] > 1 and content(frame.path)), frame)
+        unique.setdefault((place(frame), contents.get(frame)), frame)
     return list(unique.values())
 
 
@@ -144,7 +147,7 @@ def _read_directly(frames: list[Frame], left_out: Counter[str]) -> list[tuple[Im
             raise InputError(
                 f"{frame.path} has a NaN or a negative number as its b-value or direction. Export it again."
             )
-        image = Image(pixels, frame.affine, frame.thickness, b, unit_vectors(direction), 0, 0, LPS_TO_RAS)
+        image = Image(pixels, frame.affine, frame.thickness, b, direction, 0, 0, LPS_TO_RAS)
         pairs.append((image, frame))
     return pairs
 
@@ -167,7 +170,10 @@ def _labelled(
         )
     # A series has one sequence, although only some of its images may say which.
     clearest = max((frame.source for frame in frames), key=lambda source: (source.echo == STEAM, bool(source.doubt)))
-    sources = [replace((header or frames[0]).source, echo=clearest.echo, doubt=clearest.doubt) for header in headers]
+    # A gated series may state each image's own repetition time, which scatters with the heartbeat.
+    repetition_time = float(np.median([frame.source.repetition_time or 0 for frame in frames])) or None
+    common: dict[str, Any] = {"echo": clearest.echo, "doubt": clearest.doubt, "repetition_time": repetition_time}
+    sources = [replace((header or frames[0]).source, **common) for header in headers]
     found = []
     for source, run in groupby(range(len(images)), key=sources.__getitem__):
         indices = list(run)

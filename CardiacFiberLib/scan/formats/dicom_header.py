@@ -26,6 +26,7 @@ _PHILIPS_B = Private(0x20011003, "PHILIPS IMAGING DD 001")
 _PHILIPS_SCALE, *_PHILIPS_DIRECTION = (
     Private(tag, "PHILIPS MR IMAGING DD 001") for tag in (0x2005100E, 0x200510B0, 0x200510B1, 0x200510B2)
 )
+_GE_GAINS = Private(0x0019108A, "GEMS_ACQU_01"), Private(0x0019108B, "GEMS_ACQU_01")
 _GE_B, _UIH_B = Private(0x00431039, "GEMS_PARM_01"), Private(0x00651009, "IMAGE PRIVATE HEADER")
 # Outside enhanced MR's diffusion group, these keep directions in places or frames of their own, which dcm2niix knows.
 _OWN_CONVENTIONS = re.compile(r"^GE|GENERAL ELECTRIC|CANON|TOSHIBA|UIH|UNITED|BRUKER|HITACHI|FUJI|MEDISO")
@@ -58,7 +59,6 @@ class Frame:
 
     path: Path
     index: int
-    uid: str
     series_uid: str
     instance: int | None
     order: tuple[float, ...]
@@ -143,7 +143,6 @@ def _frame(path: Path, index: int, dataset: Dataset, fields: Fields, truncated: 
     return Frame(
         path=path,
         index=index,
-        uid=fields.text("SOPInstanceUID"),
         series_uid=fields.text("SeriesInstanceUID"),
         instance=None if instance is None else int(instance),
         order=(source.number or 0, instance or 0, fields.number("AcquisitionNumber") or 0, clock or 0),
@@ -207,10 +206,21 @@ def _source(fields: Fields, maker: str) -> Source:
         label=label,
         echo=echo,
         doubt=doubt,
+        gain=_gain(fields, maker),
         echo_time=echo_time,
+        repetition_time=fields.number("RepetitionTime"),
+        flip_angle=fields.number("FlipAngle"),
         trigger_time=fields.number("NominalCardiacTriggerDelayTime", "TriggerTime"),
         number=None if number is None else int(number),
     )
+
+
+def _gain(fields: Fields, maker: str) -> str:
+    # Philips scales each series for display by a factor of its own, and only its private slope undoes that.
+    if "PHILIPS" in maker and not fields.number(_PHILIPS_SCALE, raw="<f4"):
+        is_scaled = fields.value("RescaleSlope", "RealWorldValueMappingSequence") is not None
+        return fields.text("SeriesInstanceUID", "SeriesNumber") if is_scaled else ""
+    return fields.text(*_GE_GAINS) if maker.startswith("GE") else ""
 
 
 def _clock(fields: Fields) -> float | None:

@@ -6,9 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from ...errors import InputError
-from ..series import slice_axis, unit_vectors
+from ..series import slice_axis
 from ..tables.text import parse_number, read_text
-from ..thresholds import WEIGHTING
 
 
 def table_axes(shape: tuple[int, ...], affine: np.ndarray) -> np.ndarray:
@@ -39,26 +38,6 @@ def read_bvec(path: Path) -> np.ndarray:
         f"{path} must have three equally long rows or three columns (x, y, z), but it has {len(rows)} rows of "
         f"{' or '.join(map(str, widths))} numbers. It may be truncated; convert the scan again."
     )
-
-
-def apply_lengths(path: Path, b: np.ndarray, vectors: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
-    """Scale b by the vectors' squared length, where that codes the shells. Returns b and notes."""
-    lengths = np.linalg.norm(vectors, axis=1)
-    weighted = (b > 0) & unit_vectors(vectors).any(axis=1)
-    given, tolerance = lengths[weighted], WEIGHTING.length_tolerance
-    if np.all(np.abs(given - 1) < tolerance):
-        return b, ()
-    relative = given / given.max()
-    says_the_same = np.all(np.abs(relative - np.sqrt(b[weighted] / b[weighted].max())) < tolerance)
-    if says_the_same or np.all(relative > 1 - tolerance):
-        return b, ("The gradient vectors were not of unit length and were normalised; the b-values are as given.",)
-    if abs(given.max() - 1) > tolerance:
-        raise InputError(
-            f"The vectors in {path} are {given.min():.2f} to {given.max():.2f} long, which may or may not stand for "
-            "different b-values. Scale them to length 1 and give each volume's true b-value in the .bval file."
-        )
-    note = "The gradient vectors differ in length, so each b-value was multiplied by its vector's squared length."
-    return np.where(weighted, b * lengths**2, b), (note,)
 
 
 def _read_numbers(path: Path) -> list[list[float]]:

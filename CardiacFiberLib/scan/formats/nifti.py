@@ -59,9 +59,6 @@ def read_nifti(path: Path) -> Series:
             "If it is a diffusion scan, convert it again with dcm2niix, or give the DICOM folder."
         )
     b, vectors, sidecar = fsl.read_bval(bval), fsl.read_bvec(bvec), _Sidecar(path)
-    notes: tuple[str, ...] = ()
-    if len(b) == len(vectors) and not np.isinf(vectors).any():
-        b, notes = fsl.apply_lengths(bvec, b, vectors)
     nifti = load_nifti(path)
     axes = fsl.table_axes(nifti.voxels.shape[:0:-1], nifti.affine)
     thickness = sidecar.number("SliceThickness") or math.nan
@@ -70,7 +67,7 @@ def read_nifti(path: Path) -> Series:
         str(path),
         images,
         sidecar.source(),
-        notes=notes + nifti.notes,
+        notes=nifti.notes,
         synthetic=sidecar.text(_SYNTHETIC).lower() == "true",
     )
     table = companion(path, ".csv")
@@ -138,9 +135,15 @@ class _Sidecar(dict[str, Any]):
 
     def source(self) -> Source:
         echo_time, number = self.number("EchoTime"), self.number("SeriesNumber")
+        repetition_time = self.number("RepetitionTime", unit="s")
         # BIDS asks for seconds, but people type ms, and dcm2niix has written trigger times in ms.
         if echo_time is not None and echo_time < 1:
             echo_time *= 1000
+        if repetition_time is not None and repetition_time < 100:
+            repetition_time *= 1000
+        # Without Philips's own slope, each file keeps a scale of its own.
+        is_scaled = self.get("philipsscaleslope") and self.get("usephilipsfloatnotdisplayscaling", True)
+        has_own_scale = "PHILIPS" in self.text("Manufacturer").upper() and not is_scaled
         evidence = Evidence(
             maker=self.text("Manufacturer"),
             names=self.text(
@@ -161,7 +164,10 @@ class _Sidecar(dict[str, Any]):
             label=self.text("SeriesDescription", "ProtocolName"),
             echo=echo,
             doubt=doubt,
+            gain=str(number or self.path) if has_own_scale else "",
             echo_time=echo_time,
+            repetition_time=repetition_time,
+            flip_angle=self.number("FlipAngle", unit="°"),
             trigger_time=None if trigger is None else trigger * (1000 if trigger < 3 else 1),
             number=None if number is None else int(number),
         )

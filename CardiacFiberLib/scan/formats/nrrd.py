@@ -13,6 +13,7 @@ from ..heartbeat.sequence import Evidence, identify_sequence
 from ..limits import MAX_IMAGES, MAX_TEXT_BYTES
 from ..series import Series, Source, cut_volume, main_direction, slice_axis, unit_vectors
 from ..tables.text import parse_number
+from ..thresholds import WEIGHTING
 from .voxels import check_grid, reporting_damage
 
 _SPACES = {
@@ -195,7 +196,10 @@ def _measurement_frame(header: _Header) -> np.ndarray:
 
 
 def _gradient_table(header: _Header) -> tuple[np.ndarray, np.ndarray]:
-    """Return b-values and vectors. The header's b belongs to the longest vector, and b goes with length squared."""
+    """Return b-values and vectors. The header's b belongs to the longest vector, and b goes with length squared.
+
+    If even the longest is short, programs disagree on that, and the lengths are left for `apply_lengths` to judge.
+    """
     entries = sorted(
         (int(match[2]), match[1], name)
         for name in header
@@ -220,11 +224,13 @@ def _gradient_table(header: _Header) -> tuple[np.ndarray, np.ndarray]:
     table = np.array(vectors).reshape(-1, 3)
     squares = np.sum(table**2, axis=1)
     longest = np.nanmax(squares, initial=0.0)
-    if longest == 0:
-        return np.full(len(table), header.numbers("dwmri_b-value")), table
+    if math.sqrt(longest) <= 1 - WEIGHTING.length_tolerance:
+        return header.numbers("dwmri_b-value") * ((squares > 0) | (longest == 0)), table
     # Rounding in the vectors would otherwise give every volume a b-value of its own.
     relative = np.where(squares > 0.999 * longest, 1.0, squares / longest)
-    return np.round(header.numbers("dwmri_b-value") * relative, 2), table / math.sqrt(longest)
+    return np.round(header.numbers("dwmri_b-value") * relative, 2), np.where(
+        np.isfinite(table), unit_vectors(table), table
+    )
 
 
 def _read_data(header: _Header) -> np.ndarray:

@@ -116,6 +116,7 @@ def _source(general: dict[str, Any], rows: np.ndarray) -> Source:
         echo=echo,
         doubt=doubt,
         echo_time=echo_time,
+        repetition_time=float(np.ravel(general.get("repetition_time", 0))[0]),
         trigger_time=None if counts_up(triggers) or not any(triggers) else float(np.median(triggers)),
         number=general.get("acq_nr"),
     )

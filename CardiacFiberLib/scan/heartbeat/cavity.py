@@ -10,6 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from ..scan import Image
+
 
 @dataclass(frozen=True)
 class CavitySearch:
@@ -38,6 +40,15 @@ class _Rings:
     score: np.ndarray
     radius: np.ndarray
     contrast: np.ndarray
+
+
+def mean_on_grid(images: Sequence[Image], grid: Image) -> np.ndarray:
+    """Average the images of one slice, and project the mean onto the pixels (rows, columns) of a slice near it."""
+    mean = np.mean([image.pixels for image in images], axis=0)
+    columns, rows, _ = np.linalg.solve(
+        images[0].affine[:3, :3], (grid.positions() - images[0].affine[:3, 3]).reshape(-1, 3).T
+    )
+    return ndimage.map_coordinates(mean, [rows, columns], order=1, mode="nearest").reshape(grid.pixels.shape)
 
 
 def cavity_radii(means: Sequence[np.ndarray], spacing: np.ndarray) -> np.ndarray:

@@ -4,12 +4,14 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
-from ..planes import find_planes
+from ..planes import find_slices, slab_distances
 from ..scan import Image
 from ..series import Series
+from ..thresholds import SLICES
 
 SYSTOLE, DIASTOLE = "systole", "diastole"
 SMALLER, LARGER = "smaller cavity", "larger cavity"
@@ -27,6 +29,9 @@ class PhaseLimits:
     latest_trigger: float = 2000.0  # no heartbeat is longer
     systole: tuple[float, float] = (150.0, 480.0)
     end_diastole: float = 80.0  # until then, the ventricle has not begun to empty
+    # A lone trigger time contradicts a phase only where no human heart rate could put it in that phase.
+    surely_systole: tuple[float, float] = (150.0, 380.0)
+    surely_diastole: float = 550.0
     lowest_b: float = 140.0  # s/mm², from which flowing blood is dark
     similar_b: float = 1.5  # the ratio of b-values at which blood is about equally dark
     cavity_ratio: float = 1.35  # of the radii, from which two files show different phases
@@ -75,6 +80,20 @@ def find_phase(groups: Sequence[Sequence[Series]], phase: str) -> tuple[int, str
     return 0 if phase_named(phase) in first else 1, " and ".join(found)
 
 
+def contradiction(groups: Sequence[Sequence[Series]], chosen: Sequence[Series], phase: str) -> str | None:
+    """Name the evidence, if any, that the `chosen` one of the groups is not the phase that is named."""
+    wanted = phase_named(phase)
+    if wanted is None:
+        return None
+    if (found := find_phase(groups, phase)) and groups[found[0]] is not chosen:
+        return found[1]
+    if names := {name for series in chosen for name in phases_in(series.source.label)}:
+        return None if wanted in names else "series names"
+    times = [series.source.trigger_time for series in chosen if series.source.trigger_time is not None]
+    earliest, latest = (LIMITS.surely_diastole, np.inf) if wanted == SYSTOLE else LIMITS.surely_systole
+    return f"trigger time of {min(times):.0f} ms" if times and earliest <= min(times) <= max(times) <= latest else None
+
+
 def _by_times(times: list[list[float]]) -> list[set[str]]:
     """Name two groups' phases if one lies in systole, and the other well after it or at the R wave."""
     if all(times):
@@ -93,11 +112,11 @@ def split_by_shape(group: list[Series]) -> list[list[Series]]:
     """
     if len(group) < 2 or all(series.source.trigger_time is not None for series in group):
         return [group]
-    steps = [step for members in _comparable(group) if (step := _largest_step(members))]
+    steps = [step for places in _comparable(_acquisitions(group)) if (step := _largest_step(places))]
     # One slice can mislead, as when breathing moves the apex through it. Contraction shows in most.
     if not steps or np.mean([step.is_clear for step in steps]) < 0.5:
         return [group]
-    shapes = {series: shape for step in steps if step.is_likely for series, shape in step.shapes.items()}
+    shapes = {series: shape for step in steps if step.is_likely for own, shape in step.shapes.items() for series in own}
     parts = defaultdict(list)
     for series in group:
         shape = shapes.get(series, "")
@@ -105,11 +124,16 @@ def split_by_shape(group: list[Series]) -> list[list[Series]]:
     return list(parts.values())
 
 
+_Acquisition = tuple[Series, ...]
+_Place = dict[_Acquisition, list[Image]]
+"""The weighted images with which some acquisitions show one level of the heart."""
+
+
 @dataclass(frozen=True, eq=False)
 class _Step:
-    """The largest step in cavity size among some series: each one's side of it, and the radii in mm at its ends."""
+    """The largest step in cavity size among acquisitions: each one's side of it, and the radii in mm at its ends."""
 
-    shapes: dict[Series, str]
+    shapes: dict[_Acquisition, str]
     small: float
     large: float
 
@@ -122,54 +146,68 @@ class _Step:
         return self.large >= LIMITS.cavity_ratio**0.5 * self.small
 
 
-_Slices = list[list[Image]]
-
-
-def _comparable(group: list[Series]) -> list[dict[Series, _Slices]]:
-    """Gather the series that show the same slices at a similar b-value, each with its weighted images by slice."""
-    planes = iter(find_planes([image for series in group for image in series.images]).tolist())
-    sets: list[tuple[list[int], float, dict[Series, _Slices]]] = []
+def _acquisitions(group: list[Series]) -> list[_Acquisition]:
+    """Gather the series by file or, for DICOM, by scanner series, which the reader cuts wherever a header changes."""
+    parts = defaultdict(list)
     for series in group:
-        highest = max(image.b for image in series.images)
-        by_plane = defaultdict(list)
-        for image, plane in zip(series.images, planes, strict=False):
-            if image.b >= max(LIMITS.lowest_b, highest / LIMITS.similar_b) and np.isfinite(image.pixels).all():
-                by_plane[plane].append(image)
-        # In only one or two images, the fibers' directions or a loss of signal make the contrast.
-        numbers = sorted(plane for plane, images in by_plane.items() if len(images) >= 3)
-        if not numbers:
-            continue
-        alike = (
-            one for shown, b, one in sets if shown == numbers and max(b / highest, highest / b) <= LIMITS.similar_b
-        )
-        members = next(alike, None)
-        if members is None:
-            members = {}
-            sets.append((numbers, highest, members))
-        stride = -(-len(numbers) // LIMITS.most_slices)
-        members[series] = [by_plane[number] for number in numbers[stride // 2 :: stride]]
-    return [members for _, _, members in sets if len(members) > 1]
+        parts[series.source.number if series.source.form == "DICOM" else series].append(series)
+    return [tuple(part) for part in parts.values()]
 
 
-def _largest_step(members: dict[Series, _Slices]) -> _Step | None:
-    """Measure each series' cavity, and find the largest step between them. Returns None if too few show one."""
-    from .cavity import cavity_radii
+def _comparable(acquisitions: list[_Acquisition]) -> list[list[_Place]]:
+    """Find where slices of several acquisitions overlap, at a similar b-value. Places that share one form a set."""
+    places: list[_Place] = []
+    leads: list[Image] = []
+    for acquisition in acquisitions if len(acquisitions) > 1 else []:
+        for images in _weighted_slices(acquisition):
+            ratios = np.array([lead.b / images[0].b for lead in leads])
+            is_open = np.array([acquisition not in place for place in places], bool)
+            is_open &= np.maximum(ratios, 1 / ratios) <= LIMITS.similar_b
+            distances = np.where(is_open, slab_distances(images[0], leads), np.inf)
+            if np.any(distances < SLICES.overlapping):
+                places[distances.argmin()][acquisition] = images
+            else:
+                places.append({acquisition: images})
+                leads.append(images[0])
+    sets: list[list[_Place]] = []
+    for place in (place for place in places if len(place) > 1):
+        linked = [any(other.keys() & place.keys() for other in one) for one in sets]
+        joined = [other for one in compress(sets, linked) for other in one]
+        sets = [one for one, is_linked in zip(sets, linked, strict=True) if not is_linked] + [[*joined, place]]
+    return sets
 
-    measured = np.array(
-        [
-            cavity_radii([np.mean([image.pixels for image in images], axis=0) for images in one], one[0][0].spacing)
-            for one in zip(*members.values(), strict=True)
-        ]
-    )
-    # A slice counts if most series show its cavity, and a series if it shows the cavity in all such slices.
-    measured = measured[np.isfinite(measured).mean(axis=1) > 0.5]
-    seen = np.isfinite(measured).all(axis=0)
-    if not len(measured) or seen.sum() < 2:
+
+def _weighted_slices(acquisition: _Acquisition) -> list[list[Image]]:
+    """List by slice the images in which flowing blood is darkest."""
+    images = [image for series in acquisition for image in series.images]
+    least_b = max(LIMITS.lowest_b, max(image.b for image in images) / LIMITS.similar_b)
+    by_slice = defaultdict(list)
+    for image, lead in zip(images, find_slices(images), strict=True):
+        if image.b >= least_b and np.isfinite(image.pixels).all():
+            by_slice[lead].append(image)
+    # In only one or two images, the fibers' directions or a loss of signal make the contrast.
+    return [own for own in by_slice.values() if len(own) >= 3]
+
+
+def _largest_step(places: list[_Place]) -> _Step | None:
+    """Measure each acquisition's cavity, and find the largest step between them. Returns None if too few show one."""
+    from .cavity import cavity_radii, mean_on_grid
+
+    stride = -(-len(places) // LIMITS.most_slices)
+    logs = defaultdict(list)
+    for place in places[stride // 2 :: stride]:
+        grid = next(iter(place.values()))[0]
+        measured = np.log(cavity_radii([mean_on_grid(images, grid) for images in place.values()], grid.spacing))
+        # A place counts if most acquisitions show its cavity, and an acquisition if it shows it in all such places.
+        if np.isfinite(measured).mean() > 0.5:
+            for acquisition, log in zip(place, measured, strict=True):
+                logs[acquisition].append((log - np.nanmean(measured), np.nanmean(measured)))
+    seen = {acquisition: np.array(own) for acquisition, own in logs.items() if np.isfinite(own).all()}
+    if len(seen) < 2:
         return None
-    logs = np.log(measured[:, seen])
-    radii = np.exp(np.median(logs - logs.mean(axis=1, keepdims=True), axis=0) + logs.mean())
+    level = np.concatenate(list(seen.values()))[:, 1].mean()
+    radii = np.exp([np.median(own[:, 0]) + level for own in seen.values()])
     ordered = np.sort(radii)
     cut = int(np.argmax(ordered[1:] / ordered[:-1]))
-    judged = [series for series, is_seen in zip(members, seen, strict=True) if is_seen]
-    shapes = {one: SMALLER if radius <= ordered[cut] else LARGER for one, radius in zip(judged, radii, strict=True)}
+    shapes = {one: SMALLER if radius <= ordered[cut] else LARGER for one, radius in zip(seen, radii, strict=True)}
     return _Step(shapes, float(ordered[cut]), float(ordered[cut + 1]))

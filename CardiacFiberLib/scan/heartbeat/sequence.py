@@ -28,7 +28,8 @@ _NAMES_SPIN_ECHO = re.compile(r"spin.?echo|(?<![a-z])(mc)?se(epi)?(?![a-z])")
 
 NO_INTERVALS = (
     "This is a STEAM scan whose b-values are only nominal, so no MD is given. For MD, give Siemens DICOM files with "
-    "their RR intervals, or the SCMR export's .csv. If the b-values are true as they are, use --sequence spin-echo."
+    "their RR intervals or with time stamps finer than a second, or the SCMR export's .csv. "
+    "If the b-values are true as they are, use --sequence spin-echo."
 )
 
 

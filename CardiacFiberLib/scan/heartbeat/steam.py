@@ -7,27 +7,31 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from ...errors import InputError
 from ..series import Series, SteamValues
-from ..tables.delimited import read_rows
+from ..tables.delimited import Row, read_rows
 from ..tables.text import read_text
 
 
 @dataclass(frozen=True)
 class SteamConventions:
-    """Siemens's cardiac STEAM sequence. The first three values are those of the SCMR group's export."""
+    """Siemens's cardiac STEAM sequence. The interval and the beats are those that the SCMR group's export assumes."""
 
     assumed_interval: float = 1000.0  # ms, where the image comment states none
-    spoiler_b: float = 30.0  # s/mm² in the image that the protocol calls b = 0, where the comment states none
+    # s/mm² in the image that the protocol calls b = 0, where the comment states none. It depends on the protocol: that
+    # export's batch script takes 30, its main script 35.19, and INDI 29. They differ by 1 % in MD at b = 600.
+    spoiler_b: float = 30.0
     beats_per_image: int = 2
     plausible_intervals: tuple[float, float] = (250.0, 3000.0)  # ms: 240 to 20 beats a minute
     # Time stamps are also what a slower protocol would give, so they must show 35 to 150 beats a minute.
     plausible_from_clock: tuple[float, float] = (400.0, 1700.0)
     steady: float = 0.25  # the relative change of a step in time that is still a heartbeat; a missed beat adds 0.5
     highest_spoiler_b: float = 150.0  # s/mm²
+    same_rate: float = 0.05  # the relative spread in slices' heart rates up to which their order does not matter
 
 
 SIEMENS = SteamConventions()
@@ -81,27 +85,15 @@ def is_scmr_table(path: Path) -> bool:
 
 def read_scmr_table(series: Series, path: Path, comment: str, siemens: bool) -> SteamValues | None:
     """Take each image's b-value from the SCMR export's table, which as a rule has scaled it by the RR interval."""
-    table: dict[tuple[int, int], float] = {}
-    beats: dict[tuple[int, int], float] = {}
-    for row in read_rows(path, _TABLE_COLUMNS):
-        key, value = (row.index("slice_dim_idx"), row.index("frame_dim_idx")), row.number("b_value")
-        if not 0 <= value < np.inf:
-            raise row.error(f"b_value must be a finite number from 0, not {value}.")
-        if table.setdefault(key, value) != value:
-            raise row.error(f"slice {key[0]}, frame {key[1]} is listed twice, with different b-values.")
-        # The export writes 0 or "None" where the scanner recorded no interval.
-        timed = re.search("[1-9]", row.cells.get("nominal_interval", ""))
-        beats[key] = row.number("nominal_interval") if timed else 0.0
-        if beats[key] < SIEMENS.plausible_intervals[1] / 1000:  # in seconds, or with a thousands separator
-            beats[key] *= 1000
-    keys = [(image.slice, image.volume) for image in series.images]
-    if differing := set(keys) ^ set(table):
-        number, frame = min(differing)
-        raise InputError(
-            f"{path} lists {len(table)} images and {series.name} has {len(keys)}; only one of them has slice "
-            f"{number}, frame {frame}. The table must have one row for each image. Export the scan again."
-        )
-    b = np.array([table[key] for key in keys])
+    rows = [_table_row(row) for row in read_rows(path, _TABLE_COLUMNS)]
+    slices = series.images[-1].slice + 1
+    if slices > 1 and len(rows) == len(series.images) and not any(row.slice for row in rows):
+        values = _by_volume(series, sorted(rows, key=lambda row: row.frame))
+    else:
+        values = _by_image(series, path, rows)
+    if values is None:
+        return None
+    b, intervals = values.T
     nominal = np.array([image.b for image in series.images])
     weighted = nominal > 0.5 * nominal.max()
     ratio = b[weighted] / nominal[weighted]
@@ -110,10 +102,59 @@ def read_scmr_table(series: Series, path: Path, comment: str, siemens: bool) -> 
             f"The b-values in {path} differ from those in the .bval file by more than a heart rate can explain. "
             "The two may belong to different scans; export the scan again."
         )
-    intervals = np.array([beats[key] for key in keys])
     if np.allclose(ratio, 1) and _still_nominal(b, intervals, weighted):
         return scale_by_heartbeat(b, intervals.tolist(), [comment] * len(b)) if siemens else None
     return SteamValues(tuple(b.tolist()), ("STEAM: each image's b-value comes from the export's table.",))
+
+
+class _TableRow(NamedTuple):
+    slice: int
+    frame: int
+    b: float
+    interval: float  # ms; 0 where unknown
+
+
+def _table_row(row: Row) -> _TableRow:
+    b = row.number("b_value")
+    if not 0 <= b < np.inf:
+        raise row.error(f"b_value must be a finite number from 0, not {b}.")
+    # The export writes 0 or "None" where the scanner recorded no interval.
+    interval = row.number("nominal_interval") if re.search("[1-9]", row.cells.get("nominal_interval", "")) else 0.0
+    if interval < SIEMENS.plausible_intervals[1] / 1000:  # in seconds, or with a thousands separator
+        interval *= 1000
+    return _TableRow(row.index("slice_dim_idx"), row.index("frame_dim_idx"), b, interval)
+
+
+def _by_image(series: Series, path: Path, rows: list[_TableRow]) -> np.ndarray:
+    """Look up (images, 2) each image's b-value and interval."""
+    table: dict[tuple[int, int], _TableRow] = {}
+    for row in rows:
+        if table.setdefault((row.slice, row.frame), row).b != row.b:
+            raise InputError(f"{path} lists slice {row.slice}, frame {row.frame} twice, with different b-values.")
+    keys = [(image.slice, image.volume) for image in series.images]
+    if differing := set(keys) ^ set(table):
+        number, frame = min(differing)
+        raise InputError(
+            f"{path} lists {len(table)} images and {series.name} has {len(keys)}; only one of them has slice "
+            f"{number}, frame {frame}. The table must have one row for each image. Export the scan again."
+        )
+    return np.array([(table[key].b, table[key].interval) for key in keys])
+
+
+def _by_volume(series: Series, rows: list[_TableRow]) -> np.ndarray | None:
+    """Find (images, 2) b-values and intervals in a table that calls every slice 0, and lists the images by time.
+
+    The nominal b-values show whether it runs through the slices or the volumes first. It cannot show which slice came
+    first, so a volume takes the mean of its rows. Returns None if the slices' heart rates differ too much for that.
+    """
+    nominal = np.array([image.b for image in series.images if image.slice == 0])
+    values = np.array([(row.b, row.interval) for row in rows])
+    layouts = values.reshape(len(nominal), -1, 2).swapaxes(0, 1), values.reshape(-1, len(nominal), 2)
+    by_slice = max(layouts, key=lambda layout: np.sum(layout[..., 0] @ nominal))
+    totals = by_slice.sum(axis=1)
+    if np.any(np.ptp(totals, axis=0) > SIEMENS.same_rate * totals.mean(axis=0)):
+        return None
+    return by_slice.mean(axis=0)[[image.volume for image in series.images]]
 
 
 def _still_nominal(b: np.ndarray, intervals: np.ndarray, weighted: np.ndarray) -> bool:
@@ -152,6 +193,9 @@ def _intervals_from_clocks(clocks: Sequence[float | None]) -> np.ndarray:
     beats = np.full(len(times), np.nan)
     # Slices that share one time stamp took an unknown number of beats together.
     if len(times) < 3 or np.isnan(times).any() or len(np.unique(times)) < len(times):
+        return beats
+    # Whole seconds cannot tell a heartbeat's length, nor a missed beat from a rounded one.
+    if np.all(times % 1 == 0):
         return beats
     order = np.argsort(times)
     steps = 1000 * np.diff(times[order]) / SIEMENS.beats_per_image

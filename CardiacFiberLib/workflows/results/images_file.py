@@ -75,4 +75,4 @@ def read_images(path: Path) -> tuple[Scan, Alignment]:
             alignment = Alignment(arrays["shifts"], rejected, *pose, warps, arrays.get("beats"))
     except (OSError, ValueError, KeyError, zipfile.BadZipFile) as error:
         raise InputError(f"{path} is missing or damaged. Copy the whole result folder again, or refit.") from error
-    return Scan(series.images, series.exact_b, series.notes), alignment
+    return Scan(series.images, series.exact_b, series.notes, series.synthetic), alignment

@@ -5,12 +5,21 @@ from dataclasses import dataclass, replace
 
 import nibabel
 import numpy as np
+import pydicom
 import pytest
 from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.uid import ExplicitVRLittleEndian, MRImageStorage, generate_uid
 from scipy.spatial.transform import Rotation
 
 LPS = np.diag([-1.0, -1.0, 1.0])
+
+
+def save(data, path):
+    if pydicom.__version__ >= "3":
+        data.save_as(path, enforce_file_format=True)
+    else:
+        data.is_little_endian, data.is_implicit_VR = True, data.file_meta.TransferSyntaxUID.is_implicit_VR
+        data.save_as(path, write_like_original=False)
 
 
 @dataclass(frozen=True)
@@ -38,6 +47,10 @@ class Volume:
         affine[:3, 3] += k * affine[:3, 2] + nudge
         return Volume(self.voxels[:, :, [k]][..., volumes], affine, self.b[volumes], self.directions[volumes])
 
+    def again(self, noise=0.25):
+        """A repeat, which no scanner gives with the same pixels. Below 0.5, each value still names its voxel."""
+        return self.but(voxels=self.voxels + noise)
+
     def reoriented(self, order, signs):
         image = nibabel.Nifti1Image(self.voxels, self.affine).as_reoriented(np.column_stack([order, signs]))
         return self.but(voxels=np.asarray(image.dataobj), affine=image.affine)
@@ -59,10 +72,19 @@ class Volume:
                 data = Dataset()
                 data.file_meta = FileMetaDataset()
                 data.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
-                data.set_pixel_data(self.voxels[:, :, k, n].T.astype(np.uint16), "MONOCHROME2", 16)
+                data.add_new("PixelData", "OW", self.voxels[:, :, k, n].T.astype("<u2").tobytes())
                 data.update(
                     {
                         "SOPClassUID": MRImageStorage,
+                        "SOPInstanceUID": generate_uid(),
+                        "Columns": self.voxels.shape[0],
+                        "Rows": self.voxels.shape[1],
+                        "SamplesPerPixel": 1,
+                        "PhotometricInterpretation": "MONOCHROME2",
+                        "BitsAllocated": 16,
+                        "BitsStored": 16,
+                        "HighBit": 15,
+                        "PixelRepresentation": 0,
                         "Modality": "MR",
                         "Manufacturer": "Philips",
                         "ImageType": ["ORIGINAL", "PRIMARY", "M"],
@@ -85,7 +107,7 @@ class Volume:
                 if edit:
                     edit(data, k, n)
                 # Names that sort against the acquisition's order.
-                data.save_as(folder / f"IM{9000 - 100 * (series + k) - n}", enforce_file_format=True)
+                save(data, folder / f"IM{9000 - 100 * (series + k) - n}")
         return folder
 
     def assert_is(self, scan, count=None):

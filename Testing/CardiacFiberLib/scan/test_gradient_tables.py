@@ -32,18 +32,30 @@ def test_a_table_reads_the_same_however_it_was_saved(volume, tmp_path, form, col
     volume.assert_is(read_scan(path))
 
 
+WRITERS = {
+    "NIfTI": lambda volume, folder: volume.nifti(folder),
+    "DICOM": lambda volume, folder: volume.dicom(folder),
+    "a file for each shell": lambda volume, folder: [
+        volume.part(k, part).nifti(folder, f"{k}-{part.start}") for k in range(3) for part in (slice(0, 2), slice(2, 9))
+    ],
+}
+
+
+@pytest.mark.parametrize("write", WRITERS)
 @pytest.mark.parametrize("bval_has_shells", [False, True])
-def test_shells_coded_in_vector_length_count_once(volume, tmp_path, bval_has_shells):
+def test_shells_coded_in_vector_length_count_once(volume, tmp_path, bval_has_shells, write):
     true = volume.but(b=np.array([0, 50, 450, 450, 450, 450, 450, 450, 450.0]))
     coded = true.but(
         b=true.b if bval_has_shells else volume.b, directions=true.directions * np.sqrt(true.b / 450)[:, None]
     )
-    true.assert_is(read_scan(coded.nifti(tmp_path)))
+    true.assert_is(read_scan(WRITERS[write](coded, tmp_path)))
 
 
-def test_vectors_of_ambiguous_length_are_refused(volume, tmp_path):
+@pytest.mark.parametrize("write", WRITERS)
+@pytest.mark.parametrize("lengths", [np.arange(9)[:, None], 0.75])
+def test_vectors_of_ambiguous_length_are_refused(volume, tmp_path, lengths, write):
     with pytest.raises(InputError, match="Scale them to length 1"):
-        read_scan(volume.but(directions=volume.directions * np.arange(9)[:, None]).nifti(tmp_path))
+        read_scan(WRITERS[write](volume.but(directions=volume.directions * lengths), tmp_path))
 
 
 def test_a_zero_vector_at_high_b_costs_its_volume_but_not_in_a_reference(volume, tmp_path):

@@ -1,6 +1,8 @@
 import shutil
 import sys
+from dataclasses import replace
 
+import numpy as np
 import pydicom
 import pytest
 import SimpleITK as sitk
@@ -33,6 +35,76 @@ def test_slices_follow_the_series_and_volumes_the_instances(volume, tmp_path, ed
     scan = read_scan(stored.dicom(tmp_path / "examen n°1", edit=edit))
     volume.assert_is(scan)
     assert [image.pixels[0, 0] for image in scan.images] == stored.voxels[0, 0].ravel().tolist()
+
+
+def with_moved_block(data, k, n):
+    """Another creator holds the usual block, with numbers of its own."""
+    data.Manufacturer = "SIEMENS"
+    data.private_block(0x19, "AN ARCHIVE", create=True).add_new(0x0C, "IS", 7)
+    block = data.private_block(0x19, "SIEMENS MR HEADER", create=True)
+    block.add_new(0x0C, "IS", int(data.DiffusionBValue))
+    block.add_new(0x0E, "FD", data.DiffusionGradientOrientation)
+    strip(data, k, n)
+
+
+def item(**values):
+    data = pydicom.Dataset()
+    data.update(values)
+    return data
+
+
+def as_converted(data):
+    private = pydicom.Dataset()
+    private.update({element.tag: element for element in data if element.is_private})
+    return {"UnassignedPerFrameConvertedAttributesSequence": [private]}
+
+
+def as_b_matrix(data):
+    g = dict(zip("XYZ", data.DiffusionGradientOrientation, strict=True))
+    pairs = ("XX", "XY", "XZ", "YY", "YZ", "ZZ")
+    matrix = item(**{f"DiffusionBValue{i}{j}": data.DiffusionBValue * g[i] * g[j] for i, j in pairs})
+    return {"MRDiffusionSequence": [item(DiffusionBValue=data.DiffusionBValue, DiffusionBMatrixSequence=[matrix])]}
+
+
+def test_a_private_block_is_found_by_its_creator(volume, tmp_path):
+    volume.assert_is(read_scan(volume.dicom(tmp_path, edit=with_moved_block)))
+
+
+@pytest.mark.parametrize(
+    ("maker", "edit", "groups", "kind"),
+    [("SIEMENS", with_moved_block, as_converted, ".4"), ("Bruker BioSpin", None, as_b_matrix, ".1")],
+)
+def test_converted_and_b_matrix_frames_of_one_file_are_read(volume, tmp_path, maker, edit, groups, kind):
+    volume = volume.but(directions=volume.directions * np.sign(volume.directions[:, :1]))
+    files = [pydicom.dcmread(path) for path in sorted(volume.dicom(tmp_path / "classic", edit=edit).iterdir())]
+    frames = [
+        item(PlanePositionSequence=[item(ImagePositionPatient=data.ImagePositionPatient)], **groups(data))
+        for data in files
+    ]
+    whole = files[0]
+    whole.remove_private_tags()
+    for name in ("ImagePositionPatient", "DiffusionBValue", "DiffusionGradientOrientation"):
+        whole.pop(name, None)
+    whole.update({"Manufacturer": maker, "SOPClassUID": whole.SOPClassUID + kind, "NumberOfFrames": len(files)})
+    whole.PerFrameFunctionalGroupsSequence, whole.PixelData = frames, b"".join(data.PixelData for data in files)
+    whole.save_as(tmp_path / "whole.dcm")
+    scan = read_scan(tmp_path / "whole.dcm")
+    # A b-matrix holds no sign.
+    images = tuple(replace(image, direction=image.direction * np.sign(image.direction[0])) for image in scan.images)
+    volume.assert_is(replace(scan, images=images))
+
+
+@pytest.mark.parametrize(
+    "resent", [{"StationName": "ARCHIVE"}, {"SOPInstanceUID": "1.2.9"}, {"InstanceNumber": 77, "SeriesNumber": 40}]
+)
+def test_a_copy_counts_once_whatever_its_header_says(volume, tmp_path, resent):
+    for path in list(volume.dicom(tmp_path).iterdir()):
+        data = pydicom.dcmread(path)
+        data.update(resent)
+        data.save_as(tmp_path / f"resent-{path.name}")
+    scan = read_scan(tmp_path)
+    volume.assert_is(scan)
+    assert "second copies" in scan.notes[0]
 
 
 def test_other_series_maps_and_phase_images_are_left_out(volume, tmp_path):
@@ -153,7 +225,7 @@ def test_only_private_conventions_need_the_converter(volume, tmp_path, monkeypat
 )
 def test_different_scans_are_listed_and_never_pooled_unasked(volume, tmp_path, first, second):
     volume.dicom(tmp_path, 1, **first)
-    volume.part(1).dicom(tmp_path, 10, **second)
+    volume.part(1).again(100).dicom(tmp_path, 10, **second)
     with pytest.raises(RepairableError) as caught:
         read_scan(tmp_path)
     assert [settings for _, settings in caught.value.choices] == [{"group": 1}, {"group": 2}]

@@ -1,12 +1,13 @@
 import errno
 from pathlib import Path
 
+import nibabel
 import nrrd
 import numpy as np
 import pytest
 import SimpleITK as sitk
 
-from CardiacFiberLib.anatomy.labels.files import label_files
+from CardiacFiberLib.anatomy.labels.files import label_files, read_labels
 from CardiacFiberLib.errors import InputError
 from CardiacFiberLib.scan.formats.files import scan_files
 from CardiacFiberLib.scan.reading import read_scan
@@ -47,3 +48,22 @@ def test_an_absent_drive_is_named(monkeypatch):
         patch.setattr(Path, "stat", absent)
         with pytest.raises(InputError, match=r"scan cannot be reached: The device is not ready.*drive"):
             read_scan("E:/scan")
+
+
+def test_an_sform_of_directions_alone_takes_the_voxel_size_from_the_header(volume, tmp_path):
+    image = nibabel.load(path := volume.nifti(tmp_path))
+    header = image.header.copy()
+    header.set_sform(volume.affine / [2, 2.5, 12, 1], code=2)
+    nibabel.save(nibabel.Nifti1Image(volume.voxels, None, header), path)
+    volume.assert_is(read_scan(path))
+
+
+@pytest.mark.parametrize(("unit", "size"), [("mm", 1), ("cm", 10), ("m", 1000), ("microns", 0.001), ("inch", None)])
+def test_a_label_nrrd_is_read_in_its_units(tmp_path, unit, size):
+    header = {"space": "RAS", "space directions": 2 * np.eye(3), "space origin": [1, 2, 3], "space units": [unit] * 3}
+    nrrd.write(str(path := tmp_path / "labels.nrrd"), np.ones((2, 3, 4), np.uint8), header)
+    if size is None:
+        with pytest.raises(InputError, match=r"space units.*inch"):
+            read_labels(path)
+    else:
+        np.testing.assert_allclose(read_labels(path)[1] @ [1, 1, 1, 1], [3 * size, 4 * size, 5 * size, 1])

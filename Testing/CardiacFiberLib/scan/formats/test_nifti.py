@@ -52,7 +52,7 @@ def test_every_kind_of_header_gives_the_same_images(volume, tmp_path, form):
 def test_one_file_per_slice_and_repeat_merges_despite_rounded_origins(volume, tmp_path):
     for k in (2, 0, 1):
         volume.part(k).nifti(tmp_path, f"s{(k + 1) % 3}")
-    volume.part(1, slice(2, 6), nudge=0.04).nifti(tmp_path, "z-repeat")
+    volume.part(1, slice(2, 6), nudge=0.04).again().nifti(tmp_path, "z-repeat")
     nibabel.save(nibabel.Nifti1Image(volume.voxels[..., 0], volume.affine), tmp_path / "labels.nii.gz")
     volume.but(voxels=-volume.voxels).nifti(tmp_path, "phase", ImageType=["ORIGINAL", "P"])
     scan = read_scan(tmp_path)

@@ -1,6 +1,5 @@
 """Real scanners' files, against the gradient tables that come with them."""
 
-import shutil
 import subprocess
 import zipfile
 
@@ -10,7 +9,6 @@ import numpy as np
 import pydicom
 import pytest
 
-from CardiacFiberLib.errors import InputError
 from CardiacFiberLib.scan.formats.nrrd import load_nrrd
 from CardiacFiberLib.scan.reading import read_scan
 
@@ -78,20 +76,39 @@ def test_the_ring_phantom_keeps_all_its_unnumbered_images(shared, tmp_path):
     np.testing.assert_allclose(scan.directions[scan.b > 0], expected[scan.b > 0], atol=1e-6)
 
 
-def test_the_converter_keeps_repeats_and_refuses_a_series_with_holes(shared, tmp_path):
-    folder = shutil.copytree(
-        shared / "dicom/canon-classic-oblique/dicom", tmp_path / "in", copy_function=shutil.copyfile
-    )
-    folder.chmod(0o755)
-    files = sorted(folder.iterdir())
-    for path in files:
+def test_the_converter_keeps_repeats_with_the_same_numbers(shared, tmp_path):
+    for path in (shared / "dicom/canon-classic-oblique/dicom").iterdir():
         data = pydicom.dcmread(path)
-        data.SOPInstanceUID = pydicom.uid.generate_uid()
-        data.save_as(folder / f"repeat-{path.name}")
-    assert np.bincount(read_scan(folder).slices).tolist() == [26, 26, 26]
-    files[7].unlink()
-    with pytest.raises(InputError, match="dropped in conversion"):
-        read_scan(folder)
+        data.save_as(tmp_path / path.name)
+        data.PixelData = (data.pixel_array + 1).tobytes()
+        data.save_as(tmp_path / f"repeat-{path.name}")
+    assert np.bincount(read_scan(tmp_path).slices).tolist() == [26, 26, 26]
+
+
+@pytest.mark.parametrize("name", ["canon-classic-oblique", "ge-classic"])
+def test_the_converter_keeps_a_moved_slices_position_and_directions_and_survives_a_hole(shared, tmp_path, name):
+    whole = read_scan(shared / "dicom" / name)
+    last = whole.images[-1]
+    step = 2 * (last.affine[:3, 3] - whole.images[0].affine[:3, 3])
+    headers = sorted(
+        map(pydicom.dcmread, (shared / "dicom" / name / "dicom").iterdir()), key=lambda h: h.InstanceNumber
+    )
+    for data in headers:
+        origin = np.array(data.ImagePositionPatient) * [-1, -1, 1]
+        if abs((origin - last.affine[:3, 3]) @ last.normal) < 0.1:
+            data.ImagePositionPatient = ((origin + step) * [-1, -1, 1]).round(4).tolist()
+        data.save_as(tmp_path / f"{data.InstanceNumber}.dcm")
+    for before, after in zip(whole.images, read_scan(tmp_path).images, strict=True):
+        moved = step * (before.slice == last.slice)
+        np.testing.assert_allclose(after.positions(), before.positions() + moved, atol=0.01)
+        np.testing.assert_allclose([after.b, *after.direction], [before.b, *before.direction], atol=1e-4)
+        np.testing.assert_array_equal(after.pixels, before.pixels)
+    (tmp_path / f"{headers[7].InstanceNumber}.dcm").unlink()
+    holed = read_scan(tmp_path)
+    assert len(holed.images) == len(whole.images) - 1
+    for number in np.unique(whole.slices):
+        cosines = holed.directions[(holed.slices == number) & (holed.b > 0)] @ whole.directions.T
+        np.testing.assert_allclose(cosines.max(axis=1), 1, atol=1e-4)
 
 
 def test_one_slice_through_the_converter_keeps_its_directions(shared):

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 from scipy import ndimage
+from scipy.spatial.transform import Rotation
 
-from CardiacFiberLib.errors import RepairableError
+from CardiacFiberLib.errors import InputError, RepairableError
 from CardiacFiberLib.scan.reading import read_groups, read_scan
 
 
@@ -27,6 +28,67 @@ def test_files_of_one_slice_with_another_cavity_are_not_pooled_unasked(volume, t
     ]
     assert "Group 2" in read_scan(tmp_path, phase="ES").notes[0]
     assert len(read_scan(tmp_path, group=0).images) == 36
+
+
+@pytest.mark.parametrize(("offset", "turn"), [(3, (0, 0, 0)), (-6, (0.1, 0, 0)), (0, (0, 0.05, 1.5))])
+@pytest.mark.parametrize(("cavity", "groups"), [(16, 2), (24, 1)])
+def test_slices_that_were_planned_apart_are_compared_too(volume, tmp_path, offset, turn, cavity, groups):
+    first, second = heart(volume, 25), heart(volume, cavity, seed=1)
+    # The same heart lies in the middle of a slice that is turned, moved, and one of two.
+    affine, middle = second.affine.copy(), np.array([42.5, 32, 0])
+    affine[:3, :3] = Rotation.from_rotvec(volume.axes @ turn).as_matrix() @ affine[:3, :3]
+    affine[:3, 3] += (second.affine - affine)[:3, :3] @ middle + offset * volume.axes[:, 2]
+    first.nifti(tmp_path, "first")
+    second.but(affine=affine, voxels=np.tile(second.voxels, (1, 1, 2, 1))).nifti(tmp_path, "second")
+    assert len(read_groups(tmp_path)[1]) == groups
+
+
+def test_dicom_series_without_trigger_times_are_compared_whole(volume, tmp_path):
+    def number(data, k, n):
+        data.SequenceName = f"ep_b450#{n}"
+
+    heart(volume, 25).dicom(tmp_path, 1, number)
+    heart(volume, 16, seed=1).dicom(tmp_path, 2, number)
+    assert "series 2:" in read_scan(tmp_path, phase="systole").notes[0]
+
+
+def test_trigger_times_tell_apart_series_that_overlap_in_part(volume, tmp_path):
+    volume.part(0).dicom(tmp_path, 1, TriggerTime=300)
+    volume.part(0, nudge=3 * volume.axes[:, 2]).dicom(tmp_path, 2, TriggerTime=420)
+    assert len(read_groups(tmp_path)[1]) == 2
+
+
+def test_the_reference_phases_planned_apart_are_told_apart(shared):
+    assert "series 12:" in read_scan(shared / "faults" / "pooled-phases", phase="systole").notes[0]
+
+
+@pytest.mark.parametrize(
+    ("tags", "refused"),
+    [
+        ({"SeriesDescription": "cDTI_systole"}, "ED"),
+        ({"SeriesDescription": "cDTI dia", "TriggerTime": 300}, "ES"),
+        ({"TriggerTime": 300}, "ED"),
+        ({"TriggerTime": 750}, "ES"),
+        ({"TriggerTime": 450}, None),
+        ({"TriggerTime": 0}, None),
+        ({}, None),
+    ],
+)
+def test_a_phase_that_the_files_contradict_is_refused(volume, tmp_path, tags, refused):
+    folder = volume.part(0).dicom(tmp_path, **tags)
+    for phase in ("ES", "ED", "sweet spot"):
+        if phase == refused:
+            with pytest.raises(InputError, match="shows the other phase"):
+                read_scan(folder, phase=phase)
+        volume.assert_is(read_scan(folder, phase=phase, group=0 if phase == refused else None), 9)
+
+
+def test_a_group_that_is_the_other_phase_is_refused(volume, tmp_path):
+    volume.part(0).dicom(tmp_path, 1, TriggerTime=20)
+    volume.part(0).dicom(tmp_path, 2, TriggerTime=420)
+    with pytest.raises(InputError, match="other phase, by its trigger times"):
+        read_scan(tmp_path, group=1, phase="systole")
+    volume.assert_is(read_scan(tmp_path, group=2, phase="systole"), 9)
 
 
 @pytest.mark.parametrize(

@@ -95,6 +95,14 @@ def test_time_stamps_give_the_intervals_across_a_pause_and_a_missed_beat(volume,
     np.testing.assert_allclose(scan.b, np.maximum(volume.b, 30) * [0.8, 0.75, 0.8, 0.85, 0.8, 0.8, 0.8, 0.75, 0.85])
 
 
+@pytest.mark.parametrize("interval", [0.7, 0.9, 1.2])
+def test_time_stamps_in_whole_seconds_give_no_md(volume, tmp_path, interval):
+    def stamp(data, k, n):
+        data.AcquisitionTime = f"1015{int(2 * interval * n):02d}.000"
+
+    assert not read_scan(siemens(volume, tmp_path, stamp, SeriesDescription="STEAM")).exact_b
+
+
 @pytest.mark.parametrize(
     "tags",
     [

@@ -60,6 +60,18 @@ def test_the_scmr_table_gives_each_image_its_b_value(volume, tmp_path, saved):
     assert scan.exact_b
 
 
+@pytest.mark.parametrize(("order", "rows_per_frame"), [("C", 1), ("F", 1), ("F", 3)])
+def test_an_scmr_table_that_calls_every_slice_0_is_matched_by_its_b_values(volume, tmp_path, order, rows_per_frame):
+    def read(b):
+        rows = [f"{value},{row // rows_per_frame},0,800\n" for row, value in enumerate(b.ravel(order))]
+        (tmp_path / "dwi.csv").write_text("b_value,frame_dim_idx,slice_dim_idx,nominal_interval\n" + "".join(rows))
+        return read_scan(volume.nifti(tmp_path))
+
+    b = np.tile(np.maximum(volume.b, 30) * np.linspace(0.7, 0.9, 9), (3, 1))
+    np.testing.assert_allclose(read(b).b, b.ravel())
+    assert not read(b * [[1], [1], [1.2]]).exact_b
+
+
 def test_a_table_of_nominal_b_values_is_scaled_by_its_intervals_once(volume, tmp_path):
     (tmp_path / "dwi.csv").write_text(scmr_table(np.tile(volume.b, (3, 1))))
     scaled = 0.8 * np.maximum(volume.b, 30)
