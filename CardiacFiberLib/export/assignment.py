@@ -13,7 +13,7 @@ from ..field.interpolation import interpolate_coordinates, interpolate_frames, s
 from ..meshes.locator import Locator
 from .correspondence import Correspondence
 from .deformation import Deformation
-from .directions import KEPT, NONE, RULED, Directions, across_fiber
+from .directions import KEPT, MAPPED, MEASURED, NONE, RULED, Directions, across_fiber
 from .placement import Placement, wall_radius
 from .rule import RULE_SPREAD, Rule
 from .source import SourceField
@@ -140,6 +140,8 @@ class Assignment:
         assert self.source is not None
         field, in_place = self.source.field, self.correspondence is None
         origins = self.source.origins[strongest(weights)]
+        if self.correspondence is not None and not self.correspondence.is_copy:
+            origins = np.where(origins == MEASURED, MAPPED, origins)
         source_frames = frames if in_place else interpolate_frames(weights, field.ventricle)
         # The signs of these components agree between neighbours, which simulators need to interpolate vectors.
         local = local_components(source_frames, self.source.fibers(weights, points))

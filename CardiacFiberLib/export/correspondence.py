@@ -82,6 +82,11 @@ class Correspondence:
         mirrored = _distances(self.grids[0][::-1], self.grids[1]).min()
         return bool(mirrored < min(SHAPES.clearly_better * self._distances.min(), SHAPES.same_shape))
 
+    @cached_property
+    def is_copy(self) -> bool:
+        """Whether the other wall has the source's shape, in any pose and size."""
+        return bool(len(self.shared) and self._distances.min() < SHAPES.same_shape)
+
     def _along_source(self, longitudinal: np.ndarray) -> np.ndarray:
         """Convert the other's longitudinal coordinate to the source's. It is outside [0, 1] past the source's ends."""
         levels = self._source_levels

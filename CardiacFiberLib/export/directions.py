@@ -1,14 +1,15 @@
 """An orthonormal fiber, sheet and normal for each cell or node of a mesh, and where each came from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..field.interpolation import unit
 
-NONE, MEASURED, RULED, KEPT, INFERRED = 0, 1, 2, 3, 4
-SOURCES = {NONE: "none", MEASURED: "measured", RULED: "ruled", KEPT: "kept", INFERRED: "inferred"}
+NONE, MEASURED, RULED, KEPT, INFERRED, MAPPED = range(6)
+SOURCES = {NONE: "none", MEASURED: "measured", RULED: "ruled", KEPT: "kept", INFERRED: "inferred", MAPPED: "mapped"}
 """The values of the array `fiber_source`."""
+FROM_FIELD = (MEASURED, INFERRED, MAPPED)
 MARKS = ("measured", "fiber_source", "uncertainty")
 """The names of the arrays that say how well each fiber is known."""
 
@@ -18,8 +19,8 @@ class Directions:
     """The directions on a mesh. Arrays have a row for each cell if `per_cell`, else for each node.
 
     fiber, sheet: (n, 3) unit vectors at right angles; zero only where `source` is NONE, in openCARP's bath.
-    source: one of `SOURCES`. INFERRED marks the fit's fibers in a segment that no slice covers, and KEPT the mesh's
-        own fibers outside the measured wall.
+    source: one of `SOURCES`. INFERRED marks the fit's fibers outside its slices, MAPPED those that were measured in a
+        wall of another shape, and KEPT the mesh's own fibers outside the measured wall.
     uncertainty: the fiber's 95 % cone in degrees; NaN where there is none.
     outward: (n, 3) the wall's unit normal; zero where the fiber is kept.
     place: (n, 4) the circumferential and longitudinal coordinates, the depth and the region: in the mesh's own wall
@@ -58,6 +59,11 @@ class Directions:
         free = np.linalg.norm(sheet, axis=1) < 1e-6
         sheet[free] = _any_perpendicular(fiber[free])
         self.fiber[rows], self.sheet[rows], self.source[rows] = fiber, unit(sheet), source
+
+    def without_zeros(self) -> "Directions":
+        """Give the bath the x and y axes, for the simulators that stop on a zero vector."""
+        bath = self.source[:, None] == NONE
+        return replace(self, fiber=np.where(bath, [1, 0, 0], self.fiber), sheet=np.where(bath, [0, 1, 0], self.sheet))
 
     def marks(self) -> dict[str, np.ndarray]:
         """Return the arrays of `MARKS`, each (n,). The cones are left out if there are none."""

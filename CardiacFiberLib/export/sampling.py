@@ -7,7 +7,7 @@ import numpy as np
 
 from ..errors import InputError
 from .assignment import Assignment
-from .directions import INFERRED, MEASURED, RULED, Directions, across_fiber
+from .directions import FROM_FIELD, RULED, Directions, across_fiber
 from .layout import WallLayout
 from .noise import Component, WallNoise
 from .placement import wall_radius
@@ -31,7 +31,7 @@ class FieldSamples:
 
     def __init__(self, plan: Assignment, directions: Directions, count: int, seed: int) -> None:
         self._directions, self._count, self._seed = directions, count, seed
-        self._fitted = np.flatnonzero(np.isin(directions.source, (MEASURED, INFERRED)))
+        self._fitted = np.flatnonzero(np.isin(directions.source, FROM_FIELD))
         self._ruled = np.flatnonzero(directions.source == RULED)
         if len(self._fitted):
             assert plan.source is not None

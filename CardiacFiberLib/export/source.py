@@ -13,7 +13,7 @@ from ..field.interpolation import interpolate_lines, strongest
 from ..field.measures import has_tensor, sheet_directions
 from ..field.samples import Samples, load_both_walls
 from .carry import FROM_OTHER_PHASE
-from .directions import INFERRED, MEASURED, RULED, across_fiber
+from .directions import FROM_FIELD, INFERRED, MEASURED, RULED, across_fiber
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +21,7 @@ class SourceField:
     """A fiber field that is ready to be transferred.
 
     field: the fibers with their wall coordinates. samples: the same fibers as they were read, perhaps on a plain mesh.
-    origins: (nodes,) MEASURED, INFERRED or RULED.
+    origins: (nodes,) one of `FROM_FIELD`, or RULED.
     distinct_sheets: False if the scan's second and third eigenvalues do not differ, so that its sheets are only noise.
     """
 
@@ -37,7 +37,7 @@ class SourceField:
 
     @classmethod
     def of(cls, samples: Samples, covered: np.ndarray | None = None) -> "SourceField":
-        """Prepare any field. For a fit, `covered` (nodes,) is False in the segments that no slice covers."""
+        """Prepare any field. For a fit, `covered` (nodes,) is False outside its slices."""
         field = load_both_walls(samples)
         origins = np.full(len(field.fiber), MEASURED, np.uint8)
         if samples.field is None:
@@ -46,7 +46,7 @@ class SourceField:
             if "fiber_source" in arrays:
                 nearest = samples.indices[KDTree(samples.positions).query(field.ventricle.points)[1]]
                 stored = arrays["fiber_source"][nearest]
-                origins = np.where(np.isin(stored, (MEASURED, INFERRED)), stored, RULED).astype(np.uint8)
+                origins = np.where(np.isin(stored, FROM_FIELD), stored, RULED).astype(np.uint8)
                 if "uncertainty" in arrays:
                     field = replace(field, uncertainty=arrays["uncertainty"][nearest])
         if covered is not None:

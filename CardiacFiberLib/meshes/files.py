@@ -48,6 +48,22 @@ def mesh_path(path: Path | str) -> Path:
     return points if points.is_file() and not Path(path).is_file() else Path(path)
 
 
+def mesh_files(path: Path) -> list[Path]:
+    """List the files that `read_mesh` reads: the one that is given, and those that hold its numbers."""
+    suffix = path.suffix.lower()
+    if suffix in CARP_SUFFIXES:
+        return [path, *filter(Path.is_file, map(path.with_suffix, CARP_SUFFIXES))]
+    if suffix == ".inp":
+        from .formats.abaqus import input_files
+
+        return input_files(path)
+    if suffix in (".xdmf", ".xmf"):
+        from .formats.xdmf import data_files
+
+        return [path, *data_files(path)]
+    return [path]
+
+
 def read_mesh(path: Path | str, space: str | None = None) -> Mesh:
     """Read a volume or surface mesh into RAS, with its arrays, in the file's order and unit.
 
@@ -67,6 +83,8 @@ def read_mesh(path: Path | str, space: str | None = None) -> Mesh:
         raise InputError(f"{path} has cells whose nodes are missing. Export the mesh again.")
     if not np.isfinite(mesh.points).all():
         raise InputError(f"{path} has nodes whose coordinates are not numbers. Export the mesh again.")
+    if path.suffix.lower() not in (".vtu", ".vtk"):
+        mesh = mesh.with_oriented_wedges()
     described = {name: value for name, value in mesh.field_data.items() if name != "SPACE"}
     return converted(replace(mesh, field_data=described, space=space or ("RAS" if "SPACE=RAS" in header else "LPS")))
 

@@ -26,6 +26,7 @@ _FACES = {
     PYRAMID: ((0, 3, 2, 1), (0, 1, 4), (1, 2, 4), (2, 3, 4), (3, 0, 4)),
 }
 SOLIDS = (TETRAHEDRON, *_FACES)
+MIRRORED_WEDGE = (0, 2, 1, 3, 5, 4)
 
 TAGS = "region_tag"
 """The cell array that holds an openCARP, Gmsh or Abaqus file's region tags."""
@@ -114,6 +115,21 @@ class Mesh:
         if len(self.connectivity) == count * len(self.cell_types) and np.all(np.diff(self.offsets) == count):
             return self.connectivity.reshape(-1, count).take(cells, axis=0)
         return self.connectivity[self.offsets[cells, None] + np.arange(count)]
+
+    def with_oriented_wedges(self) -> "Mesh":
+        """Order each wedge's nodes as VTK defines it: the normal of its first triangle points away from the second.
+
+        Gmsh, Abaqus and FEBio have the mirror image of that order, and converters often leave it as it is.
+        """
+        places = self.offsets[:-1][self.cell_types == WEDGE, None] + np.arange(6)
+        if not len(places):
+            return self
+        first, second = np.split(self.points[self.connectivity[places]], 2, axis=1)
+        sides = (first + second)[:, 1:] - (first + second)[:, :1]
+        mirrored = places[np.sum(np.cross(sides[:, 0], sides[:, 1]) * (second - first).sum(axis=1), axis=1) > 0]
+        connectivity = self.connectivity.copy()
+        connectivity[mirrored] = connectivity[mirrored][:, MIRRORED_WEDGE]
+        return replace(self, connectivity=connectivity)
 
     def cell_means(self, values: np.ndarray) -> np.ndarray:
         """Average point values (nodes, k) over each cell's nodes. Returns (cells, k)."""

@@ -9,8 +9,8 @@ import numpy as np
 from ...errors import InputError
 from ...meshes.files import converted
 from ...meshes.formats.number_text import write_numbers
-from ...meshes.mesh import HEXAHEDRON, PYRAMID, TETRAHEDRON, VOXEL, WEDGE, Mesh
-from ..directions import NONE, Directions
+from ...meshes.mesh import HEXAHEDRON, MIRRORED_WEDGE, PYRAMID, TETRAHEDRON, VOXEL, WEDGE, Mesh
+from ..directions import Directions
 from ..target import Target
 
 # For a VTK cell type: FEBio's name, the number of nodes in its first face, and the two orders of its nodes that are
@@ -19,7 +19,7 @@ _ELEMENTS = {
     TETRAHEDRON: ("tet4", 3, range(4), (0, 2, 1, 3)),
     HEXAHEDRON: ("hex8", 4, range(8), (0, 3, 2, 1, 4, 7, 6, 5)),
     VOXEL: ("hex8", 4, (0, 1, 3, 2, 4, 5, 7, 6), (0, 2, 3, 1, 4, 6, 7, 5)),
-    WEDGE: ("penta6", 3, range(6), (0, 2, 1, 3, 5, 4)),
+    WEDGE: ("penta6", 3, range(6), MIRRORED_WEDGE),
     PYRAMID: ("pyra5", 4, range(5), (0, 3, 2, 1, 4)),
     24: ("tet10", 3, range(10), (0, 2, 1, 3, 6, 5, 4, 7, 9, 8)),
     25: ("hex20", 4, range(20), (0, 3, 2, 1, 4, 7, 6, 5, 11, 10, 9, 8, 15, 14, 13, 12, 16, 19, 18, 17)),
@@ -30,9 +30,8 @@ _PLACEHOLDER = "<density>1</density><E>1</E><v>0.3</v>"
 
 def write_febio(target: Target, directions: Directions, path: Path) -> None:
     """Write a .feb file. Nodes and volume elements keep their order, and each region gets a placeholder material."""
-    bath = directions.source[:, None] == NONE  # FEBio takes no zero axis
-    axes = {"a": np.where(bath, [1.0, 0, 0], directions.fiber), "d": np.where(bath, [0, 1.0, 0], directions.sheet)}
-    arrays = {**axes, "tag": target.tags, **directions.marks()}
+    directions = directions.without_zeros()
+    arrays = {"a": directions.fiber, "d": directions.sheet, "tag": target.tags, **directions.marks()}
     mesh = converted(replace(target.mesh, cell_data=arrays)).only(target.mesh.solid)
     if not np.isin(mesh.cell_types, list(_ELEMENTS)).all():
         known = ", ".join(dict.fromkeys(name for name, *_ in _ELEMENTS.values()))

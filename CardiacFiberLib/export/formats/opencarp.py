@@ -25,7 +25,7 @@ def write_opencarp(target: Target, directions: Directions, path: Path, millimetr
     """
     mesh = _elements(target, {"tag": target.tags, **directions.marks()})
     if not target.is_carp:
-        _write_geometry(mesh, path, 1000 * millimetres, target.name)
+        _write_geometry(mesh.with_oriented_wedges(), path, 1000 * millimetres, target.name)
     elif geometry and target.path:
         for suffix in (".pts", ".elem"):
             shutil.copyfile(target.path.with_suffix(suffix), path.with_suffix(suffix))

@@ -28,6 +28,7 @@ def with_directions(mesh: Mesh, places: Sequence[Directions], names: Sequence[st
 
 def write_svmultiphysics(mesh: Mesh, directions: Directions, path: Path) -> None:
     """Write the fiber to `path`, and the sheet and the normal to a file each beside it, all as Float64 `FIB_DIR`."""
+    directions = directions.without_zeros()
     for ending, vectors in (("", directions.fiber), ("_sheet", directions.sheet), ("_normal", directions.normal)):
         arrays = {**_unmarked(mesh.cell_data), "FIB_DIR": vectors, **directions.marks()}
         write_mesh(replace(mesh, cell_data=arrays).only(mesh.solid), path.with_stem(path.stem + ending))

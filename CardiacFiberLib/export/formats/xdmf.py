@@ -10,7 +10,7 @@ import numpy as np
 
 from ...errors import InputError
 from ...meshes.files import converted
-from ...meshes.mesh import QUAD, TRIANGLE, UNTAGGED, VOXEL, Mesh
+from ...meshes.mesh import MIRRORED_WEDGE, QUAD, TRIANGLE, UNTAGGED, VOXEL, WEDGE, Mesh
 from ..directions import MARKS
 
 # For a VTK cell type, XDMF's name and the order of its nodes.
@@ -18,7 +18,7 @@ _SOLIDS = {
     10: ("Tetrahedron", range(4)),
     12: ("Hexahedron", range(8)),
     VOXEL: ("Hexahedron", (0, 1, 3, 2, 4, 5, 7, 6)),
-    13: ("Wedge", range(6)),
+    WEDGE: ("Wedge", MIRRORED_WEDGE),
     24: ("Tetrahedron_10", range(10)),
     25: ("Hexahedron_20", range(20)),
     29: ("Hexahedron_27", range(27)),
@@ -45,7 +45,7 @@ def check_cell_types(mesh: Mesh, name: str) -> None:
 
 def write_xdmf(mesh: Mesh, path: Path) -> None:
     """Write the volume cells with all their numerical arrays to NAME.xdmf and NAME.h5."""
-    solid = mesh.only(mesh.solid)
+    solid = mesh.only(mesh.solid).with_oriented_wedges()
     arrays = {name: values for name, values in solid.cell_data.items() if not _is_untagged(values)}
     _write_grid(converted(replace(solid, cell_data=arrays)), *_SOLIDS[solid.cell_types[0]], path)
 

@@ -38,6 +38,19 @@ def read_xdmf(path: Path) -> tuple[Mesh, str]:
         return mesh, domain.get("Name", "")
 
 
+def data_files(path: Path) -> list[Path]:
+    """List the files in which an XDMF file keeps its numbers."""
+    with reading(path, "an XDMF"):
+        files = (_data_file(path, item) for item in ElementTree.parse(path).iter("DataItem"))
+        return sorted({file for file in files if file and file.is_file()})
+
+
+def _data_file(path: Path, item: ElementTree.Element) -> Path | None:
+    text = (item.text or "").strip()
+    name = {"HDF": text.rpartition(":")[0], "Binary": text}.get(item.get("Format", ""))
+    return None if name is None else path.resolve().parent / name
+
+
 def _holds_tags(grid: ElementTree.Element) -> bool:
     topology = grid.find("Topology")
     if topology is None or grid.find("Attribute") is None or grid.find("Geometry") is not None:
@@ -69,10 +82,10 @@ def _check_item(path: Path, item: ElementTree.Element) -> None:
     sizes = [int(size) for size in item.get("Dimensions", "0").split()]
     if sizes[0] > MAX_COUNT:
         raise InputError(f"announces {sizes[0]:,} nodes or cells, and the limit is {MAX_COUNT:,}. Use a coarser mesh.")
-    if item.get("Format") == "HDF":
-        name = (item.text or "").strip().rpartition(":")[0]
-        if not (path.resolve().parent / name).is_file():
-            raise InputError(f"keeps its numbers in {name}, which is missing. Put that file beside it.")
+    if (file := _data_file(path, item)) and not file.is_file():
+        raise InputError(f"keeps its numbers in {file.name}, which is missing. Put that file beside it.")
+    if file and item.get("Format") == "Binary":  # meshio would look in the working directory
+        item.text = str(file)
 
 
 def _squeezed(values: np.ndarray) -> np.ndarray:

@@ -1,6 +1,5 @@
 """`transfer`: a field, or the rule alone, on the user's own mesh and in a simulator's format."""
 
-import json
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from ...export.rule import Rule
 from ...export.sampling import FieldSamples
 from ...field.samples import Source
 from ...field.storage import FIBERS_FILE
+from ...files.json_types import write_json
 from ...files.staging import check_file, whole_file
 from ...meshes.files import mesh_path
 from ...meshes.mesh import Mesh
@@ -90,7 +90,7 @@ def transfer(
             output.write(plan, output.mesh(target, drawn, info), drawn[0], file, sample=True)
         names = sorted([info_path(path).name, *(file.name for file in partial.parent.iterdir())])
         info = {**info, "files": names}
-        info_path(partial).write_text(json.dumps(info, indent=1) + "\n", encoding="utf-8")
+        write_json(partial.with_name(info_path(path).name), info)
     # Left there, they would pass for samples of the new field.
     for file in earlier:
         if file.name not in names:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...export.assignment import Assignment
 from ...export.deformation import Deformation
-from ...export.directions import INFERRED, KEPT, MEASURED, RULED, SOURCES, Directions
+from ...export.directions import FROM_FIELD, KEPT, NONE, RULED, SOURCES, Directions
 from ...export.formats.vtk import svmultiphysics_lines
 from ...field.storage import FORMAT_VERSION
 from ...files.fingerprints import PROGRAM
@@ -26,6 +26,11 @@ def describe(
     change = None if correspondence is None else Deformation.between(correspondence)
     mirrored = correspondence is not None and (plan.placement.mirrored or correspondence.is_mirror_image)
     warnings = _reading_warnings(plan, mirrored) + _source_warnings(sources, directions.fiber[written], places)
+    if NONE in sources and output.format in ("svmultiphysics", "febio"):
+        warnings.append(
+            f"{np.sum(sources == NONE)} elements are openCARP's bath, which has no fibers. They get the same "
+            "placeholder axes, since the simulator stops on a zero vector. Give them an isotropic material."
+        )
     if correspondence is not None:
         warnings += [*correspondence.notes, _shape_warning(plan, change, phase)]
     if plan.source is not None and plan.source.has_sheets:
@@ -77,7 +82,7 @@ def _source_warnings(sources: np.ndarray, fibers: np.ndarray, places: str) -> li
             f"The mesh's own fibers, kept at {len(kept)} {places} outside the measured wall, all point one way. "
             "If they are only a mesher's placeholder, --replace-fibers lays the rule there."
         )
-    if np.isin(sources, (MEASURED, INFERRED)).any() and RULED in sources:
+    if np.isin(sources, FROM_FIELD).any() and RULED in sources:
         warnings.append(
             f"Nothing was measured at {np.sum(sources == RULED)} of the {places}, so a rule stands in there. "
             "--endo-angle and --epi-angle set it."

@@ -122,8 +122,10 @@ class Output:
 
 
 def info_path(path: Path) -> Path:
-    """Name the file NAME_info.json beside NAME.EXT."""
-    return path.with_name(f"{path.stem}_info.json")
+    """Name the file NAME_info.json beside NAME.EXT, or NAME_EXT_info.json if the first describes another format."""
+    usual, own = (path.with_name(f"{path.stem}{part}_info.json") for part in ("", f"_{path.suffix[1:]}"))
+    listed = _listed_files(usual)
+    return own if path.name not in listed and (listed or path.name in _listed_files(own)) else usual
 
 
 def sample_paths(path: Path, count: int) -> list[Path]:
@@ -133,9 +135,14 @@ def sample_paths(path: Path, count: int) -> list[Path]:
 
 def earlier_samples(path: Path) -> list[Path]:
     """List the sample files that an earlier transfer to `path` wrote, as its NAME_info.json names them."""
+    listed = _listed_files(info_path(path))
+    if path.name not in listed:
+        return []
+    stems = tuple(sample.stem for sample in sample_paths(path, MAX_SAMPLES))
+    return [file for file in path.parent.iterdir() if file.name in listed and file.name.startswith(stems)]
+
+
+def _listed_files(info: Path) -> set[str]:
     with suppress(OSError, ValueError, LookupError, TypeError):
-        listed = set(json.loads(info_path(path).read_text(encoding="utf-8"))["files"])
-        if path.name in listed:
-            stems = tuple(sample.stem for sample in sample_paths(path, MAX_SAMPLES))
-            return [file for file in path.parent.iterdir() if file.name in listed and file.name.startswith(stems)]
-    return []
+        return set(json.loads(info.read_text(encoding="utf-8"))["files"])
+    return set()

@@ -100,6 +100,26 @@ def test_svmultiphysics_and_fenics(tmp_path, phantom_field, mesh_file, check):
     check(*(meshio.read(tmp_path / "fenics.vtu").cell_data[name][0] for name in ("f0", "s0")))
 
 
+def test_an_opencarp_bath_gets_no_zero_vector_in_svmultiphysics(tmp_path):
+    field = Tube().field()
+    cf.transfer(field, out=tmp_path / "carp.lon")
+    vectors = np.loadtxt(tmp_path / "carp.lon", skiprows=1)
+    vectors[:5] = 0
+    np.savetxt(tmp_path / "carp.lon", vectors, header="2", comments="")
+    done = cf.transfer(field, tmp_path / "carp.pts", tmp_path / "sv.vtu", format="svmultiphysics")
+    axes = [meshio.read(tmp_path / f"sv{part}.vtu").cell_data["FIB_DIR"][0] for part in ("", "_sheet", "_normal")]
+    assert np.allclose(np.linalg.det(np.stack(axes, axis=1)), 1, atol=1e-5)
+    assert "5 elements are openCARP's bath" in " ".join(done.info["warnings"])
+
+
+def test_two_formats_of_one_name_each_keep_their_info(tmp_path):
+    field = Tube().field()
+    for name, overwrite in (("lv.xdmf", False), ("lv.feb", False), ("lv.feb", True), ("lv.xdmf", True)):
+        assert all(file.is_file() for file in cf.transfer(field, out=tmp_path / name, overwrite=overwrite).files)
+    formats = {path.name: json.loads(path.read_text())["format"] for path in tmp_path.glob("*.json")}
+    assert formats == {"lv_info.json": "fenics", "lv_feb_info.json": "febio"}
+
+
 def test_febio(tmp_path, phantom_field, mesh, mesh_file, check):
     cf.transfer(phantom_field, mesh_file, tmp_path / "heart.feb")
     root = ElementTree.parse(tmp_path / "heart.feb").getroot()
@@ -138,6 +158,8 @@ def test_another_pose_and_shape_keep_the_angles(phantom, phantom_field):
     )
     done = cf.transfer(phantom_field, hexahedra(other, 2.0), rv_insertion=other.rv_insertion, phase="diastole")
     assert (done.info["mapping"], done.info["other_phase"], done.info["mirror_image"]) == ("coordinates", False, False)
+    assert done.info["counts"]["mapped"] > 0.9 * len(done.mesh.points)
+    assert not done.mesh.point_data["measured"].any()
     assert "diastole" in " ".join(done.info["warnings"])
     assert np.median(angle_between(done.directions.fiber, other.fiber(done.mesh.points))) < 5
 
@@ -232,7 +254,8 @@ def test_a_mirror_image_is_named(tmp_path, moved):
     wall = replace(wall, points=wall.points + twisted_bulge[:, None] * wall.frame[:, 2] + [40, 0, 0])
     field = replace(field, ventricle=wall)
     assert "mirror image" in " ".join(onto([-1, 1, 1])["warnings"])
-    assert not onto([1, 1, 1])["mirror_image"]
+    copy = onto([1, 1, 1])
+    assert (copy["mirror_image"], copy["counts"]["measured"]) == (False, len(wall.points))
 
 
 def test_the_segments_that_no_slice_covers_are_inferred(phantom_result):

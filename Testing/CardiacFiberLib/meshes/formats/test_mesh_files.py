@@ -14,7 +14,8 @@ import pytest
 
 from CardiacFiberLib.errors import InputError
 from CardiacFiberLib.export.formats.gmsh import write_gmsh
-from CardiacFiberLib.meshes.files import read_mesh, write_mesh
+from CardiacFiberLib.export.formats.xdmf import write_xdmf
+from CardiacFiberLib.meshes.files import mesh_files, read_mesh, write_mesh
 from CardiacFiberLib.meshes.mesh import Mesh, signed_volumes
 
 HERE = Path(__file__).parent
@@ -94,6 +95,46 @@ def test_abaqus_regions_are_its_sections(abaqus):
     assert mesh.cell_data["region_tag"].tolist() == [2, 1]
 
 
+@pytest.mark.parametrize("sets", ["*Elset, elset=Wall\n left", "*Elset, elset=A\n Left,\n*Elset,\n elset=Wall\n 7, a"])
+def test_an_abaqus_section_may_name_a_set_of_sets(abaqus, sets):
+    abaqus.write_text(ABAQUS.replace("*Solid Section, elset=LEFT", f"{sets}\n*Solid Section, elset=Wall"))
+    assert read_mesh(abaqus).cell_data["region_tag"].tolist() == [2, 1]
+
+
+@pytest.mark.parametrize(
+    ("system", "unit_x", "unit_y"),
+    [
+        ("5, 6, 7", [6, 6, 7], [5, 7, 7]),
+        ("5, 6, 7, 5, 9, 8", [5, 7, 7], [4, 6, 7]),
+        ("5., 6., 7., 5., 6., 9.\n 8., 6., 1.", [5, 6, 8], [6, 6, 7]),
+    ],
+)
+def test_abaqus_nodes_are_in_the_last_system_before_them(abaqus, system, unit_x, unit_y):
+    text = ABAQUS.replace("name=Heart\n", f"name=Heart\n*System\n{system}\n")
+    abaqus.write_text(text.replace("*include", "*System\n*include"))
+    assert np.allclose(read_mesh(abaqus, "RAS").points, [[5, 6, 7], unit_x, unit_y, [0, 0, 1], [1, 1, 1]])
+
+
+def test_abaqus_nodes_and_elements_may_lie_in_other_files(abaqus):
+    whole, nodes, elements = read_mesh(abaqus), abaqus.with_name("my nodes.txt"), abaqus.with_name("elements.txt")
+    nodes.write_text("40, 0., 0., 1.\n50, 1., 1., 1.")
+    elements.write_text("8, 20, 30, 40, 50\n")
+    text = ABAQUS.replace("*include, input=more.inp", '*Node, nset=Included, INPUT="my nodes.txt"')
+    abaqus.write_text(text.replace("elset=Right\n 8, 20, 30, 40, 50", "input=elements.txt, elset=Right"))
+    np.testing.assert_equal(vars(read_mesh(abaqus)), vars(whole))
+    assert mesh_files(abaqus) == [abaqus, nodes, elements]
+
+
+@pytest.mark.parametrize("name", ["wedge.msh", "wedge.inp", "wedge.xdmf", "wedge.vtu"])
+def test_a_wedge_has_vtks_orientation_from_every_format(tmp_path, name):
+    points = np.array([[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 0, 1], [0, 1, 1]], float)  # as in Gmsh's manual
+    meshio.Mesh(points, {"wedge": [range(6)]}).write(tmp_path / name, "gmsh22" if "msh" in name else None)
+    mesh = read_mesh(tmp_path / name)
+    assert mesh.connectivity.tolist() == [0, 2, 1, 3, 5, 4]
+    write_xdmf(mesh, tmp_path / "out.xdmf")
+    assert meshio.read(tmp_path / "out.xdmf").cells[0].data.tolist() == [list(range(6))]
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
@@ -101,6 +142,8 @@ def test_abaqus_regions_are_its_sections(abaqus):
         ("*Assembly", "*Part, name=Other\n*End Part\n*Assembly", "several parts"),
         ("more.inp", "gone.inp", "gone.inp, which is missing"),
         ("C3D4H", "C3D15", "type C3D15"),
+        ("*Element, type=S3", "*Ngen\n 10, 20\n*Element, type=S3", "Ngen"),
+        ("*Node\n 10, 0.", "*Node, system=C\n 10, 0.", "Cartesian"),
         ("30, 40, 50", "30, 40, 60", "damaged"),
     ],
 )
