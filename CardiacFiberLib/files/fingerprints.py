@@ -23,8 +23,8 @@ def digest(path: Path) -> str:
 
 
 def fingerprint(paths: Iterable[Path]) -> str:
-    """Digest the contents of several files, whatever their names and their order."""
-    return hashlib.sha256("".join(sorted(map(digest, paths))).encode()).hexdigest()
+    """Digest the contents of several files in their order, whatever their names."""
+    return hashlib.sha256("".join(map(digest, paths)).encode()).hexdigest()
 
 
 def is_system_file(path: Path) -> bool:

@@ -38,6 +38,8 @@ def method_of(result: Reportable) -> str:
 
 
 def is_synthetic(result: Reportable) -> bool:
-    """Tell whether any note says that the scan, the heart or the atlas was made up."""
-    notes = [*result.notes, *result.field.notes, *result.field.ventricle.notes, *getattr(result.scan, "notes", ())]
+    """Tell whether the scan was simulated, or a note says that the heart or the atlas was."""
+    if result.scan is not None and result.scan.synthetic:
+        return True
+    notes = [*result.notes, *result.field.notes, *result.field.ventricle.notes]
     return any(word in note.lower() for note in notes for word in ("synthetic", "simulated"))

@@ -9,6 +9,8 @@ import numpy as np
 
 from ..measures.bullseye import column_values
 from ..measures.columns import COLUMNS
+from ..measures.quantities import TENSOR_MEASURES
+from ..measures.tables.segments import FEW_PIXELS
 from ..version import __version__
 
 PROFILE_DEPTHS = np.linspace(0.05, 0.95, 10)
@@ -20,6 +22,8 @@ WALL = 0
 COLUMN_INDEX = {name: place for place, name in enumerate(COLUMNS)}
 IS_AXIAL = np.array([column.measure.average == "axial" for column in COLUMNS.values()])
 """(columns,) True for the angle of a line, for which 90° and -90° are the same."""
+
+_TENSOR_COLUMNS = [name for name, column in COLUMNS.items() if column.measure_name in TENSOR_MEASURES]
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +61,7 @@ class StudyCase:
     subject: only pairs the cases. It may identify a person, so no output shows it unasked.
     result: None if the fit failed, for the reason in `problem`.
     excluded: the user has taken the case out of the statistics.
+    scan: is the same for cases that were fitted to the same images; empty if that is unknown.
     """
 
     name: str
@@ -66,9 +71,17 @@ class StudyCase:
     result: CaseResult | None = None
     problem: str = ""
     excluded: bool = False
+    scan: str = ""
 
 
 def measure_array(wall_row: Mapping[str, Any], segment_rows: Sequence[Mapping[str, Any]]) -> np.ndarray:
-    """Gather a result's summary and its rows of segments.csv. Returns `CaseResult.values`."""
+    """Gather a result's summary and its rows of segments.csv. Returns `CaseResult.values`.
+
+    Where pixels are few, a row has the smoothed field's tensor measures, which cannot be compared with the others.
+    """
+    wall_row, *segment_rows = (
+        {**row, **dict.fromkeys(_TENSOR_COLUMNS)} if FEW_PIXELS in (row.get("caution") or "") else row
+        for row in (wall_row, *segment_rows)
+    )
     wall = np.array([wall_row.get(name) for name in COLUMNS], float)
     return np.vstack([wall, np.transpose([column_values(segment_rows, name) for name in COLUMNS])])

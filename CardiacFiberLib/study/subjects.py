@@ -114,12 +114,13 @@ def make_study(cases: Sequence[StudyCase], reference_group: str | None = None) -
     by_subject = defaultdict(list)
     for case in cases:
         by_subject[_key(case.subject) or case].append(case)
+    copies = _copies(list(by_subject.values()), phase_of)
     subjects, left_out, repeated = [], {}, []
     for own in by_subject.values():
         group, no_group = _group_of(own, groups) if grouped else (ONE_GROUP, "")
         by_phase = defaultdict(list)
         for case in own:
-            unusable = _why_unusable(case, any_scanned, phase_of[case.phase] in phases)
+            unusable = _why_unusable(case, any_scanned, phase_of[case.phase] in phases) or copies.get(case, "")
             if unusable or no_group:
                 left_out[case.name] = unusable or no_group
             # Cases with one subject's name in two groups may be two people.
@@ -167,6 +168,29 @@ def _group_of(cases: Sequence[StudyCase], groups: Sequence[str]) -> tuple[str, s
         )
     group = next((name for name in groups if _key(name) in own), "")
     return group, "" if group else f"Only the first {MOST_GROUPS} groups are compared. Merge some in the column group."
+
+
+def _copies(subjects: Sequence[Sequence[StudyCase]], phase_of: dict[str, str]) -> dict[StudyCase, str]:
+    """Find the cases whose scan another subject has too, with the reason to leave them out.
+
+    The first stays if all agree in group and phase. Otherwise nothing shows which row is right.
+    """
+    paired = any(case.subject.strip() for own in subjects for case in own)
+    owners, labels = defaultdict(list), defaultdict(set)
+    for number, own in enumerate(subjects):
+        for case in own:
+            if case.scan and case.result and not case.excluded:
+                # Phases that are not paired are never compared, so a scan may then stand in several.
+                key = case.scan, "" if paired else phase_of[case.phase]
+                owners[key].append((number, case))
+                labels[key].add((*_spellings(other.group for other in own), phase_of[case.phase]))
+    reasons = {}
+    for key, found in owners.items():
+        for number, case in found:
+            other = next((other for owner, other in found if owner != number), None)
+            if other and (number != found[0][0] or len(labels[key]) > 1):
+                reasons[case] = f"It has the same scan as {other.name}. Correct the column scan, or remove a row."
+    return reasons
 
 
 def _why_unusable(case: StudyCase, any_scanned: bool, phase_listed: bool) -> str:

@@ -80,7 +80,8 @@ def methods(study: Study, comparisons: Comparisons) -> list[Html]:
         sentences.append(f"Of {images:,} diffusion images, {rejected:,} were rejected.")
     sentences.append(
         f"Measures were averaged in each of the 17 AHA segments [{len(cited)}], and over the left ventricular wall "
-        "without the segments that no slice covered; the absolute second eigenvector angle (|E2A|) by its median."
+        "without the segments that no slice covered; the absolute second eigenvector angle (|E2A|) by its median. "
+        "Tensor measures of segments with too few pixels were left out."
     )
     if any(MOBILITY in subject.values for subject in subjects):
         sentences.append("E2A mobility is |E2A| in systole minus |E2A| in diastole, in subjects with both phases.")

@@ -1,6 +1,7 @@
 """Settings as people type them into the cells of a table."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,23 @@ from ..errors import InputError
 from ..scan.tables.text import parse_number
 from .setting_types import setting_types
 
-YES_OR_NO = dict.fromkeys(("yes", "y", "true", "1", "x"), True) | dict.fromkeys(("no", "n", "false", "0"), False)
+# A spreadsheet saves TRUE and FALSE in its user's language.
+_YES = re.compile(
+    "x|t|true|wahr|vrai|vero|verdadero|verdadeiro|waar|sant|sand|sann|tosi|prawda|pravda|igaz|doğru|истина|"
+    "y|yes|j|ja|oui|s[iíì]|sim|tak|да|是|はい"
+)
+_NO = re.compile(
+    "f|false|falsch|faux|falso|fals|onwaar|falskt|falsk|usann|epätosi|fałsz|nepravda|hamis|yanl[iı]ş|ложь|"
+    "n|no|nein|non|nee|nej|nei|n[aã]o|nie|нет|否|いいえ|off|ok|keep|included?"
+)
+
+
+def yes_or_no(cell: str) -> bool | None:
+    """Read a word for yes or no, or a number, of which only 0 is no. Returns None for any other text."""
+    word = cell.lower().strip("'=(). ")
+    with suppress(ValueError):
+        return parse_number(word) != 0
+    return True if _YES.fullmatch(word) else False if _NO.fullmatch(word) else None
 
 
 def parse_setting(settings: type, name: str, cell: str, folder: Path, column: str = "") -> Any:
@@ -23,7 +40,9 @@ def parse_setting(settings: type, name: str, cell: str, folder: Path, column: st
         return cell.removeprefix("'")  # a spreadsheet needs an apostrophe before -x,y,z, and some save it
     try:
         if kind is bool:
-            return YES_OR_NO[cell.lower()]
+            if (answer := yes_or_no(cell)) is None:
+                raise ValueError
+            return answer
         if count is None:
             return parse_number(cell)
         # A comma is a decimal comma, unless a space follows it or nothing else separates the numbers.
@@ -31,7 +50,7 @@ def parse_setting(settings: type, name: str, cell: str, folder: Path, column: st
         numbers = [parse_number(part) for part in (parts[0].split(",") if len(parts) == 1 else parts)]
         if len(numbers) != count:
             raise ValueError
-    except (KeyError, ValueError):
+    except ValueError:
         wanted = "yes or no" if kind is bool else f"{count} numbers with spaces between them" if count else "a number"
         raise InputError(f"{column or name} must be {wanted}, not '{cell}'.") from None
     return numbers

@@ -8,10 +8,9 @@ import numpy as np
 
 from CardiacFiberLib import FitSettings
 from CardiacFiberLib.field.helix import wrapped
-from CardiacFiberLib.files.json_types import write_json
 from CardiacFiberLib.measures.columns import COLUMNS
 from CardiacFiberLib.study.cases import COLUMN_INDEX, IS_AXIAL, PROFILE_DEPTHS, CaseResult, StudyCase
-from CardiacFiberLib.workflows.batch.case_record import RECORD_FILE, make_record
+from CardiacFiberLib.workflows.batch.case_record import read_inputs, write_record
 from CardiacFiberLib.workflows.batch.cohort import read_cohort
 
 _LOW, _HIGH = np.transpose([column.measure.range for column in COLUMNS.values()])
@@ -47,7 +46,7 @@ def simulated_cases(rng, sizes, spreads=(1, 1), e2a=None, missing=0.1):
 def write_finished_study(cases, result_folder, folder):
     """Write `folder`/cohort.csv, and in `folder`/study a copy of a result's small files with each case's numbers."""
     rows = [("case", "group", "subject", "phase", "scan")]
-    rows += [(case.name, case.group, case.subject, case.phase, "archived.nii.gz") for case in cases]
+    rows += [(case.name, case.group, case.subject, case.phase, f"gone/{n}.nii") for n, case in enumerate(cases)]
     _write_csv(folder / "cohort.csv", rows)
     description, summary = (json.loads((result_folder / name).read_text()) for name in ("results.json", "summary.json"))
     with (result_folder / "segments.csv").open(newline="") as file:
@@ -67,7 +66,7 @@ def write_finished_study(cases, result_folder, folder):
             shutil.copy(result_folder / name, own)
         for name in ("fibers.vtu", "report.html"):
             (own / name).touch()
-        write_json(own / RECORD_FILE, make_record(listed))
+        write_record(listed, read_inputs(listed), own)
     (folder / "study" / "batch.json").write_text("{}")
     return folder / "cohort.csv", folder / "study"
 

@@ -91,7 +91,7 @@ def batch(
         raise InputError(f"--task must be from 1 to {len(cases)}, the number of cases in {cohort}, not {task}.")
     if report:
         check_matplotlib()
-    _claim(out, cohort)
+    _claim(out, cohort, _STUDY if task is None else FolderKind(_MARKER, replaces=""))
     for note in notes:
         warn(note)
     chosen = cases if task is None else [cases[task - 1]]
@@ -112,11 +112,11 @@ def batch(
     return Batch(outcomes, out / SEGMENTS_FILE, (*notes, *remarks), page)
 
 
-def _claim(out: Path, cohort: Path) -> None:
+def _claim(out: Path, cohort: Path, kind: FolderKind) -> None:
     """Mark the folder as a batch's. The tasks of a job array may all do so at once."""
     if cohort.resolve() in [(out / name).resolve() for name in TABLES]:
         raise InputError(f"The batch would write its own {cohort.name} over {cohort}. Choose another --out.")
-    check_folder(out, _STUDY, overwrite=True)
+    check_folder(out, kind, overwrite=True)
     out.mkdir(parents=True, exist_ok=True)
     if not (out / _MARKER).exists():
         write_json(out / _MARKER, {"program": PROGRAM, "format_version": _FORMAT_VERSION})

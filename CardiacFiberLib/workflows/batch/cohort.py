@@ -11,11 +11,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ...errors import InputError
+from ...files.fingerprints import is_system_file
 from ...scan.heartbeat.phases import DIASTOLE, SYSTOLE, phase_named
 from ...scan.tables.delimited import Row, read_rows
 from ..fit.settings import MAX_CASE_LENGTH, FitSettings
 from ..setting_types import setting_types
-from ..table_cells import YES_OR_NO, parse_path, parse_setting
+from ..table_cells import parse_path, parse_setting, yes_or_no
 
 MAX_CASES = 100_000
 
@@ -24,7 +25,7 @@ SETTING_COLUMNS = {
     "scan_group" if name == "group" else name: name for name in setting_types(FitSettings) if name != "case"
 }
 
-_NAME_COLUMNS = ("case", "case_id", "id", "name")
+_NAME_COLUMNS = ("case", "case_id")  # one named name or id is likely to identify a person
 _SUBJECT_COLUMNS = ("subject", "subject_id")
 _STUDY_COLUMNS = ("group", "exclude", *_SUBJECT_COLUMNS)
 # Ignoring a column with such a name would fit automatic outlines, although the user has drawn the wall.
@@ -89,8 +90,6 @@ def read_cohort(path: Path, settings: FitSettings, keep: Sequence[str] = ()) -> 
     if absent := [name for name in keep if name not in columns]:
         raise InputError(f"{path} has no column {absent[0]} to keep. It has: {', '.join(columns)}.")
     name_column = next((name for name in _NAME_COLUMNS if name in columns), None)
-    if name_column == "name" and any(name in columns for name in _SUBJECT_COLUMNS):
-        name_column = None  # beside a subject's code, that is likely to be the person's name
     kept = [name for name in columns if name in ("group", *keep) and name not in (name_column, "phase")]
     unused = [name for name in columns if name not in (name_column, *kept, *_STUDY_COLUMNS) and not _is_input(name)]
     _check_columns(path, columns, unused, settings)
@@ -102,12 +101,20 @@ def read_cohort(path: Path, settings: FitSettings, keep: Sequence[str] = ()) -> 
         # Windows and macOS take names that differ in letter case for one folder.
         if (other := cases.setdefault(case.folder.casefold(), case)) is not case:
             raise row.error(f"'{case.name}' would share a folder with the earlier '{other.name}'. Rename one of them.")
+    if len(cases) > 1 and all(case.excluded for case in cases.values()):
+        raise InputError(
+            f"{path} excludes every case, as any text but no counts as a reason in the column exclude. "
+            "Empty the cells of the cases that are to be compared."
+        )
     notes = []
     if unused:
         notes.append(f"These columns were not used: {', '.join(unused)}. --keep copies them to the tables.")
     if not name_column and not any(name in kept for name in _SUBJECT_COLUMNS):
         advice = "; with --keep subject, their subjects name them" if set(_SUBJECT_COLUMNS) & set(columns) else ""
-        notes.append(f"There is no column case, so the cases are numbered in the order of their rows{advice}.")
+        notes.append(
+            f"There is no column case, so the cases are numbered in the order of their rows{advice}. If a column "
+            "holds pseudonyms, rename it to case."
+        )
     nameless = [case.name for case in cases.values() if not case.subject]
     if 0 < len(nameless) < len(cases):
         notes.append(
@@ -176,7 +183,7 @@ def _case(row: Row, name: str, kept: list[str], settings: FitSettings) -> Case:
         subject=_subject(row),
         phase=given.get("phase", settings.phase or "").removeprefix("'"),
         # Any other text is taken for the reason to exclude the case.
-        excluded=YES_OR_NO.get(_filled(row.cells.get("exclude", "")).lower() or "no", True),
+        excluded=yes_or_no(_filled(row.cells.get("exclude", "")) or "no") is not False,
     )
     try:
         if not name:
@@ -215,5 +222,5 @@ def _paths(cell: str, folder: Path) -> list[Path]:
     for path in (parse_path(part, folder) for part in re.split(r"[;|\n]", cell) if part.strip()):
         pattern = glob.escape(str(path.relative_to(path.anchor))).replace("[*]", "*")
         matches = sorted(Path(path.anchor).glob(pattern)) if "*" in pattern else []
-        paths += matches or [path]
+        paths += [match for match in matches if not is_system_file(match)] or [path]
     return paths

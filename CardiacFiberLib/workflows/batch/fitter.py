@@ -1,5 +1,7 @@
 """Bringing each case's folder up to date: a new fit, a report with other colour ranges, or nothing."""
 
+import shutil
+import tempfile
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -8,15 +10,14 @@ from queue import Empty, SimpleQueue
 
 from ...errors import InputError
 from ...field.storage import FIBERS_FILE
-from ...files.json_types import write_json
-from ...files.staging import whole_folder
+from ...files.staging import check_folder, whole_folder
 from ...progress import Progress, silent
 from ...report.scales import Ranges
 from ...version import __version__
 from ..fit.arguments import fit_arguments
 from ..results.folder import FIGURES_FOLDER, REPORT_FILE, RESULT, RESULTS_FILE, read_description
 from ..results.summary import read_summary
-from .case_record import RECORD_FILE, make_record, what_changed
+from .case_record import Inputs, are_present, read_inputs, scan_key, what_changed, write_record
 from .cohort import Case
 from .outcome import SEGMENTS_FILE, Outcome, read_result
 from .subprocesses import Subprocesses
@@ -68,37 +69,47 @@ class Fitter:
     def _outcome(self, case: Case, fractions: dict[str, float]) -> Outcome:
         folder = self.out / case.folder
         try:
-            status = self._update(case, folder, lambda _, fraction: fractions.update({case.folder: fraction}))
-            return Outcome(case, folder, status, "", *read_result(folder))
+            if case.problem:
+                raise InputError(case.problem)
+            inputs = read_inputs(case)
+            kept = self._is_up_to_date(case, inputs, folder)
+            if not kept:
+                self._fit(case, inputs, folder, lambda _, fraction: fractions.update({case.folder: fraction}))
+            elif self.report and self._report_is_outdated(folder):
+                self._draw_report(folder)
+            status = "kept" if kept else "fitted"
+            return Outcome(case, folder, status, "", *read_result(folder), scan_key(case, inputs, folder))
         except (InputError, OSError) as error:
             return Outcome(case, folder, "failed", str(error))
 
-    def _update(self, case: Case, folder: Path, progress: Progress) -> str:
-        """Fit a case unless its folder holds its result already. Returns `Outcome.status`."""
-        if case.problem:
-            raise InputError(case.problem)
-        record = make_record(case)
-        if (folder / RESULTS_FILE).exists():
-            version = read_description(folder)["program_version"]
-            whole = all((folder / name).is_file() for name in (FIBERS_FILE, SEGMENTS_FILE))
-            change = what_changed(record, folder) if whole else "lacks some of its files"
-            if change is None and (version == __version__ or not self.overwrite):
-                if self.report and self._report_is_outdated(folder):
-                    self._draw_report(folder)
-                return "kept"
-            if not self.overwrite:
-                raise InputError(f"The result in its folder {change}. Run the batch with --overwrite to fit it again.")
+    def _is_up_to_date(self, case: Case, inputs: Inputs, folder: Path) -> bool:
+        """Tell whether the folder holds the case's result. Refuses another result, unless it may be overwritten."""
+        if not (folder / RESULTS_FILE).exists():
+            return False
+        renew = self.overwrite and are_present(inputs)
+        version = read_description(folder)["program_version"]
+        whole = all((folder / name).is_file() for name in (FIBERS_FILE, SEGMENTS_FILE))
+        change = what_changed(case, inputs, folder, strict=renew) if whole else "lacks some of its files"
+        if change and not self.overwrite:
+            raise InputError(f"The result in its folder {change}. Run the batch with --overwrite to fit it again.")
+        return change is None and (version == __version__ or not renew)
+
+    def _fit(self, case: Case, inputs: Inputs, folder: Path, progress: Progress) -> None:
+        check_folder(folder, RESULT, self.overwrite)
         if case.shares_scan:
             self._check_two_phases(case)
-        # The record appears together with the result, and a child that is killed leaves nothing.
-        with whole_folder(folder, RESULT, self.overwrite) as partial:
-            usual_report = self.report and not self.ranges
-            arguments = fit_arguments(case.scans, case.anatomy, partial, case.settings, report=usual_report)
+        # The child works outside the study, so that it leaves nothing there if it is killed, and its paths are short.
+        with tempfile.TemporaryDirectory(dir=self.subprocesses.scratch, ignore_cleanup_errors=True) as scratch:
+            fitted, usual_report = Path(scratch), self.report and not self.ranges
+            arguments = fit_arguments(case.scans, case.anatomy, fitted, case.settings, report=usual_report)
             self.subprocesses.run(arguments, progress)
             if self.report and not usual_report:
-                self._draw_report(partial)
-            write_json(partial / RECORD_FILE, record)
-        return "fitted"
+                self._draw_report(fitted)
+            with whole_folder(folder, RESULT, self.overwrite) as partial:
+                for name in RESULT.files_in(fitted):
+                    (partial / name).parent.mkdir(parents=True, exist_ok=True)
+                    shutil.copyfile(fitted / name, partial / name)
+                write_record(case, inputs, partial)
 
     def _check_two_phases(self, case: Case) -> None:
         """Refuse files that read as a single scan. Both rows would fit all images, and the phases would not differ."""

@@ -26,6 +26,7 @@ class Outcome:
     status: "fitted" now, "kept" from an earlier run, or "failed", for the reason in `message`.
     result: what the study needs of it, once `read_result` has read that.
     summary: its whole wall's row of measures.
+    scan: is the same for cases that were fitted to the same images.
     """
 
     case: Case
@@ -34,12 +35,13 @@ class Outcome:
     message: str = ""
     result: CaseResult | None = field(default=None, repr=False)
     summary: dict[str, Any] = field(default_factory=dict, repr=False)
+    scan: str = field(default="", repr=False)
 
     def for_study(self) -> StudyCase:
         """Convert to the study's form of a case, whose message names no file."""
-        case = self.case
+        case, scan = self.case, self.scan
         problem = _without_paths(self.message, case) if self.message else ""
-        return StudyCase(case.name, case.group, case.subject, case.phase, self.result, problem, case.excluded)
+        return StudyCase(case.name, case.group, case.subject, case.phase, self.result, problem, case.excluded, scan)
 
 
 def read_result(folder: Path) -> tuple[CaseResult, dict[str, Any]]:

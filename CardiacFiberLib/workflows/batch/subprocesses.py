@@ -33,7 +33,7 @@ class Subprocesses:
     """Runs commands from any thread. Each gets `threads` threads, and keeps its temporary files in `scratch`."""
 
     def __init__(self, scratch: Path, threads: int) -> None:
-        self._scratch = scratch
+        self.scratch = scratch
         self._environment = {**dict.fromkeys(_THREAD_LIMITS, str(threads)), **os.environ, "TMPDIR": str(scratch)}
         self._running: set[int] = set()
         self._stopped = threading.Event()
@@ -43,7 +43,7 @@ class Subprocesses:
         if self._stopped.is_set():
             raise InputError("The batch was cancelled.")
         # A child ends by itself once its parent or the scratch folder is gone.
-        control = ["--json", f"--cancel-file={self._scratch / 'cancel'}", f"--parent={os.getpid()}"]
+        control = ["--json", f"--cancel-file={self.scratch / 'cancel'}", f"--parent={os.getpid()}"]
         pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
         last: dict[str, Any] = {}
         with subprocess.Popen([sys.executable, "-P", "-c", _START], env=self._environment, **pipes) as process:

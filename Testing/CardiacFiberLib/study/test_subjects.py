@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from CardiacFiberLib import InputError
-from CardiacFiberLib.study.cases import CaseResult, StudyCase, measure_array
+from CardiacFiberLib.study.cases import COLUMN_INDEX, CaseResult, StudyCase, measure_array
 from CardiacFiberLib.study.groups import compare_groups
 from CardiacFiberLib.study.quality import trouble
 from CardiacFiberLib.study.subjects import make_study
@@ -104,3 +104,22 @@ def test_the_worst_cases_come_first():
         case("good", snr=20, uncertainty=6),
     ]
     assert np.all(np.diff([trouble(one) for one in cases]) < 0)
+
+
+def test_one_scan_counts_once():
+    def of(scan, *labels, **options):
+        return replace(case(*labels, md=1.0, **options), scan=scan)
+
+    cases = [of("x", "a", "control"), of("x", "copy", "control"), of("y", "b", "control"), of("y", "c", "patient")]
+    cases += [of("z", "d", "control", excluded=True), of("z", "e", "patient")]
+    study = make_study(cases)
+    assert [one.label for one in study.subjects if one.values] == ["a", "e"]
+    assert "same scan as a" in study.left_out["copy"]
+    assert not make_study([of("x", "a", "", "s", "rest"), of("x", "b", "", "s", "rest")]).left_out
+
+
+def test_tensor_measures_of_few_pixels_are_not_compared():
+    rows = [{"segment": 1, "caution": "fat", "md": "1.2"}, {"segment": 2, "caution": "fat; few pixels", "md": "1.9"}]
+    values = measure_array({"md": 1.4}, [row | {"helix_angle_endo": "40"} for row in rows])
+    np.testing.assert_equal(values[:3, COLUMN_INDEX["md"]], [1.4, 1.2, np.nan])
+    assert values[2, COLUMN_INDEX["helix_angle_endo"]] == 40

@@ -54,6 +54,32 @@ def test_outlines_under_another_column_name_are_not_passed_over(tmp_path, column
         read_cohort(tmp_path / "cohort.csv", cf.FitSettings())
 
 
+@pytest.mark.parametrize("column", ["Name", "id", "ID", "Patient name"])
+def test_only_the_column_case_names_a_case(tmp_path, column):
+    (tmp_path / "cohort.csv").write_text(f"{column},scan\nDoe,a\n")
+    (one,), _ = read_cohort(tmp_path / "cohort.csv", cf.FitSettings())
+    assert one.name == "case-001"
+    assert "Doe" not in repr(one)
+
+
+def test_exclude_is_read_as_spreadsheets_save_it(tmp_path):
+    kept = ["", "0", "0.0", "0,00", "FALSCH", "FAUX", "False", "=FALSE()", "nein", "No.", "n/a"]
+    excluded = ["1.0", "WAHR", "x", "no gating", "moved"]
+    (tmp_path / "cohort.csv").write_text("scan;exclude\n" + "".join(f"a;{cell}\n" for cell in kept + excluded))
+    cases, _ = read_cohort(tmp_path / "cohort.csv", cf.FitSettings())
+    assert [case.excluded for case in cases] == [False] * len(kept) + [True] * len(excluded)
+    (tmp_path / "cohort.csv").write_text("scan;exclude\na;hapana\nb;ndiyo\n")
+    with pytest.raises(cf.InputError, match="excludes every case"):
+        read_cohort(tmp_path / "cohort.csv", cf.FitSettings())
+
+
+def test_a_wildcard_passes_over_the_attribute_files_of_macos(tmp_path):
+    for name in ("a.nii.gz", "._a.nii.gz"):
+        (tmp_path / name).touch()
+    (tmp_path / "cohort.csv").write_text("scan\n*.nii.gz\n")
+    assert read_cohort(tmp_path / "cohort.csv", cf.FitSettings())[0][0].scans == (tmp_path / "a.nii.gz",)
+
+
 def test_a_subject_names_its_cases_only_on_request(tmp_path):
     (tmp_path / "cohort.csv").write_text("subject,phase,scan\nDoe,ED,a\nDoe,ES,b\n")
     for keep, names in (((), ["case-001", "case-002"]), (["subject"], ["Doe-ED", "Doe-ES"])):

@@ -87,6 +87,19 @@ def test_the_reference_group_and_the_subjects_names_are_the_users_choice(finishe
 
 
 @pytest.mark.usefixtures("no_page")
+def test_an_annotated_table_stops_a_rerun(finished):
+    cohort, out = finished
+    cf.batch(cohort, out)
+    annotated = (out / "cases.csv").read_bytes().replace(b"done", b"DONE")
+    (out / "cases.csv").write_bytes(annotated)
+    with pytest.raises(cf.InputError, match=r"cases\.csv .* edited"):
+        cf.batch(cohort, out, overwrite=True)
+    assert (out / "cases.csv").read_bytes() == annotated
+    (out / "cases.csv").rename(out / "annotated.csv")
+    assert not cf.batch(cohort, out).failed
+
+
+@pytest.mark.usefixtures("no_page")
 def test_only_reports_with_other_colour_ranges_are_drawn_again(finished, monkeypatch):
     cohort, out = finished
     commands = []
