@@ -26,7 +26,7 @@ def first_model(samples: Samples, myocardium: Myocardium, trusted: np.ndarray) -
     texture_sd = typical * np.array([APPEARANCE.texture_sd, APPEARANCE.breathing_texture_sd / geometry.wall.scale])
     appearance = Appearance(levels, texture, texture_sd, np.ones((len(trusted), 3), np.float32), typical)
     variance = np.full(len(values), (0.3 * typical) ** 2, np.float32)
-    model = SignalModel(samples, myocardium, attenuation_at(samples, myocardium), appearance, variance, 0.0, trusted)
+    model = SignalModel(samples, myocardium, attenuation_at(samples, myocardium), appearance, variance, trusted)
     model = _fit_levels(model, samples.pixels.values, trusted[samples.pixels.image] / variance)
     return fit_levels(fit_texture(model, learn_prior=False))
 

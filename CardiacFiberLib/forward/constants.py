@@ -35,11 +35,7 @@ class AppearanceConstants:
     profile_sd_degrees: tuple[tuple[float, ...], ...] = ((100, 100, 5, 2.5, 0.8, 0.5), (8, 4, 3, 1, 0.5, 0.3))
     model_error: float = 0.04  # the least SD of a pixel: even noise-free data differ from the model
     degrees_of_freedom: int = 6  # of the Student-t likelihood
-    usual_blur_pixels: float = 1.15  # truncating k-space spreads a point over a little more than one pixel
-    model_error_correlation: float = 0.25  # of neighbouring residuals; the tuning patients, not interpolated, have less
-    blur_sd: float = 0.5  # of the resolution about the guess from those two, as a share of it
-    least_blur_pixels: int = 60  # fewer independent pixels do not move the resolution by a tenth from that guess
-    most_blur_pixels: float = 4.0  # images are seldom interpolated more than twofold
+    blur_pixels: float = 1.15  # truncating k-space spreads a point over a little more than one pixel
 
 
 APPEARANCE = AppearanceConstants()

@@ -82,11 +82,17 @@ class ScanGeometry:
         image = self.scan.images[int(np.argmax(self.layout.stacks == stack))]
         return np.linalg.norm(self.footprints[stack].axes[:2] @ image.affine[:3, :2], axis=1)
 
-    def voxel_tables(self, blur: float, binning: int, *, moments: bool = True) -> tuple[VoxelTable, ...]:
-        """Tabulate each stack's voxels for a resolution of `blur` pixels, with `binning`² pixels averaged into one."""
-        width = np.sqrt(blur**2 + binning**2 - 1)
-        pairs = enumerate(self.footprints)
-        return tuple(footprint.voxels(self.pixel_sizes(stack) * width, moments=moments) for stack, footprint in pairs)
+    def voxel_tables(self, binning: int, *, moments: bool = True) -> tuple[VoxelTable, ...]:
+        """Tabulate each stack's voxels, with `binning`² pixels averaged into one.
+
+        No scanner excites a slab much thinner than its pixels. Such images are samples at points, as a phantom's are.
+        """
+        tables = []
+        for stack, footprint in enumerate(self.footprints):
+            sizes = self.pixel_sizes(stack)
+            blur = APPEARANCE.blur_pixels if footprint.thickness > 0.6 * sizes.min() else 0.0
+            tables.append(footprint.voxels(sizes * np.sqrt(blur**2 + binning**2 - 1), moments=moments))
+        return tuple(tables)
 
     def texture_grid(self, binning: int) -> TextureGrid:
         """Lay out the knots of each slice group's texture."""
@@ -99,7 +105,6 @@ class ScanGeometry:
 class Samples:
     """Pixels at their places in the anatomy. Arrays have a row, or a column, for each of the n pixels.
 
-    blur: the images' resolution in pixels, which `tables` describe.
     points: (n, 3) the pixels' centres in the anatomy.
     directions: (images, 3) the gradient directions as the anatomy sees them.
     breathing: (images,) mm along the main direction of breathing, from the slice's mean position.
@@ -107,7 +112,6 @@ class Samples:
 
     geometry: ScanGeometry
     pixels: Pixels
-    blur: float
     tables: tuple[VoxelTable, ...]
     points: np.ndarray
     directions: np.ndarray

@@ -33,7 +33,7 @@ def student_loss(residual: np.ndarray, variance: np.ndarray) -> np.ndarray:
 def fit_variance(residual: np.ndarray, sources: np.ndarray, floor: float) -> np.ndarray:
     """Fit non-negative coefficients (sources,) such that `floor + coefficients @ sources` is the variance.
 
-    `sources` (sources, n) are non-negative, and the first is 1.
+    `sources` (sources, n) are non-negative.
     """
     sources = sources.astype(float)
     scale = np.maximum(sources.mean(axis=1), 1e-30)
@@ -45,8 +45,3 @@ def fit_variance(residual: np.ndarray, sources: np.ndarray, floor: float) -> np.
         wanted = sources @ (np.minimum(squares, 9 * variance) / variance**2)
         coefficients *= wanted / np.maximum(sources @ (1 / variance), 1e-30)
     return coefficients
-
-
-def pixel_noise(images: list[np.ndarray], level: float) -> float:
-    """Estimate the noise's SD from second differences of the pixels above `level`. Edges only add to it."""
-    return robust_deviation(np.concatenate([np.diff(image, 2)[image[:, 1:-1] > level] for image in images])) / 6**0.5

@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from ..motion.layout import Layout, image_axes
+from ..scan.noise.model import Noise, estimate_noise
 from ..scan.scan import Image, Scan
 from .constants import APPEARANCE
 from .wall_lookup import WallLookup
@@ -22,7 +23,7 @@ class Pixels:
     """Arrays with a row per pixel, ordered by slice group, then shell, then image.
 
     image: index in the scan.
-    values: grey values.
+    values: grey values. noise: theirs, before any binning.
     positions: (n, 3) centres in the scanner's RAS mm.
     bearing: 0 to 1, the pixel's direction from the middle of the wall in its image.
     binning: how many of the scan's pixels along each side were averaged into one.
@@ -30,6 +31,7 @@ class Pixels:
 
     image: np.ndarray
     values: np.ndarray
+    noise: Noise
     positions: np.ndarray
     bearing: np.ndarray
     binning: int
@@ -45,13 +47,19 @@ class Pixels:
         corners = _box_corners(wall.points, reach + 4 * wall.scale)
         order = sorted(affines, key=lambda index: (layout.slice_groups[index], scan.shells[index], index))
         trial = order[:: max(len(order) // 12, 1)]
-        counts = [len(_select(scan.images[index], affines[index], wall, corners, reach, 1)[0]) for index in trial]
+        noises = estimate_noise(scan, set(range(len(scan.images))) - set(affines))
+
+        def select(index: int, binning: int) -> tuple[np.ndarray, ...]:
+            image = scan.images[index]
+            return _select(image, noises[image.slice], affines[index], wall, corners, reach, binning)
+
+        counts = [len(select(index, 1)[0]) for index in trial]
         binning = max(int(np.ceil(np.sqrt(np.mean(counts) * len(order) / MOST_PIXELS))), 1)
 
-        parts = [_select(scan.images[index], affines[index], wall, corners, reach, binning) for index in order]
+        parts = [select(index, binning) for index in order]
         image = np.repeat(order, [len(part[0]) for part in parts])
-        values, positions, bearing = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
-        return cls(image, values, positions, bearing, binning)
+        values, sd, positions, bearing = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
+        return cls(image, values, noises[scan.slices[order[0]]].with_sd(sd), positions, bearing, binning)
 
     def __len__(self) -> int:
         return len(self.image)
@@ -96,17 +104,18 @@ def _box_corners(points: np.ndarray, margin: float) -> np.ndarray:
 
 
 def _select(
-    image: Image, affine: np.ndarray, wall: WallLookup, corners: np.ndarray, reach: float, binning: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    image: Image, noise: Noise, affine: np.ndarray, wall: WallLookup, corners: np.ndarray, reach: float, binning: int
+) -> tuple[np.ndarray, ...]:
     box = np.linalg.solve(affine[:3, :3], (corners - affine[:3, 3]).T)[:2]
     low = np.clip(np.floor(box.min(axis=1)), 0, image.pixels.shape[::-1]).astype(int)
     columns, rows = (np.clip(np.ceil(box.max(axis=1)) + 1, 0, image.pixels.shape[::-1]).astype(int) - low) // binning
-    window = image.pixels[low[1] : low[1] + rows * binning, low[0] : low[0] + columns * binning]
-    values = window.reshape(rows, binning, columns, binning).mean(axis=(1, 3)).ravel()
+    window = np.s_[low[1] : low[1] + rows * binning, low[0] : low[0] + columns * binning]
+    values = image.pixels[window].reshape(rows, binning, columns, binning).mean(axis=(1, 3)).ravel()
+    sd = noise.sd[window][::binning, ::binning].ravel()
     index = np.indices((rows, columns)).reshape(2, -1).T[:, ::-1] * binning + low + (binning - 1) / 2
     points = index @ affine[:3, :2].T + affine[:3, 3]
     near = wall.near(points, reach) & (wall.overhang(points) < image.thickness / 2)
     positions = index[near] @ image.affine[:3, :2].T + image.affine[:3, 3]
     flat = (positions - positions.sum(axis=0) / max(len(positions), 1)) @ image_axes(image)[:2].T
     bearing = np.arctan2(flat[:, 1], flat[:, 0]) / (2 * np.pi) % 1
-    return values[near], positions.astype(np.float32), bearing.astype(np.float32)
+    return values[near], sd[near], positions.astype(np.float32), bearing.astype(np.float32)

@@ -4,7 +4,7 @@
 
 f and f_t are the shares of the voxel that the wall and the other tissues fill, and A is the wall's attenuation by
 diffusion. T is the learnt texture, of which the share s belongs to the wall, whose flat signal in the main shell is W.
-Each level includes a gain of the image. The pixel is this signal with Rician noise,
+Each level includes a gain of the image. The pixel is this signal on the floor of the scan's `Noise`,
 under a Student-t likelihood.
 """
 
@@ -16,7 +16,7 @@ import numpy as np
 
 from .attenuation import Attenuation, Myocardium
 from .geometry import Samples
-from .noise import rician_mean, student_loss, student_weights
+from .noise import student_loss, student_weights
 
 WALL, BLOOD, REST = range(3)
 """The parts of the signal that have a gain of their own in each image."""
@@ -45,7 +45,7 @@ class Appearance:
 class SignalModel:
     """Pixels, fibers, brightness and noise. Arrays have a row, or a column, for each of the n pixels.
 
-    attenuation: that of `myocardium` at `samples`. variance: (n,). sigma: of the Rician noise.
+    attenuation: that of `myocardium` at `samples`. variance: (n,).
     trusted: (images,) bool; the others are predicted, but fit nothing that images share.
     """
 
@@ -54,7 +54,6 @@ class SignalModel:
     attenuation: Attenuation
     appearance: Appearance
     variance: np.ndarray
-    sigma: float
     trusted: np.ndarray
 
     def with_myocardium(self, myocardium: Myocardium) -> "SignalModel":
@@ -72,7 +71,7 @@ class SignalModel:
         return self._replaced(kept, appearance=replace(self.appearance, **changes))  # type: ignore[arg-type]
 
     def with_noise(self, **changes: Any) -> "SignalModel":
-        """Change the `variance`, `sigma` or the `trusted` images, none of which changes the signal."""
+        """Change the `variance` or the `trusted` images, neither of which changes the signal."""
         return self._replaced(["texture", "_at_pixels", "levels", "amounts", "_neighbours", "parts"], **changes)
 
     def _replaced(self, kept: list[str], **changes: Any) -> "SignalModel":
@@ -80,6 +79,11 @@ class SignalModel:
         model = replace(self, **changes)
         vars(model).update({name: vars(self)[name] for name in kept if name in vars(self)})
         return model
+
+    @property
+    def sigma(self) -> float:
+        """The noise's mean SD in one image."""
+        return float(self.samples.pixels.noise.sd.mean())
 
     @cached_property
     def kinds(self) -> np.ndarray:
@@ -187,7 +191,7 @@ class SignalModel:
 
     @cached_property
     def _magnitude(self) -> tuple[np.ndarray, np.ndarray]:
-        return rician_mean(np.maximum(self.parts.sum(axis=0), 0), max(self.sigma, 1e-4 * self.appearance.typical))
+        return self.samples.pixels.noise.magnitude(np.maximum(self.parts.sum(axis=0), 0))
 
     @cached_property
     def _at_pixels(self) -> np.ndarray:

@@ -1,4 +1,8 @@
-"""A still, finely sampled volume in larger voxels, which hold all that a smooth model of the heart can use."""
+"""A scan in the voxels that are fitted.
+
+They are those that were acquired. A still, finely sampled volume gets larger ones, which hold all that a smooth model
+of the heart can use.
+"""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -6,6 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from ..scan.noise.resolution import at_acquired_resolution
 from ..scan.scan import Image, Scan
 
 _FEWEST_SLICES = 16
@@ -13,7 +18,7 @@ _FEWEST_SLICES = 16
 
 @dataclass(frozen=True, eq=False)
 class Coarsening:
-    """scan: the coarser scan, or the given one if that is no still volume.
+    """scan: the coarser scan, or the given one if that is neither interpolated nor a still volume.
     owner: (images,) for each image of the given scan, the image of `scan` that it went into.
     is_volume: whether the given scan is mostly thin, close slices, with no motion between them.
     """
@@ -24,7 +29,8 @@ class Coarsening:
 
     @classmethod
     def of(cls, scan: Scan, size: float, left_out: Collection[int] = ()) -> "Coarsening":
-        """Average voxels up to about `size` mm. Images `left_out` only count where nothing else would."""
+        """Average a volume's voxels up to about `size` mm. Images `left_out` only count where nothing else would."""
+        scan = at_acquired_resolution(scan, left_out)
         slices = [np.flatnonzero(scan.slices == number) for number in np.unique(scan.slices)]
         joined = [_continues(scan, *pair) for pair in pairwise(slices)]
         if sum(joined) < max(_FEWEST_SLICES, len(slices) / 2) or not _is_still(scan, slices, joined):

@@ -13,10 +13,9 @@ import numpy as np
 from ..errors import InputError, MismatchError
 from ..forward.attenuation import Myocardium
 from ..forward.brightness import first_model, fit_diffusivity, fit_gains, fit_levels, fit_texture
-from ..forward.constants import APPEARANCE
 from ..forward.equations import uniform_jacobian, uniform_prior, uniform_values, with_uniform_step
 from ..forward.geometry import Samples, ScanGeometry
-from ..forward.image_quality import fit_blur, fit_noise
+from ..forward.image_quality import fit_noise
 from ..forward.pixels import Pixels
 from ..forward.profile import TensorProfiles
 from ..forward.signal_model import SignalModel
@@ -52,15 +51,15 @@ class ImageFit:
         return replace(self, poses=poses, model=model.with_samples(samples))
 
 
-def sample_wall(geometry: ScanGeometry, poses: Poses, wanted: np.ndarray, blur: float) -> Samples:
+def sample_wall(geometry: ScanGeometry, poses: Poses, wanted: np.ndarray) -> Samples:
     """Select the pixels of the `wanted` (images,) images on and around a wall, and place them."""
     rigid, wall = poses.rigid(), geometry.wall
     affines = {index: rigid.affine(geometry.scan, index) for index in np.flatnonzero(wanted).tolist()}
     warp = max((float(np.abs(each.displacement).max()) for each in poses.warps.values()), default=0.0)
     reach = IMAGES.pixel_margin_mm * wall.scale + min(warp / 2, 2 * wall.scale)
     pixels = Pixels.near_wall(geometry.scan, geometry.layout, wall, affines, reach)
-    tables = geometry.voxel_tables(blur, pixels.binning)
-    return Samples(geometry, pixels, blur, tables, poses.points(pixels), poses.directions(), poses.breathing(wanted))
+    tables = geometry.voxel_tables(pixels.binning)
+    return Samples(geometry, pixels, tables, poses.points(pixels), poses.directions(), poses.breathing(wanted))
 
 
 def start_images(poses: Poses, slices: Sequence[AlignedSlice]) -> ImageFit:
@@ -71,7 +70,7 @@ def start_images(poses: Poses, slices: Sequence[AlignedSlice]) -> ImageFit:
         reasons[each.images] = each.rejected
     rejected = tuple(reasons)
     trusted = trusted_images(rejected)
-    samples = sample_wall(geometry, poses, reasons != DROPPED_BY_USER, APPEARANCE.usual_blur_pixels)
+    samples = sample_wall(geometry, poses, reasons != DROPPED_BY_USER)
     if (
         not len(samples.pixels)
         or np.sum(samples.contents.fractions[:, 0] * samples.is_main * trusted[samples.pixels.image])
@@ -91,15 +90,6 @@ def start_images(poses: Poses, slices: Sequence[AlignedSlice]) -> ImageFit:
         rejected,
         shifts.T @ shifts / len(shifts) + (IMAGES.start_sd_mm * geometry.wall.scale) ** 2 * np.eye(5),
     )
-
-
-def with_fitted_blur(fit: ImageFit) -> ImageFit:
-    samples = fit.model.samples
-    blur = fit_blur(fit.model)
-    if blur == samples.blur:
-        return fit
-    samples = replace(samples, blur=blur, tables=samples.geometry.voxel_tables(blur, samples.pixels.binning))
-    return replace(fit, model=fit.model.with_samples(samples))
 
 
 def refine_images(fit: ImageFit) -> ImageFit:

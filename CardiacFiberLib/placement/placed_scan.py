@@ -16,7 +16,7 @@ from ..motion.slices import AlignedSlice
 from ..progress import Progress, silent
 from ..scan.scan import Scan
 from .constants import EDGES, IMAGES
-from .image_poses import refine_images, sample_wall, start_images, with_fitted_blur
+from .image_poses import refine_images, sample_wall, start_images
 from .landmarks import UNMOVED, LandmarkTransform
 from .poses import SHIFT, Poses
 from .slices.locating import place_slices
@@ -96,7 +96,7 @@ class PlacedScan:
     def samples_of(self, wall: WallLookup) -> Samples:
         """Select the pixels on and around another wall of the same heart."""
         geometry = ScanGeometry.of(self.poses.geometry.scan, wall)
-        return sample_wall(geometry, self.poses, self.model.trusted, self.model.samples.blur)
+        return sample_wall(geometry, self.poses, self.model.trusted)
 
     def _image_warps(self) -> dict[int, np.ndarray]:
         """Sample the slices' warps on each image's pixels.
@@ -142,7 +142,7 @@ def locate_slices(
 def refine_placement(located: LocatedScan, progress: Progress = silent) -> PlacedScan:
     """Refine each image's pose against the signal model, and reject the images that do not fit it."""
     progress(_STAGE, 0)
-    images = with_fitted_blur(refine_images(start_images(located.slices.poses, located.aligned)))
+    images = refine_images(start_images(located.slices.poses, located.aligned))
     for step in range(IMAGES.most_steps):
         progress(_STAGE, 1 - 0.6 ** (step + 1))
         images = refine_images(images)

@@ -51,7 +51,8 @@ def finish_wall(patches: PatchLevels, angles: np.ndarray, phi_max: float, shift_
     parameters = {
         "diffusivities": [mean + 2 * axial / 6**0.5, mean - axial / 6**0.5] if has_diffusivity else None,
         "noise": signal.sigma,
-        "resolution_pixels": signal.samples.blur,
+        "resolution_mm": geometry.pixel_sizes(0).tolist(),
+        "noise_floor": signal.sigma * signal.samples.pixels.noise.floor_ratio,
         "correction": {
             "components": ["md", "axial", "flat", "tilt", "helix", "transverse"],
             "strengths": correction.strengths.tolist(),

@@ -44,7 +44,7 @@ class SliceFit:
 def fit_slice_poses(poses: Poses, slices: Sequence[AlignedSlice], drawn_on_scan: bool) -> SliceFit:
     """Place the slices by their edges, starting from `poses`."""
     geometry, wall = poses.geometry, poses.geometry.wall
-    tables = [voxels.table for voxels in geometry.voxel_tables(1.2, 1, moments=False)]
+    tables = [voxels.table for voxels in geometry.voxel_tables(1, moments=False)]
     fractions = [np.stack([table[..., 1], table[..., 1] + table[..., 0]]) for table in tables]
     priors = SlicePriors.of(poses, slices, drawn_on_scan)
     # Edges cannot tell how far a long-axis slice lies to one side, so it keeps what the search found from its fibers.

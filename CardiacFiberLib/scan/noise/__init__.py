@@ -1,0 +1,1 @@
+"""The noise and the resolution of a scan, as its own images show them."""
