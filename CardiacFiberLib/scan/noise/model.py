@@ -20,7 +20,6 @@ from ..scan import Scan
 from .resolution import patch_starts, patches
 
 _RICIAN_FLOOR, _RICIAN_SHARE = (np.pi / 2) ** 0.5, 2 / np.pi
-_LOST_VARIANCE = 0.55  # the share of σ² that the magnitude of empty space lacks: 0.57 for one coil, 0.5 for many
 _PATCH = 12  # pixels, about 3 cm of a chest, over which the level counts as constant
 _FEWEST_IMAGES, _MOST_IMAGES = 6, 24
 _DARK_SHARE = 0.1  # of the pixels, in which the floor is measured; lungs and dark blood fill more
@@ -61,13 +60,15 @@ def estimate_noise(scan: Scan, left_out: Collection[int] = ()) -> dict[int, Nois
     left_out: the indices of images that take no part. A slice that has no others is not among the results.
     """
     groups = [_SliceNoise(scan, images) for images in _groups(scan, left_out)]
-    ratio = _RICIAN_FLOOR
+    has_repeats = any(group.has_repeats for group in groups)
+    kind = Noise(np.ones(()))
     for _ in range(3):
-        ratio = _floor_ratio(groups, [group.sd(ratio) for group in groups])
-    # Coils and averages give floors that look alike. But a scanner that averages stores each direction only once.
-    of_coils = 1 - (_RICIAN_FLOOR**2 - 1) / ratio**2
-    error = 0.0 if any(group.has_repeats for group in groups) else (of_coils - _RICIAN_SHARE) / 2
-    noises = [Noise(group.sd(ratio), ratio, of_coils - error, error) for group in groups]
+        ratio = _floor_ratio(groups, [group.sd(kind) for group in groups])
+        # Coils and averages give floors that look alike. But a scanner that averages stores each direction only once.
+        of_coils = 1 - (_RICIAN_FLOOR**2 - 1) / ratio**2
+        error = 0.0 if has_repeats else (of_coils - _RICIAN_SHARE) / 2
+        kind = Noise(kind.sd, ratio, of_coils - error, error)
+    noises = [kind.with_sd(np.minimum(group.sd(kind), group.most_floor / ratio)) for group in groups]
     return {number: noise for group, noise in zip(groups, noises, strict=True) for number in group.numbers}
 
 
@@ -90,6 +91,7 @@ class _SliceNoise:
 
     shown: bool, where the scanner has not masked the pixel or its neighbours.
     lowest, highest: the mean at each of these b-values, which are `b_step` apart.
+    most_floor: the darkest mean nearby, with a margin for its noise. It bounds σ where motion outweighs the noise.
     darkness: a smoothed mean of other images than those of `highest`, so that choosing by it does not bias that.
     """
 
@@ -105,6 +107,8 @@ class _SliceNoise:
         self.darkness = ndimage.uniform_filter(stack[1::2].mean(axis=0) if len(stack) > 1 else stack[0], 3)
         unmasked = np.mean(stack > 0, axis=0) > 0.8  # whole numbers leave a few zeros in any dark pixel
         self.shown = ndimage.minimum_filter(unmasked, 3)
+        nearby = np.where(self.shown, ndimage.uniform_filter(stack[high].mean(axis=0), 3), np.inf)
+        self.most_floor = 1.1 * ndimage.minimum_filter(nearby, 2 * _PATCH + 1)
 
         stack = stack[:_MOST_IMAGES]
         # Finer pixels need no finer map.
@@ -115,13 +119,16 @@ class _SliceNoise:
         variance = _weakest_variance(patches(stack.astype(float), (side, side)))
         self._variance = np.maximum(variance / np.maximum(self._shares, 1e-3), (1e-4 * stack.mean()) ** 2 + 1e-20)
 
-    def sd(self, floor_ratio: float) -> np.ndarray:
-        """Return σ, which exceeds the SD of pixels near the floor."""
-        variance = self._variance
+    def sd(self, kind: Noise) -> np.ndarray:
+        """Return σ, which exceeds the SD of pixels near the floor of this `kind` of noise."""
+        # Empty space lacks 0.57 σ² with one coil and 0.5 σ² with many, and a magnitude m about B² / m² of that.
+        single = (1 - kind.kept_share) / (1 - _RICIAN_SHARE)
+        lost, reach = 0.5 + 0.07 * single, (1 + 0.15 * single) * kind.floor_ratio**2
+        variance = self._variance / (1 - lost)
         for _ in range(4):
-            floor = floor_ratio**2 * variance[..., None, None] + 1e-30
+            floor = reach * variance[..., None, None]
             nearness = np.mean((self._means > 0) * floor / np.maximum(self._means**2, floor), axis=(2, 3))
-            variance = self._variance / (1 - _LOST_VARIANCE * np.minimum(nearness / (self._shares + 1e-9), 1))
+            variance = self._variance / (1 - lost * np.minimum(nearness / (self._shares + 1e-9), 1))
         known = self._shares >= self._shares.max() / 2
         nearest = ndimage.distance_transform_edt(~known, return_distances=False, return_indices=True)
         # Sharp edges that move, as those of fat do, leave some signal in a patch.
