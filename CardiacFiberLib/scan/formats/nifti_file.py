@@ -85,10 +85,11 @@ def load_nifti(
     return Nifti(voxels, affine, 2 if through is None else through, notes)
 
 
-def write_nifti(path: Path, voxels: np.ndarray, affine: np.ndarray) -> None:
+def write_nifti(path: Path, voxels: np.ndarray, affine: np.ndarray, remark: str = "") -> None:
     """Write (i, j, k) or (i, j, k, volumes) voxels as a .nii.gz file. `affine` is from (i, j, k, 1) to RAS mm.
 
     Integers keep their type, and everything else becomes float32. NaN is kept.
+    remark: up to 66 ASCII characters for the header's description.
     """
     import SimpleITK
 
@@ -103,7 +104,7 @@ def write_nifti(path: Path, voxels: np.ndarray, affine: np.ndarray) -> None:
     if not is_sheared:
         image.SetDirection(directions.ravel().tolist())
     image.SetOrigin(origin.tolist())
-    image.SetMetaData("ITK_FileNotes", _WRITER)
+    image.SetMetaData("ITK_FileNotes", f"{_WRITER} {remark}".strip())
     # ITK's own compression is slow, and has no setting for NIfTI.
     with tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as folder:
         plain = Path(folder) / "image.nii"
@@ -196,7 +197,7 @@ def _load_own_file(path: Path, check: SizeCheck) -> Nifti:
     reader.SetFileName(str(path))
     try:
         reader.ReadImageInformation()
-        if reader.GetMetaData("descrip") == _WRITER:
+        if reader.GetMetaData("descrip").startswith(_WRITER):
             sizes = [*reader.GetSize(), 1][:4]
             check(str(path), sizes)
             # ITK fills in the end of a truncated file without a word.
