@@ -32,11 +32,10 @@ class EdgeConstants:
     typical_helix_degrees: float = 60.0  # at the endocardium, and its negative at the epicardium
     independent_area_mm2: float = 14.0  # texture is correlated over about two pixels
     outlier_share: float = 0.15  # of the edges belong to papillary muscle, fat or the right wall
-    # SDs of the errors that edges share over the whole scan and within one slice, as a constant and as waves of one and
-    # of two periods around the wall. The rows are the endocardium and the epicardium, in units of one edge's SD,
-    # and the helix, as a share of the wall's thickness. They were measured on the tuning patients' exact anatomies.
-    scan_errors: tuple[tuple[float, ...], ...] = ((1.5, 0.6, 0.5), (1.0, 0.4, 0.4), (0.06, 0.045, 0.03))
-    slice_errors: tuple[tuple[float, ...], ...] = ((0.5, 0.4, 0.4), (0.4, 0.3, 0.3), (0.025, 0.025, 0.02))
+    # SDs of the errors that a scan's edges share, as a constant and as waves of one and of two periods around the wall.
+    # The rows are the endocardium and the epicardium, in units of one edge's SD, and the helix, as a share of the
+    # wall's thickness: how much it varies between hearts. They were measured on the tuning patients' exact anatomies.
+    shared_errors: tuple[tuple[float, ...], ...] = ((1.5, 0.6, 0.5), (1.0, 0.4, 0.4), (0.06, 0.045, 0.03))
     # The widest prior SDs, which the evidence may only narrow.
     scan_offset_sd_mm: float = 15.0
     slice_offset_sd_mm: float = 3.0

@@ -51,7 +51,8 @@ def fit_slice_poses(poses: Poses, slices: Sequence[AlignedSlice], drawn_on_scan:
     firsts = [each.images[0] for each in slices]
     normals = geometry.axes[firsts, 2] * geometry.is_long_axis[firsts, None]
     aside = normals * np.sum(normals * (poses.offsets - np.median(poses.offsets, axis=0)), axis=1, keepdims=True)
-    unknowns = priors.start(poses.offsets - aside)
+    expected = aside - priors.rest
+    unknowns = priors.start(poses.offsets - expected)
     for _ in range(EDGES.passes):
         modes, edges = [], []
         for group, each in enumerate(slices):
@@ -74,7 +75,7 @@ def fit_slice_poses(poses: Poses, slices: Sequence[AlignedSlice], drawn_on_scan:
             for group, each in enumerate(slices)
             if np.abs(theta[group, WARP]).max() > 0.02 * wall.scale
         }
-        poses = replace(poses, offsets=priors.allowed(theta[:, OFFSET]) + aside, turn=theta[0, TURN], warps=warps)
+        poses = replace(poses, offsets=priors.allowed(theta[:, OFFSET]) + expected, turn=theta[0, TURN], warps=warps)
         if problem.across_wall(theta - before) < EDGES.settled_mm * wall.scale:
             break
     mismatch = problem.across_wall(theta * (np.arange(POSE) >= WARP.start))
