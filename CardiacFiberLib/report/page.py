@@ -77,7 +77,8 @@ class _Page:
         shown, checks = evenly(self.views, MOST_OUTLINES), self.result.checks
         caption = _share_shown(len(shown), len(self.views), "slices") + (
             "The endocardium (red) and the epicardium (yellow) should follow the wall in the mean of the aligned "
-            "images. Short-axis slices are seen from the apex: the anterior wall is on top, the septum on the left."
+            "images. The blue dot should lie where the right ventricle meets the anterior wall: the segments start "
+            "there. Short-axis slices are seen from the apex: the anterior wall is on top, the septum on the left."
         )
         if "outlines" in checks:
             caption += (

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ..drawing import GREY, RED, WIDTH, add_sheet, new_figure, paste
-from .slice_view import ENDOCARDIUM, EPICARDIUM, SIZE, SliceView
+from .slice_view import ENDOCARDIUM, EPICARDIUM, INSERTION, SIZE, SliceView
 
 MOST_OUTLINES = 120
 MOST_REJECTED = 32
@@ -18,7 +18,7 @@ _PAIRS_ACROSS = 4
 
 
 def draw_outlines(views: Sequence[SliceView], remarks: Mapping[int, str]) -> Figure:
-    """Draw each slice's mean image with its outlines. `remarks` stand under the slices with those numbers."""
+    """Draw each slice's mean image with its outlines and RV insertion. `remarks` stand under their slices."""
     across = min(len(views), 5 if len(views) <= 15 else 10)
     side = min(WIDTH / across, 2.5)
     pitch = side + 0.42
@@ -28,6 +28,9 @@ def draw_outlines(views: Sequence[SliceView], remarks: Mapping[int, str]) -> Fig
         line, column = divmod(place, across)
         left, top = (WIDTH - side * across + _GAP) / 2 + column * side, 0.22 + line * pitch
         add_outlined(sheet, view, left, top, side - _GAP)
+        if (insertion := view.insertion) is not None:
+            down, right = (2 * insertion + 0.5) / SIZE * (side - _GAP)
+            sheet.plot(left + right, top + down, "o", color=INSERTION, markeredgecolor="black", markersize=2.8 * side)
         centre = left + (side - _GAP) / 2
         sheet.text(centre, top - 0.05, f"Slice {view.number}", ha="center", weight="bold")
         remark = remarks.get(view.number, "") if view.measured else "not used"

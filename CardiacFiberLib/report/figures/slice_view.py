@@ -18,7 +18,7 @@ from ...scan.scan import Scan
 SIZE = 150
 """Points along each side of a view."""
 
-ENDOCARDIUM, EPICARDIUM = "#ff3b30", "#ffd000"
+ENDOCARDIUM, EPICARDIUM, INSERTION = "#ff3b30", "#ffd000", "#00e5ff"
 
 Item = TypeVar("Item")
 
@@ -89,11 +89,26 @@ class SliceView:
         """(SIZE / 2, SIZE / 2) the wall's depth at every other point; NaN away from the wall."""
         if self.measured is None:
             return np.full((SIZE // 2, SIZE // 2), np.nan)
+        probe, (places, node) = self.measures.probe, self._places_and_nodes
+        return np.where(probe.past_base(places, node), np.nan, probe.depth(places, node))
+
+    @property
+    def insertion(self) -> np.ndarray | None:
+        """(2,) the row and column in `depth` at which the segments start on the epicardium; None if not shown."""
+        if self.measured is None:
+            return None
+        turn = self.measures.field.ventricle.circumferential[self._places_and_nodes[1]]
+        near = (np.abs(self.depth - 1) < 0.2) & (np.minimum(turn, 1 - turn) < 0.015)
+        return np.argwhere(near).mean(axis=0) if near.any() else None
+
+    @cached_property
+    def _places_and_nodes(self) -> tuple[np.ndarray, np.ndarray]:
+        """The points of `depth` in the anatomy, in RAS mm, and the nearest node of each."""
         where, probe = self.where[:, ::2, ::2], self.measures.probe
         positions = np.moveaxis(self.alignment.positions(self.scan, self.reference), -1, 0)
         places = np.stack([ndimage.map_coordinates(axis, where, order=1, cval=1e9) for axis in positions], axis=-1)
-        node = probe.nearest(places, margin=4 * self.span / SIZE)  # a contour needs points on both of its sides
-        return np.where(probe.past_base(places, node), np.nan, probe.depth(places, node))
+        # A contour needs points on both of its sides.
+        return places, probe.nearest(places, margin=4 * self.span / SIZE)
 
 
 def anatomical_axes(landmarks: Landmarks) -> np.ndarray:
