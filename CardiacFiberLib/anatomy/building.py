@@ -17,14 +17,16 @@ from ..progress import Progress, silent, within
 from .labels.cropping import cut_faces, cut_message
 from .labels.files import read_labels
 from .labels.label_image import LabelImage, label_image
+from .labels.outline_sd import read_outline_sd
 from .labels.roles import find_regions
 from .labels.splitting import isolate_left_wall
 from .labels.thresholds import ROLES
 from .labels.voxelising import regions_of_mesh
-from .landmarks import Point, as_point, find_landmarks
+from .landmarks import Point, as_point, axis_notes, find_landmarks
 from .levels import CONTRADICTION, NamedSlices, named_slices
 from .meshing import MeshedWall, mesh_wall, with_coordinates
 from .priors import LANDMARKS
+from .surfaces.enclosure import SolidError
 from .surfaces.from_stack import surfaces_from_stack
 from .surfaces.from_volume import surfaces_from_volume
 from .surfaces.stack import Stack, find_stack
@@ -102,6 +104,11 @@ class VentricleBuilder:
         with naming(self._name):
             return self._surfaces_and_landmarks(self._options)[1]
 
+    def axis_notes(self, base: Point | None, apex: Point | None) -> tuple[str, ...]:
+        """Return the notes that question a user's long axis, without the work of meshing."""
+        with naming(self._name):
+            return axis_notes(*self._surfaces_and_landmarks(replace(self._options, base=base, apex=apex)))
+
     def ventricle(self, progress: Progress = silent, **changes: Any) -> Ventricle:
         """Return the ventricle. `changes` are `LANDMARK_OPTIONS`, which replace those given at first for this call."""
         if unknown := set(changes) - set(LANDMARK_OPTIONS):
@@ -122,8 +129,12 @@ class VentricleBuilder:
                 self._wall = mesh_wall(surfaces, both=both, mesh_size=options.mesh_size, progress=meshing)
             progress("Computing wall coordinates", 0.8)
             ventricle = with_coordinates(self._wall, surfaces, landmarks, levels, named)
-        grid = (source.uncropped.shape, source.uncropped.affine) if isinstance(source, LabelImage) else None
-        return replace(ventricle, notes=surfaces.notes + notes + _notes(options, named, landmarks), grid=grid)
+        if options.base is not None or options.apex is not None:
+            notes += axis_notes(surfaces, landmarks)
+        if isinstance(source, LabelImage):
+            grid = source.uncropped.shape, source.uncropped.affine
+            ventricle = replace(ventricle, grid=grid, outline_sd=source.outline_sd)
+        return replace(ventricle, notes=surfaces.notes + notes + _notes(options, named, landmarks))
 
     @cached_property
     def _stack(self) -> Stack | None:
@@ -151,7 +162,8 @@ class VentricleBuilder:
                 name: None if end is None else tuple(end.tolist()) for name, end in ends.items()
             }
             raise RepairableError(
-                "The long axis is upside down: its apex lies at the ventricle's wide end. Swap the base and the apex.",
+                "The long axis is upside down, to judge by the wall's shape and the patient's orientation. "
+                "Swap the base and the apex.",
                 [("Swap base and apex", swapped)],
             ) from None
 
@@ -207,7 +219,7 @@ def _read(path: Path, options: AnatomyOptions) -> LabelImage | Mesh:
         raise InputError(f"{path} is an image, which states its own unit and space. Leave those two settings out.")
     layers, affine, names, notes = read_labels(path, options.frame)
     with naming(path):
-        return replace(label_image(layers, affine, names), notes=notes)
+        return replace(label_image(layers, affine, names), notes=notes, outline_sd=read_outline_sd(path))
 
 
 @contextmanager
@@ -258,13 +270,16 @@ def _surfaces_from_labels(
         else:
             surfaces = surfaces_from_stack(regions, stack, hint, options.slice_thickness, named)
     except InputError as error:
-        if cuts and not isinstance(error, UpsideDownError):
+        if cuts and not isinstance(error, UpsideDownError | SolidError):
             raise InputError(cut_message(cuts[0])) from error
         raise
-    # A cut across the long axis is only the wall's base, or the lower end of a ring.
     axis = unit(surfaces.grid.affine[:3, 2])
-    if sideways := [face for face in cuts if abs(face @ axis) < np.cos(np.radians(ROLES.end_cut_degrees))]:
-        raise InputError(cut_message(sideways[0]))
+    for face in cuts:
+        # A cut across the long axis is only the wall's base, or the lower end of a ring. One far off is a vessel's.
+        is_sideways = abs(face.normal @ axis) < np.cos(np.radians(ROLES.end_cut_degrees))
+        gaps = (face.point - surfaces.wall_points) @ face.normal
+        if is_sideways and gaps.min() < ROLES.cut_reach * np.ptp(gaps):
+            raise InputError(cut_message(face))
     return surfaces
 
 

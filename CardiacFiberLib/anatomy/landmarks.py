@@ -81,6 +81,29 @@ def find_landmarks(
     return Landmarks(base, apex, _on_epicardium(surfaces, middle, towards), "orientation")
 
 
+def axis_notes(surfaces: WallSurfaces, landmarks: Landmarks) -> tuple[str, ...]:
+    """Question a user's long axis that is tilted against the wall's own, or leaves the cavity where that does not."""
+    own_base, own_apex = _long_axis(surfaces, surfaces.wall_points)
+    own = np.linspace(own_apex, own_base, 50)
+    given = landmarks.apex + np.outer((own - landmarks.apex) @ landmarks.axis, landmarks.axis)
+    usual, outside = (
+        np.mean(ndimage.map_coordinates(surfaces.cavity, surfaces.grid.indices(line).T, order=1, cval=1) > 0)
+        for line in (own, given)
+    )
+    tilt = np.degrees(np.arccos(min(landmarks.axis @ unit(own_base - own_apex), 1)))
+    faults = []
+    if tilt > LANDMARKS.usual_tilt:
+        faults.append(f"is tilted by {tilt:.0f}° against the wall's own")
+    if outside > usual + LANDMARKS.outside_cavity:
+        faults.append(f"runs outside the cavity over {outside:.0%} of the wall's length")
+    if not faults:
+        return ()
+    return (
+        f"The given long axis {' and '.join(faults)}, which changes the helix angles and the segments. "
+        "Check the base and the apex in two long-axis views, or leave them out.",
+    )
+
+
 def find_centreline(surfaces: WallSurfaces, landmarks: Landmarks) -> Centreline:
     """Fit a smooth line to the centres of the cavity's sections. At a closed apex it ends in the landmark."""
     axis = landmarks.axis

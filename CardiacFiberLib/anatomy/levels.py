@@ -14,8 +14,8 @@ SLICE_LEVELS = {"apical": 1 / 6, "mid": 1 / 2, "basal": 5 / 6}
 """The middle of each third of the cavity, from 0 at its tip to 1 at the base."""
 
 CONTRADICTION = (
-    "The slice levels do not run from apical at the wall's narrow end to basal at its wide end. "
-    "Name the slices in their order, or leave --slice-levels out."
+    "The slice levels do not run from the apex to the base, as the wall's shape and the patient's orientation "
+    "show them. Name the slices in their order, or leave --slice-levels out."
 )
 
 

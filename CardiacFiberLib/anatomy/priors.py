@@ -106,6 +106,10 @@ class LandmarkThresholds:
     short_ring: float = 30.0  # voxels; a shorter ring's axis is square to its ends
     insertion_band: float = 0.2  # the insertion is sought within this share of the length from the middle
     largest_tilt: float = 45.0  # degrees between the user's axis and the wall's own
+    usual_tilt: float = 10.0  # degrees, likewise; an axis that is tilted more is questioned
+    outside_cavity: float = (
+        0.25  # so is one that has this much more of its length outside the cavity than the wall's own
+    )
     largest_miss: float = 0.7  # radii between the user's axis and the wall's middle
     farthest_end: float = 5.0  # radii between that middle and the user's base or apex
     insertion_bounds: tuple[float, ...] = (0.25, 3.0, 4.0)  # radii: least and most from the axis, and most along it

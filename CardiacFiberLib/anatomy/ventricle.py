@@ -69,6 +69,7 @@ class Ventricle:
     notes: what the user should know about the anatomy. They reach the result, so they name no patient or path.
     levels: for a ring, where its ends lie in the ventricle, from 0 at the apex to 1 at the base; None if unknown.
     grid: the label image's shape (i, j, k) and its affine from (i, j, k, 1) to RAS mm; None for a mesh.
+    outline_sd: in mm, of surfaces that were found automatically; 0 where the anatomy does not state it.
     """
 
     points: np.ndarray
@@ -85,6 +86,7 @@ class Ventricle:
     notes: tuple[str, ...] = ()
     levels: tuple[float, float] | None = None
     grid: tuple[tuple[int, ...], np.ndarray] | None = None
+    outline_sd: float = 0.0
 
     @cached_property
     def cell_volumes(self) -> np.ndarray:

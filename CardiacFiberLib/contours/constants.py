@@ -11,7 +11,7 @@ class ContourConstants:
     """The first scale of the search. At it, outer radii of 15 to 48 mm lie in the range that the network knows."""
     scale_step: float = 1.7
     """Between further scales, for animals. It is well below the threefold range of the network."""
-    view_radius: float = 12.5
+    view_radius: float = 14.5
     """The outer radius in pixels to which a heart is scaled once found: the middle of the training range."""
     finest_view: float = 0.6
     """The smallest pixel of a view, in the scan's own pixels. The network has seen nothing more blurred."""

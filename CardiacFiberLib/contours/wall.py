@@ -9,6 +9,7 @@ from ..cores import thread_map
 from ..errors import InputError
 from ..motion.slices import AlignedSlice, align_slice, align_slices
 from ..progress import Progress, silent
+from ..scan.noise.resolution import at_acquired_resolution
 from ..scan.scan import Scan
 from .constants import CONSTANTS
 from .evidence import is_heart
@@ -33,12 +34,17 @@ class FoundWall:
 
     outlines: in the order of the slices; at least one.
     left_out: why there is no outline, by slice number from 0.
-    slices: the aligned mean images of every slice.
+    slices: the aligned mean images of every slice, at the resolution that was acquired.
     """
 
     outlines: tuple[Outline, ...]
     left_out: Mapping[int, str]
     slices: tuple[SliceMaps, ...]
+
+    @property
+    def outline_sd(self) -> float:
+        """The root mean square of the outlines' standard deviations, in mm."""
+        return float(np.sqrt(np.mean([outline.doubt**2 for outline in self.outlines])))
 
 
 def find_wall(scan: Scan, progress: Progress = silent, dropped: Collection[int] = ()) -> FoundWall:
@@ -47,6 +53,7 @@ def find_wall(scan: Scan, progress: Progress = silent, dropped: Collection[int] 
     dropped: the indices of images that the user does not trust.
     """
     progress(_STAGE, 0.0)
+    scan = at_acquired_resolution(scan, dropped)
     aligned = sorted(align_slices(scan, dropped=dropped), key=lambda one: one.number)
     slices = [slice_maps(scan, one) for one in aligned]
     traced: list[dict[int, Tracing]] = []
@@ -73,7 +80,8 @@ def find_wall(scan: Scan, progress: Progress = silent, dropped: Collection[int] 
     if not is_heart([(slices[member], one.outline) for member, one in best.items()]):
         raise NoHeartError(
             "No left ventricle was found in the scan. It must have short-axis slices of a heart, in which the wall "
-            "forms a closed ring. If it has, outline the wall yourself and give that as --anatomy."
+            "forms a closed ring, and a gradient table that lists the directions in the images' order: the wall is "
+            "known by its helix. If both are right, outline the wall yourself and give that as --anatomy."
         )
     tracings = [best.get(member, Tracing(None, NOT_PARALLEL)) for member in range(len(slices))]
     left_out = {

@@ -1,6 +1,7 @@
 """Recognising a wall that the edge of its label image cuts off."""
 
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,8 +10,15 @@ from .roles import Regions
 from .thresholds import ROLES
 
 
-def cut_faces(regions: Regions, image: Grid, *, planar: bool) -> list[np.ndarray]:
-    """Return the outward normals (3,) of the faces of the label `image` that cut into the wall.
+class Face(NamedTuple):
+    """A side of a label image: its outward normal (3,), and a point (3,) on it, in RAS mm."""
+
+    normal: np.ndarray
+    point: np.ndarray
+
+
+def cut_faces(regions: Regions, image: Grid, *, planar: bool) -> list[Face]:
+    """Return the faces of the label `image` that cut into the wall.
 
     planar: the regions are a stack of slices across their last axis, whose first and last slices are no cuts.
 
@@ -33,14 +41,14 @@ def cut_faces(regions: Regions, image: Grid, *, planar: bool) -> list[np.ndarray
         first, later = (float(_section(planes[k], planar)) ** 2 for k in (0, inward))
         depth = spacing * (inward * first / (later - first) - 1) if later > first else np.inf
         if depth > ROLES.harmless_cut * size:
-            faces.append(sign * unit(grid.affine[:3, axis]))
+            faces.append(Face(sign * unit(grid.affine[:3, axis]), grid.world(beyond)))
     return faces
 
 
-def cut_message(face: np.ndarray) -> str:
-    """Return the refusal of a wall that is cut off by a face with this outward normal in RAS."""
-    axis = int(np.argmax(np.abs(face)))
-    side = (("left", "right"), ("posterior", "anterior"), ("inferior", "superior"))[axis][int(face[axis] > 0)]
+def cut_message(face: Face) -> str:
+    """Return the refusal of a wall that is cut off by this face."""
+    axis = int(np.argmax(np.abs(face.normal)))
+    side = (("left", "right"), ("posterior", "anterior"), ("inferior", "superior"))[axis][int(face.normal[axis] > 0)]
     return (
         f"The edge of the label image cuts off the wall on its {side} side. "
         "Export the segmentation again with a box that holds the whole left ventricle."

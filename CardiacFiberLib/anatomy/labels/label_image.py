@@ -32,6 +32,7 @@ class LabelImage:
 
     codes: uint8 on `grid`; 0 is the background, and each way in which segments overlap has a code of its own.
     uncropped: the grid of the image as it was given.
+    outline_sd: as in `Ventricle`.
     """
 
     codes: np.ndarray
@@ -39,6 +40,7 @@ class LabelImage:
     segments: tuple[Segment, ...]
     uncropped: Grid
     notes: tuple[str, ...] = ()
+    outline_sd: float = 0.0
 
     def within(self, box: tuple[slice, ...]) -> "LabelImage":
         """Return a part of the image. The slices may have steps."""
@@ -140,7 +142,7 @@ def _overlaid(
 ) -> tuple[np.ndarray, list[frozenset[tuple[int, int]]]]:
     """Add a layer to the codes. `contents` lists the (layer, label value) pairs that each code stands for."""
     # Only the runs of equal voxels are looked at, in the order of their storage. A CT has a hundred times fewer runs.
-    order: Literal["F", "C"] = "F" if np.isfortran(codes) else "C"
+    order: Literal["F", "C"] = "F" if codes.flags.fnc else "C"
     old, new = codes.ravel(order), layer.ravel(order)
     starts = np.r_[0, 1 + np.flatnonzero((old[1:] != old[:-1]) | (new[1:] != new[:-1]))]
     runs, drawn = old[starts], _drawn(new[starts]) & np.isfinite(new[starts])

@@ -30,6 +30,7 @@ class RoleThresholds:
     tag_inside: float = 0.6  # of a mesh's region, which must lie in a wall that was found by shape to belong to it
     tag_agreement: float = 0.8  # of that wall, which such regions must make up to replace it
     harmless_cut: float = 0.025  # of the wall's size, or about 2 mm in an adult, which the image's edge may cut off
+    cut_reach: float = 0.1  # of the wall's size; a cut that is further from the left wall goes through something else
     end_cut_degrees: float = 30.0  # a cut that is this nearly square to the long axis is an end of the wall
 
 

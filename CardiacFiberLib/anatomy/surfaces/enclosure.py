@@ -17,6 +17,10 @@ NO_CAVITY = (
 )
 
 
+class SolidError(InputError):
+    """A mask that holds the blood with the wall, as one of the whole heart does."""
+
+
 def enclosure(mask: np.ndarray, *, planar: bool = False) -> np.ndarray:
     """Return, for each voxel outside a mask, the share of the lattice's lines that meet the mask on both sides.
 

@@ -18,7 +18,7 @@ from ...meshes.grid import (
 )
 from ..labels.roles import Regions
 from .cavity import PAPILLARY_NOTE, cavity_at, outside_of, papillary_muscles
-from .enclosure import enclosure, find_opening
+from .enclosure import NO_CAVITY, SolidError, enclosure, find_opening
 from .rim import continued, distance_above, rim_surface
 from .taper import Taper, ring_levels, tip_height
 from .thresholds import CAVITY, ENDS
@@ -53,6 +53,8 @@ def surfaces_from_volume(regions: Regions, hint: np.ndarray | None) -> WallSurfa
             "Choose all of its labels as the myocardium, a scar's too, or complete the segmentation."
         )
     inside, plugs = found
+    if _is_solid(wall >= 0.5, inside):
+        raise SolidError(NO_CAVITY)
     wall = np.maximum(wall, plugs)
     reach = 2 * int(np.ceil(0.6 * voxel.max())) + 1
     cavity, solid = _sides(wall, inside, reach)
@@ -95,6 +97,14 @@ def surfaces_from_volume(regions: Regions, hint: np.ndarray | None) -> WallSurfa
         notes=regions.notes + notes,
         taper=taper,
     )
+
+
+def _is_solid(wall: np.ndarray, cavity: np.ndarray) -> bool:
+    """Tell whether a cavity is only a crevice at the side of a solid body, which it makes no thicker."""
+    if 4 * cavity.sum() > wall.sum():
+        return False
+    alone, both = (ndimage.distance_transform_edt(np.pad(mask, 1)).max() for mask in (wall, wall | cavity))
+    return bool(alone > CAVITY.solid_ball * both)
 
 
 def _aligned_grid(

@@ -11,7 +11,7 @@ from ..labels.roles import Regions
 from .enclosure import NO_CAVITY
 from .sections import Section, read_section
 from .stack import Stack
-from .taper import Taper
+from .taper import TO_RIGHT_VENTRICLE, Taper
 from .thresholds import SECTION
 
 
@@ -34,6 +34,12 @@ class Slice:
     def right_width(self) -> float:
         """The radius in mm of a circle with the right cavity's area."""
         return _equal_circle(self.right_cavity & ~self.section.solid, self.grid)
+
+    @property
+    def to_right_cavity(self) -> np.ndarray:
+        """(3,) the sum of the offsets of the right cavity's pixels from `centre`, in RAS mm."""
+        pixels = np.pad(np.argwhere(self.right_cavity), ((0, 0), (0, 1)))
+        return np.sum(self.grid.world(pixels) - self.centre, axis=0)
 
     def overlap(self, other: "Slice") -> float:
         """Return the share of this slice's wall and cavity that lies over the other's."""
@@ -63,7 +69,9 @@ def slices_from_apex(regions: Regions, stack: Stack, hint: np.ndarray | None) ->
     normal *= np.sign(normal @ regions.grid.affine[:3, 2])
     first, last = (slices[0], slices[-1]) if len(rings) < 3 else (rings[0], rings[-1])
     growth = (last.right_width - first.right_width) / widest.radius
-    taper = Taper(normal, first.radius, last.radius, growth)
+    to_right = sum((part.to_right_cavity for part in slices), np.zeros(3))
+    right_side = float(unit(to_right) @ TO_RIGHT_VENTRICLE) if to_right.any() else 0.0
+    taper = Taper(normal, first.radius, last.radius, growth, right_side)
     if taper.base_odds(hint)[0] < 0:
         slices, normal = slices[::-1], -normal
     # Past the last cavity there is only a scrap of wall or the outflow tract's roof.

@@ -11,6 +11,14 @@ from .thresholds import ENDS
 TO_BASE = np.array([0.62, -0.55, 0.56])
 """The usual direction from apex to base in a patient, in RAS: to the right, back and up."""
 
+TO_RIGHT_VENTRICLE = np.array([0.7, 0.7, 0.0])
+"""The usual direction from the left ventricle to the right one: to the right and forward."""
+
+_UNUSUAL_POSE = (
+    "The given apex lies where a patient's base usually does. If the heart is not excised, swap the base and the apex, "
+    "or reverse the slice levels."
+)
+
 
 class UpsideDownError(InputError):
     """The user's long axis points from the base to the apex."""
@@ -40,12 +48,14 @@ class Taper:
     axis: (3,) a unit vector along the ring.
     first, last: the ring's outer radius at its two ends, in the axis's order.
     right_growth: by how much the right cavity widens from the first end to the last, in outer radii.
+    right_side: the cosine between the direction of the right cavity and its usual one; 0 if none is shown.
     """
 
     axis: np.ndarray
     first: float
     last: float
     right_growth: float = 0.0
+    right_side: float = 0.0
 
     def base_odds(self, hint: np.ndarray | None) -> tuple[float, tuple[str, ...]]:
         """Return the log odds that the axis points to the base, and a note if that is an assumption.
@@ -54,19 +64,21 @@ class Taper:
         """
         axis, first, last = self.axis, self.first, self.last
         clear = min(first, last) < ENDS.clear_taper * max(first, last)
-        if hint is not None:
-            if clear and (hint @ axis > 0) != (last > first) and abs(hint @ axis) > 0.5 * np.linalg.norm(hint):
-                raise UpsideDownError
-            return float(np.copysign(np.inf, last - first if clear else hint @ axis)), ()
-        if clear:
-            return float(np.copysign(np.inf, last - first)), ()
         shape = np.log(last / first) / PROFILE.radius_sd + self.right_growth / PROFILE.right_sd
         # A patient's long axis lies within about 30° of the usual one. An axis further off, as that of an excised
         # heart, says little.
         pose = ENDS.pose_odds * float(axis @ TO_BASE) ** 5
-        odds = float(shape + pose)
-        if shape * np.sign(odds) > 1 and abs(odds) > ENDS.sure_odds:
+        odds = float(np.copysign(np.inf, last - first) if clear else shape + pose)
+        # The orientation alone could be chance, unless the right ventricle lies where a patient's does too.
+        is_sure = abs(odds) > ENDS.sure_odds and (clear or shape * np.sign(odds) > 1 or self.right_side > 0.5)
+        opposed = hint is not None and np.sign(odds) * hint @ axis < -0.5 * np.linalg.norm(hint)
+        if is_sure and opposed:
+            raise UpsideDownError
+        if is_sure:
             return float(np.copysign(np.inf, odds)), ()
+        if hint is not None:
+            notes = (_UNUSUAL_POSE,) if opposed and abs(odds) > ENDS.sure_odds else ()
+            return float(np.copysign(np.inf, hint @ axis)), notes
         if abs(shape) > abs(pose):
             note = "The wall has no apex and narrows little; its wider end was taken as the base."
         else:

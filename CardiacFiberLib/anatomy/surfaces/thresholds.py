@@ -14,6 +14,7 @@ class CavityThresholds:
 
     least_enclosure: float = 0.2  # of the lines through a voxel of the cavity, which meet the wall on both sides
     least_volume: float = 0.004  # of the wall's volume; a smaller cavity is none
+    solid_ball: float = 0.95  # of the largest ball in wall and cavity; if one as large fits in the wall, it is solid
     second_cavity: float = 0.1  # of the wall's volume; a wall that encloses more beside its cavity is refused
     plug_radii: tuple[float, ...] = (1.5, 2.5, 4.0, 6.0, 9.0)  # of the balls that are tried in turn to stop holes
     deepest_hole: int = 12  # voxels; about the thickness of a thick wall

@@ -8,6 +8,7 @@ import numpy as np
 
 from ...anatomy.building import LANDMARK_OPTIONS, VentricleBuilder, naming
 from ...anatomy.labels.contours import WALL, labels_from_contours
+from ...anatomy.landmarks import Point
 from ...anatomy.ventricle import Landmarks, Ventricle
 from ...contours.outline import Outline
 from ...contours.stacking import stacked
@@ -46,7 +47,7 @@ class FoundAnatomy:
     @property
     def doubt(self) -> float:
         """The root mean square of the outlines' doubts, in mm."""
-        return float(np.sqrt(np.mean([outline.doubt**2 for outline in self.wall.outlines])))
+        return self.ventricle.outline_sd
 
     def records(self) -> list[dict[str, Any]]:
         """Describe each slice for a result's `checks["outlines"]`."""
@@ -79,7 +80,13 @@ class OutlinedWall:
         thickness = next(image.thickness for image in scan.images if image.slice == outlines[0].slice)
         options: dict[str, Any] = anatomy_options(settings, scan) | {"myocardium": WALL, "slice_thickness": thickness}
         if settings.slice_levels:
-            options["slice_levels"] = [settings.slice_levels[outline.slice] for outline in outlines]
+            places = [outline.slice for outline in outlines]
+            if len(settings.slice_levels) <= scan.slices.max():
+                # Only the short-axis slices are named, and each of those is known by a point in its plane.
+                places = [
+                    int(np.abs((options["slice_centres"] - one.centre) @ one.normal).argmin()) for one in outlines
+                ]
+            options["slice_levels"] = [settings.slice_levels[place] for place in places]
             options["slice_centres"] = np.array([outline.centre for outline in outlines])
         with naming(name):
             # These labels are several times finer than the scan's pixels, so they keep the outlines' precision.
@@ -105,11 +112,15 @@ class OutlinedWall:
         """Return the landmarks that `anatomy` would use, without the work of meshing."""
         return self._builder.landmarks()
 
+    def axis_notes(self, base: Point | None, apex: Point | None) -> tuple[str, ...]:
+        """Return the notes that question a user's long axis, without the work of meshing."""
+        return self._builder.axis_notes(base, apex)
+
     def anatomy(self, settings: FitSettings, progress: Progress = silent) -> FoundAnatomy:
         """Mesh the wall. Only the `LANDMARK_OPTIONS` are taken from these settings."""
         ventricle = self._builder.ventricle(progress, **{name: getattr(settings, name) for name in LANDMARK_OPTIONS})
         notes, grid = (*self._notes, *ventricle.notes), (self._grid.shape, self._grid.affine)
-        return FoundAnatomy(replace(ventricle, notes=notes, grid=grid), self._wall)
+        return FoundAnatomy(replace(ventricle, notes=notes, grid=grid, outline_sd=self._wall.outline_sd), self._wall)
 
 
 def wall_of(scan: Scan, settings: FitSettings, progress: Progress = silent) -> FoundWall:
@@ -142,8 +153,4 @@ def _check_settings(scan: Scan, settings: FitSettings) -> None:
             raise InputError(
                 f"{option_name(name)} describes a label image or a mesh. Give that as --anatomy, or leave it out."
             )
-    count = int(scan.slices.max()) + 1
-    if settings.slice_levels and len(settings.slice_levels) != count:
-        raise InputError(
-            f"--slice-levels has {len(settings.slice_levels)} names for {count} slices. Give one name for each slice."
-        )
+    anatomy_options(settings, scan)  # refuses a wrong number of slice levels

@@ -6,6 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from ...anatomy.labels.outline_sd import describe_outline_sd
 from ...contours.wall import FoundWall
 from ...errors import InputError
 from ...files.staging import FolderKind, check_folder, whole_folder
@@ -63,8 +64,10 @@ def segment(
     progress("Writing the labels", 0.95)
     grid = stack_grid(scan, wall.outlines)
     with whole_folder(out, _SEGMENTATION, overwrite) as folder:
-        for name, voxels in zip((LABELS_FILE, LOW_MEAN_FILE, MEAN_FILE), wall_volumes(wall, grid), strict=True):
-            write_nifti(folder / name, voxels, grid.affine)
+        labels, low, high = wall_volumes(wall, grid)
+        write_nifti(folder / LABELS_FILE, labels, grid.affine, remark=describe_outline_sd(wall.outline_sd))
+        write_nifti(folder / LOW_MEAN_FILE, low, grid.affine)
+        write_nifti(folder / MEAN_FILE, high, grid.affine)
         write_outlines(folder / OUTLINES_FILE, wall)
     out = Path(out)
     return replace(found, labels=out / LABELS_FILE, mean=out / MEAN_FILE, outlines=out / OUTLINES_FILE)

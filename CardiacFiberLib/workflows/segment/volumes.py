@@ -61,10 +61,11 @@ def wall_volumes(wall: FoundWall, grid: StackGrid) -> tuple[np.ndarray, np.ndarr
     pixels = np.moveaxis(np.indices(grid.shape[:2]), 0, -1) @ grid.affine[:3, :2].T + grid.affine[:3, 3]
     for maps in wall.slices:
         if slab := grid.slabs.get(maps.numbers[0]):
-            # Rounding keeps the outermost pixels inside the image.
-            indices = maps.indices(pixels + np.mean(slab) * grid.affine[:3, 2]).round(3)
+            points = pixels + np.mean(slab) * grid.affine[:3, 2]
+            shown = maps.shows(points.reshape(-1, 3)).reshape(grid.shape[:2])
             for volume, image in ((low, maps.low), (high, maps.high)):
-                volume[:, :, slab] = ndimage.map_coordinates(image, indices, order=1)[:, :, None]
+                values = ndimage.map_coordinates(image, maps.indices(points), mode="nearest")
+                volume[:, :, slab] = (shown * np.maximum(values, 0))[:, :, None]
     for outline in wall.outlines:
         if slab := grid.slabs.get(outline.slice):
             labels[:, :, slab] = _labels(outline, grid.affine, grid.shape[:2])[:, :, None]

@@ -6,6 +6,7 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from CardiacFiberLib.anatomy.building import VentricleBuilder, ventricle_from_labels
+from CardiacFiberLib.anatomy.labels.files import read_labels
 from CardiacFiberLib.errors import InputError
 from CardiacFiberLib.meshes.locator import Locator
 
@@ -77,6 +78,7 @@ def test_a_kept_ring_is_built_anew_for_an_axis_that_turns_it_over():
     turned = builder.ventricle(base=-4 * TO_BASE, apex=4 * TO_BASE)
     assert cylindrical(turned)[2].mean() > 0.08
     assert not any("which end is the base" in note for note in turned.notes)
+    assert any("where a patient's base usually does" in note for note in turned.notes)
     assert builder.ventricle(base=-5 * TO_BASE + 1, apex=4 * TO_BASE).points is turned.points
 
 
@@ -119,8 +121,8 @@ def test_names_decide_which_end_is_the_base_where_the_shape_does_not():
 @pytest.mark.parametrize(
     ("names", "cause"),
     [
-        (["basal", "mid", "apical"], "narrow end"),
-        (["apical", "basal", "mid"], "narrow end"),
+        (["basal", "mid", "apical"], "from the apex to the base"),
+        (["apical", "basal", "mid"], "from the apex to the base"),
         (["mid", "basal"], "2 names for 3 slices"),
         (["mid", "mid", "top"], "'top'"),
     ],
@@ -183,3 +185,22 @@ def test_an_outline_copied_to_the_next_slice_counts_as_a_slice(planes):
     names = ["apical", "mid", "basal"]
     ventricle = ventricle_from_labels(labels, affine, slice_levels=names, slice_thickness=10, mesh_size=3.5)
     assert np.ptp(ventricle.points[:, 2]) == pytest.approx(30, abs=0.1)
+
+
+def test_a_vessel_that_the_images_edge_cuts_off_is_no_cut_of_the_wall(phantom_labels, phantom):
+    labels, affine = phantom_labels
+    labels = np.pad(labels, [(0, 0), (0, 0), (0, 20)])
+    top = np.argwhere(labels == 1)[np.argmax(np.nonzero(labels == 1)[2])]
+    x, y, z = np.indices(labels.shape) - top[:, None, None, None]
+    vessel = (np.abs(np.hypot(x, y) - 4) < 1.5) & (z > -3) & (labels == 0)
+    ventricle = ventricle_from_labels((labels == 1) | vessel, affine, mesh_size=4.0)
+    assert ventricle.landmarks.axis @ phantom.pose[:3, 2] > 0.98
+
+
+@pytest.mark.parametrize("margin", [0, 3])
+def test_a_mask_of_the_whole_heart_is_refused_for_its_lack_of_a_cavity(shared, margin):
+    (labels,), affine, *_ = read_labels(next((shared / "segmentations").glob("ct-whole-heart*")))
+    heart = labels[::3, ::3, ::3] > 0
+    heart = np.pad(heart[ndimage.find_objects(heart.astype(int))[0]][:, :, :-6], margin)
+    with pytest.raises(InputError, match="encloses no cavity"):
+        ventricle_from_labels(heart, affine @ np.diag([3, 3, 3, 1]))

@@ -52,6 +52,9 @@ def test_the_labels_are_an_anatomy(folder, phantom_scan, phantom):
     ventricle = read_anatomy(folder / "labels.nii.gz", COARSE, phantom_scan.scan).ventricle()
     assert ventricle.landmarks.axis @ phantom.pose[:3, 2] > 0.98
     assert depth_error(ventricle, phantom) < 0.15
+    found = read_outlines(folder / "outlines.json", phantom_scan.scan)
+    assert ventricle.outline_sd == pytest.approx(found.outline_sd, abs=0.002)
+    assert ventricle.outline_sd > 0.3
 
 
 def test_the_outlines_give_the_wall_its_axis_its_insertion_and_its_levels(folder, phantom_scan, phantom):
@@ -85,7 +88,7 @@ def test_uneven_and_tilted_slices_keep_their_places_and_the_users_levels(folder,
 
 @pytest.mark.parametrize(
     ("settings", "message"),
-    [({"slice_levels": ("mid",)}, "1 names for 4 slices"), ({"myocardium": "2"}, "--myocardium")],
+    [({"slice_levels": ("mid",)}, "names 1 level, but the scan has 4"), ({"myocardium": "2"}, "--myocardium")],
 )
 def test_settings_that_do_not_suit_a_found_wall_are_refused(phantom_scan, settings, message):
     with pytest.raises(cf.InputError, match=message):
@@ -120,3 +123,30 @@ def test_a_patients_wall_matches_the_experts_labels(tmp_path, shared):
     paths = cf.segment(patient / "dwi.nii.gz", tmp_path / "wall").labels, patient / "slice-labels.nii.gz"
     found, drawn = (nibabel.load(path).get_fdata() == 1 for path in paths)
     assert 2 * np.sum(found & drawn) / (found.sum() + drawn.sum()) > 0.9
+
+
+@pytest.mark.parametrize("kept", [slice(-1, None), slice(-2, None), slice(None)])
+def test_a_swapped_base_and_apex_are_refused_however_few_the_slices(folder, phantom_scan, phantom, kept):
+    wall = read_outlines(folder / "outlines.json", phantom_scan.scan)
+    settings = replace(COARSE, base=tuple(phantom.apex), apex=phantom.base)
+    with pytest.raises(cf.InputError, match="upside down"):
+        anatomy_from_outlines(replace(wall, outlines=wall.outlines[kept]), phantom_scan.scan, settings)
+
+
+def test_the_levels_of_the_short_axis_slices_are_enough_after_a_long_axis_slice(folder, phantom_scan):
+    images = phantom_scan.scan.images
+    across = [replace(one, affine=one.affine[:, [0, 2, 1, 3]]) for one in images if one.slice == 0]
+    scan = Scan((*across, *(replace(one, slice=one.slice + 1) for one in images)))
+    outlines = read_outlines(folder / "outlines.json", phantom_scan.scan).outlines[-3:]
+    wall = FoundWall(tuple(replace(one, slice=one.slice + 1) for one in outlines), {}, ())
+    found = anatomy_from_outlines(wall, scan, replace(COARSE, slice_levels=("apical", "apical", "mid", "basal")))
+    assert [record["level"] for record in found.records()] == ["apical", "mid", "basal"]
+
+
+def test_a_tilted_long_axis_is_questioned_and_the_true_one_is_not(folder, phantom_scan, phantom):
+    wall = OutlinedWall.from_file(folder / "outlines.json", phantom_scan.scan, COARSE)
+    base, apex, aside = np.array(phantom.base), phantom.apex, phantom.pose[:3, 1]
+    assert wall.axis_notes(base, apex) == ()
+    assert "outside the cavity" in wall.axis_notes(base + 17 * aside, apex + 17 * aside)[0]
+    tilted = replace(COARSE, base=tuple(base + 22 * aside), apex=tuple(apex - 22 * aside))
+    assert any("is tilted by 2" in note for note in wall.anatomy(tilted).notes)
