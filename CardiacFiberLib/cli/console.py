@@ -1,11 +1,13 @@
 """A command's output: text for a person in a terminal, or JSON lines for a program."""
 
+import codecs
 import json
 import shlex
 import shutil
 import sys
 import threading
 import time
+import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,6 +15,24 @@ from ..files.json_types import plain
 
 _INTERVAL = 0.1  # seconds between two reports of one stage
 _BAR = 24
+
+PLAIN_SPELLING = "cardiacfiber-plain"
+"""A codec's error handler for a stream that lacks a character, as a Windows pipe lacks the minus sign."""
+
+_SPELLINGS = str.maketrans(
+    {"−": "-", "–": "-", "⁻": "^-", "±": "+/-", "°": " deg", "×": "x", "·": "*", "≤": "<=", "≥": ">=", "μ": "u"}
+    | {"µ": "u", "φ": "phi", "λ": "lambda", "σ": "sigma", "Π": "Pi", "“": '"', "”": '"', "…": "..."}
+)
+
+
+def _spell_plainly(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeEncodeError)
+    text = unicodedata.normalize("NFKD", error.object[error.start : error.end].translate(_SPELLINGS))
+    letters = "".join(letter for letter in text if not unicodedata.combining(letter))
+    return letters.encode("ascii", "backslashreplace").decode(), error.end
+
+
+codecs.register_error(PLAIN_SPELLING, _spell_plainly)
 
 
 class Console:

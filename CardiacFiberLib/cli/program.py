@@ -14,7 +14,7 @@ from ..cores import limit_blas_threads
 from ..version import __version__
 from .cancelling import cancellable
 from .commands import COMMANDS
-from .console import Console, JsonConsole
+from .console import PLAIN_SPELLING, Console, JsonConsole
 from .options import Parser
 from .running import BAD_USAGE, run_command
 
@@ -41,9 +41,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         atexit.register(gc.freeze)
     arguments = list(map(str, sys.argv[1:] if arguments is None else arguments))
     for stream in (sys.stdout, sys.stderr):
-        # A stream's encoding may lack a character, such as "⁻³" in a Windows pipe.
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="replace")
+            stream.reconfigure(errors=PLAIN_SPELLING)
     limit_blas_threads()
     console = JsonConsole() if "--json" in arguments else Console()
     if not arguments:

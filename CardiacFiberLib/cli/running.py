@@ -35,7 +35,7 @@ def run_command(work: Callable[[], Mapping[str, Any]], console: Console) -> int:
         console.fail(f"{error.filename or 'A file'} cannot be read or written: {error.strerror or error}.")
         return REFUSED
     except MemoryError:
-        console.fail("There is not enough memory. Close other programs, or use a larger --mesh-size or a cropped scan.")
+        console.fail("There is not enough memory. Close other programs, or use a coarser mesh or a cropped scan.")
         return REFUSED
     except Exception as error:
         message = f"This is a fault in CardiacFiber {__version__}; please report it. {type(error).__name__}: {error}"

@@ -10,6 +10,7 @@ from .mesh import Mesh, boundary_triangles
 
 _CHUNK = 20_000
 _CANDIDATES = 8
+_SEARCH_BYTES = 120  # that VTK needs for each cell, and for each query
 
 
 class Locator:
@@ -26,22 +27,26 @@ class Locator:
         from vtkmodules.vtkCommonDataModel import vtkPolyData
         from vtkmodules.vtkFiltersCore import vtkProbeFilter
 
+        from .vtk_files import check_memory
+
         if not len(queries):
             return np.empty(0, np.int64)
+        grid = self._grid
+        check_memory(_SEARCH_BYTES * len(queries))
         positions, cloud, probe = vtkPoints(), vtkPolyData(), vtkProbeFilter()
         positions.SetData(numpy_to_vtk(np.asarray(queries, float), deep=True))
         cloud.SetPoints(positions)
         probe.SetInputData(cloud)
-        probe.SetSourceData(self._grid)
+        probe.SetSourceData(grid)
         if not hasattr(probe, "SetCellLocator"):
             # Before VTK 9.7, the probe passes over the grid's own locator.
             from vtkmodules.vtkCommonDataModel import vtkCellLocatorStrategy
 
             strategy = vtkCellLocatorStrategy()
-            strategy.SetCellLocator(self._grid.GetCellLocator())
+            strategy.SetCellLocator(grid.GetCellLocator())
             probe.SetFindCellStrategy(strategy)
         probe.ComputeToleranceOff()
-        probe.SetTolerance(1e-9 * self._grid.GetLength())
+        probe.SetTolerance(1e-9 * grid.GetLength())
         probe.Update()
         # VTK leaves 0 where it finds no cell.
         return vtk_to_numpy(probe.GetOutput().GetPointData().GetArray("number")).astype(np.int64) - 1
@@ -74,7 +79,7 @@ class Locator:
     def _grid(self) -> Any:
         from vtkmodules.vtkCommonDataModel import vtkStaticCellLocator
 
-        from .vtk_files import to_vtk
+        from .vtk_files import check_memory, to_vtk
 
         numbers = np.arange(1, len(self.tetrahedra) + 1, dtype=np.int32)
         grid = to_vtk(Mesh.from_cells(self.points, self.tetrahedra, cell_data={"number": numbers}))
@@ -82,6 +87,7 @@ class Locator:
         search = vtkStaticCellLocator()
         search.SetDataSet(grid)
         search.SetNumberOfCellsPerNode(12)
+        check_memory(_SEARCH_BYTES * len(self.tetrahedra))
         search.BuildLocator()
         grid.SetCellLocator(search)
         return grid

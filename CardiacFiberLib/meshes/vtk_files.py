@@ -32,11 +32,20 @@ READERS = {
 }
 
 _POLYHEDRON = 42
+_SPARE_BYTES = 2**25
+_READER_BYTES = 80  # for each cell of a compressed file
 _COUNT = re.compile(rb"(?:NumberOf(?:Points|Cells|Polys) *= *[\"'] *|\nPOINTS +|\nelement (?:vertex|face) +)(\d{1,30})")
+
+
+def check_memory(size: int) -> None:
+    """Raise MemoryError unless this many bytes can be had. VTK ends the process when an allocation fails."""
+    np.empty(size + _SPARE_BYTES, np.uint8)  # never written to, so it costs no time
 
 
 def to_vtk(mesh: Mesh) -> vtkUnstructuredGrid:
     """Copy a mesh, with its arrays, into a VTK grid."""
+    arrays = (mesh.points, mesh.offsets, mesh.connectivity, *mesh.point_data.values(), *mesh.cell_data.values())
+    check_memory(2 * sum(np.asarray(values).nbytes for values in arrays))
     grid, points, cells = vtkUnstructuredGrid(), vtkPoints(), vtkCellArray()
     points.SetData(numpy_to_vtk(mesh.points, deep=True))
     cells.SetData(*(numpy_to_vtk(ids, deep=True, array_type=VTK_ID_TYPE) for ids in (mesh.offsets, mesh.connectivity)))
@@ -89,6 +98,7 @@ def read_vtk(path: Path) -> tuple[Mesh, str]:
     if suffix == ".vtk":
         for kind in ("Scalars", "Vectors", "Normals", "Tensors", "Fields"):
             getattr(reader, f"ReadAll{kind}On")()
+    check_memory(2 * path.stat().st_size + _READER_BYTES * count)
     with _messages() as messages:
         reader.Update()
     data = reader.GetOutput()
@@ -111,7 +121,8 @@ def write_legacy_vtk(mesh: Mesh, path: Path) -> None:
     writer.SetFileTypeToBinary()
     writer.SetFileVersion(42)  # many simulators' readers do not know version 5
     writer.SetHeader(f"CardiacFiber output. SPACE={mesh.space}")
-    writer.SetInputData(to_vtk(mesh))
+    writer.SetInputData(grid := to_vtk(mesh))
+    check_memory(4 * 1024 * grid.GetActualMemorySize())
     writer.WriteToOutputStringOn()  # VTK would not say why a file could not be written
     with _messages() as messages:
         if not writer.Write():

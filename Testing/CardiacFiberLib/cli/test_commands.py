@@ -1,10 +1,12 @@
 """The commands, their exit statuses, and what they leave behind."""
 
+import io
 import json
 import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -55,6 +57,15 @@ def test_bad_input_gets_a_message_and_writes_nothing(tmp_path, monkeypatch, caps
     assert cause in message
     assert "Traceback" not in message
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("encoding", "expected"), [("cp1252", "-40° 10^-³ mm²/s Zoë"), ("ascii", "-40 deg 10^-3 mm2/s Zoe")]
+)
+def test_a_pipe_without_unicode_keeps_the_signs(monkeypatch, encoding, expected):
+    monkeypatch.setattr(sys, "stderr", io.TextIOWrapper(io.BytesIO(), encoding))
+    assert main(["report", "−40° 10⁻³ mm²/s Zoë"]) == 1
+    assert str(Path(expected)) in sys.stderr.buffer.getvalue().decode(encoding)
 
 
 @pytest.fixture

@@ -1,5 +1,9 @@
 """The mesher, the harmonic fields and the locator, on a hollow ball whose answers are known."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -73,3 +77,22 @@ def test_smoothing_a_ball_of_voxels_does_not_shrink_it():
     near = np.abs(RADIUS - INNER) < 1
     error = (smooth_distance((RADIUS < INNER).astype(np.float32), 1.0) - (RADIUS - INNER))[near]
     assert abs(error.mean()) < 0.06 and error.std() < 0.08
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="limits the address space")
+def test_a_search_without_enough_memory_raises_an_error_and_does_not_abort():
+    script = """
+import resource, numpy as np
+from CardiacFiberLib.meshes.locator import Locator
+points = np.random.default_rng(0).random((100_000, 3))
+Locator(points, np.arange(4)[None]).cells(points[:1])
+cells = np.arange(4_000_000).reshape(-1, 4) % len(points)
+points = np.cumsum(points - 0.5, axis=0)
+used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (used + 70 * 2**20, resource.getrlimit(resource.RLIMIT_AS)[1]))
+Locator(points, cells).cells(points)
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=Path(__file__).parents[3], capture_output=True, check=False
+    )
+    assert (done.returncode, b"MemoryError" in done.stderr) == (1, True)
