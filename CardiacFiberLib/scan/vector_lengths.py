@@ -22,7 +22,7 @@ def apply_lengths(series: Sequence[Series]) -> list[Series]:
     factors, note = np.ones(len(b)), ""
     if np.any(odd := weighted & (np.abs(lengths - 1) >= WEIGHTING.length_tolerance)):
         name = [one.name for one in series for _ in one.images][odd.argmax()]
-        if _code_shells(name, b[weighted], lengths[weighted]):
+        if code_shells(name, b[weighted], lengths[weighted]):
             factors[odd] = lengths[odd] ** 2
             note = (
                 "The gradient vectors differ in length, so each b-value was multiplied by its vector's squared length."
@@ -36,7 +36,7 @@ def apply_lengths(series: Sequence[Series]) -> list[Series]:
     return with_note(scaled, note) if note else scaled
 
 
-def _code_shells(name: str, b: np.ndarray, lengths: np.ndarray) -> bool:
+def code_shells(name: str, b: np.ndarray, lengths: np.ndarray) -> bool:
     """Tell whether lengths (n,) that are not all 1 code shells. Refuses a table that can be read either way."""
     tolerance, longest = WEIGHTING.length_tolerance, lengths.max()
     relative, by_b = lengths / longest, np.sqrt(b / b.max())

@@ -14,6 +14,7 @@ from ..limits import MAX_IMAGES, MAX_TEXT_BYTES
 from ..series import Series, Source, cut_volume, main_direction, slice_axis, unit_vectors
 from ..tables.text import parse_number
 from ..thresholds import WEIGHTING
+from ..vector_lengths import code_shells
 from .voxels import check_grid, reporting_damage
 
 _SPACES = {
@@ -112,8 +113,10 @@ def what_slicer_drops(path: Path) -> tuple[float, np.ndarray | None]:
     """Look up two facts that Slicer's own reader loses. It needs no pynrrd.
 
     Returns the slice thickness in mm or NaN and, if the file has no measurement frame, its gradients' axes in RAS.
+    Refuses vectors whose lengths leave the b-value in doubt, where Slicer gives the header's to the longest.
     """
     fields = {name: text.lower() for name, text in _text_fields(path).items()}
+    _check_lengths(path, fields)
     numbers = re.findall(r"\d*\.?\d+(?:e[-+]?\d+)?", fields.get("thicknesses", ""))
     signs = None if "measurement frame" in fields else _SPACES.get(fields.get("space", ""))
     thickness = max(map(float, numbers), default=0) * length_unit(path) or math.nan
@@ -147,6 +150,21 @@ def read_nrrd(path: Path) -> Series:
 def load_nrrd(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Read any 4D NRRD. Returns voxels (n, k, j, i), their affine to RAS mm, and the measurement frame in RAS."""
     return _load(_Header(path))
+
+
+def _check_lengths(path: Path, fields: dict[str, str]) -> None:
+    try:
+        b = parse_number(fields["dwmri_b-value"])
+        rows = [text.split() for name, text in fields.items() if name.startswith("dwmri_gradient_")]
+        lengths = np.array([math.hypot(*map(parse_number, row)) for row in rows])
+    except (KeyError, ValueError):
+        return  # Slicer has read no table from it either
+    if _are_short(lengths.max(initial=0)) and lengths.any():
+        code_shells(str(path), np.full(np.count_nonzero(lengths), b), lengths[lengths > 0])
+
+
+def _are_short(longest: float) -> bool:
+    return longest <= 1 - WEIGHTING.length_tolerance
 
 
 def _text_fields(path: Path) -> dict[str, str]:
@@ -224,7 +242,7 @@ def _gradient_table(header: _Header) -> tuple[np.ndarray, np.ndarray]:
     table = np.array(vectors).reshape(-1, 3)
     squares = np.sum(table**2, axis=1)
     longest = np.nanmax(squares, initial=0.0)
-    if math.sqrt(longest) <= 1 - WEIGHTING.length_tolerance:
+    if _are_short(math.sqrt(longest)):
         return header.numbers("dwmri_b-value") * ((squares > 0) | (longest == 0)), table
     # Rounding in the vectors would otherwise give every volume a b-value of its own.
     relative = np.where(squares > 0.999 * longest, 1.0, squares / longest)

@@ -62,8 +62,9 @@ def test_every_space_frame_and_layout_gives_the_same_images(volume, tmp_path, lp
 
 def test_vectors_that_are_all_short_leave_the_b_value_in_doubt(volume, tmp_path):
     volume.assert_is(read_scan(write(volume.but(directions=volume.directions * 2**0.5), tmp_path / "a.nrrd")))
-    with pytest.raises(InputError, match=r"0\.75 long.*450 or for 253"):
-        read_scan(write(volume.but(directions=volume.directions * 0.75), tmp_path / "a.nrrd"))
+    for read in (read_scan, what_slicer_drops):
+        with pytest.raises(InputError, match=r"0\.75 long.*450 or for 253"):
+            read(write(volume.but(directions=volume.directions * 0.75), tmp_path / "a.nrrd"))
 
 
 def test_repeats_may_share_one_gradient(volume, tmp_path):
