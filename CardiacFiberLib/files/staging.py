@@ -36,7 +36,7 @@ class FolderKind:
     """A kind of output folder. Patterns are regular expressions for relative paths with forward slashes.
 
     marker: the file by which an earlier output of this kind is known. Only such a folder is overwritten.
-    names: other files that every such output has.
+    names: other files of such an output, by which a clash with the user's files shows before the work.
     unlisted: the files that earlier versions wrote without a list; by default the marker and `names`.
     replaces: the files of an earlier output that a new one replaces or removes.
     signed: the marker must name this program, since others write a file of that name too.
@@ -63,7 +63,7 @@ class FolderKind:
 def check_folder(path: Path | str, kind: FolderKind, overwrite: bool = False, names: Collection[str] = ()) -> None:
     """Refuse an output folder that `whole_folder` would refuse, so that no work is done in vain.
 
-    names: files of the new output, beside those that its `kind` always has.
+    names: files of the new output, beside those that its `kind` names.
     """
     path = Path(path)
     if os.path.lexists(path) and not path.is_dir():

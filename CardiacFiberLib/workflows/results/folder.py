@@ -12,7 +12,7 @@ from ...errors import InputError
 from ...field.storage import FIBERS_FILE, FORMAT_VERSION, field_from_mesh, field_to_mesh, landmarks_to_json
 from ...files.fingerprints import PROGRAM
 from ...files.json_types import write_json
-from ...files.staging import FolderKind, whole_file, whole_folder
+from ...files.staging import FolderKind, check_file, whole_file, whole_folder
 from ...measures.writing import write_measures
 from ...meshes.files import read_mesh, write_mesh
 from ...motion.alignment import Alignment
@@ -30,6 +30,7 @@ FIGURES_FOLDER = "figures"
 
 RESULT = FolderKind(
     RESULTS_FILE,
+    (REPORT_FILE,),  # an earlier result's must not stay beside a new one that has none
     unlisted=r"""(?x) (results|case)\.json | fibers\.vtu | (segments|slices|images)\.csv | images\.npz | report\.html
         | maps/(anatomy|slices)/(from_slice_\d{3,}_)?
           (helix_angle|helix_slope|ta|md|fa|e2a|uncertainty|depth|measured|aha_segment)\.nii\.gz
@@ -38,7 +39,7 @@ RESULT = FolderKind(
     replaces="(?!example/).*",  # the demo's scan, which may be the new fit's input
     signed=True,
 )
-_REPORT = replace(RESULT, names=(REPORT_FILE,), replaces=f"{FIGURES_FOLDER}/.*|{SUMMARY_FILE}|{THUMBNAIL_FILE}")
+_REPORT = replace(RESULT, replaces=f"{FIGURES_FOLDER}/.*|{SUMMARY_FILE}|{THUMBNAIL_FILE}")
 
 
 def save_result(
@@ -77,14 +78,20 @@ def redraw_report(
     from ...report.page import write_report
 
     ranges, result = checked_ranges(ranges), load_result(folder)
-    if out is not None:
+    if out is None:
+        with whole_folder(folder, _REPORT, overwrite=True) as partial:
+            write_summary(result, ranges, partial)
+            _draw_report(result, ranges, partial)
+        return Path(folder) / REPORT_FILE
+    out = Path(out)
+    if out.name == REPORT_FILE and RESULT.marks(out.parent):  # it becomes one of that folder's own files
+        check_file(out, overwrite)
+        with whole_folder(out.parent, replace(RESULT, replaces=""), overwrite=True) as partial:
+            write_report(result, partial / REPORT_FILE, ranges=ranges)
+    else:
         with whole_file(out, overwrite) as partial:
             write_report(result, partial, ranges=ranges)
-        return Path(out)
-    with whole_folder(folder, _REPORT, overwrite=True) as partial:
-        write_summary(result, ranges, partial)
-        _draw_report(result, ranges, partial)
-    return Path(folder) / REPORT_FILE
+    return out
 
 
 def load_result(folder: Path | str) -> Result:

@@ -4,6 +4,7 @@ import html
 import json
 import re
 import shutil
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -21,6 +22,7 @@ from CardiacFiberLib.report.gallery import Gallery
 from CardiacFiberLib.report.page import write_report
 from CardiacFiberLib.report.scales import checked_ranges, colour_scales
 from CardiacFiberLib.workflows.results.folder import redraw_report, save_result
+from CardiacFiberLib.workflows.results.result import Result
 
 
 @pytest.fixture
@@ -82,11 +84,23 @@ def test_every_output_has_the_same_warnings_and_names_the_version_that_fitted(
     assert capsys.readouterr().err.splitlines() == [f"Warning: {warning}" for warning in result.warnings]
     page = html.unescape(cf.report(tmp_path / "result").read_text(encoding="utf-8"))
     assert "".join(f"<li>{warning}</li>" for warning in result.warnings) + "</ul>" in page.replace("\n", "")
+    assert "<span>Synthetic</span>" in page
     assert "The analysis used CardiacFiber 0.0.7;" in page
 
     (tmp_path / "result" / "report.html").write_text("annotated")
     with pytest.raises(cf.InputError, match=r"report\.html .* edited"):
         cf.report(tmp_path / "result")
+
+
+def test_a_page_saved_into_a_result_goes_with_that_result(tmp_path, phantom_field, monkeypatch):
+    monkeypatch.setattr(
+        sys.modules[write_report.__module__], "write_report", lambda _, path, **__: path.write_text("page")
+    )
+    result = Result(replace(phantom_field, tensor=None), None, None, {}, {}, ())
+    save_result(result, tmp_path, report=False)
+    assert cf.report(tmp_path, tmp_path / "report.html").is_file()
+    save_result(result, tmp_path, overwrite=True, report=False)
+    assert not (tmp_path / "report.html").exists()
 
 
 def test_a_measure_without_values_gets_no_profile(phantom_result):
