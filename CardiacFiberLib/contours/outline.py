@@ -1,13 +1,13 @@
 """The wall's outline in one slice."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 
 @dataclass(frozen=True, eq=False)
 class Outline:
-    """Closed curves (n, 3) in RAS mm, in the plane of a slice and with the heart at its mean position.
+    """Closed curves (n, 3) in RAS mm, in the plane of a slice and with the heart at rest.
 
     slice: the number of that slice in the scan, from 0.
     endocardium: it leaves papillary muscles and trabeculae in the cavity.
@@ -41,3 +41,9 @@ class Outline:
         """The curves that it has, as `labels_from_contours` takes them."""
         both = (self.endocardium, self.epicardium)
         return both if self.right_ventricle is None else (*both, self.right_ventricle)
+
+    def moved(self, offset: np.ndarray) -> "Outline":
+        """Translate it by an offset (3,) in RAS mm."""
+        right = None if self.right_ventricle is None else self.right_ventricle + offset
+        inner, outer = self.endocardium + offset, self.epicardium + offset
+        return replace(self, endocardium=inner, epicardium=outer, right_ventricle=right)

@@ -1,6 +1,6 @@
 """A slice's aligned images reduced to the maps of `features`, and views of them for the network."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
@@ -42,6 +42,12 @@ class SliceMaps:
     def middle(self) -> np.ndarray:
         """(3,) the centre of the image in RAS mm."""
         return self.affine[:3, 3] + self.affine[:3, 1::-1] @ (np.array(self.high.shape) - 1) / 2
+
+    def moved(self, offset: np.ndarray) -> "SliceMaps":
+        """Translate the images by an offset (3,) in RAS mm."""
+        affine = self.affine.copy()
+        affine[:3, 3] += offset
+        return replace(self, affine=affine)
 
     def onto_plane(self, point: np.ndarray) -> np.ndarray:
         """Project a point (3,) onto the slice."""

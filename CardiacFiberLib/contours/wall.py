@@ -7,6 +7,7 @@ import numpy as np
 
 from ..cores import thread_map
 from ..errors import InputError
+from ..motion.breathing import resting_offsets
 from ..motion.slices import AlignedSlice, align_slice, align_slices
 from ..progress import Progress, silent
 from ..scan.noise.resolution import at_acquired_resolution
@@ -30,7 +31,7 @@ class NoHeartError(InputError):
 
 @dataclass(frozen=True, eq=False)
 class FoundWall:
-    """What was found in a scan.
+    """What was found in a scan, with the heart at rest: see `resting_offsets`.
 
     outlines: in the order of the slices; at least one.
     left_out: why there is no outline, by slice number from 0.
@@ -64,16 +65,17 @@ def find_wall(scan: Scan, progress: Progress = silent, dropped: Collection[int] 
         jobs = [(member, start) for member, start in zip(members, starts, strict=False) if few or start.score]
         turns = 8 if few else 2
 
-        def outline(job: tuple[int, Sighting], turns: int = turns) -> tuple[SliceMaps, Tracing]:
-            maps = _aligned_on_heart(scan, aligned[job[0]], job[1], dropped)
-            return maps, trace(maps, job[1], turns)
+        def outline(job: tuple[int, Sighting], turns: int = turns) -> tuple[AlignedSlice, SliceMaps, Tracing]:
+            on_heart = _aligned_on_heart(scan, aligned[job[0]], job[1], dropped)
+            maps = slice_maps(scan, on_heart)
+            return on_heart, maps, trace(maps, job[1], turns)
 
         traced.append(dict.fromkeys(members, Tracing(None, NOT_SEEN)))
         for first in range(0, len(jobs), 4):
             progress(_STAGE, 0.3 + 0.7 * (done + first) / len(slices))
             batch = jobs[first : first + 4]
             for (member, _), answer in zip(batch, thread_map(outline, batch), strict=True):
-                slices[member], traced[-1][member] = answer
+                aligned[member], slices[member], traced[-1][member] = answer
         done += len(members)
 
     best = max(traced, key=lambda stack: sum(one.certainty for one in stack.values() if one.outline))
@@ -83,11 +85,15 @@ def find_wall(scan: Scan, progress: Progress = silent, dropped: Collection[int] 
             "forms a closed ring, and a gradient table that lists the directions in the images' order: the wall is "
             "known by its helix. If both are right, outline the wall yourself and give that as --anatomy."
         )
+    outlines = {member: one.outline for member, one in best.items() if one.outline}
+    offsets = resting_offsets([aligned[member].shifts[aligned[member].used] for member in outlines])
+    for member, offset in zip(outlines, offsets, strict=True):
+        outlines[member], slices[member] = outlines[member].moved(offset), slices[member].moved(offset)
     tracings = [best.get(member, Tracing(None, NOT_PARALLEL)) for member in range(len(slices))]
     left_out = {
         number: one.reason for maps, one in zip(slices, tracings, strict=True) if one.reason for number in maps.numbers
     }
-    return FoundWall(tuple(one.outline for one in tracings if one.outline), left_out, tuple(slices))
+    return FoundWall(tuple(outlines.values()), left_out, tuple(slices))
 
 
 def _stacks(slices: Sequence[SliceMaps]) -> list[list[int]]:
@@ -103,9 +109,7 @@ def _stacks(slices: Sequence[SliceMaps]) -> list[list[int]]:
     return stacks
 
 
-def _aligned_on_heart(scan: Scan, aligned: AlignedSlice, heart: Sighting, dropped: Collection[int]) -> SliceMaps:
-    """Align a slice's images again on the pixels around the heart, and return their maps."""
+def _aligned_on_heart(scan: Scan, aligned: AlignedSlice, heart: Sighting, dropped: Collection[int]) -> AlignedSlice:
+    """Align a slice's images again on the pixels around the heart."""
     distances = np.linalg.norm(scan.images[aligned.images[0]].positions() - heart.centre, axis=-1)
-    return slice_maps(
-        scan, align_slice(scan, aligned.images, distances < CONSTANTS.focus_radii * heart.radius, dropped)
-    )
+    return align_slice(scan, aligned.images, distances < CONSTANTS.focus_radii * heart.radius, dropped)
