@@ -14,7 +14,7 @@ def centred(depths):
 
 @pytest.mark.parametrize("sign", [-1, 1])
 def test_free_breathing_rests_at_one_level_in_all_slices(sign):
-    depths = sign * 10 * np.sin(np.random.default_rng(1).uniform(0, np.pi, (5, 80))) ** 6
+    depths = sign * 10 * np.sin(np.random.default_rng(1).uniform(0, np.pi, (30, 80))) ** 6
     levels = depths.mean(axis=1) + resting_offsets(centred(depths)) @ DIRECTION
     assert levels.std() < 0.3 * depths.mean(axis=1).std()
     assert levels.mean() == pytest.approx(np.median(depths), abs=0.3)
