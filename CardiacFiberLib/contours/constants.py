@@ -43,6 +43,8 @@ class ContourConstants:
     """The share of the ring in which wall may be unlikely. An outflow tract takes more."""
     largest_doubt: float = 0.12
     """In outer radii. A slice whose surfaces are less sure than this is left out."""
+    usual_insertion_sd: float = 15.0
+    """In degrees: a quarter of a segment. The user is asked to check an RV insertion that is less sure."""
 
 
 CONSTANTS = ContourConstants()

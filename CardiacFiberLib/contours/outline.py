@@ -13,6 +13,7 @@ class Outline:
     endocardium: it leaves papillary muscles and trabeculae in the cavity.
     doubt: the SD of both surfaces' position across the wall, in mm.
     right_ventricle: the free side of the right cavity, from one insertion to the other; None if none is seen.
+    insertion_sd: of those insertions, in degrees around the wall; 0 if it is not known.
     """
 
     slice: int
@@ -20,6 +21,7 @@ class Outline:
     epicardium: np.ndarray
     doubt: float
     right_ventricle: np.ndarray | None = None
+    insertion_sd: float = 0.0
 
     @property
     def centre(self) -> np.ndarray:

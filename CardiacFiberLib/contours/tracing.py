@@ -71,10 +71,8 @@ def trace(maps: SliceMaps, start: Sighting, turns: int) -> Tracing:
         return Tracing(None, reason, certainty)
     septal = np.sum(chances[SEPTUM] * wall, axis=1) / (wall.sum(axis=1) + 1e-9)
     right = _right_ventricle(views, epicardium, septal)
-    outline = Outline(
-        maps.numbers[0], centre + pixel * np.maximum(inner, 0.3)[:, None] * rays, epicardium, doubt, right
-    )
-    return Tracing(outline, "", certainty)
+    endocardium = centre + pixel * np.maximum(inner, 0.3)[:, None] * rays
+    return Tracing(Outline(maps.numbers[0], endocardium, epicardium, doubt, right, _ends_sd(septal)), "", certainty)
 
 
 def _probabilities(views: Sequence[View], points: np.ndarray) -> np.ndarray:
@@ -116,6 +114,15 @@ def _smooth(radii: np.ndarray, sds: np.ndarray) -> np.ndarray:
     weights = 1 / (4 * (sds**2 + CONSTANTS.ray_sd**2))
     precision = np.r_[0, np.tile(orders**2 / (CONSTANTS.roughness * radii.mean()), 2) ** 2]
     return basis @ np.linalg.solve(basis.T * weights @ basis + np.diag(precision), basis.T @ (weights * radii))
+
+
+def _ends_sd(septal: np.ndarray) -> float:
+    """Return the SD in degrees of the septum's two ends, given each ray's probability p of being septal.
+
+    Over a logistic edge, p (1 - p) integrates to the edge's scale, which is √3 / π times its SD.
+    """
+    share = septal / (septal.max() + 1e-9)
+    return float(np.pi / np.sqrt(3) * 360 * np.mean(share * (1 - share)) / 2)
 
 
 def _right_ventricle(views: Sequence[View], epicardium: np.ndarray, septal: np.ndarray) -> np.ndarray | None:

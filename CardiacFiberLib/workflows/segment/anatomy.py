@@ -10,6 +10,7 @@ from ...anatomy.building import LANDMARK_OPTIONS, VentricleBuilder, naming
 from ...anatomy.labels.contours import WALL, labels_from_contours
 from ...anatomy.landmarks import Point
 from ...anatomy.ventricle import Landmarks, Ventricle
+from ...contours.constants import CONSTANTS
 from ...contours.outline import Outline
 from ...contours.stacking import stacked
 from ...contours.wall import FoundWall, find_wall
@@ -119,7 +120,8 @@ class OutlinedWall:
     def anatomy(self, settings: FitSettings, progress: Progress = silent) -> FoundAnatomy:
         """Mesh the wall. Only the `LANDMARK_OPTIONS` are taken from these settings."""
         ventricle = self._builder.ventricle(progress, **{name: getattr(settings, name) for name in LANDMARK_OPTIONS})
-        notes, grid = (*self._notes, *ventricle.notes), (self._grid.shape, self._grid.affine)
+        notes = (*self._notes, *ventricle.notes, *_insertion_notes(self._wall, ventricle.landmarks))
+        grid = self._grid.shape, self._grid.affine
         return FoundAnatomy(replace(ventricle, notes=notes, grid=grid, outline_sd=self._wall.outline_sd), self._wall)
 
 
@@ -145,6 +147,17 @@ def left_out_notes(wall: FoundWall) -> tuple[str, ...]:
         subject = f"Slice {numbers[0]} was" if len(numbers) == 1 else f"Slices {', '.join(numbers)} were"
         notes.append(f"{subject} left out: {reason}. To use more slices, outline them and give that as --anatomy.")
     return tuple(notes)
+
+
+def _insertion_notes(wall: FoundWall, landmarks: Landmarks) -> tuple[str, ...]:
+    """Warn of an RV insertion that the slice nearest to it shows poorly."""
+    nearest = min(wall.outlines, key=lambda one: abs((one.centre - landmarks.rv_insertion) @ landmarks.axis))
+    if landmarks.rv_source != "anatomy" or nearest.insertion_sd <= CONSTANTS.usual_insertion_sd:
+        return ()
+    return (
+        f"The RV insertion comes from a right ventricle that the images show poorly (±{nearest.insertion_sd:.0f}°), so "
+        "the AHA segments may be turned. Check it on the outlines, and give --rv-insertion to correct it.",
+    )
 
 
 def _check_settings(scan: Scan, settings: FitSettings) -> None:

@@ -21,7 +21,7 @@ _CURVES = ("endocardium", "epicardium", "right_ventricle")
 def write_outlines(path: Path, wall: FoundWall) -> None:
     """Write the outlines in RAS mm, and why other slices have none."""
     outlines = [
-        {"slice": outline.slice, "doubt_mm": round(outline.doubt, 3)}
+        {"slice": outline.slice, "doubt_mm": round(outline.doubt, 3), "insertion_sd": round(outline.insertion_sd, 1)}
         | {name: curve.round(3).tolist() for name, curve in zip(_CURVES, outline.curves, strict=False)}
         for outline in wall.outlines
     ]
@@ -64,10 +64,10 @@ def read_outlines(path: Path, scan: Scan) -> FoundWall:
 def _outline(entry: dict[str, Any]) -> Outline:
     inner, outer = (_curve(entry[name]) for name in _CURVES[:2])
     right = _curve(entry[_CURVES[2]]) if entry.get(_CURVES[2]) else None
-    doubt = float(entry.get("doubt_mm", 0.0))
-    if not 0 <= doubt < np.inf:
+    doubt, insertion_sd = (float(entry.get(name, 0.0)) for name in ("doubt_mm", "insertion_sd"))
+    if not (0 <= doubt < np.inf and 0 <= insertion_sd < np.inf):
         raise ValueError
-    return Outline(int(entry["slice"]), inner, outer, doubt, right)
+    return Outline(int(entry["slice"]), inner, outer, doubt, right, insertion_sd)
 
 
 def _curve(points: list[list[float]]) -> np.ndarray:

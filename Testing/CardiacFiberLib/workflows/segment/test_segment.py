@@ -150,3 +150,13 @@ def test_a_tilted_long_axis_is_questioned_and_the_true_one_is_not(folder, phanto
     assert "outside the cavity" in wall.axis_notes(base + 17 * aside, apex + 17 * aside)[0]
     tilted = replace(COARSE, base=tuple(base + 22 * aside), apex=tuple(apex - 22 * aside))
     assert any("is tilted by 2" in note for note in wall.anatomy(tilted).notes)
+
+
+def test_an_uncertain_insertion_is_named_until_the_user_gives_one(folder, phantom_scan, phantom):
+    clear = read_outlines(folder / "outlines.json", phantom_scan.scan)
+    assert 3 < clear.outlines[-2].insertion_sd < 15
+    blurred = replace(clear, outlines=tuple(replace(one, insertion_sd=25.0) for one in clear.outlines))
+    wall = OutlinedWall(blurred, phantom_scan.scan, COARSE)
+    assert any("(±25°)" in note for note in wall.anatomy(COARSE).notes)
+    given = replace(COARSE, rv_insertion=tuple(phantom.rv_insertion))
+    assert not any("RV insertion" in note for note in wall.anatomy(given).notes)
