@@ -42,7 +42,8 @@ class Acquisition:
         themselves half a pixel thick.
     breathing: SD of each image's shift along `breathing_direction` (RAS; None is the paper's).
     breath_holds: the images of one repeat share that shift.
-    free_breathing: the depth of regular breaths along that direction. Most of the time is spent near their end.
+    free_breathing: the depth of regular breaths along that direction. Most of the time is spent near their end,
+        and the anatomy lies at their median.
     jitter: SD of a further shift of each image along each axis. slice_jitter: likewise, shared by a slice's images.
     blood: bright at low b. organs: a liver and a chest wall. shading: the coil's gain changes by this fraction
         from the heart's centre to its edge. dropouts: the fraction of weighted images that lose signal.

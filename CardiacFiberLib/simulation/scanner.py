@@ -205,7 +205,9 @@ def _shifts(heart: Heart, acquisition: Acquisition, slices: int, volumes: int, r
     together = volumes // acquisition.repeats if acquisition.breath_holds else 1
     breaths = acquisition.breathing * rng.standard_normal((slices, volumes // together, 1)).repeat(together, axis=1)
     if acquisition.free_breathing:
-        breaths -= acquisition.free_breathing * np.sin(rng.uniform(0, np.pi, breaths.shape)) ** 4
+        breaths -= acquisition.free_breathing * (
+            np.sin(rng.uniform(0, np.pi, breaths.shape)) ** 4 - np.sin(np.pi / 4) ** 4
+        )
     return (
         np.array(acquisition.offset)
         + breaths * direction

@@ -54,8 +54,9 @@ expects that SD to be. The error of the anterior RV insertion is the median angl
 
 {table(header, rows)}
 
-In the infarcts' cores the mean error is {inner[core].mean():+.2f} mm at the endocardium and {outer[core].mean():+.2f} mm
-at the epicardium. A slice takes {np.median([scan["seconds"] for scan in everything]):.1f} s of processor time.
+In the infarcts' cores the mean error is {inner[core].mean():+.2f} mm at the endocardium and
+{outer[core].mean():+.2f} mm at the epicardium.
+A slice takes {np.median([scan["seconds"] for scan in everything]):.1f} s of processor time.
 Of {len(brains)} real scans of brains, {sum(run.map(_is_refused, brains))} are refused."""
 
 
