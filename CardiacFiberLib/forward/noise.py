@@ -1,18 +1,10 @@
-"""How far a pixel may stray from its prediction: the Rician floor, the variance, and robust weights."""
+"""How far a pixel may stray from its prediction: the variance, and robust weights."""
 
 import numpy as np
 
 from .constants import APPEARANCE
 
 _DEGREES_OF_FREEDOM = APPEARANCE.degrees_of_freedom
-
-
-def rician_mean(signal: np.ndarray, sigma: float) -> tuple[np.ndarray, np.ndarray]:
-    """Approximate the expected magnitude, within 1 %, and roughly its derivative by `signal`."""
-    power, noise = signal * signal, np.float32(sigma * sigma)
-    mean = np.sqrt(power + noise * (1 + np.float32(np.pi / 2 - 1) * np.exp(-np.minimum(power / (2.9 * noise), 30))))
-    # The true slope vanishes with the signal, which would leave a dark background undetermined.
-    return mean, np.maximum(signal / mean, 0.3)
 
 
 def robust_deviation(values: np.ndarray) -> float:

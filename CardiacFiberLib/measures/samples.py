@@ -38,9 +38,10 @@ class WallSamples:
 
     def where(self, chosen: np.ndarray) -> Self:
         """Select the samples for which `chosen` (n,) is True."""
-        if chosen.all():
-            return self
-        rows = np.flatnonzero(chosen)
+        return self if chosen.all() else self.at(np.flatnonzero(chosen))
+
+    def at(self, rows: np.ndarray) -> Self:
+        """Select samples by their indices."""
         places = {name: getattr(self, name)[rows] for name in _PLACES}
         return replace(self, **places, values={name: values[rows] for name, values in self.values.items()})
 

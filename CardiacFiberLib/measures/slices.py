@@ -10,9 +10,11 @@ from ..field.field import FiberField
 from ..field.helix import mean_helix
 from ..field.measures import WallTensors, clinical_transverse_angle
 from ..motion.alignment import Alignment
+from ..motion.cropping import crop_to_heart
+from ..scan.noise.model import ScanNoise
 from ..scan.scan import Scan
 from .pixels.artefacts import find_artefacts
-from .pixels.constants import DETECTION, VOXEL
+from .pixels.constants import DETECTION
 from .pixels.neighbourhoods import Neighbourhoods
 from .pixels.sheetlets import sheet_weights, squared_sheet_gaps, wall_has_sheetlets
 from .pixels.signal_loss import LossRegression, without_loss
@@ -25,8 +27,6 @@ RESTORED_LOSS = "restored_signal_loss"
 """The key in a field's `parameters` for the signal loss that was taken out of the images before it was fitted.
 It is 0 where the fit has ruled a loss out."""
 
-_NEGLIGIBLE = 1e-6  # a weight that keeps a pixel in the maps and out of the averages
-
 
 @dataclass(frozen=True, eq=False)
 class SliceMeasures:
@@ -35,7 +35,8 @@ class SliceMeasures:
     number: the slice's.
     images: indices in the scan of its images in use, that image first.
     wall: (m, 2) column and row of the pixels whose centre is in the wall; positions: (m, 3) theirs in the anatomy.
-    pixels: (n, 2) those of them that are mostly wall in enough images for a tensor; samples: their measures.
+    pixels: (n, 2) those of them that are mostly wall in enough images for a tensor; samples: their measures,
+        which the pixels of an interpolated image share with the others of the same acquired pixel.
     """
 
     number: int
@@ -50,8 +51,8 @@ class SliceMeasures:
 class ScanMeasures:
     """All slices that have an image in use.
 
-    pixels: their samples together. Beside the measures, the values hold each pixel's `slice` and nearest `node`, and
-        what `find_artefacts` and `shows_sheetlets` read and return.
+    pixels: a sample for each acquired pixel. Beside the measures, the values hold its `slice`, its column and row
+        `cell`, its nearest `node`, and what `find_artefacts` and `shows_sheetlets` read and return.
     scan: the images that were measured, with any signal loss restored.
     loss: the apparent diffusivity of that loss in 10⁻³ mm²/s, or 0.
     loss_angle: the most that it, or the error of its estimate, has turned the field's fibers, in degrees.
@@ -73,8 +74,9 @@ def measure_scan(field: FiberField, scan: Scan, alignment: Alignment, probe: Pro
     for region in np.unique(ventricle.region).tolist():
         own = ventricle.region == region
         helices[region] = mean_helix(field.helix_angle[own], ventricle.depth[own], np.ones(own.sum()))
-    slices = _measure_slices(scan, alignment, probe, helices)
-    pixels = joined([own.samples for own in slices])
+    # A saved result keeps only this part of the images, and must give the same measures.
+    noise = ScanNoise.of(crop_to_heart(scan, alignment, ventricle)[0], set(np.flatnonzero(~alignment.used).tolist()))
+    slices, pixels = _measure_slices(scan, alignment, noise, probe, helices)
     if not len(pixels):
         return ScanMeasures(slices, pixels, scan)
 
@@ -84,38 +86,34 @@ def measure_scan(field: FiberField, scan: Scan, alignment: Alignment, probe: Pro
         for _ in range(2):
             step = LossRegression(pixels, ventricle).loss()
             scan, loss = without_loss(scan, step, alignment.rotation @ ventricle.landmarks.axis), loss + step
-            slices = _measure_slices(scan, alignment, probe, helices)
-            pixels = joined([own.samples for own in slices])
+            slices, pixels = _measure_slices(scan, alignment, noise, probe, helices)
 
-    pixels = _without_other_tissue(pixels)
-    around = Neighbourhoods([own.pixels for own in slices], [scan.images[own.images[0]].spacing for own in slices])
+    around = Neighbourhoods(
+        [own.samples.values["cell"] for own in slices], [noise.acquired[own.number].spacing for own in slices]
+    )
     values = {**pixels.values, **find_artefacts(pixels, around)}
     values["squared_sheet_gap"] = squared_sheet_gaps(pixels, around)
     has_sheetlets = wall_has_sheetlets(replace(pixels, values=values))
     pixels = replace(pixels, values=values if has_sheetlets else without_sheetlets(values))
-    slices = [replace(own, samples=pixels.where(pixels.values["slice"] == own.number)) for own in slices]
+    slices = [_on_scan_grid(own, pixels.where(pixels.values["slice"] == own.number), scan, noise) for own in slices]
     # Adding k a aᵀ turns the first eigenvector by at most asin(k / (λ1 - λ2)) / 2.
     left_in = abs(loss - restored) / max(np.median(values["fiber_gap"] - values["sheet_gap"]), 1e-12)
     angle = np.degrees(np.arcsin(min(np.hypot(left_in, DETECTION.least_loss), 1))) / 2 if loss else 0.0
     return ScanMeasures(slices, pixels, scan, loss, float(angle), has_sheetlets)
 
 
-def _without_other_tissue(pixels: WallSamples) -> WallSamples:
-    """Take the weight from pixels whose MD is not that of any myocardium, and add each one's `relative_md`."""
-    trace = np.einsum("nii->n", pixels.values["tensor"])
-    relative = trace / max(np.median(trace), 1e-12)
-    weight = pixels.weight * np.where(np.abs(relative - 1) < VOXEL.md_tolerance, 1, _NEGLIGIBLE)
-    return replace(pixels, weight=weight, values={**pixels.values, "relative_md": relative})
-
-
-def _measure_slices(scan: Scan, alignment: Alignment, probe: Probe, helices: dict[int, Helix]) -> list[SliceMeasures]:
+def _measure_slices(
+    scan: Scan, alignment: Alignment, noise: ScanNoise, probe: Probe, helices: dict[int, Helix]
+) -> tuple[list[SliceMeasures], WallSamples]:
+    """Measure the slices. Their samples are yet those of the acquired pixels, which are also returned together."""
     used = alignment.used
     members = [np.flatnonzero(used & (scan.slices == number)) for number in np.unique(scan.slices[used])]
-    return thread_map(lambda images: _measure_slice(scan, alignment, probe, images, helices), members)
+    slices = thread_map(lambda images: _measure_slice(scan, alignment, noise, probe, images, helices), members)
+    return slices, joined([own.samples for own in slices])
 
 
 def _measure_slice(
-    scan: Scan, alignment: Alignment, probe: Probe, images: np.ndarray, helices: dict[int, Helix]
+    scan: Scan, alignment: Alignment, noise: ScanNoise, probe: Probe, images: np.ndarray, helices: dict[int, Helix]
 ) -> SliceMeasures:
     shifts = alignment.shifts[images]
     images = images[np.argsort(np.linalg.norm(shifts - np.median(shifts, axis=0), axis=1), kind="stable")]
@@ -126,34 +124,64 @@ def _measure_slice(
     inside = (depth >= 0) & (depth <= 1) & ~probe.past_base(positions, node)
     wall, node = np.argwhere(inside)[:, ::-1], node[inside]
 
+    # Of an interpolated image, only the pixel nearest to each acquired one is fitted.
+    places, spacing = noise.places(first, wall), noise.acquired[first.slice].spacing
+    cells = np.rint(places).astype(int)
+    offsets = ((places - cells) * spacing / first.spacing).round(2)
+    central = np.all((offsets > -0.5) & (offsets <= 0.5), axis=1)
     pixels, samples = [], []
     for region, helix in helices.items():
-        own = np.flatnonzero(ventricle.region[node] == region)
-        fit = fit_pixels(scan, alignment, probe, images, wall[own], helix)
+        own = np.flatnonzero(central & (ventricle.region[node] == region))
+        fit = fit_pixels(scan, alignment, noise, probe, images, wall[own], helix)
         nodes = node[own[fit.kept]]
         pixels.append(wall[own[fit.kept]])
-        weights = first.spacing.prod() * first.thickness * fit.purity**2
+        weights = spacing.prod() * first.thickness * fit.purity**2
         around, along = ventricle.circumferential[nodes], ventricle.longitudinal[nodes]
         labels = ventricle.aha_segment[nodes], ventricle.region[nodes]
         place = {"wall_thickness": probe.thickness[nodes], "node": nodes, "slice": np.full(len(nodes), first.slice)}
-        samples.append(
-            WallSamples(weights, fit.depth, around, along, *labels, _pixel_values(fit, scan.exact_b) | place)
+        values = (
+            _pixel_values(fit, Neighbourhoods([cells[own[fit.kept]]], [spacing], breadth=2.5), scan.exact_b)
+            | place
+            | {"cell": cells[own[fit.kept]]}
         )
+        samples.append(WallSamples(weights, fit.depth, around, along, *labels, values))
     return SliceMeasures(first.slice, images, wall, positions[inside], np.concatenate(pixels), joined(samples))
 
 
-def _pixel_values(fit: PixelTensors, exact_b: bool) -> dict[str, np.ndarray]:
+def _on_scan_grid(own: SliceMeasures, samples: WallSamples, scan: Scan, noise: ScanNoise) -> SliceMeasures:
+    """Give each of the wall's pixels the sample of the acquired pixel that it lies in."""
+    rows = {tuple(cell): row for row, cell in enumerate(samples.values["cell"].tolist())}
+    cells = np.rint(noise.places(scan.images[own.images[0]], own.wall)).astype(int)
+    found = np.array([rows.get(tuple(cell), -1) for cell in cells.tolist()], int)
+    return replace(own, pixels=own.wall[found >= 0], samples=samples.at(found[found >= 0]))
+
+
+def _pixel_values(fit: PixelTensors, around: Neighbourhoods, exact_b: bool) -> dict[str, np.ndarray]:
     frame = np.broadcast_to(np.eye(3), fit.tensor.shape)
     eigenvalues, eigenvectors = np.linalg.eigh(fit.tensor)
     fiber = eigenvectors[..., 2]
     return {
         "helix_angle": np.degrees(angles_from_fibers(frame, fiber)[0]),
         "ta": clinical_transverse_angle(frame, fiber),
-        **tensor_measures(WallTensors(fit.tensor, fiber, fit.noise), exact_b=exact_b),
+        **tensor_measures(
+            WallTensors(fit.tensor, fiber, _noise_in_anisotropy(fit, eigenvalues, around)), exact_b=exact_b
+        ),
         "snr": fit.signal / fit.sigma,
+        "weighted_signal": fit.weighted_signal,
+        "md_error": fit.md_error,
         "tensor": fit.tensor,
         "noise": fit.noise,
         "sheet_gap": eigenvalues[:, 1] - eigenvalues[:, 0],
         "sheet_weight": sheet_weights(eigenvalues[:, 1] - eigenvalues[:, 0], fit.noise),
         "fiber_gap": eigenvalues[:, 2] - eigenvalues[:, 0],
     }
+
+
+def _noise_in_anisotropy(fit: PixelTensors, eigenvalues: np.ndarray, around: Neighbourhoods) -> np.ndarray:
+    """Attribute to noise (n,) the share of each pixel's squared anisotropy that it has in the neighbourhood.
+
+    Subtracting each pixel's expected noise instead would leave many near zero, whose roots lower the mean.
+    """
+    squares = 3 * eigenvalues.var(axis=1)
+    total, excess = around.sums([fit.purity**2, fit.purity**2 * (squares - fit.noise)])
+    return fit.noise * squares / np.maximum(np.maximum(excess / total, 0) + 0.8 * fit.noise, 1e-12)

@@ -9,7 +9,7 @@ from ..export.directions import INFERRED, MEASURED, RULED
 from ..field.field import FiberField
 from ..motion.alignment import Alignment
 from ..scan.scan import Scan
-from .coverage import PARTS, covered_parts, part_numbers
+from .coverage import PARTS, covered_parts, part_numbers, slice_shares
 from .pixels.constants import VOXEL
 from .points import point_measures, without_sheetlets
 from .probe import Probe
@@ -34,10 +34,18 @@ class Measures:
         """The arrays that fibers.vtu holds beside the field: its `point_measures`, and `fiber_source`."""
         ventricle = self.field.ventricle
         covered = covered_parts(self.cells)[part_numbers(ventricle.aha_segment, ventricle.region)]
-        source = np.where(covered, MEASURED, INFERRED)
+        source = np.where(covered & self.within_slices, MEASURED, INFERRED)
         if self.field.measured is not None:
             source = np.where(self.field.measured, source, RULED)
         return self._point_measures | {"fiber_source": source.astype(np.uint8)}
+
+    @cached_property
+    def within_slices(self) -> np.ndarray:
+        """The mask (nodes,) of the field's nodes that slices pass through; all of them without a scan."""
+        points = self.field.ventricle.points
+        if self.scan is None or self.alignment is None:
+            return np.ones(len(points), bool)
+        return slice_shares(points, self.scan, self.alignment)[1] >= 0.5
 
     @cached_property
     def nodes(self) -> dict[str, np.ndarray]:

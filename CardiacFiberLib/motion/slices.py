@@ -107,7 +107,7 @@ def align_slice(
     counts = np.bincount(shells[wanted] if wanted.any() else shells)
     main_shell = int(np.flatnonzero(counts == counts.max())[-1])
     main = shells == main_shell
-    shifts, match = _find_shifts(pixels, weights, radius, main, main & wanted if wanted.any() else main)
+    shifts, match = _find_shifts(pixels, weights, radius, main, wanted | (not wanted.any()))
     brightness = np.array(
         [np.sum(ndimage.shift(weights, shift, order=1) * image) for image, shift in zip(pixels, shifts, strict=True)]
     )
@@ -141,13 +141,14 @@ def _on_grid(image: Image, affine: np.ndarray, shape: tuple[int, ...]) -> np.nda
 
 
 def _find_shifts(
-    pixels: np.ndarray, weights: np.ndarray, radius: float, main: np.ndarray, trusted: np.ndarray
+    pixels: np.ndarray, weights: np.ndarray, radius: float, main: np.ndarray, wanted: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Find each image's shift (k, 2) in rows and columns, and how well it then matches the others (k,).
 
-    Images of the `main` shell are correlated with the mean edge field of the other `trusted` ones. In other shells the
+    Images of the `main` shell are correlated with the mean edge field of the other `wanted` ones. In other shells the
     blood may be bright, which reverses its edges, so those images are matched by the squared field.
     """
+    trusted = main & wanted
     shape = [fft.next_fast_len(size) for size in weights.shape]
     fields = np.array([edge_field(pixels, max(share * radius, 0.7), weights) for share in CONSTANTS.smoothing])
     spectra = fft.fft2(fields, shape)
@@ -165,7 +166,7 @@ def _find_shifts(
     templates = fft.ifft2(spectra[:, [typical]])
     shifts, match, penalty = np.zeros((len(pixels), 2)), np.ones(len(pixels)), np.where(reachable, 0, np.inf)
     for _ in range(CONSTANTS.rounds):
-        shifts[main], match[main] = _peaks(correlate(spectra[:, main], templates), offsets, penalty)
+        shifts[main], match[main] = _peaks(correlate(spectra[:, main], templates), offsets, penalty, wanted[main])
         good = trusted & (match >= 0.6 * np.median(match[trusted])) | (np.arange(len(pixels)) == typical)
         shifts[main] -= shifts[good].mean(axis=0)
         ramps = [np.exp(2j * np.pi * np.outer(shifts[main, axis], fft.fftfreq(shape[axis]))) for axis in (0, 1)]
@@ -179,14 +180,20 @@ def _find_shifts(
     if not main.all():
         squares = np.mean(aligned[:, good[main]] ** 2, axis=1, keepdims=True)
         scores = correlate(fft.fft2(fields[:, ~main] ** 2, shape), squares)
-        shifts[~main], match[~main] = _peaks(scores, offsets, penalty)
+        shifts[~main], match[~main] = _peaks(scores, offsets, penalty, wanted[~main])
     return shifts, match
 
 
-def _peaks(scores: np.ndarray, offsets: np.ndarray, penalty: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Find the most probable offset (k, 2) of each correlation map (k, rows, columns), and its height (k,)."""
+def _peaks(
+    scores: np.ndarray, offsets: np.ndarray, penalty: np.ndarray, wanted: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Find the most probable offset (k, 2) of each correlation map (k, rows, columns), and its height (k,).
+
+    The heights are relative to those of the `wanted` (k,) maps.
+    """
     count, shape = len(scores), np.array(scores.shape[1:])
-    typical = max(float(np.median(scores[:, np.isfinite(penalty)].max(axis=1))), 1e-6)
+    heights = scores[:, np.isfinite(penalty)].max(axis=1)
+    typical = max(float(np.median(heights[wanted] if wanted.any() else heights)), 1e-6)
     best = (CONSTANTS.evidence / typical * scores - penalty).reshape(count, -1).argmax(axis=1)
     peaks = np.transpose(np.unravel_index(best, scores.shape[1:]))
 

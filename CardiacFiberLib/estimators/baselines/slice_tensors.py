@@ -13,6 +13,7 @@ from ...field.interpolation import interpolate_frames, strongest
 from ...meshes.locator import Locator
 from ...motion.alignment import Alignment
 from ...progress import Progress, silent
+from ...scan.noise.model import Noise, ScanNoise
 from ...scan.scan import Scan
 from ..wall_grid import mean_coordinates, wall_coordinates
 from .constants import VOXELS
@@ -52,12 +53,14 @@ class _Slice:
     positions: np.ndarray
     edges: np.ndarray
     signals: np.ndarray
+    noise: Noise
 
 
 def fit_slices(scan: Scan, ventricle: Ventricle, alignment: Alignment, progress: Progress = silent) -> SliceTensors:
     """Fit the voxels' tensors. A slice lies at its images' mean position, and each is moved only within the plane."""
     wall = Locator(ventricle.points, ventricle.tetrahedra)
     directions, numbers = alignment.directions(scan), np.unique(scan.slices)
+    noise = ScanNoise.of(scan, set(np.flatnonzero(~alignment.used).tolist()))
     slices, undetermined = [], []
     for done, number in enumerate(numbers):
         progress("Registering within the slices", 0.5 * done / len(numbers))
@@ -65,9 +68,11 @@ def fit_slices(scan: Scan, ventricle: Ventricle, alignment: Alignment, progress:
         if not len(images):
             continue
         model = TensorModel(scan.b[images], directions[images])
-        positions, edges, signals = _registered(scan, alignment, images, wall)
+        pixels, positions, edges, signals = _registered(scan, alignment, images, wall)
         if len(positions) and model.sees_directions:
-            slices.append(_Slice(number, images, model, positions, edges, signals))
+            slices.append(
+                _Slice(number, images, model, positions, edges, signals, noise.at(scan.images[images[0]], pixels))
+            )
         elif len(positions):
             undetermined.append(str(number))
     if sum(len(part.positions) for part in slices) < VOXELS.least_voxels:
@@ -80,12 +85,10 @@ def fit_slices(scan: Scan, ventricle: Ventricle, alignment: Alignment, progress:
     md = measured_md or VOXELS.nominal_md
     level = float(np.median([np.nanmedian(part.signals) for part in slices]))
     slices = [replace(part, signals=part.model.without_gaps(part.signals, md)) for part in slices]
-    noises = [part.model.noise(part.signals[:: 1 + len(part.signals) // 1000], md) for part in slices]
-    noise = max(float(np.median([value for value in noises if value] or [0])), 1e-3 * level)
     fits = []
     for done, part in enumerate(slices):
         progress("Fitting a tensor in each voxel", 0.5 + 0.4 * done / len(slices))
-        fits.append(part.model.fit(part.signals / level, noise / level, md))
+        fits.append(part.model.fit(part.signals / level, part.noise.with_sd(part.noise.sd / level), md))
     tensors, variance = (np.concatenate(column) for column in zip(*fits, strict=True))
 
     counts = [len(part.positions) for part in slices]
@@ -134,10 +137,11 @@ def tensor_field(
     )
 
 
-def _registered(
-    scan: Scan, alignment: Alignment, images: np.ndarray, wall: Locator
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Resample a slice's images at its wall voxels. Returns positions (n, 3), sides (3, 3) and signals (n, images)."""
+def _registered(scan: Scan, alignment: Alignment, images: np.ndarray, wall: Locator) -> tuple[np.ndarray, ...]:
+    """Resample a slice's images at its wall voxels.
+
+    Returns their columns and rows (n, 2), positions (n, 3), sides (3, 3) and signals (n, images).
+    """
     first = scan.images[images[0]]
     affines = np.array([alignment.affine(scan, index) for index in images])
     warps = [np.broadcast_to(alignment.warps.get(index, 0.0), (*first.pixels.shape, 3)) for index in images]
@@ -152,7 +156,7 @@ def _registered(
         shown = np.all((places > -0.5) & (places < np.array(near.shape) - 0.5), axis=1)
         signals[:, column] = np.where(shown, values, np.nan)
     kept = np.count_nonzero(signals > 0, axis=1) >= max(6, len(images) // 2)
-    return positions[near][kept], (axes * [1, 1, first.thickness]).T, signals[kept]
+    return np.argwhere(near)[kept, ::-1], positions[near][kept], (axes * [1, 1, first.thickness]).T, signals[kept]
 
 
 def _typical_md(scan: Scan, slices: list[_Slice]) -> float | None:

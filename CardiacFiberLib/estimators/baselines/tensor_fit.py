@@ -1,4 +1,4 @@
-"""A diffusion tensor for each voxel, by robust nonlinear least squares on Rician magnitudes.
+"""A diffusion tensor for each voxel, by robust nonlinear least squares on magnitudes.
 
 The signal is S = S0 exp(-B : D), where the b-matrix B is b g gᵀ for a gradient direction g.
 """
@@ -8,13 +8,14 @@ from typing import Self
 
 import numpy as np
 
-from ...forward.noise import rician_mean, robust_deviation, student_weights
+from ...forward.noise import student_weights
+from ...scan.noise.model import Noise
 
 _ROWS, _COLUMNS = np.array([0, 1, 2, 0, 0, 1]), np.array([0, 1, 2, 1, 2, 2])
 _SCALES = np.sqrt([1, 1, 1, 2, 2, 2])
 _ISOTROPIC = np.array([0, 1, 1, 1, 0, 0, 0])
-_STEPS = 4
-_PRIOR_FREEDOM = 8  # degrees of freedom at the common noise level, which keep a voxel's own estimate from collapsing
+_STEPS = 5
+_PRIOR_FREEDOM = 8  # degrees of freedom at the scan's noise level, which keep a voxel's own estimate from collapsing
 
 
 def to_vectors(tensors: np.ndarray) -> np.ndarray:
@@ -93,14 +94,7 @@ class TensorModel:
         usual = np.quantile(unweighted, 0.7, axis=1, keepdims=True)
         return np.where(unweighted > 0.5 * decay**0.7 * usual, signals, np.nan)
 
-    def noise(self, signals: np.ndarray, typical_md: float) -> float:
-        """Estimate σ from the residuals of a linear fit. Returns 0 if there are too few images to leave any."""
-        residuals = signals - np.exp(self._log_signal(self._linear_fit(signals, typical_md)))
-        counts = np.isfinite(signals).sum(axis=1, keepdims=True)
-        scaled = (residuals * np.sqrt(counts / np.maximum(counts - 7, 1)))[np.isfinite(signals) & (counts > 7)]
-        return robust_deviation(scaled) if len(scaled) else 0.0
-
-    def fit(self, signals: np.ndarray, noise: float, typical_md: float) -> tuple[np.ndarray, np.ndarray]:
+    def fit(self, signals: np.ndarray, noise: Noise, typical_md: float) -> tuple[np.ndarray, np.ndarray]:
         """Fit tensors (voxels, 3, 3) by `estimate`. Also returns their `anisotropic_variance` (voxels,)."""
         fit = self.estimate(signals, noise, typical_md)
         return to_tensors(fit.tensor), fit.anisotropic_variance
@@ -108,37 +102,49 @@ class TensorModel:
     def estimate(
         self,
         signals: np.ndarray,
-        noise: float,
+        noise: Noise,
         typical_md: float,
         trust: np.ndarray | float = 1.0,
         prior_sd: float | None = None,
+        *,
+        share: np.ndarray | float = 1.0,
+        other: np.ndarray | float = 0.0,
+        noise_gain: float = 1.0,
     ) -> TensorFit:
         """Fit by Gauss-Newton steps with Student-t weights.
 
-        noise: σ of a typical voxel. Motion through the plane makes some noisier, so each also learns its own.
+        noise: (voxels,). Motion through the plane adds to it, so each voxel also learns its own from its residuals.
         typical_md, prior_sd: a weak Gaussian prior, isotropic, settles what the images leave open, such as the trace of
             a single shell. Its SD is `typical_md` unless given.
         trust: (voxels, images) from 0 to 1, which lowers the weight of values that may be biased.
+        share, other: (voxels, images) the share of the voxel that has the tensor, and the signal of the rest.
+        noise_gain: the factor by which interpolating the images has scaled the noise's SD.
         """
         seen, measured = np.isfinite(signals), np.nan_to_num(signals)
-        parameters = self._linear_fit(signals, typical_md)
+        noise = noise[:, None]
+        thermal = (noise_gain * noise.sd.astype(float)) ** 2
+        parameters = self._linear_fit(np.maximum(signals - other, 0.2 * signals) / share, typical_md)
         centre, precision = _prior(typical_md, prior_sd)
         freedom = np.maximum(seen.sum(axis=1, keepdims=True) - 7, 0)
-        variance = np.full((len(signals), 1), noise**2)
+        variance = thermal
         for _ in range(_STEPS):
-            signal = np.exp(np.clip(self._log_signal(parameters), -30, 30))
-            mean, slope = rician_mean(signal, noise)
+            signal = share * np.exp(np.clip(self._log_signal(parameters), -30, 30))
+            mean, slope = noise.magnitude(signal + other)
             residual, slope = (measured - mean) * seen, slope * signal
             squares = np.minimum(residual**2, 9 * variance).sum(axis=1, keepdims=True)
-            variance = (squares + _PRIOR_FREEDOM * noise**2) / (freedom + _PRIOR_FREEDOM)
+            variance = (squares + _PRIOR_FREEDOM * thermal) / (freedom + _PRIOR_FREEDOM)
             weights = seen * trust * student_weights(residual, variance)
             right_side = self._project(weights * slope * residual) + (centre - parameters) @ precision
             step = np.linalg.solve(self._normal(weights * slope**2) + precision, right_side[..., None])[..., 0]
             parameters += step / np.maximum(np.abs(self._log_signal(step)).max(axis=1, keepdims=True), 1)
         # The Student-t weights follow the residuals, so only their rejection of outliers belongs in the covariance.
-        information = self._normal(seen * np.minimum(student_weights(residual, variance), 1 / variance) * slope**2)
-        covariance = np.linalg.inv(information + precision)[:, 1:, 1:]
-        return TensorFit(np.exp(np.clip(parameters[:, 0], -30, 30)), parameters[:, 1:], covariance)
+        weights = seen * np.minimum(student_weights(residual, variance), 1 / variance) * slope**2
+        covariance = np.linalg.inv(self._normal(weights) + precision)
+        # Noise lowers a fitted logarithm by half its variance on average, which raises MD (Box, 1971).
+        log_variance = np.minimum(np.sum(self._design @ covariance * self._design, axis=-1), 0.25)
+        bias = -(covariance @ self._project(weights * log_variance / 2)[..., None])[..., 0]
+        parameters -= np.outer(bias @ _ISOTROPIC / 3, _ISOTROPIC)
+        return TensorFit(np.exp(np.clip(parameters[:, 0], -30, 30)), parameters[:, 1:], covariance[:, 1:, 1:])
 
     def _linear_fit(self, signals: np.ndarray, typical_md: float) -> np.ndarray:
         """Fit the log signal by least squares, weighted by the predicted signal so that noise does not bias it."""

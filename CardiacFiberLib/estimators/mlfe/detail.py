@@ -16,6 +16,7 @@ from ...forward.wall_lookup import WallLookup
 from ...meshes.locator import Locator
 from ...motion.alignment import Alignment
 from ...motion.coarsening import Coarsening
+from ...scan.noise.model import estimate_noise
 from ...scan.scan import Scan
 from ..baselines.tensor_fit import TensorModel, to_tensors, to_vectors
 from .constants import DETAIL
@@ -89,7 +90,7 @@ def _voxel_tensors(
     images, source = coarse.scan.images, coarse.first_members()
     used = np.bincount(coarse.owner, alignment.used) > 0
     directions = coarse.scan.directions @ alignment.rotation
-    parts = []
+    noises, parts = estimate_noise(coarse.scan, set(np.flatnonzero(~used).tolist())), []
     for number in np.unique(coarse.scan.slices[used]):
         members = np.flatnonzero(used & (coarse.scan.slices == number))
         first = images[members[0]]
@@ -117,14 +118,13 @@ def _voxel_tensors(
             signals = [
                 _sampled(images[k].pixels, pixels + o[1::-1, None]) for k, o in zip(members, offsets, strict=True)
             ]
-            parts.append((model, places[inside], np.column_stack(signals)))
-    if sum(len(places) for _, places, _ in parts) < DETAIL.least_voxels:
+            parts.append((model, places[inside], np.column_stack(signals), noises[number][*pixels]))
+    if sum(len(places) for _, places, *_ in parts) < DETAIL.least_voxels:
         return None
-    level = float(np.median([np.median(signals) for _, _, signals in parts]))
-    noises = [model.noise(signals[:: len(signals) // 300 + 1] / level, typical_md) for model, _, signals in parts]
-    noise = max(float(np.median(noises)), 0.005)
-    tensors, variances = zip(*thread_map(lambda p: p[0].fit(p[2] / level, noise, typical_md), parts), strict=True)
-    return np.concatenate([places for _, places, _ in parts]), np.concatenate(tensors), np.concatenate(variances)
+    level = float(np.median([np.median(signals) for _, _, signals, _ in parts]))
+    fits = thread_map(lambda p: p[0].fit(p[2] / level, p[3].with_sd(p[3].sd / level), typical_md), parts)
+    tensors, variances = zip(*fits, strict=True)
+    return np.concatenate([places for _, places, *_ in parts]), np.concatenate(tensors), np.concatenate(variances)
 
 
 def _sampled(image: np.ndarray, places: np.ndarray) -> np.ndarray:

@@ -44,7 +44,8 @@ def _local_means(
 
 def _fat(pixels: WallSamples, around: Neighbourhoods, left: np.ndarray) -> np.ndarray:
     """Find (n,) where MD and the anisotropy are both lower than in the rest of the wall."""
-    md, anisotropy = pixels.values["relative_md"], pixels.values["fiber_gap"]
+    trace, anisotropy = np.einsum("nii->n", pixels.values["tensor"]), pixels.values["fiber_gap"]
+    md = trace / max(np.median(trace[left]), 1e-12)
     (local, local_anisotropy), count = _local_means(np.array([md, anisotropy]), pixels, around, left)
     error = robust_deviation((md - local)[left]) / np.sqrt(count)
     least = np.maximum(DETECTION.md_drop, DETECTION.standard_errors * error)
@@ -67,15 +68,14 @@ def _displacement(pixels: WallSamples, around: Neighbourhoods, left: np.ndarray)
     error = robust_deviation(wrapped(residual - offset)[left]) / np.sqrt(count)
     is_offset = np.abs(offset) > np.maximum(DETECTION.helix_offset, DETECTION.standard_errors * error)
 
-    change = values["relative_md"] - 1
-    weak = values["fiber_gap"] < DETECTION.foreign_anisotropy * np.median(values["fiber_gap"][left])
-    least = max(DETECTION.foreign_md, DETECTION.standard_errors * robust_deviation(change[left]))
-    foreign = weak | (np.abs(change) > least)
-    inner, outer = left & (pixels.depth < 1 / 3), left & (pixels.depth > 2 / 3)
-    inside, foreign_inside, outside, foreign_outside = around.sums([inner, inner & foreign, outer, outer & foreign])
-    outwards = offset * (helix[0] - helix[-1]) > 0
-    emptied = np.where(outwards, foreign_inside / (inside + 1), foreign_outside / (outside + 1))
-    return np.where(is_offset & (emptied > DETECTION.foreign_share), offset, 0.0)
+    # Other tissue gives little contrast between directions: blood and lung are dark, and fat and liver isotropic.
+    # Each side is compared with the other side of the same place, so that a scar, which weakens both, does not count.
+    contrast = values["weighted_signal"] * values["fiber_gap"]
+    inner, outer = left & (pixels.depth < 0.5), left & (pixels.depth >= 0.5)
+    inside, inner_sum, outside, outer_sum = around.sums([inner, inner * contrast, outer, outer * contrast])
+    ratio = (inner_sum * outside + 1e-12) / (outer_sum * inside + 1e-12)
+    emptied = np.where(offset * (helix[0] - helix[-1]) > 0, ratio, 1 / ratio)
+    return np.where(is_offset & (emptied < DETECTION.emptied_contrast), offset, 0.0)
 
 
 def unaffected(pixels: WallSamples) -> np.ndarray:

@@ -9,13 +9,13 @@ class VoxelModel:
 
     least_wall: the share of a voxel that must be wall. Taking out more other tissue would amplify the noise too much.
     half_trust: the share of other tissue that halves a value's weight; about what a placement error of 0.4 mm adds.
+    edge_sd_pixels: how far an edge is blurred by errors in its position, by trabeculae and by interpolation. It leaves
+        0.6 of the ringing.
     turn_width: the width in pixels over which the helix's turn blurs a tensor. It lies between a box (1) and the
         unfiltered point spread of MRI (0), where the FA of thin and of thick simulated walls agreed best.
     most_spread: the largest variance of the helix angle in a voxel that is corrected, in rad². It scales the
         anisotropy in the wall's plane by 1.8.
     most_variance: of a pixel's tensor, relative to one that every image shows whole. It doubles the SD.
-    md_tolerance: a pixel whose MD differs from the wall's median by more than this fraction is blood or fat. An
-        infarct raises MD by less.
     half_sheet_weight: the squared gap λ2 - λ3, relative to what noise gives, that halves the weight of a pixel's E2A.
         It left the least bias in simulated patients with one repeat and with several.
     least_pixels: with fewer, a segment's average was further from the truth than the 3D field's.
@@ -29,10 +29,10 @@ class VoxelModel:
 
     least_wall: float = 0.7
     half_trust: float = 0.15
+    edge_sd_pixels: float = 0.33
     turn_width: float = 0.7
     most_spread: float = 0.3
     most_variance: float = 4.0
-    md_tolerance: float = 0.6
     half_sheet_weight: float = 3.0
     least_pixels: int = 12
     least_crossing: float = 0.1
@@ -57,9 +57,8 @@ class Detection:
     md_drop: the fall in a neighbourhood's MD and anisotropy, relative to the wall's median, that suggests fat.
     md_deviations: the same in SDs of the neighbourhoods' MD. It leaves real images without visible fat unmarked.
     helix_offset: degrees between a neighbourhood's helix and the wall's mean at the same depth.
-    foreign_md, foreign_anisotropy: a pixel is unlike myocardium if its MD differs from the median by the first
-        fraction and by more than noise, or its anisotropy is below the second fraction of the median.
-    foreign_share: of such pixels on the side of the wall that a displacement would have emptied.
+    emptied_contrast: the most contrast between directions that the side of the wall which a displacement has emptied
+        keeps, relative to the other side.
     marked_share: the share of a segment's pixels that an artefact must reach for the segment to be marked.
     least_marked_pixels: the same as a count, for a small segment.
     reach_mm: the SD of the Gaussian by which a distortion widens the cones near it. It is about half a segment's width.
@@ -74,9 +73,7 @@ class Detection:
     md_drop: float = 0.11
     md_deviations: float = 2.5
     helix_offset: float = 18.0
-    foreign_md: float = 0.3
-    foreign_anisotropy: float = 0.5
-    foreign_share: float = 0.3
+    emptied_contrast: float = 0.7
     marked_share: float = 0.1
     least_marked_pixels: int = 3
     reach_mm: float = 10.0

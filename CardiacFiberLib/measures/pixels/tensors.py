@@ -1,7 +1,7 @@
 """A diffusion tensor for each pixel of one slice, from that pixel's values alone.
 
 A 2.5 x 2.5 x 8 mm voxel is not a point. Blood in it raises MD, and the helix turning through it lowers FA, both the
-more the thinner the wall. So the neighbouring tissue's share is taken out of each value, and each b-matrix is
+more the thinner the wall. So the neighbouring tissue's share is added to each predicted value, and each b-matrix is
 written in axes that turn with the wall and its mean helix, and averaged over the voxel.
 """
 
@@ -9,8 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...estimators.baselines.tensor_fit import TensorFit, TensorModel, to_tensors
+from ...estimators.baselines.tensor_fit import TensorModel, to_tensors
 from ...motion.alignment import Alignment
+from ...scan.noise.model import ScanNoise
 from ...scan.scan import Scan
 from ..probe import Probe
 from .constants import VOXEL
@@ -31,7 +32,8 @@ class PixelTensors:
     purity: 1 for a voxel that is pure wall in every image, and less the more other tissue it holds.
     tensor: (n, 3, 3) in 10⁻³ mm²/s, in the wall's axes c, l and r.
     noise: what noise adds, on average, to the sum of squares of the tensor's anisotropic part.
-    signal: at the lowest b-value. sigma: the SD of the images' noise; NaN if there are too few images to show it.
+    signal, weighted_signal: the wall's at the lowest and the highest b-value. sigma: the SD of one image's noise.
+    md_error: (n, 2) the MD that ringing would add, which a scanner's filter may have removed, and that the floor may.
     """
 
     kept: np.ndarray
@@ -40,21 +42,32 @@ class PixelTensors:
     tensor: np.ndarray
     noise: np.ndarray
     signal: np.ndarray
-    sigma: float
+    weighted_signal: np.ndarray
+    sigma: np.ndarray
+    md_error: np.ndarray
 
 
-_NONE = PixelTensors(np.empty(0, int), np.empty(0), np.empty(0), np.empty((0, 3, 3)), np.empty(0), np.empty(0), np.nan)
+_NONE = PixelTensors(np.empty(0, int), *np.empty((2, 0)), np.empty((0, 3, 3)), *np.empty((4, 0)), np.empty((0, 2)))
 
 
 def fit_pixels(
-    scan: Scan, alignment: Alignment, probe: Probe, images: np.ndarray, pixels: np.ndarray, helix: Helix
+    scan: Scan,
+    alignment: Alignment,
+    noise: ScanNoise,
+    probe: Probe,
+    images: np.ndarray,
+    pixels: np.ndarray,
+    helix: Helix,
 ) -> PixelTensors:
     """Fit pixels (n, 2; column, row) of `images[0]` to all `images`, the indices of one slice's images in use."""
     b, gradients = scan.b[images], alignment.directions(scan)[images]
+    shells = scan.shells[images]
     plain = TensorModel(b, gradients)
     if not len(pixels) or not plain.sees_tensor:
         return _NONE
-    voxels = sample_voxels(scan, alignment, probe, images, pixels)
+    first = scan.images[images[0]]
+    at_pixels, size = noise.at(first, pixels), noise.acquired[first.slice].spacing / first.spacing
+    voxels = sample_voxels(scan, alignment, probe, images, pixels, at_pixels, size)
     variance = plain.total_variance(np.vstack([np.ones(len(b)), voxels.trust]))
     kept = np.flatnonzero(variance[1:] < VOXEL.most_variance * variance[0])
     if not len(kept):
@@ -69,20 +82,37 @@ def fit_pixels(
     b_matrices = b[:, None] * directions
 
     level = float(np.nanmedian(voxels.signal[kept]))
-    signal, some = voxels.signal[kept] / level, np.s_[:: 1 + len(kept) // 500]
-    sigma = TensorModel.from_b_matrices(b_matrices[some]).noise(signal[some], VOXEL.nominal_md)
-    model = TensorModel.from_b_matrices(b_matrices)
-    fit = model.estimate(signal, max(sigma, 1e-3), VOXEL.nominal_md, trust, VOXEL.anisotropy_sd)
+    fit = TensorModel.from_b_matrices(b_matrices).estimate(
+        voxels.signal[kept] / level,
+        at_pixels.with_sd(at_pixels.sd[kept] / level),
+        VOXEL.nominal_md,
+        trust,
+        VOXEL.anisotropy_sd,
+        share=voxels.wall[kept],
+        other=voxels.other[kept] / level,
+        noise_gain=voxels.noise_gain,
+    )
     mean_depth = np.average(depth, axis=1, weights=trust)
+    signals = level * fit.unweighted[:, None] * np.exp(-1e-3 * np.outer(fit.tensor[:, :3].mean(axis=1), b))
+    signals = np.maximum(signals, at_pixels.sd[kept, None])
+    floor = at_pixels.kept_share_error * (at_pixels.floor_ratio * at_pixels.sd[kept, None]) ** 2 / (2 * signals)
     return PixelTensors(
         kept=kept,
         depth=mean_depth,
-        purity=trust.mean(axis=1),
+        purity=np.min([trust[:, shells == shell].mean(axis=1) for shell in (shells.min(), shells.max())], axis=0),
         tensor=_in_wall_axes(fit.tensor, np.interp(mean_depth, *helix)),
-        noise=fit.anisotropic_variance if sigma else _noise_from_neighbours(fit, pixels[kept]),
-        signal=level * fit.unweighted * np.exp(-1e-3 * b.min() * fit.tensor[:, :3].mean(axis=1)),
-        sigma=level * sigma / voxels.noise_gain if sigma else np.nan,
+        noise=fit.anisotropic_variance,
+        signal=signals[:, b.argmin()],
+        weighted_signal=signals[:, b.argmax()],
+        sigma=at_pixels.sd[kept],
+        md_error=np.column_stack([_md_change(b, change / signals, trust) for change in (voxels.ringing[kept], floor)]),
     )
+
+
+def _md_change(b: np.ndarray, changes: np.ndarray, trust: np.ndarray) -> np.ndarray:
+    """Find by how much small relative `changes` (n, images) of the signals move each MD (n,)."""
+    offsets = 1e-3 * (b - np.average(np.broadcast_to(b, trust.shape), axis=1, weights=trust, keepdims=True))
+    return -np.sum(trust * offsets * changes, axis=1) / np.maximum(np.sum(trust * offsets**2, axis=1), 1e-12)
 
 
 def _turned_directions(gradient: np.ndarray, angle: np.ndarray, spread: np.ndarray) -> np.ndarray:
@@ -100,20 +130,6 @@ def _turned_directions(gradient: np.ndarray, angle: np.ndarray, spread: np.ndarr
     mean, excess = (f**2 + x**2) / 2, twice * (f**2 - x**2) / 2
     across = _ROOT_2 * once * r
     return np.stack([mean + excess, mean - excess, r**2, _ROOT_2 * twice * f * x, across * f, across * x], axis=-1)
-
-
-def _noise_from_neighbours(fit: TensorFit, pixels: np.ndarray) -> np.ndarray:
-    """Estimate the anisotropic variance (n,) of a scan whose seven images leave no residuals.
-
-    In axes that follow the helix the true tensor is smooth, so neighbours along a row differ mostly by their noise.
-    """
-    pairs = np.flatnonzero(np.all(np.diff(pixels, axis=0) == [1, 0], axis=1))
-    if not len(pairs):
-        return np.zeros(len(pixels))
-    steps, variance = fit.tensor[pairs + 1] - fit.tensor[pairs], fit.anisotropic_variance
-    squares = np.sum(steps**2, axis=1) - steps[:, :3].sum(axis=1) ** 2 / 3
-    # The median of a χ² variable with five degrees of freedom is 0.87 of its mean.
-    return variance * np.median(squares / (variance[pairs + 1] + variance[pairs])) / 0.87
 
 
 def _in_wall_axes(values: np.ndarray, helix: np.ndarray) -> np.ndarray:

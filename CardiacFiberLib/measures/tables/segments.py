@@ -10,7 +10,7 @@ from ..coverage import PARTS, RIGHT_PART, covered_parts, part_numbers
 from ..pixels.artefacts import CAUTIONS, marked_groups, unaffected
 from ..pixels.constants import VOXEL
 from ..pixels.sheetlets import shows_sheetlets
-from ..quantities import MEASURES, TENSOR_MEASURES
+from ..quantities import LAYERS, MEASURES, TENSOR_MEASURES
 from ..samples import WallSamples
 from ..slices import ScanMeasures
 from .statistics import WITH_INTERVALS, Columns, angle_intervals, averages, centred_helix, sampling_errors
@@ -107,12 +107,16 @@ def _rows(
 
 
 def _pixel_averages(pixels: WallSamples, label: np.ndarray, count: int, names: Sequence[str]) -> Columns:
-    """Compute the `averages`, with NaN for sheetlet angles in groups where λ2 and λ3 do not differ."""
+    """Compute the `averages`, with NaN for layers of few pixels, and for sheetlet angles where λ2 and λ3 are alike."""
     angles = [name for name in names if MEASURES[name].needs_sheetlets]
     columns: Columns = {}
     defined = shows_sheetlets(pixels.grouped(label, count))
+    sizes = pixels.grouped(3 * label + pixels.layer_numbers, 3 * count).sizes.reshape(count, 3).T
     for name in names:
         own = averages(pixels, label, count, [name])
+        for layer, size in zip(LAYERS, sizes, strict=True):
+            if (key := f"{name}_{layer}") in own:
+                own[key] = np.where(3 * size >= VOXEL.least_pixels, own[key], np.nan)
         columns |= {key: np.where(defined, values, np.nan) for key, values in own.items()} if name in angles else own
     return columns
 
@@ -121,10 +125,12 @@ def _tensor_intervals(images: ScanMeasures, label: np.ndarray, columns: Columns,
     """Combine the pixels' scatter, each measure's bias and, in `marked` groups, the gap to the unaffected wall."""
     errors = sampling_errors(images.pixels, label, len(marked), columns)
     sound = images.pixels.where(unaffected(images.pixels))
+    groups = images.pixels.grouped(label, len(marked))
+    diffusivity = np.hypot(*(groups.mean(part) for part in images.pixels.values["md_error"].T))
     intervals = {}
     for name, error in errors.items():
         # A signal loss is corrected only about as well as the other biases are known.
-        bias = MEASURES[name].bias * (2 if images.loss else 1)
+        bias = np.hypot(MEASURES[name].bias * (2 if images.loss else 1), diffusivity * MEASURES[name].needs_exact_b)
         gap = np.abs(columns[name] - sound.typical(name)) if marked.any() else 0.0
         intervals[f"{name}_ci95"] = np.hypot(error, bias) + np.where(marked, np.nan_to_num(gap), 0)
     return intervals

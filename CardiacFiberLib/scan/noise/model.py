@@ -14,16 +14,19 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from scipy import ndimage
+from scipy import fft, ndimage
 
-from ..scan import Scan
-from .resolution import patch_starts, patches
+from ..scan import Image, Scan
+from .resolution import at_acquired_resolution, patch_starts, patches
 
 _RICIAN_FLOOR, _RICIAN_SHARE = (np.pi / 2) ** 0.5, 2 / np.pi
 _PATCH = 12  # pixels, about 3 cm of a chest, over which the level counts as constant
+_EVENNESS = 0.96  # the least level in a patch, relative to its mean
 _FEWEST_IMAGES, _MOST_IMAGES = 6, 24
+_FLOOR_ERROR = 0.08  # of B² in tissue, where it follows σ from the dark pixels; σ is known to about 4 %
+_MANY_AVERAGES = 12  # a floor that needs this many is as likely to come from coils
 _DARK_SHARE = 0.1  # of the pixels, in which the floor is measured; lungs and dark blood fill more
-_TISSUE_MD, _LEAST_MD = 1.5e-3, 0.4e-3  # mm²/s: that of most tissue, and less than even a fixed heart has
+_LEAST_MD = 0.4e-3  # mm²/s, less than even a fixed heart has
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +34,7 @@ class Noise:
     """The noise of some pixels.
 
     sd: σ of each, in any shape. floor_ratio: B / σ. kept_share: c.
-    kept_share_error: by how much c may be off, where the images leave open how their floor came about.
+    kept_share_error: by how much c may be off. It is large where the images leave open how their floor came about.
     """
 
     sd: np.ndarray
@@ -46,12 +49,50 @@ class Noise:
         """Return noise of the same kind for other pixels, or in another unit."""
         return replace(self, sd=sd)
 
+    @property
+    def lost_variance(self) -> float:
+        """The share of σ² that the magnitude of empty space lacks: 0.57 with one coil, and 0.5 with many."""
+        return 0.5 + 0.07 * (1 - self.kept_share) / (1 - _RICIAN_SHARE)
+
     def magnitude(self, signal: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Approximate the expected magnitude, within 1 %, and roughly its derivative by `signal`."""
         power, floor, kept = signal * signal, (float(self.floor_ratio) * self.sd) ** 2 + 1e-30, float(self.kept_share)
         mean = np.sqrt(power + floor * (kept + (1 - kept) * np.exp(-np.minimum(power, 60 * floor) / (1.85 * floor))))
         # The true slope vanishes with the signal, which would leave a dark background undetermined.
         return mean, np.maximum(signal / mean, 0.3)
+
+    def signal(self, magnitude: np.ndarray) -> np.ndarray:
+        """Roughly invert `magnitude`, for a mean of several images."""
+        floor = (self.floor_ratio * self.sd) ** 2
+        excess = np.maximum(magnitude**2 - floor, 0)
+        return np.sqrt(excess + (1 - self.kept_share) * floor * excess / (excess + 1.2 * floor + 1e-30))
+
+
+@dataclass(frozen=True, eq=False)
+class ScanNoise:
+    """The noise and the resolution of a scan, for steps that stay on the scan's own pixels.
+
+    acquired: an image of each slice at the acquired resolution, and slices: its noise, both by the slice's number.
+    """
+
+    acquired: dict[int, Image]
+    slices: dict[int, Noise]
+
+    @classmethod
+    def of(cls, scan: Scan, left_out: Collection[int] = ()) -> Self:
+        acquired = at_acquired_resolution(scan, left_out)
+        return cls({image.slice: image for image in acquired.images}, estimate_noise(acquired, left_out))
+
+    def places(self, image: Image, pixels: np.ndarray) -> np.ndarray:
+        """Convert the columns and rows (n, 2) of an image to those of the acquired pixels."""
+        matrix = np.linalg.solve(self.acquired[image.slice].affine, image.affine)[:2]
+        return (pixels @ matrix[:, :2].T + matrix[:, 3]).round(3)
+
+    def at(self, image: Image, pixels: np.ndarray) -> Noise:
+        """Return the noise (n,) at the columns and rows (n, 2) of an image."""
+        noise = self.slices[image.slice]
+        column, row = np.clip(np.rint(self.places(image, pixels)), 0, np.array(noise.sd.shape[::-1]) - 1).astype(int).T
+        return noise[row, column]
 
 
 def estimate_noise(scan: Scan, left_out: Collection[int] = ()) -> dict[int, Noise]:
@@ -60,15 +101,8 @@ def estimate_noise(scan: Scan, left_out: Collection[int] = ()) -> dict[int, Nois
     left_out: the indices of images that take no part. A slice that has no others is not among the results.
     """
     groups = [_SliceNoise(scan, images) for images in _groups(scan, left_out)]
-    has_repeats = any(group.has_repeats for group in groups)
-    kind = Noise(np.ones(()))
-    for _ in range(3):
-        ratio = _floor_ratio(groups, [group.sd(kind) for group in groups])
-        # Coils and averages give floors that look alike. But a scanner that averages stores each direction only once.
-        of_coils = 1 - (_RICIAN_FLOOR**2 - 1) / ratio**2
-        error = 0.0 if has_repeats else (of_coils - _RICIAN_SHARE) / 2
-        kind = Noise(kind.sd, ratio, of_coils - error, error)
-    noises = [kind.with_sd(np.minimum(group.sd(kind), group.most_floor / ratio)) for group in groups]
+    kind = _kind_of_noise(groups)
+    noises = [kind.with_sd(group.sd(kind)) for group in groups]
     return {number: noise for group, noise in zip(groups, noises, strict=True) for number in group.numbers}
 
 
@@ -87,12 +121,10 @@ def _groups(scan: Scan, left_out: Collection[int]) -> list[list[int]]:
 
 
 class _SliceNoise:
-    """What the images of one slice show of the noise. Arrays are (rows, columns) unless noted.
+    """What the images of one slice show of the noise.
 
-    shown: bool, where the scanner has not masked the pixel or its neighbours.
-    lowest, highest: the mean at each of these b-values, which are `b_step` apart.
-    most_floor: the darkest mean nearby, with a margin for its noise. It bounds σ where motion outweighs the noise.
-    darkness: a smoothed mean of other images than those of `highest`, so that choosing by it does not bias that.
+    dark_pixels: (4, n) for the darkest pixels that the scanner has not masked: the mean at the lowest and at the highest
+        b-value, the variance over the squared mean at the highest, and the least factor between both means in tissue.
     """
 
     def __init__(self, scan: Scan, images: list[int]) -> None:
@@ -102,33 +134,42 @@ class _SliceNoise:
         directions = scan.directions[order[high]]
         self.numbers = np.unique(scan.slices[order]).tolist()
         self.has_repeats = np.count_nonzero(directions @ directions.T > 0.9999) >= 2 * len(directions)
-        self.b_step = b[high].mean() - b[low].mean()
-        self.lowest, self.highest = stack[low].mean(axis=0), stack[high][::2].mean(axis=0)
-        self.darkness = ndimage.uniform_filter(stack[1::2].mean(axis=0) if len(stack) > 1 else stack[0], 3)
         unmasked = np.mean(stack > 0, axis=0) > 0.8  # whole numbers leave a few zeros in any dark pixel
-        self.shown = ndimage.minimum_filter(unmasked, 3)
-        nearby = np.where(self.shown, ndimage.uniform_filter(stack[high].mean(axis=0), 3), np.inf)
-        self.most_floor = 1.1 * ndimage.minimum_filter(nearby, 2 * _PATCH + 1)
+        shown, highest = ndimage.minimum_filter(unmasked, 3), stack[high].mean(axis=0)
+        nearby = np.where(shown, ndimage.uniform_filter(highest, 3), np.inf)
+        self.dark_pixels = np.empty((4, 0))
+        if shown.any() and high.sum() > 2 and not low.all():
+            darkness = np.maximum(nearby, ndimage.uniform_filter(stack[low].mean(axis=0), 3))
+            dark = darkness <= np.quantile(darkness[shown], _DARK_SHARE)
+            # The median of a χ² variable lies below its mean by this factor.
+            variance = stack[high][:, dark].var(axis=0, ddof=1) / (1 - 2 / (9 * (high.sum() - 1))) ** 3
+            decay = np.full(dark.sum(), np.exp(_LEAST_MD * (b[high].mean() - b[low].mean())))
+            lowest, highest = stack[low][:, dark].mean(axis=0), np.maximum(highest[dark], 1e-15)
+            self.dark_pixels = np.array([lowest, highest, variance / highest**2, decay])
 
         stack = stack[:_MOST_IMAGES]
         # Finer pixels need no finer map.
         side = min(max(_PATCH, min(unmasked.shape) // 5), *unmasked.shape)
         self._weights = [_interpolation(size, side) for size in unmasked.shape]
         self._means, shown = np.moveaxis(patches(np.stack([stack.mean(axis=0), unmasked]), (side, side)), 2, 0)
+        self._means = self._means[..., :: max(side // 6, 1), :: max(side // 6, 1)]
+        self._darkest = patches(nearby[None], (side, side)).min(axis=(2, 3, 4))
+        self._luck = 0.6 / np.sqrt(high.sum() + 1)  # in σ, by how much the least of many means of 3 x 3 pixels is low
         self._shares = shown.mean(axis=(2, 3))
         variance = _weakest_variance(patches(stack.astype(float), (side, side)))
         self._variance = np.maximum(variance / np.maximum(self._shares, 1e-3), (1e-4 * stack.mean()) ** 2 + 1e-20)
 
     def sd(self, kind: Noise) -> np.ndarray:
-        """Return σ, which exceeds the SD of pixels near the floor of this `kind` of noise."""
-        # Empty space lacks 0.57 σ² with one coil and 0.5 σ² with many, and a magnitude m about B² / m² of that.
-        single = (1 - kind.kept_share) / (1 - _RICIAN_SHARE)
-        lost, reach = 0.5 + 0.07 * single, (1 + 0.15 * single) * kind.floor_ratio**2
+        """Return σ (rows, columns), which exceeds the SD of pixels near the floor of this `kind` of noise."""
+        # A magnitude m lacks about B² / m² of the variance that empty space lacks; with one coil a little more.
+        lost, reach = kind.lost_variance, 2 * kind.lost_variance * kind.floor_ratio**2
         variance = self._variance / (1 - lost)
-        for _ in range(4):
+        for _ in range(6):
             floor = reach * variance[..., None, None]
             nearness = np.mean((self._means > 0) * floor / np.maximum(self._means**2, floor), axis=(2, 3))
             variance = self._variance / (1 - lost * np.minimum(nearness / (self._shares + 1e-9), 1))
+        # Where motion outweighs the noise, the floor is still no higher than a patch's darkest pixels.
+        variance = np.minimum(variance, (self._darkest / (_EVENNESS * kind.floor_ratio - self._luck)) ** 2)
         known = self._shares >= self._shares.max() / 2
         nearest = ndimage.distance_transform_edt(~known, return_distances=False, return_indices=True)
         # Sharp edges that move, as those of fat do, leave some signal in a patch.
@@ -139,13 +180,21 @@ class _SliceNoise:
 def _weakest_variance(values: np.ndarray) -> np.ndarray:
     """Measure the variance (m, n) of the weakest principal components of patches (m, n, images, side, side).
 
-    The components are found in half of the pixels and measured in the other half, since they also fit their noise.
+    Components also fit their noise, so they are found in half of the spatial frequencies and measured in the others.
     """
-    values = values - values.mean(axis=(3, 4), keepdims=True)
-    black = np.indices(values.shape[3:]).sum(axis=0) % 2 == 0
-    products = np.array([half @ half.mT for half in (values[..., black], values[..., ~black])])
-    weakest = np.linalg.eigh(products)[1][..., : max(values.shape[2] // 3, 1)]
-    return np.sum(weakest * (products[::-1] @ weakest), axis=(0, 3, 4)) / (weakest.shape[-1] * black.size)
+    # The lowest spatial frequencies hold most of the signal, and filters take noise from the highest.
+    values = fft.dctn(values, axes=(3, 4), norm="ortho")[..., :-1, :-1]
+    rings = np.indices(values.shape[3:]).sum(axis=0)
+    fine = rings > len(rings) // 2
+    halves = values[..., fine & (rings % 2 == 0)], values[..., fine & (rings % 2 == 1)]
+    products = np.array([half @ half.mT for half in halves])
+    powers, components = np.linalg.eigh(products)
+    weakest = components[..., : max(values.shape[2] // 3, 1)]
+    variance = np.sum(weakest * (products[::-1] @ weakest), axis=(0, 3, 4)) / (weakest.shape[-1] * fine.sum())
+    # A component above the Marchenko-Pastur edge is signal. Each half finds it inexactly, so it leaks a little.
+    half = max(fine.sum() / 2, 1)
+    strong = powers > (variance * (half**0.5 + values.shape[2] ** 0.5) ** 2)[..., None]
+    return variance / (1 + strong.sum(axis=(0, 3)) / (2 * half))
 
 
 def _interpolation(size: int, side: int) -> np.ndarray:
@@ -154,19 +203,24 @@ def _interpolation(size: int, side: int) -> np.ndarray:
     return np.transpose([np.interp(np.arange(size), centres, unit) for unit in np.eye(len(centres))])
 
 
-def _floor_ratio(groups: list[_SliceNoise], sds: list[np.ndarray]) -> float:
-    """Measure B / σ in the darkest pixels, less the faint tissue there, whose signal falls with b.
+def _kind_of_noise(groups: list[_SliceNoise]) -> Noise:
+    """Find B / σ and c from how little the darkest pixels vary between images. Faint tissue hardly changes that.
 
     Where they are mostly tissue, as within a mask, or where one b-value cannot tell, the noise is taken as Rician.
     """
-    pairs = [(group, sd) for group, sd in zip(groups, sds, strict=True) if group.b_step > 0 and group.shown.any()]
-    if not pairs:
-        return _RICIAN_FLOOR
-    darkness, lowest, highest = np.hstack(
-        [(np.array([group.darkness, group.lowest, group.highest]) / sd)[:, group.shown] for group, sd in pairs]
-    )
-    dark, step = darkness <= np.quantile(darkness, _DARK_SHARE), np.mean([group.b_step for group, _ in pairs])
-    low, high, decay = lowest[dark].mean(), highest[dark].mean(), np.exp(-2 * step * _TISSUE_MD)
-    if low > high * np.exp(step * _LEAST_MD):
-        return _RICIAN_FLOOR
-    return float(np.sqrt(max(min((high**2 - decay * low**2) / (1 - decay), high**2), _RICIAN_FLOOR**2)))
+    kind = Noise(np.ones(()), kept_share_error=_FLOOR_ERROR)
+    parts = [group.dark_pixels for group in groups if group.dark_pixels.size]
+    if not parts:
+        return kind
+    lowest, highest, variation, least_decay = np.hstack(parts)
+    if np.median(lowest / highest / least_decay) > 1:
+        return kind
+    for _ in range(2):
+        ratio = max(float(np.sqrt((1 - kind.lost_variance) / max(np.median(variation), 1e-4))), _RICIAN_FLOOR)
+        gap = 1 - (_RICIAN_FLOOR**2 - 1) / ratio**2 - _RICIAN_SHARE
+        # Coils and averages give floors that look alike. But a scanner that averages stores each direction only once.
+        averages = (ratio / _RICIAN_FLOOR) ** 2
+        chance = 0 if any(group.has_repeats for group in groups) else 1 / (1 + (averages / _MANY_AVERAGES) ** 2)
+        error = _FLOOR_ERROR + (gap * max(chance, 1 - chance) if chance else 0)
+        kind = Noise(kind.sd, ratio, _RICIAN_SHARE + (1 - chance) * gap, error)
+    return kind

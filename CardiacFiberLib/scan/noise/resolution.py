@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import replace
 from functools import cache
+from itertools import groupby
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -19,7 +20,7 @@ from ..scan import Image, Scan
 _PATCH = 16, 32  # pixels across and along the axis whose spectrum is taken
 _IMAGES_IN_RUN, _MOST_RUNS = 24, 6
 _BRIGHT_SHARE = 0.3  # of the patches; in dark ones the magnitude spreads the noise over twice its band
-_EMPTY = 0.25  # of the power at lower frequencies: half the amplitude. Partial Fourier leaves twice this
+_EMPTY = 0.25  # of the mean power at lower frequencies: half the amplitude. Partial Fourier leaves twice this
 _LEAKAGE = 0.6  # frequency steps by which the Hann window moves that point of a sharp edge outwards
 
 
@@ -31,26 +32,25 @@ def at_acquired_resolution(scan: Scan, left_out: Collection[int] = ()) -> Scan:
     """
     grids = defaultdict(list)
     for index, image in enumerate(scan.images):
-        grids[image.pixels.shape, *image.spacing.round(2)].append(index)
+        grids[*image.affine[:3, :2].round(1).ravel()].append(index)
     images = list(scan.images)
     for members in grids.values():
-        pixels = [images[index].pixels for index in members if index not in left_out]
-        shape = np.array(images[members[0]].pixels.shape)
-        rows, columns = np.rint(shape / interpolation_factors(pixels)).astype(int).tolist()
-        for index in members if (rows, columns) != tuple(shape) else ():
-            images[index] = _resampled(images[index], rows, columns)
+        factors = interpolation_factors([images[index].pixels for index in members if index not in left_out])
+        for index in members if factors.max() > 1 else ():
+            images[index] = _resampled(images[index], factors)
     return scan if images == list(scan.images) else replace(scan, images=tuple(images))
 
 
 def interpolation_factors(images: list[np.ndarray]) -> np.ndarray:
     """Estimate how many rows and how many columns (2,) stand for an acquired one.
 
-    `images` have one shape, and those of a slice stand together. Too few or too small ones give 1.
+    The images of a slice stand together. Too few or too small ones give 1.
     """
-    if len(images) < 3 or min(images[0].shape) < _PATCH[1]:
+    alike = [list(group) for shape, group in groupby(images, np.shape) if min(shape) >= _PATCH[1]]
+    runs = [run for group in alike if len(group) >= 3 for run in _runs(group)]
+    if not runs:
         return np.ones(2)
-    runs = np.array_split(np.arange(len(images)), -(-len(images) // _IMAGES_IN_RUN))
-    stacks = [np.array([images[index] for index in run], float) for run in runs[:: -(-len(runs) // _MOST_RUNS)]]
+    stacks = [np.array(run, float) for run in runs[:: -(-len(runs) // _MOST_RUNS)]]
     spectra = (sum(_noise_spectrum(stack.swapaxes(axis, 2)) for stack in stacks) for axis in (1, 2))
     return np.array([_band_ratio(np.asarray(spectrum)) for spectrum in spectra])
 
@@ -65,6 +65,12 @@ def patch_starts(size: int, side: int) -> np.ndarray:
     """Spread patches of `side` pixels over `size`, alike from either end. Returns their first indices."""
     starts = np.arange(0, (size - side) / 2 + 1, max(side // 2, 1)).astype(int)
     return np.union1d(starts, size - side - starts)
+
+
+def _runs(images: list[np.ndarray]) -> list[list[np.ndarray]]:
+    """Divide images into runs of nearly equal lengths."""
+    parts = np.array_split(np.arange(len(images)), -(-len(images) // _IMAGES_IN_RUN))
+    return [images[part[0] : part[-1] + 1] for part in parts]
 
 
 def _noise_spectrum(stack: np.ndarray) -> np.ndarray:
@@ -90,9 +96,10 @@ def _band_ratio(spectrum: np.ndarray) -> float:
     return (len(spectrum) - 1) / max(float(edge), 1.0)
 
 
-def _resampled(image: Image, rows: int, columns: int) -> Image:
+def _resampled(image: Image, factors: np.ndarray) -> Image:
     """Sample an image at the centres of larger pixels. Averaging would change the distribution of its noise."""
     height, width = image.pixels.shape
+    rows, columns = np.rint([height, width] / factors).astype(int).tolist()
     steps, affine = np.array([width / columns, height / rows]), image.affine.copy()
     affine[:3, 3] += affine[:3, :2] @ (steps - 1) / 2
     affine[:3, :2] *= steps

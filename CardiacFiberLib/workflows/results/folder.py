@@ -16,11 +16,12 @@ from ...files.staging import FolderKind, check_file, whole_file, whole_folder
 from ...measures.writing import write_measures
 from ...meshes.files import read_mesh, write_mesh
 from ...motion.alignment import Alignment
+from ...motion.cropping import crop_to_heart
 from ...progress import Progress, silent
 from ...report.scales import Ranges, checked_ranges
 from ...report.subject import is_synthetic
 from ...scan.tables.image_table import write_table
-from .images_file import IMAGES_FILE, crop_to_heart, read_images, write_images
+from .images_file import IMAGES_FILE, read_images, write_images
 from .result import Result
 from .summary import SUMMARY_FILE, THUMBNAIL_FILE, read_summary, write_summary
 

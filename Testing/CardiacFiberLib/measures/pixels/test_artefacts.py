@@ -50,18 +50,23 @@ def test_a_distorted_wall_is_marked_and_its_cones_are_widened(measured, plain):
 
 
 def artefacts_with(measures, **values):
-    around = Neighbourhoods([own.pixels for own in measures.slices], [measures.scan.images[0].spacing] * 2)
+    around = Neighbourhoods(
+        [own.samples.values["cell"] for own in measures.slices], [measures.scan.images[0].spacing] * 2
+    )
     return find_artefacts(replace(measures.pixels, values={**measures.pixels.values, **values}), around)
 
 
 def test_a_low_md_is_fat_only_if_the_anisotropy_is_low_too(plain):
     values, fall = plain.pixels.values, np.where(plain.pixels.segment == 11, 0.75, 1)
-    md, gap = fall * values["relative_md"], fall * values["fiber_gap"]
-    assert not artefacts_with(plain, relative_md=md)["fat"].any()
-    assert artefacts_with(plain, relative_md=md, fiber_gap=gap)["fat"][fall < 1].mean() > 0.7
+    tensor, gap = fall[:, None, None] * values["tensor"], fall * values["fiber_gap"]
+    assert not artefacts_with(plain, tensor=tensor)["fat"].any()
+    assert artefacts_with(plain, tensor=tensor, fiber_gap=gap)["fat"][fall < 1].mean() > 0.7
 
 
 def test_noise_is_not_taken_for_distortion(plain):
     values, noise = plain.pixels.values, np.random.default_rng(0).normal(size=(2, len(plain.pixels)))
-    noisy = {"helix_angle": values["helix_angle"] + 30 * noise[0], "relative_md": 1 + 0.3 * noise[1]}
+    noisy = {
+        "helix_angle": values["helix_angle"] + 30 * noise[0],
+        "fiber_gap": values["fiber_gap"] * (1 + 0.3 * noise[1]),
+    }
     assert not artefacts_with(plain, **noisy)["helix_offset"].any()

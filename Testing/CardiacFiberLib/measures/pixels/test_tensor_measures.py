@@ -13,6 +13,7 @@ from CardiacFiberLib.field.measures import WallTensors
 from CardiacFiberLib.measures.pixels.voxels import track_pixels
 from CardiacFiberLib.measures.points import point_measures
 from CardiacFiberLib.measures.study import Measures
+from CardiacFiberLib.scan.noise.model import Noise
 from CardiacFiberLib.simulation.heart import label_image
 from CardiacFiberLib.simulation.phantom import make_phantom
 from CardiacFiberLib.simulation.scanner import simulate_scan
@@ -42,9 +43,8 @@ def test_the_tensor_fit_knows_its_noise_and_resists_an_outlier():
     clean = np.exp(-1e-3 * b * np.einsum("ni,ij,nj->n", directions, tensor, directions))
     signals = np.hypot(clean + rng.normal(0, 0.04, (1500, 36)), rng.normal(0, 0.04, (1500, 36)))
     model = TensorModel(b, directions)
-    noise = model.noise(signals, 1.4)
+    noise = Noise(np.full(1500, 0.04))
     fit = model.estimate(signals, noise, 1.4)
-    assert noise == pytest.approx(0.04, rel=0.05)
     assert fit.tensor.mean(axis=0) == pytest.approx(to_vectors(tensor), abs=0.02)
     assert np.diag(fit.covariance.mean(axis=0)) == pytest.approx(fit.tensor.var(axis=0), rel=0.15)
     signals[:, 10] *= 2
@@ -112,7 +112,7 @@ def test_seven_images_a_slice_do_not_inflate_fa(measured):
         slices=(0.45, 0.6, 0.75), b_values=(0, 450), directions=(1, 6), repeats=1, dropouts=0.0, noise=2.5
     ).wall_row
     assert row["fa"] == pytest.approx(0.36, abs=0.025)
-    assert row["snr"] is None
+    assert row["snr"] == pytest.approx(100 / 2.5, rel=0.25)
 
 
 def test_fibrosis_shows_in_its_segment_and_is_no_artefact(phantom_field):
