@@ -169,6 +169,7 @@ def _pixel_values(fit: PixelTensors, around: Neighbourhoods, exact_b: bool) -> d
         "snr": fit.signal / fit.sigma,
         "weighted_signal": fit.weighted_signal,
         "md_error": fit.md_error,
+        "md_weight": np.clip(fit.reference_purity / fit.purity, 1e-3, 1) ** 2,
         "tensor": fit.tensor,
         "noise": fit.noise,
         "sheet_gap": eigenvalues[:, 1] - eigenvalues[:, 0],

@@ -70,8 +70,8 @@ def _displacement(pixels: WallSamples, around: Neighbourhoods, left: np.ndarray)
 
     # Other tissue gives little contrast between directions: blood and lung are dark, and fat and liver isotropic.
     # Each side is compared with the other side of the same place, so that a scar, which weakens both, does not count.
-    contrast = values["weighted_signal"] * values["fiber_gap"]
-    inner, outer = left & (pixels.depth < 0.5), left & (pixels.depth >= 0.5)
+    contrast = values["weighted_signal"] * np.minimum(values["fiber_gap"], np.median(values["fiber_gap"][left]))
+    inner, outer = left & (pixels.depth < 0.4), left & (pixels.depth > 0.6)
     inside, inner_sum, outside, outer_sum = around.sums([inner, inner * contrast, outer, outer * contrast])
     ratio = (inner_sum * outside + 1e-12) / (outer_sum * inside + 1e-12)
     emptied = np.where(offset * (helix[0] - helix[-1]) > 0, ratio, 1 / ratio)

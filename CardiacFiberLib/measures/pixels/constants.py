@@ -9,8 +9,8 @@ class VoxelModel:
 
     least_wall: the share of a voxel that must be wall. Taking out more other tissue would amplify the noise too much.
     half_trust: the share of other tissue that halves a value's weight; about what a placement error of 0.4 mm adds.
-    edge_sd_pixels: how far an edge is blurred by errors in its position, by trabeculae and by interpolation. It leaves
-        0.6 of the ringing.
+    edge_sd_pixels: the error of an edge's position, about 0.8 mm with the trabeculae.
+    ringing: the share of a sharp edge's ringing that such errors and the images' interpolation leave.
     turn_width: the width in pixels over which the helix's turn blurs a tensor. It lies between a box (1) and the
         unfiltered point spread of MRI (0), where the FA of thin and of thick simulated walls agreed best.
     most_spread: the largest variance of the helix angle in a voxel that is corrected, in rad². It scales the
@@ -30,6 +30,7 @@ class VoxelModel:
     least_wall: float = 0.7
     half_trust: float = 0.15
     edge_sd_pixels: float = 0.33
+    ringing: float = 0.6
     turn_width: float = 0.7
     most_spread: float = 0.3
     most_variance: float = 4.0
@@ -73,7 +74,7 @@ class Detection:
     md_drop: float = 0.11
     md_deviations: float = 2.5
     helix_offset: float = 18.0
-    emptied_contrast: float = 0.7
+    emptied_contrast: float = 0.75
     marked_share: float = 0.1
     least_marked_pixels: int = 3
     reach_mm: float = 10.0

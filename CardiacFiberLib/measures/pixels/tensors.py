@@ -5,7 +5,7 @@ more the thinner the wall. So the neighbouring tissue's share is added to each p
 written in axes that turn with the wall and its mean helix, and averaged over the voxel.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 
@@ -30,6 +30,7 @@ class PixelTensors:
     kept: their indices among those asked for.
     depth: the mean depth of the tissue measured.
     purity: 1 for a voxel that is pure wall in every image, and less the more other tissue it holds.
+    reference_purity: the same at the lowest b-value, where blood may be bright.
     tensor: (n, 3, 3) in 10⁻³ mm²/s, in the wall's axes c, l and r.
     noise: what noise adds, on average, to the sum of squares of the tensor's anisotropic part.
     signal, weighted_signal: the wall's at the lowest and the highest b-value. sigma: the SD of one image's noise.
@@ -39,6 +40,7 @@ class PixelTensors:
     kept: np.ndarray
     depth: np.ndarray
     purity: np.ndarray
+    reference_purity: np.ndarray
     tensor: np.ndarray
     noise: np.ndarray
     signal: np.ndarray
@@ -47,7 +49,10 @@ class PixelTensors:
     md_error: np.ndarray
 
 
-_NONE = PixelTensors(np.empty(0, int), *np.empty((2, 0)), np.empty((0, 3, 3)), *np.empty((4, 0)), np.empty((0, 2)))
+_NONE = PixelTensors(
+    **{field.name: np.empty(0) for field in fields(PixelTensors)}
+    | {"kept": np.empty(0, int), "tensor": np.empty((0, 3, 3)), "md_error": np.empty((0, 2))}
+)
 
 
 def fit_pixels(
@@ -99,7 +104,8 @@ def fit_pixels(
     return PixelTensors(
         kept=kept,
         depth=mean_depth,
-        purity=np.min([trust[:, shells == shell].mean(axis=1) for shell in (shells.min(), shells.max())], axis=0),
+        purity=trust.mean(axis=1),
+        reference_purity=trust[:, shells == shells.min()].mean(axis=1),
         tensor=_in_wall_axes(fit.tensor, np.interp(mean_depth, *helix)),
         noise=fit.anisotropic_variance,
         signal=signals[:, b.argmin()],

@@ -148,8 +148,7 @@ def _ripple(distance: np.ndarray, slant: np.ndarray) -> np.ndarray:
     distance: from the edge in pixels. slant: by how much that changes from the slab's middle to either face.
     """
     steps = np.linspace(-5, 5, 201)
-    excess = np.clip(steps, -0.5, 0.5) - special.sici(np.pi * steps)[0] / np.pi
-    excess = ndimage.gaussian_filter1d(excess, VOXEL.edge_sd_pixels / (steps[1] - steps[0]))
+    excess = VOXEL.ringing * (np.clip(steps, -0.5, 0.5) - special.sici(np.pi * steps)[0] / np.pi)
     return np.mean([np.interp(distance + part * slant, steps, excess) for part in (-0.75, -0.25, 0.25, 0.75)], axis=0)
 
 

@@ -125,12 +125,15 @@ def _tensor_intervals(images: ScanMeasures, label: np.ndarray, columns: Columns,
     """Combine the pixels' scatter, each measure's bias and, in `marked` groups, the gap to the unaffected wall."""
     errors = sampling_errors(images.pixels, label, len(marked), columns)
     sound = images.pixels.where(unaffected(images.pixels))
-    groups = images.pixels.grouped(label, len(marked))
+    groups = images.pixels.grouped(label, len(marked)).weighted_for("md")
     diffusivity = np.hypot(*(groups.mean(part) for part in images.pixels.values["md_error"].T))
+    # FA changes with MD by FA (1 - 2 FA² / 3) / MD.
+    md, fa = groups.mean(np.einsum("nii->n", images.pixels.values["tensor"])) / 3, columns["fa"]
+    by_md = {"fa": fa * (1 - 2 * fa**2 / 3) / md} | {name: 1 for name in errors if MEASURES[name].needs_exact_b}
     intervals = {}
     for name, error in errors.items():
         # A signal loss is corrected only about as well as the other biases are known.
-        bias = np.hypot(MEASURES[name].bias * (2 if images.loss else 1), diffusivity * MEASURES[name].needs_exact_b)
+        bias = np.hypot(MEASURES[name].bias * (2 if images.loss else 1), diffusivity * by_md.get(name, 0))
         gap = np.abs(columns[name] - sound.typical(name)) if marked.any() else 0.0
         intervals[f"{name}_ci95"] = np.hypot(error, bias) + np.where(marked, np.nan_to_num(gap), 0)
     return intervals

@@ -123,7 +123,7 @@ def _groups(scan: Scan, left_out: Collection[int]) -> list[list[int]]:
 class _SliceNoise:
     """What the images of one slice show of the noise.
 
-    dark_pixels: (4, n) for the darkest pixels that the scanner has not masked: the mean at the lowest and at the highest
+    dark_pixels: (4, n) for the darkest pixels that are not masked: the mean at the lowest and at the highest
         b-value, the variance over the squared mean at the highest, and the least factor between both means in tissue.
     """
 

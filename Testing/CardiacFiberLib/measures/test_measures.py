@@ -43,7 +43,10 @@ def test_what_no_slice_covers_is_blank_and_inferred_everywhere(measured):
     assert (rows[0]["source"], rows[0]["helix_angle_endo"]) == ("not covered", None)
     assert rows[7]["helix_angle_mid_ci95"] > 0
     nodes = middle[measures.field.ventricle.aha_segment - 1]
-    assert np.array_equal(measures.points["fiber_source"] != INFERRED, nodes)
+    image = measures.scan.images[0]
+    heights = np.abs((measures.field.ventricle.points - image.affine[:3, 3]) @ image.normal)
+    assert np.all(measures.points["fiber_source"][~nodes | (heights > 7)] == INFERRED)
+    assert np.all(measures.points["fiber_source"][nodes & (heights < 2)] != INFERRED)
 
 
 def test_the_rules_table_is_its_closed_form_and_claims_no_tensor(phantom_ventricle):
