@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ...anatomy.ventricle import Ventricle
+from ...export.carry import FROM_OTHER_PHASE
 from ...export.directions import INFERRED
 from ...export.source import SourceField
 from ...export.target import Target
@@ -31,8 +32,13 @@ def load_source(field: Source) -> tuple[SourceField, str | None]:
     folder = Path(field).parent if Path(field).name == FIBERS_FILE else Path(field)
     description = read_description(folder) if (folder / RESULTS_FILE).is_file() else {}
     fitted, arrays = replace(samples.field, parameters=description.get("parameters", {})), samples.mesh.point_data
-    if "fiber_source" not in arrays and description.get("images") and (folder / IMAGES_FILE).is_file():
-        arrays = Measures(fitted, *read_images(folder / IMAGES_FILE)).points  # a result of an earlier version
+    if description.get("images") and (folder / IMAGES_FILE).is_file():
+        # Earlier versions stored no sources, or called a whole segment measured if a slice passed through it.
+        measures = Measures(fitted, *read_images(folder / IMAGES_FILE))
+        if "fiber_source" not in arrays:
+            arrays = measures.points
+        elif not fitted.parameters.get(FROM_OTHER_PHASE):  # whose slices lie in another wall
+            arrays = {**arrays, "fiber_source": np.where(measures.within_slices, arrays["fiber_source"], INFERRED)}
     return _fitted(replace(samples, field=fitted), arrays), description.get("settings", {}).get("phase")
 
 

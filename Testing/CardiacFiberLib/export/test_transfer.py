@@ -1,6 +1,7 @@
 """Fibers on the user's mesh, read back by other programs' readers."""
 
 import json
+import shutil
 from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
@@ -17,7 +18,7 @@ import CardiacFiberLib as cf
 from CardiacFiberLib.anatomy.building import propose_landmarks
 from CardiacFiberLib.field.angles import angle_between
 from CardiacFiberLib.field.storage import field_to_mesh
-from CardiacFiberLib.meshes.files import write_mesh
+from CardiacFiberLib.meshes.files import read_mesh, write_mesh
 from CardiacFiberLib.meshes.mesh import Mesh, signed_volumes
 from CardiacFiberLib.simulation.heart import to_heart
 
@@ -264,9 +265,22 @@ def test_the_segments_that_no_slice_covers_are_inferred(phantom_result):
     apical = np.abs(heights - wall.landmarks.apex @ scan.images[0].normal) < 35
     alignment = replace(alignment, rejected=tuple(np.where(apical, "left out", alignment.rejected)))
     arrays = cf.transfer(replace(phantom_result, alignment=alignment)).mesh.point_data
-    for segment, marks in ((17, (0, 4)), (8, (1, 1))):
+    for segment, marks in ((17, {(0, 4)}), (8, {(0, 4), (1, 1)})):
         own = wall.aha_segment == segment
-        assert set(zip(arrays["measured"][own], arrays["fiber_source"][own], strict=True)) == {marks}
+        assert set(zip(arrays["measured"][own], arrays["fiber_source"][own], strict=True)) == marks
+
+
+def test_only_fibers_within_the_slices_are_exported_as_measured(tmp_path, result_folder, phantom_scan):
+    folder = shutil.copytree(result_folder, tmp_path / "result", ignore=shutil.ignore_patterns("maps"))
+    mesh = read_mesh(folder / "fibers.vtu")
+    mesh.point_data["fiber_source"][:] = 1  # as earlier versions stored it
+    write_mesh(mesh, folder / "fibers.vtu")
+    measured = cf.transfer(folder).mesh.point_data["measured"] == 1
+    slabs = zip(phantom_scan.scan.images, phantom_scan.alignment.shifts, strict=True)
+    heights = np.array([(mesh.points + shift - image.affine[:3, 3]) @ image.normal for image, shift in slabs])
+    nearest = np.abs(np.median(heights.reshape(4, -1, len(measured)), axis=1)).min(axis=0)  # the slices are 8 mm thick
+    assert not measured[nearest > 7].any()
+    assert measured[nearest < 1].mean() > 0.9
 
 
 def test_a_result_of_version_1_gives_samples_and_sources():
