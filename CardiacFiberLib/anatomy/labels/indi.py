@@ -54,13 +54,19 @@ def read_indi_mask(path: Path, scan: Scan | None) -> tuple[np.ndarray, np.ndarra
     return labels, affine @ to_pixels
 
 
+def slice_files(path: Path) -> dict[int, Path]:
+    """Find a session's files for single slices, by their numbers, from any one of them. Another file has none."""
+    named = _SLICE_FILE.fullmatch(path.name)
+    if named is None:
+        return {}
+    matches = [(file, _SLICE_FILE.fullmatch(file.name)) for file in sorted(path.parent.iterdir())]
+    return {int(match[2]): file for file, match in matches if match and match[1] == named[1]}
+
+
 def _read_masks(path: Path, count: int) -> np.ndarray:
     """Read (slices, rows, columns) labels in INDI's order. A slice that has no file of its own stays empty."""
     masks = _read_array(path)
-    named = _SLICE_FILE.fullmatch(path.name)
-    if masks.ndim == 2 and named:
-        matches = [(file, _SLICE_FILE.fullmatch(file.name)) for file in path.parent.iterdir()]
-        files = {int(match[2]): file for file, match in matches if match and match[1] == named[1]}
+    if masks.ndim == 2 and (files := slice_files(path)):
         if max(files) >= count:
             raise InputError(f"{files[max(files)]} is for a slice that the scan lacks. Give the scan it was drawn on.")
         slices = [_read_array(files[number]) if number in files else np.zeros_like(masks) for number in range(count)]

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ...anatomy.labels.files import label_files
+from ...anatomy.labels.indi import slice_files
 from ...errors import InputError
 from ...files.fingerprints import digest, fingerprint
 from ...files.json_types import write_json
@@ -52,8 +53,7 @@ def read_inputs(case: Case) -> Inputs:
     *scans, anatomy = case.typed
     inputs = {"scan": Input(_text_digest(scans), [_fingerprint(path, _scan_files) for path in case.scans])}
     if case.anatomy:
-        files = mesh_files if is_mesh_file(case.anatomy) else label_files
-        inputs["anatomy"] = Input(_text_digest(anatomy), [_fingerprint(case.anatomy, files)])
+        inputs["anatomy"] = Input(_text_digest(anatomy), [_fingerprint(case.anatomy, _anatomy_files)])
     for role, path in (("images", case.settings.images), ("atlas", case.settings.atlas)):
         if path:
             inputs[role] = Input(_text_digest(path.name), [_fingerprint(path, lambda file: [file])])
@@ -129,6 +129,10 @@ def _scan_files(path: Path) -> list[Path]:
         return scan_files([path])
     except InputError:  # a wildcard also matches the files that go with the images
         return [path]
+
+
+def _anatomy_files(path: Path) -> list[Path]:
+    return mesh_files(path) if is_mesh_file(path) else [*label_files(path), *slice_files(path).values()]
 
 
 def _fingerprint(path: Path, files_of: Callable[[Path], list[Path]]) -> str | None:

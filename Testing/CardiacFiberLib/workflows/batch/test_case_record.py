@@ -23,8 +23,8 @@ class Study:
             (folder / name).write_text(name * 1000)
         meshio.Mesh(np.tri(4, 3, -1), {"tetra": [range(4)]}).write(folder / "heart.xdmf")
 
-    def case(self, scan="scan/data.nii", phase=""):
-        (self.folder / "cohort.csv").write_text(f"scan,anatomy,phase\n{scan},heart.xdmf,{phase}\n", encoding="utf-8")
+    def case(self, scan="scan/data.nii", phase="", anatomy="heart.xdmf"):
+        (self.folder / "cohort.csv").write_text(f"scan,anatomy,phase\n{scan},{anatomy},{phase}\n", encoding="utf-8")
         (case,), _ = read_cohort(self.folder / "cohort.csv", cf.FitSettings())
         return case, read_inputs(case), self.folder
 
@@ -56,6 +56,14 @@ def test_a_change_to_any_file_that_is_read_is_noticed(study, scan, changed):
     assert what_changed(*study.case(scan)) is None
     study.edit(changed)
     assert what_changed(*study.case(scan))
+
+
+def test_a_change_to_another_slices_mask_is_noticed(study):
+    for number in range(2):
+        (study.folder / f"mask_slice_0{number}.npz").write_text("mask")
+    write_record(*study.case(anatomy="mask_slice_00.npz"))
+    study.edit("mask_slice_01.npz")
+    assert what_changed(*study.case(anatomy="mask_slice_00.npz")) == "was made from other files"
 
 
 def test_an_archived_scan_hides_no_other_change(study):
