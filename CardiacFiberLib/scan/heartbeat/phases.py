@@ -10,7 +10,7 @@ import numpy as np
 
 from ..planes import find_slices, slab_distances
 from ..scan import Image
-from ..series import Series
+from ..series import Series, with_note
 from ..thresholds import SLICES
 
 SYSTOLE, DIASTOLE = "systole", "diastole"
@@ -41,6 +41,10 @@ class PhaseLimits:
 
 LIMITS = PhaseLimits()
 
+_STAGGERED = (
+    "Slices of different series overlap in part, and were pooled because their cavities show no clear difference. "
+    "A weak ventricle can hide its phase. If they are two phases, give only the files of one."
+)
 _WORDS = {SYSTOLE: r"(end|peak)?sys(t|tole|tolic)?|es", DIASTOLE: r"(end)?dia(s|st|stole|stolic|stasis)?|ed"}
 
 
@@ -112,10 +116,12 @@ def split_by_shape(group: list[Series]) -> list[list[Series]]:
     """
     if len(group) < 2 or all(series.source.trigger_time is not None for series in group):
         return [group]
-    steps = [step for places in _comparable(_acquisitions(group)) if (step := _largest_step(places))]
+    sets = _comparable(_acquisitions(group))
+    steps = [step for places in sets if (step := _largest_step(places))]
     # One slice can mislead, as when breathing moves the apex through it. Contraction shows in most.
     if not steps or np.mean([step.is_clear for step in steps]) < 0.5:
-        return [group]
+        planned_apart = any(_is_staggered(place) for places in sets for place in places)
+        return [with_note(group, _STAGGERED) if planned_apart else group]
     shapes = {series: shape for step in steps if step.is_likely for own, shape in step.shapes.items() for series in own}
     parts = defaultdict(list)
     for series in group:
@@ -175,6 +181,11 @@ def _comparable(acquisitions: list[_Acquisition]) -> list[list[_Place]]:
         joined = [other for one in compress(sets, linked) for other in one]
         sets = [one for one, is_linked in zip(sets, linked, strict=True) if not is_linked] + [[*joined, place]]
     return sets
+
+
+def _is_staggered(place: _Place) -> bool:
+    first, *others = (images[0] for images in place.values())
+    return bool(np.any(slab_distances(first, others, SLICES.parallel) > SLICES.same_slice))
 
 
 def _weighted_slices(acquisition: _Acquisition) -> list[list[Image]]:

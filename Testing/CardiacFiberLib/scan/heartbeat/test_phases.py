@@ -40,7 +40,9 @@ def test_slices_that_were_planned_apart_are_compared_too(volume, tmp_path, offse
     affine[:3, 3] += (second.affine - affine)[:3, :3] @ middle + offset * volume.axes[:, 2]
     first.nifti(tmp_path, "first")
     second.but(affine=affine, voxels=np.tile(second.voxels, (1, 1, 2, 1))).nifti(tmp_path, "second")
-    assert len(read_groups(tmp_path)[1]) == groups
+    found = read_groups(tmp_path)[1]
+    assert len(found) == groups
+    assert groups == 2 or "overlap in part" in found[0][0].notes[0]
 
 
 def test_dicom_series_without_trigger_times_are_compared_whole(volume, tmp_path):
