@@ -13,6 +13,7 @@ from ..errors import InputError, RepairableError
 from ..meshes.files import in_millimetres, is_mesh_file, read_mesh
 from ..meshes.grid import bounds, unit
 from ..meshes.mesh import Mesh
+from ..messages import Note
 from ..progress import Progress, silent, within
 from .labels.cropping import cut_faces, cut_message
 from .labels.files import read_labels
@@ -242,8 +243,11 @@ def _notes(options: AnatomyOptions, named: NamedSlices | None, landmarks: Landma
         notes.append("The levels of the ring's ends were not used, since the slice levels were given.")
     if landmarks.rv_source == "orientation":
         notes.append(
-            "The anatomy shows no right ventricle, so the RV insertion comes from the patient's orientation and the "
-            "AHA segments may be turned. Give --rv-insertion to fix them."
+            Note(
+                "rv_insertion_guessed",
+                "The anatomy shows no right ventricle, so the RV insertion comes from the patient's orientation and "
+                "the AHA segments may be turned. Give `rv_insertion=` to fix them.",
+            )
         )
     return tuple(notes)
 

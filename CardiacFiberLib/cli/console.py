@@ -8,10 +8,12 @@ import sys
 import threading
 import time
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ..files.json_types import plain
+from ..messages import code_of, reworded
+from ..workflows.setting_types import option_name
 
 _INTERVAL = 0.1  # seconds between two reports of one stage
 _BAR = 24
@@ -35,10 +37,25 @@ def _spell_plainly(error: UnicodeError) -> tuple[str, int]:
 codecs.register_error(PLAIN_SPELLING, _spell_plainly)
 
 
-class Console:
-    """Results go to standard output; progress, warnings and errors to standard error."""
+def with_options(text: str) -> str:
+    """Name a message's settings as the shell does: --slice-thickness, --method rule, --no-report."""
 
-    def __init__(self) -> None:
+    def option(setting: str, value: str) -> str:
+        if value in ("", "True", "False"):
+            return option_name(f"no_{setting}" if value == "False" else setting)
+        return f"{option_name(setting)} {value}"
+
+    return reworded(text, option)
+
+
+class Console:
+    """Results go to standard output; progress, warnings and errors to standard error.
+
+    wording: how the settings in messages are named.
+    """
+
+    def __init__(self, wording: Callable[[str], str] = with_options) -> None:
+        self._wording = wording
         self._out, self._err = sys.stdout, sys.stderr
         self._stage, self._time, self._width = "", 0.0, 0
 
@@ -49,7 +66,7 @@ class Console:
             self._stage, self._time = stage, time.monotonic()
 
     def say(self, text: str) -> None:
-        self._print(text, self._out)
+        self._print(self._wording(text), self._out)
 
     def table(self, rows: Mapping[str, str]) -> None:
         """Print labelled values, one under the other."""
@@ -58,7 +75,7 @@ class Console:
 
     def warn(self, *warnings: str) -> None:
         for text in warnings:
-            self._print(f"Warning: {text}", self._err)
+            self._print(f"Warning: {self._wording(text)}", self._err)
 
     def start(self, pid: int) -> None:
         """Report the id of the process that does the work."""
@@ -76,7 +93,7 @@ class Console:
         kind: the name of the error's class.
         """
         repairs = [f"  {shlex.join(choice['options'])}    {choice['label']}" for choice in choices]
-        lines = [f"{traceback}Error: {message}"]
+        lines = [f"{traceback}Error: {self._wording(message)}"]
         if repairs:
             lines += [f"Run it again with {'one of these options' if len(repairs) > 1 else 'this option'}:", *repairs]
         self._print("\n".join(lines), self._err)
@@ -107,16 +124,16 @@ class Console:
 class JsonConsole(Console):
     """One JSON object a line on standard output. The last has the event "done", "error" or "cancelled"."""
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, wording: Callable[[str], str] = with_options) -> None:
+        super().__init__(wording)
         self._line = threading.RLock()
 
     def say(self, text: str) -> None:
-        self._send("message", text=text)
+        self._send("message", text=self._wording(text))
 
     def warn(self, *warnings: str) -> None:
         for text in warnings:
-            self._send("warning", text=text)
+            self._send("warning", text=self._wording(text), code=code_of(text))
 
     def start(self, pid: int) -> None:
         self._send("started", pid=pid)
@@ -128,7 +145,7 @@ class JsonConsole(Console):
         self, message: str, choices: Sequence[Mapping[str, Any]] = (), traceback: str = "", kind: str = ""
     ) -> None:
         details = {"traceback": traceback} if traceback else {}
-        self._send("error", message=message, choices=choices, kind=kind, **details)
+        self._send("error", message=self._wording(message), choices=choices, kind=kind, **details)
 
     def cancelled(self) -> None:
         self._send("cancelled")

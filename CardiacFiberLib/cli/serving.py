@@ -28,7 +28,7 @@ _POLL_SECONDS = 0.01
 
 def serve(mailbox: Path, parent: int) -> None:
     """Answer requests until the process `parent` has ended."""
-    console, is_orphan = JsonConsole(), stop_request(None, parent)
+    console, is_orphan = JsonConsole(wording=str), stop_request(None, parent)
     console.start(os.getpid())
     limit_blas_threads()
     # Imported only now, so that the panel knows which process to end if the user cancels during the import.

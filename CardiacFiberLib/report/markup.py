@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from html import escape
 from pathlib import Path
 
+from ..messages import in_words
 from ..version import __version__
 
 RESEARCH_USE = "For research use only. Not a medical device, and not for diagnosis or treatment."
@@ -21,7 +22,7 @@ def tag(name: str, *children: str, kind: str = "", **attributes: str) -> Html:
     """Make an element of the CSS class `kind`. Children that are not `Html` are escaped."""
     attributes |= {"class": kind} if kind else {}
     start = "".join([name, *(f' {key}="{escape(value)}"' for key, value in attributes.items())])
-    content = "".join(child if isinstance(child, Html) else escape(child) for child in children)
+    content = "".join(child if isinstance(child, Html) else escape(in_words(child)) for child in children)
     return Html(f"<{start}>" if name in ("img", "meta") else f"<{start}>{content}</{name}>")
 
 

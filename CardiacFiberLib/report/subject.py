@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 from ..field.field import FiberField
 from ..measures.study import Measures
+from ..messages import code_of
 from ..motion.alignment import Alignment
 from ..scan.scan import Scan
 
@@ -42,4 +43,4 @@ def is_synthetic(result: Reportable) -> bool:
     if result.scan is not None and result.scan.synthetic:
         return True
     notes = [*result.notes, *result.field.notes, *result.field.ventricle.notes]
-    return any(word in note.lower() for note in notes for word in ("synthetic", "simulated"))
+    return "synthetic" in map(code_of, notes)

@@ -30,11 +30,11 @@ def _fit(args: argparse.Namespace, console: Console) -> dict[str, Any]:
 def describe_result(folder: Path, console: Console) -> dict[str, Any]:
     """Print a saved result's warnings and key figures. Returns the outcome for `--json`."""
     from ...measures.columns import key_figures
-    from ...workflows.results.folder import REPORT_FILE, read_description
+    from ...workflows.results.folder import REPORT_FILE, read_description, saved_warnings
 
     description = read_description(folder)
     summary, images = description["summary"], description["images"]
-    console.warn(*description["warnings"])
+    console.warn(*saved_warnings(folder, description))
     rows = {"Images used": f"{images['used']} of {images['count']}"} if images else {}
     if description["synthetic"]:
         rows["Data"] = "synthetic"

@@ -8,6 +8,7 @@ from ...anatomy.ventricle import LEFT_WALL, Ventricle
 from ...errors import InputError
 from ...field.angles import angle_between
 from ...field.field import FiberField
+from ...messages import Note
 from ..baselines.rule import fit_rule
 from ..wall_grid import cell_numbers, wall_coordinates
 from .atlas import Atlas
@@ -60,7 +61,8 @@ def laid_field(atlas: Atlas, ventricle: Ventricle, posterior: Posterior, misfit:
     model, held_out = atlas.model, atlas.held_out
     notes = [*_misfit_notes(atlas, misfit), *atlas.notes]
     if atlas.synthetic:
-        notes.insert(0, "The atlas was built from SYNTHETIC hearts. It shows the method, and describes no real heart.")
+        text = "The atlas was built from SYNTHETIC hearts. It shows the method, and describes no real heart."
+        notes.insert(0, Note("synthetic", text))
     wall = ventricle.region == LEFT_WALL
     coordinates = atlas.extent.place(ventricle, wall_coordinates(ventricle)[wall])
     fiber, uncertainty = fit_rule(ventricle).fiber, np.full(len(wall), 90.0)

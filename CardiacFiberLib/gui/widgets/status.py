@@ -12,6 +12,7 @@ import qt
 import slicer
 
 from ...errors import InputError, RepairableError
+from ...messages import in_words
 from ...scan.problems import UnknownThicknessError
 from ..jobs.packages import install_packages, lacks_package, missing_error
 from ..jobs.process import WorkerError
@@ -30,7 +31,7 @@ def show_text(label: Any, text: str, tint: str = "") -> None:
     """Fill a label, or hide it if there is nothing to say. A message's own options become the settings' names."""
     text = re.sub(r"(?<![\w/\\-])--([a-z][a-z-]+)( N\b)?", lambda m: f"“{m[1].replace('-', ' ').capitalize()}”", text)
     # Qt wraps a path after each forward slash, which Windows also accepts. The panel's edge cuts off a longer word.
-    label.text = html.escape(text.replace(os.sep, "/"), quote=False).replace("\n", "<br>")
+    label.text = html.escape(in_words(text).replace(os.sep, "/"), quote=False).replace("\n", "<br>")
     label.styleSheet = f"QLabel {{ background: {tint}; padding: 4px; border-radius: 3px }}" if tint else ""
     label.visible = bool(text)
 

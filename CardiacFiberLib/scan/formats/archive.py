@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from ...errors import InputError
+from ...messages import from_stored, to_stored
 from ..limits import check_size
 from ..scan import Image, Scan
 from ..series import Series
@@ -30,7 +31,7 @@ def save_scan(scan: Scan, path: Path) -> Path:
             table_axes=[unknown if image.table_axes is None else image.table_axes for image in images],
             exact_b=scan.exact_b,
             synthetic=scan.synthetic,
-            notes=np.array(scan.notes, dtype=str),
+            notes=np.array(to_stored(scan.notes), dtype=str),
         )
     # The pixels go in image by image, since joining them first would hold the scan twice.
     header = {"descr": "<f4", "fortran_order": False, "shape": (sum(image.pixels.size for image in images),)}
@@ -58,7 +59,7 @@ def read_archive(path: Path) -> Series:
                 Image(piece.reshape(shape), affines[n], thickness, b, directions[n], number, volume, tables[n])
                 for n, (piece, shape, thickness, b, (number, volume)) in enumerate(rows)
             )
-            notes = tuple(arrays["notes"].tolist())
+            notes = from_stored(arrays["notes"].tolist())
             exact_b, synthetic = bool(arrays["exact_b"]), bool(arrays.get("synthetic", False))
             return Series(str(path), images, exact_b=exact_b, notes=notes, final_b=True, synthetic=synthetic)
     except InputError:

@@ -18,6 +18,7 @@ from ...files.fingerprints import PROGRAM
 from ...files.staging import FolderKind, check_file, check_folder, whole_file, whole_folder
 from ...measures.writing import write_rows
 from ...meshes.files import write_mesh
+from ...messages import Note
 from ...progress import Progress, silent, within
 from ...version import __version__
 from ..fit.api import check_matplotlib
@@ -96,7 +97,7 @@ def fit_atlas(
     progress("Fitting the atlas", 0.5)
     fitted = fit_heart(atlas, heart)
     settings = FitSettings(atlas=Path(), **(source.anatomy_settings() if isinstance(source, HeartFile) else {}))
-    label = ("The fitted field is synthetic.",) if heart.synthetic else ()
+    label = (Note("synthetic", "The fitted field is synthetic."),) if heart.synthetic else ()
     result = Result(fitted, None, None, settings.recorded(), {}, (*label, *fitted.notes, *heart.ventricle.notes))
     if out is not None:
         save_result(result, out, overwrite=overwrite, report=report, progress=within(progress, 0.7, 1))

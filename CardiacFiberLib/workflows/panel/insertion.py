@@ -7,10 +7,10 @@ import numpy as np
 from ...anatomy import aha
 from ...anatomy.ventricle import LEFT_WALL, Ventricle
 from ...errors import InputError
+from ...messages import code_of
 
 _BANDS = 12
 _LEVEL_OF_SEGMENT = np.array([np.nan, *[5 / 6] * 6, *[1 / 2] * 6, *[1 / 6] * 4, -1])
-_NOTE_OF_A_GUESS = "RV insertion comes from"
 
 
 def with_insertion(ventricle: Ventricle, insertion: np.ndarray) -> Ventricle:
@@ -49,5 +49,5 @@ def with_insertion(ventricle: Ventricle, insertion: np.ndarray) -> Ventricle:
         circumferential=circumferential,
         aha_segment=np.where(ventricle.aha_segment > 0, segments, 0),
         landmarks=replace(landmarks, rv_insertion=insertion, rv_source="user"),
-        notes=tuple(note for note in ventricle.notes if _NOTE_OF_A_GUESS not in note),
+        notes=tuple(note for note in ventricle.notes if code_of(note) != "rv_insertion_guessed"),
     )

@@ -1,7 +1,7 @@
 """The result folder: everything about one fit, in files that other programs read."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from ...files.json_types import write_json
 from ...files.staging import FolderKind, check_file, whole_file, whole_folder
 from ...measures.writing import write_measures
 from ...meshes.files import read_mesh, write_mesh
+from ...messages import UNCODED, Note
 from ...motion.alignment import Alignment
 from ...motion.cropping import crop_to_heart
 from ...progress import Progress, silent
@@ -28,6 +29,9 @@ from .summary import SUMMARY_FILE, THUMBNAIL_FILE, read_summary, write_summary
 RESULTS_FILE = "results.json"
 REPORT_FILE = "report.html"
 FIGURES_FOLDER = "figures"
+
+_BEFORE_CODES = {"rv insertion comes from": "rv_insertion_guessed", "synthetic": "synthetic"}
+"""Migrates results that were saved before notes had codes: the two notes that the program acts on, as worded then."""
 
 RESULT = FolderKind(
     RESULTS_FILE,
@@ -105,23 +109,36 @@ def load_with_arrays(folder: Path) -> tuple[Result, Mapping[str, np.ndarray]]:
     description, mesh = read_description(folder), read_mesh(folder / FIBERS_FILE)
     field = field_from_mesh(mesh, str(folder / FIBERS_FILE))
     try:
-        ventricle = replace(field.ventricle, notes=tuple(description["anatomy"]["notes"]))
+        ventricle = replace(field.ventricle, notes=_coded(description["anatomy"]["notes"], description))
         field = replace(
-            field, ventricle=ventricle, parameters=description["parameters"], notes=tuple(description["notes"])
+            field,
+            ventricle=ventricle,
+            parameters=description["parameters"],
+            notes=_coded(description["notes"], description),
         )
         scan, alignment = read_images(folder / IMAGES_FILE) if description["images"] else (None, None)
         settings, checks, version = (description[name] for name in ("settings", "checks", "program_version"))
-        result = Result(field, scan, alignment, settings, checks, saved_warnings(folder, description), version)
+        texts = [*(note["text"] for note in description.get("messages", ())), *saved_warnings(folder, description)]
+        result = Result(field, scan, alignment, settings, checks, _coded(texts, description), version)
     except (KeyError, TypeError) as error:
         raise InputError(f"{folder / RESULTS_FILE} was changed after the fit, and lacks {error}. Refit.") from error
     # The fit saw the whole images, so its list is not worked out again from the cropped ones.
-    vars(result)["warnings"] = result.notes
+    vars(result)["messages"] = result.notes
     return result, mesh.point_data
 
 
-def saved_warnings(folder: Path, description: Mapping[str, Any]) -> tuple[str, ...]:
+def saved_warnings(folder: Path, description: Mapping[str, Any]) -> tuple[Note, ...]:
     """Read a saved result's `Result.warnings`. Earlier versions kept some of them only in summary.json."""
-    return tuple(dict.fromkeys([*description["warnings"], *read_summary(folder).get("warnings", ())]))
+    return _coded([*description["warnings"], *read_summary(folder).get("warnings", ())], description)
+
+
+def _coded(texts: Sequence[str], description: Mapping[str, Any]) -> tuple[Note, ...]:
+    """Give stored texts their codes, and drop repeats."""
+    if "messages" in description:
+        codes = {note["text"]: note["code"] for note in description["messages"]}
+    else:
+        codes = {text: code for text in texts for phrase, code in _BEFORE_CODES.items() if phrase in text.lower()}
+    return tuple(Note(codes.get(text, UNCODED), text) for text in dict.fromkeys(texts))
 
 
 def read_description(folder: Path | str) -> dict[str, Any]:
@@ -160,6 +177,7 @@ def write_description(result: Result, folder: Path) -> None:
         "format_version": FORMAT_VERSION,
         "synthetic": is_synthetic(result),
         "warnings": result.warnings,
+        "messages": [{"code": note.code, "text": note} for note in result.messages],
         "summary": measures.wall_row,
         "settings": result.settings,
         "landmarks": landmarks_to_json(ventricle.landmarks),

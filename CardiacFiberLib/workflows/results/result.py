@@ -7,6 +7,7 @@ from typing import Any
 
 from ...field.field import FiberField
 from ...measures.study import Measures
+from ...messages import REMARKS, Note, code_of
 from ...motion.alignment import Alignment
 from ...scan.scan import Scan
 from ...version import __version__
@@ -38,9 +39,14 @@ class Result:
         """The tables' rows and the maps' values, each worked out when it is first wanted."""
         return Measures(self.field, self.scan, self.alignment)
 
+    @property
+    def warnings(self) -> tuple[Note, ...]:
+        """The `messages` that the user should act on. Every output shows this list."""
+        return tuple(note for note in self.messages if note.code not in REMARKS)
+
     @cached_property
-    def warnings(self) -> tuple[str, ...]:
-        """The list that every output shows: the `notes`, and what follows from the measures."""
+    def messages(self) -> tuple[Note, ...]:
+        """The `notes`, and what follows from the measures."""
         warnings = [*self.notes, *self.measures.notes]
         slope = None if self.alignment is None else self.measures.wall_row["helix_slope"]
         if isinstance(slope, float) and slope > _FLAT_SLOPE:
@@ -49,4 +55,4 @@ class Result:
                 "If the outlines miss the wall, correct them and give them as --anatomy. If they follow it, the "
                 "gradient table may need another reading, with --gradients."
             )
-        return tuple(dict.fromkeys(warnings))
+        return tuple(Note(code_of(note), note) for note in dict.fromkeys(warnings))

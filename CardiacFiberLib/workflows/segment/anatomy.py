@@ -15,6 +15,7 @@ from ...contours.outline import Outline
 from ...contours.stacking import stacked
 from ...contours.wall import FoundWall, find_wall
 from ...errors import InputError
+from ...messages import Note
 from ...progress import Progress, silent
 from ...scan.gradients import reread
 from ...scan.scan import Scan
@@ -155,8 +156,12 @@ def _insertion_notes(wall: FoundWall, landmarks: Landmarks) -> tuple[str, ...]:
     if landmarks.rv_source != "anatomy" or nearest.insertion_sd <= CONSTANTS.usual_insertion_sd:
         return ()
     return (
-        f"The RV insertion comes from a right ventricle that the images show poorly (±{nearest.insertion_sd:.0f}°), so "
-        "the AHA segments may be turned. Check it on the outlines, and give --rv-insertion to correct it.",
+        Note(
+            "rv_insertion_guessed",
+            "The RV insertion comes from a right ventricle that the images show poorly "
+            f"(±{nearest.insertion_sd:.0f}°), so the AHA segments may be turned. Check it on the outlines, and give "
+            "`rv_insertion=` to correct it.",
+        ),
     )
 
 
