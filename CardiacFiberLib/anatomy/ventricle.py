@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ..meshes.locator import Locator
 from ..meshes.mesh import signed_volumes
 
 LEFT_WALL = 1
@@ -87,6 +88,16 @@ class Ventricle:
     levels: tuple[float, float] | None = None
     grid: tuple[tuple[int, ...], np.ndarray] | None = None
     outline_sd: float = 0.0
+
+    @cached_property
+    def locator(self) -> Locator:
+        """Finds points in the wall."""
+        return Locator(self.points, self.tetrahedra)
+
+    @cached_property
+    def radius(self) -> float:
+        """The RMS distance in mm of the nodes from their centre: about 35 in humans."""
+        return float(np.sqrt(self.points.var(axis=0).sum()))
 
     @cached_property
     def cell_volumes(self) -> np.ndarray:

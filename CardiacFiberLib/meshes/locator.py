@@ -20,6 +20,9 @@ class Locator:
         self.points = np.asarray(points, float)
         self.tetrahedra = tetrahedra
 
+    def __reduce__(self) -> tuple[type, tuple[np.ndarray, np.ndarray]]:
+        return Locator, (self.points, self.tetrahedra)  # VTK's search structure cannot be pickled or copied
+
     def cells(self, queries: np.ndarray) -> np.ndarray:
         """Return the tetrahedron (n,) that holds each query, or -1. Much quicker than `matrix` if many lie outside."""
         from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .thresholds import WEIGHTING
 
@@ -33,6 +34,10 @@ class Image:
     volume: int
     table_axes: np.ndarray | None = None
 
+    def __repr__(self) -> str:
+        rows, columns = self.pixels.shape
+        return f"<Image: slice {self.slice}, volume {self.volume}, b = {self.b:g} s/mm², {columns} x {rows} pixels>"
+
     @property
     def normal(self) -> np.ndarray:
         return self.affine[:3, 2]
@@ -61,6 +66,26 @@ class Scan:
     exact_b: bool = True
     notes: tuple[str, ...] = ()
     synthetic: bool = False
+
+    @staticmethod
+    def from_arrays(
+        data: ArrayLike, affine: ArrayLike, *, bvals: ArrayLike, bvecs: ArrayLike, thickness: float
+    ) -> "Scan":
+        """Make a scan from arrays as nibabel and DIPY hold them. They are copied, and checked as a NIfTI file's are.
+
+        data: (i, j, k, volumes) magnitudes. affine: (4, 4) from (i, j, k, 1) to RAS mm.
+        bvals: (volumes,) in s/mm². They are taken as true, so a STEAM scan's must allow for the heart rate.
+        bvecs: (volumes, 3) in FSL's axes: the array's, with x negated if the affine's determinant is positive.
+        thickness: of a slice in mm. The affine holds only their spacing, and cardiac stacks have gaps.
+        """
+        from .reading import scan_from_arrays
+
+        return scan_from_arrays(data, affine, bvals, bvecs, thickness)
+
+    def __repr__(self) -> str:
+        from .summary import summarise
+
+        return f"<Scan: {summarise(self) if self.images else 'no images'}>"
 
     @cached_property
     def b(self) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Angles, lines and tensor measures against closed forms."""
 
+import pickle
 from dataclasses import replace
 
 import numpy as np
@@ -72,3 +73,27 @@ def test_fields_in_different_places_are_not_compared(phantom_field):
     elsewhere = replace(phantom_field.ventricle, points=phantom_field.ventricle.points + 200)
     with pytest.raises(InputError, match="same place"):
         compare_fields(phantom_field, replace(phantom_field, ventricle=elsewhere))
+
+
+def test_fibers_at_any_points_are_the_true_ones_whatever_the_signs(phantom, phantom_field):
+    wall, rng = phantom_field.ventricle, np.random.default_rng(0)
+    field = replace(phantom_field, fiber=phantom_field.fiber * rng.choice([-1, 1], (len(wall.points), 1)))
+    points = wall.points[wall.tetrahedra[::20]].mean(axis=1)
+    fibers = field.at(points)
+    assert angle_between(fibers, phantom.fiber(points)).mean() < 2
+    np.testing.assert_allclose(fibers, phantom_field.at(points), atol=1e-9)
+    np.testing.assert_allclose(np.linalg.norm(fibers, axis=1), 1)
+    np.testing.assert_allclose(pickle.loads(pickle.dumps(field)).at(points[0].tolist()), fibers[0])
+    assert field.at(np.empty((0, 3))).shape == (0, 3)
+    assert len(repr(field)) < 100
+    with pytest.raises(InputError, match=r"shape \(n, 3\)"):
+        field.at(points.T)
+
+
+def test_fibers_hold_just_outside_the_wall_and_are_nan_further_out(phantom_field):
+    wall = phantom_field.ventricle
+    nodes = np.flatnonzero((wall.depth > 0.999) & (np.abs(wall.longitudinal - 0.5) < 0.3))[::10]
+    near, far = (phantom_field.at(wall.points[nodes] + mm * wall.frame[nodes, 2]) for mm in (0.7, 4))
+    assert angle_between(near, phantom_field.fiber[nodes]).max() < 3
+    assert np.isnan(far).all()
+    assert np.isnan(phantom_field.at([[np.nan, 0, 0], [1e9, 0, 0]])).all()
