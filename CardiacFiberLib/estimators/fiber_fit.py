@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from ..forward.brightness import fit_diffusivity, fit_gains, fit_levels, fit_texture
+from ..forward.brightness import fit_gains, fit_levels, fit_texture
 from ..forward.equations import (
     CellEquations,
     angle_equations,
@@ -18,7 +18,7 @@ from ..forward.image_quality import fit_noise, with_neighbours_doubt
 from ..forward.signal_model import SignalModel
 from ..progress import Progress, silent
 
-_MOST_STEPS, _CONVERGED_DEGREES = 8, 1.0
+_MAX_STEPS, _TOLERANCE_DEGREES = 8, 1.0
 
 
 class AngleModel(Protocol):
@@ -68,13 +68,12 @@ def improve_appearance(signal: SignalModel) -> SignalModel:
 
 
 def fit_fibers(signal: SignalModel, angles: AngleModel, progress: Progress = silent) -> SignalModel:
-    """Fit `angles`, the diffusivities and the brightness in turn. Returns the signal model with all of them."""
-    for step in range(_MOST_STEPS):
+    """Fit `angles`, the wall's anisotropy and the brightness in turn. Returns the signal model with all of them."""
+    for step in range(_MAX_STEPS):
         progress("Fitting the fibers", 1 - 0.6**step)
         signal = improve_appearance(signal) if step in (0, 2) else fit_texture(signal, with_breathing=True)
         signal, turned = improve_fibers(signal, angles)
         signal = improve_anisotropy(signal)
-        if step >= 2 and turned < _CONVERGED_DEGREES:
+        if step >= 2 and turned < _TOLERANCE_DEGREES:
             break
-    signal = fit_levels(signal)
-    return fit_diffusivity(signal) or signal
+    return signal

@@ -31,16 +31,26 @@ class Myocardium:
     """A wall's fibers and diffusivities.
 
     angles: (cells, 2, DEGREES) helix and transverse angle in radians, as coefficients of `depth_basis`.
-    tensor: (4,) mean diffusivity, axial, flat and tilt, the same everywhere.
-    phi_max: the transverse angle is cut off here, in radians.
+    tensor: (4,) mean diffusivity, axial, flat and tilt, over the whole wall.
     neighbours: (2, 5) traceless components, along c, l and r, of the tissue that lines the wall inside and outside.
         Trabeculae and papillary muscles run lengthwise, and would pass for a steeper helix.
+    local: (cells, 3) what each cell adds to axial, flat and tilt; None for a uniform wall.
     """
 
     angles: np.ndarray
     tensor: np.ndarray
-    phi_max: float = np.inf
     neighbours: np.ndarray = field(default_factory=lambda: np.zeros((2, 5)))
+    local: np.ndarray | None = None
+
+    @property
+    def anisotropy(self) -> np.ndarray:
+        """(cells, 3) axial, flat and tilt in each cell."""
+        return self.tensor[1:] + (np.zeros((len(self.angles), 3)) if self.local is None else self.local)
+
+    @property
+    def has_diffusivity(self) -> bool:
+        """Whether the mean diffusivity was fitted, which needs two shells."""
+        return bool(self.tensor[0])
 
     @classmethod
     def isotropic(cls, cells: int, diffusivity: float = 0.0) -> "Myocardium":
@@ -76,13 +86,13 @@ class Attenuation:
     ) -> None:
         """`b` (n,) is in 10³ s/mm², and `direction` (3, n) the gradient's components along c, l and r."""
         self._b, self._depths, self._basis = b, depths.depths, depths.basis
-        self._tensor = myocardium.tensor.astype(np.float32)
+        self._anisotropy = axial, flat, tilt = myocardium.anisotropy.T.astype(np.float32).take(cell, axis=1)
         table = np.ascontiguousarray(myocardium.angles.transpose(1, 2, 0), np.float32).take(cell, axis=2)
         helix, transverse = np.einsum("ajn,jkn->akn", table, self._basis)
-        transverse = np.clip(transverse, -np.float32(myocardium.phi_max), np.float32(myocardium.phi_max))
         self._f, self._x, self._n, self._in_wall, self._cos, self._sin = _turn(direction, helix, transverse)
-        (ff, _, _), (_, xx, xn), (_, _, nn) = np.tensordot(self._tensor, COMPONENTS[:4], 1).astype(np.float32)
-        diffusivity = ff * self._f**2 + self._x * (xx * self._x + 2 * xn * self._n) + nn * self._n**2
+        mean, axial, flat = np.float32(myocardium.tensor[0]), axial / _ROOT6, flat / _ROOT2
+        ff, xx, nn, xn = mean + 2 * axial, mean - axial + flat, mean - axial - flat, _ROOT2 * tilt
+        diffusivity = ff * self._f**2 + self._x * (xx * self._x + xn * self._n) + nn * self._n**2
         self._at_depths = np.exp(-b * diffusivity)
         self.mean = (WEIGHTS * self._at_depths).sum(axis=0)
 
@@ -92,7 +102,7 @@ class Attenuation:
 
     def by_angles(self) -> np.ndarray:
         """Differentiate by the coefficients of the voxel's cell in `Myocardium.angles`. Returns (2 * DEGREES, n)."""
-        _, axial, flat, tilt = self._tensor
+        axial, flat, tilt = self._anisotropy
         by_f = 4 / _ROOT6 * axial * self._f
         by_x = (_ROOT2 * flat - 2 / _ROOT6 * axial) * self._x + _ROOT2 * tilt * self._n
         by_n = (-_ROOT2 * flat - 2 / _ROOT6 * axial) * self._n + _ROOT2 * tilt * self._x

@@ -152,11 +152,10 @@ def fit_gains(model: SignalModel) -> SignalModel:
     return model.with_appearance(gains=gains)
 
 
-def fit_diffusivity(model: SignalModel, *, tie: bool = False) -> SignalModel | None:
+def fit_diffusivity(model: SignalModel) -> SignalModel | None:
     """Read the mean diffusivity from how the wall's level falls with b. Returns None if there is only one shell.
 
-    Each shell otherwise keeps a level of its own, so that a reference with bright blood cannot bend the fibers. `tie`
-    gives them one level, and leaves what differs in the residual.
+    Each shell otherwise keeps a level of its own, so that a reference with bright blood cannot bend the fibers.
     """
     samples, levels = model.samples, model.appearance.levels[:, 0]
     scan, groups = samples.geometry.scan, samples.geometry.shell_groups
@@ -178,14 +177,21 @@ def fit_diffusivity(model: SignalModel, *, tie: bool = False) -> SignalModel | N
     counted = _whole_slices(model)[slice_group, None]
     counted |= (counted * leverage).sum() < 0.1 * leverage.sum()
     step = -(counted * weights * b_offset * log_offset).sum() / (counted * leverage).sum()
-    logs = logs + step * b[:, None]
     fitted = model.appearance.levels.copy()
-    if tie:
-        # The texture was fitted to the main shell's level, so that one stays.
-        logs = np.where(counted, logs[samples.geometry.main_of_group], logs)
-    fitted[:, 0] = np.exp(logs)
+    fitted[:, 0] = np.exp(logs + step * b[:, None])
     myocardium = replace(model.myocardium, tensor=model.myocardium.tensor + np.array([step, 0, 0, 0]))
     return model.with_appearance(levels=fitted).with_myocardium(myocardium)
+
+
+def excess_signal(model: SignalModel) -> np.ndarray:
+    """Compute the signal (n,) that each shell's own level adds to the main shell's, after `fit_diffusivity`.
+
+    It is linear in the logarithm of their ratio, and so in the local change of the mean diffusivity that it shows.
+    """
+    geometry = model.samples.geometry
+    logs = np.log(np.maximum(model.appearance.levels[:, :1], 1e-4 * model.appearance.typical))
+    whole = _whole_slices(model)[geometry.layout.slice_groups[model.samples.pixels.image]]
+    return model.parts[WALL] * model.slope * model.between_sectors(logs - logs[geometry.main_of_group])[0] * whole
 
 
 def _whole_slices(model: SignalModel) -> np.ndarray:

@@ -23,8 +23,13 @@ class CellEquations:
     deviance: float
     samples: int
 
+    def project(self, values: np.ndarray) -> np.ndarray:
+        """Express `values` (cells, k) in the unknowns of these equations, which here are the cells themselves."""
+        return values
+
     def after(self, step: np.ndarray) -> "CellEquations":
         """Move the point of linearisation by a `step` (cells, k)."""
+        step = self.project(step)
         pushed = np.einsum("cij,cj->ci", self.hessian, step)
         deviance = self.deviance + float(np.sum(step * (pushed - 2 * self.gradient)))
         return replace(self, gradient=self.gradient - pushed, deviance=deviance)
@@ -35,7 +40,7 @@ def angle_equations(model: SignalModel) -> CellEquations:
     return cell_equations(model, model.attenuation.by_angles())
 
 
-def cell_equations(model: SignalModel, *jacobians: np.ndarray) -> CellEquations:
+def cell_equations(model: SignalModel, *jacobians: np.ndarray, residual: np.ndarray | None = None) -> CellEquations:
     """Sum the normal equations over each cell's pixels. The attenuation's `jacobians` are blocks of rows (k, n)."""
     samples, size = model.samples, sum(map(len, jacobians))
     rows = np.flatnonzero((model.weights > 0) & (samples.contents.fractions[:, 0] > 0.02))
@@ -46,7 +51,7 @@ def cell_equations(model: SignalModel, *jacobians: np.ndarray) -> CellEquations:
     factor = model.by_attenuation()[rows] * root
     for derivative, out in zip(chain(*jacobians), design[:-1], strict=True):
         np.multiply(derivative[rows], factor, out=out)
-    design[-1] = model.residual[rows] * root
+    design[-1] = (model.residual if residual is None else residual)[rows] * root
     sums = np.zeros((len(samples.geometry.surface_grid), size + 1, size + 1))
     for cell, run in runs_of(samples.cell[rows]).items():
         sums[cell] = design[:, run] @ design[:, run].T

@@ -196,7 +196,7 @@ class SignalModel:
     @cached_property
     def _at_pixels(self) -> np.ndarray:
         """(tissues + 3, n) the levels between the sectors."""
-        return self._between_sectors(self.appearance.levels)
+        return self.between_sectors(self.appearance.levels)
 
     @cached_property
     def _wall_texture(self) -> np.ndarray:
@@ -204,9 +204,9 @@ class SignalModel:
         geometry, levels = self.samples.geometry, self.appearance.levels
         attenuated = levels[:, :1] * np.exp(-geometry.group_b * self.myocardium.tensor[0])[:, None, None]
         flat = np.maximum(attenuated[geometry.main_of_group], 0.1 * self.appearance.typical)
-        return self.samples.texture_shares[0] / self._between_sectors(flat)[0]
+        return self.samples.texture_shares[0] / self.between_sectors(flat)[0]
 
-    def _between_sectors(self, table: np.ndarray) -> np.ndarray:
+    def between_sectors(self, table: np.ndarray) -> np.ndarray:
         """Interpolate a table (shell groups, k, sectors) to the pixels. Returns (k, n)."""
         pixels, table = self.samples.pixels, table.astype(np.float32)
         runs = pixels.runs_by(self.samples.geometry.shell_groups)

@@ -20,6 +20,13 @@ def depth_basis(depth: np.ndarray, degrees: int = DEGREES) -> np.ndarray:
     return legendre.legvander(2 * depth - 1, degrees - 1) * np.sqrt(2 * np.arange(degrees) + 1).astype(depth.dtype)
 
 
+def depth_quadrature() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return Gauss's depths (k,), `depth_basis` (k, DEGREES) at them, and its inverse (DEGREES, k)."""
+    nodes, weights = legendre.leggauss(DEGREES + 2)
+    basis = depth_basis((nodes + 1) / 2)
+    return (nodes + 1) / 2, basis, basis.T * weights / 2
+
+
 def axis_distances(ventricle: Ventricle) -> np.ndarray:
     """Measure each node's distance (nodes,) from the long axis, in mm."""
     return np.linalg.norm(np.cross(ventricle.points - ventricle.landmarks.apex, ventricle.landmarks.axis), axis=1)

@@ -105,7 +105,7 @@ class TextureBasis:
             return spread(weights * change) + prior * step
 
         gradient = spread(weights * residual) - prior * start
-        coefficients = start + conjugate_gradients(apply, gradient, mass, APPEARANCE.texture_steps)
+        coefficients = start + conjugate_gradients(apply, gradient, lambda x: x / mass, APPEARANCE.texture_steps)
         return coefficients, np.array(
             [_most_probable_sd(*each) for each in zip(coefficients, mass - prior, prior_sd, strict=True)]
         )

@@ -18,6 +18,7 @@ class SearchConstants:
     contour_per_nat_mm: float = 6.0  # this length of perfectly matching contour adds 1 to the log-likelihood
     helix_per_nat_mm2: float = 4.0  # likewise, this area of wall with the typical helix
     chance_match: float = 0.2  # contour that matches worse than this counts against a position
+    level_sd_mm: float = 4.0  # between a slice's level and the one that its edges resemble most
     steepest_breathing: float = 4.0  # mm through the slice for each mm within it
 
 
@@ -32,10 +33,11 @@ class EdgeConstants:
     typical_helix_degrees: float = 60.0  # at the endocardium, and its negative at the epicardium
     independent_area_mm2: float = 14.0  # texture is correlated over about two pixels
     outlier_share: float = 0.15  # of the edges belong to papillary muscle, fat or the right wall
-    # SDs of the errors that a scan's edges share, as a constant and as waves of one and of two periods around the wall.
-    # The rows are the endocardium and the epicardium, in units of one edge's SD, and the helix, as a share of the
-    # wall's thickness: how much it varies between hearts. They were measured on the tuning patients' exact anatomies.
-    shared_errors: tuple[tuple[float, ...], ...] = ((1.5, 0.6, 0.5), (1.0, 0.4, 0.4), (0.06, 0.045, 0.03))
+    # SDs of the errors that edges share over the whole scan and within one slice, as a constant and as waves of one and
+    # of two periods around the wall. The rows are the endocardium and the epicardium, in units of one edge's SD, and
+    # the helix, as a share of the wall's thickness. They were measured on the tuning patients' exact anatomies.
+    scan_errors: tuple[tuple[float, ...], ...] = ((1.5, 0.6, 0.5), (1.0, 0.4, 0.4), (0.06, 0.045, 0.03))
+    slice_errors: tuple[tuple[float, ...], ...] = ((0.5, 0.4, 0.4), (0.4, 0.3, 0.3), (0.025, 0.025, 0.02))
     # The widest prior SDs, which the evidence may only narrow.
     scan_offset_sd_mm: float = 15.0
     slice_offset_sd_mm: float = 3.0
@@ -68,6 +70,8 @@ class ImageConstants:
     least_sd_mm: float = 0.05  # of the learnt motion in any direction
     stray_distance: float = 30.0  # squared Mahalanobis distance from the path of breathing that marks a gasp
     stray_sd_mm: float = 3.0  # more freedom for such an image
+    regional_length_mm: float = 8.0  # SD of the kernel within which the helix is taken as alike
+    regional_sd_degrees: float = 5.0  # of the helix about the wall's mean
     most_steps: int = 6
     converged_mm: float = 0.05  # RMS step across the wall; the helix turns by about 1° over it
     converged_degrees: float = 0.45  # RMS step in the mean helix profile, which trades off against the shifts

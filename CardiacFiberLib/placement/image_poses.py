@@ -9,11 +9,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from ..errors import InputError, MismatchError
 from ..forward.attenuation import Myocardium
 from ..forward.brightness import first_model, fit_diffusivity, fit_gains, fit_levels, fit_texture
-from ..forward.equations import uniform_jacobian, uniform_prior, uniform_values, with_uniform_step
+from ..forward.equations import cell_equations, uniform_jacobian, uniform_prior, uniform_values, with_uniform_step
 from ..forward.geometry import Samples, ScanGeometry
 from ..forward.image_quality import fit_noise
 from ..forward.pixels import Pixels
@@ -94,7 +95,7 @@ def start_images(poses: Poses, slices: Sequence[AlignedSlice]) -> ImageFit:
 
 def refine_images(fit: ImageFit) -> ImageFit:
     """Refit the brightness and the noise, judge the images, and take one Gauss-Newton step in their poses."""
-    model = fit_gains(fit_texture(fit_levels(fit.model)))
+    model = fit_gains(fit_texture(fit_levels(_with_regional_helix(fit.model))))
     slopes = model.by_position()
     model = fit_noise(model, slopes)
     pairs = zip(fit.rejected, rejections(model), strict=True)
@@ -143,6 +144,21 @@ def refine_images(fit: ImageFit) -> ImageFit:
             turned = np.degrees(np.linalg.norm(myocardium.angles[0] - model.myocardium.angles[0]))
             return replace(trial, converged=moved < IMAGES.converged_mm and turned < IMAGES.converged_degrees)
     return fit
+
+
+def _with_regional_helix(model: SignalModel) -> SignalModel:
+    """Refit how the helix angle differs around the wall, by local least squares.
+
+    Under a uniform helix each image would shift a little, by its gradient's direction, and so erase that variation.
+    """
+    equations = cell_equations(model, model.attenuation.by_angles()[:1])
+    information, gradient = equations.hessian[:, 0, 0], equations.gradient[:, 0]
+    positions, angles = model.samples.geometry.surface_grid.positions, model.myocardium.angles.copy()
+    kernel = np.exp(-cdist(positions, positions, "sqeuclidean") / (2 * IMAGES.regional_length_mm**2))
+    mean = angles[:, 0, 0].mean()
+    wanted = kernel @ (gradient + information * (angles[:, 0, 0] - mean))
+    angles[:, 0, 0] = mean + wanted / (kernel @ information + np.radians(IMAGES.regional_sd_degrees) ** -2)
+    return model.with_myocardium(replace(model.myocardium, angles=angles))
 
 
 def pose_equations(model: SignalModel, poses: Poses, slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -45,7 +45,6 @@ class PlacedScan:
     slices: the poses of the coarse images, and how well their edges matched the anatomy.
     model: their pixels near the left wall, with the brightness, the noise and a first helix.
     rejected: for each image of `source`, why it is not used; empty where it is.
-    surface_sd: mm by which the wall's surfaces may be off, where they were found automatically.
     """
 
     source: Scan
@@ -54,7 +53,6 @@ class PlacedScan:
     slices: SliceFit
     model: SignalModel
     rejected: tuple[str, ...]
-    surface_sd: float = 0.0
 
     @property
     def poses(self) -> Poses:
@@ -64,12 +62,12 @@ class PlacedScan:
     def wall(self) -> WallLookup:
         return self.poses.geometry.wall
 
-    def without_slices(self, numbers: Collection[int], surface_sd: float) -> "PlacedScan":
-        """Leave out the slices in which no wall was found, and note how far the others' outlines may be off."""
+    def without_slices(self, numbers: Collection[int]) -> "PlacedScan":
+        """Leave out the slices in which no wall was found."""
         lost = np.isin(self.source.slices, list(numbers))
         rejected = tuple(NO_OUTLINE if out else reason for out, reason in zip(lost, self.rejected, strict=True))
         model = replace(self.model, trusted=self.model.trusted & ~lost[self.coarse.first_members()])
-        return replace(self, model=model, rejected=rejected, surface_sd=surface_sd)
+        return replace(self, model=model, rejected=rejected)
 
     def with_kept(self, kept: Collection[int]) -> "PlacedScan":
         """Use these images of `source` whatever they look like, unless they show no wall."""

@@ -13,7 +13,7 @@ from ...anatomy.ventricle import LEFT_WALL, Ventricle
 from ...field.angles import fibers_from_angles
 from ...field.field import FiberField
 from ...forward.equations import CellEquations
-from ...forward.surface_grid import DEGREES, SurfaceGrid, depth_basis
+from ...forward.surface_grid import DEGREES, SurfaceGrid, depth_basis, depth_quadrature
 from ...placement.placed_scan import PlacedScan
 from ...progress import Progress, silent
 from ..fiber_fit import fit_fibers
@@ -59,9 +59,7 @@ class AtlasAngles:
     """
 
     def __init__(self, atlas: Atlas, ventricle: Ventricle, grid: SurfaceGrid) -> None:
-        nodes, shares = np.polynomial.legendre.leggauss(DEGREES + 2)
-        depths = (nodes + 1) / 2
-        self._to_profile = depth_basis(depths).T * shares / 2
+        depths, _, self._to_profile = depth_quadrature()
         cell = np.repeat(np.arange(len(grid)), len(depths))
         table = np.column_stack([np.tile(depths, len(grid)), grid.circumferential[cell], grid.longitudinal[cell]])
         self._model, self._coordinates = atlas.model, atlas.extent.place(ventricle, table).reshape(len(grid), -1, 3)

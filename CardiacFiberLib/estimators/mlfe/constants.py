@@ -2,9 +2,6 @@
 
 from dataclasses import dataclass
 
-ELONGATION = 2.5
-"""Fibers stay alike this many times further along the ventricle than around it. Chosen on the dog and the rabbit."""
-
 
 @dataclass(frozen=True)
 class PatchConstants:
@@ -12,26 +9,32 @@ class PatchConstants:
 
     level: int = 9  # at which the signal model is fitted: patches about 2 cm wide, as the default Π gives
     local_degrees: int = 3  # of each angle's Legendre profile vary between corners; voxels do not show more
-    lengths_mm: tuple[float, float] = (50.0, 22.0)
+    lengths_mm: tuple[float, float] = (
+        22.0,
+        55.0,
+    )  # around the ventricle and along it; chosen on the dog and the rabbit
     # What the strengths fall back on where the scan says little, as along the ventricle with one slice: SDs in degrees
     # by angle and degree, after a measured dog and rabbit; each field's share of that variance; and how many
     # observations that guess is worth.
     typical_sd_degrees: tuple[tuple[float, ...], ...] = ((7, 5, 3, 2, 1, 0.5), (5, 3, 2, 1, 0.5, 0.3))
     typical_shares: tuple[float, float] = (1, 0.6)
     typical_worth: tuple[float, float] = (2, 0.5)
-    correlated_cells: float = 40.0  # share the roughness that the patches leave; about one patch. Chosen on the dog
+    lesion_factor: float = 4.0  # on those SDs, for the change where the tissue has lost all its anisotropy
 
 
 @dataclass(frozen=True)
 class CorrectionConstants:
     """The Gaussian-process regression of the residual tensor. Chosen on the dog, the rabbit and the tuning patients."""
 
-    degrees: int = 5  # of each component's Legendre profile in depth
-    length_mm: float = 10.0  # of the Matérn kernel; choosing it by cross-validation was no more accurate
-    # On the prior variance that the evidence finds. That is too small, since the patches have taken the broad part.
-    variance_factor: float = 4.0
-    most_amplitude_sd: float = 0.3  # of the log of the signal
-    most_tensor_sd: float = 0.6  # as a share of the wall's anisotropy
+    degrees: int = 3  # of the diffusivities' Legendre profiles in depth
+    # Of each Matérn field, around the ventricle and along it. The first are the patches' own.
+    lengths_mm: tuple[tuple[float, float], ...] = ((22.0, 55.0), (6.0, 20.0))
+    typical_shares: tuple[float, ...] = (0.5, 0.2)  # of the typical variance, for each of those
+    typical_share: float = 0.1  # typical SD of a diffusivity over the anisotropy, and of the log of the signal
+    typical_worth: float = 0.03  # how many observations that guess is worth
+    pooled_worth: float = 3.0  # likewise, what a quantity's other degrees say of one degree's strength
+    iterations: int = 10
+    max_modes: int = 300
 
 
 @dataclass(frozen=True)
@@ -60,17 +63,12 @@ class DetailConstants:
 
 @dataclass(frozen=True)
 class ConeConstants:
-    """Chosen so that cones hold about 93 % of the wall on the phantoms, the dog, the rabbit and the tuning patients."""
+    """Fitted so that cones hold about 94 % of the wall on the phantoms, the dog, the rabbit and the tuning patients."""
 
-    unresolved_factor: float = 0.7  # on the variance of the fibers within a voxel
-    surface_sd_mm: float = 0.12  # of the depth at the wall's surfaces
-    drift_between_slices: float = 0.09  # mm by which interpolated surfaces are off, for each mm from a drawn slice
-    placement_error: float = 0.65  # the share of the slices' posterior SD that their errors reach
-    warp_error: float = 0.1  # the share of a deformation that is wrong
-    outline_error: float = 0.6  # the share of an outline's doubt that both surfaces have in common
-    pole_sd_mm: float = 0.3  # between the pole of the wall's frame and the fibers' own
-    frame_sd_degrees: float = 0.9  # of the wall's frame, and of detail that the evidence does not show
-    frame_sd_per_slice_step: float = 0.05  # degrees for each mm between the slices that the anatomy was drawn on
+    finer_share: float = 0.5  # of the finest field's variance, which lies below the voxels again
+    registration_factor: float = 1.15  # on the slices' posterior SD
+    surface_share: float = 0.16  # of a surface's error that moves the fibers; in the slices, the fit follows the rest
+    drift: float = 0.045  # mm by which interpolated surfaces are off, for each mm from a drawn slice
     # For each source of error, its Matérn length along the wall in mm, and through it as a share of the depth.
     correlation_lengths: tuple[tuple[str, float, float], ...] = (
         ("posterior", 18.0, 0.4),

@@ -7,16 +7,17 @@ import numpy as np
 
 from ...anatomy.ventricle import RIGHT_WALL, Ventricle
 from ...field.field import FiberField
+from ...forward.brightness import fit_diffusivity, fit_levels
 from ...forward.signal_model import SignalModel
 from ...forward.wall_lookup import WallLookup
 from ...placement.placed_scan import PlacedScan
 from ...progress import Progress, silent
-from ..fiber_fit import fit_fibers
+from ..fiber_fit import fit_fibers, improve_appearance
 from .detail import add_detail
 from .patch_levels import PatchLevels
 from .right_wall import fit_right_wall, joined
 from .smooth_patches import SmoothPatches
-from .uncertainty import cone, position_sd
+from .uncertainty import cone
 from .wall_fit import finish_wall
 
 _LEAST_DIFFUSIVITY = 0.01
@@ -43,7 +44,12 @@ class FittedScan:
 def fit_patches(placed: PlacedScan, progress: Progress = silent) -> FittedScan:
     """Fit the signal model with the patches of the left wall."""
     patches = SmoothPatches(placed.poses.geometry.surface_grid)
-    return FittedScan(placed, fit_fibers(placed.model, patches, progress), patches)
+    signal = fit_fibers(placed.model, patches, progress)
+    # A uniform wall would explain a scar's weak anisotropy by a steeper helix, and its sheetlets as noise.
+    signal = fit_diffusivity(signal) or signal
+    signal = signal.with_myocardium(PatchLevels(signal, patches).myocardium())
+    signal = fit_levels(improve_appearance(signal))
+    return FittedScan(placed, fit_diffusivity(signal) or signal, patches)
 
 
 def fit_mlfe(
@@ -59,10 +65,10 @@ def fit_mlfe(
     `patches` is Π, the finest level that AICc may choose, unless `fixed_patches` gives (k_h, k_t). `phi_max` bounds
     the patches' transverse angle in degrees; the correction is free of it.
     """
-    placed, ventricle = fitted.placed, fitted.placed.wall.ventricle
+    placed, ventricle, myocardium = fitted.placed, fitted.placed.wall.ventricle, fitted.signal.myocardium
     progress("Choosing the patches and correcting them", 0)
     angles, chosen = fitted.levels.at_levels(fixed_patches) if fixed_patches else fitted.levels.by_aicc(patches)
-    left = finish_wall(fitted.levels, angles, phi_max, position_sd(placed))
+    left = finish_wall(fitted.levels, angles, phi_max, placed.slices)
 
     count = len(ventricle.points)
     tensor, variances, measured = np.empty((count, 3, 3)), np.empty((count, 2)), np.ones(count, bool)
@@ -71,9 +77,7 @@ def fit_mlfe(
     if np.any(ventricle.region == RIGHT_WALL):
         progress("Fitting the right wall", 0.3)
         walls.append(wall := WallLookup(ventricle, RIGHT_WALL))
-        right, measured[wall.nodes] = fit_right_wall(
-            placed, wall, fitted.signal.myocardium, left.has_diffusivity, patches, phi_max
-        )
+        right, measured[wall.nodes] = fit_right_wall(placed, wall, myocardium, patches, phi_max)
         tensor[wall.nodes], variances[wall.nodes] = (
             joined(right.tensor, wall, left.tensor, placed.wall),
             right.variances,
@@ -88,11 +92,11 @@ def fit_mlfe(
     return FiberField(
         ventricle,
         vectors[:, :, 2],
-        tensor if left.has_diffusivity else None,
+        tensor if myocardium.has_diffusivity else None,
         cone(variances),
         None if measured.all() else measured,
         parameters=chosen | left.parameters,
-        notes=_notes(ventricle, measured, left.has_diffusivity),
+        notes=_notes(ventricle, measured, myocardium.has_diffusivity),
     )
 
 

@@ -10,7 +10,7 @@ from ...field.field import FiberField
 from ...placement.placed_scan import PlacedScan
 from ...progress import Progress
 from .estimator import fit_patches
-from .uncertainty import cone, position_sd
+from .uncertainty import cone
 from .wall_fit import finish_wall
 
 _MOST_SLICES = 12
@@ -39,7 +39,7 @@ def held_out_slices(placed: PlacedScan, field: FiberField, phi_max: float, progr
         if not weights.any():
             continue
         others = fit_patches(replace(placed, model=replace(signal, trusted=signal.trusted & ~members))).levels
-        fit = finish_wall(others, others.at_levels(field.parameters["patches"])[0], phi_max, position_sd(placed))
+        fit = finish_wall(others, others.at_levels(field.parameters["patches"])[0], phi_max, placed.slices)
         difference = angle_between(np.linalg.eigh(fit.tensor)[1][:, :, 2], field.fiber[wall.nodes])
         width = cone(fit.variances)
         figures = np.average([difference, width, difference <= width], axis=1, weights=weights)

@@ -1,15 +1,15 @@
 """Choosing the patches' levels by AICc."""
 
-from copy import copy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from ...forward.equations import angle_equations
+from ...forward.attenuation import Myocardium
 from ...forward.signal_model import SignalModel
+from .correction import Correction
 from .patches import aicc
-from .roughness import with_roughness
 from .smooth_patches import SmoothPatches
 
 _OTHER_PARAMETERS = 5
@@ -19,20 +19,28 @@ _OTHER_PARAMETERS = 5
 class PatchLevels:
     """The patches at any level, from `patches` that were fitted to a `signal` model.
 
-    The likelihood is taken as quadratic about that fit, so no level needs the pixels again. The images tell the two
-    angles apart well, so each is fitted with the other one held.
+    The likelihood is taken as quadratic about that fit, so no level needs the pixels again. The `correction` is
+    integrated out of it, since patches that followed finer variation would be wrong between the slices. The images tell
+    the two angles apart well, so each is fitted with the other one held.
 
-    covariances: as `SmoothPatches.covariances`. Coarser patches have less freedom, but the heart has not, so these
-        hold for every level.
+    covariances: (cells, 2, DEGREES, DEGREES) of the patches and the correction together, in rad². Coarser patches have
+        less freedom, but the heart has not, so these hold for every level.
     """
 
     def __init__(self, signal: SignalModel, patches: SmoothPatches) -> None:
-        fitted, equations = signal.myocardium.angles, with_roughness(angle_equations(signal))
-        patches = copy(patches)
+        self.signal, self.correction = signal, Correction(signal)
+        fitted, equations = signal.myocardium.angles, self.correction.angle_equations()
+        patches = patches.with_lesion(self.correction.lesion())
         angles = patches.update(fitted, equations)
-        self.signal, self.covariances = signal, patches.covariances()
+        self.covariances = patches.covariances(self.correction.remainder) + self.correction.angle_covariances()
         self._patches, self._angles = patches, angles
         self._equations = equations.after((angles - fitted).reshape(len(angles), -1))
+
+    def myocardium(self) -> Myocardium:
+        """Return the signal model's wall with these patches, and with the correction's local anisotropy."""
+        myocardium = self.signal.myocardium
+        local = self.correction.beside(self._angles - myocardium.angles)[:, 2:5, 0]
+        return replace(myocardium, angles=self._angles, local=local)
 
     def at_levels(self, levels: tuple[int, int]) -> tuple[np.ndarray, dict[str, Any]]:
         """Fit at the `levels` (k_h, k_t). Returns `Myocardium.angles`, and what to record among the parameters."""

@@ -17,14 +17,13 @@ from ..fiber_fit import improve_appearance, improve_fibers
 from .constants import RIGHT
 from .patch_levels import PatchLevels
 from .smooth_patches import SmoothPatches
-from .uncertainty import position_sd
 from .wall_fit import WallFit, finish_wall
 
 _RULE_VARIANCES = np.radians(RIGHT.angle_sd_degrees) ** 2
 
 
 def fit_right_wall(
-    placed: PlacedScan, wall: WallLookup, left: Myocardium, has_diffusivity: bool, level: int, phi_max: float
+    placed: PlacedScan, wall: WallLookup, left: Myocardium, level: int, phi_max: float
 ) -> tuple[WallFit, np.ndarray]:
     """Fit at patch level `level`. Also returns (nodes,) bool: where the images rather than the rule set the fiber."""
     rule = np.zeros((2, DEGREES))
@@ -33,7 +32,7 @@ def fit_right_wall(
     tensor = left.tensor * [1, 1, 0, 0]
     samples = placed.samples_of(wall)
     if not len(samples.pixels) or np.sum(samples.contents.fractions[:, 0] * samples.is_main) < RIGHT.least_voxels:
-        return _ruled(wall, rule, tensor, has_diffusivity), np.zeros(len(wall.nodes), bool)
+        return _ruled(wall, rule, tensor), np.zeros(len(wall.nodes), bool)
 
     grid = samples.geometry.surface_grid
     signal = first_model(samples, Myocardium(np.tile(rule, (len(grid), 1, 1)), tensor), placed.model.trusted)
@@ -43,7 +42,7 @@ def fit_right_wall(
             signal = improve_appearance(signal)
         signal = improve_fibers(signal, patches)[0]
     fitted = PatchLevels(signal, patches)
-    fit = finish_wall(fitted, fitted.at_levels((level, level))[0], phi_max, position_sd(placed))
+    fit = finish_wall(fitted, fitted.at_levels((level, level))[0], phi_max, placed.slices)
     variances = fit.variances + np.radians(RIGHT.unresolved_sd_degrees) ** 2
     return replace(fit, variances=variances), fit.variances[:, 0] < _RULE_VARIANCES[0] / 2
 
@@ -57,8 +56,8 @@ def joined(tensor: np.ndarray, wall: WallLookup, left_tensor: np.ndarray, left_w
     return (1 - share.sum(axis=1))[:, None, None] * tensor + beside
 
 
-def _ruled(wall: WallLookup, rule: np.ndarray, tensor: np.ndarray, has_diffusivity: bool) -> WallFit:
+def _ruled(wall: WallLookup, rule: np.ndarray, tensor: np.ndarray) -> WallFit:
     ventricle = wall.ventricle
     frames = fiber_frames(ventricle.frame[wall.nodes], *rule @ depth_basis(ventricle.depth[wall.nodes]).T)
     tensors = frames.transpose(0, 2, 1) @ np.tensordot(tensor, COMPONENTS[:4], 1) @ frames
-    return WallFit(tensors, np.tile(_RULE_VARIANCES, (len(frames), 1)), {}, has_diffusivity)
+    return WallFit(tensors, np.tile(_RULE_VARIANCES, (len(frames), 1)), {})

@@ -7,7 +7,8 @@ Their strengths maximise the evidence.
 A row is one coefficient of one angle: `angle * DEGREES + degree`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass
 from itertools import combinations_with_replacement, pairwise
 
@@ -43,12 +44,18 @@ class SmoothPatches:
     """
 
     def __init__(self, grid: SurfaceGrid, expected: np.ndarray | None = None, trust: float = np.inf) -> None:
-        self._grid = grid
+        self._grid, self._lesion = grid, np.zeros(len(grid))
         self._expected = np.zeros((2, DEGREES)) if expected is None else expected
         self._shared = np.radians(np.minimum(APPEARANCE.profile_sd_degrees, trust)).ravel() ** 2
         self._strengths = _TYPICAL
         self._bases: dict[int, np.ndarray] = {}
         self._kernels: dict[int, np.ndarray] = {}
+
+    def with_lesion(self, lesion: np.ndarray) -> "SmoothPatches":
+        """Copy these patches, and let their angles also change in proportion to a map (cells,) of diseased tissue."""
+        patches = copy(self)
+        patches._lesion, patches._bases = lesion, {}
+        return patches
 
     def update(self, angles: np.ndarray, equations: CellEquations) -> np.ndarray:
         hessian, information, spans = self._system(angles, equations, _ROWS, PATCHES.level)
@@ -68,18 +75,22 @@ class SmoothPatches:
         hessian, information, spans = self._system(angles, equations, rows, level)
         covariance = _inverse(hessian + linalg.block_diag(*(self._prior_precision(row, level) for row in rows)))
         profiles = self._table(covariance @ information, spans, rows, level)
-        step = np.zeros_like(equations.gradient)
+        step = np.zeros((len(angles), len(_ROWS)))
         step[:, rows] = profiles - angles[:, angle]
         return LevelFit(profiles, equations.after(step).deviance - equations.deviance, np.sum(covariance * hessian))
 
-    def covariances(self) -> np.ndarray:
-        """Return each angle's posterior covariance (cells, 2, DEGREES, DEGREES) after the last update, in rad²."""
+    def covariances(self, remainder: Callable[[int, np.ndarray], np.ndarray]) -> np.ndarray:
+        """Return each angle's posterior covariance (cells, 2, DEGREES, DEGREES) after the last update, in rad².
+
+        `remainder` takes a row and its basis (cells, corners) to what other fields would leave of that basis.
+        """
+        bases = [remainder(row, self._basis(row, PATCHES.level)) for row in _ROWS]
         result = np.zeros((len(self._grid), 2, DEGREES, DEGREES))
         for angle in range(2):
             for one, other in combinations_with_replacement(range(DEGREES), 2):
                 first, second = angle * DEGREES + one, angle * DEGREES + other
                 block = self._covariance[self._spans[first], self._spans[second]]
-                value = np.sum(self._basis(first, PATCHES.level) @ block * self._basis(second, PATCHES.level), axis=1)
+                value = np.sum(bases[first] @ block * bases[second], axis=1)
                 result[:, angle, one, other] = result[:, angle, other, one] = value
         return result
 
@@ -89,9 +100,10 @@ class SmoothPatches:
         """Build the likelihood's matrix and linear term in the corner values of `rows`, and each row's span."""
         seen = equations.hessian.any(axis=(1, 2))
         hessians = equations.hessian[seen].take(rows, axis=1).take(rows, axis=2)
-        offset = (angles - self._expected).reshape(len(angles), -1)[seen][:, rows]
+        offset = equations.project((angles - self._expected).reshape(len(angles), -1))[seen][:, rows]
         informations = equations.gradient[seen][:, rows] + np.einsum("cij,cj->ci", hessians, offset)
-        bases = [self._basis(row, level)[seen] for row in rows]
+        local, shared = (equations.project(self._basis(row, level))[seen] for row in (0, DEGREES - 1))
+        bases = [local if _is_local(row) else shared for row in rows]
         spans = [slice(*pair) for pair in pairwise(np.cumsum([0, *(basis.shape[1] for basis in bases)]))]
         hessian = np.empty((spans[-1].stop, spans[-1].stop))
         for first, second in combinations_with_replacement(range(len(rows)), 2):
@@ -106,30 +118,33 @@ class SmoothPatches:
 
     def _learn_strengths(self, row: int, prior: np.ndarray, corners: np.ndarray, covariance: np.ndarray) -> None:
         """Apply MacKay's update: each field's fitted power over the number of its modes that the data determine."""
-        kernels, scaled, strengths = self._kernel(PATCHES.level), prior @ corners, self._strengths[row]
+        kernels, scaled, strengths = self._kernel(PATCHES.level), (prior @ corners)[:-1], self._strengths[row]
         power = strengths**2 * (kernels @ scaled @ scaled)
-        determined = strengths * np.tensordot(kernels, prior - prior @ covariance @ prior)
+        determined = strengths * np.tensordot(kernels, (prior - prior @ covariance @ prior)[:-1, :-1])
         self._strengths[row] = (power + _TYPICAL_WORTH * _TYPICAL[row]) / (determined + _TYPICAL_WORTH)
 
     def _prior_precision(self, row: int, level: int) -> np.ndarray:
         if not _is_local(row):
             return np.array([[1 / self._shared[row]]])
         varying = np.tensordot(self._strengths[row], self._kernel(level), 1)
-        return _inverse(self._shared[row] + varying + 1e-7 * np.eye(len(varying)))
+        corners = _inverse(self._shared[row] + varying + 1e-7 * np.eye(len(varying)))
+        return linalg.block_diag(corners, 1 / (PATCHES.lesion_factor**2 * _TYPICAL[row, 0]))
 
     def _kernel(self, level: int) -> np.ndarray:
         if level not in self._kernels:
             corners = self._grid.interpolation(*corner_coordinates(level)) @ self._grid.positions
             corners[0] = self._grid.positions[: self._grid.ring_sizes[0]].mean(axis=0)
             meridian = np.column_stack([np.hypot(corners[:, 0], corners[:, 1]), corners[:, 2]])
-            along, around = PATCHES.lengths_mm
-            self._kernels[level] = np.stack([matern(meridian, meridian, along), wall_kernel(corners, corners, around)])
+            along = matern(meridian, meridian, PATCHES.lengths_mm[1])
+            self._kernels[level] = np.stack([along, wall_kernel(corners, corners, *PATCHES.lengths_mm)])
         return self._kernels[level]
 
     def _basis(self, row: int, level: int) -> np.ndarray:
-        level = level if _is_local(row) else 1
+        if not _is_local(row):
+            return np.ones((len(self._grid), 1))
         if level not in self._bases:
-            self._bases[level] = patch_basis(level, self._grid.circumferential, self._grid.longitudinal)
+            corners = patch_basis(level, self._grid.circumferential, self._grid.longitudinal)
+            self._bases[level] = np.column_stack([corners, self._lesion])
         return self._bases[level]
 
 

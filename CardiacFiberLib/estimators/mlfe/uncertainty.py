@@ -1,7 +1,7 @@
 """How far the true fiber may lie from the estimate.
 
-The two posteriors know the noise, and how little the images say far from the slices. They are blind to what no smooth
-field can represent, and to errors in the anatomy and in the slices' places, so further terms stand for those.
+The posterior knows the noise, the heart's own variation, and how little the images say far from the slices. It is blind
+to detail within a voxel, and to errors in the wall's position, so two further terms stand for those.
 """
 
 from typing import Any
@@ -9,57 +9,26 @@ from typing import Any
 import numpy as np
 
 from ...forward.signal_model import SignalModel
-from ...forward.surface_grid import axis_distances
-from ...forward.wall_lookup import WallLookup
-from ...placement.placed_scan import PlacedScan
+from ...placement.slices.pose_fit import SliceFit
 from .constants import CONES
-from .correction import Correction
+from .correction import QUANTITIES
 from .node_profiles import NodeProfiles
-
-
-def position_sd(placed: PlacedScan) -> float:
-    """Sum the doubts about a pixel's place across the wall. Returns an SD in mm."""
-    slices, texture = placed.slices, placed.model.appearance.texture_sd[0]
-    # Where the texture is below the noise, the flat tissues have placed the slices far better than their edges did.
-    placement = CONES.placement_error * slices.position_sd * texture / np.hypot(texture, placed.model.sigma)
-    parts = placement, CONES.warp_error * slices.mismatch, CONES.outline_error * placed.surface_sd
-    return float(np.linalg.norm(parts))
+from .patch_levels import PatchLevels
 
 
 def error_variances(
-    signal: SignalModel,
-    profiles: NodeProfiles,
-    patches: np.ndarray,
-    correction: Correction,
-    gaps: np.ndarray,
-    shift_sd: float,
+    patches: PatchLevels, profiles: NodeProfiles, angles: np.ndarray, slices: SliceFit
 ) -> dict[str, np.ndarray]:
     """Compute the variances (nodes, 2) of the helix and the transverse angle in rad², for each source of error.
 
-    patches: `SmoothPatches.covariances`. gaps: (nodes,) each tensor's first eigenvalue above the mean of the others.
-    shift_sd: mm across the wall by which the slices or the wall's surfaces may be off.
+    `angles` are the corrected profiles (cells, 2, DEGREES).
     """
-    wall = signal.samples.geometry.wall
-    ventricle = wall.ventricle
-    usual_gap = max(1.5**0.5 * float(signal.myocardium.tensor[1]), 0.01)
-    # Fibers that scatter within a voxel weaken the axial component, so its variation measures the unseen roughness.
-    roughness = 1.5 * float(np.sqrt((correction.sizes[1] ** 2 + np.median(correction.sizes[1:] ** 2)) / 2))
-    surface = (2 * ventricle.depth[wall.nodes] - 1) ** 4
-
-    posterior = profiles.variances(patches) + profiles.variances(correction.covariances[:, 4:]) / (2 * usual_gap**2)
-    unresolved = CONES.unresolved_factor * (1 + 2 * surface) * (roughness / np.maximum(gaps, usual_gap / 2)) ** 2
-
-    drift = CONES.drift_between_slices * _distances_from_drawn_slices(wall)
-    shift = shift_sd**2 + (CONES.surface_sd_mm * wall.scale) ** 2 * surface + drift**2
-    misplaced = profiles.slopes(signal.myocardium.angles) ** 2 * (shift / wall.thickness(wall.nodes) ** 2)[:, None]
-    radius = axis_distances(ventricle)[wall.nodes] / wall.scale
-    pole = CONES.pole_sd_mm**2 / (radius**2 + 9) * (ventricle.longitudinal[wall.nodes] < 0.4)
-    step = ventricle.tissues.slice_step / wall.scale if ventricle.tissues else 0.0
-    frame = np.radians(CONES.frame_sd_degrees + CONES.frame_sd_per_slice_step * step) ** 2
+    wall = patches.signal.samples.geometry.wall
+    turn_per_mm = profiles.slopes(angles) / wall.thickness(wall.nodes)[:, None]
     return {
-        "posterior": posterior,
-        "anatomy": misplaced + (pole + frame)[:, None],
-        "unresolved": np.tile(unresolved[:, None], 2),
+        "posterior": profiles.variances(patches.covariances),
+        "anatomy": turn_per_mm**2 * _position_variance(patches.signal, slices)[:, None],
+        "unresolved": np.tile(_unresolved_variance(patches, profiles), 2),
     }
 
 
@@ -72,15 +41,34 @@ def error_correlation(variances: dict[str, np.ndarray], scale: float) -> list[di
     ]
 
 
-def _distances_from_drawn_slices(wall: WallLookup) -> np.ndarray:
-    """Measure each node's mm (nodes,) from the nearest drawn slice. They are zero for a volume or a mesh."""
-    ventricle = wall.ventricle
-    if ventricle.grid is None or ventricle.tissues is None or not ventricle.tissues.slice_step:
-        return np.zeros(len(wall.nodes))
-    affine = ventricle.grid[1]
-    spacings = np.linalg.norm(affine[:3, :3], axis=0)
-    index = (wall.points - affine[:3, 3]) @ np.linalg.inv(affine[:3, :3])[np.argmax(spacings)]
-    return np.abs(index - np.rint(index)) * spacings.max()
+def _unresolved_variance(patches: PatchLevels, profiles: NodeProfiles) -> np.ndarray:
+    """Estimate the variance (nodes, 1) in rad² of the fibers within a voxel."""
+    myocardium, variances = patches.signal.myocardium, patches.correction.deviations() ** 2
+    axial, flat = max(myocardium.tensor[1], 0.1), myocardium.tensor[2]
+    # Variation at the finest length goes on below it, and turns the fibers further where their anisotropy is weak.
+    weakness = axial / np.clip(profiles.values(myocardium.anisotropy[:, :1, None]), axial / 3, 2 * axial)
+    finer = CONES.finer_share * variances[-1, :2].mean() * weakness**2
+    # A helix that scatters within voxels spreads the anisotropy in the wall's plane, whereas a lesion only scales it.
+    total = dict(zip(QUANTITIES, variances.sum(axis=0), strict=True))
+    return finer + max(total["flat"] - total["axial"] * (flat / axial) ** 2, 0) / (axial**2 + flat**2)
+
+
+def _position_variance(signal: SignalModel, slices: SliceFit) -> np.ndarray:
+    """Sum the variances (nodes,) in mm² of the position across the wall: of the registration, and of the surfaces."""
+    wall, texture = signal.samples.geometry.wall, signal.appearance.texture_sd[0]
+    # Where the texture is below the noise, the flat tissues have placed the slices far better than their edges did.
+    registration = (CONES.registration_factor * slices.position_sd * texture / np.hypot(texture, signal.sigma)) ** 2
+    ventricle, outline_sd, gap = wall.ventricle, wall.ventricle.outline_sd, np.zeros(len(wall.nodes))
+    if ventricle.grid is not None:
+        affine = ventricle.grid[1]
+        spacings = np.linalg.norm(affine[:3, :3], axis=0)
+        # No outline is known to better than half a pixel.
+        outline_sd = max(outline_sd, spacings.min() / 2)
+        if ventricle.tissues is not None and ventricle.tissues.slice_step:
+            index = (wall.points - affine[:3, 3]) @ np.linalg.inv(affine[:3, :3])[np.argmax(spacings)]
+            gap = np.abs(index - np.rint(index)) * spacings.max()
+    surfaces = CONES.surface_share**2 * (outline_sd**2 + slices.mismatch**2)
+    return registration + surfaces + (CONES.drift * gap) ** 2
 
 
 def cone(variances: np.ndarray) -> np.ndarray:

@@ -1,13 +1,14 @@
 """One wall's fibers at its nodes, from fitted patches and the local correction."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ...forward.attenuation import COMPONENTS, fiber_frames
-from ...forward.brightness import fit_diffusivity
-from .correction import fit_correction
+from ...forward.surface_grid import depth_quadrature
+from ...placement.slices.pose_fit import SliceFit
+from .correction import QUANTITIES
 from .node_profiles import NodeProfiles
 from .patch_levels import PatchLevels
 from .uncertainty import error_correlation, error_variances
@@ -17,46 +18,49 @@ from .uncertainty import error_correlation, error_variances
 class WallFit:
     """Arrays have a row per node of the wall.
 
-    tensor: (nodes, 3, 3) in RAS and 10⁻³ mm²/s, only traceless without `has_diffusivity`.
+    tensor: (nodes, 3, 3) in RAS and 10⁻³ mm²/s, only traceless if the scan has a single shell.
     variances: (nodes, 2) of the helix and the transverse angle, in rad².
     """
 
     tensor: np.ndarray
     variances: np.ndarray
     parameters: dict[str, Any]
-    has_diffusivity: bool
 
 
-def finish_wall(patches: PatchLevels, angles: np.ndarray, phi_max: float, shift_sd: float) -> WallFit:
-    """Bound the `angles` of one of the patches' levels by `phi_max` degrees, and correct them.
-
-    `shift_sd` is `position_sd`.
-    """
+def finish_wall(patches: PatchLevels, angles: np.ndarray, phi_max: float, slices: SliceFit) -> WallFit:
+    """Bound the `angles` of one of the patches' levels by `phi_max` degrees, and correct them."""
     signal, geometry = patches.signal, patches.signal.samples.geometry
-    signal = signal.with_myocardium(replace(signal.myocardium, angles=angles, phi_max=np.radians(phi_max)))
-    tied = fit_diffusivity(signal, tie=True)
-    signal, has_diffusivity = tied or signal, tied is not None
-    correction = fit_correction(signal, has_diffusivity)
-
     myocardium, profiles = signal.myocardium, NodeProfiles(geometry.wall, geometry.surface_grid)
-    helix, transverse = profiles.values(myocardium.angles).T
-    transverse = np.clip(transverse, -myocardium.phi_max, myocardium.phi_max)
-    frames = fiber_frames(geometry.wall.ventricle.frame[geometry.wall.nodes], helix, transverse)
-    components = profiles.values(correction.coefficients) + np.r_[myocardium.tensor, 0, 0]
-    tensor = frames.transpose(0, 2, 1) @ np.tensordot(components, COMPONENTS, 1) @ frames
+    table = patches.correction.beside(_bounded(angles, np.radians(phi_max)) - myocardium.angles)
+    helix, transverse, axial, flat, tilt, md = profiles.values(table[:, :6]).T
 
-    gaps = 1.5**0.5 * np.linalg.norm(components[:, [1, 4, 5]], axis=1)
-    sources = error_variances(signal, profiles, patches.covariances, correction, gaps, shift_sd)
+    wall_frames = geometry.wall.ventricle.frame[geometry.wall.nodes]
+    frames = fiber_frames(wall_frames, *profiles.values(myocardium.angles).T)
+    components = myocardium.tensor + np.column_stack([md, axial, flat, tilt])
+    # The signal is linear in the tensor, so the turn is added to first order. Where the anisotropy is weak, the same
+    # change of the signal then turns the fiber further.
+    axis = helix[:, None] * np.einsum("nij,nj->ni", frames, wall_frames[:, 2]) - np.outer(transverse, [0, 1, 0])
+    turn = np.cross(axis[:, None], np.tensordot(profiles.values(myocardium.anisotropy[..., None]), COMPONENTS[1:4], 1))
+    own = np.tensordot(components, COMPONENTS[:4], 1) + turn + turn.swapaxes(1, 2)
+
+    sources = error_variances(patches, profiles, myocardium.angles + table[:, :2], slices)
     mean, axial = myocardium.tensor[:2]
     parameters = {
-        "diffusivities": [mean + 2 * axial / 6**0.5, mean - axial / 6**0.5] if has_diffusivity else None,
+        "diffusivities": [mean + 2 * axial / 6**0.5, mean - axial / 6**0.5] if myocardium.has_diffusivity else None,
         "noise": signal.sigma,
         "resolution_mm": geometry.pixel_sizes(0).tolist(),
         "noise_floor": signal.sigma * signal.samples.pixels.noise.floor_ratio,
         "correction": {
-            "components": ["md", "axial", "flat", "tilt", "helix", "transverse"],
-            "strengths": correction.strengths.tolist(),
+            "components": list(QUANTITIES),
+            "strengths": np.linalg.norm(patches.correction.deviations(), axis=0).tolist(),
         },
         "error_correlation": error_correlation(sources, geometry.wall.scale),
     }
-    return WallFit(tensor, np.sum(list(sources.values()), axis=0), parameters, has_diffusivity)
+    return WallFit(frames.swapaxes(1, 2) @ own @ frames, np.sum(list(sources.values()), axis=0), parameters)
+
+
+def _bounded(angles: np.ndarray, phi_max: float) -> np.ndarray:
+    """Cut the transverse profiles of `angles` (cells, 2, DEGREES) off at `phi_max` radians."""
+    _, basis, to_profile = depth_quadrature()
+    transverse = np.clip(angles[:, 1] @ basis.T, -phi_max, phi_max) @ to_profile.T
+    return np.stack([angles[:, 0], transverse], axis=1)

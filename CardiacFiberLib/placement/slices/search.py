@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, special
 
 from ...forward.geometry import ScanGeometry
 from ...motion.slices import AlignedSlice
@@ -59,7 +59,8 @@ def search_levels(poses: Poses, templates: Sequence[Templates], slices: Sequence
     """Find how far each image has moved through its slice. Returns `poses.motion` with that added.
 
     One image shows its level badly. But breathing has one main direction, so the level is a multiple of the shift
-    within the slice, and all images of a stack choose that one factor together.
+    within the slice, and all images of a stack choose that one factor together. Each slice's own level is
+    integrated out, or a slice that resembles another level would have the breathing take most of its images there.
     """
     geometry, motion = poses.geometry, poses.motion.copy()
     axis, path = geometry.wall.ventricle.landmarks.axis, None
@@ -69,12 +70,12 @@ def search_levels(poses: Poses, templates: Sequence[Templates], slices: Sequence
         used = np.concatenate([slices[group].images[slices[group].used] for group in groups])
         direction = np.linalg.eigh(motion[used, SHIFT].T @ motion[used, SHIFT])[1][:, -1]
         factors = np.tan(np.linspace(-1, 1, 61) * np.arctan(SEARCH.steepest_breathing))
-        offsets = np.linspace(-4, 4, 9) * geometry.wall.scale
-        total = np.zeros((len(factors), len(offsets))) - np.log1p(factors**2)[:, None]
+        offsets = np.linspace(-3, 3, 25) * SEARCH.level_sd_mm * geometry.wall.scale
+        total = -np.log1p(factors**2)
         if path is not None:
             # A long-axis slice looks the same on either side of the axis, but the short-axis ones know the path.
             along, across = path @ direction, path @ template.footprint.axes[2]
-            total -= (((across - factors * along) / 0.1) ** 2 / (1 + factors**2) / 2)[:, None]
+            total -= ((across - factors * along) / 0.1) ** 2 / (1 + factors**2) / 2
         for group in groups[:: len(groups) // 8 + 1]:
             each, offset = slices[group], poses.offsets[group]
             members = np.flatnonzero(each.is_main & each.used)[:32]
@@ -84,11 +85,12 @@ def search_levels(poses: Poses, templates: Sequence[Templates], slices: Sequence
                 each, each.pixels[members], geometry.scan.b[each.images[members]].mean(), offset
             )
             levels = poses.levels(each.images[members], each.affine[:3, 3])
+            own = np.tile(-(np.linspace(-3, 3, len(offsets)) ** 2) / 2, (len(factors), 1))
             for row, level, along in zip(match, levels, motion[each.images[members], SHIFT] @ direction, strict=True):
                 heights = offset @ template.footprint.axes[2] - level + factors[:, None] * along + offsets
-                total += np.interp(heights, template.heights(each)[::-1], row[::-1])
-        weights = np.exp(total - total.max()).sum(axis=1)
-        through = factors @ weights / weights.sum() * template.footprint.axes[2]
+                own += np.interp(heights, template.heights(each)[::-1], row[::-1])
+            total += special.logsumexp(own, axis=1)
+        through = factors @ special.softmax(total) * template.footprint.axes[2]
         motion[images, SHIFT] += np.outer(motion[images, SHIFT] @ direction, through)
         path = (direction + through) / np.linalg.norm(direction + through) if path is None else path
     return motion

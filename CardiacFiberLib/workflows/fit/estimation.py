@@ -27,7 +27,7 @@ def estimate(
     placed = cache.get("kept images", [match, kept], lambda: match.placed.with_kept(kept))
     checks: dict[str, Any] = {"gradient_table": match.gradient_table}
     checks["registration"], warnings = describe_match(placed)
-    if match.outlined is not None and match.outlined.doubt > 0:
+    if match.outlined is not None and match.outlined.ventricle.outline_sd > 0:
         checks["outlines"] = match.outlined.records()
     fitting, source = within(progress, 0, 0.3 if settings.check_slices else 1), placed
     if not settings.atlas and (prepare := ESTIMATORS[settings.method].prepare):

@@ -78,7 +78,7 @@ def match_scan(
 
 
 def _with_outlines(placed: PlacedScan, outlined: "FoundAnatomy | None") -> PlacedScan:
-    return placed if outlined is None else placed.without_slices(outlined.wall.left_out, outlined.doubt)
+    return placed if outlined is None else placed.without_slices(outlined.wall.left_out)
 
 
 def _transform(ventricle: Ventricle, settings: FitSettings) -> LandmarkTransform:
