@@ -12,6 +12,9 @@ from .pixels.constants import DETECTION
 from .probe import Probe
 from .quantities import MEASURES
 
+SCAN_THICKNESS = "scan_wall_thickness"
+"""The array of a carried field that holds the thickness in mm of the wall that the scan shows."""
+
 
 def tensor_measures(tensors: WallTensors, *, exact_b: bool) -> dict[str, np.ndarray]:
     """Evaluate every formula of the table of measures. Returns arrays (n,) by name."""
@@ -38,7 +41,7 @@ def point_measures(field: FiberField, *, exact_b: bool = True, probe: Probe | No
     measures = {
         "ta": clinical_transverse_angle(frame, field.fiber),
         "helix_slope": local_helix_slope(field),
-        "wall_thickness": probe.thickness,
+        "wall_thickness": field.arrays.get(SCAN_THICKNESS, probe.thickness),
     }
     if field.tensor is not None:
         measures["sheet"], measured = sheet_directions(field)

@@ -51,8 +51,9 @@ class SliceMeasures:
 class ScanMeasures:
     """All slices that have an image in use.
 
-    pixels: a sample for each acquired pixel. Beside the measures, the values hold its `slice`, its column and row
-        `cell`, its nearest `node`, and what `find_artefacts` and `shows_sheetlets` read and return.
+    pixels: a sample for each acquired pixel. Beside the measures, the values hold its `slice`, its column and row in
+        the scan (`pixel`) and as acquired (`cell`), its nearest `node`, and
+        what `find_artefacts` and `shows_sheetlets` read and return.
     scan: the images that were measured, with any signal loss restored.
     loss: the apparent diffusivity of that loss in 10⁻³ mm²/s, or 0.
     loss_angle: the most that it, or the error of its estimate, has turned the field's fibers, in degrees.
@@ -67,15 +68,46 @@ class ScanMeasures:
     has_sheetlets: bool = False
 
 
-def measure_scan(field: FiberField, scan: Scan, alignment: Alignment, probe: Probe) -> ScanMeasures:
-    """Measure every slice, and look for artefacts. Of the `field`, only the mean helix against depth is used."""
+def measure_scan(
+    field: FiberField, scan: Scan, alignment: Alignment, probe: Probe, scan_field: FiberField | None = None
+) -> ScanMeasures:
+    """Measure every slice, and look for artefacts. Of the fields, only the mean helix against depth is used.
+
+    probe: of the `field`'s ventricle. scan_field: as in `Measures`; the pixels are then measured in its wall.
+    """
+    # A saved result keeps only this part of the images, and must give the same measures.
+    cropped = crop_to_heart(scan, alignment, field.ventricle)[0]
+    noise = ScanNoise.of(cropped, set(np.flatnonzero(~alignment.used).tolist()))
+    if scan_field is None:
+        return _measure_wall(field, scan, alignment, noise, probe)
+    scan_field = replace(scan_field, parameters=field.parameters)
+    own = _measure_wall(scan_field, scan, replace(alignment, warps={}), noise, Probe(scan_field.ventricle))
+    return _carried(own, alignment, probe)
+
+
+def _carried(own: ScanMeasures, alignment: Alignment, probe: Probe) -> ScanMeasures:
+    """Give the pixels the places and the segments to which the `alignment` takes them in the `probe`'s ventricle."""
+    ventricle, slices, parts = probe.ventricle, [], []
+    for one in own.slices:
+        positions = alignment.positions(own.scan, one.images[0]).swapaxes(0, 1)
+
+        def placed(samples: WallSamples, positions: np.ndarray = positions) -> WallSamples:
+            node = probe.nearest(positions[*samples.values["pixel"].T], np.inf)
+            around, along = ventricle.circumferential[node], ventricle.longitudinal[node]
+            samples = replace(samples, circumferential=around, longitudinal=along, segment=ventricle.aha_segment[node])
+            return replace(samples, values={**samples.values, "node": node})
+
+        slices.append(replace(one, positions=positions[*one.wall.T], samples=placed(one.samples)))
+        parts.append(placed(own.pixels.where(own.pixels.values["slice"] == one.number)))
+    return replace(own, slices=slices, pixels=joined(parts))
+
+
+def _measure_wall(field: FiberField, scan: Scan, alignment: Alignment, noise: ScanNoise, probe: Probe) -> ScanMeasures:
     ventricle = field.ventricle
     helices = {}
     for region in np.unique(ventricle.region).tolist():
         own = ventricle.region == region
         helices[region] = mean_helix(field.helix_angle[own], ventricle.depth[own], np.ones(own.sum()))
-    # A saved result keeps only this part of the images, and must give the same measures.
-    noise = ScanNoise.of(crop_to_heart(scan, alignment, ventricle)[0], set(np.flatnonzero(~alignment.used).tolist()))
     slices, pixels = _measure_slices(scan, alignment, noise, probe, helices)
     if not len(pixels):
         return ScanMeasures(slices, pixels, scan)
@@ -138,12 +170,9 @@ def _measure_slice(
         weights = spacing.prod() * first.thickness * fit.purity**2
         around, along = ventricle.circumferential[nodes], ventricle.longitudinal[nodes]
         labels = ventricle.aha_segment[nodes], ventricle.region[nodes]
-        place = {"wall_thickness": probe.thickness[nodes], "node": nodes, "slice": np.full(len(nodes), first.slice)}
-        values = (
-            _pixel_values(fit, Neighbourhoods([cells[own[fit.kept]]], [spacing], breadth=2.5), scan.exact_b)
-            | place
-            | {"cell": cells[own[fit.kept]]}
-        )
+        place = {"node": nodes, "slice": np.full(len(nodes), first.slice), "pixel": pixels[-1]}
+        place |= {"cell": cells[own[fit.kept]], "wall_thickness": probe.thickness[nodes]}
+        values = _pixel_values(fit, Neighbourhoods([place["cell"]], [spacing], breadth=2.5), scan.exact_b) | place
         samples.append(WallSamples(weights, fit.depth, around, along, *labels, values))
     return SliceMeasures(first.slice, images, wall, positions[inside], np.concatenate(pixels), joined(samples))
 

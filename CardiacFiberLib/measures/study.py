@@ -23,11 +23,15 @@ from .wall import cell_means, interpolate, sample_wall
 
 @dataclass(frozen=True, eq=False)
 class Measures:
-    """`scan` and `alignment` are None for a method that reads no scan."""
+    """`scan` and `alignment` are None for a method that reads no scan.
+
+    scan_field: the field in the scan's own wall, if `field` was carried from there by the `alignment`'s warps.
+    """
 
     field: FiberField
     scan: Scan | None = None
     alignment: Alignment | None = None
+    scan_field: FiberField | None = None
 
     @cached_property
     def points(self) -> dict[str, np.ndarray]:
@@ -116,7 +120,7 @@ class Measures:
     def _scan_measures(self) -> ScanMeasures | None:
         if self.scan is None or self.alignment is None or not self.alignment.used.any():
             return None
-        return measure_scan(self.field, self.scan, self.alignment, self.probe)
+        return measure_scan(self.field, self.scan, self.alignment, self.probe, self.scan_field)
 
     @cached_property
     def _tabled(self) -> WallSamples:

@@ -15,6 +15,7 @@ from ...export.rule import Rule
 from ...field.field import FiberField
 from ...field.helix import continuous_helix
 from ...forward.wall_lookup import WallLookup
+from ...measures.points import SCAN_THICKNESS
 from ...motion.alignment import Alignment
 from ...placement.poses import Poses
 from ...scan.scan import Scan
@@ -24,9 +25,10 @@ from .match_check import LIMITS
 from .settings import FitSettings
 
 CARRIED_NOTE = (
-    "The heart has another shape in the scan than in the anatomy, as in another cardiac phase. The fibers were fitted "
-    "in the wall that the scan shows, which was found automatically, and carried to the anatomy by wall coordinates. "
-    "Their angles and the sheetlets are those of the scan's phase. To use your own outlines, give them as --anatomy."
+    "The heart has another shape in the scan than in the anatomy. Either they show different cardiac phases, or the "
+    "anatomy is the wrong file, such as another patient's: check that. The fibers and all measures are those of the "
+    "wall that the scan shows, which was found automatically, and were carried to the anatomy by wall coordinates. "
+    "To use your own outlines, give them as --anatomy."
 )
 
 
@@ -69,10 +71,12 @@ def own_anatomy(wall: FoundWall, scan: Scan, anatomy: WallLookup, settings: FitS
 def carried_result(result: Result, own: WallLookup, anatomy: Ventricle) -> Result:
     """Carry a fit in the scan's `own` wall to the anatomy."""
     assert result.scan is not None and result.alignment is not None
-    field = _carried_field(result.field, anatomy)
+    arrays = {**result.field.arrays, SCAN_THICKNESS: result.measures.probe.thickness}
+    field = _carried_field(replace(result.field, arrays=arrays), anatomy)
     return replace(
         result,
         field=field,
+        scan_field=result.field,
         alignment=_carried_alignment(result.alignment, result.scan, own, anatomy),
         checks={**result.checks, "carried": True},
         notes=tuple(dict.fromkeys([*result.notes, *field.notes, *anatomy.notes])),

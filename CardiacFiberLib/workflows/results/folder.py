@@ -27,6 +27,7 @@ from .result import Result
 from .summary import SUMMARY_FILE, THUMBNAIL_FILE, read_summary, write_summary
 
 RESULTS_FILE = "results.json"
+SCAN_FIELD_FILE = "fibers_in_scan.vtu"
 REPORT_FILE = "report.html"
 FIGURES_FOLDER = "figures"
 
@@ -122,6 +123,8 @@ def load_with_arrays(folder: Path) -> tuple[Result, Mapping[str, np.ndarray]]:
         result = Result(field, scan, alignment, settings, checks, _coded(texts, description), version)
     except (KeyError, TypeError) as error:
         raise InputError(f"{folder / RESULTS_FILE} was changed after the fit, and lacks {error}. Refit.") from error
+    if (path := folder / SCAN_FIELD_FILE).is_file():
+        result = replace(result, scan_field=field_from_mesh(read_mesh(path), str(path)))
     # The fit saw the whole images, so its list is not worked out again from the cropped ones.
     vars(result)["messages"] = result.notes
     return result, mesh.point_data
@@ -168,7 +171,9 @@ def _alignment_columns(alignment: Alignment) -> dict[str, list]:
 
 
 def write_description(result: Result, folder: Path) -> None:
-    """Write results.json."""
+    """Write results.json, and for a carried fit the field in whose wall its measures were taken."""
+    if result.scan_field is not None:
+        write_mesh(field_to_mesh(result.scan_field), folder / SCAN_FIELD_FILE)
     field, ventricle, measures = result.field, result.field.ventricle, result.measures
     images = result.alignment and {"count": len(result.alignment.used), "used": result.alignment.used.sum()}
     description = {

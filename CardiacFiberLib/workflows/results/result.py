@@ -24,6 +24,7 @@ class Result:
     checks: what was measured about the input (motion, mismatch, gradient table, held-out slices), in JSON's types.
     notes: what the scan, the anatomy, the checks and the method have to say. Users are shown `warnings`.
     program_version: the version that made the fit.
+    scan_field: the field in the scan's own wall, if `field` was carried from there to an anatomy of another shape.
     """
 
     field: FiberField
@@ -33,11 +34,12 @@ class Result:
     checks: Mapping[str, Any]
     notes: tuple[str, ...]
     program_version: str = __version__
+    scan_field: FiberField | None = None
 
     @cached_property
     def measures(self) -> Measures:
         """The tables' rows and the maps' values, each worked out when it is first wanted."""
-        return Measures(self.field, self.scan, self.alignment)
+        return Measures(self.field, self.scan, self.alignment, self.scan_field)
 
     @property
     def warnings(self) -> tuple[Note, ...]:
