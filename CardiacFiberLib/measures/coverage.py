@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..anatomy.ventricle import RIGHT_WALL
+from ..anatomy.ventricle import RIGHT_WALL, Ventricle
 from ..motion.alignment import Alignment
 from ..scan.scan import Scan
 from .pixels.constants import VOXEL
@@ -13,6 +13,7 @@ PARTS = 19
 """A part is an AHA segment (1 to 17), a left wall without segments (0) or the right wall."""
 
 _TENSOR_VALUES = 6  # a slice with fewer images counts only in part
+_FRINGE = 0.02  # of a part's nodes, about those of its ragged border
 
 
 def part_numbers(segment: np.ndarray, region: np.ndarray) -> np.ndarray:
@@ -25,6 +26,19 @@ def covered_parts(wall: WallSamples) -> np.ndarray:
     if "crossing" not in wall.values:
         return np.ones(PARTS, bool)
     return wall.grouped(part_numbers(wall.segment, wall.region), PARTS).average("crossing") >= VOXEL.least_crossing
+
+
+def cut_parts(ventricle: Ventricle, scan: Scan, alignment: Alignment) -> np.ndarray:
+    """Find the parts through which the middle of a slice passes, and not only its fringe. Returns (PARTS,) bool."""
+    part, cut = part_numbers(ventricle.aha_segment, ventricle.region), np.zeros(PARTS, bool)
+    sizes = np.bincount(part, minlength=PARTS)
+    for number in np.unique(scan.slices[alignment.used]):
+        images = np.flatnonzero(alignment.used & (scan.slices == number))
+        middle = images[np.argsort(alignment.shifts[images] @ scan.images[images[0]].normal)[len(images) // 2]]
+        height = np.linalg.inv(alignment.affine(scan, middle))[2]
+        above = np.bincount(part, ventricle.points @ height[:3] + height[3] > 0, PARTS)
+        cut |= np.minimum(above, sizes - above) > _FRINGE * sizes
+    return cut
 
 
 def slice_shares(points: np.ndarray, scan: Scan, alignment: Alignment) -> tuple[np.ndarray, np.ndarray]:

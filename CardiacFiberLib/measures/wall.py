@@ -10,7 +10,7 @@ from ..field.field import FiberField
 from ..field.helix import doubled, halved
 from ..motion.alignment import Alignment
 from ..scan.scan import Scan
-from .coverage import slice_shares
+from .coverage import cut_parts, part_numbers, slice_shares
 from .samples import LINE_ANGLES, WallSamples
 
 
@@ -40,11 +40,13 @@ def sample_wall(
         nodes["measured"] = field.measured
     means = cell_means(ventricle)
     values = interpolate(means, nodes)
+    # Labels cannot be averaged. Taking each corner in turn shares out the cells on a border fairly.
+    corner = cells[np.arange(len(cells)), np.arange(len(cells)) % 4]
     if scan is not None and alignment is not None:
         shares = slice_shares(ventricle.points, scan, alignment)
         values["coverage"], values["crossing"] = (means @ share * values.get("measured", 1) for share in shares)
-    # Labels cannot be averaged. Taking each corner in turn shares out the cells on a border fairly.
-    corner = cells[np.arange(len(cells)), np.arange(len(cells)) % 4]
+        part = part_numbers(ventricle.aha_segment, ventricle.region)[corner]
+        values["crossing"] *= cut_parts(ventricle, scan, alignment)[part]
     return WallSamples(
         ventricle.cell_volumes,
         values.pop("depth"),

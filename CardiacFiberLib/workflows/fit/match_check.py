@@ -20,15 +20,17 @@ class MatchLimits:
     most_rotation: float = 15.0
     # Past any of these, other readings of the gradient table and the scan's own outlines are tried.
     doubtful_match: float = 0.8
-    doubtful_mismatch_mm: float = 2.0
-    doubtful_slide_mm: float = 6.0  # along the long axis
+    doubtful_mismatch_mm: float = 1.0
+    doubtful_slide_mm: float = 4.0
     doubtful_helix_share: float = 0.92  # a wrong table showed the helix in up to 83 % of the sectors of a wrong place
     clearly_better: float = 0.1  # the share by which another reading must gain; a mirrored table ties
     doubtful_offset_mm: float = 1.5  # that share only counts for slices that have moved by more
     off_axis_mm: float = 20.0  # breathing and contraction move and tilt the ventricle by less than these
     tilt: float = 25.0
     corrupt_share: float = 0.2  # of the images, above which there is a warning
-    thickness_mm: float = 2.5  # outlines that differ from the anatomy by less agree with it
+    # Automatic outlines that differ from the anatomy by less, in thickness and in RMS distance, agree with it.
+    thickness_mm: float = 2.5
+    apart_mm: float = 1.2
     turn: float = 70.0  # between two RV insertions, which is more than hearts differ in a chest
 
 
@@ -73,13 +75,12 @@ def may_have_wrong_table(slices: SliceFit) -> bool:
 
 
 def is_doubtful(slices: SliceFit) -> bool:
-    """Whether the slices were placed as those of another cardiac phase would be."""
-    wall = slices.poses.geometry.wall
-    slide = abs(slices.poses.offsets.mean(axis=0) @ wall.ventricle.landmarks.axis)
+    """Whether the slices were placed as those of another cardiac phase, or of another heart, would be."""
+    scale = slices.poses.geometry.wall.scale
     return bool(
         slices.match < LIMITS.doubtful_match
-        or slices.mismatch > LIMITS.doubtful_mismatch_mm * wall.scale
-        or slide > LIMITS.doubtful_slide_mm * wall.scale
+        or slices.mismatch > LIMITS.doubtful_mismatch_mm * scale
+        or np.linalg.norm(slices.poses.offsets.mean(axis=0)) > LIMITS.doubtful_slide_mm * scale
     )
 
 
@@ -98,10 +99,11 @@ def describe_match(placed: PlacedScan) -> tuple[dict[str, Any], list[str]]:
         "images_used": len(shifts),
     }
     warnings = []
-    if mismatch > placed.wall.scale:
+    if mismatch > LIMITS.doubtful_mismatch_mm * placed.wall.scale:
         warnings.append(
             f"The wall in the scan lies {mismatch:.1f} mm from the anatomy's, and each slice was deformed to match. "
-            "Check the outlines over the images, and give another --anatomy if they do not fit."
+            "Distortion can cause this, and so can a wrong file, such as another patient's or another phase's. Check "
+            "the outlines over the images, and give another --anatomy if they do not fit."
         )
     corrupt = sum(reason in (DROPOUT, TOO_BRIGHT, NO_MATCH) for reason in alignment.rejected)
     if corrupt > LIMITS.corrupt_share * (corrupt + len(shifts)):

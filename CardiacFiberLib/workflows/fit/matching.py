@@ -30,7 +30,7 @@ class Match:
     """placed: the scan in the wall that is to be fitted. gradient_table: what the check of that table saw.
 
     outlined: the outlines that gave that wall, if any.
-    is_other_phase: the anatomy shows another phase than the scan, so that wall is the scan's own.
+    is_other_phase: the anatomy has another shape than the scan, as in another phase, so that wall is the scan's own.
     dropped: the images that the placement did not see.
     """
 
@@ -63,9 +63,8 @@ def match_scan(
     located = locate_slices(scan, ventricle, dropped, transform, drawn)
     if may_have_wrong_table(located.slices):
         _check_other_readings(as_read, located, settings)
-    own = None if drawn else _wall_of_other_phase(located, settings)
-    if own is not None:
-        located, outlined = locate_slices(scan, own.ventricle, dropped, transform, True), own
+    own = None if drawn else _in_own_wall(located, settings)
+    located, outlined = own or (located, outlined)
     if problem := mismatch_of(located.slices):
         raise MismatchError(problem)
 
@@ -88,8 +87,8 @@ def _transform(ventricle: Ventricle, settings: FitSettings) -> LandmarkTransform
     return LandmarkTransform.between(Landmarks(base, apex, insertion, "user"), ventricle.landmarks)
 
 
-def _wall_of_other_phase(located: LocatedScan, settings: FitSettings) -> "FoundAnatomy | None":
-    """Outline the scan's own wall if the placement is doubtful, and return it if it shows another phase.
+def _in_own_wall(located: LocatedScan, settings: FitSettings) -> "tuple[LocatedScan, FoundAnatomy] | None":
+    """Outline the scan's own wall if the placement is doubtful, and place the scan there if that has another shape.
 
     A contracted heart looks much like a relaxed one nearer the apex, but its wall is thicker.
     """
@@ -99,7 +98,7 @@ def _wall_of_other_phase(located: LocatedScan, settings: FitSettings) -> "FoundA
     if not turned and not is_doubtful(located.slices):
         return None
     from ...contours.wall import NoHeartError, find_wall
-    from .other_phase import outline_differences, own_anatomy
+    from .other_phase import is_other_phase, outline_differences, own_anatomy
 
     scan = located.transform.moved(located.source)
     try:
@@ -109,13 +108,17 @@ def _wall_of_other_phase(located: LocatedScan, settings: FitSettings) -> "FoundA
     if turned:
         _check_right_ventricle(wall, marks, usual, settings)
     thicker, apart = np.divide(outline_differences(wall, poses), poses.geometry.wall.scale)
-    misplaced = located.slices.match < LIMITS.doubtful_match and apart > LIMITS.most_mismatch_mm
-    if not mismatch_of(located.slices) and not misplaced and abs(thicker) < LIMITS.thickness_mm:
+    if not mismatch_of(located.slices) and apart < LIMITS.apart_mm and abs(thicker) < LIMITS.thickness_mm:
         return None
     own = own_anatomy(wall, scan, poses.geometry.wall, settings)
-    if own is None and misplaced:
+    if own is None:
         raise MismatchError(f"The anatomy's wall does not lie where the scan's images show the wall. {REMEDY}")
-    return own
+    problem = mismatch_of(located.slices)
+    if problem and not is_other_phase(own.ventricle, poses.geometry.wall.ventricle):
+        raise MismatchError(problem)
+    again = locate_slices(located.source, own.ventricle, located.dropped, located.transform, True)
+    # Automatic outlines can be wrong too, so an anatomy that matches the images as well stays.
+    return (again, own) if problem or again.slices.match > located.slices.match else None
 
 
 def _check_right_ventricle(wall: "FoundWall", marks: Landmarks, usual: np.ndarray, settings: FitSettings) -> None:

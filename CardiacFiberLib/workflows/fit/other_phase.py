@@ -1,9 +1,10 @@
-"""A scan of another cardiac phase than its anatomy is fitted in its own wall, and carried over by wall coordinates."""
+"""A scan of another shape than its anatomy, as in another phase, is fitted in its own wall and carried over."""
 
 from dataclasses import replace
 
 import numpy as np
 from scipy import ndimage
+from scipy.spatial.transform import Rotation
 
 from ...anatomy.ventricle import LEFT_WALL, Ventricle
 from ...contours.wall import FoundWall
@@ -51,21 +52,28 @@ def outline_differences(wall: FoundWall, poses: Poses) -> tuple[float, float]:
 
 
 def own_anatomy(wall: FoundWall, scan: Scan, anatomy: WallLookup, settings: FitSettings) -> FoundAnatomy | None:
-    """Mesh the outlines of a `scan` in the anatomy's frame, with the anatomy's landmarks.
+    """Mesh the outlines of a `scan` in the anatomy's frame, with the anatomy's RV insertion, apex and base.
 
-    Returns None unless they show the anatomy's heart, in its place and in another phase.
+    The long axis is the slices' normal, as it is without an anatomy. Returns None if the anatomy lies further from the
+    outlines than breathing and contraction can explain.
     """
-    marks = anatomy.ventricle.landmarks
-    aside = np.mean([outline.centre for outline in wall.outlines], axis=0) - marks.apex
-    aside -= marks.axis * (aside @ marks.axis)
-    tilt = np.degrees(np.arccos(min(abs(wall.outlines[0].normal @ marks.axis), 1)))
+    marks, normal = anatomy.ventricle.landmarks, wall.outlines[0].normal
+    centre = np.mean([outline.centre for outline in wall.outlines], axis=0)
+    aside = centre - marks.apex - marks.axis * ((centre - marks.apex) @ marks.axis)
+    tilt = np.degrees(np.arccos(min(abs(normal @ marks.axis), 1)))
     if np.linalg.norm(aside) > LIMITS.off_axis_mm * anatomy.scale or tilt > LIMITS.tilt:
         return None
-    base, apex, insertion = (tuple(point + aside) for point in (marks.base, marks.apex, marks.rv_insertion))
+    turn = Rotation.align_vectors(normal * np.sign(normal @ marks.axis), marks.axis)[0]
+    ends = turn.apply(np.array([marks.base, marks.apex, marks.rv_insertion]) + aside - centre) + centre
+    base, apex, insertion = (tuple(point) for point in ends)
     own = FitSettings(base=base, apex=apex, rv_insertion=insertion, slice_levels=settings.slice_levels)
-    found = anatomy_from_outlines(wall, scan, own, notes=(CARRIED_NOTE,))
-    deformation = Deformation.between(Correspondence(WallLayout(found.ventricle), WallLayout(anatomy.ventricle)))
-    return found if deformation is not None and deformation.is_other_phase else None
+    return anatomy_from_outlines(wall, scan, own, notes=(CARRIED_NOTE,))
+
+
+def is_other_phase(own: Ventricle, anatomy: Ventricle) -> bool:
+    """Whether two ventricles differ as two cardiac phases of one heart do."""
+    deformation = Deformation.between(Correspondence(WallLayout(own), WallLayout(anatomy)))
+    return deformation is not None and deformation.is_other_phase
 
 
 def carried_result(result: Result, own: WallLookup, anatomy: Ventricle) -> Result:
