@@ -1,7 +1,8 @@
 """Gaussian random fields in a ventricle's wall."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -10,6 +11,9 @@ from ..anatomy.ventricle import LEFT_WALL
 from ..estimators.mlfe.kernels import matern
 from ..estimators.wall_grid import AROUND, grid_hats, knots
 from .layout import WallLayout
+
+CONE_IN_SD = np.sqrt(-2 * np.log(0.05))
+"""The 95th percentile of the length of a standard normal vector in a plane."""
 
 _AROUND, _ALONG, _DEPTHS = 64, 24, 9  # the lattice: about 3 mm by 4 mm by 1 mm in humans
 _CHUNK = 100_000
@@ -22,6 +26,17 @@ class Component:
     share: float
     length_mm: float
     depth_length: float
+
+
+DEFAULT_CORRELATION = (Component(0.5, 30.0, 1.0), Component(0.5, 10.0, 0.3))
+"""For a result that stores none. Half of the error is as wide as a segment and spans the wall, as a misplaced slice's
+does. The other half is as wide as a slice is thick, and as deep as a pixel, as noise is."""
+
+
+def error_components(parameters: Mapping[str, Any]) -> Sequence[Component]:
+    """Read the correlation of a field's errors from its `parameters`."""
+    stored = [part for part in parameters.get("error_correlation") or () if part["share"] > 0]
+    return [Component(part["share"], part["length_mm"], part["depth_length"]) for part in stored] or DEFAULT_CORRELATION
 
 
 class WallNoise:

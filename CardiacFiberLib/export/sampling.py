@@ -9,15 +9,10 @@ from ..errors import InputError
 from .assignment import Assignment
 from .directions import FROM_FIELD, RULED, Directions, across_fiber
 from .layout import WallLayout
-from .noise import Component, WallNoise
+from .noise import CONE_IN_SD, Component, WallNoise, error_components
 from .placement import wall_radius
 from .rule import RULE_SPREAD
 
-DEFAULT_CORRELATION = (Component(0.5, 30.0, 1.0), Component(0.5, 10.0, 0.3))
-"""For a result that stores none. Half of the error is as wide as a segment and spans the wall, as a misplaced slice's
-does. The other half is as wide as a slice is thick, and as deep as a pixel, as noise is."""
-
-_CONE_IN_SD = np.sqrt(-2 * np.log(0.05))  # the 95th percentile of the length of a standard normal vector in a plane
 _CHUNK = 100_000
 
 
@@ -41,11 +36,9 @@ class FieldSamples:
                     "method, or leave out --samples."
                 )
             field = plan.source.field
-            stored = field.parameters.get("error_correlation") or ()
-            components = [Component(part["share"], part["length_mm"], part["depth_length"]) for part in stored]
             self._fit_noise = WallNoise(
                 plan.correspondence.source if plan.correspondence else WallLayout(field.ventricle),
-                [part for part in components if part.share > 0] or DEFAULT_CORRELATION,
+                error_components(field.parameters),
                 directions.place[self._fitted],
             )
         if len(self._ruled):
@@ -74,7 +67,7 @@ class FieldSamples:
         cones, errors = self._directions.uncertainty[:, None], np.zeros((len(self._directions.source), 2))
         fit_rng, rule_rng = np.random.default_rng([self._seed, index]).spawn(2)
         if len(self._fitted):
-            errors[self._fitted] = self._fit_noise.draw(fit_rng) * cones[self._fitted] / _CONE_IN_SD
+            errors[self._fitted] = self._fit_noise.draw(fit_rng) * cones[self._fitted] / CONE_IN_SD
         if len(self._ruled):
             depth = self._directions.place[self._ruled, 2]
             endo, epi = rule_rng.normal(0, RULE_SPREAD.surface_angle, 2)

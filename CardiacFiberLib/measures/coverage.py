@@ -13,6 +13,7 @@ PARTS = 19
 """A part is an AHA segment (1 to 17), a left wall without segments (0) or the right wall."""
 
 _TENSOR_VALUES = 6  # a slice with fewer images counts only in part
+_LEVELS = np.repeat(np.arange(6), [1, 6, 6, 4, 1, 1])  # of the parts; the right wall's is the last
 _FRINGE = 0.02  # of a part's nodes, about those of its ragged border
 
 
@@ -35,9 +36,13 @@ def cut_parts(ventricle: Ventricle, scan: Scan, alignment: Alignment) -> np.ndar
     for number in np.unique(scan.slices[alignment.used]):
         images = np.flatnonzero(alignment.used & (scan.slices == number))
         middle = images[np.argsort(alignment.shifts[images] @ scan.images[images[0]].normal)[len(images) // 2]]
-        height = np.linalg.inv(alignment.affine(scan, middle))[2]
-        above = np.bincount(part, ventricle.points @ height[:3] + height[3] > 0, PARTS)
+        plane = np.linalg.inv(alignment.affine(scan, middle))[2]
+        heights = ventricle.points @ plane[:3] + plane[3]
+        above = np.bincount(part, heights > 0, PARTS)
         cut |= np.minimum(above, sizes - above) > _FRINGE * sizes
+        # A slice on the border of two levels cuts neither, and belongs to each that holds a third of it.
+        held = np.bincount(_LEVELS[part], np.abs(heights) < scan.images[middle].thickness / 2, _LEVELS.max() + 1)
+        cut |= (held > held[:-1].sum() / 3)[_LEVELS]
     return cut
 
 

@@ -16,6 +16,7 @@ from .probe import Probe
 from .quantities import TENSOR_MEASURES
 from .samples import WallSamples
 from .slices import ScanMeasures, SliceMeasures, measure_scan
+from .tables.angle_errors import AngleErrors
 from .tables.cautions import caution_notes, widened_cones
 from .tables.segments import Row, segment_rows, slice_rows, wall_row
 from .wall import cell_means, interpolate, sample_wall
@@ -90,12 +91,12 @@ class Measures:
     @cached_property
     def segment_rows(self) -> list[Row]:
         """The rows of segments.csv."""
-        return segment_rows(self._tabled, self.images)
+        return segment_rows(self._tabled, self._angle_errors, self.images)
 
     @cached_property
     def wall_row(self) -> Row:
         """The columns of segments.csv for the left wall as a whole, as far as slices cover it."""
-        return wall_row(self._tabled, self.images)
+        return wall_row(self._tabled, self._angle_errors, self.images)
 
     @cached_property
     def slice_rows(self) -> list[Row]:
@@ -131,6 +132,10 @@ class Measures:
         if np.any(covered_parts(self.cells) & (sizes < VOXEL.least_pixels)):
             return self.wall
         return self._sampled({name: values for name, values in self.nodes.items() if name not in TENSOR_MEASURES})
+
+    @cached_property
+    def _angle_errors(self) -> AngleErrors:
+        return AngleErrors(self.field, self._tabled)
 
     def _sampled(self, nodes: dict[str, np.ndarray]) -> WallSamples:
         values = interpolate(cell_means(self.field.ventricle), nodes)

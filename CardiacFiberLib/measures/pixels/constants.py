@@ -62,7 +62,7 @@ class Detection:
         keeps, relative to the other side.
     marked_share: the share of a segment's pixels that an artefact must reach for the segment to be marked.
     least_marked_pixels: the same as a count, for a small segment.
-    reach_mm: the SD of the Gaussian by which a distortion widens the cones near it. It is about half a segment's width.
+    reach_mm: the SD of the Gaussian by which a distortion widens the cones near it. It is half a human segment's width.
     """
 
     standard_errors: float = 3.0

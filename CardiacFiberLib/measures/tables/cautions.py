@@ -7,6 +7,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from ...field.field import FiberField
+from ...forward.surface_grid import heart_scale
 from ..pixels.artefacts import CAUTIONS, marked_groups
 from ..pixels.constants import DETECTION
 from ..slices import ScanMeasures
@@ -51,6 +52,6 @@ def widened_cones(field: FiberField, images: ScanMeasures) -> FiberField:
     if distorted:
         displaced, points = pixels.where(pixels.values["helix_offset"] != 0), field.ventricle.points
         distance, nearest = KDTree(points[displaced.values["node"]]).query(points)
-        nearness = np.exp(-0.5 * (distance / DETECTION.reach_mm) ** 2)
+        nearness = np.exp(-0.5 * (distance / (DETECTION.reach_mm * heart_scale(field.ventricle))) ** 2)
         cones += np.abs(displaced.values["helix_offset"][nearest]) * nearness
     return replace(field, uncertainty=np.minimum(cones, 90))

@@ -13,7 +13,8 @@ from ..pixels.sheetlets import shows_sheetlets
 from ..quantities import LAYERS, MEASURES, TENSOR_MEASURES
 from ..samples import WallSamples
 from ..slices import ScanMeasures
-from .statistics import WITH_INTERVALS, Columns, angle_intervals, averages, centred_helix, sampling_errors
+from .angle_errors import AngleErrors
+from .statistics import WITH_INTERVALS, Columns, averages, centred_helix, sampling_errors
 
 Row = dict[str, int | float | str | None]
 
@@ -26,16 +27,16 @@ FROM_PIXELS = (*TENSOR_MEASURES, "snr")
 _PART_NAMES = (WHOLE_WALL, *NAMES, "right wall")
 
 
-def segment_rows(wall: WallSamples, images: ScanMeasures | None) -> list[Row]:
+def segment_rows(wall: WallSamples, angles: AngleErrors, images: ScanMeasures | None) -> list[Row]:
     """Build a row for each AHA segment, or one for a left wall without segments, and one for a right wall."""
     label, covered = part_numbers(wall.segment, wall.region), covered_parts(wall)
     pixel_label = None if images is None else part_numbers(images.pixels.segment, images.pixels.region)
-    rows = _rows(wall, label, covered, images, pixel_label)
+    rows = _rows(wall, angles, label, covered, images, pixel_label)
     parts = [*(range(1, RIGHT_PART) if wall.segment.any() else [0]), *([RIGHT_PART] if RIGHT_PART in label else [])]
     return [_head(part) | rows[part] for part in parts]
 
 
-def wall_row(wall: WallSamples, images: ScanMeasures | None) -> Row:
+def wall_row(wall: WallSamples, angles: AngleErrors, images: ScanMeasures | None) -> Row:
     """Build the same columns for the whole left wall, without the segments that no slice covers."""
     label, kept = part_numbers(wall.segment, wall.region), covered_parts(wall)
     kept[RIGHT_PART] = False
@@ -43,7 +44,7 @@ def wall_row(wall: WallSamples, images: ScanMeasures | None) -> Row:
     kept[:RIGHT_PART] |= not covered
     # Group 0 is the wall, and group 1 what is left out.
     pixel_label = None if images is None else 1 - kept[part_numbers(images.pixels.segment, images.pixels.region)]
-    return _head(0) | _rows(wall, 1 - kept[label], np.array([covered, False]), images, pixel_label)[0]
+    return _head(0) | _rows(wall, angles, 1 - kept[label], np.array([covered, False]), images, pixel_label)[0]
 
 
 def slice_rows(images: ScanMeasures) -> list[Row]:
@@ -68,6 +69,7 @@ def _head(part: int) -> Row:
 
 def _rows(
     wall: WallSamples,
+    angles: AngleErrors,
     label: np.ndarray,
     covered: np.ndarray,
     images: ScanMeasures | None,
@@ -96,7 +98,7 @@ def _rows(
 
     cells = wall.grouped(label, count)
     coverage, rows = np.nan_to_num(cells.average("coverage")), []
-    for group, measures in enumerate(_cells(columns | angle_intervals(columns, angle_error) | intervals)):
+    for group, measures in enumerate(_cells(columns | angles.intervals(label, count, angle_error) | intervals)):
         source = "no scan" if "coverage" not in wall.values else "scan" if covered[group] else "not covered"
         head: Row = {"volume_ml": float(cells.total_weight[group] / 1000), "coverage": float(coverage[group])}
         caution = "; ".join(text for text, marked in marks.items() if marked[group] and covered[group])
@@ -126,7 +128,9 @@ def _tensor_intervals(images: ScanMeasures, label: np.ndarray, columns: Columns,
     errors = sampling_errors(images.pixels, label, len(marked), columns)
     sound = images.pixels.where(unaffected(images.pixels))
     groups = images.pixels.grouped(label, len(marked)).weighted_for("md")
-    diffusivity = np.hypot(*(groups.mean(part) for part in images.pixels.values["md_error"].T))
+    ringing, floor = images.pixels.values["md_error"].T
+    # Ripples of either sign cancel only as far as the edge's position is known.
+    diffusivity = np.linalg.norm([groups.mean(ringing), groups.mean(np.abs(ringing)) / 3, groups.mean(floor)], axis=0)
     # FA changes with MD by FA (1 - 2 FA² / 3) / MD.
     md, fa = groups.mean(np.einsum("nii->n", images.pixels.values["tensor"])) / 3, columns["fa"]
     by_md = {"fa": fa * (1 - 2 * fa**2 / 3) / md} | {name: 1 for name in errors if MEASURES[name].needs_exact_b}

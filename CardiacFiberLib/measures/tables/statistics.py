@@ -18,9 +18,6 @@ Columns = dict[str, np.ndarray]
 
 WITH_INTERVALS = tuple(name for name in TENSOR_MEASURES if MEASURES[name].average != "axial")
 
-# A normal error that a cone holds with 95 % probability has, along one axis, this much of the cone as its 95 % bound.
-_AXIS_PER_CONE = 1.96 / np.sqrt(-2 * np.log(0.05))
-
 
 def averages(samples: WallSamples, label: np.ndarray, count: int, names: Iterable[str]) -> Columns:
     """Average the named measures over the whole depth, with their spread, and by layer."""
@@ -52,21 +49,6 @@ def centred_helix(pixels: WallSamples, label: np.ndarray, count: int, columns: C
     return {
         f"helix_angle_{layer}": wrapped(columns[f"helix_angle_{layer}"] + slope * ((place + 0.5) / 3 - depths[place]))
         for place, layer in enumerate(LAYERS)
-    }
-
-
-def angle_intervals(columns: Columns, least: np.ndarray) -> Columns:
-    """Derive the half-widths of the mean angles' intervals from the mean cones in `columns`.
-
-    The errors of a smooth field do not average out within a segment, so they are taken to be wholly shared within a
-    layer. That can only widen an interval.
-    least: (count,) the error in degrees that an artefact may have caused.
-    """
-    layers = {layer: np.maximum(_AXIS_PER_CONE * columns[f"uncertainty_{layer}"], least) for layer in LAYERS}
-    return {
-        **{f"helix_angle_{layer}_ci95": interval for layer, interval in layers.items()},
-        "helix_slope_ci95": np.hypot(layers["endo"], layers["epi"]) / (200 / 3),
-        "ta_ci95": _AXIS_PER_CONE * columns["uncertainty"],
     }
 
 

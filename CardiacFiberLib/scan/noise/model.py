@@ -154,7 +154,7 @@ class _SliceNoise:
         self._means, shown = np.moveaxis(patches(np.stack([stack.mean(axis=0), unmasked]), (side, side)), 2, 0)
         self._means = self._means[..., :: max(side // 6, 1), :: max(side // 6, 1)]
         self._darkest = patches(nearby[None], (side, side)).min(axis=(2, 3, 4))
-        self._luck = 0.6 / np.sqrt(high.sum() + 1)  # in σ, by how much the least of many means of 3 x 3 pixels is low
+        self._luck = 0.75 / np.sqrt(high.sum() + 1)  # in σ, by how much the least of many means of 3 x 3 pixels is low
         self._shares = shown.mean(axis=(2, 3))
         variance = _weakest_variance(patches(stack.astype(float), (side, side)))
         self._variance = np.maximum(variance / np.maximum(self._shares, 1e-3), (1e-4 * stack.mean()) ** 2 + 1e-20)
@@ -188,11 +188,11 @@ def _weakest_variance(values: np.ndarray) -> np.ndarray:
     fine = rings > len(rings) // 2
     halves = values[..., fine & (rings % 2 == 0)], values[..., fine & (rings % 2 == 1)]
     products = np.array([half @ half.mT for half in halves])
+    half = max(fine.sum() / 2, 1)
     powers, components = np.linalg.eigh(products)
     weakest = components[..., : max(values.shape[2] // 3, 1)]
-    variance = np.sum(weakest * (products[::-1] @ weakest), axis=(0, 3, 4)) / (weakest.shape[-1] * fine.sum())
+    variance = np.sum(weakest * (products[::-1] @ weakest), axis=(0, 3, 4)) / (2 * half * weakest.shape[-1])
     # A component above the Marchenko-Pastur edge is signal. Each half finds it inexactly, so it leaks a little.
-    half = max(fine.sum() / 2, 1)
     strong = powers > (variance * (half**0.5 + values.shape[2] ** 0.5) ** 2)[..., None]
     return variance / (1 + strong.sum(axis=(0, 3)) / (2 * half))
 

@@ -9,6 +9,8 @@ import pytest
 
 from CardiacFiberLib.estimators.baselines.rule import fit_rule
 from CardiacFiberLib.export.directions import INFERRED
+from CardiacFiberLib.export.layout import WallLayout
+from CardiacFiberLib.export.noise import Component, WallNoise
 from CardiacFiberLib.measures.averages import Groups
 from CardiacFiberLib.measures.bullseye import column_values, covered_segments
 from CardiacFiberLib.measures.columns import COLUMNS, key_figures
@@ -78,3 +80,35 @@ def test_the_report_is_self_contained_and_keeps_text_as_text(tmp_path, phantom_r
     assert all(source.startswith("data:") for source in re.findall(r'src="(.{5})', page))
     assert "research use only" in page.lower()
     assert "Nagler" in page
+
+
+def with_errors(field, length_mm, depth_length):
+    parameters = {"error_correlation": [{"share": 1.0, "length_mm": length_mm, "depth_length": depth_length}]}
+    return replace(field, uncertainty=np.full(len(field.fiber), 20.0), parameters=parameters)
+
+
+def test_an_error_that_the_whole_wall_shares_does_not_average_out(phantom_field):
+    row = Measures(with_errors(phantom_field, 1e6, 1e6)).wall_row
+    assert [row["helix_angle_endo_ci95"], row["ta_ci95"]] == pytest.approx(2 * [20 * 1.96 / 2.448], rel=0.01)
+    assert row["helix_slope_ci95"] < 1e-3
+
+
+def test_an_angles_interval_is_the_scatter_of_its_mean_over_random_fields(phantom_field):
+    measures = Measures(with_errors(phantom_field, 15.0, 0.4))
+    cells = measures.cells.where((measures.cells.layer_numbers == 0) & (np.arange(len(measures.cells)) % 5 == 0))
+    place = np.column_stack([cells.circumferential, cells.longitudinal, cells.depth, cells.region])
+    noise, rng = (
+        WallNoise(WallLayout(phantom_field.ventricle), [Component(1, 15.0, 0.4)], place),
+        np.random.default_rng(0),
+    )
+    errors = 20 / 2.448 * np.hstack([noise.draw(rng) for _ in range(150)])
+    for row, own in ((measures.wall_row, cells.segment > 0), (measures.segment_rows[7], cells.segment == 8)):
+        means = np.average(errors[own], axis=0, weights=cells.weight[own])
+        assert row["helix_angle_endo_ci95"] == pytest.approx(1.96 * means.std(), rel=0.15)
+
+
+def test_a_segment_that_only_a_slices_fringe_reaches_is_not_covered(measured):
+    measures = measured(slices=(0.65,), repeats=1, breathing=0.0)
+    rows = [row for row in measures.segment_rows if row["coverage"] > 0.03]
+    assert len(rows) == 12
+    assert [row["source"] for row in rows].count("scan") == 6

@@ -8,11 +8,13 @@ from scipy.spatial.transform import Rotation
 
 from CardiacFiberLib.anatomy.building import ventricle_from_labels
 from CardiacFiberLib.errors import InputError, MismatchError, RepairableError
+from CardiacFiberLib.measures.study import Measures
 from CardiacFiberLib.scan.gradients import reread
 from CardiacFiberLib.scan.reading import read_scan
 from CardiacFiberLib.simulation.scanner import simulate_scan
 from CardiacFiberLib.workflows.fit.pipeline import fit_scan
 from CardiacFiberLib.workflows.fit.settings import FitSettings
+from CardiacFiberLib.workflows.results.folder import load_result, save_result
 from CardiacFiberLib.workflows.transfer.api import transfer
 
 SMALL = {"slices": 4, "directions": 12, "repeats": 1, "noise": 3.0, "dropouts": 0.0}
@@ -74,12 +76,19 @@ def test_a_mismatch_too_large_to_trust_is_refused(change, phantom, phantom_ventr
         fit_scan(simulate_scan(phantom, "clinic", **SMALL, **change).scan, phantom_ventricle)
 
 
-def test_a_contracted_heart_is_carried_to_the_anatomy(phantom, phantom_ventricle, error_of):
+def test_a_contracted_heart_is_carried_to_the_anatomy(tmp_path, phantom, phantom_ventricle, error_of):
     result = fit_scan(simulate_scan(phantom, "clinic", **SMALL, narrowing=10, thickening=7).scan, phantom_ventricle)
     assert result.checks["carried"]
     assert result.field.ventricle is phantom_ventricle
     assert error_of(result.field) < 6
     assert result.measures.wall_row["md"] == pytest.approx(1.45, rel=0.05)
+    alone = Measures(result.scan_field, result.scan, replace(result.alignment, warps={})).wall_row
+    assert alone["wall_thickness"] > 1.1 * Measures(replace(result.field, arrays={})).wall_row["wall_thickness"]
+    assert "wrong file" in " ".join(result.warnings)
+    save_result(result, tmp_path / "carried", report=False)
+    for row in (result.measures.wall_row, load_result(tmp_path / "carried").measures.wall_row):
+        assert row["fa"] == pytest.approx(alone["fa"], abs=0.002)
+        assert row["wall_thickness"] == pytest.approx(alone["wall_thickness"], rel=0.05)
     assert transfer(result).info["sheets"] == "ruled"
     assert transfer(result, sheets="measured").info["sheets"] == "measured"
 

@@ -1,6 +1,5 @@
 """Artefacts that recur in every repeat, a lesion, and a heart without sheetlets."""
 
-from CardiacFiberLib.measures.study import Measures
 from CardiacFiberLib.simulation.phantom import make_phantom
 from CardiacFiberLib.simulation.scanner import simulate_scan
 from CardiacFiberLib.workflows.fit.pipeline import fit_scan
@@ -47,7 +46,7 @@ def _row(label):
     result = fit_scan(
         simulate_scan(make_phantom(kind, **tissue), "clinic", seed=501, **acquisition).scan, truth.ventricle
     )
-    measures = Measures(result.field, result.scan, result.alignment)
+    measures = result.measures
     summary, rows = measures.wall_row, [row for row in measures.segment_rows if row["md_ci95"]]
     cells = [
         summary[name] and f"{summary[name]:.{digits}f} ± {summary[f'{name}_ci95']:.{digits}f}"

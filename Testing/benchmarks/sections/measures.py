@@ -4,7 +4,6 @@ import csv
 
 import numpy as np
 
-from CardiacFiberLib.measures.study import Measures
 from CardiacFiberLib.workflows.fit.pipeline import run_fit
 from CardiacFiberLib.workflows.fit.settings import FitSettings
 
@@ -60,7 +59,31 @@ from ACDC's images (Bernard et al., 2018). The measures' constants were chosen o
 - The error in absolute E2A is {errors.mean():.1f}° on average, and at most {errors.max():.1f}°.
 - The groups' mean mobilities are {mobilities[0]}, where the truth is {mobilities[1]}.
 - The segments' 95 % intervals hold the truth in {held[0]} for MD, {held[1]} for FA and {held[2]} for E2A.
-- {values("marked").sum()} of {values("segments").sum()} segments are marked for an artefact; none has one."""
+- {values("marked").sum()} of {values("segments").sum()} segments are marked for an artefact; none has one.
+
+{_routine(run)}"""
+
+
+def _routine(run):
+    with (run.shared / "routine" / "truth.csv").open(newline="") as file:
+        cases = list(csv.DictReader(file))
+    cases = cases[-2:] if run.quick else cases
+    rows = run.map(_routine_row, [(run.shared / "routine" / case["case"], case) for case in cases])
+    head = ["Scan", "Error in MD (%)", "Error in FA", "Error in absolute E2A", "SNR", "Marked segments"]
+    return f"""The routine scans, with their cine labels, have infarcts, zero filling and other noise floors. Their SNR is
+about 9. Each error is followed by the half-width of the 95 % interval.
+
+{table(head, rows)}"""
+
+
+def _routine_row(job):
+    folder, case = job
+    measures = run_fit([folder / "dwi.nii.gz"], folder / "cine-labels.nii.gz", FitSettings()).measures
+    row, errors = measures.wall_row, []
+    for name, unit, digits in (("md", 100 / float(case["true_md"]), 1), ("fa", 1, 3), ("e2a", 1, 0)):
+        error = None if row[name] is None else unit * (row[name] - float(case[f"true_{name}"]))
+        errors.append(None if error is None else f"{error:+.{digits}f} ± {unit * row[f'{name}_ci95']:.{digits}f}")
+    return [case["case"], *errors, row["snr"], str(sum(bool(own["caution"]) for own in measures.segment_rows))]
 
 
 def _spread(values, digits):
@@ -70,7 +93,7 @@ def _spread(values, digits):
 def _measure(job):
     folder, case = job
     result = run_fit([folder / case["scan"]], folder / case["case"] / "cine-labels.nii.gz", FitSettings())
-    measures = Measures(result.field, result.scan, result.alignment)
+    measures = result.measures
     truth = {"md": 1.45, "fa": 0.36, "e2a": float(case["true_e2a"])}
     rows = [row for row in measures.segment_rows if row["md_ci95"]]
     held = {

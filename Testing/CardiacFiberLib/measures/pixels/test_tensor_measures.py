@@ -15,7 +15,7 @@ from CardiacFiberLib.measures.points import point_measures
 from CardiacFiberLib.measures.study import Measures
 from CardiacFiberLib.scan.noise.model import Noise
 from CardiacFiberLib.simulation.heart import label_image
-from CardiacFiberLib.simulation.phantom import make_phantom
+from CardiacFiberLib.simulation.phantom import Lesion, make_phantom
 from CardiacFiberLib.simulation.scanner import simulate_scan
 
 
@@ -157,3 +157,46 @@ def test_a_pixel_is_followed_through_beats_that_turn_the_heart(plain):
 def test_a_slice_across_the_base_does_not_bias_md(measured):
     row = measured(slices=(0.6, 1.0), repeats=1, b_values=(0, 450)).wall_row
     assert row["md"] == pytest.approx(1.45, rel=0.03)
+
+
+@pytest.mark.parametrize(
+    "reconstruction",
+    [
+        {"coils": 12},
+        {"averages": 6, "repeats": 1, "noise": 16.0},
+        {"directions": (3, 6), "repeats": 1, "slices": (0.4, 0.5, 0.6, 0.7)},
+    ],
+    ids=["sum of squares", "averaged", "nine images"],
+)
+def test_the_floor_and_few_images_bias_neither_md_nor_fa(measured, reconstruction):
+    options = {"noise": 8.0, "dropouts": 0.0, "ringing": True, "shading": 0.0} | reconstruction
+    row = measured(**options).wall_row
+    assert row["md"] == pytest.approx(1.45, abs=min(row["md_ci95"], 0.06 * 1.45))
+    assert row["fa"] == pytest.approx(0.36, abs=0.035)
+    assert row["snr"] == pytest.approx(93 / options["noise"] * options.get("averages", 1) ** 0.5, rel=0.15)
+
+
+def test_zero_filling_adds_no_pixels_to_the_tables_and_the_maps_stay_on_the_scans_grid(measured):
+    acquired, filled = (measured(slices=(0.55,), repeats=1, zero_filling=factor) for factor in (1, 2))
+    assert len(filled.pixels) == pytest.approx(len(acquired.pixels), rel=0.1)
+    assert len(filled.slices[0].pixels) == pytest.approx(4 * len(acquired.slices[0].pixels), rel=0.15)
+    for name in ("md", "fa", "snr"):
+        assert filled.wall_row[name] == pytest.approx(acquired.wall_row[name], rel=0.05)
+
+
+def test_a_dense_scar_is_neither_dropped_as_blood_nor_marked(phantom_ventricle):
+    heart = make_phantom("clinic", lesion=Lesion(md_factor=1.8, fa_factor=0.65, helix_loss=35.0))
+    simulated = simulate_scan(heart, "clinic", slices=(0.45, 0.6), ringing=True)
+    points = phantom_ventricle.points
+    measures = Measures(FiberField(phantom_ventricle, heart.fiber(points)), simulated.scan, simulated.alignment)
+    pixels = measures.pixels
+    truth = heart.truth(points[pixels.values["node"]])
+    for zone in (truth["lesion"] > 0.9, truth["lesion"] < 0.05):
+        assert pixels.where(zone).typical("md") == pytest.approx(truth["md"][zone].mean(), rel=0.05)
+    assert measures.wall_row["md"] == pytest.approx(truth["md"].mean(), rel=0.04)
+    assert measures.notes == ()
+
+
+def test_very_bright_blood_leaves_md_within_its_interval(measured):
+    row = measured(b_values=(0, 450), blood=4.0, ringing=True, slices=(0.55,)).wall_row
+    assert abs(row["md"] - 1.45) < row["md_ci95"] < 0.2
