@@ -82,13 +82,14 @@ def test_a_contracted_heart_is_carried_to_the_anatomy(tmp_path, phantom, phantom
     assert result.field.ventricle is phantom_ventricle
     assert error_of(result.field) < 6
     assert result.measures.wall_row["md"] == pytest.approx(1.45, rel=0.05)
-    alone = Measures(result.scan_field, result.scan, replace(result.alignment, warps={})).wall_row
-    assert alone["wall_thickness"] > 1.1 * Measures(replace(result.field, arrays={})).wall_row["wall_thickness"]
+    alone = Measures(result.scan_field, result.scan, replace(result.alignment, warps={}))
+    thickness = alone.segment_rows[7]["wall_thickness"]
+    assert thickness > 1.1 * Measures(replace(result.field, arrays={})).segment_rows[7]["wall_thickness"]
     assert "wrong file" in " ".join(result.warnings)
     save_result(result, tmp_path / "carried", report=False)
-    for row in (result.measures.wall_row, load_result(tmp_path / "carried").measures.wall_row):
-        assert row["fa"] == pytest.approx(alone["fa"], abs=0.002)
-        assert row["wall_thickness"] == pytest.approx(alone["wall_thickness"], rel=0.05)
+    for measures in (result.measures, load_result(tmp_path / "carried").measures):
+        assert measures.wall_row["fa"] == pytest.approx(alone.wall_row["fa"], abs=0.002)
+        assert measures.segment_rows[7]["wall_thickness"] == pytest.approx(thickness, rel=0.03)
     assert transfer(result).info["sheets"] == "ruled"
     assert transfer(result, sheets="measured").info["sheets"] == "measured"
 

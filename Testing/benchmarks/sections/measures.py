@@ -70,8 +70,8 @@ def _routine(run):
     cases = cases[-2:] if run.quick else cases
     rows = run.map(_routine_row, [(run.shared / "routine" / case["case"], case) for case in cases])
     head = ["Scan", "Error in MD (%)", "Error in FA", "Error in absolute E2A", "SNR", "Marked segments"]
-    return f"""The routine scans, with their cine labels, have infarcts, zero filling and other noise floors. Their SNR is
-about 9. Each error is followed by the half-width of the 95 % interval.
+    return f"""The routine scans, with their cine labels, have infarcts, zero filling and other noise floors.
+Their SNR is about 9. Each error is followed by the half-width of the 95 % interval.
 
 {table(head, rows)}"""
 
