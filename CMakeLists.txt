@@ -16,7 +16,7 @@ include(${Slicer_USE_FILE})
 # Both modules import the library from the folder in which they are installed.
 file(GLOB_RECURSE library_scripts RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS CardiacFiberLib/*.py)
 file(GLOB_RECURSE library_resources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS
-  CardiacFiberLib/*.css CardiacFiberLib/*.npz CardiacFiberLib/*.ui)
+  CardiacFiberLib/*.css CardiacFiberLib/*.npz CardiacFiberLib/*.typed CardiacFiberLib/*.ui)
 slicerMacroBuildScriptedModule(NAME CardiacFiberLib SCRIPTS ${library_scripts} RESOURCES ${library_resources})
 
 add_subdirectory(CardiacFiberMLFE)

@@ -3,21 +3,29 @@
     import CardiacFiberLib as cf
 
     result = cf.fit("dwi.nii.gz", anatomy="labels.nii.gz", out="result")
-    cf.transfer("result", to="heart.vtu", out="heart-with-fibers.vtu")
+    result.plot_bullseye("md")
+    cf.transfer(result, to="heart.vtu", out="heart-with-fibers.vtu")
 
-Each function is imported when it is first used, so that importing the package is instant.
+Each name is imported when it is first used, so that importing the package is instant.
 """
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
 
 from .errors import InputError, RepairableError
+from .messages import Note
 from .version import __version__
 
 _PUBLIC = {
-    "demo": "workflows.demo.run_demo",
-    "fit": "workflows.fit.api.fit",
-    "report": "workflows.fit.api.report",
+    "Scan": "scan.scan.Scan",
+    "Ventricle": "anatomy.ventricle.Ventricle",
+    "FiberField": "field.field.FiberField",
+    "Result": "result.result.Result",
+    "read_scan": "scan.reading.read_scan",
+    "load_ventricle": "api.load_ventricle",
+    "demo": "api.demo",
+    "fit": "api.fit",
+    "report": "result.folder.redraw_report",
     "inspect": "workflows.inspection.inspect_scan",
     "segment": "workflows.segment.api.segment",
     "simulate": "workflows.simulate.simulate",
@@ -29,22 +37,46 @@ _PUBLIC = {
     "evaluate_atlas": "workflows.atlas.api.evaluate_atlas",
     "load_atlas": "estimators.lowrank.atlas.load_atlas",
     "HeartFile": "workflows.atlas.hearts.HeartFile",
-    "load_result": "workflows.results.folder.load_result",
-    "FitSettings": "workflows.fit.settings.FitSettings",
+    "load_result": "result.folder.load_result",
+    "FitSettings": "settings.FitSettings",
 }
-__all__ = ["InputError", "RepairableError", "__version__"]
+__all__ = ["InputError", "Note", "RepairableError", "__version__"]
 __all__ += _PUBLIC
 
-# Python binds a subpackage's name here when it is first imported. That would hide the function `report` later.
-import_module(".report", __name__)
-globals().pop("report", None)
+if TYPE_CHECKING:  # the same names, for editors and type checkers
+    from .anatomy.ventricle import Ventricle as Ventricle
+    from .api import demo as demo
+    from .api import fit as fit
+    from .api import load_ventricle as load_ventricle
+    from .estimators.lowrank.atlas import load_atlas as load_atlas
+    from .field.field import FiberField as FiberField
+    from .result.folder import load_result as load_result
+    from .result.folder import redraw_report as report  # noqa: F401
+    from .result.result import Result as Result
+    from .scan.reading import read_scan as read_scan
+    from .scan.scan import Scan as Scan
+    from .settings import FitSettings as FitSettings
+    from .workflows.atlas.api import build_atlas as build_atlas
+    from .workflows.atlas.api import evaluate_atlas as evaluate_atlas
+    from .workflows.atlas.api import fit_atlas as fit_atlas
+    from .workflows.atlas.hearts import HeartFile as HeartFile
+    from .workflows.batch.api import batch as batch
+    from .workflows.compare import compare as compare
+    from .workflows.inspection import inspect_scan as inspect  # noqa: F401
+    from .workflows.segment.api import segment as segment
+    from .workflows.simulate import simulate as simulate
+    from .workflows.transfer.api import transfer as transfer
+else:
+    # Python binds a subpackage's name here when it is first imported. That would hide the function of that name later.
+    for _name in ("report",):
+        import_module(f".{_name}", __name__)
+        del globals()[_name]
 
-
-def __getattr__(name: str) -> Any:
-    if name not in _PUBLIC:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module, _, function = _PUBLIC[name].rpartition(".")
-    return getattr(import_module(f".{module}", __name__), function)
+    def __getattr__(name: str) -> object:
+        if name not in _PUBLIC:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        module, _, function = _PUBLIC[name].rpartition(".")
+        return getattr(import_module(f".{module}", __name__), function)
 
 
 def __dir__() -> list[str]:

@@ -1,10 +1,16 @@
 """The errors that users see."""
 
+from importlib.util import find_spec
+
 Choice = tuple[str, dict[str, object]]
 
 
 class InputError(ValueError):
     """Input that cannot give a trustworthy result. The message names the input, the cause and the remedy."""
+
+
+class UnknownKeywordError(InputError, TypeError):
+    """A keyword that a function does not take. It is also the `TypeError` that Python would raise."""
 
 
 class MismatchError(InputError):
@@ -30,3 +36,11 @@ class RepairableError(InputError):
     def __init__(self, message: str, choices: list[Choice]) -> None:
         super().__init__(message)
         self.choices = choices
+
+
+def check_matplotlib() -> None:
+    """Refuse to start work that ends in a figure, if none can be drawn."""
+    if find_spec("matplotlib") is None:
+        raise InputError(
+            "The report needs matplotlib. Install it with `pip install matplotlib`, or use `report=False`."
+        )

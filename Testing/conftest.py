@@ -80,7 +80,7 @@ def phantom_result(phantom_scan, phantom_ventricle):
 @pytest.fixture(scope="session")
 def result_folder(tmp_path_factory, phantom_result):
     """That fit as a folder, without a report. Tests must not change it."""
-    from CardiacFiberLib.workflows.results.folder import save_result
+    from CardiacFiberLib.result.folder import save_result
 
     folder = tmp_path_factory.mktemp("fitted") / "result"
     save_result(phantom_result, folder, report=False)

@@ -13,7 +13,7 @@ from typing import Any
 
 from ..files.json_types import plain
 from ..messages import code_of, reworded
-from ..workflows.setting_types import option_name
+from ..settings import option_name
 
 _INTERVAL = 0.1  # seconds between two reports of one stage
 _BAR = 24

@@ -8,8 +8,7 @@ from typing import Any, NoReturn
 
 from ..errors import InputError
 from ..estimators.table import ESTIMATORS
-from ..workflows.fit.settings import FitSettings
-from ..workflows.setting_types import ANY_COUNT, option_name, setting_types
+from ..settings import ANY_COUNT, FitSettings, option_name, setting_types
 from .console import Console
 
 Run = Callable[[argparse.Namespace, Console], Mapping[str, Any] | None]

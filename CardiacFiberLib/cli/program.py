@@ -1,4 +1,4 @@
-"""Parsing a command line and running it."""
+"""Parsing a command line, running it, and turning what goes wrong into a message and an exit status."""
 
 import argparse
 import atexit
@@ -6,17 +6,38 @@ import gc
 import io
 import os
 import sys
-from collections.abc import Mapping, Sequence
-from contextlib import redirect_stdout
+import traceback
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import redirect_stdout, suppress
 from typing import Any
 
 from ..cores import limit_blas_threads
+from ..errors import InputError, RepairableError
+from ..settings import as_options
 from ..version import __version__
-from .cancelling import cancellable
-from .commands import COMMANDS
+from .atlas_commands import add_atlas
+from .cancelling import CANCELLED, cancellable
 from .console import PLAIN_SPELLING, Console, JsonConsole
-from .options import Parser
-from .running import BAD_USAGE, run_command
+from .field_commands import add_compare, add_simulate, add_transfer
+from .options import Parser, UsageError
+from .scan_commands import add_batch, add_demo, add_fit, add_inspect, add_report, add_segment
+
+_COMMANDS = (
+    add_demo,
+    add_fit,
+    add_report,
+    add_inspect,
+    add_segment,
+    add_simulate,
+    add_compare,
+    add_transfer,
+    add_atlas,
+    add_batch,
+)
+"""In the order of `--help`. Each imports its work only when it runs, so that `--help` is instant."""
+
+
+REFUSED, BAD_USAGE, SOME_FAILED, FAULT = 1, 2, 3, 70
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -28,8 +49,8 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
-    for command in COMMANDS:
-        command.register(commands)
+    for add in _COMMANDS:
+        add(commands)
     return parser
 
 
@@ -59,3 +80,32 @@ def main(arguments: Sequence[str] | None = None) -> int:
             return args.run(args, console) or {}
 
     return run_command(work, console)
+
+
+def run_command(work: Callable[[], Mapping[str, Any]], console: Console) -> int:
+    """Call `work`, report its outcome or its failure on the console, and return the exit status."""
+    try:
+        outcome = work()
+        console.finish(outcome)
+    except KeyboardInterrupt:
+        with suppress(OSError):
+            console.cancelled()
+        return CANCELLED
+    except BrokenPipeError:
+        return CANCELLED
+    except InputError as error:
+        choices = error.choices if isinstance(error, RepairableError) else []
+        repairs = [{"label": label, "settings": changes, "options": as_options(changes)} for label, changes in choices]
+        console.fail(str(error), repairs, kind=type(error).__name__)
+        return BAD_USAGE if isinstance(error, UsageError) else REFUSED
+    except OSError as error:
+        console.fail(f"{error.filename or 'A file'} cannot be read or written: {error.strerror or error}.")
+        return REFUSED
+    except MemoryError:
+        console.fail("There is not enough memory. Close other programs, or use a coarser mesh or a cropped scan.")
+        return REFUSED
+    except Exception as error:
+        message = f"This is a fault in CardiacFiber {__version__}; please report it. {type(error).__name__}: {error}"
+        console.fail(message, traceback=traceback.format_exc(), kind=type(error).__name__)
+        return FAULT
+    return SOME_FAILED if outcome.get("failed") else 0

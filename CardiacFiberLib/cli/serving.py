@@ -20,8 +20,7 @@ from typing import Any
 from ..cores import limit_blas_threads
 from .cancelling import cancellable, stop_request
 from .console import Console, JsonConsole
-from .program import build_parser
-from .running import run_command
+from .program import build_parser, run_command
 
 _POLL_SECONDS = 0.01
 

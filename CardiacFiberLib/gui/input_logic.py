@@ -14,7 +14,7 @@ from ..scene.inputs.case import Case
 from ..scene.packing import is_packed
 from ..scene.parameters import Parameters
 from ..scene.steps import Steps, task
-from ..workflows.fit.settings import FitSettings
+from ..settings import FitSettings
 from .jobs.packages import require_for
 from .jobs.worker import Job, worker_of
 

@@ -14,8 +14,7 @@ from ..files.json_types import plain
 from ..scene.parameters import chosen_nodes
 from ..scene.steps import Steps, command, task
 from ..scene.views import layout
-from ..workflows.fit.arguments import as_options
-from ..workflows.fit.settings import FitSettings
+from ..settings import FitSettings, as_options
 from .input_logic import SETTINGS, InputLogic
 from .jobs.packages import require, require_for
 from .jobs.worker import Job

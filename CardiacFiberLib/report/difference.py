@@ -12,10 +12,9 @@ from ..field.helix import doubled, halved
 from ..measures.bullseye import bullseye_values
 from ..measures.quantities import QUANTITIES
 from ..measures.samples import LAYERS, WallSamples
-from .bullseyes import THIRDS, Bullseye, UnrolledWall, draw_bullseyes
-from .drawing import house_style
-from .gallery import Gallery
-from .markup import Html, cards, document, section, table, tag, warnings_box
+from ..plotting.bullseyes import THIRDS, Bullseye, UnrolledWall, draw_bullseyes
+from ..plotting.style import house_style
+from .markup import Gallery, Html, cards, document, section, table, tag, warnings_box
 
 _SIZE = 160  # pixels across a map
 _SAMPLES_PER_BLUR = 3

@@ -8,9 +8,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from ..estimators.lowrank.evaluation import BASELINES, LABELS, SERIES, Evaluation
-from .drawing import BLUE, GREY, INK, RED, WIDTH, add_axes, house_style, new_figure
-from .gallery import Gallery
-from .markup import document, section, table, tag, warnings_box
+from ..plotting.style import BLUE, GREY, INK, RED, WIDTH, add_axes, house_style, new_figure
+from .markup import Gallery, document, section, table, tag, warnings_box
 
 _COLOURS = {"pgd": BLUE, "pod": RED, "mean": INK, "rule": GREY}
 _MEASURES = {"median": "Median fiber error (°)", "helix_median": "Median helix error (°)"}

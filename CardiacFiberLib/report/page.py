@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,24 +11,22 @@ from ..measures.bullseye import bullseye_values, column_values, covered_segments
 from ..measures.columns import MAIN_COLUMNS, SUMMARY_COLUMNS
 from ..measures.quantities import LAYERS, PLOTTED
 from ..measures.study import Measures
-from .bullseyes import THIRDS, Bullseye, draw_bullseyes
-from .drawing import house_style
-from .figures.curves import draw_aicc, draw_motion, draw_profiles, draw_uncertainty
-from .figures.fibers import DEPTHS, draw_fibers
-from .figures.images import MOST_OUTLINES, MOST_REJECTED, draw_outlines, draw_rejected
-from .figures.slice_maps import MOST_SLICES, draw_maps
-from .figures.slice_view import SliceView, evenly, slice_views
-from .gallery import Gallery
-from .markup import Html, document, section, table, tag
-from .scales import Ranges, Scales, colour_scales
-from .subject import Reportable, is_synthetic, method_of
-from .text.methods import TITLES, methods
-from .text.outlines import left_out_table, outline_remarks
-from .text.tables import acquisition_table, check_table, held_out_table, measure_table, rejected_table
-from .text.verdict import key_figures, verdict
+from ..plotting.bullseyes import THIRDS, Bullseye, draw_bullseyes
+from ..plotting.curves import draw_aicc, draw_motion, draw_profiles, draw_uncertainty
+from ..plotting.fibers import DEPTHS, draw_fibers
+from ..plotting.scales import Ranges, Scales, colour_scales
+from ..plotting.slice_view import SliceView, evenly, slice_views
+from ..plotting.slices import MOST_OUTLINES, MOST_REJECTED, MOST_SLICES, draw_maps, draw_outlines, draw_rejected
+from ..plotting.style import house_style
+from .markup import Gallery, Html, document, section, table, tag
+from .methods import TITLES, left_out_table, methods, outline_remarks
+from .tables import acquisition_table, check_table, held_out_table, key_figures, measure_table, rejected_table, verdict
+
+if TYPE_CHECKING:
+    from ..result.result import Result
 
 
-def write_report(result: Reportable, path: Path, *, figures: Path | None = None, ranges: Ranges | None = None) -> None:
+def write_report(result: "Result", path: Path, *, figures: Path | None = None, ranges: Ranges | None = None) -> None:
     """Write one self-contained page.
 
     figures: a folder in which to save each figure as SVG and PNG too.
@@ -53,8 +52,8 @@ def write_report(result: Reportable, path: Path, *, figures: Path | None = None,
         ]
     case, phase = result.settings.get("case"), result.settings.get("phase")
     title = f"Cardiac fiber report: {case}" if case else "Cardiac fiber report"
-    subtitle = TITLES.get(method_of(result), method_of(result)) + (f". Cardiac phase: {phase}" if phase else "")
-    badges = ["Synthetic"] if is_synthetic(result) else []
+    subtitle = TITLES.get(result.method, result.method) + (f". Cardiac phase: {phase}" if phase else "")
+    badges = ["Synthetic"] if result.synthetic else []
     Path(path).write_text(document(title, subtitle, badges, *sections), encoding="utf-8")
 
 
@@ -62,7 +61,7 @@ def write_report(result: Reportable, path: Path, *, figures: Path | None = None,
 class _Page:
     """Each method gives the parts of one section, or none if the result has nothing to show there."""
 
-    result: Reportable
+    result: "Result"
     measures: Measures
     gallery: Gallery
     scales: Scales

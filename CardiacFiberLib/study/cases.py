@@ -11,10 +11,8 @@ from ..measures.bullseye import column_values
 from ..measures.columns import COLUMNS
 from ..measures.quantities import TENSOR_MEASURES
 from ..measures.tables.segments import FEW_PIXELS
+from ..result.folder import PROFILE_DEPTHS
 from ..version import __version__
-
-PROFILE_DEPTHS = np.linspace(0.05, 0.95, 10)
-"""Where a case's transmural profile is given, from 0 at the endocardium to 1 at the epicardium."""
 
 WALL = 0
 """The row of the whole left wall in an array of measures. Row n is AHA segment n."""

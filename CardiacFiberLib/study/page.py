@@ -8,11 +8,10 @@ import numpy as np
 
 from ..measures.columns import MAIN_COLUMNS, Column
 from ..measures.quantities import PLOTTED
-from ..report.bullseyes import Bullseye, draw_bullseyes
-from ..report.drawing import house_style
-from ..report.gallery import Gallery
-from ..report.markup import Html, anchor, document, section, table, tag, warnings_box
-from ..report.scales import Ranges, Scales
+from ..plotting.bullseyes import Bullseye, draw_bullseyes
+from ..plotting.scales import Ranges, Scales
+from ..plotting.style import house_style
+from ..report.markup import Gallery, Html, anchor, document, section, table, tag, warnings_box
 from ..scan.summary import counted
 from .cases import COLUMN_INDEX, WALL
 from .groups import Comparisons, GroupResult

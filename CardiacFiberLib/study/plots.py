@@ -11,8 +11,9 @@ from matplotlib.ticker import MaxNLocator
 
 from ..field.helix import wrapped
 from ..measures.columns import COLUMNS, Column
-from ..report.drawing import INK, PALE, WIDTH, add_axes, new_figure
-from .cases import COLUMN_INDEX, IS_AXIAL, PROFILE_DEPTHS, WALL
+from ..plotting.style import INK, PALE, WIDTH, add_axes, new_figure
+from ..result.folder import PROFILE_DEPTHS
+from .cases import COLUMN_INDEX, IS_AXIAL, WALL
 from .groups import GroupResult
 from .statistics import describe, unwrapped
 from .subjects import MOBILITY, Condition, Study

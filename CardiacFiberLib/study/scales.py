@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from ..measures.quantities import MEASURES, QUANTITIES, Quantity
-from ..report.scales import Ranges, Scales, colour_scales
+from ..plotting.scales import Ranges, Scales, colour_scales
 
 _DIVERGING = QUANTITIES["helix_difference"].colours
 _MOBILITY = Quantity("E2A mobility", "°", (0, 60), QUANTITIES["md"].colours)

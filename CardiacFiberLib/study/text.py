@@ -6,7 +6,7 @@ import numpy as np
 
 from ..measures.columns import SUMMARY_COLUMNS, Column
 from ..report.markup import Html, table, tag
-from ..report.text.methods import REFERENCES, TITLES
+from ..report.methods import REFERENCES, TITLES
 from ..scan.summary import counted
 from .cases import COLUMN_INDEX, WALL
 from .groups import Comparisons, GroupResult

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ..errors import check_matplotlib
 from ..field.comparison import Comparison, compare_fields, node_differences
 from ..field.samples import Source, load_samples
 from ..field.storage import FORMAT_VERSION, field_to_mesh
@@ -14,7 +15,6 @@ from ..measures.writing import write_rows
 from ..meshes.files import write_mesh
 from ..progress import Progress, silent
 from ..version import __version__
-from .fit.api import check_matplotlib
 
 COMPARISON_FILE = "comparison.json"
 DIFFERENCE_FILE = "difference.vtu"

@@ -18,7 +18,7 @@ from ..scan.scan import Image, Scan
 from ..scan.sufficiency import check_fittable
 from ..scan.summary import b_values, summarise
 from ..scan.tables.image_table import write_table
-from .fit.settings import FitSettings
+from ..settings import FitSettings
 
 _MOST_SLICES_SHOWN = 24
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..errors import InputError
 from ..scan.tables.text import parse_number
-from .setting_types import setting_types
+from ..settings import setting_types
 
 # A spreadsheet saves TRUE and FALSE in its user's language.
 _YES = re.compile(

@@ -9,7 +9,8 @@ import numpy as np
 from CardiacFiberLib import FitSettings
 from CardiacFiberLib.field.helix import wrapped
 from CardiacFiberLib.measures.columns import COLUMNS
-from CardiacFiberLib.study.cases import COLUMN_INDEX, IS_AXIAL, PROFILE_DEPTHS, CaseResult, StudyCase
+from CardiacFiberLib.result.folder import PROFILE_DEPTHS
+from CardiacFiberLib.study.cases import COLUMN_INDEX, IS_AXIAL, CaseResult, StudyCase
 from CardiacFiberLib.workflows.batch.case_record import read_inputs, write_record
 from CardiacFiberLib.workflows.batch.cohort import read_cohort
 

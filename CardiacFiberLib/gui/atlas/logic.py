@@ -12,7 +12,7 @@ from ...scene.nodes import NodeGroup
 from ...scene.parameters import chosen_nodes
 from ...scene.steps import Steps, command
 from ...scene.views import layout
-from ...workflows.fit.arguments import as_options
+from ...settings import as_options
 from ..jobs.packages import require_for
 from ..jobs.worker import Job
 from ..logic import FitLogic

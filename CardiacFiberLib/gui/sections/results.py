@@ -9,10 +9,10 @@ import qt
 from vtkmodules.vtkCommonCore import vtkCommand
 
 from ...errors import InputError
+from ...result.folder import RESULT
 from ...scene.results.fibers import SHAPES, VIEWS
 from ...scene.results.images import describe_image
 from ...scene.results.result_view import RESULT_MARK, ResultView
-from ...workflows.results.folder import RESULT
 from ..input_logic import TRUTH_MARK
 from ..jobs.packages import require
 from ..widgets import dialogs

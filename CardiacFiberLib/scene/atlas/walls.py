@@ -14,7 +14,6 @@ from ...field.interpolation import strongest
 from ...measures.profile import transmural_profile
 from ...measures.quantities import QUANTITIES, Quantity
 from ...measures.wall import sample_wall
-from ...report.subject import is_synthetic
 from ..nodes import NodeGroup
 from ..results.fibers import Colouring, FiberView, Style
 from ..results.result_view import ResultView
@@ -54,7 +53,7 @@ def show_coordinates(group: NodeGroup, field: FiberField, synthetic: bool) -> No
 
 def show_comparison(view: ResultView) -> None:
     """Show the measured and fitted fields as in the paper's figure 4, with their profiles. Grey is not measured."""
-    fitted, synthetic = view.result.field, is_synthetic(view.result)
+    fitted, synthetic = view.result.field, view.result.synthetic
     if not has_measured_field(view):
         raise InputError("This result was not fitted to a measured field, so there is none to show beside it.")
     given = FiberField(fitted.ventricle, fitted.arrays["given_fiber"])

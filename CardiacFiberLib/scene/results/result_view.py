@@ -22,7 +22,7 @@ from ...measures.samples import WallSamples
 from ...measures.wall import sample_wall
 from ...meshes.mesh import Mesh
 from ...meshes.vtk_files import to_vtk
-from ...workflows.results.result import Result
+from ...result.result import Result
 from .. import packing
 from ..inputs.anatomy_nodes import world_mesh
 from ..nodes import NodeGroup, groups_in_scene

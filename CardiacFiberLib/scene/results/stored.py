@@ -13,11 +13,11 @@ from ...files.json_types import plain
 from ...files.staging import whole_folder
 from ...measures.quantities import MEASURES
 from ...measures.writing import SEGMENTS_FILE
+from ...result.folder import RESULT, load_with_arrays, read_description
+from ...result.result import Result
 from ...workflows.panel.draft import DRAFT_FILE, MAPS_FILE, Amendments, finish_draft
 from ...workflows.panel.slice_maps import SliceMaps, load_slice_maps, slice_maps
 from ...workflows.panel.tasks import RESULT_FOLDER
-from ...workflows.results.folder import RESULT, load_with_arrays, read_description
-from ...workflows.results.result import Result
 from ..packing import pack, scratch_folder, unpack
 from ..steps import Steps, task
 

@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from ...errors import InputError
+from ...errors import InputError, check_matplotlib
 from ...estimators.lowrank.atlas import Atlas, load_atlas, save_atlas
 from ...estimators.lowrank.building import METHODS, Recipe, atlas_of
 from ...estimators.lowrank.evaluation import Evaluation, Score, coarse_scans, leave_one_out
@@ -20,11 +20,10 @@ from ...measures.writing import write_rows
 from ...meshes.files import write_mesh
 from ...messages import Note
 from ...progress import Progress, silent, within
+from ...result.folder import RESULT, save_result
+from ...result.result import Result
+from ...settings import FitSettings
 from ...version import __version__
-from ..fit.api import check_matplotlib
-from ..fit.settings import FitSettings
-from ..results.folder import RESULT, save_result
-from ..results.result import Result
 from .hearts import Source, labelled_mesh, listed_hearts, one_heart, read_heart
 from .table import HeartFile
 

@@ -19,9 +19,8 @@ from ...field.samples import FIBER_NAMES, Samples, load_samples, vector_name
 from ...field.storage import field_to_mesh
 from ...meshes.files import is_mesh_file, read_mesh
 from ...meshes.mesh import Mesh
-from ...report.subject import is_synthetic
-from ..results.folder import RESULTS_FILE, load_result
-from ..results.result import Result
+from ...result.folder import RESULTS_FILE, load_result
+from ...result.result import Result
 from .table import HeartFile, read_heart_table
 
 Source = HeartFile | FiberField | Result | Path | str
@@ -84,7 +83,7 @@ def read_heart(source: HeartFile | FiberField | Result, name: str, *, measured_o
     if isinstance(source, FiberField):
         return heart_from_field(source, name, measured_only=measured_only)
     if isinstance(source, Result):
-        return replace(read_heart(source.field, name, measured_only=measured_only), synthetic=is_synthetic(source))
+        return replace(read_heart(source.field, name, measured_only=measured_only), synthetic=source.synthetic)
     try:
         return _read_tensors(source) if is_tensor_file(source.field) else _read_field(source, measured_only)
     except RepairableError as error:
@@ -113,7 +112,7 @@ def _read_field(source: HeartFile, measured_only: bool) -> Heart:
         return _read_points(mesh, ventricle, name)
     if (path / RESULTS_FILE).is_file():
         result = load_result(path)
-        samples, synthetic = load_samples(result.field), is_synthetic(result)
+        samples, synthetic = load_samples(result.field), result.synthetic
     else:
         samples = load_samples(path)
         synthetic = "synthetic" in samples.mesh.field_data

@@ -10,8 +10,7 @@ from ...errors import InputError
 from ...estimators.lowrank.tensors import AXES
 from ...measures.writing import write_rows
 from ...scan.tables.delimited import Row, read_rows
-from ..fit.settings import FitSettings, Point
-from ..setting_types import coerce_fields, setting_types
+from ...settings import FitSettings, Point, coerce_fields, setting_types
 from ..table_cells import parse_setting
 
 ANATOMY_SETTINGS = ("myocardium", "base", "apex", "rv_insertion", "levels", "mesh_size", "frame")

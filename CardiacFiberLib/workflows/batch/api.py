@@ -8,19 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from ...cores import available_cores
-from ...errors import InputError
+from ...errors import InputError, check_matplotlib
 from ...files.fingerprints import PROGRAM
 from ...files.json_types import write_json
 from ...files.staging import FolderKind, check_folder, whole_folder
 from ...measures.quantities import MEASURES
+from ...plotting.scales import Ranges, checked_ranges
 from ...progress import Progress, silent
-from ...report.scales import Ranges, checked_ranges
+from ...result.folder import FIGURES_FOLDER
+from ...settings import FitSettings
 from ...study.groups import compare_groups
 from ...study.scales import STUDY_RANGES
 from ...study.subjects import Study, make_study, ordered_groups
-from ..fit.api import check_matplotlib
-from ..fit.settings import FitSettings
-from ..results.folder import FIGURES_FOLDER
 from .cohort import read_cohort
 from .fitter import Fitter
 from .listing import STUDY_PAGE

@@ -14,11 +14,11 @@ from ...errors import InputError
 from ...files.fingerprints import digest, fingerprint
 from ...files.json_types import write_json
 from ...meshes.files import is_mesh_file, mesh_files
+from ...result.folder import RESULTS_FILE
 from ...scan.formats.files import scan_files
 from ...scan.heartbeat.phases import phase_named
+from ...settings import FitSettings
 from ..fit.inputs import load_scan
-from ..fit.settings import FitSettings
-from ..results.folder import RESULTS_FILE
 from .cohort import Case
 
 RECORD_FILE = "case.json"

@@ -14,8 +14,7 @@ from ...errors import InputError
 from ...files.fingerprints import is_system_file
 from ...scan.heartbeat.phases import DIASTOLE, SYSTOLE, phase_named
 from ...scan.tables.delimited import Row, read_rows
-from ..fit.settings import MAX_CASE_LENGTH, FitSettings
-from ..setting_types import setting_types
+from ...settings import MAX_CASE_LENGTH, FitSettings, setting_types
 from ..table_cells import parse_path, parse_setting, yes_or_no
 
 MAX_CASES = 100_000

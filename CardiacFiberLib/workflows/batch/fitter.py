@@ -11,12 +11,11 @@ from queue import Empty, SimpleQueue
 from ...errors import InputError
 from ...field.storage import FIBERS_FILE
 from ...files.staging import check_folder, whole_folder
+from ...plotting.scales import Ranges
 from ...progress import Progress, silent
-from ...report.scales import Ranges
+from ...result.folder import FIGURES_FOLDER, REPORT_FILE, RESULT, RESULTS_FILE, read_description, read_summary
+from ...settings import fit_arguments
 from ...version import __version__
-from ..fit.arguments import fit_arguments
-from ..results.folder import FIGURES_FOLDER, REPORT_FILE, RESULT, RESULTS_FILE, read_description
-from ..results.summary import read_summary
 from .case_record import Inputs, are_present, read_inputs, scan_key, what_changed, write_record
 from .cohort import Case
 from .outcome import SEGMENTS_FILE, Outcome, read_result

@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 
 from ...errors import InputError
-from ...study.cases import PROFILE_DEPTHS, CaseResult, StudyCase, measure_array
-from ..results.folder import REPORT_FILE, read_description, saved_warnings
-from ..results.summary import THUMBNAIL_FILE, read_summary
+from ...result.folder import PROFILE_DEPTHS, REPORT_FILE, THUMBNAIL_FILE, read_description, read_summary, saved_warnings
+from ...study.cases import CaseResult, StudyCase, measure_array
 from .cohort import Case
 
 SEGMENTS_FILE = "segments.csv"

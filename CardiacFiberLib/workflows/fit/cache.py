@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from .settings import FitSettings
+from ...settings import FitSettings
 
 Value = TypeVar("Value")
 

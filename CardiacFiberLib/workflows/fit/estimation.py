@@ -10,12 +10,12 @@ from ...estimators.table import ESTIMATORS
 from ...field.field import FiberField
 from ...files.json_types import plain
 from ...progress import Progress, silent, within
-from ..results.result import Result
+from ...result.result import Result
+from ...settings import FitSettings
 from .cache import StageCache
 from .gradient_check import TABLE
 from .match_check import describe_match
 from .matching import Match
-from .settings import FitSettings
 
 _WIDE_CONE = 40.0  # degrees: such a cone holds a quarter of all directions
 

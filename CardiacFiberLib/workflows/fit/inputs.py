@@ -15,7 +15,7 @@ from ...scan.planes import parallel_sets
 from ...scan.reading import read_scan
 from ...scan.scan import Scan
 from ...scan.summary import counted
-from .settings import SCAN_SETTINGS, FitSettings
+from ...settings import SCAN_SETTINGS, FitSettings
 
 
 def load_scan(paths: Sequence[Path], settings: FitSettings, progress: Progress = silent) -> Scan:

@@ -16,9 +16,9 @@ from ...placement.slices.search import search_scans
 from ...progress import Progress, silent, within
 from ...scan.gradients import directions_of, readings, reread
 from ...scan.scan import Scan
+from ...settings import FitSettings
 from .gradient_check import TABLE, check_gradients
 from .match_check import LIMITS, REMEDY, is_doubtful, may_have_wrong_table, mismatch_of
-from .settings import FitSettings
 
 if TYPE_CHECKING:
     from ...contours.wall import FoundWall

@@ -19,11 +19,11 @@ from ...forward.wall_lookup import WallLookup
 from ...measures.points import SCAN_THICKNESS
 from ...motion.alignment import Alignment
 from ...placement.poses import Poses
+from ...result.result import Result
 from ...scan.scan import Scan
-from ..results.result import Result
+from ...settings import FitSettings
 from ..segment.anatomy import FoundAnatomy, anatomy_from_outlines
 from .match_check import LIMITS
-from .settings import FitSettings
 
 CARRIED_NOTE = (
     "The heart has another shape in the scan than in the anatomy. Either they show different cardiac phases, or the "

@@ -9,32 +9,34 @@ from ...errors import InputError
 from ...estimators.table import ESTIMATORS
 from ...measures.slices import RESTORED_LOSS
 from ...progress import Progress, silent, within
+from ...result.result import Result
 from ...scan.scan import Scan
 from ...scan.tables.image_table import read_choices
-from ..results.result import Result
+from ...settings import AFTER_MATCH, SCAN_SETTINGS, FitSettings
 from .cache import NoCache, StageCache, settings_key
 from .estimation import estimate, estimate_without_scan
 from .inputs import load_scan
 from .matching import Match, match_scan
-from .settings import AFTER_MATCH, SCAN_SETTINGS, FitSettings
 from .walls import Wall, load_wall, needs_outlines
 
 
 def run_fit(
-    scan_paths: Sequence[Path],
-    anatomy: Path | None,
+    scans: Scan | Sequence[Path],
+    anatomy: Ventricle | Path | None,
     settings: FitSettings,
     progress: Progress = silent,
     cache: StageCache | None = None,
 ) -> Result:
-    """Read the files and fit them. Without an `anatomy`, the wall is found in the scan.
+    """Read what is given as files, and fit it. Without an `anatomy`, the wall is found in the scan.
 
     A `cache` saves time in the next fit, and changes no result.
     """
     cache, scan = cache or NoCache(), None
-    if scan_paths and (ESTIMATORS[settings.method].needs_scan or needs_outlines(anatomy)):
-        key = [*scan_paths, *(getattr(settings, name) for name in SCAN_SETTINGS)]
-        scan = cache.get("scan", key, lambda: load_scan(scan_paths, settings, within(progress, 0, 0.05)))
+    if isinstance(scans, Scan):
+        scan = scans
+    elif scans and (ESTIMATORS[settings.method].needs_scan or needs_outlines(anatomy)):
+        key = [*scans, *(getattr(settings, name) for name in SCAN_SETTINGS)]
+        scan = cache.get("scan", key, lambda: load_scan(scans, settings, within(progress, 0, 0.05)))
     _check_request(scan, settings)
     wall = load_wall(anatomy, scan, settings, cache, within(progress, 0.05, 0.25))
     return _fit(scan, wall, settings, cache, within(progress, 0.25, 1))

@@ -9,9 +9,9 @@ from ...anatomy.ventricle import Ventricle
 from ...errors import InputError
 from ...progress import Progress, within
 from ...scan.scan import Scan
+from ...settings import AFTER_MATCH, FitSettings
 from .cache import StageCache, settings_key
 from .inputs import read_anatomy
-from .settings import AFTER_MATCH, FitSettings
 
 if TYPE_CHECKING:
     from ..segment.anatomy import FoundAnatomy, OutlinedWall
@@ -25,15 +25,17 @@ class Wall:
     outlined: "FoundAnatomy | None" = None
 
 
-def needs_outlines(anatomy: Path | None) -> bool:
+def needs_outlines(anatomy: Ventricle | Path | None) -> bool:
     """Whether the wall is to be found in the scan, or read from a file of its outlines."""
-    return anatomy is None or anatomy.suffix.lower() == ".json"
+    return anatomy is None or (isinstance(anatomy, Path) and anatomy.suffix.lower() == ".json")
 
 
 def load_wall(
-    anatomy: Path | None, scan: Scan | None, settings: FitSettings, cache: StageCache, progress: Progress
+    anatomy: Ventricle | Path | None, scan: Scan | None, settings: FitSettings, cache: StageCache, progress: Progress
 ) -> Wall:
     """Read or find the wall, and mesh it with the user's landmarks. Other landmarks reuse its surfaces."""
+    if isinstance(anatomy, Ventricle):
+        return cache.get("wall", [anatomy], lambda: Wall(anatomy))
     found = replace(settings, base=None, apex=None, rv_insertion=None, levels=None)
     # An anatomy from a file does not depend on which images are dropped.
     key = [anatomy, scan, *settings_key(found, AFTER_MATCH if anatomy is None else {*AFTER_MATCH, "images"})]

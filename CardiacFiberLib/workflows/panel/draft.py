@@ -14,9 +14,16 @@ from ...field.storage import FIBERS_FILE, field_to_mesh
 from ...measures.writing import SEGMENTS_FILE, write_rows
 from ...meshes.mesh import Mesh
 from ...meshes.vtk_files import to_vtk
-from ..results.folder import load_result, save_result, write_description, write_result
-from ..results.images_file import IMAGES_FILE, read_images, write_images
-from ..results.result import Result
+from ...result.folder import (
+    IMAGES_FILE,
+    load_result,
+    read_images,
+    save_result,
+    write_description,
+    write_images,
+    write_result,
+)
+from ...result.result import Result
 from .insertion import with_insertion
 from .slice_maps import save_slice_maps, slice_maps
 

@@ -10,14 +10,14 @@ from ...anatomy.building import propose_landmarks
 from ...anatomy.labels import indi
 from ...anatomy.labels.files import read_labels
 from ...anatomy.labels.label_image import label_image
+from ...api import fit
 from ...meshes.files import is_mesh_file, read_mesh, write_mesh
 from ...progress import Progress, within
 from ...scan.formats.archive import save_scan
 from ...scan.reading import read_scan
-from ..fit.api import fit
+from ...settings import FitSettings
 from ..fit.cache import StageCache
 from ..fit.inputs import load_scan
-from ..fit.settings import FitSettings
 from ..segment.anatomy import OutlinedWall, wall_of
 from ..segment.outlines_file import OUTLINES_FILE, write_outlines
 from .draft import Amendments, finish_draft, write_draft

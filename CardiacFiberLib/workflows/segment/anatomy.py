@@ -20,9 +20,8 @@ from ...progress import Progress, silent
 from ...scan.gradients import reread
 from ...scan.scan import Scan
 from ...scan.tables.image_table import read_choices
+from ...settings import FitSettings, option_name
 from ..fit.inputs import anatomy_options
-from ..fit.settings import FitSettings
-from ..setting_types import option_name
 from .outlines_file import read_outlines
 from .volumes import stack_grid
 

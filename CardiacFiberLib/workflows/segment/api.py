@@ -12,8 +12,8 @@ from ...errors import InputError
 from ...files.staging import FolderKind, check_folder, whole_folder
 from ...progress import Progress, silent, within
 from ...scan.formats.nifti_file import write_nifti
+from ...settings import FitSettings
 from ..fit.inputs import load_scan
-from ..fit.settings import FitSettings
 from .anatomy import left_out_notes, wall_of
 from .options import SCAN_OPTIONS
 from .outlines_file import OUTLINES_FILE, write_outlines

@@ -16,9 +16,8 @@ from ...field.storage import FIBERS_FILE, field_from_mesh, is_stored_field
 from ...measures.study import Measures
 from ...meshes.files import read_mesh
 from ...meshes.mesh import TAGS, Mesh
-from ..results.folder import RESULTS_FILE, read_description
-from ..results.images_file import IMAGES_FILE, read_images
-from ..results.result import Result
+from ...result.folder import IMAGES_FILE, RESULTS_FILE, read_description, read_images
+from ...result.result import Result
 
 
 def load_source(field: Source) -> tuple[SourceField, str | None]:

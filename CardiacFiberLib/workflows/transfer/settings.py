@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 
 from ...errors import InputError
-from ..fit.settings import RANGES, UNIT_NAMES, Point
-from ..setting_types import coerce_fields
+from ...settings import RANGES, UNIT_NAMES, Point, coerce_fields
 
 SUFFIXES = {
     "vtk": (".vtu", ".vtk"),

@@ -9,13 +9,13 @@ import SimpleITK
 from benchmarks.anatomies import between_slices, cine_stack, hexahedra, mask_on_slices
 
 from CardiacFiberLib.anatomy.building import load_ventricle, ventricle_from_labels, ventricle_from_mesh
+from CardiacFiberLib.api import fit
 from CardiacFiberLib.errors import InputError, RepairableError
 from CardiacFiberLib.meshes.files import write_mesh
 from CardiacFiberLib.meshes.mesh import Mesh, boundary_triangles
 from CardiacFiberLib.simulation.heart import to_heart, to_world
 from CardiacFiberLib.simulation.phantom import make_phantom
 from CardiacFiberLib.simulation.scanner import simulate_scan
-from CardiacFiberLib.workflows.fit.api import fit
 from CardiacFiberLib.workflows.fit.pipeline import fit_scan
 
 LPS = [-1, -1, 1]

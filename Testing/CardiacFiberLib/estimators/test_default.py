@@ -10,12 +10,12 @@ from CardiacFiberLib.anatomy.building import load_ventricle, ventricle_from_labe
 from CardiacFiberLib.estimators.baselines.rule import fit_rule
 from CardiacFiberLib.field.angles import angle_between
 from CardiacFiberLib.placement.placed_scan import locate_slices, refine_placement
+from CardiacFiberLib.settings import FitSettings
 from CardiacFiberLib.simulation.field_heart import FieldHeart
 from CardiacFiberLib.simulation.heart import label_image, to_heart
 from CardiacFiberLib.simulation.phantom import make_family
 from CardiacFiberLib.simulation.scanner import simulate_scan
 from CardiacFiberLib.workflows.fit.pipeline import fit_scan
-from CardiacFiberLib.workflows.fit.settings import FitSettings
 
 SMALL = {"slices": 4, "directions": 12, "repeats": 1, "noise": 3.0, "dropouts": 0.0}
 

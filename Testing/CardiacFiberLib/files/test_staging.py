@@ -12,7 +12,7 @@ import pytest
 from CardiacFiberLib import InputError
 from CardiacFiberLib.files.fingerprints import LIST_FILE
 from CardiacFiberLib.files.staging import FolderKind, check_folder, whole_file, whole_folder
-from CardiacFiberLib.workflows.results.folder import RESULT
+from CardiacFiberLib.result.folder import RESULT
 
 MARKER = {"results.json": '"CardiacFiber"'}
 USERS = dict.fromkeys(("notes.txt", "maps/roi.nii.gz", "maps/slices/md_lesion.nii.gz", "figures/poster.png"), "mine")

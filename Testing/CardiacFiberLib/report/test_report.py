@@ -13,16 +13,16 @@ from matplotlib.colors import to_rgb
 from PIL import Image
 
 import CardiacFiberLib as cf
-from CardiacFiberLib.cli.commands.fit import describe_result
 from CardiacFiberLib.cli.console import Console
-from CardiacFiberLib.report.drawing import colours
-from CardiacFiberLib.report.figures.curves import draw_profiles
-from CardiacFiberLib.report.figures.slice_view import SIZE, slice_views
-from CardiacFiberLib.report.gallery import Gallery
+from CardiacFiberLib.cli.scan_commands import describe_result
+from CardiacFiberLib.plotting.curves import draw_profiles
+from CardiacFiberLib.plotting.scales import checked_ranges, colour_scales
+from CardiacFiberLib.plotting.slice_view import SIZE, slice_views
+from CardiacFiberLib.plotting.style import colours
+from CardiacFiberLib.report.markup import Gallery
 from CardiacFiberLib.report.page import write_report
-from CardiacFiberLib.report.scales import checked_ranges, colour_scales
-from CardiacFiberLib.workflows.results.folder import redraw_report, save_result
-from CardiacFiberLib.workflows.results.result import Result
+from CardiacFiberLib.result.folder import redraw_report, save_result
+from CardiacFiberLib.result.result import Result
 
 
 @pytest.fixture

@@ -4,9 +4,8 @@ import pytest
 from CardiacFiberLib.cli.options import Parser, add_settings, settings_from
 from CardiacFiberLib.errors import InputError
 from CardiacFiberLib.scan.scan import Image, Scan
-from CardiacFiberLib.workflows.fit.arguments import as_options
+from CardiacFiberLib.settings import FitSettings, as_options
 from CardiacFiberLib.workflows.fit.inputs import anatomy_options
-from CardiacFiberLib.workflows.fit.settings import FitSettings
 
 
 @pytest.mark.parametrize("levels", [["apical", "mid"], "Apex, MID", "apical;mid", "('apical', 'mid')"])
@@ -20,7 +19,7 @@ def test_settings_as_people_type_them_reach_the_command_line_unchanged(levels):
 
 @pytest.mark.parametrize("wrong", [{"slice_levels": "apical top"}, {"slice_levels": 3}, {"sequence": "epi"}])
 def test_an_unknown_word_is_refused_by_its_option(wrong):
-    with pytest.raises(InputError, match="--s"):
+    with pytest.raises(InputError, match="`s"):
         FitSettings(**wrong)
 
 

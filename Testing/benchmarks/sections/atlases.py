@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from CardiacFiberLib.api import fit
 from CardiacFiberLib.estimators.lowrank.atlas import load_atlas
 from CardiacFiberLib.estimators.lowrank.building import METHODS, Recipe, atlas_of
 from CardiacFiberLib.estimators.lowrank.evaluation import LABELS, coarse_scans, leave_one_out
@@ -21,7 +22,6 @@ from CardiacFiberLib.workflows.atlas.api import build_atlas
 from CardiacFiberLib.workflows.atlas.example import NOISE, write_atlas_example
 from CardiacFiberLib.workflows.atlas.hearts import read_heart
 from CardiacFiberLib.workflows.atlas.table import HeartFile, write_heart_table
-from CardiacFiberLib.workflows.fit.api import fit
 
 from ..frame import cardiacfiber, measure, table
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from CardiacFiberLib.anatomy.building import load_ventricle, ventricle_from_labels, ventricle_from_mesh
 from CardiacFiberLib.anatomy.labels.files import read_labels
+from CardiacFiberLib.api import fit
 from CardiacFiberLib.errors import InputError
 from CardiacFiberLib.estimators.baselines.rule import fit_rule
 from CardiacFiberLib.field.angles import angle_between
@@ -13,7 +14,6 @@ from CardiacFiberLib.simulation.field_heart import FieldHeart
 from CardiacFiberLib.simulation.heart import label_image
 from CardiacFiberLib.simulation.phantom import make_phantom
 from CardiacFiberLib.simulation.scanner import simulate_scan
-from CardiacFiberLib.workflows.fit.api import fit
 from CardiacFiberLib.workflows.fit.pipeline import fit_scan
 from CardiacFiberLib.workflows.simulate import simulate
 

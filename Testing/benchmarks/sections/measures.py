@@ -4,8 +4,8 @@ import csv
 
 import numpy as np
 
+from CardiacFiberLib.settings import FitSettings
 from CardiacFiberLib.workflows.fit.pipeline import run_fit
-from CardiacFiberLib.workflows.fit.settings import FitSettings
 
 from ..frame import table
 

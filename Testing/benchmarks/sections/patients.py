@@ -7,10 +7,10 @@ import nibabel
 import numpy as np
 from scipy.spatial import KDTree
 
+from CardiacFiberLib.api import fit
 from CardiacFiberLib.errors import InputError
 from CardiacFiberLib.field.angles import angle_between
 from CardiacFiberLib.scan.reading import read_scan
-from CardiacFiberLib.workflows.fit.api import fit
 
 from ..frame import SHARED, Unavailable, table
 from ..patients import TRUE_MD, case_names, figures, is_tuned_on, moved_labels, plain_mask

@@ -11,8 +11,8 @@ from CardiacFiberLib.field.helix import wrapped
 from CardiacFiberLib.measures.pixels.voxels import track_pixels
 from CardiacFiberLib.measures.quantities import MEASURES
 from CardiacFiberLib.measures.study import Measures
+from CardiacFiberLib.settings import FitSettings
 from CardiacFiberLib.workflows.fit.pipeline import run_fit
-from CardiacFiberLib.workflows.fit.settings import FitSettings
 
 from ..frame import Unavailable, table
 

@@ -9,7 +9,7 @@ from CardiacFiberLib.anatomy.labels.files import read_labels
 from CardiacFiberLib.contours.wall import NoHeartError, find_wall
 from CardiacFiberLib.motion.breathing import resting_offsets
 from CardiacFiberLib.scan.reading import read_scan
-from CardiacFiberLib.workflows.fit.settings import FitSettings
+from CardiacFiberLib.settings import FitSettings
 from CardiacFiberLib.workflows.segment.anatomy import anatomy_from_outlines
 from CardiacFiberLib.workflows.segment.volumes import stack_grid, wall_volumes
 

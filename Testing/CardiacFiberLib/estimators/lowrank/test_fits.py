@@ -16,9 +16,9 @@ from CardiacFiberLib.estimators.lowrank.heart import heart_from_field
 from CardiacFiberLib.estimators.lowrank.population import check_population, member_of
 from CardiacFiberLib.field.angles import angle_between, angles_from_fibers, fibers_from_angles
 from CardiacFiberLib.field.field import FiberField
+from CardiacFiberLib.settings import FitSettings
 from CardiacFiberLib.simulation.scanner import simulate_scan
 from CardiacFiberLib.workflows.fit.pipeline import fit_scan
-from CardiacFiberLib.workflows.fit.settings import FitSettings
 
 
 def scored(field, truth):

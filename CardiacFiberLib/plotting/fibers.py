@@ -10,14 +10,14 @@ from matplotlib.transforms import Transform
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from ...field.field import FiberField
-from ...field.helix import doubled, halved
-from ...field.interpolation import unit
-from ...measures.quantities import Quantity
-from ...meshes.mesh import Mesh
-from ...meshes.vtk_files import from_vtk, to_vtk
-from ..drawing import GREY, WIDTH, add_scale, add_sheet, colours, new_figure
+from ..field.field import FiberField
+from ..field.helix import doubled, halved
+from ..field.interpolation import unit
+from ..measures.quantities import Quantity
+from ..meshes.mesh import Mesh
+from ..meshes.vtk_files import from_vtk, to_vtk
 from .slice_view import anatomical_axes
+from .style import GREY, WIDTH, add_scale, add_sheet, colours, new_figure
 
 DEPTHS = (0.15, 0.5, 0.85)
 

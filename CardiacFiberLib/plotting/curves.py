@@ -9,29 +9,15 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
-from ...anatomy.ventricle import LEFT_WALL, RIGHT_WALL
-from ...measures.profile import transmural_profile
-from ...measures.quantities import PLOTTED, QUANTITIES, Quantity
-from ...measures.samples import WallSamples
-from ...motion.alignment import Alignment
-from ...scan.scan import Scan
-from ..bullseyes import HEIGHT, Bullseye, add_bullseyes
-from ..drawing import (
-    AMBER,
-    BLUE,
-    GREEN,
-    GREY,
-    INK,
-    PALE,
-    RED,
-    WIDTH,
-    add_axes,
-    add_sheet,
-    colours,
-    legible_on,
-    new_figure,
-)
-from ..scales import Scales
+from ..anatomy.ventricle import LEFT_WALL, RIGHT_WALL
+from ..measures.profile import transmural_profile
+from ..measures.quantities import PLOTTED, QUANTITIES, Quantity
+from ..measures.samples import WallSamples
+from ..motion.alignment import Alignment
+from ..scan.scan import Scan
+from .bullseyes import HEIGHT, Bullseye, add_bullseyes
+from .scales import Scales
+from .style import AMBER, BLUE, GREEN, GREY, INK, PALE, RED, WIDTH, add_axes, add_sheet, colours, legible_on, new_figure
 
 _LEVELS = (("basal", 1, 6, RED), ("mid", 7, 12, AMBER), ("apical", 13, 16, GREEN))
 _MOST_LABELS = 12

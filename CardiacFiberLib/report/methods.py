@@ -1,16 +1,19 @@
 """The methods paragraph, written from what was done, with its settings and references."""
 
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
 import numpy as np
 
-from ...anatomy.ventricle import RIGHT_WALL
-from ...estimators.table import ESTIMATORS
-from ...measures.study import Measures
-from ...motion.alignment import Alignment
-from ...version import __version__
-from ..markup import Html, facts, tag
-from ..subject import Reportable, method_of
-from .outlines import origin_of_wall
-from .tables import plain_text
+from ..anatomy.ventricle import RIGHT_WALL
+from ..estimators.table import ESTIMATORS
+from ..measures.study import Measures
+from ..motion.alignment import Alignment
+from ..version import __version__
+from .markup import Html, facts, table, tag
+
+if TYPE_CHECKING:
+    from ..result.result import Result
 
 TITLES = {name: estimator.label for name, estimator in ESTIMATORS.items()} | {
     "mlfe": "Maximum likelihood fiber estimator with a local tensor correction",
@@ -40,7 +43,7 @@ _INSERTION = {
 }
 
 
-def methods(result: Reportable, measures: Measures) -> list[Html]:
+def methods(result: "Result", measures: Measures) -> list[Html]:
     """Write the paragraph, the table of settings and the references."""
     cited: list[str] = []
     text = " ".join([_anatomy(result), *origin_of_wall(result.checks), *_estimation(result), *_measuring(measures)])
@@ -55,9 +58,9 @@ def methods(result: Reportable, measures: Measures) -> list[Html]:
     ]
 
 
-def _settings(result: Reportable) -> list[tuple[str, str]]:
+def _settings(result: "Result") -> list[tuple[str, str]]:
     """List the options that are set, without those of other methods."""
-    estimator = ESTIMATORS.get(method_of(result))
+    estimator = ESTIMATORS.get(result.method)
     own = ("method", *estimator.settings) if estimator else ()
     hidden = {"case", "method", *(name for other in ESTIMATORS.values() for name in other.settings)} - set(own)
     return [
@@ -67,7 +70,7 @@ def _settings(result: Reportable) -> list[tuple[str, str]]:
     ]
 
 
-def _anatomy(result: Reportable) -> str:
+def _anatomy(result: "Result") -> str:
     ventricle = result.field.ventricle
     wall = "The left ventricular wall" if ventricle.closed_apex else "A ring of the left ventricular wall"
     wall += " and the right free wall were" if RIGHT_WALL in ventricle.region else " was"
@@ -95,8 +98,8 @@ def _registration(alignment: Alignment) -> list[str]:
     return [*sentences, f"Of {len(alignment.used)} images, {np.sum(~alignment.used)} were left out."]
 
 
-def _estimation(result: Reportable) -> list[str]:
-    field, settings, method = result.field, result.settings, method_of(result)
+def _estimation(result: "Result") -> list[str]:
+    field, settings, method = result.field, result.settings, result.method
     fitted, sentences = field.parameters, []
     if result.alignment is not None:
         sentences += _registration(result.alignment)
@@ -155,3 +158,42 @@ def _measuring(measures: Measures) -> list[str]:
     if measures.wall.segment.any():
         sentences.append("Averages are weighted by volume within the 17 AHA segments [aha].")
     return sentences
+
+
+def origin_of_wall(checks: Mapping[str, Any]) -> list[str]:
+    """Say that the wall was found automatically, and that the fit was carried to another phase, where they were."""
+    sentences = []
+    if "outlines" in checks:
+        sentences.append("The wall was found automatically in the diffusion images.")
+    if checks.get("carried"):
+        sentences.append(
+            "The anatomy has another shape than the heart in the scan, so the fibers were fitted in the wall that the "
+            "scan shows, and carried to the anatomy by wall coordinates."
+        )
+    return sentences
+
+
+def outline_remarks(checks: Mapping[str, Any]) -> dict[int, str]:
+    """Describe each outline that was found automatically in a few words, by the number of its slice."""
+    remarks = {}
+    for outline in checks.get("outlines", ()):
+        doubt = None if outline.get("doubt_mm") is None else f"±{outline['doubt_mm']:.1f} mm"
+        remarks[outline["slice"]] = ", ".join(filter(None, (outline.get("level"), doubt)))
+    return remarks
+
+
+def left_out_table(checks: Mapping[str, Any]) -> Html:
+    """List the slices whose wall was not found, with the reasons."""
+    rows = [(f"Slice {one['slice']}", one["reason"]) for one in checks.get("outlines", ()) if one.get("reason")]
+    return table(("Left out", "Reason"), rows, "facts") if rows else Html()
+
+
+def plain_text(value: Any) -> str:
+    """Format any of JSON's values briefly."""
+    if isinstance(value, list | tuple):
+        return ", ".join(map(plain_text, value))
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return f"{round(value, 2):zg}" if abs(value) >= 0.1 else f"{value:z.2g}"
+    return "" if value is None else str(value)

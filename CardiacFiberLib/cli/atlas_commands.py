@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from ..console import Console
-from ..options import (
+from .console import Console
+from .options import (
     add_command,
     add_no_report,
     add_out,
@@ -14,13 +14,14 @@ from ..options import (
     common_keywords,
     given_settings,
 )
-from .fit import describe_result
+from .scan_commands import describe_result
 
 _FIELD = "a result folder, a mesh with a `fiber` array, or a tensor volume (NRRD or NIfTI)"
 _LANDMARKS = ("myocardium", "base", "apex", "rv_insertion", "levels", "mesh_size", "frame")
 
 
-def register(commands: Any) -> None:
+def add_atlas(commands: Any) -> None:
+    """Add the command `atlas`."""
     atlas = commands.add_parser("atlas", help="build, fit and evaluate low-rank fiber atlases")
     subcommands = atlas.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
@@ -86,7 +87,7 @@ def _options(args: argparse.Namespace, console: Console, *names: str) -> dict[st
 
 
 def _build(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    from ...workflows.atlas.api import build_atlas
+    from ..workflows.atlas.api import build_atlas
 
     options = _options(args, console, "modes", "svd_modes", "synthetic", "description")
     atlas = build_atlas(args.fields, args.out, **options)
@@ -96,7 +97,7 @@ def _build(args: argparse.Namespace, console: Console) -> dict[str, Any]:
 
 
 def _fit(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    from ...workflows.atlas.api import fit_atlas
+    from ..workflows.atlas.api import fit_atlas
 
     result = fit_atlas(args.atlas_file, args.field, args.out, **_options(args, console))
     outcome = describe_result(args.out, console)
@@ -106,8 +107,8 @@ def _fit(args: argparse.Namespace, console: Console) -> dict[str, Any]:
 
 
 def _evaluate(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    from ...estimators.lowrank.evaluation import LABELS
-    from ...workflows.atlas.api import evaluate_atlas
+    from ..estimators.lowrank.evaluation import LABELS
+    from ..workflows.atlas.api import evaluate_atlas
 
     options = _options(args, console, "modes", "svd_modes", "synthetic")
     evaluation = evaluate_atlas(args.fields, args.out, **options)
@@ -122,7 +123,7 @@ def _evaluate(args: argparse.Namespace, console: Console) -> dict[str, Any]:
 
 
 def _coordinates(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    from ...workflows.atlas.api import place_heart
+    from ..workflows.atlas.api import place_heart
 
     ventricle = place_heart(args.field, args.out, **_options(args, console)).ventricle
     console.warn(*ventricle.notes)
@@ -133,7 +134,7 @@ def _coordinates(args: argparse.Namespace, console: Console) -> dict[str, Any]:
 
 
 def _example(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    from ...workflows.atlas.example import write_atlas_example
+    from ..workflows.atlas.example import write_atlas_example
 
     made = write_atlas_example(args.out, **common_keywords(args, console))
     console.say(f"{len(made.hearts)} SYNTHETIC hearts, and one more as a noisy field and as a scan, are in {args.out}")

@@ -13,7 +13,7 @@ from matplotlib.patches import Circle
 
 from ..anatomy.aha import BULLSEYE
 from ..measures.quantities import Quantity
-from .drawing import GREY, PALE, WIDTH, add_scale, add_sheet, colours, legible_on, new_figure, paste
+from .style import GREY, PALE, WIDTH, add_scale, add_sheet, colours, legible_on, new_figure, paste
 
 HEIGHT = 3.2
 THIRDS = ("Endocardial third", "Middle third", "Epicardial third")

@@ -3,17 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
+from PIL import Image, ImageColor
 from scipy import ndimage
 
-from ...anatomy.ventricle import Landmarks
-from ...field.interpolation import unit
-from ...measures.slices import SliceMeasures
-from ...measures.study import Measures
-from ...motion.alignment import Alignment
-from ...scan.scan import Scan
+from ..anatomy.ventricle import Landmarks
+from ..field.interpolation import unit
+from ..measures.slices import SliceMeasures
+from ..measures.study import Measures
+from ..motion.alignment import Alignment
+from ..scan.scan import Scan
 
 SIZE = 150
 """Points along each side of a view."""
@@ -21,6 +23,10 @@ SIZE = 150
 ENDOCARDIUM, EPICARDIUM, INSERTION = "#ff3b30", "#ffd000", "#00e5ff"
 
 Item = TypeVar("Item")
+
+
+_MOST_SLICES = 5
+_LINE_WIDTH = 1.8  # points of a view
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,3 +169,22 @@ def _right_and_up(landmarks: Landmarks, normal: np.ndarray) -> np.ndarray:
     normal = normal if normal @ near >= 0 else -normal
     right = unit(np.cross(up, normal))
     return np.array([right, np.cross(normal, right)])
+
+
+def write_thumbnail(views: Sequence[SliceView], path: Path) -> None:
+    """Write up to five slices side by side as a JPEG file. A slice that was not used has no outline."""
+    shown = views if len(views) <= _MOST_SLICES else [view for view in views if view.measured] or views
+    strip = np.hstack([_tile(view) for view in evenly(shown, _MOST_SLICES)])
+    Image.fromarray(strip.astype(np.uint8)).save(path, quality=70)
+
+
+def _tile(view: SliceView) -> np.ndarray:
+    tile = np.repeat(255 * view.image[..., None], 3, axis=2)
+    depth = ndimage.map_coordinates(view.depth, np.indices((SIZE, SIZE)) / 2, order=1, mode="nearest")
+    slope = np.maximum(np.hypot(*np.gradient(depth)), 1e-6)
+    for level, colour in enumerate((ENDOCARDIUM, EPICARDIUM)):
+        distance = np.abs(depth - level) / slope
+        ink = np.nan_to_num(np.clip(_LINE_WIDTH / 2 + 0.5 - distance, 0, 1))[..., None]
+        tile = (1 - ink) * tile + ink * np.array(ImageColor.getrgb(colour))
+    tile[:, -2:] = 255
+    return tile

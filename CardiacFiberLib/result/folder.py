@@ -1,6 +1,8 @@
 """The result folder: everything about one fit, in files that other programs read."""
 
+import csv
 import json
+import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,27 +10,33 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import InputError
-from ...field.storage import FIBERS_FILE, FORMAT_VERSION, field_from_mesh, field_to_mesh, landmarks_to_json
-from ...files.fingerprints import PROGRAM
-from ...files.json_types import write_json
-from ...files.staging import FolderKind, check_file, whole_file, whole_folder
-from ...measures.writing import write_measures
-from ...meshes.files import read_mesh, write_mesh
-from ...messages import UNCODED, Note
-from ...motion.alignment import Alignment
-from ...motion.cropping import crop_to_heart
-from ...progress import Progress, silent
-from ...report.scales import Ranges, checked_ranges
-from ...report.subject import is_synthetic
-from ...scan.tables.image_table import write_table
-from .images_file import IMAGES_FILE, read_images, write_images
+from ..errors import InputError, check_matplotlib
+from ..field.storage import FIBERS_FILE, FORMAT_VERSION, field_from_mesh, field_to_mesh, landmarks_to_json
+from ..files.fingerprints import PROGRAM
+from ..files.json_types import write_json
+from ..files.staging import FolderKind, check_file, whole_file, whole_folder
+from ..measures.bullseye import covered_segments
+from ..measures.profile import transmural_profile
+from ..measures.study import Measures
+from ..measures.writing import SEGMENTS_FILE, write_measures
+from ..meshes.files import read_mesh, write_mesh
+from ..messages import UNCODED, Note
+from ..motion.alignment import Alignment
+from ..motion.cropping import crop_to_heart
+from ..plotting.scales import Ranges, checked_ranges
+from ..plotting.slice_view import slice_views, write_thumbnail
+from ..progress import Progress, silent
+from ..scan.formats.archive import read_archive, save_scan
+from ..scan.scan import Scan
+from ..scan.tables.image_table import write_table
 from .result import Result
-from .summary import SUMMARY_FILE, THUMBNAIL_FILE, read_summary, write_summary
 
 RESULTS_FILE = "results.json"
 SCAN_FIELD_FILE = "fibers_in_scan.vtu"
 REPORT_FILE = "report.html"
+IMAGES_FILE = "images.npz"
+SUMMARY_FILE = "summary.json"
+THUMBNAIL_FILE = "outlines.jpg"
 FIGURES_FOLDER = "figures"
 
 _BEFORE_CODES = {"rv insertion comes from": "rv_insertion_guessed", "synthetic": "synthetic"}
@@ -46,6 +54,12 @@ RESULT = FolderKind(
     signed=True,
 )
 _REPORT = replace(RESULT, replaces=f"{FIGURES_FOLDER}/.*|{SUMMARY_FILE}|{THUMBNAIL_FILE}")
+
+
+PROFILE_DEPTHS = np.linspace(0.05, 0.95, 10)
+"""Where a case's transmural profile is given, from 0 at the endocardium to 1 at the epicardium."""
+
+_SUMMARY_VERSION = 1
 
 
 def save_result(
@@ -81,8 +95,9 @@ def redraw_report(
     out: a file for the page alone. Without it, the folder's own report.html and figures are written anew.
     ranges: the ends of the colour scales by measure, such as {"md": (1, 2)}.
     """
-    from ...report.page import write_report
+    from ..report.page import write_report
 
+    check_matplotlib()
     ranges, result = checked_ranges(ranges), load_result(folder)
     if out is None:
         with whole_folder(folder, _REPORT, overwrite=True) as partial:
@@ -125,9 +140,25 @@ def load_with_arrays(folder: Path) -> tuple[Result, Mapping[str, np.ndarray]]:
         raise InputError(f"{folder / RESULTS_FILE} was changed after the fit, and lacks {error}. Refit.") from error
     if (path := folder / SCAN_FIELD_FILE).is_file():
         result = replace(result, scan_field=field_from_mesh(read_mesh(path), str(path)))
-    # The fit saw the whole images, so its list is not worked out again from the cropped ones.
-    vars(result)["messages"] = result.notes
+    # The fit saw the whole images, so its messages and tables are not worked out again from the cropped ones.
+    vars(result).update(messages=result.notes, **_saved_tables(folder, description))
     return result, mesh.point_data
+
+
+def _saved_tables(folder: Path, description: Mapping[str, Any]) -> dict[str, Any]:
+    """Read a result's `summary` and `segments`; neither if segments.csv is gone, or was saved again in another form."""
+    try:
+        with (folder / SEGMENTS_FILE).open(encoding="utf-8-sig", newline="") as file:
+            rows = [{name: _typed(name, cell) for name, cell in row.items()} for row in csv.DictReader(file)]
+    except (OSError, ValueError, TypeError, csv.Error):
+        return {}
+    return {"summary": description["summary"], "segments": rows} if rows else {}
+
+
+def _typed(column: str, cell: str) -> str | float | None:
+    if column in ("name", "source", "caution"):
+        return cell
+    return None if not cell else int(cell) if cell.isdecimal() else float(cell)
 
 
 def saved_warnings(folder: Path, description: Mapping[str, Any]) -> tuple[Note, ...]:
@@ -160,7 +191,7 @@ def read_description(folder: Path | str) -> dict[str, Any]:
 
 
 def _draw_report(result: Result, ranges: Ranges, folder: Path) -> None:
-    from ...report.page import write_report
+    from ..report.page import write_report
 
     write_report(result, folder / REPORT_FILE, figures=folder / FIGURES_FOLDER, ranges=ranges)
 
@@ -180,7 +211,7 @@ def write_description(result: Result, folder: Path) -> None:
         "program": PROGRAM,
         "program_version": result.program_version,
         "format_version": FORMAT_VERSION,
-        "synthetic": is_synthetic(result),
+        "synthetic": result.synthetic,
         "warnings": result.warnings,
         "messages": [{"code": note.code, "text": note} for note in result.messages],
         "summary": measures.wall_row,
@@ -198,3 +229,73 @@ def write_description(result: Result, folder: Path) -> None:
         "parameters": field.parameters,
     }
     write_json(folder / RESULTS_FILE, description)
+
+
+def write_images(scan: Scan, alignment: Alignment, path: Path) -> None:
+    """Store the scan as `save_scan` does, so that the file can be fitted again, with the alignment beside it."""
+    arrays = {"shifts": alignment.shifts, "rotation": alignment.rotation, "centre": alignment.centre}
+    arrays |= {"rejected": np.array(alignment.rejected, str), "warp": np.full(len(scan.images), -1)}
+    if alignment.beats is not None:
+        arrays["beats"] = alignment.beats
+    # The images of a slice mostly share one warp, which is then stored once.
+    last = -1
+    for index, warp in sorted(alignment.warps.items()):
+        if last < 0 or not np.array_equal(warp, alignment.warps[last]):
+            last = index
+            arrays[f"warp_{index}"] = warp.astype(np.float32)
+        arrays["warp"][index] = last
+    with zipfile.ZipFile(save_scan(scan, path), "a") as archive:
+        for name, values in arrays.items():
+            with archive.open(f"{name}.npy", "w") as entry:
+                np.save(entry, values)
+
+
+def read_images(path: Path) -> tuple[Scan, Alignment]:
+    """Read what `write_images` stored."""
+    try:
+        series = read_archive(path)
+        with np.load(path) as arrays:
+            sources = arrays["warp"]
+            stored = {source: arrays[f"warp_{source}"] for source in np.unique(sources[sources >= 0])}
+            warps = {index: stored[source] for index, source in enumerate(sources) if source >= 0}
+            rejected = tuple(arrays["rejected"].tolist())
+            pose = arrays["rotation"], arrays["centre"]
+            alignment = Alignment(arrays["shifts"], rejected, *pose, warps, arrays.get("beats"))
+    except (OSError, ValueError, KeyError, zipfile.BadZipFile) as error:
+        raise InputError(f"{path} is missing or damaged. Copy the whole result folder again, or refit.") from error
+    return Scan(series.images, series.exact_b, series.notes, series.synthetic), alignment
+
+
+def write_summary(result: Result, ranges: Ranges, folder: Path) -> None:
+    """Write both files into a folder that exists. `ranges` are the colour ranges of the result's report."""
+    measures = result.measures
+    content = {
+        "format_version": _SUMMARY_VERSION,
+        "warnings": result.warnings,
+        "synthetic": result.synthetic,
+        "helix_profile": _helix_profile(measures).round(2),
+        "ranges": ranges,
+    }
+    write_json(folder / SUMMARY_FILE, content)
+    if views := slice_views(measures):
+        write_thumbnail(views, folder / THUMBNAIL_FILE)
+
+
+def read_summary(folder: Path) -> dict[str, Any]:
+    """Read a result's summary.json. It is empty for a result of the first version, which has none."""
+    try:
+        content = json.loads((folder / SUMMARY_FILE).read_text(encoding="utf-8"))
+        return content if content["format_version"] == _SUMMARY_VERSION else {}
+    except (OSError, ValueError, KeyError, TypeError):
+        return {}
+
+
+def _helix_profile(measures: Measures) -> np.ndarray:
+    """Compute the median helix angle at `PROFILE_DEPTHS`, over the segments that slices cover."""
+    wall = measures.wall
+    if "coverage" in wall.values and wall.segment.any() and (covered := covered_segments(wall)).any():
+        wall = wall.only("helix_angle").where((wall.segment > 0) & covered[wall.segment - 1])
+    profile = transmural_profile(wall)
+    if not len(profile.depth):
+        return np.full(len(PROFILE_DEPTHS), np.nan)
+    return np.interp(PROFILE_DEPTHS, profile.depth, profile.middle)

@@ -1,0 +1,194 @@
+"""The commands that work on scans and their results: demo, fit, report, inspect, segment and batch."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from ..settings import FitSettings, setting_types
+from ..workflows.segment.options import SCAN_OPTIONS
+from .console import Console
+from .options import (
+    SCAN_HELP,
+    add_command,
+    add_no_report,
+    add_out,
+    add_result_folder,
+    add_settings,
+    common_keywords,
+    given_settings,
+    settings_from,
+)
+
+# These settings only make sense for a single case, so they are columns of the cohort and not options.
+_PER_CASE = ("case", "images", "base", "apex", "rv_insertion", "scan_base", "scan_apex", "scan_rv_insertion")
+
+
+def add_demo(commands: Any) -> None:
+    """Add the command `demo`."""
+    summary = "simulate a scan of a phantom, fit it, and print the error against the truth"
+    parser = add_command(commands, "demo", _demo, summary, "cardiacfiber demo --out demo")
+    add_result_folder(parser)
+    add_settings(parser, ["method"])
+
+
+def _demo(args: argparse.Namespace, console: Console) -> dict[str, Any]:
+    from ..api import demo
+
+    done = demo(args.out, method=settings_from(args).method, **common_keywords(args, console))
+    outcome = describe_result(args.out, console)
+    console.say(f"\nMean fiber error against the simulated truth: {done.error:.1f}°")
+    return outcome | {"error": done.error}
+
+
+def add_fit(commands: Any) -> None:
+    """Add the command `fit`."""
+    example = "cardiacfiber fit dicom --out result"
+    parser = add_command(commands, "fit", _fit, "measure the fiber field from a scan", example)
+    parser.usage = "%(prog)s [SCAN ...] [--anatomy FILE] --out DIR [options]"
+    parser.add_argument("scans", nargs="*", type=Path, metavar="SCAN", help=f"{SCAN_HELP}. --method rule needs none")
+    anatomy = "a label image, .seg.nrrd, mesh or outlines; by default the wall is found in the scan"
+    parser.add_argument("--anatomy", type=Path, metavar="FILE", help=anatomy)
+    add_result_folder(parser)
+    add_settings(parser)
+
+
+def _fit(args: argparse.Namespace, console: Console) -> dict[str, Any]:
+    settings = settings_from(args)
+    from ..api import fit
+
+    fit(args.scans, args.anatomy, args.out, settings=settings, **common_keywords(args, console))
+    return describe_result(args.out, console)
+
+
+def describe_result(folder: Path, console: Console) -> dict[str, Any]:
+    """Print a saved result's warnings and key figures. Returns the outcome for `--json`."""
+    from ..measures.columns import key_figures
+    from ..result.folder import REPORT_FILE, read_description, saved_warnings
+
+    description = read_description(folder)
+    summary, images = description["summary"], description["images"]
+    console.warn(*saved_warnings(folder, description))
+    rows = {"Images used": f"{images['used']} of {images['count']}"} if images else {}
+    if description["synthetic"]:
+        rows["Data"] = "synthetic"
+    rows |= key_figures(summary)
+    rows["Result"] = str(folder)
+    if (folder / REPORT_FILE).exists():
+        rows["Report"] = str(folder / REPORT_FILE)
+    console.table(rows)
+    return {"out": folder, "summary": summary}
+
+
+def add_report(commands: Any) -> None:
+    """Add the command `report`."""
+    summary = "draw a result's report.html and its figures"
+    parser = add_command(commands, "report", _report, summary, "cardiacfiber report result --range md 1 2")
+    parser.add_argument("folder", type=Path, metavar="DIR", help="a result folder")
+    add_out(parser, "FILE", "write the page alone here, instead of into the folder", required=False)
+    add_ranges(parser)
+
+
+def add_ranges(parser: argparse.ArgumentParser) -> None:
+    """Add the option --range."""
+    summary = "the ends of a measure's colour scale, such as md 1 2; may be repeated"
+    parser.add_argument("--range", nargs=3, action="append", metavar=("MEASURE", "LOW", "HIGH"), help=summary)
+
+
+def ranges_from(args: argparse.Namespace) -> dict[str, Any]:
+    """Gather the ranges of a parsed command line by measure. The workflow checks them."""
+    return {name: ends for name, *ends in args.range or ()}
+
+
+def _report(args: argparse.Namespace, console: Console) -> dict[str, Any]:
+    from ..result.folder import redraw_report
+
+    console.progress("Drawing the report", 0.0)
+    path = redraw_report(args.folder, args.out, ranges=ranges_from(args), overwrite=args.overwrite)
+    console.say(f"Report: {path}")
+    return {"out": path}
+
+
+def add_inspect(commands: Any) -> None:
+    """Add the command `inspect`."""
+    example = "cardiacfiber inspect dicom --table images.csv"
+    parser = add_command(commands, "inspect", _inspect, "show what a scan's files hold", example)
+    parser.add_argument("scans", nargs="+", type=Path, metavar="SCAN", help=SCAN_HELP)
+    parser.add_argument("--table", type=Path, metavar="FILE.csv", help="write a row for each image")
+    parser.add_argument("--overwrite", action="store_true", help="replace that file if it exists")
+    add_settings(parser, ["slice_thickness", "group", "sequence", "gradients"])
+
+
+def _inspect(args: argparse.Namespace, console: Console) -> dict[str, Any]:
+    from ..workflows.inspection import inspect_scan
+
+    inspection = inspect_scan(args.scans, args.table, **given_settings(args), **common_keywords(args, console))
+    console.say(str(inspection))
+    return {"out": args.table, "groups": inspection.groups, "problem": inspection.problem}
+
+
+def add_segment(commands: Any) -> None:
+    """Add the command `segment`."""
+    summary = "find the left ventricle in a scan, and write its labels and mean images"
+    parser = add_command(commands, "segment", _segment, summary, "cardiacfiber segment dicom --out wall")
+    parser.add_argument("scans", nargs="+", type=Path, metavar="SCAN", help=SCAN_HELP)
+    add_out(parser, "DIR", "the folder for the labels, the outlines and the mean images")
+    add_settings(parser, SCAN_OPTIONS)
+
+
+def _segment(args: argparse.Namespace, console: Console) -> dict[str, Any]:
+    from ..workflows.segment.api import segment
+
+    found = segment(args.scans, args.out, **common_keywords(args, console), **given_settings(args))
+    count = len(found.wall.outlines)
+    lines = [
+        f"The wall was found in {count} of {len(found.wall.slices)} slices. Look at the labels over the mean image.",
+        *(f"Note: {note}" for note in found.notes),
+        f"Labels    {found.labels}",
+        f"Mean      {found.mean}",
+        f"Outlines  {found.outlines}",
+    ]
+    console.say("\n".join(lines))
+    files = {"labels": found.labels, "mean": found.mean, "outlines": found.outlines}
+    return {"out": args.out, **files, "left_out": sorted(found.wall.left_out), "warnings": found.notes}
+
+
+def add_batch(commands: Any) -> None:
+    """Add the command `batch`."""
+    summary = "fit every case of a cohort, pair the phases and compare the groups"
+    parser = add_command(commands, "batch", _batch, summary, "cardiacfiber batch cohort.csv --out study")
+    parser.usage = "%(prog)s COHORT.csv --out DIR [options]"
+    columns = "a row for each case, with the columns case, scan, anatomy, group, subject, phase and fit's options"
+    parser.add_argument("cohort", type=Path, metavar="COHORT.csv", help=columns)
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the study's folder; a rerun resumes")
+    parser.add_argument("--overwrite", action="store_true", help="fit again the cases whose files or settings changed")
+    parser.add_argument("--jobs", type=int, metavar="N", help="cases at a time (default: one for each core)")
+    parser.add_argument("--task", type=int, metavar="N", help="fit only the Nth case, from 1, as in a job array")
+    parser.add_argument("--keep", nargs="+", default=(), metavar="COLUMN", help="copy these columns to the tables")
+    parser.add_argument("--reference-group", metavar="NAME", help="compare the others with it (default: the first)")
+    add_ranges(parser)
+    add_no_report(parser, "each case's report.html and figures")
+    add_settings(parser, [name for name in setting_types(FitSettings) if name not in _PER_CASE])
+
+
+def _batch(args: argparse.Namespace, console: Console) -> dict[str, Any]:
+    from ..workflows.batch.api import batch
+    from ..workflows.batch.listing import CASES_FILE
+    from ..workflows.batch.tables import GROUPS_FILE, SUBJECTS_FILE
+
+    options = {name: getattr(args, name) for name in ("jobs", "task", "keep", "reference_group")}
+    options |= {**common_keywords(args, console), "warn": console.warn}
+    done = batch(args.cohort, args.out, settings=settings_from(args), ranges=ranges_from(args), **options)
+    statuses = [outcome.status for outcome in done.outcomes]
+    counts = {status: statuses.count(status) for status in ("fitted", "kept", "failed")}
+    rows = {"Fitted": str(counts["fitted"]), "Done before": str(counts["kept"]), "Failed": str(counts["failed"])}
+    if done.table:
+        rows |= {"Segments": str(done.table), "Cases and their warnings": str(args.out / CASES_FILE)}
+        rows |= {"Subjects": str(args.out / SUBJECTS_FILE), "Groups": str(args.out / GROUPS_FILE)}
+    if done.page:
+        rows["Study page"] = str(done.page)
+    console.table(rows)
+    cases = [
+        {"case": outcome.case.name, "status": outcome.status, "folder": outcome.folder, "message": outcome.message}
+        for outcome in done.outcomes
+    ]
+    return {"out": args.out, "table": done.table, "page": done.page, **counts, "cases": cases}

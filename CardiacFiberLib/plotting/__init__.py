@@ -1,0 +1,1 @@
+"""Figures, drawn without OpenGL or pyplot. `scales` and `slice_view` need no matplotlib."""

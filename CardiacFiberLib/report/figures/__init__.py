@@ -1,1 +1,0 @@
-"""The figures of one result's report."""

@@ -1,1 +1,0 @@
-"""The sentences and tables of one result's report."""

@@ -1,0 +1,118 @@
+"""A finished fit."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from html import escape
+from pathlib import Path
+from typing import Any
+
+from ..field.field import FiberField
+from ..measures.columns import key_figures
+from ..measures.study import Measures
+from ..measures.tables.segments import Row
+from ..messages import REMARKS, Note, code_of
+from ..motion.alignment import Alignment
+from ..progress import Progress, silent
+from ..scan.scan import Scan
+from ..scan.summary import counted
+from ..version import __version__
+
+_FLAT_SLOPE = -0.3  # degrees per % of depth, a quarter of a healthy heart's
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """A field with all that is needed to show, report and repeat it.
+
+    scan, alignment: None for a method that reads no scan.
+    settings: as given, in JSON's types, without paths.
+    checks: what was measured about the input (motion, mismatch, gradient table, held-out slices), in JSON's types.
+    notes: what the scan, the anatomy, the checks and the method have to say. Users are shown `warnings`.
+    program_version: the version that made the fit.
+    scan_field: the field in the scan's own wall, if `field` was carried from there to an anatomy of another shape.
+    """
+
+    field: FiberField
+    scan: Scan | None
+    alignment: Alignment | None
+    settings: Mapping[str, Any]
+    checks: Mapping[str, Any]
+    notes: tuple[str, ...]
+    program_version: str = __version__
+    scan_field: FiberField | None = None
+
+    @cached_property
+    def measures(self) -> Measures:
+        """The tables' rows and the maps' values, each worked out when it is first wanted."""
+        return Measures(self.field, self.scan, self.alignment, self.scan_field)
+
+    @cached_property
+    def summary(self) -> Row:
+        """The left wall's measures by the columns of segments.csv, as in results.json. A blank cell is None."""
+        return self.measures.wall_row
+
+    @cached_property
+    def segments(self) -> list[Row]:
+        """The rows of segments.csv, which `pandas.DataFrame` takes as they are. A blank cell is None."""
+        return self.measures.segment_rows
+
+    @property
+    def method(self) -> str:
+        """The method's name: one of the fit's, or "atlas"."""
+        return "atlas" if "atlas" in self.field.parameters else self.settings.get("method", "mlfe")
+
+    @property
+    def synthetic(self) -> bool:
+        """Whether the scan was simulated, or the fitted field or the atlas was."""
+        notes = (*self.notes, *self.field.notes)
+        return (self.scan is not None and self.scan.synthetic) or "synthetic" in map(code_of, notes)
+
+    @property
+    def warnings(self) -> tuple[Note, ...]:
+        """The `messages` that the user should act on. Every output shows this list."""
+        return tuple(note for note in self.messages if note.code not in REMARKS)
+
+    @cached_property
+    def messages(self) -> tuple[Note, ...]:
+        """The `notes`, and what follows from the measures."""
+        warnings = [*self.notes, *self.measures.notes]
+        slope = None if self.alignment is None else self.measures.wall_row["helix_slope"]
+        if isinstance(slope, float) and slope > _FLAT_SLOPE:
+            warnings.append(
+                Note(
+                    "flat_helix",
+                    "The helix angle does not fall from the endocardium to the epicardium as it does in a normal "
+                    "heart. If the outlines miss the wall, correct them and give them as `anatomy=`. If they follow "
+                    "it, the gradient table may need another reading, with `gradients=`.",
+                )
+            )
+        return tuple(Note(code_of(note), note) for note in dict.fromkeys(warnings))
+
+    def save(
+        self, folder: Path | str, *, overwrite: bool = False, report: bool = True, progress: Progress = silent
+    ) -> Path:
+        """Write the result folder, whole or not at all, and return its path.
+
+        overwrite: replace an earlier result in that folder. report: also draw report.html and its figures.
+        """
+        from .folder import save_result
+
+        save_result(self, folder, overwrite=overwrite, report=report, progress=progress)
+        return Path(folder)
+
+    def __repr__(self) -> str:
+        return f"<Result: {self._outline()}, {counted(len(self.warnings), 'warning')}>"
+
+    def _repr_html_(self) -> str:
+        """Show the key figures and the warnings in a notebook."""
+        figures = key_figures(self.summary).items()
+        rows = "".join(f"<tr><th>{escape(name)}</th><td>{escape(value)}</td></tr>" for name, value in figures)
+        warnings = "".join(f"<p><b>Warning:</b> {escape(warning)}</p>" for warning in self.warnings)
+        return f"<div><p><b>Result:</b> {escape(self._outline())}</p><table>{rows}</table>{warnings}</div>"
+
+    def _outline(self) -> str:
+        parts = [self.settings.get("case"), f"method {self.method}", f"{len(self.field.fiber):,} nodes"]
+        if self.alignment is not None:
+            parts.append(f"{self.alignment.used.sum()} of {len(self.alignment.used)} images used")
+        return ", ".join(filter(None, [*parts, "synthetic" if self.synthetic else None]))
