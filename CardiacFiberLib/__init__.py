@@ -26,7 +26,7 @@ _PUBLIC = {
     "demo": "api.demo",
     "fit": "api.fit",
     "report": "result.folder.redraw_report",
-    "inspect": "workflows.inspection.inspect_scan",
+    "inspect": "scan.inspection.inspect_scan",
     "segment": "workflows.segment.api.segment",
     "simulate": "workflows.simulate.simulate",
     "compare": "workflows.compare.compare",
@@ -53,6 +53,7 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
     from .result.folder import load_result as load_result
     from .result.folder import redraw_report as report  # noqa: F401
     from .result.result import Result as Result
+    from .scan.inspection import inspect_scan as inspect  # noqa: F401
     from .scan.reading import read_scan as read_scan
     from .scan.scan import Scan as Scan
     from .settings import FitSettings as FitSettings
@@ -62,7 +63,6 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
     from .workflows.atlas.hearts import HeartFile as HeartFile
     from .workflows.batch.api import batch as batch
     from .workflows.compare import compare as compare
-    from .workflows.inspection import inspect_scan as inspect  # noqa: F401
     from .workflows.segment.api import segment as segment
     from .workflows.simulate import simulate as simulate
     from .workflows.transfer.api import transfer as transfer

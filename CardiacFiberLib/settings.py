@@ -13,6 +13,8 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypedDict, TypeVar, get_args, 
 
 from .errors import InputError, UnknownKeywordError
 from .estimators.table import ESTIMATORS
+from .files.tables import parse_path, yes_or_no
+from .files.text import parse_number
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -320,3 +322,31 @@ def fit_arguments(
     changed = {name: value for name, value in values.items() if value != getattr(FitSettings, name)}
     files = {"anatomy": anatomy and Path(anatomy), "out": Path(out), "no_report": not report, "overwrite": overwrite}
     return ["fit", *(str(Path(scan).absolute()) for scan in scans), *as_options(files | changed)]
+
+
+def parse_setting(settings: type, name: str, cell: str, folder: Path, column: str = "") -> Any:
+    """Parse the value of the field `name` of a settings dataclass.
+
+    folder: where a relative path starts. column: what a message calls the cell, if not `name`.
+    """
+    kind, count = setting_types(settings)[name]
+    if kind is Path:
+        return parse_path(cell, folder)
+    if kind is str:
+        return cell.removeprefix("'")  # a spreadsheet needs an apostrophe before -x,y,z, and some save it
+    try:
+        if kind is bool:
+            if (answer := yes_or_no(cell)) is None:
+                raise ValueError
+            return answer
+        if count is None:
+            return parse_number(cell)
+        # A comma is a decimal comma, unless a space follows it or nothing else separates the numbers.
+        parts = re.split(r"\s*,\s+|,?[\s;]+", cell.strip("'()[] "))
+        numbers = [parse_number(part) for part in (parts[0].split(",") if len(parts) == 1 else parts)]
+        if len(numbers) != count:
+            raise ValueError
+    except ValueError:
+        wanted = "yes or no" if kind is bool else f"{count} numbers with spaces between them" if count else "a number"
+        raise InputError(f"{column or name} must be {wanted}, not '{cell}'.") from None
+    return numbers

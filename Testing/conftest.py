@@ -106,8 +106,7 @@ def case(tmp_path_factory, phantom_scan, phantom_labels):
     """The small scan and its labels as files, in a folder with a space and an accent in its name."""
     from types import SimpleNamespace
 
-    from CardiacFiberLib.scan.formats.nifti import write_scan
-    from CardiacFiberLib.scan.formats.nifti_file import write_nifti
+    from CardiacFiberLib.scan.formats.nifti import write_nifti, write_scan
 
     folder = tmp_path_factory.mktemp("case") / "Zoë 01"
     folder.mkdir()

@@ -11,7 +11,7 @@ import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ..files.json_types import plain
+from ..files.text import plain
 from ..messages import code_of, reworded
 from ..settings import option_name
 

@@ -119,7 +119,7 @@ def add_inspect(commands: Any) -> None:
 
 
 def _inspect(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    from ..workflows.inspection import inspect_scan
+    from ..scan.inspection import inspect_scan
 
     inspection = inspect_scan(args.scans, args.table, **given_settings(args), **common_keywords(args, console))
     console.say(str(inspection))

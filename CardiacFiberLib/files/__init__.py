@@ -1,1 +1,1 @@
-"""Safe outputs and fingerprints of files. Nothing here knows about hearts."""
+"""Safe outputs, text files and typed tables. Nothing here knows about hearts."""

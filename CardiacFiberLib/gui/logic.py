@@ -10,7 +10,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..estimators.table import ESTIMATORS
-from ..files.json_types import plain
+from ..files.text import plain
 from ..scene.parameters import chosen_nodes
 from ..scene.steps import Steps, command, task
 from ..scene.views import layout

@@ -1,6 +1,5 @@
 """The measures as NIfTI maps: on the anatomy's grid, and on the scan's slices both smooth and unsmoothed."""
 
-import gzip
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -10,8 +9,8 @@ from ..anatomy.ventricle import Ventricle
 from ..field.interpolation import strongest
 from ..meshes.locator import Locator
 from ..meshes.walking import fill_cells, node_weights
-from ..scan.formats.nifti_file import write_nifti
-from ..scan.stacks import regular_stacks
+from ..scan.formats.nifti import write_nifti
+from ..scan.planes import regular_stacks
 from .quantities import MEASURES
 from .study import Measures
 from .wall import interpolate
@@ -23,7 +22,6 @@ MOST_VOXELS = 20_000_000
 """A larger grid, such as a CT's of the whole chest, is cropped to the wall. Its voxels stay where they are."""
 
 _VOXELS_PER_AXIS = 96  # for an anatomy that came as a mesh
-_HEADER_BYTES = 352  # of NIfTI-1 without extensions
 
 
 def write_maps(measures: Measures, folder: Path) -> None:
@@ -102,16 +100,8 @@ def _rasterised(measures: Measures, grid: Grid) -> tuple[np.ndarray, dict[str, n
 def _write_volumes(folder: Path, prefix: str, grid: Grid, voxels: np.ndarray, maps: Mapping[str, np.ndarray]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     volume = np.full(grid[0][::-1], np.nan, np.float32)
-    places, header = np.ravel_multi_index(tuple(voxels.T[::-1]), volume.shape), b""
+    places = np.ravel_multi_index(tuple(voxels.T[::-1]), volume.shape)
     for name, values in maps.items():
         path = folder / f"{prefix}{name}.nii.gz"
         volume.reshape(-1)[places] = values
-        # The maps share one header. Reusing the first one's saves three quarters of the time to write the others.
-        if header:
-            with gzip.GzipFile(path, "wb", compresslevel=1, mtime=0) as file:
-                file.write(header)
-                file.write(volume.data)
-        else:
-            write_nifti(path, volume.T, grid[1])
-            with gzip.open(path) as file:
-                header = file.read(_HEADER_BYTES)
+        write_nifti(path, volume.T, grid[1])

@@ -10,8 +10,7 @@ from ..measures.quantities import LAYERS, MEASURES, TENSOR_MEASURES, Measure, Qu
 from ..measures.study import Measures
 from ..measures.tables.segments import Row
 from ..motion.alignment import Alignment
-from ..scan.scan import Scan
-from ..scan.summary import counted
+from ..scan.scan import Scan, counted
 from .markup import Html, bullets, cards, facts, table, tag
 from .methods import origin_of_wall, plain_text
 

@@ -12,9 +12,8 @@ import numpy as np
 
 from ..errors import InputError, check_matplotlib
 from ..field.storage import FIBERS_FILE, FORMAT_VERSION, field_from_mesh, field_to_mesh, landmarks_to_json
-from ..files.fingerprints import PROGRAM
-from ..files.json_types import write_json
-from ..files.staging import FolderKind, check_file, whole_file, whole_folder
+from ..files.staging import PROGRAM, FolderKind, check_file, whole_file, whole_folder
+from ..files.text import write_json
 from ..measures.bullseye import covered_segments
 from ..measures.profile import transmural_profile
 from ..measures.study import Measures
@@ -27,8 +26,8 @@ from ..plotting.scales import Ranges, checked_ranges
 from ..plotting.slice_view import slice_views, write_thumbnail
 from ..progress import Progress, silent
 from ..scan.formats.archive import read_archive, save_scan
+from ..scan.inspection import write_table
 from ..scan.scan import Scan
-from ..scan.tables.image_table import write_table
 from .result import Result
 
 RESULTS_FILE = "results.json"

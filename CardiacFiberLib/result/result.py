@@ -14,8 +14,7 @@ from ..measures.tables.segments import Row
 from ..messages import REMARKS, Note, code_of
 from ..motion.alignment import Alignment
 from ..progress import Progress, silent
-from ..scan.scan import Scan
-from ..scan.summary import counted
+from ..scan.scan import Scan, counted
 from ..version import __version__
 
 _FLAT_SLOPE = -0.3  # degrees per % of depth, a quarter of a healthy heart's

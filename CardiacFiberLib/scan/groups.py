@@ -8,12 +8,10 @@ from itertools import combinations
 from operator import attrgetter
 
 from ..errors import InputError, RepairableError
-from .heartbeat import phases
+from . import phases
 from .planes import find_planes, find_slices, overlap
-from .scan import Image
+from .scan import SLICES, WEIGHTING, Image, counted, span
 from .series import STEAM, Series, Source, cluster, with_note
-from .summary import counted, span
-from .thresholds import SLICES, WEIGHTING
 
 Group = list[Series]
 

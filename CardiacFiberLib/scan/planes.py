@@ -1,11 +1,14 @@
-"""Which images show the same slice, and in what order the slices lie."""
+"""Which images show the same slice, in what order the slices lie, and which form evenly spaced stacks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 
-from .scan import Image, Scan
-from .thresholds import SLICES, WEIGHTING
+from .scan import SLICES, WEIGHTING, Image, Scan
+
+_TOLERANCE = 1e-3  # mm
 
 
 def find_planes(images: Sequence[Image]) -> np.ndarray:
@@ -38,7 +41,7 @@ def find_slices(images: Sequence[Image]) -> np.ndarray:
     firsts = np.unique(planes, return_index=True)[1]
     has_set = np.zeros((len(firsts), scan.shells.max() + 1), int)
     np.add.at(has_set, (planes, scan.shells), 1)
-    has_set = has_set >= WEIGHTING.least_directions
+    has_set = has_set >= WEIGHTING.min_directions
     corners = np.array([_corners(images[index]) for index in firsts])
     shapes = np.array([images[index].pixels.shape for index in firsts])
     thicknesses = np.nan_to_num([images[index].thickness for index in firsts])
@@ -108,3 +111,41 @@ def _corners(image: Image) -> np.ndarray:
 
 def _one_per_pose(images: Sequence[Image]) -> list[Image]:
     return list({image.affine.tobytes(): image for image in images}.values())
+
+
+@dataclass(frozen=True, eq=False)
+class Stack:
+    """Evenly spaced slices. slices: for each k, that slice's images. affine: (4, 4) from (column, row, k, 1) to RAS."""
+
+    slices: list[list[Image]]
+    affine: np.ndarray
+
+
+def regular_stacks(scan: Scan, alike: Callable[[list[Image], list[Image]], bool] | None = None) -> list[Stack]:
+    """Split a scan into runs of slices with one grid, thickness and spacing, and for which `alike` holds, if given."""
+    runs: list[list[list[Image]]] = []
+    for _, group in groupby(scan.images, key=lambda image: image.slice):
+        images = list(group)
+        if runs and _continues(runs[-1], images[0]) and (alike is None or alike(runs[-1][0], images)):
+            runs[-1].append(images)
+        else:
+            runs.append([images])
+    return [Stack(run, _affine(run)) for run in runs]
+
+
+def _affine(run: list[list[Image]]) -> np.ndarray:
+    first, last = run[0][0], run[-1][0]
+    affine = first.affine.copy()
+    height = (last.affine[:3, 3] - affine[:3, 3]) @ first.normal / (len(run) - 1) if len(run) > 1 else first.thickness
+    affine[:3, 2] = height * first.normal
+    return affine
+
+
+def _continues(run: list[list[Image]], image: Image) -> bool:
+    first = run[0][0]
+    if image.pixels.shape != first.pixels.shape or image.thickness != first.thickness:
+        return False
+    offset = image.affine[:3, 3] - first.affine[:3, 3]
+    expected = len(run) * _affine(run)[:3, 2] if len(run) > 1 else (offset @ first.normal) * first.normal
+    twist = np.abs(image.affine[:3, :2] - first.affine[:3, :2]).max() * max(image.pixels.shape)
+    return bool(max(twist, np.abs(offset - expected).max()) < _TOLERANCE < np.linalg.norm(offset))

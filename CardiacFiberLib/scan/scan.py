@@ -1,14 +1,70 @@
-"""A diffusion scan as a set of 2D images."""
+"""A diffusion scan as a set of 2D images: its description, its limits, and whether it can be fitted.
 
+The thresholds are set by judgement, for the reasons given.
+"""
+
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .thresholds import WEIGHTING
+from ..errors import InputError, MissingPackageError
 
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0])
+
+ONLY_TRACE = (
+    "{name} holds only trace images or maps such as ADC, in which the directions are averaged away. "
+    "Ask for an export of the original diffusion (DTI) series, with one image for each direction."
+)
+STRIPPED = (
+    "{name} holds a diffusion series whose gradient directions have been stripped, as archives and anonymisers do "
+    "when they remove private tags. Ask for an export straight from the scanner with private tags kept, or as "
+    "enhanced DICOM."
+)
+
+MAX_PIXELS = 2_000_000_000  # 8 GB in float32
+MAX_IMAGES = 200_000
+MAX_SIDE = 4096
+MAX_FILES = 200_000
+
+
+@dataclass(frozen=True)
+class Weighting:
+    """Limits on the b-values, in s/mm², and on the gradient directions."""
+
+    unweighted_b: float = 50.0  # up to this, an image needs no direction
+    highest_reference_b: float = 150.0  # nor does it up to this, if it is of the scan's lowest shell
+    highest_b: float = 50_000.0  # a higher value must be in another unit
+    # The heart rate spreads a STEAM shell, so only a step in b that exceeds both of these starts a new one.
+    shell_step: float = 40.0
+    shell_share: float = 0.25  # of the higher b
+    min_directions: int = 6  # a tensor has as many components
+    same_direction: float = np.cos(np.radians(1))  # the cosine above which two directions count as one
+    # The tensor design's least singular value over its largest, below which the directions lie in a plane or on a cone.
+    min_conditioning: float = 0.02
+    length_tolerance: float = 0.03  # vectors typed with two decimals are this close to unit length
+
+
+@dataclass(frozen=True)
+class SliceTolerances:
+    """When images show one slice of one scan."""
+
+    rounding: float = 0.15  # pixels by which the corners of one grid may differ between files
+    same_slice: float = 0.25  # the share of a slice's thickness within which two planes are one
+    parallel: float = np.cos(np.radians(2))  # the cosine above which two normals are parallel
+    overlapping: float = 0.9  # the share within which they show some of the same tissue, unlike neighbours in a stack
+    aligned: float = np.cos(np.radians(20))  # the cosine above which two slices are one view, planned twice
+    usual_aspect: float = 4.0  # thickness over pixel size, which stands in for an unknown thickness in comparisons
+    thickest: float = 50.0  # mm; a thicker slice is a fault in the header
+    coarse_axis: float = 1.5  # an axis with this many times the median voxel size runs across the slices
+    same_slice_echo: float = 0.5  # ms between the echo times of one slice
+    same_scan_echo: float = 5.0  # ms between those of different slices, as the shortest one changes with their tilt
+
+
+WEIGHTING = Weighting()
+SLICES = SliceTolerances()
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +139,6 @@ class Scan:
         return scan_from_arrays(data, affine, bvals, bvecs, thickness)
 
     def __repr__(self) -> str:
-        from .summary import summarise
 
         return f"<Scan: {summarise(self) if self.images else 'no images'}>"
 
@@ -108,3 +163,97 @@ class Scan:
         levels = np.unique(self.b)
         starts = levels[1:][np.diff(levels) > np.maximum(WEIGHTING.shell_share * levels[1:], WEIGHTING.shell_step)]
         return np.searchsorted(starts, self.b, side="right")
+
+
+def summarise(scan: Scan) -> str:
+    """Describe a scan in one line, such as "5 slices, 15 directions, b = 50 and 450 s/mm², 8 mm thick"."""
+    thicknesses = [image.thickness for image in scan.images]
+    return ", ".join(
+        [
+            counted(len(np.unique(scan.slices)), "slice"),
+            counted(len(distinct_directions(scan)), "direction"),
+            f"b = {b_values(scan)} s/mm²{'' if scan.exact_b else ' (nominal)'}",
+            "thickness unknown" if np.isnan(thicknesses).any() else f"{span(thicknesses)} mm thick",
+            counted(len(scan.images), "image"),
+        ]
+    )
+
+
+def b_values(scan: Scan) -> str:
+    """List each shell's b-value, or its range where the heart rate spreads it."""
+    *others, last = (span(np.round(scan.b[scan.shells == shell]), "–") for shell in np.unique(scan.shells))
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def counted(count: int, noun: str) -> str:
+    """Write a number with its noun in the singular or the plural."""
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def span(values: Iterable[float], between: str = " to ") -> str:
+    """Write the one value, or the lowest and the highest, to two decimals at most."""
+    ordered = sorted(values)
+    return between.join(dict.fromkeys(f"{round(value, 2):g}" for value in (ordered[0], ordered[-1])))
+
+
+class UnknownThicknessError(InputError):
+    """No file gives the slice thickness. Read again with `slice_thickness`."""
+
+
+class MissingConverterError(MissingPackageError):
+    """The DICOM files need dcm2niix, which is not installed."""
+
+
+class NoDiffusionError(InputError):
+    """The files hold no images with gradient directions."""
+
+
+def check_size(name: str, images: int, pixels: int, longest_side: int = 0) -> None:
+    """Refuse a scan, or a part of one, that is past a limit."""
+    for count, limit, what in (
+        (longest_side, MAX_SIDE, "voxels along one axis"),
+        (images, MAX_IMAGES, "2D images"),
+        (pixels, MAX_PIXELS, "pixels in all"),
+    ):
+        if count > limit:
+            raise InputError(
+                f"{name} is too large: it has {count:,} {what}, and the limit is {limit:,}. "
+                "Crop the scan to the heart or, if it cannot be that large, export it again."
+            )
+
+
+def distinct_directions(scan: Scan) -> np.ndarray:
+    """List the weighted images' directions as (n, 3) in RAS. A direction and its opposite count once."""
+    remaining = scan.directions[(scan.b > WEIGHTING.unweighted_b) & scan.directions.any(axis=1)]
+    found = []
+    while len(remaining):
+        found.append(remaining[0])
+        remaining = remaining[np.abs(remaining @ remaining[0]) < WEIGHTING.same_direction]
+    return np.reshape(found, (-1, 3))
+
+
+def check_fittable(name: str, scan: Scan) -> None:
+    """Refuse a scan whose b-values or directions cannot determine a tensor, or whose thickness is unknown."""
+    highest = scan.b.max()
+    if not WEIGHTING.unweighted_b < highest <= WEIGHTING.highest_b:
+        raise InputError(
+            f"The highest b-value of {name} is {highest:g}, which is no usable diffusion weighting in s/mm². "
+            "Give the weighted images too or, if the b-values are in another unit, convert them."
+        )
+    x, y, z = distinct_directions(scan).T
+    if len(x) < WEIGHTING.min_directions:
+        raise InputError(
+            f"{name} has too few gradient directions: {len(x)}, where fibers need at least 6. "
+            "Give all the series of the scan, or ask for a tensor (DTI) protocol."
+        )
+    singular = np.linalg.svd([x * x, y * y, z * z, 2**0.5 * x * y, 2**0.5 * x * z, 2**0.5 * y * z], compute_uv=False)
+    if singular[-1] < WEIGHTING.min_conditioning * singular[0]:
+        raise InputError(
+            f"{name} has too few independent gradient directions: its {len(x)} lie in a plane or on a cone, and "
+            "cannot show a fiber in 3D. Check that the gradient table is whole and belongs to this scan."
+        )
+    if any(np.isnan(image.thickness) for image in scan.images):
+        raise UnknownThicknessError(
+            f"The slice thickness of {name} is unknown, and the distance between slices does not give it, as cardiac "
+            "stacks have gaps. Take it from the protocol and give it in mm with --slice-thickness."
+        )

@@ -1,14 +1,17 @@
-"""What every reader returns: images that are not yet numbered, with where they came from."""
+"""What every reader returns, images that are not yet numbered, and the steps that the readers share."""
 
 import hashlib
-from collections.abc import Sequence
+import math
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
 from ..errors import InputError
-from .scan import Image
-from .thresholds import SLICES
+from .scan import SLICES, Image, Scan, check_size
 
 STEAM, SPIN_ECHO = "steam", "spin-echo"
 
@@ -19,7 +22,7 @@ class Source:
 
     patient, study, label: only ever compared, never shown. The label is the series' description.
     form: the file format. number: the scanner's series number. Times are in ms.
-    echo: `STEAM` or `SPIN_ECHO`; empty where `doubt` says why it is unknown.
+    echo: `STEAM` or `SPIN_ECHO`; empty where `ambiguity` says why it is unknown.
     gain: differs between series whose pixel values are in different units. flip_angle: in degrees.
     shape: how the heart looks beside that of other series, once they have been compared.
     """
@@ -30,7 +33,7 @@ class Source:
     sequence: str = ""
     label: str = ""
     echo: str = SPIN_ECHO
-    doubt: str = ""
+    ambiguity: str = ""
     shape: str = ""
     gain: str = ""
     echo_time: float | None = None
@@ -66,6 +69,11 @@ class Series:
     steam: SteamValues | None = None
     final_b: bool = False
     synthetic: bool = False
+
+    @classmethod
+    def of_scan(cls, scan: Scan, name: str) -> "Series":
+        """Make the series from which the same scan is assembled again."""
+        return cls(name, scan.images, exact_b=scan.exact_b, notes=scan.notes, final_b=True, synthetic=scan.synthetic)
 
 
 def with_note(series: list[Series], note: str) -> list[Series]:
@@ -162,3 +170,28 @@ def cut_volume(
             for volume, pixels in enumerate(plane)
         ]
     return tuple(images)
+
+
+@contextmanager
+def reporting_damage(path: Path) -> Iterator[None]:
+    """Turn a failure to read or unpack `path` into an `InputError`."""
+    try:
+        yield
+    except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from error
+    except (EOFError, zlib.error, OSError) as error:
+        raise InputError(f"{path} is truncated or damaged ({error}). Copy or export it again.") from error
+
+
+def check_grid(name: str, sizes: Sequence[int], volume_axis: int = 3) -> None:
+    """Refuse a 4D grid that is empty or past the limits."""
+    if min(sizes) < 1:
+        raise InputError(f"{name} holds no images: its size is {' x '.join(map(str, sizes))}. Export it again.")
+    space = [size for axis, size in enumerate(sizes) if axis != volume_axis]
+    check_size(name, min(space) * sizes[volume_axis], math.prod(sizes), max(space))
+
+
+def magnitudes(values: np.ndarray) -> np.ndarray:
+    """Convert stored values to float32. Complex ones give their magnitude, and those that overflow, infinity."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        return np.asarray(np.abs(values) if values.dtype.kind == "c" else values, np.float32)

@@ -6,7 +6,7 @@ from typing import Any
 
 import slicer
 
-from ..files.json_types import plain
+from ..files.text import plain
 
 
 def chosen_nodes() -> list[Any]:

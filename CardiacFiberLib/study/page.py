@@ -12,7 +12,7 @@ from ..plotting.bullseyes import Bullseye, draw_bullseyes
 from ..plotting.scales import Ranges, Scales
 from ..plotting.style import house_style
 from ..report.markup import Gallery, Html, anchor, document, section, table, tag, warnings_box
-from ..scan.summary import counted
+from ..scan.scan import counted
 from .cases import COLUMN_INDEX, WALL
 from .groups import Comparisons, GroupResult
 from .plots import brief, draw_dots, draw_mobility, draw_pairs, draw_profiles, shown_groups

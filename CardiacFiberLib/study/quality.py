@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from urllib.parse import quote
 
 from ..report.markup import Html, bullets, image, table, tag
-from ..scan.summary import counted
+from ..scan.scan import counted
 from .cases import CaseResult, StudyCase
 from .subjects import Study
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..field.helix import wrapped
-from ..scan.heartbeat.phases import phase_named
+from ..scan.phases import phase_named
 from ..version import __version__
 from .cases import IS_AXIAL, CaseResult, StudyCase
 from .statistics import unwrapped

@@ -7,7 +7,7 @@ import numpy as np
 from ..measures.columns import SUMMARY_COLUMNS, Column
 from ..report.markup import Html, table, tag
 from ..report.methods import REFERENCES, TITLES
-from ..scan.summary import counted
+from ..scan.scan import counted
 from .cases import COLUMN_INDEX, WALL
 from .groups import Comparisons, GroupResult
 from .statistics import FEW_SUBJECTS, LEVEL, STUDENT, WELCH

@@ -9,9 +9,9 @@ from ..errors import check_matplotlib
 from ..field.comparison import Comparison, compare_fields, node_differences
 from ..field.samples import Source, load_samples
 from ..field.storage import FORMAT_VERSION, field_to_mesh
-from ..files.json_types import write_json
 from ..files.staging import FolderKind, check_folder, whole_folder
-from ..measures.writing import write_rows
+from ..files.tables import write_rows
+from ..files.text import write_json
 from ..meshes.files import write_mesh
 from ..progress import Progress, silent
 from ..version import __version__

@@ -13,8 +13,7 @@ from ..files.staging import FolderKind, check_folder, whole_folder
 from ..meshes.files import write_mesh
 from ..meshes.mesh import Mesh
 from ..progress import Progress, silent, within
-from ..scan.formats.nifti import write_scan
-from ..scan.formats.nifti_file import write_nifti
+from ..scan.formats.nifti import write_nifti, write_scan
 from ..simulation.acquisition import Acquisition, make_acquisition
 from ..simulation.field_heart import FieldHeart, LabelImage
 from ..simulation.heart import label_image

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from ...errors import Choice, InputError, RepairableError
+from ...files.text import read_text
 from ...scan.formats import nrrd
-from ...scan.formats.nifti_file import itk_affine, load_nifti
-from ...scan.tables.text import read_text
+from ...scan.formats.nifti import itk_affine, load_nifti
 
 MAX_VOXELS = 600_000_000
 

@@ -9,9 +9,9 @@ from scipy import ndimage
 from ...anatomy.ventricle import Ventricle
 from ...errors import InputError
 from ...field.angles import angles_from_fibers
-from ...scan.formats.fsl import table_axes
-from ...scan.formats.nifti_file import load_nifti
+from ...scan.formats.nifti import load_nifti
 from ...scan.formats.nrrd import load_nrrd
+from ...scan.gradients import fsl_axes
 from .heart import Heart, heart_from_points
 from .priors import LIMITS
 
@@ -67,7 +67,7 @@ def heart_from_tensors(path: Path, ventricle: Ventricle, axes: str | None = None
     volumes = np.full(len(positions), stride * abs(np.linalg.det(affine)))
     fibers = vectors[anisotropic, :, 2]
 
-    fsl = table_axes(voxels.shape[:0:-1], affine)
+    fsl = fsl_axes(voxels.shape[:0:-1], affine)
     readings = {"fsl": fsl, "image": fsl * [np.sign(fsl[:, 0] @ affine[:3, 0]), 1, 1], "ras": np.eye(3)}
     readings["lps"] = np.diag([-1.0, -1, 1])
     chosen = readings[axes or _ORDERS.get(order, "fsl")] if axes or frame is None else frame

@@ -7,8 +7,8 @@ from typing import IO
 import numpy as np
 
 from ...errors import InputError
+from ...files.text import write_numbers
 from ...meshes.files import converted
-from ...meshes.formats.number_text import write_numbers
 from ...meshes.mesh import HEXAHEDRON, MIRRORED_WEDGE, PYRAMID, TETRAHEDRON, VOXEL, WEDGE, Mesh
 from ..directions import Directions
 from ..target import Target

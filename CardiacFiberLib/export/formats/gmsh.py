@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from ...files.text import write_numbers
 from ...meshes.files import converted
 from ...meshes.formats.gmsh import ELEMENT_NUMBERS, NODE_NUMBERS, REPEATS
 from ...meshes.formats.gmsh_sections import GmshFile, view_name
-from ...meshes.formats.number_text import write_numbers
 from ...meshes.mesh import Mesh
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from ...errors import InputError
+from ...files.text import write_numbers
 from ...meshes.files import converted
-from ...meshes.formats.number_text import write_numbers
 from ...meshes.formats.opencarp import CARP_ELEMENTS
 from ...meshes.mesh import HEXAHEDRON, VOXEL, Mesh
 from ..directions import Directions

@@ -13,7 +13,7 @@ from typing import Any
 import qt
 import slicer
 
-from ...files.json_types import plain
+from ...files.text import plain
 
 _PACKAGE_PARENT = Path(__file__).resolve().parents[3]
 # The paths travel in the environment, as ASCII, so that no launcher or code page can alter them.

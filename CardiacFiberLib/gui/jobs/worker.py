@@ -14,7 +14,7 @@ import slicer
 
 from ...errors import InputError, RepairableError
 from ...files.staging import remove_partial
-from ...scan.problems import UnknownThicknessError
+from ...scan.scan import UnknownThicknessError
 from ...scene.packing import new_scratch_folder
 from ...scene.steps import Steps
 from .packages import MISSING_KINDS, missing_error, missing_packages

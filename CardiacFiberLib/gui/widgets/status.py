@@ -13,7 +13,7 @@ import slicer
 
 from ...errors import InputError, RepairableError
 from ...messages import in_words
-from ...scan.problems import UnknownThicknessError
+from ...scan.scan import UnknownThicknessError
 from ..jobs.packages import install_packages, lacks_package, missing_error
 from ..jobs.process import WorkerError
 from ..jobs.worker import CancelledError, Job

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...errors import InputError
-from .number_text import parse_numbers
+from ...files.text import parse_numbers
 
 _INT, _SIZE, _REAL = "<i4", "<u8", "<f8"
 

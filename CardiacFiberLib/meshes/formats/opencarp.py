@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from ...errors import InputError
+from ...files.text import parse_numbers, parse_rows, runs
 from ..mesh import HEXAHEDRON, LINE, PYRAMID, QUAD, TAGS, TETRAHEDRON, TRIANGLE, WEDGE, Mesh
-from .number_text import parse_numbers, parse_rows, runs
 
 CARP_SUFFIXES = (".pts", ".elem", ".lon")
 

@@ -1,1 +1,1 @@
-"""Readers and writers of scan files: DICOM, NIfTI, NRRD and gradient tables."""
+"""Readers and writers of scan files: DICOM, NIfTI, NRRD, PAR/REC and the program's own archive."""

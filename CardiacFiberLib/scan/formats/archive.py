@@ -7,8 +7,7 @@ import numpy as np
 
 from ...errors import InputError
 from ...messages import from_stored, to_stored
-from ..limits import check_size
-from ..scan import Image, Scan
+from ..scan import Image, Scan, check_size
 from ..series import Series
 
 _VERSION = 1
@@ -61,7 +60,7 @@ def read_archive(path: Path) -> Series:
             )
             notes = from_stored(arrays["notes"].tolist())
             exact_b, synthetic = bool(arrays["exact_b"]), bool(arrays.get("synthetic", False))
-            return Series(str(path), images, exact_b=exact_b, notes=notes, final_b=True, synthetic=synthetic)
+            return Series.of_scan(Scan(images, exact_b, notes, synthetic), str(path))
     except InputError:
         raise
     except (OSError, LookupError, ValueError, EOFError, MemoryError, zipfile.BadZipFile) as error:

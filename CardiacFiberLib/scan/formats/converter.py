@@ -11,20 +11,17 @@ from pathlib import Path
 import numpy as np
 
 from ...errors import InputError
-from ..heartbeat.phases import LIMITS
-from ..problems import MissingConverterError
-from ..scan import Image
+from ..gradients import fsl_axes, read_bval, read_bvec
+from ..phases import LIMITS
+from ..scan import SLICES, Image, MissingConverterError
 from ..series import cluster, cut_volume
-from ..thresholds import SLICES
-from . import fsl
 from .dicom_header import Frame
-from .nifti import is_magnitude
-from .nifti_file import load_nifti
+from .nifti import is_magnitude, load_nifti
 
 # Ignore the user's saved defaults, write no sidecar, and keep a series together whatever its trigger times.
 _OPTIONS = ("-g", "i", "-b", "n", "-z", "n", "-f", "scan", "-x", "i", "--ignore_trigger_times")
 
-_DOUBT = re.compile(
+_GRADIENT_WARNING = re.compile(
     r"(validat|check|confirm|ensure|bizarre|unable to determine).*(bvec|b-vec|vectors|gradient)"
     r"|gradients.*validate|dti support experimental|underspecified bmatrix|dwi vectors may have been removed"
 )
@@ -100,7 +97,7 @@ def convert(name: str, frames: list[Frame]) -> tuple[list[tuple[Image, Frame | N
             if not is_magnitude(path):
                 continue
             if path.with_suffix(".bvec").exists():
-                b, vectors = fsl.read_bval(path.with_suffix(".bval")), fsl.read_bvec(path.with_suffix(".bvec"))
+                b, vectors = read_bval(path.with_suffix(".bval")), read_bvec(path.with_suffix(".bvec"))
             elif all(frame.b == 0 for frame in frames):
                 b, vectors = np.zeros(len(nifti.voxels)), np.zeros((len(nifti.voxels), 3))
             else:
@@ -108,7 +105,7 @@ def convert(name: str, frames: list[Frame]) -> tuple[list[tuple[Image, Frame | N
             if len(b) != len(nifti.voxels):  # it has taken volumes for slices
                 converted = 0
                 break
-            axes = fsl.table_axes(nifti.voxels.shape[:0:-1], nifti.affine)
+            axes = fsl_axes(nifti.voxels.shape[:0:-1], nifti.affine)
             images += cut_volume(name, nifti.voxels, nifti.affine, b, vectors, axes, frames[0].thickness)
     is_whole = not run.returncode and converted == len(frames)
     if not (is_whole and _lie_as_stated(images, frames)):
@@ -132,7 +129,7 @@ def convert(name: str, frames: list[Frame]) -> tuple[list[tuple[Image, Frame | N
 
 def gradient_warnings(output: str) -> tuple[str, ...]:
     """Turn dcm2niix's doubts about a gradient table into notes. Its own lines can name a patient, so none is quoted."""
-    lines = [line for line in output.lower().splitlines() if _DOUBT.search(line)]
+    lines = [line for line in output.lower().splitlines() if _GRADIENT_WARNING.search(line)]
     reasons = [next((words for key, words in _REASONS.items() if key in line), "it gives no cause") for line in lines]
     return tuple(
         f"dcm2niix, which converted these files, has not validated their gradient directions: {reason}. Look at the "

@@ -7,26 +7,25 @@ RR interval and slice position. Mosaics and vendors' private conventions go thro
 import math
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pydicom
+from pydicom.uid import ImplicitVRLittleEndian, RLELossless
 
 from ...errors import InputError
 from ...progress import Progress, silent
-from ..heartbeat import phases, steam
-from ..limits import check_size
-from ..problems import ONLY_TRACE, STRIPPED, NoDiffusionError
-from ..scan import LPS_TO_RAS, Image
+from .. import phases
+from ..scan import LPS_TO_RAS, ONLY_TRACE, STRIPPED, WEIGHTING, Image, NoDiffusionError, check_size
+from ..sequence import scale_by_heartbeat
 from ..series import STEAM, Series, digest, with_note
-from ..thresholds import WEIGHTING
 from . import converter
-from .dicom_fields import Decoded
-from .dicom_header import Frame, damaged, read_frames
-from .dicom_pixels import read_signals
+from .dicom_header import Decoded, Frame, PlainPixels, damaged, read_frames
 
 _LEFT_OUT = {
     "other": "from other kinds of series",
@@ -37,6 +36,8 @@ _LEFT_OUT = {
     "stripped": "diffusion-weighted but stripped of their directions",
     "copy": "second copies of a file",
 }
+
+_RESCALING = ("RescaleSlope", "RescaleIntercept", "SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence")
 
 
 def read_dicom(name: str, files: Sequence[Path], progress: Progress = silent) -> list[Series]:
@@ -162,17 +163,23 @@ def _labelled(
     as_steam = None
     # Other vendors' STEAM sequences keep their timing outside the images.
     if "SIEMENS" in frames[0].maker:
-        as_steam = steam.scale_by_heartbeat(
+        as_steam = scale_by_heartbeat(
             np.array([image.b for image in images]),
             [header.interval if header else None for header in headers],
             [header.comment if header else "" for header in headers],
             [header.clock if header else None for header in headers],
         )
     # A series has one sequence, although only some of its images may say which.
-    clearest = max((frame.source for frame in frames), key=lambda source: (source.echo == STEAM, bool(source.doubt)))
+    clearest = max(
+        (frame.source for frame in frames), key=lambda source: (source.echo == STEAM, bool(source.ambiguity))
+    )
     # A gated series may state each image's own repetition time, which scatters with the heartbeat.
     repetition_time = float(np.median([frame.source.repetition_time or 0 for frame in frames])) or None
-    common: dict[str, Any] = {"echo": clearest.echo, "doubt": clearest.doubt, "repetition_time": repetition_time}
+    common: dict[str, Any] = {
+        "echo": clearest.echo,
+        "ambiguity": clearest.ambiguity,
+        "repetition_time": repetition_time,
+    }
     sources = [replace((header or frames[0]).source, **common) for header in headers]
     found = []
     for source, run in groupby(range(len(images)), key=sources.__getitem__):
@@ -191,3 +198,47 @@ def _nothing_usable(name: str, count: int, left_out: Counter[str]) -> NoDiffusio
         f"{name} holds no diffusion series: none of its {count} MR images is a diffusion-weighted magnitude image. "
         "Ask for an export of the original cardiac diffusion (DTI) series, with all its directions, as DICOM."
     )
+
+
+def read_signals(frames: Sequence[Frame]) -> Iterator[np.ndarray]:
+    """Read each frame's pixels as (rows, columns) float32, scaled to the signal."""
+    decode = lru_cache(maxsize=1)(_decode)
+    for frame in frames:
+        stored = _read_plain(frame, frame.plain) if frame.plain else decode(frame.path)[frame.index]
+        slope, intercept = frame.scale
+        yield stored.astype(np.float32) * np.float32(slope) + np.float32(intercept)
+
+
+def _read_plain(frame: Frame, place: PlainPixels) -> np.ndarray:
+    try:
+        values = np.fromfile(frame.path, place.dtype, math.prod(frame.shape), offset=place.offset).reshape(frame.shape)
+    except (OSError, ValueError) as error:
+        raise damaged(frame.path) from error
+    # The unused bits may hold anything, such as an overlay.
+    return values << place.unused_bits >> place.unused_bits
+
+
+def _decode(path: Path) -> np.ndarray:
+    """Decode all of a file's pixels as (frames, rows, columns), before any rescaling."""
+    try:
+        dataset = pydicom.dcmread(path, force=True)
+        syntax = dataset.file_meta.setdefault("TransferSyntaxUID", ImplicitVRLittleEndian).value
+        pixels = _through_itk(dataset) if syntax.is_compressed and syntax != RLELossless else dataset.pixel_array
+        return pixels.reshape(int(dataset.get("NumberOfFrames") or 1), dataset.Rows, dataset.Columns)
+    except Exception as error:  # both decoders fail on damaged bytes in many ways
+        raise damaged(path) from error
+
+
+def _through_itk(dataset: pydicom.Dataset) -> np.ndarray:
+    """Decode the JPEG family with ITK. pydicom needs plug-ins for it, which Slicer lacks."""
+    import tempfile
+
+    import SimpleITK as sitk
+
+    # Without these ITK would rescale, and by the first frame's factors alone.
+    for name in _RESCALING:
+        dataset.pop(name, None)
+    dataset.remove_private_tags()
+    with tempfile.TemporaryDirectory() as folder:
+        dataset.save_as(plain := Path(folder) / "image.dcm")
+        return sitk.GetArrayFromImage(sitk.ReadImage(str(plain), imageIO="GDCMImageIO"))

@@ -1,26 +1,36 @@
-"""A scan as NIfTI files, each with its .bval, .bvec and .json, and for STEAM the SCMR export's .csv."""
+"""NIfTI images, and a scan as such files, each with its .bval, .bvec, .json and any SCMR export's .csv."""
 
+import errno
+import gzip
 import json
 import math
 import re
-from dataclasses import replace
+import shutil
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ...errors import InputError
-from ..heartbeat import steam
-from ..heartbeat.sequence import Evidence, identify_sequence, is_siemens
-from ..scan import Image, Scan
-from ..series import STEAM, Series, Source, cut_volume
-from ..stacks import regular_stacks
-from ..tables.text import parse_number, read_text
-from . import fsl
-from .nifti_file import load_nifti, write_nifti
+from ...errors import InputError, MissingPackageError
+from ...files.text import parse_number, read_text
+from ..gradients import fsl_axes, read_bval, read_bvec
+from ..planes import regular_stacks
+from ..scan import LPS_TO_RAS, Image, Scan
+from ..sequence import Evidence, identify_sequence, is_scmr_table, is_siemens, read_scmr_table
+from ..series import STEAM, Series, Source, check_grid, cut_volume, magnitudes, reporting_damage
 
 _ENDING = re.compile(r"\.nii(\.gz)?$", re.IGNORECASE)
 _NOMINAL, _SYNTHETIC = "NominalBValues", "Synthetic"
+
+SizeCheck = Callable[[str, Sequence[int]], None]
+
+_MILLIMETRES = {1: 1000.0, 3: 0.001}  # by the code of the header's unit
+_WRITER = "CardiacFiber"  # in the description of every file that `write_nifti` writes
+_HEADER_BYTES = 352
 
 
 def is_nifti(path: Path) -> bool:
@@ -58,9 +68,9 @@ def read_nifti(path: Path) -> Series:
             f"{path} has no gradient table: {wanted} must lie beside it. "
             "If it is a diffusion scan, convert it again with dcm2niix, or give the DICOM folder."
         )
-    b, vectors, sidecar = fsl.read_bval(bval), fsl.read_bvec(bvec), _Sidecar(path)
+    b, vectors, sidecar = read_bval(bval), read_bvec(bvec), _Sidecar(path)
     nifti = load_nifti(path)
-    axes = fsl.table_axes(nifti.voxels.shape[:0:-1], nifti.affine)
+    axes = fsl_axes(nifti.voxels.shape[:0:-1], nifti.affine)
     thickness = sidecar.number("SliceThickness") or math.nan
     images = cut_volume(str(path), nifti.voxels, nifti.affine, b, vectors, axes, thickness, nifti.slice_axis)
     series = Series(
@@ -71,10 +81,10 @@ def read_nifti(path: Path) -> Series:
         synthetic=sidecar.text(_SYNTHETIC).lower() == "true",
     )
     table = companion(path, ".csv")
-    if table and steam.is_scmr_table(table):
+    if table and is_scmr_table(table):
         siemens = is_siemens(sidecar.text("Manufacturer"))
-        values = steam.read_scmr_table(series, table, sidecar.text("ImageComments"), siemens)
-        return replace(series, source=replace(series.source, echo=STEAM, doubt=""), steam=values)
+        values = read_scmr_table(series, table, sidecar.text("ImageComments"), siemens)
+        return replace(series, source=replace(series.source, echo=STEAM, ambiguity=""), steam=values)
     return series
 
 
@@ -93,7 +103,7 @@ def write_scan(scan: Scan, folder: Path) -> list[Path]:
         paths.append(folder / f"{stem}.nii.gz")
         write_nifti(paths[-1], voxels, stack.affine)
         table = _table(stack.slices[0])
-        vectors = np.linalg.solve(fsl.table_axes(voxels.shape[:3], stack.affine), table[:, 1:].T)
+        vectors = np.linalg.solve(fsl_axes(voxels.shape[:3], stack.affine), table[:, 1:].T)
         np.savetxt(folder / f"{stem}.bval", table[None, :, 0], fmt="%.10g")
         np.savetxt(folder / f"{stem}.bvec", vectors, fmt="%.8f")
         sidecar = {"SliceThickness": float(stack.slices[0][0].thickness)}
@@ -154,7 +164,7 @@ class _Sidecar(dict[str, Any]):
             echo_time=echo_time,
             field=self.number("MagneticFieldStrength", unit="T"),
         )
-        echo, doubt = (STEAM, "") if self.text("MixingTime", _NOMINAL) else identify_sequence(evidence)
+        echo, ambiguity = (STEAM, "") if self.text("MixingTime", _NOMINAL) else identify_sequence(evidence)
         trigger = self.number("TriggerDelayTime") or self.number("TriggerTime")
         return Source(
             form="NIfTI",
@@ -163,7 +173,7 @@ class _Sidecar(dict[str, Any]):
             sequence=self.text("SequenceName", "PulseSequenceName"),
             label=self.text("SeriesDescription", "ProtocolName"),
             echo=echo,
-            doubt=doubt,
+            ambiguity=ambiguity,
             gain=str(number or self.path) if has_own_scale else "",
             echo_time=echo_time,
             repetition_time=repetition_time,
@@ -171,3 +181,197 @@ class _Sidecar(dict[str, Any]):
             trigger_time=None if trigger is None else trigger * (1000 if trigger < 3 else 1),
             number=None if number is None else int(number),
         )
+
+
+@dataclass(frozen=True, eq=False)
+class Nifti:
+    """The content of a NIfTI file.
+
+    voxels: (volumes, k, j, i) float32, unless integers were kept. affine: from (i, j, k, 1) to RAS mm.
+    slice_axis: the axis across the slices, as the header states it. notes: on contradictions in the header.
+    """
+
+    voxels: np.ndarray
+    affine: np.ndarray
+    slice_axis: int = 2
+    notes: tuple[str, ...] = ()
+
+
+def load_nifti(
+    path: Path, check: SizeCheck = check_grid, *, keep_integers: bool = False, subject: str = "scan"
+) -> Nifti:
+    """Read a NIfTI-1 or NIfTI-2 file of up to one non-spatial axis. `check` sees its name and four sizes first.
+
+    keep_integers: leave unscaled integers in their stored type, which saves time and memory on a large label image.
+    subject: what the notes call the file.
+    """
+    if find_spec("nibabel") is None:
+        return _load_own_file(path, check)
+    from nibabel.arrayproxy import ArrayProxy
+
+    with reporting_damage(path), path.open("rb") as file:
+        # Tools rename files without packing or unpacking them, so the content decides.
+        stream: Any = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
+        header = _read_header(path, stream)
+        shape = [*header.get_data_shape(), 1, 1]
+        if sum(size > 1 for size in shape[3:]) > 1:
+            raise InputError(
+                f"{path} has {len(shape) - 2} dimensions. Save the scan with four: three of space, then volumes."
+            )
+        sizes = [*shape[:3], math.prod(shape[3:])]
+        check(str(path), sizes)
+        if header.get_data_dtype().kind not in "iufc":
+            raise InputError(f"{path} holds colours or another type that is no MR signal. Give the diffusion images.")
+        unit = _MILLIMETRES.get(int(header["xyzt_units"]) & 7, 1.0)
+        affine, notes = _affine(path, header, unit, subject)
+        slope, intercept = np.nan_to_num([header["scl_slope"], header["scl_inter"]])
+        offset = max(header.get_data_offset(), header.single_vox_offset)
+        stored = ArrayProxy(stream, (tuple(sizes), header.get_data_dtype(), offset), mmap=False)
+        scaled = slope != 0 and (slope, intercept) != (1, 0)
+        integers = keep_integers and stored.dtype.kind in "iu" and not scaled
+        voxels = np.empty(sizes[::-1], stored.dtype.newbyteorder("=") if integers else np.float32)
+        try:
+            # Volume by volume, so that the scan is held once.
+            for volume in range(sizes[3]):
+                voxels[volume] = (stored[..., volume] if integers else magnitudes(stored[..., volume])).T
+        except ValueError:
+            raise EOFError("it ends early") from None
+        stream.read(1)  # gzip verifies its checksum only at the end
+    if scaled:
+        voxels *= slope
+        voxels += intercept
+    through = header.get_dim_info()[2]
+    return Nifti(voxels, affine, 2 if through is None else through, notes)
+
+
+def write_nifti(path: Path, voxels: np.ndarray, affine: np.ndarray, remark: str = "") -> None:
+    """Write (i, j, k) or (i, j, k, volumes) voxels as a .nii.gz file. `affine` is from (i, j, k, 1) to RAS mm.
+
+    Integers keep their type, and everything else becomes float32. NaN is kept.
+    remark: up to 66 ASCII characters for the header's description.
+    """
+    values = voxels if voxels.dtype.kind in "iu" else voxels.astype(np.float32, copy=False)
+    description, directions = f"{_WRITER} {remark}".strip(), affine[:3, :3] / np.linalg.norm(affine[:3, :3], axis=0)
+    is_sheared = not np.allclose(directions.T @ directions, np.eye(3), atol=1e-5)
+    has_nibabel = find_spec("nibabel") is not None
+    if is_sheared and not has_nibabel:  # ITK would make the axes perpendicular
+        raise MissingPackageError("Images on a slanted grid need nibabel. Install it with 'pip install nibabel'.")
+    # The libraries' own compression is slow, or stamps the file with the time.
+    with gzip.GzipFile(path, "wb", compresslevel=1, mtime=0) as packed:
+        if has_nibabel:
+            import nibabel
+
+            image = nibabel.Nifti1Image(values, affine, dtype=values.dtype)
+            image.set_sform(affine, "scanner")
+            image.set_qform(affine, "unknown" if is_sheared else "scanner")  # a qform cannot hold a shear
+            image.header.set_xyzt_units("mm")
+            image.header["descrip"] = description
+            image.to_stream(packed)
+        else:
+            _write_with_itk(packed, path, values, affine, description)
+
+
+def _write_with_itk(packed: gzip.GzipFile, path: Path, values: np.ndarray, affine: np.ndarray, notes: str) -> None:
+    """Write an image with what Slicer bundles, so that the example runs in Slicer as it is installed."""
+    import SimpleITK
+
+    image = SimpleITK.GetImageFromArray(values.T, isVector=False)
+    axes, origin = np.eye(values.ndim), np.zeros(values.ndim)
+    axes[:3, :3], origin[:3] = LPS_TO_RAS @ affine[:3, :3], LPS_TO_RAS @ affine[:3, 3]
+    spacing = np.linalg.norm(axes, axis=0)
+    image.SetSpacing(spacing.tolist())
+    image.SetDirection((axes / spacing).ravel().tolist())
+    image.SetOrigin(origin.tolist())
+    image.SetMetaData("ITK_FileNotes", notes)
+    with tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as folder:
+        plain = Path(folder) / "image.nii"
+        try:
+            SimpleITK.WriteImage(image, str(plain))
+            whole = plain.stat().st_size >= _HEADER_BYTES + values.nbytes
+        except RuntimeError:
+            whole = False
+        if not whole:
+            raise OSError(errno.ENOSPC, "The image could not be written whole; the disk may be full", str(path))
+        with plain.open("rb") as source:
+            shutil.copyfileobj(source, packed, 1 << 20)
+
+
+def itk_affine(image: Any) -> np.ndarray:
+    """Return (4, 4) from (i, j, k, 1) to RAS mm for a SimpleITK image of three or more dimensions."""
+    axes = np.reshape(image.GetDirection(), (image.GetDimension(), -1)) * image.GetSpacing()
+    affine = np.eye(4)
+    affine[:3] = LPS_TO_RAS @ np.column_stack([axes[:3, :3], image.GetOrigin()[:3]])
+    return affine
+
+
+def _read_header(path: Path, stream: Any) -> Any:
+    """Read the header without nibabel's repairs, which would hide what the checks here must see."""
+    import nibabel
+
+    start = stream.read(nibabel.Nifti2Header.sizeof_hdr)
+    if len(start) < _HEADER_BYTES:
+        raise EOFError("it ends early")
+    for kind in (nibabel.Nifti1Header, nibabel.Nifti2Header):
+        if kind.may_contain_header(start):
+            header = kind(start[: kind.sizeof_hdr], check=False)
+            known_type = int(header["datatype"]) in nibabel.nifti1.data_type_codes.value_set()
+            if known_type and 1 <= header["dim"][0] <= 7 and 0 <= header["vox_offset"] < 2**31:
+                return header
+    raise InputError(f"{path} is not a NIfTI file, or its header is damaged. Convert the scan again.")
+
+
+def _affine(path: Path, header: Any, unit: float, subject: str) -> tuple[np.ndarray, tuple[str, ...]]:
+    forms = [header.get_sform()] if header["sform_code"] > 0 else []
+    if header["qform_code"] > 0 and (qform := _qform(header)) is not None:
+        forms.append(qform)
+    if not forms:
+        raise InputError(
+            f"{path} has no orientation (neither a qform nor an sform), so left cannot be told from right. "
+            "Convert the scan again from DICOM."
+        )
+    affine, notes = forms[0], []
+    steps, spacings = np.linalg.norm(affine[:3, :3], axis=0), np.abs(header["pixdim"][1:4])
+    spacings = np.where(spacings > 0, spacings, steps)
+    # Some tools write a matrix of directions alone. Slicer then takes the voxel size from the header, too.
+    if np.allclose(steps, 1, atol=1e-3) and not np.allclose(steps, spacings, rtol=0.01):
+        affine[:3, :3] *= spacings
+        notes.append(f"The {subject}'s position matrix contradicts its voxel size; the voxel size was used.")
+    if not np.allclose(affine, forms[-1], atol=0.05 * np.abs(affine[:3, :3]).max(), equal_nan=True):
+        notes.append(f"The {subject}'s NIfTI header holds two different positions; the sform was used, not the qform.")
+    return np.diag([unit, unit, unit, 1]) @ affine, tuple(notes)
+
+
+def _qform(header: Any) -> np.ndarray | None:
+    """Return the qform, or None if its quaternion is no rotation. Signs are read as the standard prescribes."""
+    header = header.copy()
+    header["pixdim"][:4] = [-1 if header["pixdim"][0] < 0 else 1, *np.abs(header["pixdim"][1:4])]
+    try:
+        return header.get_qform()
+    except ValueError:
+        return None
+
+
+def _load_own_file(path: Path, check: SizeCheck) -> Nifti:
+    """Read what `write_nifti` wrote, so that the example runs in Slicer as it is installed.
+
+    ITK serves for no other files: it turns NaN into zero, and hides a missing or contradictory orientation.
+    """
+    import SimpleITK
+
+    reader = SimpleITK.ImageFileReader()
+    reader.SetImageIO("NiftiImageIO")
+    reader.SetFileName(str(path))
+    try:
+        reader.ReadImageInformation()
+        if reader.GetMetaData("descrip").startswith(_WRITER):
+            sizes = [*reader.GetSize(), 1][:4]
+            check(str(path), sizes)
+            # ITK fills in the end of a truncated file without a word.
+            with reporting_damage(path), gzip.open(path) as stream:
+                stream.seek(0, 2)
+            image = reader.Execute()
+            voxels = SimpleITK.GetArrayViewFromImage(image).astype(np.float32).reshape(sizes[::-1])
+            return Nifti(voxels, itk_affine(image))
+    except RuntimeError:
+        pass  # nibabel will say what is wrong with it
+    raise MissingPackageError.reading(path, "nibabel")

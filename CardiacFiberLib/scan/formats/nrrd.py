@@ -9,13 +9,11 @@ from typing import Any
 import numpy as np
 
 from ...errors import InputError, MissingPackageError
-from ..heartbeat.sequence import Evidence, identify_sequence
-from ..limits import MAX_IMAGES, MAX_TEXT_BYTES
-from ..series import Series, Source, cut_volume, main_direction, slice_axis, unit_vectors
-from ..tables.text import parse_number
-from ..thresholds import WEIGHTING
-from ..vector_lengths import code_shells
-from .voxels import check_grid, reporting_damage
+from ...files.text import MAX_TEXT_BYTES, parse_number
+from ..gradients import code_shells
+from ..scan import MAX_IMAGES, WEIGHTING
+from ..sequence import Evidence, identify_sequence
+from ..series import Series, Source, check_grid, cut_volume, main_direction, reporting_damage, slice_axis, unit_vectors
 
 _SPACES = {
     "right-anterior-superior": (1, 1, 1), "ras": (1, 1, 1),
@@ -143,8 +141,8 @@ def read_nrrd(path: Path) -> Series:
     images = cut_volume(str(path), voxels, affine, b, vectors, table_axes, float(thickness), through)
     key = "dicom_0018_0081_echotime"
     echo_time = float(header.numbers(key)) if key in header else None
-    echo, doubt = identify_sequence(Evidence(echo_time=echo_time))
-    return Series(str(path), images, Source(form="NRRD", echo=echo, doubt=doubt, echo_time=echo_time))
+    echo, ambiguity = identify_sequence(Evidence(echo_time=echo_time))
+    return Series(str(path), images, Source(form="NRRD", echo=echo, ambiguity=ambiguity, echo_time=echo_time))
 
 
 def load_nrrd(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -8,14 +8,11 @@ from typing import Any
 import numpy as np
 
 from ...errors import InputError, MissingPackageError
-from ..heartbeat.phases import counts_up
-from ..heartbeat.sequence import Evidence, identify_sequence
-from ..limits import MAX_TEXT_BYTES
-from ..problems import ONLY_TRACE, NoDiffusionError
-from ..scan import LPS_TO_RAS
-from ..series import Series, Source, cut_volume
-from ..thresholds import WEIGHTING
-from .voxels import check_grid, reporting_damage
+from ...files.text import MAX_TEXT_BYTES
+from ..phases import counts_up
+from ..scan import LPS_TO_RAS, ONLY_TRACE, WEIGHTING, NoDiffusionError
+from ..sequence import Evidence, identify_sequence
+from ..series import Series, Source, check_grid, cut_volume, reporting_damage
 
 _MAGNITUDE = 0  # the value of image_type_mr
 _TO_LPS = [2, 0, 1]  # the file lists components as anterior-posterior, foot-head, right-left
@@ -107,14 +104,14 @@ def _check_layout(path: Path, rows: np.ndarray, affine: np.ndarray) -> None:
 def _source(general: dict[str, Any], rows: np.ndarray) -> Source:
     echo_time, triggers = float(rows["echo_time"].flat[0]), rows["trigger_time"].ravel().tolist()
     label = general.get("protocol_name", "")
-    echo, doubt = identify_sequence(Evidence(maker="Philips", names=label, echo_time=echo_time))
+    echo, ambiguity = identify_sequence(Evidence(maker="Philips", names=label, echo_time=echo_time))
     return Source(
         form="PAR/REC",
         patient=general.get("patient_name", ""),
         study=general.get("exam_date", "").partition("/")[0].strip(),
         label=label,
         echo=echo,
-        doubt=doubt,
+        ambiguity=ambiguity,
         echo_time=echo_time,
         repetition_time=float(np.ravel(general.get("repetition_time", 0))[0]),
         trigger_time=None if counts_up(triggers) or not any(triggers) else float(np.median(triggers)),

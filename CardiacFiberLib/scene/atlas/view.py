@@ -10,8 +10,8 @@ from typing import Any
 import slicer
 
 from ...estimators.lowrank.atlas import Atlas, load_atlas
-from ...files.json_types import plain
 from ...files.staging import whole_file
+from ...files.text import plain
 from ..nodes import NodeGroup
 from ..packing import pack, scratch_folder, unpack
 from .layouts import PGD_MODE, POD_MODE, take_views

@@ -12,8 +12,8 @@ from ...contours.outline import Outline
 from ...contours.stacking import stacked
 from ...contours.wall import FoundWall
 from ...errors import InputError
-from ...files.json_types import plain
-from ...scan.stacks import regular_stacks
+from ...files.text import plain
+from ...scan.planes import regular_stacks
 from ...workflows.segment.outlines_file import OUTLINES_FILE, read_outlines, write_outlines
 from ..nodes import NodeGroup, remove_node
 from ..parameters import Parameters

@@ -13,12 +13,9 @@ from ...progress import silent
 from ...scan import groups
 from ...scan.assembly import assemble
 from ...scan.formats.archive import save_scan
-from ...scan.formats.files import find_series
-from ...scan.reading import read_scan
-from ...scan.scan import Scan
-from ...scan.sufficiency import check_fittable
-from ...scan.summary import summarise
-from ...scan.tables.image_table import USED, read_choices, write_table
+from ...scan.inspection import USED, read_choices, write_table
+from ...scan.reading import find_series, read_scan
+from ...scan.scan import Scan, check_fittable, summarise
 from ...workflows.panel.tasks import SCAN_FILE
 from ..nodes import NodeGroup
 from ..packing import DIGEST, ROLE, discard, is_packed, pack, scratch_folder, unpack

@@ -12,8 +12,8 @@ from vtkmodules.util.numpy_support import vtk_to_numpy
 
 from ...errors import InputError
 from ...progress import silent
-from ...scan.formats.files import find_series
 from ...scan.formats.nrrd import what_slicer_drops
+from ...scan.reading import find_series
 from ...scan.series import Series, cut_volume
 from ..views.browsing import matrix_of
 

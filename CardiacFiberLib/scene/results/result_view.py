@@ -15,7 +15,7 @@ from ...anatomy.aha import NAMES
 from ...errors import InputError
 from ...field.comparison import Comparison, compare_fields, node_differences
 from ...field.samples import load_samples
-from ...files.json_types import plain
+from ...files.text import plain
 from ...measures.profile import transmural_profile
 from ...measures.quantities import QUANTITIES, Quantity
 from ...measures.samples import WallSamples

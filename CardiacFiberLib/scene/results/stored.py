@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ...files.json_types import plain
 from ...files.staging import whole_folder
+from ...files.text import plain
 from ...measures.quantities import MEASURES
 from ...measures.writing import SEGMENTS_FILE
 from ...result.folder import RESULT, load_with_arrays, read_description

@@ -14,9 +14,8 @@ from ...estimators.lowrank.field_fit import fit_heart
 from ...estimators.lowrank.heart import Heart, field_of_heart
 from ...estimators.lowrank.population import check_count, member_of
 from ...field.field import FiberField
-from ...files.fingerprints import PROGRAM
-from ...files.staging import FolderKind, check_file, check_folder, whole_file, whole_folder
-from ...measures.writing import write_rows
+from ...files.staging import PROGRAM, FolderKind, check_file, check_folder, whole_file, whole_folder
+from ...files.tables import write_rows
 from ...meshes.files import write_mesh
 from ...messages import Note
 from ...progress import Progress, silent, within

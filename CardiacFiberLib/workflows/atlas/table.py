@@ -8,10 +8,8 @@ from typing import Any
 
 from ...errors import InputError
 from ...estimators.lowrank.tensors import AXES
-from ...measures.writing import write_rows
-from ...scan.tables.delimited import Row, read_rows
-from ...settings import FitSettings, Point, coerce_fields, setting_types
-from ..table_cells import parse_setting
+from ...files.tables import Row, read_rows, write_rows
+from ...settings import FitSettings, Point, coerce_fields, parse_setting, setting_types
 
 ANATOMY_SETTINGS = ("myocardium", "base", "apex", "rv_insertion", "levels", "mesh_size", "frame")
 

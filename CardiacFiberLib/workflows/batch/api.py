@@ -9,9 +9,8 @@ from typing import Any
 
 from ...cores import available_cores
 from ...errors import InputError, check_matplotlib
-from ...files.fingerprints import PROGRAM
-from ...files.json_types import write_json
-from ...files.staging import FolderKind, check_folder, whole_folder
+from ...files.staging import PROGRAM, FolderKind, check_folder, whole_folder
+from ...files.text import write_json
 from ...measures.quantities import MEASURES
 from ...plotting.scales import Ranges, checked_ranges
 from ...progress import Progress, silent

@@ -11,12 +11,12 @@ from typing import Any
 from ...anatomy.labels.files import label_files
 from ...anatomy.labels.indi import slice_files
 from ...errors import InputError
-from ...files.fingerprints import digest, fingerprint
-from ...files.json_types import write_json
+from ...files.staging import digest, fingerprint
+from ...files.text import write_json
 from ...meshes.files import is_mesh_file, mesh_files
 from ...result.folder import RESULTS_FILE
-from ...scan.formats.files import scan_files
-from ...scan.heartbeat.phases import phase_named
+from ...scan.phases import phase_named
+from ...scan.reading import scan_files
 from ...settings import FitSettings
 from ..fit.inputs import load_scan
 from .cohort import Case

@@ -11,11 +11,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ...errors import InputError
-from ...files.fingerprints import is_system_file
-from ...scan.heartbeat.phases import DIASTOLE, SYSTOLE, phase_named
-from ...scan.tables.delimited import Row, read_rows
-from ...settings import MAX_CASE_LENGTH, FitSettings, setting_types
-from ..table_cells import parse_path, parse_setting, yes_or_no
+from ...files.staging import is_system_file
+from ...files.tables import Row, parse_path, read_rows, yes_or_no
+from ...scan.phases import DIASTOLE, SYSTOLE, phase_named
+from ...settings import MAX_CASE_LENGTH, FitSettings, parse_setting, setting_types
 
 MAX_CASES = 100_000
 

@@ -8,7 +8,7 @@ import numpy as np
 from ...anatomy.ventricle import LEFT_WALL, Ventricle
 from ...estimators.table import ESTIMATORS
 from ...field.field import FiberField
-from ...files.json_types import plain
+from ...files.text import plain
 from ...progress import Progress, silent, within
 from ...result.result import Result
 from ...settings import FitSettings

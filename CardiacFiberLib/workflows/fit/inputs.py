@@ -13,8 +13,7 @@ from ...errors import InputError
 from ...progress import Progress, silent
 from ...scan.planes import parallel_sets
 from ...scan.reading import read_scan
-from ...scan.scan import Scan
-from ...scan.summary import counted
+from ...scan.scan import Scan, counted
 from ...settings import SCAN_SETTINGS, FitSettings
 
 

@@ -10,8 +10,8 @@ from ...estimators.table import ESTIMATORS
 from ...measures.slices import RESTORED_LOSS
 from ...progress import Progress, silent, within
 from ...result.result import Result
+from ...scan.inspection import read_choices
 from ...scan.scan import Scan
-from ...scan.tables.image_table import read_choices
 from ...settings import AFTER_MATCH, SCAN_SETTINGS, FitSettings
 from .cache import NoCache, StageCache, settings_key
 from .estimation import estimate, estimate_without_scan

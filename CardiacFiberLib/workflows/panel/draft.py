@@ -11,7 +11,8 @@ import numpy as np
 from vtkmodules.vtkIOXML import vtkXMLUnstructuredGridWriter
 
 from ...field.storage import FIBERS_FILE, field_to_mesh
-from ...measures.writing import SEGMENTS_FILE, write_rows
+from ...files.tables import write_rows
+from ...measures.writing import SEGMENTS_FILE
 from ...meshes.mesh import Mesh
 from ...meshes.vtk_files import to_vtk
 from ...result.folder import (

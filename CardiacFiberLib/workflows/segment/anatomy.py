@@ -18,8 +18,8 @@ from ...errors import InputError
 from ...messages import Note
 from ...progress import Progress, silent
 from ...scan.gradients import reread
+from ...scan.inspection import read_choices
 from ...scan.scan import Scan
-from ...scan.tables.image_table import read_choices
 from ...settings import FitSettings, option_name
 from ..fit.inputs import anatomy_options
 from .outlines_file import read_outlines

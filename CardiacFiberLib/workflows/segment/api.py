@@ -11,7 +11,7 @@ from ...contours.wall import FoundWall
 from ...errors import InputError
 from ...files.staging import FolderKind, check_folder, whole_folder
 from ...progress import Progress, silent, within
-from ...scan.formats.nifti_file import write_nifti
+from ...scan.formats.nifti import write_nifti
 from ...settings import FitSettings
 from ..fit.inputs import load_scan
 from .anatomy import left_out_notes, wall_of

@@ -10,8 +10,8 @@ from ...export.rule import Rule
 from ...export.sampling import FieldSamples
 from ...field.samples import Source
 from ...field.storage import FIBERS_FILE
-from ...files.json_types import write_json
 from ...files.staging import check_file, whole_file
+from ...files.text import write_json
 from ...meshes.files import mesh_path
 from ...meshes.mesh import Mesh
 from ...progress import Progress, silent

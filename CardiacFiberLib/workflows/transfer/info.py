@@ -9,8 +9,8 @@ from ...export.deformation import Deformation
 from ...export.directions import FROM_FIELD, KEPT, NONE, RULED, SOURCES, Directions
 from ...export.formats.vtk import svmultiphysics_lines
 from ...field.storage import FORMAT_VERSION
-from ...files.fingerprints import PROGRAM
-from ...files.json_types import plain
+from ...files.staging import PROGRAM
+from ...files.text import plain
 from ...version import __version__
 from .output import Output
 from .settings import TransferSettings

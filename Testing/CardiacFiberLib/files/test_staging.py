@@ -10,8 +10,7 @@ from pathlib import Path, PureWindowsPath
 import pytest
 
 from CardiacFiberLib import InputError
-from CardiacFiberLib.files.fingerprints import LIST_FILE
-from CardiacFiberLib.files.staging import FolderKind, check_folder, whole_file, whole_folder
+from CardiacFiberLib.files.staging import LIST_FILE, FolderKind, check_folder, whole_file, whole_folder
 from CardiacFiberLib.result.folder import RESULT
 
 MARKER = {"results.json": '"CardiacFiber"'}

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from CardiacFiberLib.errors import InputError
+from CardiacFiberLib.scan.inspection import inspect_scan
 from CardiacFiberLib.scan.reading import read_scan
 from CardiacFiberLib.scan.scan import Scan
 
@@ -61,3 +62,12 @@ def test_bad_arrays_are_refused_with_their_cause(volume, name, spoil, message):
 def test_an_array_in_place_of_a_path_names_the_way(volume):
     with pytest.raises(InputError, match="from_arrays"):
         read_scan(volume.voxels)
+
+
+def test_a_scan_in_memory_is_inspected_as_its_files_are(volume, tmp_path):
+    scan = Scan.from_arrays(**arguments(volume))
+    assert str(inspect_scan(scan)) == str(inspect_scan(volume.nifti(tmp_path)))
+    flipped = inspect_scan(scan, gradients="-x,y,z").scan
+    np.testing.assert_allclose(
+        flipped.directions, inspect_scan(tmp_path, gradients="-x,y,z").scan.directions, atol=1e-5
+    )

@@ -15,7 +15,7 @@ from CardiacFiberLib.field.interpolation import unit
 from CardiacFiberLib.field.samples import load_samples
 from CardiacFiberLib.meshes.files import write_mesh
 from CardiacFiberLib.meshes.mesh import Mesh
-from CardiacFiberLib.scan.formats.nifti_file import write_nifti
+from CardiacFiberLib.scan.formats.nifti import write_nifti
 from CardiacFiberLib.simulation.heart import WALL, label_image, to_world
 from CardiacFiberLib.simulation.phantom import make_family
 from CardiacFiberLib.workflows.atlas.api import build_atlas

@@ -16,7 +16,7 @@ import CardiacFiberLib as cf
 from CardiacFiberLib.field.angles import angle_between
 from CardiacFiberLib.field.interpolation import interpolate_lines
 from CardiacFiberLib.meshes.locator import Locator
-from CardiacFiberLib.scan.formats.fsl import table_axes
+from CardiacFiberLib.scan.gradients import fsl_axes
 
 from ..frame import ROOT, Unavailable, table
 
@@ -92,7 +92,7 @@ class _Slice:
             "images": scan.get_fdata(dtype=np.float32)[:, :, 0].T,
             "wall": self.wall,
             "b": np.loadtxt(source / "dwi.bval"),
-            "directions": (table_axes(scan.shape[:3], scan.affine) @ np.loadtxt(source / "dwi.bvec")).T,
+            "directions": (fsl_axes(scan.shape[:3], scan.affine) @ np.loadtxt(source / "dwi.bvec")).T,
             "shifts": self.shifts[:, 1::-1],
             "sequence": np.array(CASES[source.name]),
         }

@@ -12,7 +12,7 @@ from CardiacFiberLib.field.comparison import mean_error
 from CardiacFiberLib.field.storage import field_to_mesh
 from CardiacFiberLib.meshes.files import write_mesh
 from CardiacFiberLib.meshes.mesh import VERTEX, Mesh
-from CardiacFiberLib.scan.formats.nifti_file import write_nifti
+from CardiacFiberLib.scan.formats.nifti import write_nifti
 from CardiacFiberLib.simulation.heart import label_image
 from CardiacFiberLib.workflows.atlas.api import load_evaluation
 from CardiacFiberLib.workflows.atlas.hearts import read_heart

@@ -11,8 +11,8 @@ from pydicom.uid import ImplicitVRLittleEndian
 from CardiacFiberLib.errors import InputError, RepairableError
 from CardiacFiberLib.scan.formats.converter import gradient_warnings
 from CardiacFiberLib.scan.groups import describe
-from CardiacFiberLib.scan.problems import MissingConverterError
 from CardiacFiberLib.scan.reading import read_groups, read_scan
+from CardiacFiberLib.scan.scan import MissingConverterError
 
 
 def strip(data, k, n):

@@ -9,8 +9,7 @@ import SimpleITK as sitk
 
 from CardiacFiberLib.anatomy.labels.files import label_files, read_labels
 from CardiacFiberLib.errors import InputError
-from CardiacFiberLib.scan.formats.files import scan_files
-from CardiacFiberLib.scan.reading import read_scan
+from CardiacFiberLib.scan.reading import read_scan, scan_files
 
 
 def test_a_scans_files_are_those_that_are_read(volume, tmp_path):

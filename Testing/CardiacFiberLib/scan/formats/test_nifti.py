@@ -10,11 +10,9 @@ import pytest
 
 from CardiacFiberLib.errors import InputError, MissingPackageError
 from CardiacFiberLib.scan.formats.archive import save_scan
-from CardiacFiberLib.scan.formats.nifti import write_scan
-from CardiacFiberLib.scan.formats.nifti_file import write_nifti
-from CardiacFiberLib.scan.limits import check_size
-from CardiacFiberLib.scan.problems import UnknownThicknessError
+from CardiacFiberLib.scan.formats.nifti import write_nifti, write_scan
 from CardiacFiberLib.scan.reading import read_scan
+from CardiacFiberLib.scan.scan import UnknownThicknessError, check_size
 from CardiacFiberLib.scan.series import cut_volume
 
 
@@ -72,7 +70,7 @@ def test_unknown_thickness_is_asked_for(volume, tmp_path):
     with pytest.raises(UnknownThicknessError, match="--slice-thickness"):
         read_scan(path)
     volume.assert_is(read_scan(path, slice_thickness=8))
-    with pytest.raises(InputError, match="above 0"):
+    with pytest.raises(InputError, match="`slice_thickness=` takes a number"):
         read_scan(path, slice_thickness=float("nan"))
 
 
@@ -175,6 +173,8 @@ def test_only_other_programs_files_need_nibabel(volume, tmp_path, monkeypatch):
     volume.assert_is(read_scan(own))
     with pytest.raises(MissingPackageError, match="pip install nibabel"):
         read_scan(foreign)
+    with pytest.raises(MissingPackageError, match="slanted"):
+        write_nifti(tmp_path / "map.nii.gz", volume.voxels, volume.affine + np.eye(4, k=1))
     own.write_bytes(own.read_bytes()[:-200])
     with pytest.raises(InputError, match="truncated"):
         read_scan(own)

@@ -5,11 +5,10 @@ import numpy as np
 import pytest
 
 from CardiacFiberLib.errors import InputError
+from CardiacFiberLib.files.tables import read_rows
+from CardiacFiberLib.files.text import parse_number
+from CardiacFiberLib.scan.inspection import inspect_scan, read_choices, write_table
 from CardiacFiberLib.scan.reading import read_scan
-from CardiacFiberLib.scan.tables.delimited import read_rows
-from CardiacFiberLib.scan.tables.image_table import read_choices, write_table
-from CardiacFiberLib.scan.tables.text import parse_number
-from CardiacFiberLib.workflows.inspection import inspect_scan
 
 SPREADSHEETS = {
     "plain": lambda text: text,

@@ -3,8 +3,8 @@ import pytest
 
 from CardiacFiberLib.errors import RepairableError
 from CardiacFiberLib.scan.formats.archive import save_scan
+from CardiacFiberLib.scan.inspection import inspect_scan
 from CardiacFiberLib.scan.reading import read_scan
-from CardiacFiberLib.workflows.inspection import inspect_scan
 
 
 def siemens(volume, folder, edit=None, **tags):

@@ -1,14 +1,28 @@
-"""Tables with named columns, as spreadsheets save them."""
+"""Tables with named columns, as spreadsheets save them, and cells as people type them."""
 
 import csv
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...errors import InputError
+from ..errors import InputError
 from .text import parse_number, read_text
+
+Column = str | tuple[str, ...] | re.Pattern[str]
+"""A column's name, several names of which any one will do, or a pattern for its name."""
+
+# A spreadsheet saves TRUE and FALSE in its user's language.
+_YES = re.compile(
+    "x|t|true|wahr|vrai|vero|verdadero|verdadeiro|waar|sant|sand|sann|tosi|prawda|pravda|igaz|doğru|истина|"
+    "y|yes|j|ja|oui|s[iíì]|sim|tak|да|是|はい"
+)
+_NO = re.compile(
+    "f|false|falsch|faux|falso|fals|onwaar|falskt|falsk|usann|epätosi|fałsz|nepravda|hamis|yanl[iı]ş|ложь|"
+    "n|no|nein|non|nee|nej|nei|n[aã]o|nie|нет|否|いいえ|off|ok|keep|included?"
+)
 
 
 @dataclass(frozen=True)
@@ -33,10 +47,6 @@ class Row:
         if not value.is_integer() or value < 0:
             raise self.error(f"{column} must be a whole number from 0, not '{self.cells[column]}'.")
         return int(value)
-
-
-Column = str | tuple[str, ...] | re.Pattern[str]
-"""A column's name, several names of which any one will do, or a pattern for its name."""
 
 
 @dataclass(frozen=True)
@@ -126,3 +136,27 @@ def _rows(path: Path, header: list[str], lines: list[tuple[int, list[str]]]) -> 
             raise row.error("there are more cells than columns. Put quotes round a cell that holds the separator.")
         rows.append(row)
     return rows
+
+
+def write_rows(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
+    """Write rows that share their columns as a CSV file, with four decimals."""
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file)
+        writer.writerow(rows[0])
+        writer.writerows([round(cell, 4) if isinstance(cell, float) else cell for cell in row.values()] for row in rows)
+
+
+def yes_or_no(cell: str) -> bool | None:
+    """Read a word for yes or no, or a number, of which only 0 is no. Returns None for any other text."""
+    word = cell.lower().strip("'=(). ")
+    with suppress(ValueError):
+        return parse_number(word) != 0
+    return True if _YES.fullmatch(word) else False if _NO.fullmatch(word) else None
+
+
+def parse_path(cell: str, folder: Path) -> Path:
+    """Make a path absolute. It may be quoted, start with ~ or have backslashes; a relative one starts at `folder`."""
+    text = cell.strip().strip('"')
+    if text.startswith(("~/", "~\\")):
+        text = str(Path.home()) + text[1:]
+    return (folder / text.replace("\\", "/")).absolute()
