@@ -5,8 +5,9 @@ from typing import Protocol
 
 import numpy as np
 
-from ..forward.brightness import fit_gains, fit_levels, fit_texture
-from ..forward.equations import (
+from ..progress import Progress, silent
+from ..signal.appearance import fit_gains, fit_levels, fit_noise, fit_texture, with_neighbour_variance
+from ..signal.equations import (
     CellEquations,
     angle_equations,
     uniform_jacobian,
@@ -14,9 +15,7 @@ from ..forward.equations import (
     uniform_values,
     with_uniform_step,
 )
-from ..forward.image_quality import fit_noise, with_neighbours_doubt
-from ..forward.signal_model import SignalModel
-from ..progress import Progress, silent
+from ..signal.model import SignalModel
 
 _MAX_STEPS, _TOLERANCE_DEGREES = 8, 1.0
 
@@ -64,7 +63,7 @@ def improve_anisotropy(signal: SignalModel) -> SignalModel:
 
 def improve_appearance(signal: SignalModel) -> SignalModel:
     """Refit the brightness and the noise, which the fibers' contrast may have leaked into."""
-    return with_neighbours_doubt(fit_noise(fit_gains(fit_texture(fit_levels(signal), with_breathing=True))))
+    return with_neighbour_variance(fit_noise(fit_gains(fit_texture(fit_levels(signal), with_breathing=True))))
 
 
 def fit_fibers(signal: SignalModel, angles: AngleModel, progress: Progress = silent) -> SignalModel:

@@ -12,7 +12,7 @@ from ..progress import Progress
 if TYPE_CHECKING:
     from ..anatomy.ventricle import Ventricle
     from ..field.field import FiberField
-    from ..placement.placed_scan import PlacedScan
+    from ..registration.registered_scan import RegisteredScan
     from .mlfe.estimator import FittedScan
 
 
@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 class Estimator:
     """label, summary: what users read. settings: the fields of `FitSettings` that `fit` takes as keywords.
 
-    fit: a function of a `PlacedScan`, or of the `Ventricle` unless it `needs_scan`, and of a progress callback.
-    prepare: the work on a `PlacedScan` that depends on no setting, which refits reuse. `fit` then gets its result.
+    fit: a function of a `RegisteredScan`, or of the `Ventricle` unless it `needs_scan`, and of a progress callback.
+    prepare: the work on a `RegisteredScan` that depends on no setting, which refits reuse. `fit` then gets its result.
     """
 
     label: str
@@ -29,13 +29,13 @@ class Estimator:
     fit: Callable[..., "FiberField"]
     settings: tuple[str, ...] = ()
     needs_scan: bool = True
-    prepare: Callable[["PlacedScan", Progress], Any] | None = None
+    prepare: Callable[["RegisteredScan", Progress], Any] | None = None
 
 
-def _patches(placed: "PlacedScan", progress: Progress) -> "FittedScan":
+def _patches(registered: "RegisteredScan", progress: Progress) -> "FittedScan":
     from .mlfe.estimator import fit_patches
 
-    return fit_patches(placed, progress)
+    return fit_patches(registered, progress)
 
 
 def _mlfe(fitted: "FittedScan", progress: Progress, **settings: Any) -> "FiberField":
@@ -44,22 +44,24 @@ def _mlfe(fitted: "FittedScan", progress: Progress, **settings: Any) -> "FiberFi
     return fit_mlfe(fitted, progress=progress, **settings)
 
 
-def _published(placed: "PlacedScan", progress: Progress, **settings: Any) -> "FiberField":
+def _published(registered: "RegisteredScan", progress: Progress, **settings: Any) -> "FiberField":
     from .published.estimator import fit_published
 
-    return fit_published(placed.source, placed.wall.ventricle, placed.alignment(), progress=progress, **settings)
+    return fit_published(
+        registered.source, registered.wall.ventricle, registered.alignment(), progress=progress, **settings
+    )
 
 
-def _clti(placed: "PlacedScan", progress: Progress) -> "FiberField":
+def _clti(registered: "RegisteredScan", progress: Progress) -> "FiberField":
     from .baselines.clti import fit_clti
 
-    return fit_clti(placed.source, placed.wall.ventricle, placed.alignment(), progress)
+    return fit_clti(registered.source, registered.wall.ventricle, registered.alignment(), progress)
 
 
-def _voxelwise(placed: "PlacedScan", progress: Progress) -> "FiberField":
+def _voxelwise(registered: "RegisteredScan", progress: Progress) -> "FiberField":
     from .baselines.voxelwise import fit_voxelwise
 
-    return fit_voxelwise(placed.source, placed.wall.ventricle, placed.alignment(), progress)
+    return fit_voxelwise(registered.source, registered.wall.ventricle, registered.alignment(), progress)
 
 
 def _rule(ventricle: "Ventricle", progress: Progress, endo_angle: float, epi_angle: float) -> "FiberField":

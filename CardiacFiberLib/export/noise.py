@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from ..anatomy.ventricle import LEFT_WALL
-from ..estimators.mlfe.kernels import matern
+from ..estimators.mlfe.patches import matern
 from ..estimators.wall_grid import AROUND, grid_hats, knots
 from .layout import WallLayout
 

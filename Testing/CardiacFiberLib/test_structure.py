@@ -14,7 +14,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 LIBRARY = ROOT / "CardiacFiberLib"
 ORDER = [
-    *("files", "scan", "meshes", "anatomy", "field", "motion", "contours", "forward", "placement", "estimators"),
+    *("files", "scan", "meshes", "anatomy", "field", "motion", "contours", "signal", "registration", "estimators"),
     *("simulation", "export", "measures", "plotting", "report", "result", "study", "workflows", "scene", "gui", "cli"),
 ]
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...anatomy.ventricle import LEFT_WALL, Ventricle
 from ...errors import InputError
-from ...forward.surface_grid import axis_distances
+from ...signal.wall import axis_distances
 from ..wall_grid import cell_numbers
 from .heart import Heart
 from .priors import LIMITS

@@ -10,8 +10,8 @@ from ...anatomy.ventricle import LEFT_WALL, Ventricle
 from ...errors import InputError
 from ...field.field import FiberField
 from ...field.interpolation import interpolate_frames, interpolate_lines, strongest
-from ...forward.surface_grid import heart_scale
 from ...meshes.locator import Locator
+from ...signal.wall import heart_scale
 from ..wall_grid import mean_coordinates, wall_coordinates
 from .models.samples import WallSamples
 from .priors import LIMITS

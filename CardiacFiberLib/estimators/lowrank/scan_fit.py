@@ -1,4 +1,4 @@
-"""An atlas fitted to diffusion images, through the main estimator's placement and signal model.
+"""An atlas fitted to diffusion images, through the main estimator's registration and signal model.
 
 The angles are the atlas's, plus a smooth departure as large as what the atlas missed in hearts left out. Without that
 term, thousands of pixels would bend the weights to explain what no mode can.
@@ -12,12 +12,12 @@ from scipy import linalg
 from ...anatomy.ventricle import LEFT_WALL, Ventricle
 from ...field.angles import fibers_from_angles
 from ...field.field import FiberField
-from ...forward.equations import CellEquations
-from ...forward.surface_grid import DEGREES, SurfaceGrid, depth_basis, depth_quadrature
-from ...placement.placed_scan import PlacedScan
 from ...progress import Progress, silent
+from ...registration.registered_scan import RegisteredScan
+from ...signal.equations import CellEquations
+from ...signal.wall import DEGREES, SurfaceGrid, depth_basis, depth_quadrature
 from ..fiber_fit import fit_fibers
-from ..mlfe.kernels import matern
+from ..mlfe.patches import matern
 from .atlas import Atlas
 from .field_fit import laid_field
 from .fitting import Posterior
@@ -32,10 +32,10 @@ _ATLAS_WORTH = 4.0
 """How many observations the atlas's word on the departure's size counts for, against the scan's."""
 
 
-def fit_atlas_to_scan(atlas: Atlas, placed: PlacedScan, progress: Progress = silent) -> FiberField:
-    ventricle, grid = placed.wall.ventricle, placed.poses.geometry.surface_grid
+def fit_atlas_to_scan(atlas: Atlas, registered: RegisteredScan, progress: Progress = silent) -> FiberField:
+    ventricle, grid = registered.wall.ventricle, registered.poses.geometry.surface_grid
     model = AtlasAngles(atlas, ventricle, grid)
-    signal = fit_fibers(placed.model, model, progress)
+    signal = fit_fibers(registered.model, model, progress)
     field = laid_field(atlas, ventricle, model.posterior, model.misfit)
 
     wall = ventricle.region == LEFT_WALL

@@ -12,13 +12,32 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from ...forward.brightness import excess_signal
-from ...forward.equations import CellEquations, cell_equations
-from ...forward.signal_model import SignalModel
-from ...forward.solving import conjugate_gradients
-from ...forward.surface_grid import DEGREES
-from .constants import CORRECTION, PATCHES
-from .kernels import wall_kernel
+from ...signal.appearance import excess_signal
+from ...signal.equations import CellEquations, cell_equations
+from ...signal.model import SignalModel
+from ...signal.solving import conjugate_gradients
+from ...signal.wall import DEGREES
+from .patches import wall_kernel
+from .smooth_patches import PATCHES
+
+
+@dataclass(frozen=True)
+class CorrectionConstants:
+    """The Gaussian-process regression of the residual tensor. Chosen on the dog, the rabbit and the tuning patients."""
+
+    degrees: int = 3  # of the diffusivities' Legendre profiles in depth
+    # Of each Matérn field, around the ventricle and along it. The first are the patches' own.
+    lengths_mm: tuple[tuple[float, float], ...] = ((22.0, 55.0), (6.0, 20.0))
+    typical_shares: tuple[float, ...] = (0.5, 0.2)  # of the typical variance, for each of those
+    typical_share: float = 0.1  # typical SD of a diffusivity over the anisotropy, and of the log of the signal
+    typical_worth: float = 0.03  # how many observations that guess is worth
+    pooled_worth: float = 3.0  # likewise, what a quantity's other degrees say of one degree's strength
+    iterations: int = 10
+    max_modes: int = 300
+
+
+CORRECTION = CorrectionConstants()
+
 
 QUANTITIES = ("helix", "transverse", "axial", "flat", "tilt", "md", "amplitude")
 # Bright blood and fat lie along the surfaces, and would pass for a change of the mean diffusivity with depth.
@@ -152,9 +171,9 @@ class Correction:
 def _linearised(signal: SignalModel) -> CellEquations:
     """Sum the equations of all rows. With one shell, the mean diffusivity cannot be told from the brightness."""
     myocardium, attenuation, degrees = signal.myocardium, signal.attenuation, CORRECTION.degrees
-    amplitude = attenuation.by_amplitude(degrees)
+    amplitude = attenuation.amplitude_jacobian(degrees)
     diffusivity = -signal.samples.b * amplitude[:1] * myocardium.has_diffusivity
-    jacobians = attenuation.by_angles(), attenuation.by_traceless(3, degrees), diffusivity, amplitude
+    jacobians = attenuation.angle_jacobian(), attenuation.traceless_jacobian(3, degrees), diffusivity, amplitude
     equations = cell_equations(signal, *jacobians, residual=signal.residual + excess_signal(signal))
     # The fields' prior is centred on the uniform wall.
     to_uniform = np.zeros_like(equations.gradient)

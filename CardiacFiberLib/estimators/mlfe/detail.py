@@ -12,14 +12,28 @@ from scipy.sparse import linalg
 
 from ...anatomy.ventricle import Ventricle
 from ...cores import thread_map
-from ...forward.wall_lookup import WallLookup
 from ...meshes.locator import Locator
 from ...motion.alignment import Alignment
 from ...motion.coarsening import Coarsening
 from ...scan.noise.model import estimate_noise
 from ...scan.scan import Scan
+from ...signal.wall import WallLookup
 from ..baselines.tensor_fit import TensorModel, to_tensors, to_vectors
-from .constants import DETAIL
+
+
+@dataclass(frozen=True)
+class DetailConstants:
+    """The regression of a dense volume's voxel tensors on the mesh. Chosen by judgement."""
+
+    smoothings: tuple[float, ...] = (0.003, 0.03, 0.3, 3.0, 30.0)  # weights of an edge's difference, in typical voxels
+    held_out: float = 0.2  # the share of the voxels on which the smoothing is chosen
+    voxel_size: float = 0.55  # of the nodes' spacing; smaller voxels are averaged first
+    min_depth: float = 0.3  # pixels by which a voxel's centre must lie within the wall
+    min_shift: float = 0.2  # pixels; an image that moved less is not resampled
+    min_voxels: int = 2000
+
+
+DETAIL = DetailConstants()
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,17 +123,17 @@ def _voxel_tensors(
             ).T
             places += np.column_stack([_sampled(warp[..., axis], index[:, 1::-1].T) for axis in range(3)])
         inside = (
-            np.min([wall.distances(places, 1)[0] for wall in walls], axis=0) < -DETAIL.least_depth * first.spacing.max()
+            np.min([wall.distances(places, 1)[0] for wall in walls], axis=0) < -DETAIL.min_depth * first.spacing.max()
         )
         pixels = np.argwhere(inside.reshape(first.pixels.shape)).T
         # A shift far below a pixel is more likely the registration's noise, and not worth the blur of resampling.
-        offsets[np.abs(offsets) < DETAIL.least_shift] = 0
+        offsets[np.abs(offsets) < DETAIL.min_shift] = 0
         if pixels.size:
             signals = [
                 _sampled(images[k].pixels, pixels + o[1::-1, None]) for k, o in zip(members, offsets, strict=True)
             ]
             parts.append((model, places[inside], np.column_stack(signals), noises[number][*pixels]))
-    if sum(len(places) for _, places, *_ in parts) < DETAIL.least_voxels:
+    if sum(len(places) for _, places, *_ in parts) < DETAIL.min_voxels:
         return None
     level = float(np.median([np.median(signals) for _, _, signals, _ in parts]))
     fits = thread_map(lambda p: p[0].fit(p[2] / level, p[3].with_sd(p[3].sd / level), typical_md), parts)

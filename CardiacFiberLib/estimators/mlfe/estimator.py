@@ -1,26 +1,27 @@
 """The default estimator: smooth patches, then a local tensor correction."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from ...anatomy.ventricle import RIGHT_WALL, Ventricle
+from ...field.angles import angle_between
 from ...field.field import FiberField
-from ...forward.brightness import fit_diffusivity, fit_levels
-from ...forward.signal_model import SignalModel
-from ...forward.wall_lookup import WallLookup
-from ...placement.placed_scan import PlacedScan
 from ...progress import Progress, silent
+from ...registration.registered_scan import RegisteredScan
+from ...signal.appearance import fit_diffusivity, fit_levels
+from ...signal.model import SignalModel
+from ...signal.wall import WallLookup
 from ..fiber_fit import fit_fibers, improve_appearance
 from .detail import add_detail
-from .patch_levels import PatchLevels
 from .right_wall import fit_right_wall, joined
 from .smooth_patches import SmoothPatches
 from .uncertainty import cone
-from .wall_fit import finish_wall
+from .wall_fit import PatchLevels, finish_wall
 
-_LEAST_DIFFUSIVITY = 0.01
+_MIN_DIFFUSIVITY = 0.01
 """In 10⁻³ mm²/s. A linearised correction can overshoot to below zero."""
 _ONE_SHELL = (
     "The scan has a single b-value, which gives fibers but no diffusivity, so MD, FA and sheetlets are not measured. "
@@ -32,7 +33,7 @@ _ONE_SHELL = (
 class FittedScan:
     """A placed scan whose `signal` model was fitted with the left wall's `patches`. No setting has a say so far."""
 
-    placed: PlacedScan
+    registered: RegisteredScan
     signal: SignalModel
     patches: SmoothPatches
 
@@ -41,15 +42,15 @@ class FittedScan:
         return PatchLevels(self.signal, self.patches)
 
 
-def fit_patches(placed: PlacedScan, progress: Progress = silent) -> FittedScan:
+def fit_patches(registered: RegisteredScan, progress: Progress = silent) -> FittedScan:
     """Fit the signal model with the patches of the left wall."""
-    patches = SmoothPatches(placed.poses.geometry.surface_grid)
-    signal = fit_fibers(placed.model, patches, progress)
+    patches = SmoothPatches(registered.poses.geometry.surface_grid)
+    signal = fit_fibers(registered.model, patches, progress)
     # A uniform wall would explain a scar's weak anisotropy by a steeper helix, and its sheetlets as noise.
     signal = fit_diffusivity(signal) or signal
     signal = signal.with_myocardium(PatchLevels(signal, patches).myocardium())
     signal = fit_levels(improve_appearance(signal))
-    return FittedScan(placed, fit_diffusivity(signal) or signal, patches)
+    return FittedScan(registered, fit_diffusivity(signal) or signal, patches)
 
 
 def fit_mlfe(
@@ -65,30 +66,30 @@ def fit_mlfe(
     `patches` is Π, the finest level that AICc may choose, unless `fixed_patches` gives (k_h, k_t). `phi_max` bounds
     the patches' transverse angle in degrees; the correction is free of it.
     """
-    placed, ventricle, myocardium = fitted.placed, fitted.placed.wall.ventricle, fitted.signal.myocardium
+    registered, ventricle, myocardium = fitted.registered, fitted.registered.wall.ventricle, fitted.signal.myocardium
     progress("Choosing the patches and correcting them", 0)
     angles, chosen = fitted.levels.at_levels(fixed_patches) if fixed_patches else fitted.levels.by_aicc(patches)
-    left = finish_wall(fitted.levels, angles, phi_max, placed.slices)
+    left = finish_wall(fitted.levels, angles, phi_max, registered.slices)
 
     count = len(ventricle.points)
     tensor, variances, measured = np.empty((count, 3, 3)), np.empty((count, 2)), np.ones(count, bool)
-    walls = [placed.wall]
-    tensor[placed.wall.nodes], variances[placed.wall.nodes] = left.tensor, left.variances
+    walls = [registered.wall]
+    tensor[registered.wall.nodes], variances[registered.wall.nodes] = left.tensor, left.variances
     if np.any(ventricle.region == RIGHT_WALL):
         progress("Fitting the right wall", 0.3)
         walls.append(wall := WallLookup(ventricle, RIGHT_WALL))
-        right, measured[wall.nodes] = fit_right_wall(placed, wall, myocardium, patches, phi_max)
+        right, measured[wall.nodes] = fit_right_wall(registered, wall, myocardium, patches, phi_max)
         tensor[wall.nodes], variances[wall.nodes] = (
-            joined(right.tensor, wall, left.tensor, placed.wall),
+            joined(right.tensor, wall, left.tensor, registered.wall),
             right.variances,
         )
-    if placed.coarse.is_volume:
+    if registered.coarse.is_volume:
         progress("Adding the volume's detail", 0.6)
-        if detail := add_detail(placed.source, placed.alignment(), walls, tensor, variances):
+        if detail := add_detail(registered.source, registered.alignment(), walls, tensor, variances):
             tensor, variances, measured = detail.tensor, detail.variances, measured | (detail.voxels > 1)
 
     values, vectors = np.linalg.eigh(tensor)
-    tensor = vectors * np.maximum(values, _LEAST_DIFFUSIVITY)[:, None] @ vectors.transpose(0, 2, 1)
+    tensor = vectors * np.maximum(values, _MIN_DIFFUSIVITY)[:, None] @ vectors.transpose(0, 2, 1)
     return FiberField(
         ventricle,
         vectors[:, :, 2],
@@ -107,3 +108,40 @@ def _notes(ventricle: Ventricle, measured: np.ndarray, has_diffusivity: bool) ->
         if ruled > 0.05:
             notes.append(f"The images say too little about {ruled:.0%} of the right wall, which follows a rule there.")
     return tuple(notes)
+
+
+_MAX_SLICES = 12
+
+
+def held_out_slices(
+    registered: RegisteredScan, field: FiberField, phi_max: float, progress: Progress
+) -> list[dict[str, Any]]:
+    """Say for each slice how a fit without it differs there from `field`, the fit with all. Empty for one slice.
+
+    The images keep their registered positions. Of a dense volume, a dozen evenly spread slices are tried.
+    """
+    geometry, signal, wall = registered.poses.geometry, registered.model, registered.wall
+    groups = np.unique(geometry.layout.slice_groups[signal.trusted])
+    volumes = field.ventricle.node_volumes()[wall.nodes]
+    tried = groups[:: (len(groups) - 1) // _MAX_SLICES + 1] if len(groups) > 1 else groups[:0]
+    rows = []
+    for done, group in enumerate(tried):
+        progress("Leaving out each slice in turn", done / len(tried))
+        members = (geometry.layout.slice_groups == group) & signal.trusted
+        index = np.flatnonzero(members)[0]
+        image, middle = (
+            geometry.scan.images[index],
+            signal.samples.points[members[signal.samples.pixels.image]].mean(axis=0),
+        )
+        away = np.abs((wall.points - middle) @ (image.normal @ registered.poses.rotation))
+        weights = volumes * (away <= max(image.thickness / 2, 2 * wall.scale))
+        if not weights.any():
+            continue
+        others = fit_patches(replace(registered, model=replace(signal, trusted=signal.trusted & ~members))).levels
+        fit = finish_wall(others, others.at_levels(field.parameters["patches"])[0], phi_max, registered.slices)
+        difference = angle_between(np.linalg.eigh(fit.tensor)[1][:, :, 2], field.fiber[wall.nodes])
+        width = cone(fit.variances)
+        figures = np.average([difference, width, difference <= width], axis=1, weights=weights)
+        number = int(registered.source.slices[registered.coarse.first_members()[index]])
+        rows.append({"slice": number} | dict(zip(("difference", "uncertainty", "within_cone"), figures, strict=True)))
+    return sorted(rows, key=lambda row: row["slice"])

@@ -3,46 +3,59 @@
 Its prior is the rule, with the left wall's handedness, so where the images say little the fibers fall back on it.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.spatial import KDTree
 
-from ...forward.attenuation import COMPONENTS, Myocardium, fiber_frames
-from ...forward.brightness import first_model
-from ...forward.surface_grid import DEGREES, depth_basis
-from ...forward.wall_lookup import WallLookup
-from ...placement.placed_scan import PlacedScan
+from ...registration.registered_scan import RegisteredScan
+from ...signal.appearance import first_model
+from ...signal.attenuation import COMPONENTS, Myocardium, fiber_frames
+from ...signal.wall import DEGREES, WallLookup, depth_basis
 from ..fiber_fit import improve_appearance, improve_fibers
-from .constants import RIGHT
-from .patch_levels import PatchLevels
 from .smooth_patches import SmoothPatches
-from .wall_fit import WallFit, finish_wall
+from .wall_fit import PatchLevels, WallFit, finish_wall
+
+
+@dataclass(frozen=True)
+class RightWallConstants:
+    """The right wall's prior, which is the rule. The spreads are those of the measured dog about it."""
+
+    helix_degrees: float = 60.0  # of the rule at the endocardium, and its negative at the epicardium
+    coefficient_sd_degrees: float = 20.0  # of each Legendre coefficient of the wall's mean profile
+    angle_sd_degrees: tuple[float, float] = (28.0, 12.0)  # of the helix and the transverse angle at one place
+    unresolved_sd_degrees: tuple[float, float] = (10.0, 3.0)  # of the same, since a voxel holds the whole thin wall
+    junction_mm: float = 3.5  # over which the fibers turn from one wall's to the other's; by judgement
+    min_voxels: float = 20.0  # full of wall, over all images; fewer cannot give a brightness, and the rule is used
+
+
+RIGHT = RightWallConstants()
+
 
 _RULE_VARIANCES = np.radians(RIGHT.angle_sd_degrees) ** 2
 
 
 def fit_right_wall(
-    placed: PlacedScan, wall: WallLookup, left: Myocardium, level: int, phi_max: float
+    registered: RegisteredScan, wall: WallLookup, left: Myocardium, level: int, phi_max: float
 ) -> tuple[WallFit, np.ndarray]:
     """Fit at patch level `level`. Also returns (nodes,) bool: where the images rather than the rule set the fiber."""
     rule = np.zeros((2, DEGREES))
     rule[0, 1] = np.copysign(np.radians(RIGHT.helix_degrees) / 3**0.5, left.angles[:, 0, 1].mean())
     # The sheetlets of one wall say nothing of the other's, and a thin wall's own anisotropy is too weak a measurement.
     tensor = left.tensor * [1, 1, 0, 0]
-    samples = placed.samples_of(wall)
-    if not len(samples.pixels) or np.sum(samples.contents.fractions[:, 0] * samples.is_main) < RIGHT.least_voxels:
+    samples = registered.samples_of(wall)
+    if not len(samples.pixels) or np.sum(samples.contents.fractions[:, 0] * samples.is_main) < RIGHT.min_voxels:
         return _ruled(wall, rule, tensor), np.zeros(len(wall.nodes), bool)
 
     grid = samples.geometry.surface_grid
-    signal = first_model(samples, Myocardium(np.tile(rule, (len(grid), 1, 1)), tensor), placed.model.trusted)
+    signal = first_model(samples, Myocardium(np.tile(rule, (len(grid), 1, 1)), tensor), registered.model.trusted)
     patches = SmoothPatches(grid, rule, RIGHT.coefficient_sd_degrees)
     for step in range(5):
         if step < 3:
             signal = improve_appearance(signal)
         signal = improve_fibers(signal, patches)[0]
     fitted = PatchLevels(signal, patches)
-    fit = finish_wall(fitted, fitted.at_levels((level, level))[0], phi_max, placed.slices)
+    fit = finish_wall(fitted, fitted.at_levels((level, level))[0], phi_max, registered.slices)
     variances = fit.variances + np.radians(RIGHT.unresolved_sd_degrees) ** 2
     return replace(fit, variances=variances), fit.variances[:, 0] < _RULE_VARIANCES[0] / 2
 

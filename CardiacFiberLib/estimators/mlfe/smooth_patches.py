@@ -15,12 +15,33 @@ from itertools import combinations_with_replacement, pairwise
 import numpy as np
 from scipy import linalg
 
-from ...forward.constants import APPEARANCE
-from ...forward.equations import CellEquations
-from ...forward.surface_grid import DEGREES, SurfaceGrid
-from .constants import PATCHES
-from .kernels import matern, wall_kernel
-from .patches import corner_coordinates, patch_basis
+from ...signal.constants import APPEARANCE
+from ...signal.equations import CellEquations
+from ...signal.wall import DEGREES, SurfaceGrid
+from .patches import corner_coordinates, matern, patch_basis, wall_kernel
+
+
+@dataclass(frozen=True)
+class PatchConstants:
+    """The corners' smoothness prior: two Matérn fields, along the ventricle only and over the wall."""
+
+    level: int = 9  # at which the signal model is fitted: patches about 2 cm wide, as the default Π gives
+    local_degrees: int = 3  # of each angle's Legendre profile vary between corners; voxels do not show more
+    lengths_mm: tuple[float, float] = (
+        22.0,
+        55.0,
+    )  # around the ventricle and along it; chosen on the dog and the rabbit
+    # What the strengths fall back on where the scan says little, as along the ventricle with one slice: SDs in degrees
+    # by angle and degree, after a measured dog and rabbit; each field's share of that variance; and how many
+    # observations that guess is worth.
+    typical_sd_degrees: tuple[tuple[float, ...], ...] = ((7, 5, 3, 2, 1, 0.5), (5, 3, 2, 1, 0.5, 0.3))
+    typical_shares: tuple[float, float] = (1, 0.6)
+    typical_worth: tuple[float, float] = (2, 0.5)
+    lesion_factor: float = 4.0  # on those SDs, for the change where the tissue has lost all its anisotropy
+
+
+PATCHES = PatchConstants()
+
 
 _ROWS = range(2 * DEGREES)
 _TYPICAL = np.outer(np.radians(PATCHES.typical_sd_degrees) ** 2, PATCHES.typical_shares)

@@ -4,31 +4,55 @@ The posterior knows the noise, the heart's own variation, and how little the ima
 to detail within a voxel, and to errors in the wall's position, so two further terms stand for those.
 """
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ...forward.signal_model import SignalModel
-from ...placement.slices.pose_fit import SliceFit
-from .constants import CONES
-from .correction import QUANTITIES
-from .node_profiles import NodeProfiles
-from .patch_levels import PatchLevels
+from ...registration.slices import SliceFit
+from ...signal.attenuation import Myocardium
+from ...signal.model import SignalModel
+from ...signal.wall import NodeProfiles
+from .correction import QUANTITIES, Correction
+
+
+@dataclass(frozen=True)
+class ConeConstants:
+    """Fitted so that cones hold about 94 % of the wall on the phantoms, the dog, the rabbit and the tuning patients."""
+
+    finer_share: float = 0.5  # of the finest field's variance, which lies below the voxels again
+    registration_factor: float = 1.15  # on the slices' posterior SD
+    surface_share: float = 0.16  # of a surface's error that moves the fibers; in the slices, the fit follows the rest
+    drift: float = 0.045  # mm by which interpolated surfaces are off, for each mm from a drawn slice
+    # For each source of error, its Matérn length along the wall in mm, and through it as a share of the depth.
+    correlation_lengths: tuple[tuple[str, float, float], ...] = (
+        ("posterior", 18.0, 0.4),
+        ("anatomy", 30.0, 1.0),
+        ("unresolved", 4.0, 0.2),
+    )
+
+
+CONES = ConeConstants()
 
 
 def error_variances(
-    patches: PatchLevels, profiles: NodeProfiles, angles: np.ndarray, slices: SliceFit
+    signal: SignalModel,
+    slices: SliceFit,
+    correction: Correction,
+    profiles: NodeProfiles,
+    angles: np.ndarray,
+    covariances: np.ndarray,
 ) -> dict[str, np.ndarray]:
     """Compute the variances (nodes, 2) of the helix and the transverse angle in rad², for each source of error.
 
-    `angles` are the corrected profiles (cells, 2, DEGREES).
+    `angles` are the corrected profiles (cells, 2, DEGREES), and `covariances` those of their posterior.
     """
-    wall = patches.signal.samples.geometry.wall
+    wall = signal.samples.geometry.wall
     turn_per_mm = profiles.slopes(angles) / wall.thickness(wall.nodes)[:, None]
     return {
-        "posterior": profiles.variances(patches.covariances),
-        "anatomy": turn_per_mm**2 * _position_variance(patches.signal, slices)[:, None],
-        "unresolved": np.tile(_unresolved_variance(patches, profiles), 2),
+        "posterior": profiles.variances(covariances),
+        "anatomy": turn_per_mm**2 * _position_variance(signal, slices)[:, None],
+        "unresolved": np.tile(_unresolved_variance(signal.myocardium, correction, profiles), 2),
     }
 
 
@@ -41,9 +65,9 @@ def error_correlation(variances: dict[str, np.ndarray], scale: float) -> list[di
     ]
 
 
-def _unresolved_variance(patches: PatchLevels, profiles: NodeProfiles) -> np.ndarray:
+def _unresolved_variance(myocardium: Myocardium, correction: Correction, profiles: NodeProfiles) -> np.ndarray:
     """Estimate the variance (nodes, 1) in rad² of the fibers within a voxel."""
-    myocardium, variances = patches.signal.myocardium, patches.correction.deviations() ** 2
+    variances = correction.deviations() ** 2
     axial, flat = max(myocardium.tensor[1], 0.1), myocardium.tensor[2]
     # Variation at the finest length goes on below it, and turns the fibers further where their anisotropy is weak.
     weakness = axial / np.clip(profiles.values(myocardium.anisotropy[:, :1, None]), axial / 3, 2 * axial)

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...anatomy.ventricle import LEFT_WALL
 from ...field.helix import doubled, halved, mean_helix, wrapped
-from ...forward.noise import robust_deviation
+from ...signal.likelihood import robust_deviation
 from ..coverage import PARTS, part_numbers
 from ..samples import WallSamples
 from .constants import DETECTION

@@ -6,7 +6,7 @@ which `export.noise` draws random fields. The cells are first summed on a lattic
 
 import numpy as np
 
-from ...estimators.mlfe.kernels import matern
+from ...estimators.mlfe.patches import matern
 from ...export.noise import CONE_IN_SD, error_components
 from ...field.field import FiberField
 from ...field.helix import SLOPE_DEPTHS

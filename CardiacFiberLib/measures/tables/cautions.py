@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from ...field.field import FiberField
-from ...forward.surface_grid import heart_scale
+from ...signal.wall import heart_scale
 from ..pixels.artefacts import CAUTIONS, marked_groups
 from ..pixels.constants import DETECTION
 from ..slices import ScanMeasures

@@ -37,7 +37,7 @@ def estimate(
         "field", key, lambda: _field(source, settings, within(fitting, 0 if source is placed else 0.6, 1))
     )
     if settings.check_slices:
-        from ...estimators.mlfe.held_out import held_out_slices
+        from ...estimators.mlfe.estimator import held_out_slices
 
         checks["held_out_slices"] = held_out_slices(placed, field, settings.phi_max, within(progress, 0.3, 1))
     warnings += [*_warnings(match.gradient_table, field), *field.notes, *placed.source.notes, *field.ventricle.notes]
@@ -58,7 +58,7 @@ def estimate_without_scan(ventricle: Ventricle, settings: FitSettings) -> Result
 
 
 def _field(source: Any, settings: FitSettings, progress: Progress) -> FiberField:
-    """Fit an atlas to a `PlacedScan`, or run the chosen estimator on what it takes."""
+    """Fit an atlas to a `RegisteredScan`, or run the chosen estimator on what it takes."""
     if settings.atlas is not None:
         from ...estimators.lowrank.atlas import load_atlas
         from ...estimators.lowrank.scan_fit import fit_atlas_to_scan

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from ...errors import Choice, RepairableError
-from ...forward.profile import TensorProfiles
-from ...placement.placed_scan import PlacedScan
+from ...registration.registered_scan import RegisteredScan
 from ...scan.gradients import describe, directions_of, readings
 from ...scan.scan import Scan
+from ...signal.equations import TensorProfiles
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class _Trial:
         return "normal" if self.turn < 0 else "mirrored"
 
 
-def check_gradients(scan: Scan, placed: PlacedScan, applied: str | None, accept_mirrored: bool) -> dict[str, Any]:
+def check_gradients(scan: Scan, placed: RegisteredScan, applied: str | None, accept_mirrored: bool) -> dict[str, Any]:
     """Raise `RepairableError` if another reading fits clearly better or the helix is mirrored; else say what was seen.
 
     `scan` is as read from its files, and `placed` has it read as `applied`.

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from ...motion.alignment import DROPOUT, NO_MATCH, TOO_BRIGHT
-from ...placement.placed_scan import PlacedScan
-from ...placement.slices.pose_fit import SliceFit
+from ...registration.registered_scan import RegisteredScan
+from ...registration.slices import SliceFit
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ def is_doubtful(slices: SliceFit) -> bool:
     )
 
 
-def describe_match(placed: PlacedScan) -> tuple[dict[str, Any], list[str]]:
+def describe_match(placed: RegisteredScan) -> tuple[dict[str, Any], list[str]]:
     """Return the placement's figures for the result, and warnings."""
     alignment, mismatch = placed.alignment(with_warps=False), placed.slices.mismatch
     shifts = alignment.shifts[alignment.used]

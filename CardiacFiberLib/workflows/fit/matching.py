@@ -9,11 +9,16 @@ import numpy as np
 from ...anatomy.landmarks import TO_INSERTION
 from ...anatomy.ventricle import Landmarks, Ventricle
 from ...errors import InputError, MismatchError
-from ...placement.landmarks import UNMOVED, LandmarkTransform
-from ...placement.placed_scan import LocatedScan, PlacedScan, locate_slices, refine_placement
-from ...placement.slices.locating import is_drawn_on
-from ...placement.slices.search import search_scans
 from ...progress import Progress, silent, within
+from ...registration.poses import UNMOVED, LandmarkTransform
+from ...registration.registered_scan import (
+    RegisteredScan,
+    RegisteredSlices,
+    is_drawn_on,
+    register_images,
+    register_slices,
+)
+from ...registration.search import search_scans
 from ...scan.gradients import directions_of, readings, reread
 from ...scan.scan import Scan
 from ...settings import FitSettings
@@ -34,7 +39,7 @@ class Match:
     dropped: the images that the placement did not see.
     """
 
-    placed: PlacedScan
+    placed: RegisteredScan
     gradient_table: dict[str, Any]
     outlined: "FoundAnatomy | None"
     is_other_phase: bool
@@ -44,7 +49,7 @@ class Match:
         """Place the same images with other gains again, in the same wall."""
         placed = self.placed
         inputs = placed.wall.ventricle, self.dropped, placed.transform, placed.slices.drawn_on_scan
-        return replace(self, placed=_with_outlines(refine_placement(locate_slices(scan, *inputs)), self.outlined))
+        return replace(self, placed=_with_outlines(register_images(register_slices(scan, *inputs)), self.outlined))
 
 
 def match_scan(
@@ -60,7 +65,7 @@ def match_scan(
     transform = _transform(ventricle, settings)
     drawn = transform is UNMOVED and is_drawn_on(ventricle, scan)
     progress("Placing the slices", 0)
-    located = locate_slices(scan, ventricle, dropped, transform, drawn)
+    located = register_slices(scan, ventricle, dropped, transform, drawn)
     if may_have_wrong_table(located.slices):
         _check_other_readings(as_read, located, settings)
     own = None if drawn else _in_own_wall(located, settings)
@@ -68,7 +73,7 @@ def match_scan(
     if problem := mismatch_of(located.slices):
         raise MismatchError(problem)
 
-    placed = _with_outlines(refine_placement(located, within(progress, 0.4, 0.95)), outlined)
+    placed = _with_outlines(register_images(located, within(progress, 0.4, 0.95)), outlined)
     progress("Checking the gradient table", 0.95)
     table = check_gradients(as_read, placed, settings.gradients, settings.accept_mirrored_helix)
     if problem := mismatch_of(located.slices, table["anisotropy_to_noise"] >= TABLE.clear_errors):
@@ -76,7 +81,7 @@ def match_scan(
     return Match(placed, table, outlined, own is not None, dropped)
 
 
-def _with_outlines(placed: PlacedScan, outlined: "FoundAnatomy | None") -> PlacedScan:
+def _with_outlines(placed: RegisteredScan, outlined: "FoundAnatomy | None") -> RegisteredScan:
     return placed if outlined is None else placed.without_slices(outlined.wall.left_out)
 
 
@@ -87,7 +92,7 @@ def _transform(ventricle: Ventricle, settings: FitSettings) -> LandmarkTransform
     return LandmarkTransform.between(Landmarks(base, apex, insertion, "user"), ventricle.landmarks)
 
 
-def _in_own_wall(located: LocatedScan, settings: FitSettings) -> "tuple[LocatedScan, FoundAnatomy] | None":
+def _in_own_wall(located: RegisteredSlices, settings: FitSettings) -> "tuple[RegisteredSlices, FoundAnatomy] | None":
     """Outline the scan's own wall if the placement is doubtful, and place the scan there if that has another shape.
 
     A contracted heart looks much like a relaxed one nearer the apex, but its wall is thicker.
@@ -116,7 +121,7 @@ def _in_own_wall(located: LocatedScan, settings: FitSettings) -> "tuple[LocatedS
     problem = mismatch_of(located.slices)
     if problem and not is_other_phase(own.ventricle, poses.geometry.wall.ventricle):
         raise MismatchError(problem)
-    again = locate_slices(located.source, own.ventricle, located.dropped, located.transform, True)
+    again = register_slices(located.source, own.ventricle, located.dropped, located.transform, True)
     # Automatic outlines can be wrong too, so an anatomy that matches the images as well stays.
     return (again, own) if problem or again.slices.match > located.slices.match else None
 
@@ -150,7 +155,7 @@ def _around(marks: Landmarks, first: np.ndarray, second: np.ndarray) -> float:
     return float(np.degrees(np.arctan2(np.linalg.norm(np.cross(first, second)), first @ second)))
 
 
-def _check_other_readings(as_read: Scan, located: LocatedScan, settings: FitSettings) -> None:
+def _check_other_readings(as_read: Scan, located: RegisteredSlices, settings: FitSettings) -> None:
     """Raise the repair of the gradient table if the anatomy matches clearly better under another reading.
 
     A wrong table hides the helix, by which the wall is found. The slices may then settle in a wrong place, where the
@@ -167,6 +172,6 @@ def _check_other_readings(as_read: Scan, located: LocatedScan, settings: FitSett
     if scores[1:].max() <= scores[0] + LIMITS.clearly_better * abs(scores[0]):
         return
     best = reread(as_read, names[int(np.argmax(scores[1:]))])
-    again = locate_slices(best, geometry.wall.ventricle, located.dropped, located.transform, drawn)
+    again = register_slices(best, geometry.wall.ventricle, located.dropped, located.transform, drawn)
     if not mismatch_of(again.slices) and again.slices.helix_share > located.slices.helix_share + LIMITS.clearly_better:
-        check_gradients(as_read, refine_placement(again), settings.gradients, accept_mirrored=True)
+        check_gradients(as_read, register_images(again), settings.gradients, accept_mirrored=True)

@@ -15,13 +15,13 @@ from ...export.layout import WallLayout
 from ...export.rule import Rule
 from ...field.field import FiberField
 from ...field.helix import continuous_helix
-from ...forward.wall_lookup import WallLookup
 from ...measures.points import SCAN_THICKNESS
 from ...motion.alignment import Alignment
-from ...placement.poses import Poses
+from ...registration.poses import Poses
 from ...result.result import Result
 from ...scan.scan import Scan
 from ...settings import FitSettings
+from ...signal.wall import WallLookup
 from ..segment.anatomy import FoundAnatomy, anatomy_from_outlines
 from .match_check import LIMITS
 

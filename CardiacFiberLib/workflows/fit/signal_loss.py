@@ -7,23 +7,23 @@ signal model knows that helix, so it shows the loss only if that is real.
 import numpy as np
 
 from ...estimators.mlfe.estimator import fit_patches
-from ...forward.equations import uniform_jacobian, uniform_prior, uniform_values
-from ...placement.placed_scan import PlacedScan
+from ...registration.registered_scan import RegisteredScan
+from ...signal.equations import uniform_jacobian, uniform_prior, uniform_values
 
 _LEAST_SHARE = 1 / 3
 """Of the pixels' estimate. Simulated losses reach 0.6 to 0.9 of it, since the placement has absorbed a part."""
 
 
-def is_confirmed(loss: float, placed: PlacedScan) -> bool:
+def is_confirmed(loss: float, placed: RegisteredScan) -> bool:
     """Whether the signal model also finds a `loss`, an apparent diffusivity along the long axis in 10⁻³ mm²/s.
 
     It takes one Gauss-Newton step in the loss, together with the wall's tensor, its mean angles and its brightness.
     """
     model = fit_patches(placed).signal
-    samples, amplitude = model.samples, model.by_attenuation()
+    samples, amplitude = model.samples, model.attenuation_jacobian()
     nearness = (samples.directions @ placed.wall.ventricle.landmarks.axis) ** 2 - 1 / 3
     by_loss = -samples.b * nearness[samples.pixels.image] * amplitude * model.attenuation.mean
-    own = np.vstack([model.attenuation.by_amplitude(4) * amplitude, by_loss])
+    own = np.vstack([model.attenuation.amplitude_jacobian(4) * amplitude, by_loss])
     jacobian = np.vstack([uniform_jacobian(model, with_angles=True), own])
     prior, values = (
         np.r_[uniform_prior(), np.ones(len(own))],

@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 from CardiacFiberLib.anatomy.building import load_ventricle, ventricle_from_labels
 from CardiacFiberLib.estimators.baselines.rule import fit_rule
 from CardiacFiberLib.field.angles import angle_between
-from CardiacFiberLib.placement.placed_scan import locate_slices, refine_placement
+from CardiacFiberLib.registration.registered_scan import register_images, register_slices
 from CardiacFiberLib.settings import FitSettings
 from CardiacFiberLib.simulation.field_heart import FieldHeart
 from CardiacFiberLib.simulation.heart import label_image, to_heart
@@ -102,8 +102,8 @@ def test_a_long_axis_cavity_is_not_taken_for_a_slice_along_the_wall():
     case = simulate_scan(
         heart, "clinic", slices=1, long_axis_slices=1, repeats=1, breathing=1.5, noise=2, slice_jitter=2, seed=142
     )
-    alignment = refine_placement(
-        locate_slices(case.scan, ventricle_from_labels(*label_image(heart, 1.3), mesh_size=3.5))
+    alignment = register_images(
+        register_slices(case.scan, ventricle_from_labels(*label_image(heart, 1.3), mesh_size=3.5))
     ).alignment()
     assert np.linalg.norm(alignment.shifts - case.alignment.shifts, axis=1).max() < 6
 
@@ -126,7 +126,7 @@ def test_a_long_axis_slice_that_moved_on_its_own_is_found_on_its_side(side, phan
 def test_a_round_organ_beside_the_apex_is_not_taken_for_the_heart(shared):
     ventricle = load_ventricle(next((shared / "segmentations").glob("lge-infarct.*")), mesh_size=3.0)
     case = simulate_scan(FieldHeart(fit_rule(ventricle, 75.0, -45.0)), "clinic", repeats=1, seed=402)
-    alignment = refine_placement(locate_slices(case.scan, ventricle)).alignment()
+    alignment = register_images(register_slices(case.scan, ventricle)).alignment()
     apical = case.scan.slices == 0
     assert alignment.used[apical].mean() > 0.5
     assert np.median(np.linalg.norm(alignment.shifts - case.alignment.shifts, axis=1)[apical]) < 0.8

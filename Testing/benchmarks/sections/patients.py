@@ -8,21 +8,13 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from CardiacFiberLib.api import fit
-from CardiacFiberLib.errors import InputError
 from CardiacFiberLib.field.angles import angle_between
 from CardiacFiberLib.scan.reading import read_scan
 
 from ..frame import SHARED, Unavailable, table
-from ..patients import TRUE_MD, case_names, figures, is_tuned_on, moved_labels, plain_mask
+from ..patients import ANATOMIES, THIRDS, TRUE_MD, case_names, fit_cases, is_tuned_on
 
 ORDER = 5
-ANATOMIES = {
-    "cine": "Cine labels",
-    "moved": "Cine labels, moved by 10 mm",
-    "mask": "Wall mask on the slices",
-    "none": "None: found in the scan",
-}
-THIRDS = ("helix_angle_endo", "helix_angle_mid", "helix_angle_epi")
 SUBJECTS = {"Held out": False, "Tuned on": True}
 
 
@@ -33,7 +25,7 @@ def section(run):
     names = ["p61-diastole", "p61-systole", "p63-diastole", "p63-systole"] if run.quick else case_names()
     paired = [name for name in names if name.endswith("systole") and name.replace("systole", "diastole") in names]
     jobs = [*product(ANATOMIES, names), *product(["diastole"], paired)]
-    found = dict(zip(jobs, run.map(_fit, [(*job, run.scratch) for job in jobs]), strict=True))
+    found = fit_cases(run, jobs)
     usual = dict(zip(names, run.map(_usual, names), strict=True))
 
     rows, phases = [], []
@@ -98,28 +90,9 @@ added inside a model-labelled outline. The right thirds are about +40°, 0° and
 {table(["Anatomy", "Inner", "Middle", "Outer"], _in_vivo())}"""
 
 
-def _fit(job):
-    kind, name, scratch = job
-    folder, anatomy, move = SHARED / "patients" / name, None, 0.0
-    if kind in ("cine", "diastole"):
-        anatomy = (
-            folder.with_name(name if kind == "cine" else name.replace("systole", "diastole")) / "cine-labels.nii.gz"
-        )
-    elif kind == "moved":
-        anatomy, move = moved_labels(name, scratch)
-    elif kind == "mask":
-        anatomy = plain_mask(name, scratch)
-    try:
-        result = fit(folder / "dwi.nii.gz", anatomy)
-    except InputError as error:
-        print(f"{name} with {kind}: {error}")
-        return None
-    return figures(name, result, move) | {"thirds": [result.measures.wall_row[third] for third in THIRDS]}
-
-
 def _summary(cases):
     fitted = [case for case in cases if case]
-    values = {key: np.array([case[key] for case in fitted]) for key in fitted[0]}
+    values = {key: np.array([case[key] for case in fitted]) for key in ("error", "cone", "held", "filled", "md")}
     shares = (f"{values[key].mean():.0%}" for key in ("held", "filled"))
     errors = values["error"]
     return [

@@ -10,7 +10,7 @@ from typing import ClassVar
 import numpy as np
 from scipy import linalg
 
-from ...mlfe.kernels import matern
+from ...mlfe.patches import matern
 from ...wall_grid import grid_hats, hats, knots
 from ..priors import TRAINING
 from .training import GRID, KNOTS, TrainingHeart

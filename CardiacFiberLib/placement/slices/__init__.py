@@ -1,1 +1,0 @@
-"""Placing each slice as a whole, from its mean images."""
