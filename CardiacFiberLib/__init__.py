@@ -29,8 +29,8 @@ _PUBLIC = {
     "inspect": "scan.inspection.inspect_scan",
     "segment": "workflows.segment.api.segment",
     "simulate": "workflows.simulate.simulate",
-    "compare": "workflows.compare.compare",
-    "transfer": "workflows.transfer.api.transfer",
+    "compare": "result.comparison.compare",
+    "transfer": "transfer.api.transfer",
     "batch": "workflows.batch.api.batch",
     "build_atlas": "workflows.atlas.api.build_atlas",
     "fit_atlas": "workflows.atlas.api.fit_atlas",
@@ -50,6 +50,7 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
     from .api import load_ventricle as load_ventricle
     from .estimators.lowrank.atlas import load_atlas as load_atlas
     from .field.field import FiberField as FiberField
+    from .result.comparison import compare as compare
     from .result.folder import load_result as load_result
     from .result.folder import redraw_report as report  # noqa: F401
     from .result.result import Result as Result
@@ -57,18 +58,17 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
     from .scan.reading import read_scan as read_scan
     from .scan.scan import Scan as Scan
     from .settings import FitSettings as FitSettings
+    from .transfer.api import transfer as transfer
     from .workflows.atlas.api import build_atlas as build_atlas
     from .workflows.atlas.api import evaluate_atlas as evaluate_atlas
     from .workflows.atlas.api import fit_atlas as fit_atlas
     from .workflows.atlas.hearts import HeartFile as HeartFile
     from .workflows.batch.api import batch as batch
-    from .workflows.compare import compare as compare
     from .workflows.segment.api import segment as segment
     from .workflows.simulate import simulate as simulate
-    from .workflows.transfer.api import transfer as transfer
 else:
     # Python binds a subpackage's name here when it is first imported. That would hide the function of that name later.
-    for _name in ("report",):
+    for _name in ("report", "transfer"):
         import_module(f".{_name}", __name__)
         del globals()[_name]
 

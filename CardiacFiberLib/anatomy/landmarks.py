@@ -8,7 +8,7 @@ from numpy.polynomial import polynomial
 from scipy import ndimage
 
 from ..errors import InputError
-from ..meshes.grid import axes_about, true_indices, unit
+from ..meshes.grid import axes_about, unit
 from .priors import LANDMARKS
 from .surfaces.taper import UpsideDownError
 from .surfaces.wall_surfaces import WallSurfaces
@@ -108,7 +108,7 @@ def find_centreline(surfaces: WallSurfaces, landmarks: Landmarks) -> Centreline:
     """Fit a smooth line to the centres of the cavity's sections. At a closed apex it ends in the landmark."""
     axis = landmarks.axis
     axes = axes_about(axis)
-    inside = true_indices((surfaces.cavity < 0) & (surfaces.ends < 0))
+    inside = np.argwhere((surfaces.cavity < 0) & (surfaces.ends < 0))
     local = (surfaces.grid.world(inside) - landmarks.apex) @ axes
     height = local[:, 2]
     # Sections that an oblique end cuts short have their middles off to one side.
@@ -150,7 +150,7 @@ def _middle_of_end(surfaces: WallSurfaces, end: np.ndarray) -> np.ndarray:
     """Return the cavity's centre in RAS mm at the wall's top or floor, given the signed distance to that end."""
     section = (end > -1) & (end < 1)
     inside = section & (surfaces.cavity < 0)
-    indices = true_indices(inside if inside.any() else section & (surfaces.solid < 0))
+    indices = np.argwhere(inside if inside.any() else section & (surfaces.solid < 0))
     middle = np.average(indices, axis=0, weights=1 - np.abs(end[*indices.T]))
     if surfaces.slices is not None:
         # One slice's cavity lies off the axis if its breath-hold differed, or if its wall is thicker on one side.
@@ -207,7 +207,7 @@ def _insertion_from_anatomy(
     else:
         return None
     axes = axes_about(axis)
-    indices = true_indices(right & (surfaces.solid < 2) & (surfaces.ends < 0))
+    indices = np.argwhere(right & (surfaces.solid < 2) & (surfaces.ends < 0))
     local = (surfaces.grid.world(indices) - middle) @ axes
     local = local[np.abs(local[:, 2]) < max(LANDMARKS.insertion_band * np.ptp(wall @ axis), 4 * surfaces.grid.spacing)]
     if len(local) < 20:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ..settings import option_name
-from ..workflows.transfer.settings import CHOICES, TransferSettings
+from ..transfer.settings import CHOICES, TransferSettings
 from .console import Console
 from .options import POINT, add_command, add_no_report, add_options, add_out, common_keywords, given_settings
 
@@ -153,7 +153,7 @@ def add_compare(commands: Any) -> None:
 
 
 def _compare(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    from ..workflows.compare import compare
+    from ..result.comparison import compare
 
     comparison = compare(args.first, args.second, args.out, **common_keywords(args, console))
     console.warn(*comparison.notes)
@@ -187,7 +187,7 @@ def add_transfer(commands: Any) -> None:
 
 
 def _transfer(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    from ..workflows.transfer.api import transfer
+    from ..transfer.api import transfer
 
     options = given_settings(args, TransferSettings)
     done = transfer(args.field, args.to, args.out, **common_keywords(args, console), **options)

@@ -1,1 +1,1 @@
-"""The one result type, with its angles, statistics, comparison and transfer."""
+"""The fiber field, with its angles, measures and comparison, and its mapping to another wall."""

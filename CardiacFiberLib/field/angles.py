@@ -1,4 +1,4 @@
-"""Fibers as angles in the wall frame (Nagler 2017, equation 3)."""
+"""Fibers as angles in the wall frame (Nagler 2017, equation 3), and the arithmetic of lines' angles."""
 
 import numpy as np
 
@@ -31,3 +31,20 @@ def angle_between(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Return the angles (n,) in degrees, from 0 to 90, between two sets of lines (n, 3)."""
     across = np.linalg.norm(np.cross(first, second), axis=-1)
     return np.degrees(np.arctan2(across, np.abs(np.sum(first * second, axis=-1))))
+
+
+def wrapped(angle: np.ndarray) -> np.ndarray:
+    """Wrap angles of lines into the range from -90° to 90°."""
+    return angle - 180 * np.round(angle / 180)
+
+
+def doubled(angle: np.ndarray) -> np.ndarray:
+    """Convert angles of lines to the complex numbers exp(2i angle), which can be averaged and interpolated."""
+    # Single precision is good to a ten-thousandth of a degree, and several times faster.
+    turn = np.multiply(angle, np.pi / 90, dtype=np.float32)
+    return np.cos(turn) + 1j * np.sin(turn)
+
+
+def halved(number: np.ndarray) -> np.ndarray:
+    """Invert `doubled`."""
+    return np.degrees(np.angle(number)) / 2

@@ -8,15 +8,13 @@ import numpy as np
 from ..anatomy.aha import NAMES
 from ..anatomy.ventricle import RIGHT_WALL
 from ..errors import InputError
-from ..meshes.locator import Locator
 from .angles import angle_between
-from .field import FiberField
-from .interpolation import interpolate_coordinates, interpolate_frames, interpolate_lines, strongest
+from .field import FiberField, interpolate_coordinates, interpolate_frames, interpolate_lines, nearest_nodes
 from .samples import Samples, Source, load_both_walls, load_samples
 
 # Two meshes of one wall never share their surfaces exactly. This fraction of the heart's radius is about 1 mm in man.
 _REACH = 0.03
-_LEAST_OVERLAP = 0.5
+_MIN_OVERLAP = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +44,9 @@ class Comparison:
     field: FiberField | None = None
     notes: tuple[str, ...] = ()
     sheet: np.ndarray | None = None
+
+    def __repr__(self) -> str:
+        return f"<Comparison: fibers {self.mean:.1f}° apart on average, in {self.volumes.sum() / 1000:.3g} ml of wall>"
 
     @property
     def mean(self) -> float:
@@ -108,7 +109,7 @@ def compare_fields(first: Source, second: Source, *, angles: bool = True) -> Com
         others = interpolate_lines(weights, other.vectors)
     kept = (distance <= _reach(other)) & others.any(axis=1)
     first_share, second_share = (min(float(volumes[kept].sum() / side.volumes.sum()), 1.0) for side in fields)
-    if max(first_share, second_share) < _LEAST_OVERLAP:
+    if max(first_share, second_share) < _MIN_OVERLAP:
         raise InputError(
             f"{fields[0].name} and {fields[1].name} do not lie in the same place: they share only "
             f"{max(first_share, second_share):.0%} of a wall. {_likely_cause(*fields)} `transfer` puts one field on "
@@ -127,10 +128,10 @@ def compare_fields(first: Source, second: Source, *, angles: bool = True) -> Com
     if weights is not None and other.field is not None and other.field.ventricle is ventricle:
         weights = weights[kept]
     else:
-        weights = Locator(ventricle.points, ventricle.tetrahedra).matrix(positions[kept])[0]
+        weights = ventricle.locator.matrix(positions[kept])[0]
     helix, transverse = _angle_differences(interpolate_frames(weights, ventricle), a, b)
     circumferential, longitudinal, depth = interpolate_coordinates(weights, ventricle)
-    nearest = strongest(weights)
+    nearest = nearest_nodes(weights)
     return replace(
         comparison,
         helix=helix,

@@ -12,12 +12,11 @@ from scipy import sparse
 
 from ..errors import InputError
 from ..meshes.files import in_millimetres, mesh_path, read_mesh
-from ..meshes.locator import Locator
+from ..meshes.grid import unit
+from ..meshes.locator import Locator, node_weights
 from ..meshes.mesh import Mesh, signed_volumes
-from .field import FiberField
-from .interpolation import interpolate_lines, unit
+from .field import FIBERS_FILE, FiberField, field_from_mesh, interpolate_lines, is_stored_field
 from .measures import sheet_directions
-from .storage import FIBERS_FILE, field_from_mesh, is_stored_field
 
 FIBER_NAMES = ("fiber", "fibers", "fibre", "fibres", "f0", "fib_dir")
 SHEET_NAMES = ("sheet", "sheets", "s0")
@@ -63,7 +62,7 @@ class Samples:
 
     @cached_property
     def locator(self) -> Locator:
-        return Locator(self.mesh.points, self.tetrahedra)
+        return Locator(self.mesh.points, self.tetrahedra) if self.field is None else self.field.ventricle.locator
 
     def at(self, points: np.ndarray, reach: float = np.inf) -> tuple[np.ndarray, np.ndarray]:
         """Return the fibers (n, 3) at points (n, 3), and each point's distance (n,) from the wall, 0 inside.
@@ -109,9 +108,7 @@ class Samples:
         """Return positions, fibers and volumes at the cells' centres, which sample the wall more evenly than nodes."""
         if self.per_cell:
             return self.positions, self.fibers, self.volumes
-        count = len(self.tetrahedra)
-        entries = np.full(4 * count, 0.25), self.tetrahedra.ravel(), 4 * np.arange(count + 1)
-        mean = sparse.csr_matrix(entries, (count, len(self.vectors)))
+        mean = node_weights(self.tetrahedra, np.full(self.tetrahedra.shape, 0.25), len(self.vectors))
         fibers = interpolate_lines(mean, self.vectors)
         known = fibers.any(axis=1)
         return (mean @ self.mesh.points)[known], fibers[known], self._tetrahedron_volumes[known]

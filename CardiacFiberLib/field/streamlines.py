@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from ..meshes.grid import unit
+from ..meshes.locator import CellWalker, node_weights
 from ..meshes.mesh import signed_volumes
-from ..meshes.walking import CellWalker, node_weights
 from .field import FiberField
-from .interpolation import unit
 
 _SHARPEST_TURN = np.cos(np.radians(40))
 

@@ -54,23 +54,6 @@ def parse_numbers(text: str | bytes) -> np.ndarray:
             raise ValueError(str(warning)) from None
 
 
-def parse_rows(text: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Read rows of whole numbers that differ in length. Returns all values, and each row's start and length."""
-    values = parse_numbers(("\n" + text + "\n").replace("\n", " nan "))
-    breaks = np.flatnonzero(np.isnan(values))
-    values[breaks] = 0
-    if not np.all((np.abs(values) < 2**53) & (values == np.floor(values))):
-        raise ValueError("not a whole number")
-    lengths = np.diff(breaks) - 1
-    return values.astype(np.int64), breaks[:-1][lengths > 0] + 1, lengths[lengths > 0]
-
-
-def runs(values: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Lay n runs of `values` end to end. Returns their offsets (n + 1,) and their values."""
-    offsets = np.r_[0, np.cumsum(lengths)]
-    return offsets, values[np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])]
-
-
 def write_numbers(file: IO[str], pattern: str, table: np.ndarray) -> None:
     """Write each row of a table (n, k) by a %-pattern with k places."""
     for start in range(0, len(table), _ROWS_AT_ONCE):

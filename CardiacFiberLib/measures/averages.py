@@ -7,7 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from ..field.helix import doubled, halved, helix_slope, wrapped
+from ..field.angles import doubled, halved, wrapped
+from ..field.measures import helix_slope
 from .quantities import MEASURES
 
 

@@ -6,9 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from ..anatomy.ventricle import Ventricle
-from ..field.interpolation import strongest
-from ..meshes.locator import Locator
-from ..meshes.walking import fill_cells, node_weights
+from ..field.field import nearest_nodes
+from ..meshes.locator import Locator, fill_cells, node_weights
 from ..scan.formats.nifti import write_nifti
 from ..scan.planes import regular_stacks
 from .quantities import MEASURES
@@ -61,7 +60,7 @@ def field_at(measures: Measures, points: np.ndarray) -> tuple[np.ndarray, dict[s
     inside = locator.cells(points) >= 0
     weights = locator.matrix(points[inside])[0]
     values = interpolate(weights, _mapped(measures))
-    return inside, values | {"aha_segment": ventricle.aha_segment[strongest(weights)]}
+    return inside, values | {"aha_segment": ventricle.aha_segment[nearest_nodes(weights)]}
 
 
 def _mapped(measures: Measures) -> dict[str, np.ndarray]:

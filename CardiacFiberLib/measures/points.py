@@ -6,8 +6,7 @@ import numpy as np
 
 from ..field.angles import local_components
 from ..field.field import FiberField
-from ..field.helix import local_helix_slope
-from ..field.measures import WallTensors, clinical_transverse_angle, sheet_directions
+from ..field.measures import WallTensors, clinical_transverse_angle, local_helix_slope, sheet_directions
 from .pixels.constants import DETECTION
 from .probe import Probe
 from .quantities import MEASURES

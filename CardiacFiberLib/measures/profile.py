@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..anatomy.ventricle import LEFT_WALL
-from ..field.helix import continuous_helix
+from ..field.measures import continuous_helix
 from .samples import WallSamples
 
 _BINS = 10

@@ -7,8 +7,7 @@ import numpy as np
 from ..cores import thread_map
 from ..field.angles import angles_from_fibers
 from ..field.field import FiberField
-from ..field.helix import mean_helix
-from ..field.measures import WallTensors, clinical_transverse_angle
+from ..field.measures import WallTensors, clinical_transverse_angle, mean_helix
 from ..motion.alignment import Alignment
 from ..motion.cropping import crop_to_heart
 from ..scan.noise.model import ScanNoise

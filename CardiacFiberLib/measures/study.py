@@ -5,8 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..export.directions import INFERRED, MEASURED, RULED
-from ..field.field import FiberField
+from ..field.field import INFERRED, MEASURED, RULED, FiberField
 from ..motion.alignment import Alignment
 from ..scan.scan import Scan
 from .coverage import PARTS, covered_parts, part_numbers, slice_shares

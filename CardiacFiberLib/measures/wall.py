@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from ..anatomy.ventricle import Ventricle
+from ..field.angles import doubled, halved
 from ..field.field import FiberField
-from ..field.helix import doubled, halved
 from ..motion.alignment import Alignment
 from ..scan.scan import Scan
 from .coverage import cut_parts, part_numbers, slice_shares

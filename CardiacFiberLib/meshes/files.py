@@ -1,16 +1,24 @@
-"""Reading and writing meshes. Files are LPS, as Slicer's are, unless they are tagged `SPACE=RAS`."""
+"""Reading and writing meshes. Files are LPS, as Slicer's are, unless they are tagged `SPACE=RAS`.
 
-from collections.abc import Mapping
+Only `read_mesh`, `write_mesh` and `converted` convert between the two. The formats' own readers and writers do not.
+"""
+
+import io
+import warnings
+from base64 import b64encode
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, redirect_stderr
 from dataclasses import replace
+from html import escape
 from importlib.util import find_spec
 from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
 
 from ..errors import InputError, MissingPackageError
-from .formats.opencarp import CARP_SUFFIXES, read_carp
-from .formats.vtu import write_vtu
 from .mesh import Mesh
+from .opencarp import CARP_SUFFIXES, read_carp
 
 _PACKAGES = {".msh": ("meshio",), ".inp": ("meshio",), ".xdmf": ("meshio", "h5py"), ".xmf": ("meshio", "h5py")}
 
@@ -23,6 +31,27 @@ SMALL_HEART = 30.0
 """A mesh shorter than this is a rodent's heart in mm, or a larger one in cm."""
 
 _FLIP = np.array([-1, -1, 1], np.int8)
+
+NUMBER_TYPES = {"f": "Float", "i": "Int", "u": "UInt"}
+_CHUNK = 3 * 2**20  # bytes; a multiple of three, so that the encoded pieces join
+
+_VTK_TYPES = {
+    "vertex": 1,
+    "line": 3,
+    "triangle": 5,
+    "quad": 9,
+    "tetra": 10,
+    "hexahedron": 12,
+    "wedge": 13,
+    "pyramid": 14,
+    "line3": 21,
+    "triangle6": 22,
+    "quad8": 23,
+    "tetra10": 24,
+    "hexahedron20": 25,
+    "quad9": 28,
+    "hexahedron27": 29,
+}
 
 
 def is_mesh_file(path: Path | str) -> bool:
@@ -54,11 +83,11 @@ def mesh_files(path: Path) -> list[Path]:
     if suffix in CARP_SUFFIXES:
         return [path, *filter(Path.is_file, map(path.with_suffix, CARP_SUFFIXES))]
     if suffix == ".inp":
-        from .formats.abaqus import input_files
+        from .abaqus import input_files
 
         return input_files(path)
     if suffix in (".xdmf", ".xmf"):
-        from .formats.xdmf import data_files
+        from .xdmf import data_files
 
         return [path, *data_files(path)]
     return [path]
@@ -95,15 +124,15 @@ def _read_as_stored(path: Path) -> tuple[Mesh, str]:
     if suffix in CARP_SUFFIXES:
         return read_carp(path), ""
     if suffix == ".msh":
-        from .formats.gmsh import read_gmsh
+        from .gmsh import read_gmsh
 
         return read_gmsh(path), ""
     if suffix == ".inp":
-        from .formats.abaqus import read_abaqus
+        from .abaqus import read_abaqus
 
         return read_abaqus(path), ""
     if suffix in (".xdmf", ".xmf"):
-        from .formats.xdmf import read_xdmf
+        from .xdmf import read_xdmf
 
         return read_xdmf(path)
     from .vtk_files import read_vtk
@@ -120,7 +149,7 @@ def write_mesh(mesh: Mesh, path: Path | str) -> None:
     if mesh.space == "RAS":  # LPS goes without saying, and meshio cannot open a file that holds a text
         stored = replace(stored, field_data={**mesh.field_data, "SPACE": mesh.space})
     if path.suffix.lower() == ".vtu":
-        write_vtu(stored, path)
+        _write_vtu(stored, path)
     else:
         from .vtk_files import write_legacy_vtk
 
@@ -160,3 +189,94 @@ def _flipped(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         else values
         for name, values in arrays.items()
     }
+
+
+def _write_vtu(mesh: Mesh, path: Path) -> None:
+    """Write the mesh as it is, with its arrays in base64. Compression would save a third, at ten times the time.
+
+    VTK's own writer ends the process on a full disk. Into memory it needs several times the file's size, and is slow.
+    """
+    ids = np.int32 if len(mesh.connectivity) < 2**31 else np.int64
+    cells = {
+        "connectivity": mesh.connectivity.astype(ids),
+        "offsets": mesh.offsets[1:].astype(ids),
+        "types": mesh.cell_types.astype(np.uint8),
+    }
+    with path.open("wb") as file:
+        file.write(b'<?xml version="1.0"?>\n')
+        file.write(b'<VTKFile type="UnstructuredGrid" version="1.0" byte_order="LittleEndian" header_type="UInt64">\n')
+        file.write(b"<UnstructuredGrid>\n")
+        if mesh.field_data:
+            _write_group(file, "FieldData", mesh.field_data)
+        file.write(f'<Piece NumberOfPoints="{len(mesh.points)}" NumberOfCells="{len(mesh.cell_types)}">\n'.encode())
+        _write_group(file, "PointData", mesh.point_data)
+        _write_group(file, "CellData", mesh.cell_data)
+        _write_group(file, "Points", {"Points": mesh.points})
+        _write_group(file, "Cells", cells)
+        file.write(b"</Piece>\n</UnstructuredGrid>\n</VTKFile>\n")
+
+
+def _write_group(file: IO[bytes], group: str, arrays: Mapping[str, Any]) -> None:
+    file.write(f"<{group}>\n".encode())
+    for name, given in arrays.items():
+        values = np.atleast_1d(given)
+        if values.dtype.kind == "U":
+            element, kind = "Array", "String"
+            data = np.frombuffer("".join(f"{text}\0" for text in values.ravel()).encode(), np.uint8)
+        else:
+            stored = np.dtype(np.uint8) if values.dtype == bool else values.dtype
+            element, kind = "DataArray", f"{NUMBER_TYPES[stored.kind]}{8 * stored.itemsize}"
+            data = np.ascontiguousarray(values, stored.newbyteorder("<")).reshape(-1).view(np.uint8)
+        attributes = f'type="{kind}" Name="{escape(name)}" format="binary"'
+        if values.ndim > 1:
+            attributes += f' NumberOfComponents="{np.prod(values.shape[1:])}"'
+        if group == "FieldData":
+            attributes += f' NumberOfTuples="{len(values)}"'
+        file.write(f"<{element} {attributes}>".encode())
+        # The data follow their length in bytes. With their first byte that makes nine, which needs no padding.
+        file.write(b64encode(len(data).to_bytes(8, "little") + data[:1].tobytes()))
+        for start in range(1, len(data), _CHUNK):
+            file.write(b64encode(data[start : start + _CHUNK].data))
+        file.write(f"</{element}>\n".encode())
+    file.write(f"</{group}>\n".encode())
+
+
+@contextmanager
+def meshio_errors(path: Path, kind: str) -> Iterator[None]:
+    """Name the file in any error of the block, and keep meshio's remarks off the console."""
+    import meshio
+
+    try:
+        with redirect_stderr(io.StringIO()), warnings.catch_warnings(action="ignore"):
+            yield
+    except InputError as error:
+        raise InputError(f"{path} {error}") from None
+    except (meshio.ReadError, ValueError, LookupError, TypeError, AttributeError, OverflowError, SyntaxError) as error:
+        raise InputError(f"{path} is damaged, cut short or not {kind} mesh. Export or copy it again.") from error
+
+
+def mesh_from_blocks(points: np.ndarray, blocks: Sequence[Any]) -> Mesh:
+    """Join points (nodes, 3) and meshio's cell blocks, in their order, into a mesh without arrays."""
+    if not sum(map(len, blocks)):
+        raise InputError("holds no cells. Give a mesh of tetrahedra, hexahedra or triangles.")
+    if np.shape(points)[1] != 3:
+        raise InputError("is a flat mesh, with two coordinates for each node. Give a mesh in three dimensions.")
+    for block in blocks:
+        if block.type not in _VTK_TYPES:
+            raise InputError(f"has elements of the type {block.type}, which is not supported. Use first-order ones.")
+    counts = [len(block) for block in blocks]
+    return Mesh(
+        np.array(points, float),
+        np.repeat([_VTK_TYPES[block.type] for block in blocks], counts).astype(np.uint8),
+        np.r_[0, np.cumsum(np.repeat([block.data.shape[1] for block in blocks], counts))],
+        np.concatenate([block.data.ravel() for block in blocks], dtype=np.int64, casting="unsafe"),
+    )
+
+
+def first_equal_rows(rows: np.ndarray) -> np.ndarray:
+    """Return, for each row of whole numbers (n, k), the index (n,) of the first row that equals it."""
+    order = np.lexsort(rows.T)
+    starts = np.r_[True, np.diff(rows[order], axis=0).any(axis=1)]
+    first = np.empty(len(rows), np.int64)
+    first[order] = order[starts][np.cumsum(starts) - 1]
+    return first

@@ -86,19 +86,16 @@ def gradient_norm(values: np.ndarray) -> np.ndarray:
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
-    """Scale vectors (..., 3) to length 1. Zero stays zero."""
-    return vectors / np.maximum(np.sqrt(np.einsum("...i,...i->...", vectors, vectors)), 1e-30)[..., None]
+    """Scale vectors (..., 3) to length 1. A vector that is zero or not a number becomes zero."""
+    lengths = np.sqrt(np.einsum("...i,...i->...", vectors, vectors))[..., None]
+    known = np.isfinite(lengths) & (lengths > 0)
+    return np.divide(vectors, lengths, out=np.zeros(np.shape(vectors), lengths.dtype), where=known)
 
 
 def axes_about(axis: np.ndarray) -> np.ndarray:
     """Return a rotation (3, 3) whose last column is the unit vector `axis`."""
     first = unit(np.cross(np.eye(3)[np.argmin(np.abs(axis))], axis))
     return np.column_stack([first, np.cross(axis, first), axis])
-
-
-def true_indices(mask: np.ndarray) -> np.ndarray:
-    """Return `np.argwhere(mask)`, several times faster for a large mask that is mostly false."""
-    return np.column_stack(np.unravel_index(np.flatnonzero(mask), mask.shape))
 
 
 def edge_indices(mask: np.ndarray) -> np.ndarray:

@@ -8,9 +8,9 @@ from scipy import sparse
 from scipy.sparse import linalg
 
 from .grid import unit
+from .mesh import face_normals
 
 _EDGES = np.array(list(combinations(range(4), 2)))
-_CHUNK = 8192  # cells whose corners fit in a processor's cache
 
 
 class LinearElements:
@@ -24,15 +24,7 @@ class LinearElements:
         self._cells = np.ascontiguousarray(tetrahedra, np.int32)
         self._local = np.ascontiguousarray((points - points.mean(axis=0)).T, np.float32)
         # Each hat function's gradient, times six times the cell's volume, is a normal of the opposite face.
-        self._normals = np.empty((3, len(tetrahedra), 4), np.float32)
-        self._six_volumes = np.empty(len(tetrahedra), np.float32)
-        for start in range(0, len(tetrahedra), _CHUNK):
-            rows = slice(start, start + _CHUNK)
-            origin, *others = (self._local.take(nodes, axis=1) for nodes in self._cells[rows].T)
-            a, b, c = (corner - origin for corner in others)
-            faces = [_cross(b, c), _cross(c, a), _cross(a, b)]
-            self._normals[:, rows] = np.stack([-sum(faces), *faces], axis=-1)
-            self._six_volumes[rows] = np.sum(a * faces[0], axis=0)
+        self._normals, self._six_volumes = face_normals(self._local.T, self._cells)
         self._to_nodes = self._by_corner(np.ones(tetrahedra.shape, np.float32)).T
         self.volumes = (self._to_nodes @ self._six_volumes).astype(float) / 24
         self.size = float(np.cbrt(2 * self.volumes.mean()))
@@ -142,8 +134,3 @@ class LinearElements:
         """Return the matrix (m, n) that has each cell's four `values` (m, 4) in the columns of its nodes."""
         starts = np.arange(0, values.size + 1, 4, dtype=np.int32)
         return sparse.csr_array((values.ravel(), self._cells.ravel(), starts), (len(values), len(self.points)))
-
-
-def _cross(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Return the cross products of vectors (3, n), in a third of NumPy's time."""
-    return np.array([first[k - 2] * second[k - 1] - first[k - 1] * second[k - 2] for k in range(3)])

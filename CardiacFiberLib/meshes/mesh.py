@@ -27,6 +27,8 @@ _FACES = {
 }
 SOLIDS = (TETRAHEDRON, *_FACES)
 MIRRORED_WEDGE = (0, 2, 1, 3, 5, 4)
+TETRAHEDRON_FACES = np.array([[1, 2, 3], [0, 3, 2], [0, 1, 3], [0, 2, 1]])
+"""The face opposite each corner of a positive tetrahedron, with its normal outwards."""
 
 TAGS = "region_tag"
 """The cell array that holds an openCARP, Gmsh or Abaqus file's region tags."""
@@ -197,13 +199,37 @@ def signed_volumes(points: np.ndarray, tetrahedra: np.ndarray) -> np.ndarray:
     return volumes / 6
 
 
+def face_normals(points: np.ndarray, tetrahedra: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the inward normals (3, cells, 4) of the faces opposite each corner, and six times the cells' volumes.
+
+    A normal's length is twice its face's area, so the first over the second is the gradient of that corner's
+    barycentric coordinate. Both are float32, so the points (nodes, 3) should lie about the origin.
+    """
+    coordinates = np.ascontiguousarray(points.T, np.float32)
+    normals, six_volumes = np.empty((3, len(tetrahedra), 4), np.float32), np.empty(len(tetrahedra), np.float32)
+    for start in range(0, len(tetrahedra), _CHUNK):
+        rows = slice(start, start + _CHUNK)
+        origin, *others = (coordinates.take(nodes, axis=1) for nodes in tetrahedra[rows].T)
+        a, b, c = (corner - origin for corner in others)
+        faces = [np.cross(b, c, axis=0), np.cross(c, a, axis=0), np.cross(a, b, axis=0)]
+        normals[:, rows] = np.stack([-sum(faces), *faces], axis=-1)
+        six_volumes[rows] = np.sum(a * faces[0], axis=0)
+    return normals, six_volumes
+
+
+def face_hashes(tetrahedra: np.ndarray) -> np.ndarray:
+    """Return a number (4 cells,) for each of the cells' `TETRAHEDRON_FACES`, which two cells' shared face has twice.
+
+    It is the sum of the nodes' random 64-bit numbers. In the largest mesh that is allowed, the chance that a boundary
+    face shares its sum with another face is about 1 in 100,000.
+    """
+    numbers = np.random.default_rng(0).integers(2**64, size=tetrahedra.max() + 1, dtype=np.uint64)[tetrahedra]
+    return np.subtract(np.einsum("ij->i", numbers)[:, None], numbers, out=numbers).ravel()
+
+
 def boundary_triangles(tetrahedra: np.ndarray) -> np.ndarray:
     """Return the faces (n, 3) that only one of the positive tetrahedra has, with outward normals."""
-    # A face is known by the sum of its nodes' random 64-bit numbers. In the largest mesh that is allowed, the chance
-    # that a boundary face shares its sum with another face is about 1 in 100,000.
-    numbers = np.random.default_rng(0).integers(2**64, size=tetrahedra.max() + 1, dtype=np.uint64)
-    keys = numbers[tetrahedra]
-    keys = np.subtract(np.einsum("ij->i", keys)[:, None], keys, out=keys).ravel()
+    keys = face_hashes(tetrahedra)
     ordered = np.sort(keys)
     starts = np.r_[True, ordered[1:] != ordered[:-1], True]
     single = ordered[starts[:-1] & starts[1:]]
@@ -212,7 +238,7 @@ def boundary_triangles(tetrahedra: np.ndarray) -> np.ndarray:
     possible[single & (2**24 - 1)] = True
     faces = np.flatnonzero(possible[keys & (2**24 - 1)])
     cells, corners = np.divmod(faces[np.isin(keys[faces], single)], 4)
-    return tetrahedra[cells[:, None], np.array([[1, 2, 3], [0, 3, 2], [0, 1, 3], [0, 2, 1]])[corners]]
+    return tetrahedra[cells[:, None], TETRAHEDRON_FACES[corners]]
 
 
 def _fan(polygons: np.ndarray) -> list[np.ndarray]:

@@ -49,12 +49,12 @@ def mesh_region(distances: Sequence[np.ndarray], size: np.ndarray | float) -> tu
         points, cells, surfaces = _cut(points, cells, surfaces, distance, 1 << number)
     volumes = signed_volumes(points, cells)
     cells[:, 1:3] = np.where(volumes[:, None] < 0, cells[:, 2:0:-1], cells[:, 1:3])
-    cells = _rows(cells, np.abs(volumes) > 1e-7 * size.prod())
+    cells = cells[np.abs(volumes) > 1e-7 * size.prod()]
     links = sparse.coo_matrix(
         (np.ones(3 * len(cells), bool), (np.repeat(cells[:, 0], 3), cells[:, 1:].ravel())), (len(points),) * 2
     )
     part = csgraph.connected_components(links, directed=False)[1][cells[:, 0]]
-    used, cells = _renumbered(_rows(cells, part == np.bincount(part, minlength=1).argmax()), len(points))
+    used, cells = _renumbered(cells[part == np.bincount(part, minlength=1).argmax()], len(points))
     return points[used], cells, (surfaces[used, None] >> np.arange(len(distances))) & 1 > 0
 
 
@@ -108,7 +108,7 @@ def _cut(
     values = sample(distance, points)
     side = np.sign(values).astype(np.int8)
     inner, outer = _count(side < 0, cells), _count(side > 0, cells)
-    crossed, cells = _rows(cells, (inner > 0) & (outer > 0)).T, _rows(cells, inner > 0)
+    crossed, cells = cells[(inner > 0) & (outer > 0)].T, cells[inner > 0]
     sides = side.take(crossed)
     edges = [(crossed[i] * count + crossed[j])[(sides[i] < 0) & (sides[j] > 0)] for i, j in permutations(range(4), 2)]
     keys = np.sort(np.concatenate(edges))
@@ -121,12 +121,12 @@ def _cut(
     points, on = _slide(points, cells, surfaces, np.r_[first, second], np.r_[second, first], np.r_[share, 1 - share])
     side[on] = 0
     inner, outer = _count(side < 0, cells), _count(side > 0, cells)
-    flat = _rows(cells, (inner == 0) & (outer == 0))
+    flat = cells[(inner == 0) & (outer == 0)]
     span = np.linalg.norm(points[flat[:, 0]] - points[flat[:, 1]], axis=1)
     deep = sample(distance, points.take(flat.T, axis=0).mean(axis=0)) < -0.1 * span
-    pieces = [_rows(cells, (inner > 0) & (outer == 0)), flat[deep]]
+    pieces = [cells[(inner > 0) & (outer == 0)], flat[deep]]
     for (inside, outside), patterns in _PIECES.items():
-        nodes = _rows(cells, (inner == inside) & (outer == outside))
+        nodes = cells[(inner == inside) & (outer == outside)]
         nodes = (np.sort(nodes + (side[nodes].astype(int) + 1) * count, axis=1) % count).T
         for pattern in patterns:
             columns = [
@@ -136,11 +136,6 @@ def _cut(
             pieces.append(np.column_stack(columns))
     surfaces = np.r_[surfaces | (side == 0) * np.uint8(bit), surfaces[first] & surfaces[second] | bit]
     return np.concatenate([points, cuts]), np.concatenate(pieces), surfaces
-
-
-def _rows(cells: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    """Return `cells[chosen]` for a mask, in a quarter of the time."""
-    return cells.compress(chosen, axis=0)
 
 
 def _count(chosen: np.ndarray, cells: np.ndarray) -> np.ndarray:
@@ -174,7 +169,7 @@ def _slide(
     moved, sliding = points.copy(), np.zeros(len(points), bool)
     moved[node] += share[:, None] * (points[other] - points[node])
     sliding[node] = True
-    at_risk = _rows(cells, _count(sliding, cells) > 1)
+    at_risk = cells[_count(sliding, cells) > 1]
     before = signed_volumes(points, at_risk)
     check = np.arange(len(at_risk))
     while len(check):

@@ -10,10 +10,10 @@ from matplotlib.transforms import Transform
 from scipy import ndimage
 from scipy.spatial import KDTree
 
+from ..field.angles import doubled, halved
 from ..field.field import FiberField
-from ..field.helix import doubled, halved
-from ..field.interpolation import unit
 from ..measures.quantities import Quantity
+from ..meshes.grid import unit
 from ..meshes.mesh import Mesh
 from ..meshes.vtk_files import from_vtk, to_vtk
 from .slice_view import anatomical_axes

@@ -11,9 +11,9 @@ from PIL import Image, ImageColor
 from scipy import ndimage
 
 from ..anatomy.ventricle import Landmarks
-from ..field.interpolation import unit
 from ..measures.slices import SliceMeasures
 from ..measures.study import Measures
+from ..meshes.grid import unit
 from ..motion.alignment import Alignment
 from ..scan.scan import Scan
 

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.transforms import Affine2D
 from PIL import Image
 
-from ..field.helix import wrapped
+from ..field.angles import wrapped
 from ..measures.quantities import Quantity
 
 WIDTH = 10.0

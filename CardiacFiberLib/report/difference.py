@@ -7,8 +7,8 @@ from scipy import ndimage
 
 from ..anatomy.aha import bullseye_angle
 from ..anatomy.ventricle import LEFT_WALL
+from ..field.angles import doubled, halved
 from ..field.comparison import Comparison
-from ..field.helix import doubled, halved
 from ..measures.bullseye import bullseye_values
 from ..measures.quantities import QUANTITIES
 from ..measures.samples import LAYERS, WallSamples

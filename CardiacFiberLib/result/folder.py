@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError, check_matplotlib
-from ..field.storage import FIBERS_FILE, FORMAT_VERSION, field_from_mesh, field_to_mesh, landmarks_to_json
+from ..field.field import FIBERS_FILE, FORMAT_VERSION, field_from_mesh, field_to_mesh, landmarks_to_json
 from ..files.staging import PROGRAM, FolderKind, check_file, whole_file, whole_folder
 from ..files.text import write_json
 from ..measures.bullseye import covered_segments

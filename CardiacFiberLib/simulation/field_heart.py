@@ -6,8 +6,8 @@ from scipy.spatial.transform import Rotation
 
 from ..anatomy.ventricle import Landmarks, Tissues
 from ..errors import InputError
-from ..field.interpolation import unit
 from ..field.samples import Samples, Source, load_field, load_samples
+from ..meshes.grid import unit
 from .heart import LEFT_BLOOD, RIGHT_BLOOD, RIGHT_WALL, WALL, heart_pose, myocardial_tensors, to_heart, to_world
 from .phantom import IN_VIVO_DIFFUSIVITIES
 

@@ -9,7 +9,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from ..field.helix import wrapped
+from ..field.angles import wrapped
 from ..measures.columns import COLUMNS, Column
 from ..plotting.style import INK, PALE, WIDTH, add_axes, new_figure
 from ..result.folder import PROFILE_DEPTHS

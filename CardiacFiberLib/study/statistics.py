@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..field.helix import halved, wrapped
+from ..field.angles import halved, wrapped
 
 LEVEL = 0.05
 """The significance level of the tests. The confidence intervals have the level 1 - LEVEL."""

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..errors import InputError
-from ..field.helix import wrapped
+from ..field.angles import wrapped
 from ..scan.phases import phase_named
 from ..version import __version__
 from .cases import IS_AXIAL, CaseResult, StudyCase

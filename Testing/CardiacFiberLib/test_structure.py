@@ -15,7 +15,19 @@ ROOT = Path(__file__).resolve().parents[2]
 LIBRARY = ROOT / "CardiacFiberLib"
 ORDER = [
     *("files", "scan", "meshes", "anatomy", "field", "motion", "contours", "signal", "registration", "estimators"),
-    *("simulation", "export", "measures", "plotting", "report", "result", "study", "workflows", "scene", "gui", "cli"),
+    *(
+        "simulation",
+        "measures",
+        "plotting",
+        "report",
+        "result",
+        "transfer",
+        "study",
+        "workflows",
+        "scene",
+        "gui",
+        "cli",
+    ),
 ]
 
 

@@ -10,7 +10,7 @@ from CardiacFiberLib.anatomy.building import load_ventricle, ventricle_from_labe
 from CardiacFiberLib.anatomy.labels.files import read_labels
 from CardiacFiberLib.anatomy.ventricle import Ventricle
 from CardiacFiberLib.field.angles import angle_between
-from CardiacFiberLib.field.interpolation import interpolate_lines
+from CardiacFiberLib.field.field import interpolate_lines
 from CardiacFiberLib.field.samples import load_samples
 from CardiacFiberLib.meshes.locator import Locator
 from CardiacFiberLib.settings import FitSettings

@@ -7,7 +7,7 @@ import shutil
 import numpy as np
 
 from CardiacFiberLib import FitSettings
-from CardiacFiberLib.field.helix import wrapped
+from CardiacFiberLib.field.angles import wrapped
 from CardiacFiberLib.measures.columns import COLUMNS
 from CardiacFiberLib.result.folder import PROFILE_DEPTHS
 from CardiacFiberLib.study.cases import COLUMN_INDEX, IS_AXIAL, CaseResult, StudyCase

@@ -7,7 +7,7 @@ import numpy as np
 
 import CardiacFiberLib as cf
 from CardiacFiberLib.field.angles import angle_between, angles_from_fibers
-from CardiacFiberLib.field.interpolation import interpolate_lines
+from CardiacFiberLib.field.field import interpolate_lines
 from CardiacFiberLib.meshes.locator import Locator
 
 from .frame import SHARED

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from ...errors import InputError
-from ...meshes.grid import REACH, Grid, true_indices
+from ...meshes.grid import REACH, Grid
 from ..ventricle import Tissues
 from .taper import Taper
 from .thresholds import CAVITY
@@ -74,7 +74,7 @@ class WallSurfaces:
     def wall_points(self) -> np.ndarray:
         """(n, 3) points in RAS mm that fill the left wall evenly."""
         solid, cavity, ends = (distance[::2, ::2] for distance in (self.solid, self.cavity, self.ends))
-        return self.grid.world(true_indices((solid < 0) & (cavity > 0) & (ends < 0)) * [2, 2, 1])
+        return self.grid.world(np.argwhere((solid < 0) & (cavity > 0) & (ends < 0)) * [2, 2, 1])
 
     def right_wall(self) -> np.ndarray:
         """Return the signed distance to the right wall, which goes on past the ends."""

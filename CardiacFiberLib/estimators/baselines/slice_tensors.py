@@ -8,8 +8,7 @@ from scipy.special import ndtr
 
 from ...anatomy.ventricle import Ventricle
 from ...errors import InputError
-from ...field.field import FiberField
-from ...field.interpolation import interpolate_frames, strongest
+from ...field.field import FiberField, interpolate_frames, nearest_nodes
 from ...meshes.locator import Locator
 from ...motion.alignment import Alignment
 from ...progress import Progress, silent
@@ -107,7 +106,7 @@ def fit_slices(scan: Scan, ventricle: Ventricle, alignment: Alignment, progress:
         positions,
         np.repeat([part.number for part in slices], counts),
         edges,
-        ventricle.region[strongest(at)],
+        ventricle.region[nearest_nodes(at)],
         coordinates,
         to_vectors(_compose(np.log(np.clip(eigenvalues, *np.multiply(md, VOXELS.eigenvalue_range))), axes)),
         share**VOXELS.purity_power / (variance + VOXELS.variance_floor * np.median(variance)),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from ...field.interpolation import unit
+from ...meshes.grid import unit
 from ..wall_grid import cell_numbers
 from .models.model import Model, Sampled
 from .models.samples import WallSamples, quantile

@@ -8,9 +8,7 @@ from scipy.spatial import KDTree
 
 from ...anatomy.ventricle import LEFT_WALL, Ventricle
 from ...errors import InputError
-from ...field.field import FiberField
-from ...field.interpolation import interpolate_frames, interpolate_lines, strongest
-from ...meshes.locator import Locator
+from ...field.field import FiberField, interpolate_frames, interpolate_lines, nearest_nodes
 from ...signal.wall import heart_scale
 from ..wall_grid import mean_coordinates, wall_coordinates
 from .models.samples import WallSamples
@@ -58,8 +56,8 @@ def heart_from_points(
 
     positions: (n, 3) in RAS mm. fibers: (n, 3) unit vectors. volumes: (n,) what each stands for, in mm³.
     """
-    weights, distance = Locator(ventricle.points, ventricle.tetrahedra).matrix(positions)
-    in_left_wall = ventricle.region[strongest(weights)] == LEFT_WALL
+    weights, distance = ventricle.locator.matrix(positions)
+    in_left_wall = ventricle.region[nearest_nodes(weights)] == LEFT_WALL
     kept = in_left_wall & (distance <= LIMITS.outside_mm * heart_scale(ventricle))
     weights = weights[kept]
     local = np.einsum("nij,nj->ni", interpolate_frames(weights, ventricle), fibers[kept])

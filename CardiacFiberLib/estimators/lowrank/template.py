@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 
 from ...anatomy.ventricle import LEFT_WALL, Landmarks, Ventricle
-from ...field.interpolation import unit
+from ...meshes.grid import unit
 from ...meshes.mesh import VOXEL, Mesh
 from ..wall_grid import knots
 from .coverage import Extent

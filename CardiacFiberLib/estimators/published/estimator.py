@@ -5,8 +5,7 @@ import numpy as np
 from ...anatomy.ventricle import LEFT_WALL, Ventricle
 from ...errors import InputError
 from ...field.angles import fibers_from_angles
-from ...field.field import FiberField
-from ...field.interpolation import interpolate_frames
+from ...field.field import FiberField, interpolate_frames
 from ...meshes.locator import Locator
 from ...motion.alignment import Alignment
 from ...progress import Progress, silent, within

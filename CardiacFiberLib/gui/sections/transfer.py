@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import InputError
-from ...workflows.transfer.settings import CHOICES, SUFFIXES
+from ...transfer.settings import CHOICES, SUFFIXES
 from ..jobs.worker import Job
 from ..widgets import dialogs
 from ..widgets.binding import set_value, value_of

@@ -9,7 +9,8 @@ can be told from the tissue's own changes for certain, so they are marked, not c
 import numpy as np
 
 from ...anatomy.ventricle import LEFT_WALL
-from ...field.helix import doubled, halved, mean_helix, wrapped
+from ...field.angles import doubled, halved, wrapped
+from ...field.measures import mean_helix
 from ...signal.likelihood import robust_deviation
 from ..coverage import PARTS, part_numbers
 from ..samples import WallSamples

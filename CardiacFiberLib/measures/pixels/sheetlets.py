@@ -6,7 +6,7 @@ z with the conjugate of its neighbours' mean therefore averages to the true (λ2
 
 import numpy as np
 
-from ...field.helix import doubled
+from ...field.angles import doubled
 from ..averages import Groups
 from ..samples import WallSamples
 from .constants import DETECTION, VOXEL

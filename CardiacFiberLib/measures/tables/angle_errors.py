@@ -7,9 +7,9 @@ which `export.noise` draws random fields. The cells are first summed on a lattic
 import numpy as np
 
 from ...estimators.mlfe.patches import matern
-from ...export.noise import CONE_IN_SD, error_components
+from ...estimators.wall_noise import CONE_IN_SD, error_components
 from ...field.field import FiberField
-from ...field.helix import SLOPE_DEPTHS
+from ...field.measures import SLOPE_DEPTHS
 from ..quantities import LAYERS
 from ..samples import WallSamples
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 import numpy as np
 from scipy.special import stdtrit
 
-from ...field.helix import wrapped
+from ...field.angles import wrapped
 from ..averages import Groups
 from ..pixels.constants import VOXEL
 from ..quantities import LAYERS, MEASURES, TENSOR_MEASURES

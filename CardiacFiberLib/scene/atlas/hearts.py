@@ -8,8 +8,8 @@ from typing import Any
 
 from ...errors import InputError
 from ...estimators.lowrank.tensors import is_tensor_file
+from ...field.field import FIBERS_FILE
 from ...field.samples import load_samples
-from ...field.storage import FIBERS_FILE
 from ...meshes.files import write_mesh
 from ...workflows.atlas.table import HeartFile, read_heart_table
 from ..inputs.anatomy_nodes import world_mesh

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from ...field.storage import field_from_mesh
+from ...field.field import field_from_mesh
 from ...meshes.files import read_mesh
 from ..inputs.markups import Landmark
 from ..nodes import NodeGroup

@@ -9,8 +9,7 @@ from scipy import sparse
 
 from ...errors import InputError
 from ...field.angles import angle_between
-from ...field.field import FiberField
-from ...field.interpolation import strongest
+from ...field.field import FiberField, nearest_nodes
 from ...measures.profile import transmural_profile
 from ...measures.quantities import QUANTITIES, Quantity
 from ...measures.wall import sample_wall
@@ -29,7 +28,7 @@ class _Around(Colouring):
     """The circumferential coordinate, which must not be averaged across its jump from 1 to 0."""
 
     def at(self, weights: sparse.csr_matrix) -> np.ndarray:
-        nearest = self.values[strongest(weights)]
+        nearest = self.values[nearest_nodes(weights)]
         turn = np.angle((weights @ np.exp(2j * np.pi * self.values)) * np.exp(-2j * np.pi * nearest))
         return np.clip(nearest + turn / (2 * np.pi), 0, 1)
 

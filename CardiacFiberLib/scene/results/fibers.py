@@ -11,15 +11,15 @@ from vtkmodules.vtkFiltersGeneral import vtkTableBasedClipDataSet
 from vtkmodules.vtkFiltersGeometry import vtkDataSetSurfaceFilter
 
 from ...anatomy.ventricle import LEFT_WALL
-from ...field.field import FiberField
-from ...field.interpolation import interpolate_lines, strongest, unit
+from ...field.field import FiberField, interpolate_lines, nearest_nodes
 from ...field.streamlines import Streamlines, scatter_in_wall, trace
 from ...measures.quantities import Quantity
 from ...measures.samples import LINE_ANGLES
 from ...measures.wall import interpolate
+from ...meshes.grid import unit
+from ...meshes.locator import node_weights
 from ...meshes.mesh import Mesh
 from ...meshes.vtk_files import to_vtk
-from ...meshes.walking import node_weights
 from ..nodes import NodeGroup
 from ..views import polydata
 from ..views.layout import FIBERS, View, clear_view, frame_points, standard_3d_views
@@ -66,7 +66,7 @@ class Colouring:
     def at(self, weights: sparse.csr_matrix) -> np.ndarray:
         """Interpolate the values with weights (n, nodes). Returns (n,)."""
         if self.values.dtype.kind in "biu":
-            return self.values[strongest(weights)].astype(float)
+            return self.values[nearest_nodes(weights)].astype(float)
         return interpolate(weights, {self.name: self.values})[self.name]
 
 

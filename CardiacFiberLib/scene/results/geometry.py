@@ -8,10 +8,9 @@ from vtkmodules.vtkFiltersCore import vtkContourFilter
 
 from ...anatomy.ventricle import Ventricle
 from ...field.streamlines import scatter_in_wall
-from ...meshes.locator import Locator
+from ...meshes.locator import CellWalker, Locator
 from ...meshes.mesh import Mesh
 from ...meshes.vtk_files import to_vtk
-from ...meshes.walking import CellWalker
 from ..views import polydata
 
 _MOST_STREAMLINES = 4400

@@ -10,8 +10,9 @@ from scipy import ndimage
 from vtkmodules.vtkCommonDataModel import vtkPlane
 from vtkmodules.vtkFiltersCore import vtkCutter
 
-from ...field.interpolation import interpolate_lines, unit
+from ...field.field import interpolate_lines
 from ...measures.quantities import MEASURES
+from ...meshes.grid import unit
 from ...meshes.mesh import boundary_triangles
 from ...motion.alignment import Alignment
 from ...scan.scan import Image, Scan

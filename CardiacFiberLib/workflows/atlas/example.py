@@ -7,9 +7,9 @@ import numpy as np
 
 from ...anatomy.building import ventricle_from_labels
 from ...field.field import FiberField
-from ...field.interpolation import unit
 from ...files.staging import FolderKind, whole_folder
 from ...meshes.files import write_mesh
+from ...meshes.grid import unit
 from ...progress import Progress, silent
 from ...simulation.heart import label_image
 from ...simulation.phantom import Phantom, make_family

@@ -13,11 +13,10 @@ from ...anatomy.ventricle import Ventricle
 from ...errors import InputError, RepairableError
 from ...estimators.lowrank.heart import Heart, heart_from_field, heart_from_points
 from ...estimators.lowrank.tensors import heart_from_tensors, is_tensor_file
-from ...field.field import FiberField
-from ...field.interpolation import unit
+from ...field.field import FiberField, field_to_mesh
 from ...field.samples import FIBER_NAMES, Samples, load_samples, vector_name
-from ...field.storage import field_to_mesh
 from ...meshes.files import is_mesh_file, read_mesh
+from ...meshes.grid import unit
 from ...meshes.mesh import Mesh
 from ...result.folder import RESULTS_FILE, load_result
 from ...result.result import Result

@@ -9,7 +9,7 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 
 from ...errors import InputError
-from ...field.storage import FIBERS_FILE
+from ...field.field import FIBERS_FILE
 from ...files.staging import check_folder, whole_folder
 from ...plotting.scales import Ranges
 from ...progress import Progress, silent

@@ -8,13 +8,10 @@ from scipy.spatial.transform import Rotation
 
 from ...anatomy.ventricle import LEFT_WALL, Ventricle
 from ...contours.wall import FoundWall
-from ...export.carry import FROM_OTHER_PHASE, carry_field
-from ...export.correspondence import Correspondence
-from ...export.deformation import Deformation
-from ...export.layout import WallLayout
-from ...export.rule import Rule
+from ...field.correspondence import Correspondence, WallLayout
 from ...field.field import FiberField
-from ...field.helix import continuous_helix
+from ...field.mapping import FROM_OTHER_PHASE, Deformation, Rule, carry_field
+from ...field.measures import continuous_helix
 from ...measures.points import SCAN_THICKNESS
 from ...motion.alignment import Alignment
 from ...registration.poses import Poses

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from vtkmodules.vtkIOXML import vtkXMLUnstructuredGridWriter
 
-from ...field.storage import FIBERS_FILE, field_to_mesh
+from ...field.field import FIBERS_FILE, field_to_mesh
 from ...files.tables import write_rows
 from ...measures.writing import SEGMENTS_FILE
 from ...meshes.mesh import Mesh

@@ -10,11 +10,10 @@ from scipy.spatial.transform import Rotation
 
 from CardiacFiberLib.errors import InputError
 from CardiacFiberLib.estimators.baselines.rule import fit_rule
-from CardiacFiberLib.field.angles import angle_between, angles_from_fibers, fibers_from_angles
+from CardiacFiberLib.field.angles import angle_between, angles_from_fibers, fibers_from_angles, wrapped
 from CardiacFiberLib.field.comparison import compare_fields
-from CardiacFiberLib.field.helix import helix_slope, wrapped
-from CardiacFiberLib.field.interpolation import interpolate_lines, strongest
-from CardiacFiberLib.field.measures import clinical_transverse_angle
+from CardiacFiberLib.field.field import interpolate_lines, nearest_nodes
+from CardiacFiberLib.field.measures import clinical_transverse_angle, helix_slope
 from CardiacFiberLib.measures.points import point_measures
 
 
@@ -44,7 +43,7 @@ def test_opposite_vectors_average_to_their_line():
 
 def test_a_label_is_looked_up_in_rows_of_any_length():
     weights = sparse.csr_matrix([[0, 0, 0, 0, 1], [0.1, 0.2, 0.6, 0.1, 0], [0.3, 0, 0, 0.7, 0]])
-    assert strongest(weights).tolist() == [4, 2, 3]
+    assert nearest_nodes(weights).tolist() == [4, 2, 3]
 
 
 def test_a_slope_runs_on_past_ninety_degrees():

@@ -6,8 +6,7 @@ from CardiacFiberLib.estimators.lowrank.coverage import Extent
 from CardiacFiberLib.estimators.lowrank.template import template_ventricle
 from CardiacFiberLib.field.field import FiberField
 from CardiacFiberLib.field.streamlines import trace
-from CardiacFiberLib.meshes.locator import Locator
-from CardiacFiberLib.meshes.walking import CellWalker
+from CardiacFiberLib.meshes.locator import CellWalker, Locator
 
 RING = template_ventricle(Extent(False, None, 1.0))
 LOCATOR, WALKER = Locator(RING.points, RING.tetrahedra), CellWalker(RING.points, RING.tetrahedra)

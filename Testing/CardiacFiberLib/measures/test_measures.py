@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from CardiacFiberLib.estimators.baselines.rule import fit_rule
-from CardiacFiberLib.export.directions import INFERRED
-from CardiacFiberLib.export.layout import WallLayout
-from CardiacFiberLib.export.noise import Component, WallNoise
+from CardiacFiberLib.estimators.wall_noise import Component, WallNoise
+from CardiacFiberLib.field.correspondence import WallLayout
+from CardiacFiberLib.field.field import INFERRED
 from CardiacFiberLib.measures.averages import Groups
 from CardiacFiberLib.measures.bullseye import column_values, covered_segments
 from CardiacFiberLib.measures.columns import COLUMNS, key_figures

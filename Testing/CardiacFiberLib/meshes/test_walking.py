@@ -5,9 +5,8 @@ import numpy as np
 from CardiacFiberLib.estimators.lowrank.coverage import Extent
 from CardiacFiberLib.estimators.lowrank.template import template_ventricle
 from CardiacFiberLib.field.streamlines import scatter_in_wall
-from CardiacFiberLib.meshes.locator import Locator
+from CardiacFiberLib.meshes.locator import CellWalker, Locator, fill_cells
 from CardiacFiberLib.meshes.mesh import boundary_triangles
-from CardiacFiberLib.meshes.walking import CellWalker, fill_cells
 
 RING = template_ventricle(Extent(False, None, 1.0))
 POINTS, TETRAHEDRA = RING.points, RING.tetrahedra

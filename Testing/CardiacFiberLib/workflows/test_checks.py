@@ -14,8 +14,8 @@ from CardiacFiberLib.scan.gradients import reread
 from CardiacFiberLib.scan.reading import read_scan
 from CardiacFiberLib.settings import FitSettings
 from CardiacFiberLib.simulation.scanner import simulate_scan
+from CardiacFiberLib.transfer.api import transfer
 from CardiacFiberLib.workflows.fit.pipeline import fit_scan
-from CardiacFiberLib.workflows.transfer.api import transfer
 
 SMALL = {"slices": 4, "directions": 12, "repeats": 1, "noise": 3.0, "dropouts": 0.0}
 

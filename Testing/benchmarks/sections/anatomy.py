@@ -7,7 +7,7 @@ import numpy as np
 
 from CardiacFiberLib.anatomy.building import ventricle_from_labels
 from CardiacFiberLib.field.angles import angle_between, angles_from_fibers, fibers_from_angles
-from CardiacFiberLib.field.interpolation import interpolate_coordinates, interpolate_frames, strongest
+from CardiacFiberLib.field.field import interpolate_coordinates, interpolate_frames, nearest_nodes
 from CardiacFiberLib.meshes.locator import Locator
 
 from ..frame import table
@@ -52,7 +52,7 @@ def _measure(folder):
     for labels, affine in (np.asarray(cine.dataobj), cine.affine), (drawn, slices.affine), (drawn == 1, slices.affine):
         ventricle = ventricle_from_labels(labels, affine, slice_thickness=8.0)
         weights, distance = Locator(ventricle.points, ventricle.tetrahedra).matrix(truth["points"])
-        thirds.append((ventricle.aha_segment[strongest(weights)] - 1) // 6)
+        thirds.append((ventricle.aha_segment[nearest_nodes(weights)] - 1) // 6)
         marks = ventricle.landmarks
         found, true = (np.cross(normal, point - middle) for point in (marks.rv_insertion, truth["rv_insertion"]))
         same = np.mean(thirds[-1] == thirds[0]) if ventricle.aha_segment.any() else np.nan

@@ -11,9 +11,9 @@ from CardiacFiberLib.estimators.lowrank.models.samples import quantile
 from CardiacFiberLib.estimators.lowrank.population import member_of
 from CardiacFiberLib.field.angles import angle_between
 from CardiacFiberLib.field.comparison import mean_error
-from CardiacFiberLib.field.interpolation import unit
 from CardiacFiberLib.field.samples import load_samples
 from CardiacFiberLib.meshes.files import write_mesh
+from CardiacFiberLib.meshes.grid import unit
 from CardiacFiberLib.meshes.mesh import Mesh
 from CardiacFiberLib.scan.formats.nifti import write_nifti
 from CardiacFiberLib.simulation.heart import WALL, label_image, to_world

@@ -14,7 +14,7 @@ from scipy import ndimage
 
 import CardiacFiberLib as cf
 from CardiacFiberLib.field.angles import angle_between
-from CardiacFiberLib.field.interpolation import interpolate_lines
+from CardiacFiberLib.field.field import interpolate_lines
 from CardiacFiberLib.meshes.locator import Locator
 from CardiacFiberLib.scan.gradients import fsl_axes
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
-from CardiacFiberLib.field.helix import wrapped
+from CardiacFiberLib.field.angles import wrapped
 from CardiacFiberLib.measures.pixels.voxels import track_pixels
 from CardiacFiberLib.measures.quantities import MEASURES
 from CardiacFiberLib.measures.study import Measures

@@ -3,7 +3,7 @@
 import numpy as np
 
 from CardiacFiberLib.field.angles import angle_between, angles_from_fibers, fibers_from_angles
-from CardiacFiberLib.field.helix import mean_helix
+from CardiacFiberLib.field.measures import mean_helix
 from CardiacFiberLib.scan.reading import read_scan
 from CardiacFiberLib.settings import METHODS, FitSettings
 from CardiacFiberLib.workflows.fit.pipeline import fit_scan

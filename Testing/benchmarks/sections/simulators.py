@@ -9,9 +9,8 @@ from pathlib import Path
 import numpy as np
 
 import CardiacFiberLib as cf
-from CardiacFiberLib.export.carry import carry_field
-from CardiacFiberLib.export.rule import RULE_SPREAD, Rule
 from CardiacFiberLib.field.angles import angle_between
+from CardiacFiberLib.field.mapping import RULE_SPREAD, Rule, carry_field
 from CardiacFiberLib.field.samples import load_field
 from CardiacFiberLib.meshes.mesh import HEXAHEDRON, Mesh
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from ....field.interpolation import interpolate_lines
+from ....field.field import interpolate_lines
 from ...wall_grid import cell_numbers, mean_coordinates
 
 

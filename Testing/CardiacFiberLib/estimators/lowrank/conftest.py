@@ -6,7 +6,7 @@ from CardiacFiberLib.estimators.lowrank.building import Recipe, atlas_of
 from CardiacFiberLib.estimators.lowrank.heart import heart_from_field
 from CardiacFiberLib.estimators.lowrank.population import member_of
 from CardiacFiberLib.field.field import FiberField
-from CardiacFiberLib.field.interpolation import unit
+from CardiacFiberLib.meshes.grid import unit
 from CardiacFiberLib.simulation.heart import label_image
 from CardiacFiberLib.simulation.phantom import make_family
 

@@ -9,7 +9,7 @@ from CardiacFiberLib.cli import main
 from CardiacFiberLib.estimators.lowrank.building import Recipe, atlas_of
 from CardiacFiberLib.estimators.lowrank.population import member_of
 from CardiacFiberLib.field.comparison import mean_error
-from CardiacFiberLib.field.storage import field_to_mesh
+from CardiacFiberLib.field.field import field_to_mesh
 from CardiacFiberLib.meshes.files import write_mesh
 from CardiacFiberLib.meshes.mesh import VERTEX, Mesh
 from CardiacFiberLib.scan.formats.nifti import write_nifti

@@ -10,7 +10,7 @@ from CardiacFiberLib.estimators.lowrank.models.samples import WallSamples
 from CardiacFiberLib.estimators.lowrank.models.training import GRID, KNOTS, prepare_heart
 from CardiacFiberLib.estimators.wall_grid import hats, interpolation, knots
 from CardiacFiberLib.field.angles import angle_between
-from CardiacFiberLib.field.interpolation import unit
+from CardiacFiberLib.meshes.grid import unit
 
 PLACES = np.random.default_rng(0).random((2000, 3))
 

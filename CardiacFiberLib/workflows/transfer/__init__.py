@@ -1,1 +1,0 @@
-"""Putting a fiber field on a simulator's mesh."""
