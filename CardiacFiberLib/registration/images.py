@@ -53,8 +53,6 @@ class ImageConstants:
     empty_gain: float = 0.25
     start_sd_mm: float = 0.7  # of the error that the slices' alignment leaves
     min_sd_mm: float = 0.05  # of the learnt motion in any direction
-    stray_distance: float = 30.0  # squared Mahalanobis distance from the path of breathing that marks a gasp
-    stray_sd_mm: float = 3.0  # more freedom for such an image
     regional_length_mm: float = 8.0  # SD of the kernel within which the helix is taken as alike
     regional_sd_degrees: float = 5.0  # of the helix about the wall's mean
     max_steps: int = 6
@@ -94,15 +92,6 @@ def learn_covariance(precision: np.ndarray, information: np.ndarray, start: np.n
     options = {"maxiter": 40, "ftol": 1e-7, "gtol": 1e-4}
     root = root_of(optimize.minimize(cost, identity[lower], jac=True, method="L-BFGS-B", options=options).x)
     return root @ root.T + least
-
-
-def strays(precision: np.ndarray, information: np.ndarray, covariance: np.ndarray) -> np.ndarray:
-    """Mark the images (images,) whose own evidence puts them where this covariance all but rules out."""
-    weak = precision + 1e-3 * np.eye(len(covariance)) / np.trace(covariance)
-    alone = np.linalg.solve(weak, information[..., None])
-    surprise = np.linalg.solve(covariance + np.linalg.inv(weak), alone)
-    distance = np.sum(alone * surprise, axis=(1, 2))
-    return distance > IMAGES.stray_distance * max(np.median(distance) / len(covariance), 1)
 
 
 def rejections(model: SignalModel) -> np.ndarray:
@@ -212,20 +201,15 @@ def refine_images(fit: ImageFit) -> ImageFit:
     matrix, vector = pose_equations(model, poses, slopes)
     precision, coupling = matrix[:, _POSE, _POSE], matrix[:, _POSE, _UNIFORM]
     information = vector[:, _POSE] + np.einsum("nij,nj->ni", precision, poses.motion)
-    kept = model.trusted & ~strays(precision, information, fit.covariance)
-    kept = kept if kept.any() else model.trusted
-    covariance = learn_covariance(precision[kept], information[kept], fit.covariance, IMAGES.min_sd_mm * scale)
-    # A gasp or a cough takes an image far from the usual path.
-    stray = strays(precision, information, covariance)
-    prior = np.linalg.inv(
-        covariance + stray[:, None, None] * (IMAGES.stray_sd_mm * scale) ** 2 * np.diag([1, 1, 1, 0, 0])
-    )
+    used, floor = model.trusted, IMAGES.min_sd_mm * scale
+    covariance = learn_covariance(precision[used], information[used], fit.covariance, floor)
+    prior = np.linalg.inv(covariance)
 
     # A shift that depends on the gradient's direction looks much like a steeper helix, so both are solved together.
     spread = np.linalg.inv(precision + prior)
     step, gain = np.einsum("nij,nj->ni", spread, information) - poses.motion, spread @ coupling
-    reduced = (matrix[:, _UNIFORM, _UNIFORM] - coupling.swapaxes(1, 2) @ gain)[model.trusted].sum(axis=0)
-    remainder = (vector[:, _UNIFORM] - np.einsum("nij,ni->nj", coupling, step))[model.trusted].sum(axis=0)
+    reduced = (matrix[:, _UNIFORM, _UNIFORM] - coupling.swapaxes(1, 2) @ gain)[used].sum(axis=0)
+    remainder = (vector[:, _UNIFORM] - np.einsum("nij,ni->nj", coupling, step))[used].sum(axis=0)
     values, penalty = uniform_values(model.myocardium), uniform_prior()
     uniform = np.linalg.solve(reduced + np.diag(penalty), remainder - penalty * values)
     step -= gain @ uniform
@@ -233,13 +217,8 @@ def refine_images(fit: ImageFit) -> ImageFit:
     step[~precision.any(axis=(1, 2))] = 0
 
     def loss(trial: ImageFit) -> float:
-        motion = trial.poses.motion[model.trusted]
-        priors = np.einsum("ni,nij,nj", motion, prior[model.trusted], motion)
-        return (
-            trial.model.deviance() / IMAGES.overdispersion
-            + priors
-            + penalty @ uniform_values(trial.model.myocardium) ** 2
-        )
+        motion, values = trial.poses.motion[used], uniform_values(trial.model.myocardium)
+        return trial.model.deviance() / IMAGES.overdispersion + np.sum(motion @ prior * motion) + penalty @ values**2
 
     fit = ImageFit(poses, model, rejected, covariance, converged=True)
     for length in (1.0, 0.4):

@@ -19,7 +19,7 @@ from ..signal.wall import WallLookup
 from .edges import EDGES
 from .images import IMAGES, refine_images, sample_wall, start_images
 from .poses import SHIFT, UNMOVED, LandmarkTransform, Poses
-from .search import SEARCH, Templates, search_levels, search_lost_images, search_offsets
+from .search import SEARCH, Templates, search_levels, search_offsets
 from .slices import SliceFit, fit_slice_poses
 
 
@@ -59,7 +59,6 @@ def _align_and_fit(
     poses = Poses(geometry, motion, offsets)
     if geometry.shows_level:
         poses = replace(poses, motion=search_levels(poses, templates, slices))
-        poses = replace(poses, motion=search_lost_images(poses, templates, slices))
     return slices, fit_slice_poses(poses, slices, drawn_on_scan)
 
 

@@ -64,13 +64,13 @@ class Templates:
         self._helix = _helix_template(table) * self.pitch**2 / (SEARCH.helix_per_nat_mm2 * scale**2)
         self._helix_spectra = fft.rfft2(self._helix, self._shape).conj()
 
-    def edge_scores(self, aligned: AlignedSlice, image: np.ndarray, b: float) -> "Scores":
-        """Score every offset within reach of one `image` on a slice's grid, by its edges."""
+    def _edge_scores(self, aligned: AlignedSlice, b: float) -> "Scores":
+        """Score every offset within reach of a slice's mean image, by its edges."""
         reach, heights, levels = self._reach, self.heights(aligned), self._levels(aligned)
         steps, axes = np.array([-1, 1, 1]) * self.pitch, self.footprint.axes[[2, 0, 1]]
         if not len(levels):
             return Scores(np.zeros((1, 1, 1), np.float32), np.zeros(3), steps, axes)
-        field = self._fields(aligned, image[None], np.full(2, -reach * self.pitch), self._shape)[0]
+        field = self._fields(aligned, aligned.mean()[None], np.full(2, -reach * self.pitch), self._shape)[0]
         dark_blood = b >= SEARCH.dark_blood_b
         spectra = fft.fft2(np.stack([dark_blood * field, field**2]))
         match = fft.ifft2(self._spectra[0, levels] * spectra[0] + self._spectra[1, levels] * spectra[1]).real
@@ -80,7 +80,7 @@ class Templates:
 
     def slice_scores(self, scan: Scan, aligned: AlignedSlice) -> tuple["Scores", "Scores"]:
         """Score every offset of a whole slice by its edges and its helix: a normal one, and a mirrored one."""
-        edges = self.edge_scores(aligned, aligned.mean(), scan.b[aligned.images[aligned.is_main]].mean())
+        edges = self._edge_scores(aligned, scan.b[aligned.images[aligned.is_main]].mean())
         if not len(levels := self._levels(aligned)):
             return edges, edges
         components = np.moveaxis(anisotropy_image(scan, aligned), -1, 0)
@@ -266,30 +266,4 @@ def search_levels(poses: Poses, templates: Sequence[Templates], slices: Sequence
         through = factors @ special.softmax(total) * template.footprint.axes[2]
         motion[images, SHIFT] += np.outer(motion[images, SHIFT] @ direction, through)
         path = (direction + through) / np.linalg.norm(direction + through) if path is None else path
-    return motion
-
-
-def search_lost_images(poses: Poses, templates: Sequence[Templates], slices: Sequence[AlignedSlice]) -> np.ndarray:
-    """Seek the images that did not match their slice's others along the path of breathing. Returns `poses.motion`.
-
-    After a deep breath an image shows another level of the heart, which only the anatomy knows.
-    """
-    geometry, motion, scale = poses.geometry, poses.motion.copy(), poses.geometry.wall.scale
-    shifts = motion[np.concatenate([each.images[each.used] for each in slices]), SHIFT]
-    variances, directions = np.linalg.eigh(shifts.T @ shifts / len(shifts))
-    amplitudes = np.linspace(-3.5, 3.5, 71)
-    path = np.outer(amplitudes * np.sqrt(variances[-1]), directions[:, -1])
-    for group, each in enumerate(slices):
-        template, own = templates[geometry.layout.stacks[each.images[0]]], motion[each.images, SHIFT]
-        off_path = np.linalg.norm(own @ directions[:, :-1], axis=1) > 4 * np.sqrt(variances[-2]) + scale
-        for member in np.flatnonzero(off_path | ~each.used) if variances[-1] > (2 * scale) ** 2 else ():
-            index, normal = each.images[member], template.footprint.axes[2]
-            scores = template.edge_scores(each, each.pixels[member], geometry.scan.b[index])
-            # The image has been moved by its shift already, and may lie on another plane than the slice's first.
-            origin = each.shifts[member] + normal * ((geometry.scan.images[index].affine - each.affine)[:3, 3] @ normal)
-            tried = scores.indices(np.vstack([own[member], path]) + poses.offsets[group] - origin)
-            stay, *values = ndimage.map_coordinates(scores.values, tried, order=1)
-            posterior = np.array(values) - amplitudes**2 / 2
-            if posterior.max() > stay + 1:
-                motion[index, SHIFT] = path[posterior.argmax()]
     return motion

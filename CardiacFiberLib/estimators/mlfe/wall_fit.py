@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from ...registration.slices import SliceFit
 from ...signal.attenuation import COMPONENTS, Myocardium, fiber_frames
@@ -52,10 +51,7 @@ class PatchLevels:
         return np.stack([fit.profiles for fit in fits], axis=1), parameters
 
     def by_aicc(self, finest: int) -> tuple[np.ndarray, dict[str, Any]]:
-        """Average the fits at all levels up to `finest` with their Akaike weights. Returns as `at_levels`.
-
-        Rounding in a file can break a near tie either way, and must not change the fibers.
-        """
+        """Fit at the levels up to `finest` that have the lowest AICc. Returns as `at_levels`."""
         helix, transverse = (
             [self._patches.fit_level(self._angles, self._equations, angle, level + 1) for level in range(finest)]
             for angle in range(2)
@@ -64,13 +60,8 @@ class PatchLevels:
         changes = np.add.outer([fit.deviance_change for fit in helix], [fit.deviance_change for fit in transverse])
         deviances = self._equations.deviance + changes
         values = np.vectorize(aicc)(deviances, counts + _OTHER_PARAMETERS, self._equations.samples)
-        weights = special.softmax(-np.nan_to_num(values) / 2)
-        profiles = [
-            np.average([fit.profiles for fit in fits], axis=0, weights=weights.sum(axis=1 - angle))
-            for angle, fits in enumerate((helix, transverse))
-        ]
         best = np.unravel_index(values.argmin(), values.shape)
-        return np.stack(profiles, axis=1), {
+        return np.stack([helix[best[0]].profiles, transverse[best[1]].profiles], axis=1), {
             "patches": [int(index) + 1 for index in best],
             "effective_parameters": float(counts[best]),
             "aicc_map": [[float(value) if np.isfinite(value) else None for value in row] for row in values],
