@@ -70,13 +70,18 @@ def _displacement(pixels: WallSamples, around: Neighbourhoods, left: np.ndarray)
     is_offset = np.abs(offset) > np.maximum(DETECTION.helix_offset, DETECTION.standard_errors * error)
 
     # Other tissue gives little contrast between directions: blood and lung are dark, and fat and liver isotropic.
-    # Each side is compared with the other side of the same place, so that a scar, which weakens both, does not count.
-    contrast = values["weighted_signal"] * np.minimum(values["fiber_gap"], np.median(values["fiber_gap"][left]))
-    inner, outer = left & (pixels.depth < 0.4), left & (pixels.depth > 0.6)
-    inside, inner_sum, outside, outer_sum = around.sums([inner, inner * contrast, outer, outer * contrast])
-    ratio = (inner_sum * outside + 1e-12) / (outer_sum * inside + 1e-12)
-    emptied = np.where(offset * (helix[0] - helix[-1]) > 0, ratio, 1 / ratio)
-    return np.where(is_offset & (emptied < DETECTION.emptied_contrast), offset, 0.0)
+    # A displaced wall leaves that on one side of its outline, and sound muscle on the other. A scar does neither.
+    anisotropy = values["fa"] / max(np.median(values["fa"][left]), 1e-12)
+    contrast = values["weighted_signal"] * np.minimum(anisotropy, 1)
+    sides = []
+    for side in (left & (pixels.depth < 0.4), left & (pixels.depth > 0.6)):
+        size, *sums = around.sums([side, side * contrast, side * anisotropy])
+        sides.append([*np.divide(sums, size + 1e-9), size + 1e-9])
+    emptied, kept = np.where(offset * (helix[0] - helix[-1]) > 0, sides, sides[::-1])
+    (local,), _ = _local_means(contrast[None], pixels, around, left)
+    error = robust_deviation((contrast - local)[left]) * np.sqrt((1 / emptied[2] + 1 / kept[2]) / 2)
+    is_emptied = kept[0] - emptied[0] > np.maximum(DETECTION.contrast_drop * kept[0], DETECTION.standard_errors * error)
+    return np.where(is_offset & is_emptied & (kept[1] > 1 - DETECTION.md_drop), offset, 0.0)
 
 
 def unaffected(pixels: WallSamples) -> np.ndarray:

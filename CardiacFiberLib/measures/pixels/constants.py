@@ -58,8 +58,7 @@ class Detection:
     md_drop: the fall in a neighbourhood's MD and anisotropy, relative to the wall's median, that suggests fat.
     md_deviations: the same in SDs of the neighbourhoods' MD. It leaves real images without visible fat unmarked.
     helix_offset: degrees between a neighbourhood's helix and the wall's mean at the same depth.
-    emptied_contrast: the most contrast between directions that the side of the wall which a displacement has emptied
-        keeps, relative to the other side.
+    contrast_drop: the least fall in the contrast between directions from one side of a displaced wall to the other.
     marked_share: the share of a segment's pixels that an artefact must reach for the segment to be marked.
     least_marked_pixels: the same as a count, for a small segment.
     reach_mm: the SD of the Gaussian by which a distortion widens the cones near it. It is half a human segment's width.
@@ -74,7 +73,7 @@ class Detection:
     md_drop: float = 0.11
     md_deviations: float = 2.5
     helix_offset: float = 18.0
-    emptied_contrast: float = 0.75
+    contrast_drop: float = 0.25
     marked_share: float = 0.1
     least_marked_pixels: int = 3
     reach_mm: float = 10.0

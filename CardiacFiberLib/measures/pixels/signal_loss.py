@@ -14,6 +14,7 @@ from ..samples import WallSamples
 from .constants import DETECTION
 
 _MOST_PIXELS = 2000
+_SECTORS = 6  # a loss is the same all around the wall and a lesion is not, so these are the independent units
 
 
 class LossRegression:
@@ -24,6 +25,7 @@ class LossRegression:
         chosen = chosen[:: 1 + len(chosen) // _MOST_PIXELS]
         precision = pixels.weight[chosen] / np.maximum(pixels.values["noise"][chosen], 1e-12)
         self._weight = precision / precision.sum()
+        self._sector = (_SECTORS * pixels.circumferential[chosen]).astype(int)
         self._tensor = pixels.values["tensor"][chosen]
         self._axis = ventricle.frame[pixels.values["node"][chosen]] @ ventricle.landmarks.axis
 
@@ -53,7 +55,9 @@ class LossRegression:
         nearness -= weight @ nearness
         variance, mean = max(weight @ nearness**2, DETECTION.least_loss_variance), weight @ anisotropy
         slope = weight @ (nearness * anisotropy) / variance
-        return slope, float(np.linalg.norm(weight * nearness * (anisotropy - mean - slope * nearness))) / variance, mean
+        scores = weight * nearness * (anisotropy - mean - slope * nearness)
+        by_sector = np.linalg.norm(np.bincount(self._sector, scores)) * np.sqrt(_SECTORS / (_SECTORS - 1))
+        return slope, float(max(np.linalg.norm(scores), by_sector)) / variance, mean
 
 
 def without_loss(scan: Scan, loss: float, axis: np.ndarray) -> Scan:

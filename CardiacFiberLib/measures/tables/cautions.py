@@ -43,15 +43,16 @@ def caution_notes(images: ScanMeasures, rows: Sequence[Row]) -> tuple[str, ...]:
 
 
 def widened_cones(field: FiberField, images: ScanMeasures) -> FiberField:
-    """Add to the cones the turn that a signal loss may have left, and the helix offset of displaced pixels nearby."""
+    """Add to the cones the turn that a signal loss may have left, and the helix offset of marked pixels nearby."""
     pixels = images.pixels
-    distorted = marked_groups(pixels, np.zeros(len(pixels), int), 1)["distortion"][0]
-    if field.uncertainty is None or not (distorted or images.loss):
+    is_marked = marked_groups(pixels, np.arange(len(pixels)), len(pixels))["distortion"]
+    displaced = pixels.where(is_marked & (pixels.values["helix_offset"] != 0))
+    if field.uncertainty is None or not (len(displaced) or images.loss):
         return field
     cones = field.uncertainty + images.loss_angle
-    if distorted:
-        displaced, points = pixels.where(pixels.values["helix_offset"] != 0), field.ventricle.points
+    if len(displaced):
+        points = field.ventricle.points
         distance, nearest = KDTree(points[displaced.values["node"]]).query(points)
         nearness = np.exp(-0.5 * (distance / (DETECTION.reach_mm * heart_scale(field.ventricle))) ** 2)
-        cones += np.abs(displaced.values["helix_offset"][nearest]) * nearness
+        cones = np.hypot(cones, displaced.values["helix_offset"][nearest] * nearness)
     return replace(field, uncertainty=np.minimum(cones, 90))

@@ -7,6 +7,7 @@ import pytest
 
 from CardiacFiberLib.measures.pixels.artefacts import find_artefacts
 from CardiacFiberLib.measures.pixels.neighbourhoods import Neighbourhoods
+from CardiacFiberLib.measures.pixels.signal_loss import LossRegression
 from CardiacFiberLib.measures.slices import RESTORED_LOSS
 from CardiacFiberLib.measures.study import Measures
 
@@ -67,6 +68,15 @@ def test_noise_is_not_taken_for_distortion(plain):
     values, noise = plain.pixels.values, np.random.default_rng(0).normal(size=(2, len(plain.pixels)))
     noisy = {
         "helix_angle": values["helix_angle"] + 30 * noise[0],
-        "fiber_gap": values["fiber_gap"] * (1 + 0.3 * noise[1]),
+        "fa": values["fa"] * (1 + 0.3 * noise[1]),
     }
     assert not artefacts_with(plain, **noisy)["helix_offset"].any()
+
+
+def test_an_anisotropy_that_follows_the_helix_in_one_sector_only_is_no_loss(plain):
+    pixels, ventricle = plain.pixels, plain.field.ventricle
+    axis = ventricle.frame[pixels.values["node"]] @ ventricle.landmarks.axis
+    for where, expected in ((pixels.circumferential < 1, True), (pixels.circumferential < 0.25, False)):
+        tensor = pixels.values["tensor"] + (0.6 * where)[:, None, None] * axis[:, :, None] * axis[:, None]
+        changed = replace(pixels, values={**pixels.values, "tensor": tensor})
+        assert LossRegression(changed, ventricle).shows_loss() == expected
