@@ -32,11 +32,11 @@ _PUBLIC = {
     "compare": "result.comparison.compare",
     "transfer": "transfer.api.transfer",
     "batch": "workflows.batch.api.batch",
-    "build_atlas": "workflows.atlas.api.build_atlas",
-    "fit_atlas": "workflows.atlas.api.fit_atlas",
-    "evaluate_atlas": "workflows.atlas.api.evaluate_atlas",
+    "build_atlas": "atlas.api.build_atlas",
+    "fit_atlas": "atlas.api.fit_atlas",
+    "evaluate_atlas": "atlas.api.evaluate_atlas",
     "load_atlas": "estimators.lowrank.atlas.load_atlas",
-    "HeartFile": "workflows.atlas.hearts.HeartFile",
+    "HeartFile": "atlas.hearts.HeartFile",
     "load_result": "result.folder.load_result",
     "FitSettings": "settings.FitSettings",
 }
@@ -48,6 +48,10 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
     from .api import demo as demo
     from .api import fit as fit
     from .api import load_ventricle as load_ventricle
+    from .atlas.api import build_atlas as build_atlas
+    from .atlas.api import evaluate_atlas as evaluate_atlas
+    from .atlas.api import fit_atlas as fit_atlas
+    from .atlas.hearts import HeartFile as HeartFile
     from .estimators.lowrank.atlas import load_atlas as load_atlas
     from .field.field import FiberField as FiberField
     from .result.comparison import compare as compare
@@ -59,10 +63,6 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
     from .scan.scan import Scan as Scan
     from .settings import FitSettings as FitSettings
     from .transfer.api import transfer as transfer
-    from .workflows.atlas.api import build_atlas as build_atlas
-    from .workflows.atlas.api import evaluate_atlas as evaluate_atlas
-    from .workflows.atlas.api import fit_atlas as fit_atlas
-    from .workflows.atlas.hearts import HeartFile as HeartFile
     from .workflows.batch.api import batch as batch
     from .workflows.segment.api import segment as segment
     from .workflows.simulate import simulate as simulate

@@ -87,7 +87,7 @@ def _options(args: argparse.Namespace, console: Console, *names: str) -> dict[st
 
 
 def _build(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    from ..workflows.atlas.api import build_atlas
+    from ..atlas.api import build_atlas
 
     options = _options(args, console, "modes", "svd_modes", "synthetic", "description")
     atlas = build_atlas(args.fields, args.out, **options)
@@ -97,7 +97,7 @@ def _build(args: argparse.Namespace, console: Console) -> dict[str, Any]:
 
 
 def _fit(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    from ..workflows.atlas.api import fit_atlas
+    from ..atlas.api import fit_atlas
 
     result = fit_atlas(args.atlas_file, args.field, args.out, **_options(args, console))
     outcome = describe_result(args.out, console)
@@ -107,8 +107,8 @@ def _fit(args: argparse.Namespace, console: Console) -> dict[str, Any]:
 
 
 def _evaluate(args: argparse.Namespace, console: Console) -> dict[str, Any]:
+    from ..atlas.api import evaluate_atlas
     from ..estimators.lowrank.evaluation import LABELS
-    from ..workflows.atlas.api import evaluate_atlas
 
     options = _options(args, console, "modes", "svd_modes", "synthetic")
     evaluation = evaluate_atlas(args.fields, args.out, **options)
@@ -123,9 +123,9 @@ def _evaluate(args: argparse.Namespace, console: Console) -> dict[str, Any]:
 
 
 def _coordinates(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    from ..workflows.atlas.api import place_heart
+    from ..atlas.api import heart_coordinates
 
-    ventricle = place_heart(args.field, args.out, **_options(args, console)).ventricle
+    ventricle = heart_coordinates(args.field, args.out, **_options(args, console)).ventricle
     console.warn(*ventricle.notes)
     points = {"Base": "base", "Apex": "apex", "RV insertion": "rv_insertion"}
     rows = {label: "{:.1f} {:.1f} {:.1f}".format(*getattr(ventricle.landmarks, name)) for label, name in points.items()}
@@ -134,7 +134,7 @@ def _coordinates(args: argparse.Namespace, console: Console) -> dict[str, Any]:
 
 
 def _example(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    from ..workflows.atlas.example import write_atlas_example
+    from ..atlas.api import write_atlas_example
 
     made = write_atlas_example(args.out, **common_keywords(args, console))
     console.say(f"{len(made.hearts)} SYNTHETIC hearts, and one more as a noisy field and as a scan, are in {args.out}")

@@ -22,6 +22,7 @@ ORDER = [
         "report",
         "result",
         "transfer",
+        "atlas",
         "study",
         "workflows",
         "scene",

@@ -11,10 +11,10 @@ import slicer
 from SlicerHost.user import choose, click, open_scene, save_scene, wait_for
 
 import CardiacFiberLib as cf
+from CardiacFiberLib.atlas.hearts import labelled_mesh
 from CardiacFiberLib.field.field import FiberField
 from CardiacFiberLib.meshes.files import write_mesh
 from CardiacFiberLib.scene.atlas import layouts as atlas_layouts
-from CardiacFiberLib.workflows.atlas.hearts import labelled_mesh
 
 
 @pytest.fixture(scope="module")

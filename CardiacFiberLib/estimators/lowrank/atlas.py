@@ -1,21 +1,28 @@
-"""An atlas and its file: one .npz of plain arrays, with a JSON description."""
+"""An atlas, the part of the ventricle that it describes, and its file: an .npz with a JSON description."""
 
 import json
 import zipfile
 import zlib
 from dataclasses import asdict, dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ...anatomy.ventricle import LEFT_WALL, Landmarks, Ventricle
 from ...errors import InputError
+from ...meshes.grid import unit
+from ...meshes.mesh import VOXEL, Mesh
+from ...signal.wall import axis_distances
 from ...version import __version__
-from .cones import RESIDUAL_KNOTS, HeldOutError
-from .coverage import BOXES, Extent
-from .models.pgd import PgdModel
-from .models.pod import VARIATIONS, PodModel
-from .models.training import GRID, KNOTS
+from ..wall_grid import cell_numbers, knots
+from .fitting import RESIDUAL_KNOTS, HeldOutError
+from .heart import LIMITS, Heart
+from .models import VARIATIONS, PgdModel, PodModel
+from .training import GRID, KNOTS
+
+BOXES = (1, 8, 6)
 
 FORMAT = "CardiacFiber atlas"
 FORMAT_VERSION = 1
@@ -23,6 +30,82 @@ MAX_MODES = 20
 MAX_BYTES = 64 * 2**20
 
 _HELD_OUT_NUMBERS = ("misfit", "spread", "noise")
+
+_DAMAGE = (
+    zipfile.BadZipFile, zlib.error, OSError, EOFError, RuntimeError, MemoryError, ValueError, LookupError, TypeError,
+    AttributeError,
+)  # fmt: skip
+
+_TEMPLATE_NODES = (5, 48, 24)
+_RADIUS, _LENGTH, _THICKNESS = 28.0, 78.0, 10.0  # mm, of the middle of the template's wall
+
+
+@dataclass(frozen=True)
+class Extent:
+    """The stretch of a ventricle that the longitudinal coordinate runs over.
+
+    closed_apex: False for a ring.
+    levels: where a ring's ends lie, from 0 at the apex to 1 at the base; None if that is unknown.
+    height: the wall's length along the axis, over its radius. It tells rings of unknown level apart.
+    """
+
+    closed_apex: bool
+    levels: tuple[float, float] | None
+    height: float
+
+    @classmethod
+    def of(cls, ventricle: Ventricle) -> "Extent":
+        """Return the extent of a ventricle's left wall."""
+        wall = ventricle.region == LEFT_WALL
+        height = np.ptp(ventricle.points[wall] @ ventricle.landmarks.axis) / axis_distances(ventricle)[wall].mean()
+        levels = (0.0, 1.0) if ventricle.closed_apex else ventricle.levels
+        return cls(bool(ventricle.closed_apex), levels, float(height))
+
+    def __str__(self) -> str:
+        if self.closed_apex:
+            return "a whole ventricle"
+        if self.levels:
+            return f"a ring from level {self.levels[0]:.2f} to {self.levels[1]:.2f}"
+        return f"a ring of unknown level, {self.height:.1f} times as high as its radius"
+
+    def span_of(self, other: "Extent") -> tuple[float, float] | None:
+        """Return this extent's longitudinal coordinate at the other's two ends; None if it cannot hold the other."""
+        if other.closed_apex and not self.closed_apex:
+            return None
+        if self.levels and other.levels:
+            low, high = self.levels
+            if other.levels[0] >= low - LIMITS.level_tolerance and other.levels[1] <= high + LIMITS.level_tolerance:
+                start, end, first, last = _along_wall(np.array([low, high, *other.levels]))
+                return (first - start) / (end - start), (last - start) / (end - start)
+            # The same slices cover more of a short ventricle than of a long one, and their levels are often estimates.
+            if abs(np.mean(other.levels) - np.mean(self.levels)) > 1.5 * LIMITS.level_tolerance:
+                return None
+        alike = not self.closed_apex and 1 / LIMITS.height_ratio <= self.height / other.height <= LIMITS.height_ratio
+        return (0.0, 1.0) if alike else None
+
+    def place(self, ventricle: Ventricle, coordinates: np.ndarray) -> np.ndarray:
+        """Convert a ventricle's coordinates (n, 3) to this extent's."""
+        other = Extent.of(ventricle)
+        span = self.span_of(other)
+        if span is None:
+            unplaced = not other.levels and self.levels
+            remedy = "Say where the ring lies with --levels" if unplaced else "Use an atlas of that part of the heart"
+            raise InputError(f"The atlas covers {self}, but the anatomy is {other}. {remedy}.")
+        return coordinates * [1, 1, span[1] - span[0]] + [0, 0, span[0]]
+
+
+def covered_boxes(heart: Heart) -> np.ndarray:
+    """Return the mask (8, 6) of the boxes around and along the wall that hold any of the heart's fibers."""
+    counts = np.bincount(cell_numbers(BOXES, heart.samples.coordinates), minlength=np.prod(BOXES))
+    return (counts > 0).reshape(BOXES[1:]) | heart.complete
+
+
+def _along_wall(levels: np.ndarray) -> np.ndarray:
+    """Convert levels along the axis to the longitudinal coordinate of half an ellipsoid like a ventricle."""
+    angle = np.linspace(0, np.pi / 2, 65)
+    height, radius = 1 - np.cos(angle), np.sin(angle) / 2.8
+    path = np.r_[0, np.cumsum(np.hypot(np.diff(height), np.diff(radius)))]
+    return np.interp(levels, height, path / path[-1])
 
 
 @dataclass(frozen=True)
@@ -63,6 +146,9 @@ class Atlas:
     @property
     def synthetic(self) -> bool:
         return any(heart.synthetic for heart in self.hearts)
+
+    def __repr__(self) -> str:
+        return f"<Atlas: {self.summary()}>"
 
     def summary(self) -> str:
         """Describe the atlas in one line for the user."""
@@ -123,12 +209,6 @@ def load_atlas(path: Path | str) -> Atlas:
         raise InputError(f"{path} is damaged, or is not an atlas ({error}). Copy or build it again.") from error
 
 
-_DAMAGE = (
-    zipfile.BadZipFile, zlib.error, OSError, EOFError, RuntimeError, MemoryError, ValueError, LookupError, TypeError,
-    AttributeError,
-)  # fmt: skip
-
-
 def _atlas(described: dict[str, Any], file: Any) -> Atlas:
     """Build an atlas from a file's description and arrays, raising ValueError for any that is impossible."""
 
@@ -171,3 +251,48 @@ def _atlas(described: dict[str, Any], file: Any) -> Atlas:
         tuple(map(str, described["notes"])),
         str(described["program_version"]),
     )
+
+
+def template_ventricle(extent: Extent, centre: tuple[float, float, float] = (0.0, 0.0, 0.0)) -> Ventricle:
+    """Build half an ellipsoid, or a cylinder for a ring, whose base lies about `centre` and faces superior.
+
+    An atlas has no anatomy of its own, so it is drawn on this one.
+    """
+    depth, around, along = np.reshape(np.meshgrid(*map(knots, range(3), _TEMPLATE_NODES), indexing="ij"), (3, -1))
+    radius, height, slope = _meridian(extent, along)
+    outward = np.column_stack([np.cos(2 * np.pi * around), np.sin(2 * np.pi * around), 0 * around])
+    up = np.array([0.0, 0.0, 1.0])
+    longitudinal = unit(slope[:, :1] * outward + slope[:, 1:] * up)
+    circumferential = np.cross(up, outward)
+    radial = np.cross(circumferential, longitudinal)
+    points = centre + radius[:, None] * outward + height[:, None] * up + _THICKNESS * (depth[:, None] - 0.5) * radial
+
+    node = np.arange(len(points)).reshape(_TEMPLATE_NODES)
+    corners = [np.roll(node, (-i, -j, -k), (0, 1, 2))[:-1, :, :-1].ravel() for k, j, i in product((0, 1), repeat=3)]
+    tetrahedra = Mesh.from_cells(points, np.column_stack(corners), VOXEL).tetrahedra()[0]
+    base = np.array(centre, float)
+    return Ventricle(
+        points=points,
+        tetrahedra=tetrahedra,
+        depth=depth,
+        circumferential=around,
+        longitudinal=along,
+        frame=np.stack([circumferential, longitudinal, radial], axis=1),
+        aha_segment=np.zeros(len(points), int),
+        region=np.full(len(points), LEFT_WALL),
+        landmarks=Landmarks(base, base + height.min() * up, base + np.array([_RADIUS, 0, 0]), "anatomy"),
+        closed_apex=extent.closed_apex,
+        levels=None if extent.closed_apex else extent.levels,
+    )
+
+
+def _meridian(extent: Extent, along: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the mid-wall's radius and height (n,) at longitudinal coordinates (n,), and their slopes (n, 2)."""
+    if not extent.closed_apex:
+        return np.full(len(along), _RADIUS), extent.height * _RADIUS * (along - 1), np.tile([0.0, 1.0], (len(along), 1))
+    # It starts a hair from the axis, where the cells would have no volume.
+    angles = np.linspace(0.002, np.pi / 2, 200)
+    path = np.cumsum(np.hypot(_RADIUS * np.cos(angles), _LENGTH * np.sin(angles)))
+    angle = np.interp(along, (path - path[0]) / np.ptp(path), angles)
+    slope = np.column_stack([_RADIUS * np.cos(angle), _LENGTH * np.sin(angle)])
+    return _RADIUS * np.sin(angle), -_LENGTH * np.cos(angle), slope

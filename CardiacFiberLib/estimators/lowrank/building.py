@@ -1,25 +1,131 @@
-"""From training hearts to an atlas."""
+"""From training hearts, checked to belong together, to an atlas."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 
 from ...errors import InputError
+from ...field.angles import angle_between
 from ...progress import Progress, silent
-from .atlas import MAX_MODES, Atlas
-from .cones import HeldOutError, measure_held_out_error
-from .models.pgd import PgdModel, build_pgd
-from .models.pod import PodModel, build_pod
-from .models.training import TrainingHeart
-from .population import Member, check_count, check_population, common_extent
+from .atlas import MAX_MODES, Atlas, Extent, Origin, covered_boxes
+from .fitting import HeldOutError, measure_held_out_error
+from .heart import LIMITS, Heart
+from .models import PgdModel, PodModel, build_pgd, build_pod
+from .training import KNOTS, TrainingHeart, prepare_heart
+
+MAX_HEARTS = 200
 
 METHODS = (PgdModel.method, PodModel.method)
 FOLDS = 8
 
 
+@dataclass(frozen=True, eq=False)
+class Member:
+    """A training heart, reduced to what building an atlas needs."""
+
+    training: TrainingHeart
+    extent: Extent
+    covered: np.ndarray
+    origin: Origin
+    name: str
+
+
+def member_of(heart: Heart, *, with_grid: bool) -> Member:
+    """Reduce a heart to a `Member`. `with_grid` is needed for POD."""
+    samples = heart.samples
+    depths = np.quantile(samples.coordinates[:, 0], [0.02, 0.98])
+    if np.ptp(depths) < LIMITS.min_depth_span:
+        raise InputError(
+            f"{heart.name} has fibers at only one depth of the wall ({depths.mean():.2f}), so it cannot show how the "
+            "helix turns. Give a field with at least two layers."
+        )
+    # Squares, since neither the fibers' signs nor the samples' order make another heart.
+    signature = np.sort(np.round(samples.local**2, 4), axis=0).astype(np.float32)
+    fingerprint = hashlib.sha256(signature.tobytes()).hexdigest()[:16]
+    origin = Origin(heart.kind, len(samples), heart.synthetic, heart.ventricle.landmarks.rv_source, fingerprint)
+    training = prepare_heart(samples, with_grid=with_grid)
+    return Member(training, Extent.of(heart.ventricle), covered_boxes(heart), origin, heart.name)
+
+
+def check_count(count: int, fewest: int, purpose: str) -> None:
+    """Refuse too few or too many hearts, before any is read. `purpose` is a phrase such as "An atlas"."""
+    if count < fewest:
+        raise InputError(
+            f"{purpose} needs at least {fewest} hearts, to learn how hearts differ, and got {count}. Add more; to put "
+            "one heart's fibers on another anatomy, use `transfer`."
+        )
+    if count > MAX_HEARTS:
+        raise InputError(f"{purpose} takes at most {MAX_HEARTS} hearts, and got {count}. Choose fewer.")
+
+
+def check_population(members: Sequence[Member]) -> tuple[str, ...]:
+    """Refuse hearts that do not belong together. Returns notes on those that may not."""
+    for first, second in combinations(members, 2):
+        if first.origin.fingerprint == second.origin.fingerprint:
+            raise InputError(
+                f"{first.name} and {second.name} hold the same fibers, which would make the atlas too sure of itself. "
+                "Give each heart once."
+            )
+        if first.extent.span_of(second.extent) is None or second.extent.span_of(first.extent) is None:
+            raise InputError(
+                f"The hearts' coverage does not match: {first.name} is {first.extent}, and {second.name} is "
+                f"{second.extent}. Build an atlas from hearts that cover the same part of the ventricle."
+            )
+    anywhere = np.any([member.covered for member in members], axis=0)
+    for member in members:
+        share = member.covered.sum() / anywhere.sum()
+        if share < LIMITS.min_shared_coverage:
+            raise InputError(
+                f"The hearts' coverage does not match: {member.name} has fibers in only {share:.0%} of the wall that "
+                "the others cover. Leave it out, or give its whole field."
+            )
+    _check_handedness(members)
+    return _notes(members)
+
+
+def common_extent(members: Sequence[Member]) -> Extent:
+    """Return the mean extent of the training hearts."""
+    extents = [member.extent for member in members]
+    known = np.array([extent.levels for extent in extents if extent.levels])
+    levels = tuple(known.mean(axis=0).tolist()) if len(known) == len(extents) else None
+    return Extent(extents[0].closed_apex, levels, float(np.mean([extent.height for extent in extents])))
+
+
+def _check_handedness(members: Sequence[Member]) -> None:
+    """Refuse hearts whose helices turn in opposite senses."""
+    half = KNOTS[0] // 2
+    along = np.array([member.training.smooth[1].mean(axis=(1, 2)) for member in members])
+    turn = along[:, :half].mean(axis=1) - along[:, half:].mean(axis=1)
+    if turn.max() > LIMITS.clear_helix and turn.min() < -LIMITS.clear_helix:
+        raise InputError(
+            f"The helix of {members[turn.argmin()].name} turns the other way than that of {members[turn.argmax()].name}"
+            ": it is left-handed at the endocardium. Check that its fibers and its anatomy are stored in the same "
+            "space, or leave it out."
+        )
+
+
+def _notes(members: Sequence[Member]) -> tuple[str, ...]:
+    notes = []
+    total = sum(member.training.smooth for member in members)
+    for number, member in enumerate(members, 1):
+        own = member.training.smooth
+        apart = np.median(angle_between(own.reshape(3, -1).T, (total - own).reshape(3, -1).T))
+        if apart > LIMITS.outlier_angle:
+            notes.append(f"Heart {number} lies {apart:.0f}° from the others' mean. Check its landmarks and its fibers.")
+    guessed = sum(member.origin.rv_source == "orientation" for member in members)
+    if guessed:
+        notes.append(
+            f"In {guessed} of the atlas's {len(members)} hearts the RV insertion comes from the patient's orientation, "
+            "so they may be turned against each other about the long axis."
+        )
+    return tuple(notes)
+
+
 @dataclass(frozen=True)
-class Recipe:
+class ModelSettings:
     """The kind of model to build and its numbers of modes.
 
     The numbers default to the paper's. Of PGD's `svd_modes`, at most one fewer than the hearts are kept.
@@ -52,13 +158,15 @@ class Recipe:
         return measure_held_out_error([(models[index % FOLDS], heart.samples) for index, heart in enumerate(hearts)])
 
 
-def atlas_of(members: Sequence[Member], recipe: Recipe, description: str = "", progress: Progress = silent) -> Atlas:
+def atlas_of(
+    members: Sequence[Member], settings: ModelSettings, description: str = "", progress: Progress = silent
+) -> Atlas:
     """Check the training hearts, cross-validate the model and build the atlas."""
     check_count(len(members), 2, "An atlas")
     notes = check_population(members)
     hearts = [member.training for member in members]
-    held_out = recipe.cross_validate(hearts, progress)
+    held_out = settings.cross_validate(hearts, progress)
     progress("Building the atlas", 1.0)
     coverage = np.sum([member.covered for member in members], axis=0)
     origins = tuple(member.origin for member in members)
-    return Atlas(recipe.model(hearts), held_out, common_extent(members), coverage, origins, description, notes)
+    return Atlas(settings.model(hearts), held_out, common_extent(members), coverage, origins, description, notes)

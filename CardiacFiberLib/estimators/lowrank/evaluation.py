@@ -7,18 +7,16 @@ import numpy as np
 
 from ...field.angles import angle_between, fibers_from_angles
 from ...progress import Progress, silent
-from .building import Recipe
-from .cones import misfit
-from .fitting import Posterior, directions, fit_samples
+from .building import Member, ModelSettings, check_count, check_population
+from .fitting import Posterior, directions, fit_samples, misfit
 from .heart import Heart
-from .models.pgd import PgdModel
-from .models.samples import WallSamples, quantile
-from .population import Member, check_count, check_population
+from .models import PgdModel
+from .training import WallSamples, quantile
 
 VOXEL = np.array([2.5, 2.5, 8.0])
-MOST_MODES = 8
-MOST_SVD_MODES = 5
-MOST_SLICES = 11
+SCORED_MODES = 8
+SCORED_SVD_MODES = 5
+SCORED_SLICES = 11
 SCORED_SAMPLES = 10_000
 LABELS = {"pgd": "PGD", "pod": "POD", "mean": "Training mean", "rule": "Rule, 60° to −60°"}
 BASELINES = ("mean", "rule")
@@ -88,7 +86,7 @@ def coarse_scans(heart: Heart) -> list[WallSamples]:
     pixel = np.unique(np.floor(places[:, :2] / VOXEL[:2]) @ [1, 1e6], return_inverse=True)[1]
     heights = (heart.ventricle.points - landmarks.apex) @ landmarks.axis
     scans = []
-    for count in range(1, int(np.clip(np.ptp(heights) // VOXEL[2], 1, MOST_SLICES)) + 1):
+    for count in range(1, int(np.clip(np.ptp(heights) // VOXEL[2], 1, SCORED_SLICES)) + 1):
         pitch = np.ptp(heights) / count
         number, offset = np.divmod(places[:, 2] - heights.min(), pitch)
         inside = (np.abs(offset - pitch / 2) <= VOXEL[2] / 2) & (number < count)
@@ -101,7 +99,7 @@ def coarse_scans(heart: Heart) -> list[WallSamples]:
 def leave_one_out(
     members: Sequence[Member],
     scans: Sequence[Sequence[WallSamples]],
-    recipes: Sequence[Recipe],
+    models: Sequence[ModelSettings],
     progress: Progress = silent,
 ) -> Evaluation:
     """Score every heart with atlases built from the others alone. `scans` holds each heart's `coarse_scans`."""
@@ -113,10 +111,10 @@ def leave_one_out(
         others = [other for other in members if other is not member]
         trial = _Trial(index + 1, member.training.samples)
         scores += trial.baselines(others)
-        for step, recipe in enumerate(recipes):
-            done = (index + step / len(recipes)) / len(members)
-            progress(f"{recipe.method.upper()} without heart {index + 1} of {len(members)}", done)
-            scores += trial.fits(others, recipe, scans[index][:slices])
+        for step, settings in enumerate(models):
+            done = (index + step / len(models)) / len(members)
+            progress(f"{settings.method.upper()} without heart {index + 1} of {len(members)}", done)
+            scores += trial.fits(others, settings, scans[index][:slices])
     return Evaluation(tuple(scores), any(member.origin.synthetic for member in members), notes)
 
 
@@ -132,11 +130,11 @@ class _Trial:
         frames = np.broadcast_to(np.eye(3), (len(at), 3, 3))
         yield self._score("unfitted", "rule", 0, fibers_from_angles(frames, np.radians(60 - 120 * at[:, 0])))
 
-    def fits(self, others: Sequence[Member], recipe: Recipe, scans: Sequence[WallSamples]) -> Iterator[Score]:
+    def fits(self, others: Sequence[Member], settings: ModelSettings, scans: Sequence[WallSamples]) -> Iterator[Score]:
         """Score an atlas of the others: unfitted, fitted to the whole field and to each scan, and with fewer modes."""
-        hearts, at, method = [other.training for other in others], self.truth.coordinates, recipe.method
+        hearts, at, method = [other.training for other in others], self.truth.coordinates, settings.method
         # The held-out fibers are as noisy as the others', so the cones that should hold them keep that noise.
-        model, held_out = recipe.model(hearts), replace(recipe.cross_validate(hearts), noise=0.0)
+        model, held_out = settings.model(hearts), replace(settings.cross_validate(hearts), noise=0.0)
         prior = Posterior.prior(model)
         yield self._score("unfitted", method, 0, directions(model, prior.weights, at), held_out.cones(model, prior, at))
         for count, data in enumerate([self.samples, *scans]):
@@ -145,11 +143,11 @@ class _Trial:
             yield self._score("slices" if count else "whole", method, count, directions(model, fit.weights, at), cones)
 
         # Modes are found one after another, so a model of fewer is the start of a model of more.
-        most = max(MOST_MODES, recipe.modes)
-        wide = replace(recipe, modes=most, svd_modes=max(MOST_SVD_MODES, recipe.svd_modes)).model(hearts)
+        most = max(SCORED_MODES, settings.modes)
+        wide = replace(settings, modes=most, svd_modes=max(SCORED_SVD_MODES, settings.svd_modes)).model(hearts)
         if isinstance(wide, PgdModel):
-            smaller = [("modes", n, wide.truncated(n, recipe.svd_modes)) for n in range(1, most + 1)]
-            smaller += [("svd_modes", k, wide.truncated(recipe.modes, k)) for k in range(1, wide.svd_modes + 1)]
+            smaller = [("modes", n, wide.truncated(n, settings.svd_modes)) for n in range(1, most + 1)]
+            smaller += [("svd_modes", k, wide.truncated(settings.modes, k)) for k in range(1, wide.svd_modes + 1)]
         else:
             smaller = [("modes", n, wide.truncated(n)) for n in range(1, most + 1)]  # type: ignore[misc]
         for series, count, part in smaller:

@@ -11,8 +11,30 @@ from ...errors import InputError
 from ...field.field import FiberField, interpolate_frames, interpolate_lines, nearest_nodes
 from ...signal.wall import heart_scale
 from ..wall_grid import mean_coordinates, wall_coordinates
-from .models.samples import WallSamples
-from .priors import LIMITS
+from .training import WallSamples
+
+
+@dataclass(frozen=True)
+class AtlasLimits:
+    """When a heart is refused or gets a warning, set by judgement. Lengths are those of a human-sized heart.
+
+    The paper's error on an unseen heart is 16° to 17°.
+    """
+
+    refused_misfit: float = 25.0  # degrees; a fit this far from its data has failed
+    outlier_angle: float = 35.0  # degrees from the other hearts' mean, at which a training heart gets a warning
+    min_samples: int = 20  # fibers in a heart's left wall
+    min_depth_span: float = 0.25  # the share of the wall's depth that a training heart's fibers must span
+    min_shared_coverage: float = 0.6  # the share of the other hearts' wall in which it must have fibers
+    clear_helix: float = 0.2  # inner minus outer mean of sin(helix angle), from which a heart's handedness is clear
+    level_tolerance: float = 0.1  # the share of the ventricle's length by which a ring may overreach; about one slice
+    height_ratio: float = 2.0  # by which two rings' heights may differ if they are matched end to end
+    outside_mm: float = 1.5  # how far a sample may lie outside the wall; about half a pixel
+    measured_mm: float = 4.0  # how far from a sample a node counts as measured; about half a slice
+    transverse_angle: float = 22.0  # degrees; real fibers have a smaller median, and random lines 30
+
+
+LIMITS = AtlasLimits()
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,9 +103,9 @@ def field_of_heart(heart: Heart) -> FiberField:
 
 
 def _checked(heart: Heart) -> Heart:
-    if len(heart.samples) < LIMITS.least_samples:
+    if len(heart.samples) < LIMITS.min_samples:
         raise InputError(
             f"{heart.name} has {len(heart.samples)} fibers in the left ventricle's wall, and at least "
-            f"{LIMITS.least_samples} are needed. Check that the fibers and the anatomy belong together."
+            f"{LIMITS.min_samples} are needed. Check that the fibers and the anatomy belong together."
         )
     return heart

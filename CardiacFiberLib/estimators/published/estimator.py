@@ -12,12 +12,9 @@ from ...progress import Progress, silent, within
 from ...scan.scan import Scan
 from ..baselines.rule import fit_rule
 from ..baselines.tensor_fit import b_matrices
-from .constants import CHOICES
-from .lifting import Lifting
 from .likelihood import Attenuations
+from .operators import CHOICES, Lifting, Voxels, fit_unweighted, wall_voxels, without_outliers
 from .search import Search
-from .unweighted import fit_unweighted
-from .voxels import Voxels, wall_voxels, without_outliers
 
 
 def fit_published(
@@ -110,7 +107,7 @@ def _read_voxels(scan: Scan, alignment: Alignment, wall: Locator, lowest: bool) 
         )
     images = np.flatnonzero(alignment.used & ((scan.shells == 0) == lowest))
     voxels = wall_voxels(scan, alignment, images, wall) if len(images) else None
-    if voxels is None or len(voxels.gray) < CHOICES.least_voxels or np.median(voxels.gray) <= 0:
+    if voxels is None or len(voxels.gray) < CHOICES.min_voxels or np.median(voxels.gray) <= 0:
         raise InputError(
             f"The {'reference' if lowest else 'diffusion-weighted'} images that are in use show next to nothing of "
             "the left wall. Check that the scan and the anatomy belong together, and which images were rejected."

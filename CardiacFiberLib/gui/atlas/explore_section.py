@@ -3,12 +3,12 @@
 from contextlib import suppress
 from typing import Any
 
+from ...atlas.api import EVALUATION_FILE
 from ...errors import InputError
 from ...estimators.lowrank.evaluation import LABELS
 from ...scene.atlas.errors import EvaluationView
 from ...scene.atlas.modes import COMPONENTS
 from ...scene.atlas.view import AtlasView
-from ...workflows.atlas.api import EVALUATION_FILE
 from ..widgets import dialogs
 from ..widgets.panel import Panel, Section
 from ..widgets.status import Status, show_text, show_warnings

@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from ...estimators.lowrank.tensors import AXES
+from ...atlas.hearts import cell_text, parse_cell
+from ...atlas.tensors import AXES
 from ...scene.atlas.hearts import HeartList
 from ...scene.results.result_view import RESULT_MARK
-from ...workflows.atlas.table import cell_text, parse_cell
 from ..widgets import dialogs
 from ..widgets.panel import Panel, Section
 from ..widgets.status import Status

@@ -19,7 +19,7 @@ from ..logic import FitLogic
 
 # Slicer imports this file each time it starts, so all that needs SciPy waits until it is used.
 if TYPE_CHECKING:
-    from ...estimators.lowrank.building import Recipe
+    from ...estimators.lowrank.building import ModelSettings
     from ...scene.atlas.errors import EvaluationView
     from ...scene.atlas.hearts import HeartList
     from ...scene.atlas.view import AtlasView
@@ -70,10 +70,10 @@ class AtlasLogic(FitLogic):
         return self.worker.start("atlas", steps)
 
     @property
-    def recipe(self) -> "Recipe":
-        from ...estimators.lowrank.building import Recipe
+    def recipe(self) -> "ModelSettings":
+        from ...estimators.lowrank.building import ModelSettings
 
-        return Recipe(**self.parameters.get("recipe", {}))
+        return ModelSettings(**self.parameters.get("recipe", {}))
 
     def set_recipe(self, *, description: str | None = None, **changes: Any) -> None:
         """Change `method`, `modes` or `svd_modes`, or the `description` of where the hearts came from."""
@@ -227,7 +227,7 @@ class AtlasLogic(FitLogic):
     def _start_on_hearts(
         self, verb: str, fewest: int, options: dict[str, Any], out: str, finish: Callable[[Path], Any]
     ) -> Job:
-        from ...workflows.atlas.table import write_heart_table
+        from ...atlas.hearts import write_heart_table
 
         if missing := self.missing_hearts(fewest):
             raise InputError(f"{missing}.")

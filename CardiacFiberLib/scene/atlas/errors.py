@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from ...atlas.api import EVALUATION_FOLDER, load_evaluation
 from ...estimators.lowrank.building import METHODS
 from ...estimators.lowrank.evaluation import BASELINES, LABELS, SERIES, Evaluation
 from ...files.staging import whole_folder
-from ...workflows.atlas.api import EVALUATION_FOLDER, load_evaluation
 from ..nodes import NodeGroup
 from ..packing import pack, scratch_folder, unpack
 from ..views.charts import Curve, show_chart

@@ -6,12 +6,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from ...atlas.hearts import HeartFile, read_heart_table
+from ...atlas.tensors import is_tensor_file
 from ...errors import InputError
-from ...estimators.lowrank.tensors import is_tensor_file
 from ...field.field import FIBERS_FILE
 from ...field.samples import load_samples
 from ...meshes.files import write_mesh
-from ...workflows.atlas.table import HeartFile, read_heart_table
 from ..inputs.anatomy_nodes import world_mesh
 from ..nodes import NodeGroup
 from ..packing import pack, unpack

@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...errors import InputError
-from ...estimators.lowrank.atlas import Atlas
+from ...estimators.lowrank.atlas import Atlas, template_ventricle
 from ...estimators.lowrank.fitting import directions
-from ...estimators.lowrank.models.pgd import PgdModel
-from ...estimators.lowrank.template import template_ventricle
+from ...estimators.lowrank.models import PgdModel
 from ...estimators.wall_grid import AROUND, hats, knots, wall_coordinates
 from ...field.angles import angle_between
 from ...field.field import FiberField

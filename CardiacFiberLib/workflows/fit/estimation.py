@@ -51,7 +51,7 @@ def estimate_without_scan(ventricle: Ventricle, settings: FitSettings) -> Result
         field = _field(ventricle, settings, silent)
     else:
         from ...estimators.lowrank.atlas import load_atlas
-        from ...estimators.lowrank.field_fit import atlas_mean
+        from ...estimators.lowrank.estimator import atlas_mean
 
         field = atlas_mean(load_atlas(settings.atlas), ventricle)
     return Result(field, None, None, settings.recorded(), {}, (*ventricle.notes, *field.notes))
@@ -61,7 +61,7 @@ def _field(source: Any, settings: FitSettings, progress: Progress) -> FiberField
     """Fit an atlas to a `RegisteredScan`, or run the chosen estimator on what it takes."""
     if settings.atlas is not None:
         from ...estimators.lowrank.atlas import load_atlas
-        from ...estimators.lowrank.scan_fit import fit_atlas_to_scan
+        from ...estimators.lowrank.estimator import fit_atlas_to_scan
 
         return fit_atlas_to_scan(load_atlas(settings.atlas), source, progress)
     estimator = ESTIMATORS[settings.method]

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from CardiacFiberLib.estimators.lowrank.coverage import Extent
-from CardiacFiberLib.estimators.lowrank.template import template_ventricle
+from CardiacFiberLib.estimators.lowrank.atlas import Extent, template_ventricle
 from CardiacFiberLib.field.field import FiberField
 from CardiacFiberLib.field.streamlines import trace
 from CardiacFiberLib.meshes.locator import CellWalker, Locator

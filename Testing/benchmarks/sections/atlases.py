@@ -3,12 +3,13 @@
 import numpy as np
 
 from CardiacFiberLib.api import fit
+from CardiacFiberLib.atlas.api import NOISE, build_atlas, write_atlas_example
+from CardiacFiberLib.atlas.hearts import HeartFile, read_heart, write_heart_table
 from CardiacFiberLib.estimators.lowrank.atlas import load_atlas
-from CardiacFiberLib.estimators.lowrank.building import METHODS, Recipe, atlas_of
+from CardiacFiberLib.estimators.lowrank.building import METHODS, ModelSettings, atlas_of, member_of
+from CardiacFiberLib.estimators.lowrank.estimator import atlas_mean, fit_heart
 from CardiacFiberLib.estimators.lowrank.evaluation import LABELS, coarse_scans, leave_one_out
-from CardiacFiberLib.estimators.lowrank.field_fit import atlas_mean, fit_heart
-from CardiacFiberLib.estimators.lowrank.models.samples import quantile
-from CardiacFiberLib.estimators.lowrank.population import member_of
+from CardiacFiberLib.estimators.lowrank.training import quantile
 from CardiacFiberLib.field.angles import angle_between
 from CardiacFiberLib.field.comparison import mean_error
 from CardiacFiberLib.field.samples import load_samples
@@ -18,10 +19,6 @@ from CardiacFiberLib.meshes.mesh import Mesh
 from CardiacFiberLib.scan.formats.nifti import write_nifti
 from CardiacFiberLib.simulation.heart import WALL, label_image, to_world
 from CardiacFiberLib.simulation.phantom import make_family
-from CardiacFiberLib.workflows.atlas.api import build_atlas
-from CardiacFiberLib.workflows.atlas.example import NOISE, write_atlas_example
-from CardiacFiberLib.workflows.atlas.hearts import read_heart
-from CardiacFiberLib.workflows.atlas.table import HeartFile, write_heart_table
 
 from ..frame import cardiacfiber, measure, table
 
@@ -39,7 +36,7 @@ def _pigs(run):
     hearts = run.map(_read, paths)
     fixed, living = hearts[: len(numbers)], hearts[len(numbers) :]
     members = [member_of(heart, with_grid=True) for heart in fixed]
-    evaluation = leave_one_out(members, list(map(coarse_scans, fixed)), list(map(Recipe, METHODS)))
+    evaluation = leave_one_out(members, list(map(coarse_scans, fixed)), list(map(ModelSettings, METHODS)))
     summary, errors, pairs = evaluation.summary(), [], []
     for method, row in summary.items():
         fitted = method in METHODS
@@ -49,7 +46,9 @@ def _pigs(run):
         errors.append([LABELS[method], row["median"], span, row["helix_median"], *slices, held])
     modes = [[LABELS[method], *evaluation.curve("modes", method)[:, 1].tolist()] for method in METHODS]
     for member, heart, path in zip(members, living, paths, strict=False):
-        atlases = [atlas_of([other for other in members if other is not member], Recipe(method)) for method in METHODS]
+        atlases = [
+            atlas_of([other for other in members if other is not member], ModelSettings(method)) for method in METHODS
+        ]
         fields = [path.with_name(path.name.replace("exvivo", "invivo")), *(fit_heart(a, heart) for a in atlases)]
         pairs.append([_median_to(path, field) for field in (*fields, atlas_mean(atlases[0], heart.ventricle))])
     rows = [[f"Pig {n}", *pair] for n, pair in zip(numbers, pairs, strict=True)]

@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 
 from CardiacFiberLib.anatomy.building import ventricle_from_labels
-from CardiacFiberLib.estimators.lowrank.building import Recipe, atlas_of
+from CardiacFiberLib.estimators.lowrank.building import ModelSettings, atlas_of, member_of
 from CardiacFiberLib.estimators.lowrank.heart import heart_from_field
-from CardiacFiberLib.estimators.lowrank.population import member_of
 from CardiacFiberLib.field.field import FiberField
 from CardiacFiberLib.meshes.grid import unit
 from CardiacFiberLib.simulation.heart import label_image
@@ -46,4 +45,4 @@ def atlas(request, atlases):
 
 @pytest.fixture(scope="session")
 def atlases(members):
-    return {method: atlas_of(members[:5], Recipe(method)) for method in ("pgd", "pod")}
+    return {method: atlas_of(members[:5], ModelSettings(method)) for method in ("pgd", "pod")}

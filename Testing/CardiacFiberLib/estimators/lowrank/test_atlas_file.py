@@ -7,7 +7,7 @@ import pytest
 
 from CardiacFiberLib.errors import InputError
 from CardiacFiberLib.estimators.lowrank.atlas import load_atlas, save_atlas
-from CardiacFiberLib.estimators.lowrank.field_fit import atlas_mean
+from CardiacFiberLib.estimators.lowrank.estimator import atlas_mean
 
 STORED = Path(__file__).with_name("synthetic-atlas-v1.npz")
 """The PGD atlas of five clinic phantoms, as format 1 wrote it. It is never written again."""

@@ -5,18 +5,16 @@ import numpy as np
 import pytest
 
 import CardiacFiberLib as cf
+from CardiacFiberLib.atlas.api import load_evaluation
+from CardiacFiberLib.atlas.hearts import HeartFile, read_heart
 from CardiacFiberLib.cli import main
-from CardiacFiberLib.estimators.lowrank.building import Recipe, atlas_of
-from CardiacFiberLib.estimators.lowrank.population import member_of
+from CardiacFiberLib.estimators.lowrank.building import ModelSettings, atlas_of, member_of
 from CardiacFiberLib.field.comparison import mean_error
 from CardiacFiberLib.field.field import field_to_mesh
 from CardiacFiberLib.meshes.files import write_mesh
 from CardiacFiberLib.meshes.mesh import VERTEX, Mesh
 from CardiacFiberLib.scan.formats.nifti import write_nifti
 from CardiacFiberLib.simulation.heart import label_image
-from CardiacFiberLib.workflows.atlas.api import load_evaluation
-from CardiacFiberLib.workflows.atlas.hearts import read_heart
-from CardiacFiberLib.workflows.atlas.table import HeartFile
 
 
 @pytest.fixture(scope="module")
@@ -106,6 +104,6 @@ def test_pigs_left_out_are_fitted_within_twelve_degrees(shared):
     paths = sorted((shared / "hearts").glob("pig*-exvivo.vtu"))
     pigs = [member_of(read_heart(HeartFile(path), ""), with_grid=True) for path in paths]
     for method in ("pgd", "pod"):
-        atlas = atlas_of(pigs, Recipe(method))
+        atlas = atlas_of(pigs, ModelSettings(method))
         assert not atlas.extent.closed_apex
         assert atlas.held_out.errors.mean() < 12 < atlas.held_out.mean_errors.mean() < 17

@@ -7,13 +7,11 @@ import pytest
 
 from CardiacFiberLib.anatomy.ventricle import RIGHT_WALL
 from CardiacFiberLib.errors import InputError
-from CardiacFiberLib.estimators.lowrank.atlas import save_atlas
-from CardiacFiberLib.estimators.lowrank.building import Recipe, atlas_of
-from CardiacFiberLib.estimators.lowrank.coverage import Extent
+from CardiacFiberLib.estimators.lowrank.atlas import Extent, save_atlas
+from CardiacFiberLib.estimators.lowrank.building import ModelSettings, atlas_of, check_population, member_of
+from CardiacFiberLib.estimators.lowrank.estimator import atlas_mean, fit_heart
 from CardiacFiberLib.estimators.lowrank.evaluation import coarse_scans, leave_one_out
-from CardiacFiberLib.estimators.lowrank.field_fit import atlas_mean, fit_heart
 from CardiacFiberLib.estimators.lowrank.heart import heart_from_field
-from CardiacFiberLib.estimators.lowrank.population import check_population, member_of
 from CardiacFiberLib.field.angles import angle_between, angles_from_fibers, fibers_from_angles
 from CardiacFiberLib.field.field import FiberField
 from CardiacFiberLib.settings import FitSettings
@@ -134,7 +132,7 @@ def test_a_ring_of_unknown_level_is_asked_for_it(atlases, true_fields):
 
 def test_where_no_training_heart_had_fibers_the_atlas_says_so(noisy_fields, true_fields):
     basal = [heart_from_field(only(field, field.ventricle.longitudinal > 0.52)) for field in noisy_fields[:2]]
-    atlas = atlas_of([member_of(heart, with_grid=False) for heart in basal], Recipe())
+    atlas = atlas_of([member_of(heart, with_grid=False) for heart in basal], ModelSettings())
     field = atlas_mean(atlas, true_fields[5].ventricle)
     assert (field.uncertainty[field.ventricle.longitudinal < 0.45] == 90).all()
     assert field.uncertainty[field.ventricle.longitudinal > 0.55].max() < 45
@@ -173,10 +171,10 @@ def test_a_heart_left_out_has_no_part_in_its_own_atlas(members, true_fields):
     around = true_fields[5].ventricle.circumferential
     marked = heart_from_field(with_helix(true_fields[5], lambda helix: helix + 0.4 * np.sin(10 * np.pi * around)))
     population = [*members[:2], member_of(marked, with_grid=True)]
-    evaluation = leave_one_out(population, [[]] * 3, [Recipe("pgd"), Recipe("pod")])
+    evaluation = leave_one_out(population, [[]] * 3, [ModelSettings("pgd"), ModelSettings("pod")])
     left_out = [score.median for score in evaluation.scores if score.series == "whole" and score.heart == 3]
     assert len(left_out) == 2 and min(left_out) > 12
     for method in ("pgd", "pod"):
-        atlas = atlas_of(population, Recipe(method))
+        atlas = atlas_of(population, ModelSettings(method))
         assert atlas.held_out.errors[2] > 12
         assert fit_heart(atlas, marked).parameters["median_difference_after"] < 6

@@ -3,11 +3,10 @@
 import numpy as np
 import pytest
 
-from CardiacFiberLib.estimators.lowrank.building import Recipe
+from CardiacFiberLib.estimators.lowrank.building import ModelSettings
 from CardiacFiberLib.estimators.lowrank.fitting import Posterior, angular_variance, directions, fit_samples
-from CardiacFiberLib.estimators.lowrank.models.pgd import PgdModel, decompose
-from CardiacFiberLib.estimators.lowrank.models.samples import WallSamples
-from CardiacFiberLib.estimators.lowrank.models.training import GRID, KNOTS, prepare_heart
+from CardiacFiberLib.estimators.lowrank.models import PgdModel, decompose
+from CardiacFiberLib.estimators.lowrank.training import GRID, KNOTS, WallSamples, prepare_heart
 from CardiacFiberLib.estimators.wall_grid import hats, interpolation, knots
 from CardiacFiberLib.field.angles import angle_between
 from CardiacFiberLib.meshes.grid import unit
@@ -38,7 +37,7 @@ def hearts():
 
 @pytest.fixture(scope="module", params=["pgd", "pod"])
 def model(request, hearts):
-    return Recipe(request.param).model(hearts)
+    return ModelSettings(request.param).model(hearts)
 
 
 def test_hats_reproduce_linear_functions_and_close_the_circle():
@@ -74,14 +73,14 @@ def test_one_pgd_mode_recovers_a_separable_component():
 
 
 def test_pgd_variations_carry_the_covariance_of_the_hearts_functions(hearts):
-    model = Recipe("pgd", modes=2, svd_modes=9).model(hearts)
+    model = ModelSettings("pgd", modes=2, svd_modes=9).model(hearts)
     assert model.svd_modes == len(hearts) - 1
     variations = model.variations[1, 0, :, :14]
     assert variations.T @ variations == pytest.approx(np.cov(decompose(hearts, 2)[:, 1, 0, :14].T), abs=1e-12)
 
 
 def test_pod_modes_are_the_singular_vectors_of_all_layers(hearts):
-    model = Recipe("pod", modes=2).model(hearts[:3])
+    model = ModelSettings("pod", modes=2).model(hearts[:3])
     assert model.patterns.shape == (3, 2, *GRID[1:]) == (3, 2, 200, 120)
     layers = np.concatenate([heart.layers(1) for heart in hearts[:3]]).reshape(60, -1)
     reference = np.linalg.svd(layers, full_matrices=False)[2][:2]
@@ -107,7 +106,7 @@ def test_the_angular_variance_matches_drawn_weights(model):
 
 
 def test_fewer_modes_are_the_start_of_more(model, hearts):
-    fewer = Recipe(model.method, modes=2).model(hearts)
+    fewer = ModelSettings(model.method, modes=2).model(hearts)
     assert model.truncated(2).mean == pytest.approx(fewer.mean, abs=1e-5)
 
 
@@ -143,6 +142,6 @@ def test_a_fit_ignores_the_samples_signs_order_and_unit_of_volume(model):
 @pytest.mark.parametrize("method", ["pgd", "pod"])
 def test_fields_with_fewer_modes_than_asked_for_are_still_exact(method):
     plain = [prepare_heart(sampled(n, endo=endo, wave=0, tilt=0)) for n, endo in enumerate((50, 70))]
-    model = Recipe(method).model(plain)
+    model = ModelSettings(method).model(plain)
     fit = fit_samples(model, sampled(9, endo=65, wave=0, tilt=0))
     assert angle_between(directions(model, fit.weights, PLACES), helical(PLACES, 65, wave=0, tilt=0)).mean() < 0.5

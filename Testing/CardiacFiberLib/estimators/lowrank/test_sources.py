@@ -4,15 +4,14 @@ import nibabel
 import numpy as np
 import pytest
 
+from CardiacFiberLib.atlas.hearts import HeartFile, listed_hearts, read_heart, read_heart_table, write_heart_table
+from CardiacFiberLib.atlas.tensors import heart_from_tensors
 from CardiacFiberLib.errors import InputError
 from CardiacFiberLib.estimators.lowrank.heart import heart_from_field
-from CardiacFiberLib.estimators.lowrank.models.training import prepare_heart
-from CardiacFiberLib.estimators.lowrank.tensors import heart_from_tensors
+from CardiacFiberLib.estimators.lowrank.training import prepare_heart
 from CardiacFiberLib.field.angles import angle_between
 from CardiacFiberLib.meshes.files import write_mesh
 from CardiacFiberLib.meshes.mesh import Mesh
-from CardiacFiberLib.workflows.atlas.hearts import listed_hearts, read_heart
-from CardiacFiberLib.workflows.atlas.table import HeartFile, read_heart_table, write_heart_table
 
 FSL, DIPY, MRTRIX = [0, 1, 2, 4, 5, 8], [0, 1, 4, 2, 5, 8], [0, 4, 8, 1, 2, 5]
 

@@ -1,44 +1,58 @@
-"""The commands `atlas build`, `atlas fit`, `atlas evaluate` and `atlas coordinates`."""
+"""The commands `atlas build`, `fit`, `evaluate` and `coordinates`, and the synthetic hearts of `atlas example`."""
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ...errors import InputError, check_matplotlib
-from ...estimators.lowrank.atlas import Atlas, load_atlas, save_atlas
-from ...estimators.lowrank.building import METHODS, Recipe, atlas_of
-from ...estimators.lowrank.evaluation import Evaluation, Score, coarse_scans, leave_one_out
-from ...estimators.lowrank.field_fit import fit_heart
-from ...estimators.lowrank.heart import Heart, field_of_heart
-from ...estimators.lowrank.population import check_count, member_of
-from ...field.field import FiberField
-from ...files.staging import PROGRAM, FolderKind, check_file, check_folder, whole_file, whole_folder
-from ...files.tables import write_rows
-from ...meshes.files import write_mesh
-from ...messages import Note
-from ...progress import Progress, silent, within
-from ...result.folder import RESULT, save_result
-from ...result.result import Result
-from ...settings import FitSettings
-from ...version import __version__
-from .hearts import Source, labelled_mesh, listed_hearts, one_heart, read_heart
-from .table import HeartFile
+import numpy as np
+
+from ..anatomy.building import ventricle_from_labels
+from ..errors import InputError, check_matplotlib
+from ..estimators.lowrank.atlas import Atlas, load_atlas, save_atlas
+from ..estimators.lowrank.building import METHODS, ModelSettings, atlas_of, check_count, member_of
+from ..estimators.lowrank.estimator import fit_heart
+from ..estimators.lowrank.evaluation import Evaluation, Score, coarse_scans, leave_one_out
+from ..estimators.lowrank.heart import Heart, field_of_heart
+from ..field.field import FiberField
+from ..files.staging import PROGRAM, FolderKind, check_file, check_folder, whole_file, whole_folder
+from ..files.tables import write_rows
+from ..files.text import write_json
+from ..meshes.files import write_mesh
+from ..meshes.grid import unit
+from ..messages import Note
+from ..progress import Progress, silent, within
+from ..result.folder import RESULT, save_result
+from ..result.result import Result
+from ..settings import FitSettings
+from ..simulation.heart import label_image
+from ..simulation.phantom import Phantom, make_family
+from ..simulation.scanner import simulate_scan
+from ..version import __version__
+from ..workflows.simulate import SIMULATION, SimulatedCase, write_case
+from .hearts import HeartFile, Source, labelled_mesh, listed_hearts, one_heart, read_heart
 
 EVALUATION_FILE = "evaluation.json"
 EVALUATION_PAGE = "evaluation.html"
 EVALUATION_VERSION = 1
 EVALUATION_FOLDER = FolderKind(EVALUATION_FILE, ("errors.csv", EVALUATION_PAGE))
 
+HEARTS = 5
+NOISE = 7.0
+"""Degrees, in each of the two directions across a fiber."""
+TARGET_FILE = "synthetic-target.vtu"
+
+_EXAMPLE = FolderKind(TARGET_FILE, unlisted=rf"synthetic-\w+\.vtu|{SIMULATION.unlisted}")
+
 
 def build_atlas(
     fields: Sequence[Source] | Source,
     out: Path | str | None = None,
     *,
-    method: str = Recipe.method,
-    modes: int = Recipe.modes,
-    svd_modes: int = Recipe.svd_modes,
+    method: str = ModelSettings.method,
+    modes: int = ModelSettings.modes,
+    svd_modes: int = ModelSettings.svd_modes,
     description: str = "",
     synthetic: bool = False,
     anatomy: Path | str | Sequence[Path | str] = (),
@@ -54,7 +68,7 @@ def build_atlas(
     anatomy: a segmentation for each tensor volume, in order.
     landmarks: fields of `HeartFile`, for every heart that does not give its own.
     """
-    recipe = Recipe(method.lower(), modes, svd_modes)
+    settings = ModelSettings(method.lower(), modes, svd_modes)
     sources = listed_hearts(fields, anatomy, **landmarks)
     check_count(len(sources), 2, "An atlas")
     if out is not None:
@@ -62,8 +76,8 @@ def build_atlas(
             raise InputError(f"{out} cannot be an atlas's name. End it in .npz.")
         check_file(out, overwrite)
     hearts = _read(sources, synthetic, within(progress, 0, 0.7))
-    members = [member_of(heart, with_grid=recipe.method == "pod") for heart in hearts]
-    atlas = atlas_of(members, recipe, description, within(progress, 0.7, 0.98))
+    members = [member_of(heart, with_grid=settings.method == "pod") for heart in hearts]
+    atlas = atlas_of(members, settings, description, within(progress, 0.7, 0.98))
     if out is not None:
         with whole_file(out, overwrite) as partial:
             save_atlas(atlas, partial)
@@ -107,8 +121,8 @@ def evaluate_atlas(
     out: Path | str | None = None,
     *,
     method: str | None = None,
-    modes: int = Recipe.modes,
-    svd_modes: int = Recipe.svd_modes,
+    modes: int = ModelSettings.modes,
+    svd_modes: int = ModelSettings.svd_modes,
     synthetic: bool = False,
     anatomy: Path | str | Sequence[Path | str] = (),
     report: bool = True,
@@ -117,7 +131,7 @@ def evaluate_atlas(
     **landmarks: Any,
 ) -> Evaluation:
     """Leave each of three or more hearts out in turn, for one `method` or both. The rest is as in `build_atlas`."""
-    recipes = [Recipe(name, modes, svd_modes) for name in ([method.lower()] if method else METHODS)]
+    models = [ModelSettings(name, modes, svd_modes) for name in ([method.lower()] if method else METHODS)]
     sources = listed_hearts(fields, anatomy, **landmarks)
     check_count(len(sources), 3, "An evaluation")
     if out is not None:
@@ -126,9 +140,9 @@ def evaluate_atlas(
             check_matplotlib()
     members, scans = [], []
     for heart in _read(sources, synthetic, within(progress, 0, 0.3)):
-        members.append(member_of(heart, with_grid=recipes[-1].method == "pod"))
+        members.append(member_of(heart, with_grid=models[-1].method == "pod"))
         scans.append(coarse_scans(heart))
-    evaluation = leave_one_out(members, scans, recipes, within(progress, 0.3, 0.95))
+    evaluation = leave_one_out(members, scans, models, within(progress, 0.3, 0.95))
     if out is not None:
         progress("Writing the evaluation", 0.95)
         with whole_folder(out, EVALUATION_FOLDER, overwrite) as folder:
@@ -136,7 +150,7 @@ def evaluate_atlas(
     return evaluation
 
 
-def place_heart(
+def heart_coordinates(
     field: Source,
     out: Path | str | None = None,
     *,
@@ -185,10 +199,40 @@ def _read(sources: Sequence[Any], synthetic: bool, progress: Progress) -> Iterat
 def _write_evaluation(evaluation: Evaluation, folder: Path, report: bool) -> None:
     header = {"program": PROGRAM, "program_version": __version__, "format_version": EVALUATION_VERSION}
     described = header | {"summary": evaluation.summary()} | asdict(evaluation)
-    (folder / EVALUATION_FILE).write_text(json.dumps(described, indent=1) + "\n", encoding="utf-8")
+    write_json(folder / EVALUATION_FILE, described)
     label = {"synthetic": "yes" if evaluation.synthetic else "no"}
     write_rows(folder / "errors.csv", [asdict(score) | label for score in evaluation.scores])
     if report:
-        from ...report.evaluation import write_evaluation_page
+        from ..report.evaluation import write_evaluation_page
 
         write_evaluation_page(evaluation, folder / EVALUATION_PAGE)
+
+
+@dataclass(frozen=True)
+class AtlasExample:
+    """The example's files: noisy fields to build from (`hearts`), one more to fit, and that heart's two-slice scan."""
+
+    hearts: tuple[Path, ...]
+    target: Path
+    case: SimulatedCase
+
+
+def write_atlas_example(
+    out: Path | str, *, seed: int = 0, overwrite: bool = False, progress: Progress = silent
+) -> AtlasExample:
+    """Write a family of phantoms of different shapes into the folder `out`, whole or not at all."""
+    out, family, rng = Path(out), make_family(HEARTS + 1, seed), np.random.default_rng(seed)
+    names = [*(f"synthetic-{number + 1}.vtu" for number in range(HEARTS)), TARGET_FILE]
+    with whole_folder(out, _EXAMPLE, overwrite) as folder:
+        for index, (phantom, name) in enumerate(zip(family, names, strict=True)):
+            progress(f"Generating synthetic heart {index + 1} of {len(family)}", 0.8 * index / len(family))
+            write_mesh(labelled_mesh(_noisy_field(phantom, rng), synthetic=True), folder / name)
+        progress("Simulating a scan of the last heart", 0.8)
+        case = write_case(family[-1], simulate_scan(family[-1], "clinic", slices=2, seed=seed), folder)
+    return AtlasExample(tuple(out / name for name in names[:-1]), out / TARGET_FILE, case.moved_to(out))
+
+
+def _noisy_field(phantom: Phantom, rng: np.random.Generator) -> FiberField:
+    ventricle = ventricle_from_labels(*label_image(phantom, 1.5), mesh_size=3.0)
+    fiber = phantom.fiber(ventricle.points)
+    return FiberField(ventricle, unit(fiber + rng.normal(0, np.radians(NOISE), fiber.shape)))

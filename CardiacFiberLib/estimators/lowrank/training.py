@@ -1,14 +1,16 @@
-"""One training heart, reduced to what the models need, so that building does not grow with its samples."""
+"""Fibers in wall coordinates, which is all that the models know of a heart.
 
-from dataclasses import dataclass
+A training heart is reduced to its normal equations, so that building does not grow with its samples.
+"""
+
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy import linalg, ndimage, sparse
 
-from ...wall_grid import AROUND, bracket, cell_numbers, hats, interpolation, knots, roughness
-from ..priors import TRAINING
-from .samples import WallSamples
+from ...field.field import interpolate_lines
+from ..wall_grid import AROUND, bracket, cell_numbers, hats, interpolation, knots, mean_coordinates, roughness
 
 KNOTS = (14, 24, 10)
 """The values of a PGD mode's three functions."""
@@ -17,6 +19,68 @@ GRID = (20, 200, 120)
 
 KEPT_SAMPLES = 60_000
 SIGN_LAYERS = 9
+
+
+@dataclass(frozen=True)
+class TrainingPriors:
+    """What Stimm 2020 leaves open about training, set by judgement. Weights are relative to that of the data."""
+
+    pooled_weight: float = 0.3  # draws a heart's G and H to the pooled hearts', which keeps their modes comparable
+    # Second differences weigh min_roughness_weight + roughness_samples / samples, which matters only for sparse hearts.
+    min_roughness_weight: float = 0.002
+    roughness_samples: float = 100.0
+    gap_flatness: float = 0.1  # first differences along the wall, against second ones; it fills gaps flat
+    # POD's profiles vary as the hearts' do, blended with a Matérn covariance for the shapes that few hearts lack.
+    depth_correlation: float = 0.6  # its length, as a share of the wall's depth
+    prior_hearts: int = 4  # how many hearts it counts for
+
+
+TRAINING = TrainingPriors()
+
+
+@dataclass(frozen=True, eq=False)
+class WallSamples:
+    """Fibers at scattered places in the left wall.
+
+    coordinates: (n, 3) depth, circumferential and longitudinal, each from 0 to 1.
+    local: (n, 3) unit fibers along c, l and r, of arbitrary sign.
+    weights: (n,) the volume that each stands for, in any unit.
+    """
+
+    coordinates: np.ndarray
+    local: np.ndarray
+    weights: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def take(self, index: np.ndarray) -> "WallSamples":
+        return WallSamples(self.coordinates[index], self.local[index], self.weights[index])
+
+    def thinned(self, most: int) -> "WallSamples":
+        """Return at most `most` of the samples, drawn at random with a fixed seed."""
+        return self if len(self) <= most else self.take(np.random.default_rng(0).choice(len(self), most, replace=False))
+
+    def facing(self, reference: np.ndarray) -> "WallSamples":
+        """Return the samples with each fiber's sign chosen nearest to `reference` (n, 3)."""
+        flip = np.einsum("ni,ni->n", self.local, reference) < 0
+        return replace(self, local=np.where(flip[:, None], -self.local, self.local))
+
+    def merged(self, groups: np.ndarray) -> "WallSamples":
+        """Average the samples that share a number in `groups` (n,), as a voxel would."""
+        member = np.unique(groups, return_inverse=True)[1]
+        weights = np.bincount(member, self.weights)
+        mean = sparse.csr_array((self.weights / weights[member], (member, np.arange(len(self)))))
+        return WallSamples(mean_coordinates(mean, self.coordinates), interpolate_lines(mean, self.local), weights)
+
+    def binned(self, shape: tuple[int, int, int]) -> "WallSamples":
+        """Average the samples in each box of a grid in wall coordinates."""
+        return self.merged(cell_numbers(shape, self.coordinates))
+
+
+def quantile(values: np.ndarray, weights: np.ndarray, level: float) -> float:
+    """Return the value below which the share `level` of the weight lies."""
+    return float(np.quantile(values, level, weights=weights, method="inverted_cdf"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,9 +142,9 @@ def prepare_heart(samples: WallSamples, *, with_grid: bool = True) -> TrainingHe
     )
 
 
-def stiffness(count: int) -> float:
+def roughness_weight(count: int) -> float:
     """Return the weight of second differences relative to the data, for a heart with `count` samples."""
-    return TRAINING.least_stiffness + TRAINING.stiffness_samples / count
+    return TRAINING.min_roughness_weight + TRAINING.roughness_samples / count
 
 
 def _layer_directions(samples: WallSamples) -> np.ndarray:
@@ -103,7 +167,7 @@ class _Smoother:
             form = roughness(axis, size) + (TRAINING.gap_flatness if axis else 1e-4) * roughness(axis, size, 1)
             before, after = (sparse.eye_array(int(np.prod(part))) for part in (KNOTS[:axis], KNOTS[axis + 1 :]))
             penalty = sparse.kron(sparse.kron(before, sparse.csr_array(form)), after, format="csr")
-            matrix = matrix + 3 * stiffness(count) * gram.diagonal().mean() * penalty
+            matrix = matrix + 3 * roughness_weight(count) * gram.diagonal().mean() * penalty
         # With the longitudinal axis slowest, the band is narrowest.
         self.order = np.arange(matrix.shape[0]).reshape(KNOTS).transpose(2, 0, 1).ravel()
         lower = sparse.tril(matrix[self.order][:, self.order], format="coo")

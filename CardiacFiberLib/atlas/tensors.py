@@ -6,18 +6,17 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
-from ...anatomy.ventricle import Ventricle
-from ...errors import InputError
-from ...field.angles import angles_from_fibers
-from ...scan.formats.nifti import load_nifti
-from ...scan.formats.nrrd import load_nrrd
-from ...scan.gradients import fsl_axes
-from .heart import Heart, heart_from_points
-from .priors import LIMITS
+from ..anatomy.ventricle import Ventricle
+from ..errors import InputError
+from ..estimators.lowrank.heart import LIMITS, Heart, heart_from_points
+from ..field.angles import angles_from_fibers
+from ..scan.formats.nifti import load_nifti
+from ..scan.formats.nrrd import load_nrrd
+from ..scan.gradients import fsl_axes
 
 SUFFIXES = (".nii", ".nii.gz", ".nrrd", ".nhdr")
 AXES = ("fsl", "image", "ras", "lps")
-MOST_VOXELS = 2_000_000
+MAX_VOXELS = 2_000_000
 """Of a finer volume, this many of the wall's voxels are drawn."""
 
 # Where each of a tensor's nine entries is among six stored values, and the axes that such files usually have.
@@ -56,7 +55,7 @@ def heart_from_tensors(path: Path, ventricle: Ventricle, axes: str | None = None
     if len(voxels) == 7:  # Teem puts a confidence first
         values = np.where(values[:, :1] >= 0.5, values[:, 1:], 0.0)
     kept = np.isfinite(values).all(axis=1) & values.any(axis=1)
-    if kept.sum() < LIMITS.least_samples:
+    if kept.sum() < LIMITS.min_samples:
         raise InputError(f"{path} has no tensors in its segmentation's wall. Check that the two belong together.")
     order = tuple(range(9)) if len(voxels) == 9 else _UPPER
     if len(voxels) == 6 and frame is None:
@@ -88,9 +87,9 @@ def _wall_voxels(shape: tuple[int, ...], affine: np.ndarray, ventricle: Ventricl
     wall = ventricle.tissues.distances["wall"]
     distance = ndimage.affine_transform(wall, to_tissues[:3, :3], offset, tuple(high - low), order=1, cval=1.0)
     index = np.argwhere(distance < 0) + low
-    if len(index) <= MOST_VOXELS:
+    if len(index) <= MAX_VOXELS:
         return index, 1.0
-    return index[np.random.default_rng(0).choice(len(index), MOST_VOXELS, replace=False)], len(index) / MOST_VOXELS
+    return index[np.random.default_rng(0).choice(len(index), MAX_VOXELS, replace=False)], len(index) / MAX_VOXELS
 
 
 def _order(values: np.ndarray, path: Path) -> tuple[int, ...]:

@@ -1,1 +1,0 @@
-"""The PGD and POD models, which describe fibers in wall coordinates."""

@@ -1,1 +1,0 @@
-"""Building, fitting and evaluating atlases."""
