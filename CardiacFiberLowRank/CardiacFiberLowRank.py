@@ -78,7 +78,7 @@ class CardiacFiberLowRankWidget(Panel):
         self.case = CaseSection(self, self.ui.caseSection)
         self.scan = ScanSection(self, self.ui.scanSection, example=False)
         self.anatomy = AnatomySection(self, self.ui.anatomySection, self.scan)
-        self.axis = AxisSection(self, self.ui.axisSection, self.scan)
+        self.axis = AxisSection(self, self.ui.axisSection)
         self.fit = ScanFitSection(self, self.ui.fitSection)
         self.results = ResultsSection(self, self.ui.resultsSection)
         self.comparison = ComparisonSection(self, logic)

@@ -1,5 +1,6 @@
 """The half of a module's logic that takes its inputs: the case, the scan, the anatomy and the settings."""
 
+import zlib
 from collections.abc import Sequence
 from dataclasses import fields
 from functools import partial
@@ -39,6 +40,8 @@ class InputLogic(ScriptedLoadableModuleLogic):
     def __init__(self) -> None:
         from ..scene.inputs.anatomy_input import AnatomyInput
         from ..scene.inputs.drawing import Drawing
+        from ..scene.inputs.inputs_view import InputsView
+        from ..scene.inputs.painting import Painting
         from ..scene.inputs.scan_input import ScanInput
 
         super().__init__()
@@ -47,6 +50,8 @@ class InputLogic(ScriptedLoadableModuleLogic):
         self.scan = ScanInput(self.parameters)
         self.anatomy = AnatomyInput(self.parameters)
         self.drawing = Drawing(self.parameters, self.scan)
+        self.painting = Painting(self.scan, self.drawing)
+        self.inputs_view = InputsView(self.parameters, self.scan, self.anatomy, self.drawing)
         self.worker = worker_of(self.moduleName)
 
     @property
@@ -67,7 +72,7 @@ class InputLogic(ScriptedLoadableModuleLogic):
 
         Unless it is added to the present scan, a second scan starts a new case, which has no anatomy.
         keep_anatomy: take the anatomy into the new case. By default, only one that was chosen after the last fit.
-        settings: `slice_thickness`, `group` or `sequence`, where the scan cannot be read without them.
+        settings: `slice_thickness`, `group`, `phase` or `sequence`, where the scan cannot be read without them.
         """
         return self.start_scan(sources, add=add, keep_anatomy=keep_anatomy, **settings).wait()
 
@@ -183,7 +188,13 @@ class InputLogic(ScriptedLoadableModuleLogic):
         return (yield from self._read_scan(folder))
 
     def _read_scan(self, folder: Path) -> Steps:
+        before = self.parameters.get("scan_pixels")
         yield from self.scan.load(folder)
+        pixels = zlib.crc32(self.scan.read().images[0].pixels.tobytes())
+        if before not in (None, pixels):  # another phase has picked other images
+            self.drawing.forget()
+            self.scan.choices = {}
+        self.parameters.set(scan_pixels=pixels)
         self.parameters.set(has_read_scan=True)
         return self.scan.summary
 
@@ -209,7 +220,8 @@ class InputLogic(ScriptedLoadableModuleLogic):
             self.anatomy.choose(source)
         self._store(settings)
         self.parameters.set(anatomy_is_next=bool(self.case.results()))
-        self.drawing.set_visible(self.anatomy.node is None)
+        if self.inputs_view.is_shown:
+            self.drawing.set_visible(self.anatomy.node is None)
         if self.anatomy.node is not None:
             yield from self.anatomy.propose(folder)
         return self.anatomy.node

@@ -38,6 +38,8 @@ class FitLogic(InputLogic):
         if self.anatomy.node is None:
             if not (needs_scan and self.scan.summary):
                 return "Choose an anatomy"
+            if self.painting.node is not None:
+                return "Finish painting the wall"
             if self.drawing.was_sought and not self.drawing.drawn():
                 return "Outline the wall, or choose an anatomy"
             if problem := self.drawing.problem():
@@ -93,7 +95,7 @@ class FitLogic(InputLogic):
 
     def open_result(self, folder: Path | str, name: str = "") -> "ResultView":
         """Bring a result folder into the scene, and show it."""
-        view = self._add_result(Path(folder), name or Path(folder).absolute().name)
+        view = self._add_result(Path(folder), name)
         self.show_result(view)
         return view
 
@@ -105,22 +107,26 @@ class FitLogic(InputLogic):
         view = view if isinstance(view, ResultView) else ResultView.of(view)
         view.show(**style)
         self.parameters.refer("Result", view.node)
-        for node in chosen_nodes():  # the other module's too, which may be of another heart
-            layout.keep_out_of_results(node)
-        if self.case.owns(view.node) and self.anatomy.insertion.node is not None:
-            layout.show_also_in(self.anatomy.insertion.node, (layout.MAPS[0], layout.IMAGE))
-
-    def restore_views(self) -> None:
-        """After a scene was opened, draw its result again. One whose data were overwritten leaves the views."""
-        view = self.result
-        if view is None:
+        if not layout.has_views():
             return
-        fibers = view.group.find("Fibers")
+        for node in chosen_nodes():  # an anatomy would hide the fibers, and the other module's may be of another heart
+            layout.keep_out(node, layout.standard_3d_views())
+        if self.case.owns(view.node) and self.anatomy.insertion.node is not None:
+            layout.show_in(self.anatomy.insertion.node, [layout.MAPS[1].node, layout.IMAGE.node])
+
+    def restore_views(self, number: int) -> bool:
+        """Draw again what this module shows in the layout of this number. Returns whether it has anything for it."""
+        view = self.result
         try:
-            if view.result and layout.is_result_layout() and fibers and fibers.GetDisplayVisibility():
-                self.show_result()
-        except InputError:  # the panel says why
-            view.hide()
+            if view is not None and number in (one.number for one in layout.RESULT_LAYOUTS):
+                self.show_result(aim=not view.is_shown)
+            elif number in (layout.INPUTS.number, layout.PAINTING.number) and (self.scan.summary or self.anatomy.node):
+                self.inputs_view.show()
+            else:
+                return False
+        except InputError:  # its data were overwritten, which the panel says
+            return False
+        return True
 
     def start_saving(self, folder: Path | str, *, overwrite: bool = False) -> Job:
         """Write the present result's folder."""

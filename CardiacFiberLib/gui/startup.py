@@ -9,11 +9,14 @@ import qt
 import slicer
 
 from ..scene.migration import migrate_scene
-from ..scene.views.layout import LAYOUTS, Layout
+from ..scene.nodes import groups_in_scene
+from ..scene.views import layout
+from ..scene.views.slices import empty_views
 from .logic import FitLogic
 
 _HOMEPAGE = "https://example.org/SlicerCardiacFiber"  # as in CMakeLists.txt
 _RESULT_VIEW = f"{__name__.partition('.')[0]}.scene.results.result_view"
+_logics: dict[str, type[FitLogic]] = {}  # by the module's name
 
 
 def manual_link(page: str) -> str:
@@ -24,25 +27,18 @@ def manual_link(page: str) -> str:
 
 
 def on_startup(
-    logic: type[FitLogic], sample: str, load_sample: Callable[[], Any], icon: str, layouts: Iterable[Layout] = ()
+    logic: type[FitLogic], sample: str, load_sample: Callable[[], Any], icon: str, layouts: Iterable[layout.Layout] = ()
 ) -> None:
     """Let saved scenes find their layouts and views, and offer an example in Sample Data. Call it in `__init__`."""
-
-    def opened(*_: Any) -> None:
-        # Nodes must not be removed while Slicer's own observers still answer the end of the import.
-        qt.QTimer.singleShot(0, lambda: _restore_views(logic))
-
-    def closed(*_: Any) -> None:
-        if _RESULT_VIEW in sys.modules:  # importing it would load SciPy for users who never open the module
-            sys.modules[_RESULT_VIEW].ResultView.release()
 
     def start() -> None:
         import SampleData
 
-        for layout in (*LAYOUTS, *layouts):
-            layout.register()
-        slicer.mrmlScene.AddObserver(slicer.mrmlScene.EndImportEvent, opened)
-        slicer.mrmlScene.AddObserver(slicer.mrmlScene.EndCloseEvent, closed)
+        for one in (*layout.LAYOUTS, *layouts):
+            one.register()
+        if not _logics:
+            _watch_scene()
+        _logics[logic.__name__.removesuffix("Logic")] = logic
         SampleData.SampleDataLogic.registerCustomSampleDataSource(
             category="CardiacFiber",
             sampleName=sample,
@@ -59,9 +55,48 @@ def on_startup(
         slicer.app.connect("startupCompleted()", start)
 
 
-def _restore_views(logic: type[FitLogic]) -> None:
-    """Draw what a scene showed anew from its archives. That proves them, and lets the views answer the mouse."""
-    module = logic.__name__.removesuffix("Logic")
-    if slicer.mrmlScene.GetSingletonNode(module, "vtkMRMLScriptedModuleNode") is not None:
-        migrate_scene()
-        logic().restore_views()
+def _watch_scene() -> None:
+    scene = slicer.mrmlScene
+    imports: list[bool] = []
+
+    def settled(*_: Any) -> None:
+        # Slicer makes an opened scene's views at the end of the batch, and its event loop may run before that.
+        # Nodes must not be removed while its observers still answer.
+        if imports:
+            imports.clear()
+            qt.QTimer.singleShot(0, _restore_views)
+
+    def closed(*_: Any) -> None:
+        if _RESULT_VIEW in sys.modules:  # importing it would load SciPy for users who never open the module
+            sys.modules[_RESULT_VIEW].ResultView.release()
+        empty_views([layout.SCAN, *layout.RESULT_VIEWS])
+
+    if layout.has_views():
+        factory = slicer.app.layoutManager().mrmlViewFactory("vtkMRMLSliceNode")
+        factory.connect("viewCreated(QWidget*)", layout.tidy_slice_view)
+    scene.AddObserver(scene.EndImportEvent, lambda *_: imports.append(True))
+    scene.AddObserver(scene.EndBatchProcessEvent, settled, -100.0)
+    # Ahead of Slicer's layout manager, which puts back after closing whatever it showed before.
+    scene.AddObserver(scene.StartCloseEvent, lambda *_: layout.restore_users_layout(), 100.0)
+    scene.AddObserver(scene.EndCloseEvent, closed)
+
+
+def _restore_views() -> None:
+    """Draw what a scene showed from its archives, which also proves them. The open module has the first claim."""
+    names = [name for name in _logics if slicer.mrmlScene.GetSingletonNode(name, "vtkMRMLScriptedModuleNode")]
+    if not names:
+        return
+    migrate_scene()
+    for group in groups_in_scene():
+        group.prune()
+    if not layout.has_views():
+        return
+    number = layout.current()
+    logics = [_logics[name]() for name in sorted(names, key=lambda name: name != slicer.util.selectedModule())]
+    if layout.is_ours(number):
+        if not any(logic.restore_views(number) for logic in logics):
+            empty_views([layout.SCAN, *layout.RESULT_VIEWS])
+    else:  # Slicer's own 3D views show the fibers too
+        undrawn = [logic for logic in logics if logic.result and not logic.result.group.find("Fibers")]
+        if any(logic.restore_views(layout.MAP_RESULT.number) for logic in undrawn):
+            layout.restore_users_layout()

@@ -1,4 +1,7 @@
-"""Bringing the nodes of a scene of format 1 up to the present format."""
+"""Bringing the nodes of an earlier scene up to the present format.
+
+Format 2 gave each archive a checksum and each node a unique name. Format 3 stores no drawings.
+"""
 
 import hashlib
 import io
@@ -9,7 +12,7 @@ from typing import Any
 import slicer
 
 from .nodes import NodeGroup, groups_in_scene, remove_node, unique_name
-from .packing import ROLE, VERSION, archive_of, seal
+from .packing import DIGEST, ROLE, VERSION, archive_of, seal
 
 # The file that tells what an archive holds, by the attribute that tells what its owner is. The first match counts.
 _KINDS = {
@@ -18,16 +21,29 @@ _KINDS = {
     "Summary": "scan.npz",
     "CardiacFiber.Field": "fibers.vtu",
 }
-_FIGURES = ("Bullseyes", "AICc map", "Pattern")  # format 1 built these from models and markups
+_KEPT_CLASSES = ("vtkMRMLTextNode", "vtkMRMLMarkupsClosedCurveNode")  # an example's hearts, and outlines
+_KEPT_ROLES = (ROLE, "Wall mesh")  # the mesh may hold a comparison
 
 
 def migrate_scene() -> None:
-    """Give the nodes of format 1 unique names, and seal each archive that can only be its owner's.
+    """Bring all groups with an archive of format 1 or 2 to the present format."""
+    _migrate_format_1()
+    for group in _groups_of_format("2"):
+        _drop_drawings(group)
+        seal(group.find(ROLE), group.find(ROLE).GetAttribute(DIGEST))
+
+
+def _groups_of_format(version: str) -> list[NodeGroup]:
+    return [one for one in groups_in_scene() if one.find(ROLE) and one.find(ROLE).GetAttribute(VERSION) == version]
+
+
+def _migrate_format_1() -> None:
+    """Give the nodes unique names, and seal each archive that can only be its owner's.
 
     Format 1 named all archives alike, so a scene that was saved as separate files kept only one of them, and gave it
     to every owner. Such archives are equal byte for byte. One of them is sealed only if no other owner is of its kind.
     """
-    old = [group for group in groups_in_scene() if group.find(ROLE) and group.find(ROLE).GetAttribute(VERSION) == "1"]
+    old = _groups_of_format("1")
     by_digest = defaultdict(list)
     for group in old:
         by_digest[hashlib.sha256(archive_of(group.find(ROLE))).hexdigest()].append(group)
@@ -38,7 +54,10 @@ def migrate_scene() -> None:
         for group in groups:
             seal(group.find(ROLE), digest if is_certain and group in claimants else "overwritten")
     for group in old:
-        _rename_members(group)
+        _drop_drawings(group)
+        for role, node in group.members().items():
+            if not node.IsA("vtkMRMLTextNode"):
+                node.SetName(unique_name(role))
     if old:
         for markups in slicer.util.getNodesByClass("vtkMRMLMarkupsNode"):
             if markups.GetAttribute("CardiacFiber.Proposed"):
@@ -67,9 +86,7 @@ def _are_copies(groups: list[NodeGroup]) -> bool:
     return were_opened and len(files) == len(groups)
 
 
-def _rename_members(group: NodeGroup) -> None:
+def _drop_drawings(group: NodeGroup) -> None:
     for role, node in group.members().items():
-        if role.startswith(_FIGURES):
+        if role not in _KEPT_ROLES and not any(map(node.IsA, _KEPT_CLASSES)):
             remove_node(node)
-        elif not (node.IsA("vtkMRMLTextNode") or node.IsA("vtkMRMLPlotSeriesNode")):
-            node.SetName(unique_name(role))

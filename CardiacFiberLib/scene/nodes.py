@@ -8,7 +8,7 @@ from typing import Any
 
 import slicer
 
-_ROLE = "CardiacFiber."
+_ROLE, _MEMBER = "CardiacFiber.", "CardiacFiber.Member"
 
 
 def unique_name(text: str) -> str:
@@ -56,21 +56,25 @@ class NodeGroup:
     def find(self, role: str) -> Any:
         return self.owner.GetNodeReference(_ROLE + role)
 
-    def node(self, role: str, kind: str) -> Any:
-        """Return the node with this role, and make it if it is missing. `kind` is its MRML class."""
+    def node(self, role: str, kind: str, *, saved: bool = False) -> Any:
+        """Return the node with this role, and make it if it is missing. `kind` is its MRML class.
+
+        saved: whether a saved scene holds it. It leaves out all that can be drawn again.
+        """
         node = self.find(role)
         if node is None:
             hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
-            folder = hierarchy.GetItemParent(hierarchy.GetItemByDataNode(self.owner))
             if role in self._spare:
                 donor, node = self._spare.pop(role)
                 donor.owner.RemoveNodeReferenceIDs(_ROLE + role)
-                node.SetName(unique_name(role))
-                hierarchy.SetItemParent(hierarchy.GetItemByDataNode(node), folder)
+                hierarchy.SetItemParent(hierarchy.GetItemByDataNode(node), self._folder)
             else:
-                node = slicer.mrmlScene.AddNewNodeByClass(kind, unique_name(role))
+                node = slicer.mrmlScene.AddNewNodeByClass(kind, unique_name(role) if saved else role)
+                node.SetSaveWithScene(saved)
                 node.SetHideFromEditors(False)
-                hierarchy.CreateItem(folder, node)
+                if node.IsA("vtkMRMLDisplayableNode"):
+                    display_of(node)
+                hierarchy.SetItemAttribute(hierarchy.CreateItem(self._folder, node), _MEMBER, "yes")
             self.owner.SetNodeReferenceID(_ROLE + role, node.GetID())
         return node
 
@@ -98,9 +102,8 @@ class NodeGroup:
         """Rename the owner and its folder."""
         hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
         self.owner.SetName(name)
-        folder = hierarchy.GetItemParent(hierarchy.GetItemByDataNode(self.owner))
-        if folder != hierarchy.GetSceneItemID():
-            hierarchy.SetItemName(folder, name)
+        if self._folder != hierarchy.GetSceneItemID():
+            hierarchy.SetItemName(self._folder, name)
 
     def hide(self) -> None:
         """Take the models, labels and legends out of every view."""
@@ -117,21 +120,45 @@ class NodeGroup:
 
     def remove(self) -> None:
         """Delete the nodes and the owner, and the folder if nothing else is in it."""
-        hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
-        folder = hierarchy.GetItemParent(hierarchy.GetItemByDataNode(self.owner))
+        hierarchy, folder = slicer.mrmlScene.GetSubjectHierarchyNode(), self._folder
         for node in [*self.members().values(), self.owner]:
             remove_node(node)
         if folder != hierarchy.GetSceneItemID() and not hierarchy.GetNumberOfItemChildren(folder):
             hierarchy.RemoveItem(folder)
 
+    def prune(self) -> None:
+        """Delete the empty entries that an opened scene's subject hierarchy has for the nodes that were not saved."""
+        hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
+        items: list[int] = []
+        if self._folder and self._folder != hierarchy.GetSceneItemID():
+            hierarchy.GetItemChildren(self._folder, items)
+        for item in items:
+            if hierarchy.GetItemAttribute(item, _MEMBER) and hierarchy.GetItemDataNode(item) is None:
+                hierarchy.RemoveItem(item)
+
+    @property
+    def _folder(self) -> int:
+        hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
+        item = hierarchy.GetItemByDataNode(self.owner)
+        return item and hierarchy.GetItemParent(item)
+
+
+def display_of(node: Any) -> Any:
+    """Return a node's display node, which is made if need be, and saved only if the node is."""
+    node.CreateDefaultDisplayNodes()
+    node.GetDisplayNode().SetSaveWithScene(node.GetSaveWithScene())
+    return node.GetDisplayNode()
+
 
 def remove_node(node: Any) -> None:
     """Delete a node with its display nodes and its place in the subject hierarchy."""
     scene = slicer.mrmlScene
-    displays = node.GetNumberOfDisplayNodes() if node.IsA("vtkMRMLDisplayableNode") else 0
-    for display in [node.GetNthDisplayNode(index) for index in reversed(range(displays))]:  # legends first
-        scene.RemoveNode(display)
+    count = node.GetNumberOfDisplayNodes() if node.IsA("vtkMRMLDisplayableNode") else 0
+    displays = [node.GetNthDisplayNode(index) for index in range(count)]
     hierarchy = scene.GetSubjectHierarchyNode()
     if item := hierarchy.GetItemByDataNode(node):
         hierarchy.RemoveItem(item, False, False)
-    scene.RemoveNode(node)
+    # A legend needs the first display node, and the subject hierarchy logs an error for a node that has none.
+    for one in (*displays[1:], node, *displays[:1]):
+        if one is not None and one.GetScene():
+            scene.RemoveNode(one)

@@ -17,7 +17,7 @@ from ..errors import InputError
 from .nodes import NodeGroup, remove_node, unique_name
 from .views import polydata
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 """Of what a saved scene holds."""
 
 ROLE = "Stored files"
@@ -50,7 +50,8 @@ def pack(owner: Any, folder: Path, files: list[Path]) -> None:
     array.SetName(_ARRAY)
     carrier = polydata.polygons(np.zeros((1, 3)), np.zeros((1, 3), int))
     carrier.GetFieldData().AddArray(array)
-    node = NodeGroup(owner).node(ROLE, "vtkMRMLModelNode")
+    node = NodeGroup(owner).node(ROLE, "vtkMRMLModelNode", saved=True)
+    node.GetDisplayNode().SetVisibility(False)
     node.SetName(unique_name(ROLE))
     node.SetAndObserveMesh(carrier)
     seal(node, hashlib.sha256(buffer.getbuffer()).hexdigest())
@@ -81,7 +82,7 @@ def discard(owner: Any) -> None:
 def unpack(owner: Any, folder: Path) -> Path:
     """Write the packed files into a folder, and return that. Files that another node packed are refused."""
     node, name = NodeGroup(owner).find(ROLE), f"'{owner.GetName()}'"
-    if node and node.GetAttribute(VERSION) == "1":
+    if node and node.GetAttribute(VERSION) in ("1", "2"):
         from .migration import migrate_scene
 
         migrate_scene()

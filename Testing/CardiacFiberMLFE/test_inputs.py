@@ -2,19 +2,23 @@
 
 import json
 import shutil
+import zipfile
 
 import nibabel
 import numpy as np
 import pytest
 import slicer
+from scipy.spatial import distance
 from scipy.spatial.transform import Rotation
 from SlicerHost import application
 from SlicerHost.pythonqt import unwrap
-from SlicerHost.user import choose, click, use_mouse, wait_for
+from SlicerHost.user import choose, click, drop, open_scene, pixel_of, save_scene, use_mouse, view_widget, wait_for
 
 from CardiacFiberLib.anatomy.labels.files import read_labels
+from CardiacFiberLib.anatomy.labels.outline_sd import describe_outline_sd, read_outline_sd
 from CardiacFiberLib.field.angles import angle_between
 from CardiacFiberLib.field.samples import load_samples
+from CardiacFiberLib.scan.formats.nifti import write_nifti
 from CardiacFiberLib.scan.reading import read_scan
 from CardiacFiberLib.scene.inputs.anatomy_files import write_anatomy
 from CardiacFiberLib.scene.inputs.anatomy_nodes import add_segmentation
@@ -91,10 +95,92 @@ def test_the_outlines_are_found_corrected_and_fitted(panel, case, phantom, phant
     assert slider.value in (0, 2)
     assert error_of(fit(panel).field) < 9
 
-    click(ui.editorButton)
-    editor = application.module_widgets["SegmentEditor"].editor
-    assert editor.segmentation is panel.logic.anatomy.node is not None
-    assert slicer.util.arrayFromVolume(editor.source).shape == (4, *image.pixels.shape)
+
+def test_the_segment_editor_changes_only_the_outline_that_is_painted(panel, case):
+    click(panel.scan.ui.filesButton, case.scans)
+    wait_for(panel)
+    drawing, status = panel.logic.drawing, panel.anatomy.outlines.status
+    found = {outline.slice: outline for outline in drawing.outlines()}
+    editor, painted = application.module_widgets["SegmentEditor"], found[2]
+
+    def edit(*dabs):
+        panel.scan.ui.sliceSlider.value = 2.0
+        click(panel.anatomy.outlines.ui.editorButton)
+        for dab in dabs:
+            editor.editor.paint(layout.SCAN, *dab)
+        slicer.app.processEvents()
+        click(editor.layout.itemAt(0).widget())
+        assert application.selected_modules[-1] == "CardiacFiberMLFE"
+        return [
+            (outline.slice, name)
+            for outline in drawing.outlines()
+            for name in ("endocardium", "epicardium", "doubt")
+            if not np.array_equal(getattr(outline, name), getattr(found[outline.slice], name))
+        ]
+
+    outer = painted.epicardium[0]
+    mid_wall = (outer + min(painted.endocardium, key=lambda point: np.linalg.norm(point - outer))) / 2
+    assert edit((mid_wall, 2)) == []
+    assert (panel.logic.anatomy.node, layout.INPUTS.is_shown) == (None, True)
+
+    assert edit((mid_wall, 12, 0)) == []
+    assert "slice 2 is not a closed ring" in status.ui.messageLabel.text
+    assert not panel.fit.ui.fitButton.enabled
+    click(status.buttons[1])
+
+    assert edit((outer, 4)) == [(2, "epicardium")]
+    traced = next(outline for outline in drawing.outlines() if outline.slice == 2).epicardium
+    moved = distance.cdist(traced, np.linspace(painted.epicardium, np.roll(painted.epicardium, 1, 0), 9).reshape(-1, 3))
+    assert moved.min(axis=1).max() == pytest.approx(4, abs=1)
+    assert np.median(moved.min(axis=1)) < 0.25
+    assert np.linalg.norm(traced[moved.min(axis=1).argmax()] - outer) < 5
+
+
+def test_the_long_axis_lands_where_it_is_clicked_and_a_tilted_one_is_questioned(panel, small_scene, renderer):
+    open_scene(small_scene)
+    click(panel.axis.ui.axisButton)
+    axis = panel.logic.anatomy.axis
+    own = axis.proposal
+    slicer.modules.cameras.logic().GetViewActiveCameraNode(layout.ANATOMY.node).GetCamera().Elevation(27)
+    view_widget(layout.ANATOMY).pixels()
+    for end in own:
+        use_mouse(layout.ANATOMY, pixel_of(layout.ANATOMY, end), "LeftButtonPress", "LeftButtonRelease")
+    assert axis.state == "placed"
+    np.testing.assert_allclose(placed_points(axis.node), own, atol=0.5)
+    assert not panel.axis.ui.doubtLabel.visible
+
+    start = pixel_of(layout.LONG_AXIS[0], own[1])
+    sideways = np.linalg.norm(start - pixel_of(layout.LONG_AXIS[0], own[0])) * np.tan(np.radians(20))
+    view_widget(layout.LONG_AXIS[0]).pixels()
+    use_mouse(layout.LONG_AXIS[0], start, "LeftButtonPress", start + np.array([sideways, 0]), "LeftButtonRelease")
+    assert "20° from the wall's own" in panel.axis.ui.doubtLabel.text
+    for view in layout.LONG_AXIS:
+        plane = slicer.util.arrayFromVTKMatrix(view.node.GetSliceToRAS())[:3]
+        np.testing.assert_allclose((placed_points(axis.node) - plane[:, 3]) @ plane[:, 2], 0, atol=1e-3)
+
+
+@pytest.mark.parametrize("reader", ["panel", "Slicer"])
+def test_labels_keep_the_stated_uncertainty_of_their_outlines(logic, phantom_labels, tmp_path, reader):
+    path = tmp_path / "Jane Doe.nii.gz"
+    write_nifti(path, *phantom_labels, remark=describe_outline_sd(0.7))
+    if reader == "panel":
+        node = logic.set_anatomy(path)
+        save_scene(tmp_path / "scene.mrb")
+        with zipfile.ZipFile(tmp_path / "scene.mrb") as saved:
+            assert not [name for name in saved.namelist() if b"Jane" in name.encode() + saved.read(name)]
+    else:
+        node = slicer.modules.volumes.logic().AddArchetypeVolume(str(path), "labels", 1)
+    assert read_outline_sd(write_anatomy(node, tmp_path)) == 0.7
+
+
+def test_a_dropped_scan_or_result_is_opened_and_other_files_are_left_to_slicer(panel, module, case, result_folder):
+    assert not drop(module, case.labels, case.folder)
+    assert drop(module, *case.folder.iterdir())
+    assert panel.logic.worker.job.wait().startswith("4 slices")
+    panel.logic.worker.cancel()
+    assert drop(module, result_folder)
+    assert panel.logic.result.is_shown
+    assert result_folder.name not in panel.logic.result.node.GetName().split(": ")
 
 
 def test_one_click_gives_a_thickness_repairs_a_table_and_drops_an_image(panel, case, tmp_path, error_of):
@@ -162,7 +248,7 @@ def test_a_large_segmentation_is_handed_over_where_it_lies_and_gets_a_coarse_pre
     assert names == {(0, 7): "Muscle é"}
 
     panel.logic.anatomy.choose(node)
-    panel.scan.show_inputs()
+    panel.logic.inputs_view.show()
     assert not node.GetSegmentation().ContainsRepresentation("Closed surface")
     bounds = panel.logic.anatomy.preview_group().find("Segment 0").GetMesh().GetBounds()
     np.testing.assert_allclose(bounds, [9.75, 29.75, -29.7, -17.7, 69.65, 90.65], atol=0.8)

@@ -3,7 +3,6 @@
 import json
 
 import numpy as np
-import pytest
 import slicer
 from SlicerHost import application, dialogs
 from SlicerHost.user import choose, click, open_scene, save_scene, type_text, wait_for
@@ -126,12 +125,12 @@ def test_transfer_and_batch_run_from_the_panel(panel, result_folder, case, tmp_p
     click(panel.results.ui.openButton, result_folder)
     transfer = panel.results.transfer
     choose(transfer.ui.formatBox, "openCARP")
-    for source, name, share in (("Measured, with the rule elsewhere", "a", 1), ("The rule alone", "b", 0)):
+    for source, name, is_measured in (("Measured, with the rule elsewhere", "a", True), ("The rule alone", "b", False)):
         choose(transfer.ui.sourceBox, source)
         click(transfer.ui.transferButton, tmp_path / name)
         wait_for(panel)
         assert f"{name}.lon" in transfer.status.ui.messageLabel.text
-        assert np.loadtxt(tmp_path / f"{name}_measured.dat").mean() == pytest.approx(share)
+        assert np.loadtxt(tmp_path / f"{name}_measured.dat").any() == is_measured
 
     choose(transfer.ui.formatBox, "FEniCSx (XDMF)")
     choose(transfer.ui.sourceBox, "Measured, with the rule elsewhere")

@@ -14,6 +14,7 @@ import CardiacFiberLib as cf
 from CardiacFiberLib.scene import packing
 from CardiacFiberLib.scene.results.result_view import ResultView
 from CardiacFiberLib.scene.views import layout
+from CardiacFiberLib.scene.views.slices import composite_of
 from CardiacFiberLib.simulation.phantom import make_phantom
 
 
@@ -33,7 +34,7 @@ def fa_of(name):
     return ResultView(slicer.util.getNode(name)).key_figures["FA"]
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_stored_scene_opens_whole(panel, error_of, version):
     open_scene(Path(__file__).with_name(f"synthetic-scene-v{version}.mrb"))
     assert error_of(panel.logic.result.result.field, make_phantom("hypertrophic").fiber) < 8
@@ -43,7 +44,7 @@ def test_a_stored_scene_opens_whole(panel, error_of, version):
     assert panel.logic.result.is_shown
     choose(panel.results.ui.shapeBox, "Glyphs")
     assert panel.logic.result.group.find("Fibers").GetMesh().GetNumberOfCells() > 0
-    if version == 2:
+    if version > 1:
         assert panel.case.ui.nameEdit.text == panel.logic.result.stored.case == "Synthetic"
         assert not panel.logic.is_outdated()
         layer = panel.logic.anatomy.node.GetSegmentation().GetLayerDataObject(0)
@@ -54,8 +55,13 @@ def test_a_stored_scene_opens_whole(panel, error_of, version):
 
 def test_scenes_saved_as_files_in_one_folder_keep_each_patients_own_data(panel, two_patients, tmp_path):
     for folder in two_patients:
-        panel.logic.open_result(folder)
+        panel.logic.open_result(folder, folder.name)
     save_scene_as_files(tmp_path / "saved" / "both.mrml")
+    kinds = sorted(re.sub(r" ?[0-9a-f]{6}", "", path.stem) for path in (tmp_path / "saved").glob("*.vt?"))
+    assert kinds == ["stored files"] * 4 + ["wall mesh"]  # the scan, three results, and the mesh of the old scene
+    assert not re.search(
+        'layoutName="CardiacFiberHA"[^>]* orientation="Reformat"', (tmp_path / "saved" / "both.mrml").read_text()
+    )
     slicer.mrmlScene.Clear(False)
     panel.logic.open_result(two_patients[1], "first")
     save_scene_as_files(tmp_path / "saved" / "other.mrml")
@@ -69,7 +75,7 @@ def test_scenes_saved_as_files_in_one_folder_keep_each_patients_own_data(panel, 
     open_scene(tmp_path / "saved" / "both.mrml")
     assert "was overwritten" in panel.results.status.ui.messageLabel.text
     assert not panel.results.ui.details.visible
-    assert layout.composite_of(layout.BULLSEYES).GetBackgroundVolumeID() is None
+    assert composite_of(layout.BULLSEYES).GetBackgroundVolumeID() is None
 
 
 def test_format_1_is_refused_where_files_replaced_each_other(panel, two_patients, small_scene, tmp_path):

@@ -4,14 +4,16 @@ import numpy as np
 import pytest
 import slicer
 import vtk
-from SlicerHost import application
+from SlicerHost import application, views
 from SlicerHost.user import choose, open_scene, panel_picture, resize_view, use_mouse, view_widget
 
 from CardiacFiberLib.anatomy.aha import BULLSEYE
 from CardiacFiberLib.measures.quantities import MEASURES
+from CardiacFiberLib.scene.atlas import layouts as atlas_layouts
 from CardiacFiberLib.scene.results.bullseyes import BOUNDS, PITCH
 from CardiacFiberLib.scene.views import layout
 from CardiacFiberLib.scene.views.models import colours_of
+from CardiacFiberLib.scene.views.slices import composite_of
 
 
 @pytest.fixture
@@ -26,7 +28,7 @@ def shown_slice(view):
 
 def value_under(slice_view, point):
     """The foreground's value at a point in RAS mm, as Slicer's data probe reads it."""
-    volume = slicer.mrmlScene.GetNodeByID(layout.composite_of(slice_view).GetForegroundVolumeID())
+    volume = slicer.mrmlScene.GetNodeByID(composite_of(slice_view).GetForegroundVolumeID())
     matrix = slicer.util.vtkMatrixFromArray(np.eye(4))
     volume.GetRASToIJKMatrix(matrix)
     return slicer.util.arrayFromVolume(volume)[tuple(np.rint(matrix.MultiplyPoint([*point, 1])[2::-1]).astype(int))]
@@ -67,6 +69,11 @@ def test_the_bullseyes_answer_a_click_have_every_number_and_stay_flat_and_whole(
         use_mouse(layout.BULLSEYES, place_of(view, segment, bullseye), "LeftButtonPress", "LeftButtonRelease")
         assert (view.style.segment, shown_slice(view)) == (segment, number)
     assert view.group.find("Segment").GetMesh().GetNumberOfCells() > 0
+    table = view_widget(layout.TABLE).tableView()
+    assert table.item(table.currentRow(), 0).text() == "5 basal inferolateral"
+    assert all(table.columnWidth(n) >= table.sizeHintForColumn(n) for n in range(table.columnCount()))
+    use_mouse(layout.BULLSEYES, "LeftButtonPress", "LeftButtonRelease")
+    assert (view.style.segment, table.selectedItems()) == (None, [])
 
     rows = [row for row in view.stored.rows if row["source"] == "scan"]
     numbers = [MEASURES["fa"].text(float(row[f"fa_{layer}"])) for layer in ("endo", "mid", "epi") for row in rows]
@@ -117,10 +124,81 @@ def test_a_result_and_its_warnings_fit_a_laptops_screen(panel, view):
     assert panel.method.ui.patchesBox.visible
 
 
-def test_the_other_modules_landmarks_stay_out_of_a_results_views(panel, view):
+def test_every_layout_fits_beside_the_panel_on_a_laptop(panel, open_panel):
+    open_panel("CardiacFiberLowRank")
+    for one in (*layout.LAYOUTS, *atlas_layouts.LAYOUTS):
+        one.show()
+        assert slicer.app.layoutManager().least_width <= 1366 - 560, one.number
+
+
+def test_the_maps_lie_as_the_scan_does_zoom_together_and_keep_the_users_window(panel, view):
+    def turn(one):
+        return slicer.util.arrayFromVTKMatrix(one.node.GetSliceToRAS())[:3, :3]
+
+    panel.logic.inputs_view.show()
+    scanned = turn(layout.SCAN)
+    panel.logic.show_result()
+    landmarks = view.result.field.ventricle.landmarks
+    view.move_insertion((landmarks.base + landmarks.apex - landmarks.rv_insertion).tolist())
+    before = layout.MAPS[3].node.GetFieldOfView()[1]
+    use_mouse(layout.MAPS[0], (100, 100), "RightButtonPress", (100, 60), "RightButtonRelease")
+    mean = view.group.find("Mean image").GetDisplayNode()
+    mean.SetWindowLevel(77, 33)
+    use_mouse(layout.MAPS[1], (100, 100), "MouseWheelForward")
+    assert (mean.GetWindow(), mean.GetLevel()) == (77, 33)
+    heights = [one.node.GetFieldOfView()[1] for one in layout.MAPS]
+    assert heights == pytest.approx([heights[0]] * 4, rel=0.01)
+    assert abs(heights[3] / before - 1) > 0.05
+    for one in layout.MAPS:
+        np.testing.assert_allclose(turn(one), scanned, atol=0.05)
+        assert not view_widget(one).cornerAnnotation().GetVisibility()
+    assert np.isnan(slicer.util.arrayFromVolume(view.group.find("MD map"))[:, 0, 0]).all()
+
+
+def test_each_view_has_one_legend_of_one_size_also_for_the_next_result(panel, view, result_folder, monkeypatch):
+    def widths():
+        widgets = map(view_widget, (layout.FIBERS, *layout.MAPS))
+        return [[legend.GetWidth() * widget.width() for legend in widget.legends()] for widget in widgets]
+
+    first = np.array(widths())
+    assert first.shape == (5, 1)
+    panel.logic.new_case()
+    monkeypatch.setattr(views.ViewWidget, "ratio", 2)
+    panel.logic.open_result(result_folder).restyle(colour=view.style.colour)
+    resize_view(layout.FIBERS, 1300, 960)
+    np.testing.assert_allclose(widths(), first)
+
+
+def test_the_views_come_back_after_the_segment_editor_and_go_back_with_the_scene(panel, small_scene):
+    manager, usual = slicer.app.layoutManager(), slicer.vtkMRMLLayoutNode.SlicerLayoutOneUpRedSliceView
+    open_scene(small_scene)
+    manager.setLayout(usual)
+    panel.logic.show_result()
+    maps = [composite_of(one).GetForegroundVolumeID() for one in layout.MAPS]
+    slicer.mrmlScene.RemoveNode(panel.logic.anatomy.node)
+    slicer.util.selectModule("SegmentEditor")
+    assert composite_of(layout.MAPS[0]).GetForegroundVolumeID() is None
+    slicer.util.selectModule("CardiacFiberMLFE")
+    assert [composite_of(one).GetForegroundVolumeID() for one in layout.MAPS] == maps
+    slicer.mrmlScene.Clear(False)
+    assert manager.layout == usual
+
+
+def test_no_other_hearts_anatomy_or_landmarks_show_in_the_views(panel, view, small_scene):
+    def shown(views):
+        kinds = ("vtkMRMLSegmentationNode", "vtkMRMLMarkupsNode")
+        nodes = [node for kind in kinds for node in slicer.util.getNodesByClass(kind)]
+        return {node for node in nodes for one in views if node.GetDisplayNode().GetVisibility(one.node.GetID())}
+
+    anatomy = panel.logic.anatomy
+    panel.logic.inputs_view.show()
     other = application.load_module("CardiacFiberLowRank").CardiacFiberLowRankLogic()
     other.configure(base=(0, 0, 40), apex=(0, 0, -40))
-    display = other.anatomy.axis.node.GetDisplayNode()
-    assert display.IsDisplayableInView(layout.FIBERS.node.GetID())
-    panel.logic.show_result()
-    assert not any(display.IsDisplayableInView(one.node.GetID()) for one in (layout.FIBERS, *layout.MAPS))
+    open_scene(small_scene, close=False)
+    assert shown(layout.MAP_RESULT.views) <= {anatomy.insertion.node}
+    assert anatomy.node not in shown([layout.View("1", "vtkMRMLViewNode", "1")])
+    panel.logic.inputs_view.show()
+    assert shown(layout.INPUTS.views) == {anatomy.node, anatomy.axis.node, anatomy.insertion.node}
+    other.inputs_view.show()
+    assert shown(layout.INPUTS.views) == {other.anatomy.axis.node}
+    assert composite_of(layout.SCAN).GetBackgroundVolumeID() is None

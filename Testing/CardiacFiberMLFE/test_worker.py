@@ -2,16 +2,18 @@
 
 import os
 import shutil
-from importlib import util
+import tomllib
+from importlib import metadata, util
 from pathlib import Path
 from subprocess import CalledProcessError
 
 import numpy as np
 import pytest
 import slicer
-from SlicerHost import dialogs
+from SlicerHost import application, dialogs
 from SlicerHost.user import click, open_scene, wait_until
 
+from CardiacFiberLib.errors import InputError, MissingPackageError
 from CardiacFiberLib.gui.jobs import packages
 
 
@@ -63,21 +65,46 @@ def test_a_worker_that_is_slow_to_start_never_gets_a_cancelled_job(logic, tmp_pa
 
 
 def test_one_question_installs_all_missing_packages_and_pins_the_others(panel, small_scene, tmp_path, monkeypatch):
-    missing, calls, find_spec = {"matplotlib", "nrrd", "h5py"}, [], util.find_spec
+    missing, old, calls, find_spec, version = (
+        {"matplotlib", "nrrd"},
+        {"h5py": "3.9.1"},
+        [],
+        util.find_spec,
+        metadata.version,
+    )
 
     def pip_install(arguments):
+        """As in Slicer 5.10, which shows no dialog when pip fails."""
         calls.append((arguments[:3], Path(arguments[-1]).read_text()))
         if len(calls) == 1:
             raise CalledProcessError(1, "pip install")
         missing.clear()
+        old.clear()
 
     monkeypatch.setattr(packages.util, "find_spec", lambda name: None if name in missing else find_spec(name))
+    monkeypatch.setattr(metadata, "version", lambda name: old.get(name) or version(name))
     monkeypatch.setattr(slicer.util, "pip_install", pip_install)
     open_scene(small_scene)
     click(panel.results.ui.reportButton, True)
-    assert len(dialogs.messages) == 1, "Slicer itself reports a failed installation"
+    assert "could not be installed" in dialogs.messages[-1]
     assert "without a network" in panel.results.status.ui.messageLabel.text
     click(panel.results.ui.reportButton, True, "")
-    assert calls[1][0] == ["pynrrd", "h5py", "matplotlib"]
+    assert calls[1][0] == ["pynrrd>=1.1", "h5py>=3.11", "matplotlib>=3.8"]
     assert f"numpy=={np.__version__}\n" in calls[1][1]
+    assert "h5py" not in calls[1][1]
     assert not panel.results.status.has_error
+
+
+def test_an_outdated_package_is_asked_for_and_not_used(logic, tmp_path, monkeypatch):
+    project = tomllib.loads((application.REPOSITORY / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    assert {">=".join(package) for package in packages.PACKAGES.values()} <= set(project["dependencies"])
+    scan, version = tmp_path / "dwi.nrrd", metadata.version
+    scan.write_text("NRRD0005\nDWMRI_b-value:=450\n\n")
+    with monkeypatch.context() as patch:
+        patch.setattr(metadata, "version", lambda name: "0.4.3" if name == "pynrrd" else version(name))
+        with pytest.raises(MissingPackageError, match=r"too old a version: pynrrd>=1\.1"):
+            logic.set_scan(scan)
+    with pytest.raises(InputError) as refusal:  # once it is upgraded, the file is read, and found to be empty
+        logic.set_scan(scan)
+    assert refusal.type is InputError
+    assert "pynrrd" not in str(refusal.value)

@@ -16,7 +16,7 @@ from vtkmodules.vtkCommonCore import VTK_OBJECT, vtkCollection
 
 from . import dialogs, dicom, scripted_module
 from .forms import QUiLoader
-from .pythonqt import Class, qt_module, wrap
+from .pythonqt import Class, qt_module, unwrap, wrap
 from .views import LayoutManager
 from .widgets import WIDGETS, SegmentEditor, qMRMLWidget, stored
 
@@ -38,8 +38,8 @@ LOGICS = {
 samples = []
 """What the modules have registered with Sample Data."""
 
-selected_modules = []
-module_widgets = {"SegmentEditor": types.SimpleNamespace(editor=SegmentEditor())}
+selected_modules = ["Welcome"]
+module_widgets = {}
 """The open panels, by their module's name."""
 
 
@@ -77,6 +77,37 @@ class ModulePanel(qMRMLWidget):
     isEntered = stored(bool, "isEntered", False)
 
 
+class SegmentEditorModule:
+    """When it is opened without a segmentation, it takes the first or makes one, and takes a volume from the views."""
+
+    def __init__(self):
+        self.parent, self.editor = wrap(QWidget()), SegmentEditor()
+        self.layout = wrap(QVBoxLayout(unwrap(self.parent)))
+        self.parent.show()
+
+    def enter(self):
+        scene, editor = slicer.mrmlScene, self.editor
+        if editor.segmentation is None or not editor.segmentation.GetScene():
+            node = scene.GetFirstNodeByClass("vtkMRMLSegmentationNode")
+            editor.setSegmentationNode(node or scene.AddNewNodeByClass("vtkMRMLSegmentationNode"))
+            editor.segmentation.CreateDefaultDisplayNodes()
+            if volume := scene.GetFirstNodeByClass("vtkMRMLScalarVolumeNode"):
+                editor.setSourceVolumeNode(volume)
+
+    def exit(self):
+        pass
+
+
+def select_module(name):
+    """Leave the present module and enter another, if their panels are open."""
+    if name != selected_modules[-1]:
+        selected_modules.append(name)
+        if left := module_widgets.get(selected_modules[-2]):
+            left.exit()
+        if name in module_widgets:
+            module_widgets[name].enter()
+
+
 def provide_imports():
     """Make `qt`, `ctk` and the other imports of a scripted module work."""
     sys.modules["qt"] = qt_module(
@@ -94,7 +125,10 @@ def provide_imports():
     sys.modules["SampleData"] = types.ModuleType("SampleData")
     sys.modules["SampleData"].SampleDataLogic = types.SimpleNamespace(registerCustomSampleDataSource=register)
     sys.modules["DICOMLib"] = dicom
-    slicer.util.selectModule = selected_modules.append
+    slicer.util.selectModule = select_module
+    slicer.util.getModule = lambda name: getattr(slicer.modules, name.lower())
+    slicer.util.selectedModule = lambda: selected_modules[-1]
+    slicer.qSlicerFileDialog = types.SimpleNamespace(Read=0)
     slicer.util.getModuleWidget = module_widgets.__getitem__
     for package, widgets in WIDGETS.items():
         for widget in widgets:
@@ -141,6 +175,7 @@ def start(folder):
         setattr(slicer.modules, name.lower(), types.SimpleNamespace(logic=lambda logic=logic: logic))
     application._logic.SetColorLogic(slicer.modules.colors.logic())
     _keep_hierarchy(scene)
+    module_widgets["SegmentEditor"] = SegmentEditorModule()
     application._layouts = LayoutManager()
     application._layouts.setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
 
@@ -184,11 +219,13 @@ def open_panel(name):
     parent.resize(470, 900)
     parent.show()
     parent.isEntered = True
-    widget.enter()
+    select_module(name)
     return widget
 
 
 def close_panel(widget):
     widget.cleanup()
+    module_widgets.pop(widget.moduleName, None)
+    selected_modules.append("Welcome")
     widget.parent.deleteLater()
     QApplication.sendPostedEvents(None, QEvent.DeferredDelete)

@@ -13,7 +13,7 @@ from . import application, dialogs, libraries
 
 application.provide_imports()
 
-# Slicer logs the first for any saved scene with an oblique slice view. slicer-core lacks the second's colour table.
+# Slicer logs the first for the oblique views of earlier scenes. slicer-core lacks the second's colour table.
 # The third matters only to the tests that ask for `renderer`.
 _HARMLESS = re.compile("invalid orientation preset name: Reformat|GenericColors.txt can't be found|libOSMesa not found")
 

@@ -2,14 +2,16 @@
 
 import re
 import time
+from types import SimpleNamespace
 
+import numpy as np
 import slicer
-from PySide6.QtCore import QRect, Qt
+from PySide6.QtCore import QMimeData, QRect, Qt, QUrl
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QWidget
 
 from . import dialogs
-from .pythonqt import unwrap
+from .pythonqt import unwrap, wrap
 from .widgets import ctkCollapsibleGroupBox
 
 
@@ -123,6 +125,28 @@ def use_mouse(view, *steps):
             interactor.SetEventInformation(round(step[0]), round(step[1]))
         interactor.InvokeEvent(f"{step}Event" if isinstance(step, str) else "MouseMoveEvent")
     QApplication.processEvents()
+
+
+def pixel_of(view, point):
+    """The pixel (x, y from the bottom) at which a view shows a point in RAS mm."""
+    if view.node.IsA("vtkMRMLSliceNode"):
+        return np.linalg.solve(slicer.util.arrayFromVTKMatrix(view.node.GetXYToRAS()), [*point, 1])[:2]
+    renderer = view_widget(view).interactor().GetRenderWindow().GetRenderers().GetFirstRenderer()
+    renderer.SetWorldPoint(*point, 1)
+    renderer.WorldToDisplay()
+    return renderer.GetDisplayPoint()[:2]
+
+
+def drop(module, *paths):
+    """Drop files on the window. Returns whether the module's handler took them."""
+    mime, accepted = QMimeData(), []
+    mime.setUrls([QUrl.fromLocalFile(str(path)) for path in paths])
+    dialog = SimpleNamespace(mimeData=lambda: wrap(mime), acceptMimeData=accepted.append)
+    handler = getattr(module, f"{module.__name__}FileDialog")(dialog)
+    handler.isMimeDataAccepted()
+    if accepted[0]:
+        handler.dropEvent()
+    return accepted[0]
 
 
 def resize_view(view, width, height):

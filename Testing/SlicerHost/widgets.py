@@ -3,11 +3,14 @@
 import sys
 from typing import ClassVar
 
+import numpy as np
 import slicer
 from PySide6.QtCore import Property, QObject, Qt, QTimer, Signal
 from PySide6.QtWidgets import QComboBox, QDoubleSpinBox, QGroupBox, QHBoxLayout, QSizePolicy, QSlider, QWidget
 from vtkmodules.util.misc import calldata_type
+from vtkmodules.util.numpy_support import vtk_to_numpy
 from vtkmodules.vtkCommonCore import VTK_OBJECT
+from vtkmodules.vtkCommonMath import vtkMatrix4x4
 
 
 def stored(kind, name, default, after=None):
@@ -242,7 +245,7 @@ class qMRMLNodeComboBox(QWidget):
 
 
 class SegmentEditor:
-    """Remembers what qMRMLSegmentEditorWidget would be given. That takes a source volume only after a segmentation."""
+    """Stands for qMRMLSegmentEditorWidget, which takes a source volume only after a segmentation."""
 
     segmentation = source = None
 
@@ -250,8 +253,27 @@ class SegmentEditor:
         self.segmentation, self.source = node, None
 
     def setSourceVolumeNode(self, node):
+        """It goes into every slice view that shows the segmentation, whatever `DoPropagateVolumeSelection` says."""
         assert self.segmentation is not None
         self.source = node
+        for logic in slicer.app.applicationLogic().GetSliceLogics():
+            if self.segmentation.GetDisplayNode().IsDisplayableInView(logic.GetSliceNode().GetID()):
+                logic.GetSliceCompositeNode().SetBackgroundVolumeID(node.GetID())
+                logic.GetSliceCompositeNode().SetForegroundVolumeID(None)
+
+    def paint(self, view, centre, radius, value=1):
+        """For tests: one dab of the brush at a point in RAS mm. It is as deep as the view's slice spacing."""
+        segments = self.segmentation.GetSegmentation()
+        image, matrix = segments.GetLayerDataObject(0), vtkMatrix4x4()
+        image.GetImageToWorldMatrix(matrix)
+        voxels = vtk_to_numpy(image.GetPointData().GetScalars()).reshape(image.GetDimensions()[::-1])
+        affine = slicer.util.arrayFromVTKMatrix(matrix)
+        away = (np.indices(voxels.shape)[::-1].T + image.GetExtent()[::2]) @ affine[:3, :3].T + affine[:3, 3] - centre
+        normal = slicer.util.arrayFromVTKMatrix(view.node.GetSliceToRAS())[:3, 2]
+        depth = slicer.app.layoutManager().viewWidget(view.node).sliceLogic().GetLowestVolumeSliceSpacing()[2]
+        inside = (np.abs(away @ normal) <= depth / 2) & (np.linalg.norm(np.cross(away, normal), axis=-1) < radius)
+        voxels[inside.T] = value
+        image.Modified()
 
 
 WIDGETS = {

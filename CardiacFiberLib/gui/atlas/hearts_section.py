@@ -57,7 +57,11 @@ class HeartsSection(Section):
 
     def load_example(self) -> None:
         self.panel.clear_messages()
-        self.status.run(self.logic.start_example, lambda _: self.status.say("These hearts are synthetic."))
+        self.status.run(self.logic.start_example, lambda _: self._show_example())
+
+    def _show_example(self) -> None:
+        if self.status.attempt(self.logic.inputs_view.show):
+            self.status.say("These hearts are synthetic. The views show the one to fit.")
 
     def refresh(self) -> None:
         ui, hearts, listed = self.ui, self.hearts.all(), self.ui.heartList

@@ -7,11 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...errors import InputError
-from ...scene.atlas.layouts import COMPARED, PGD_MODE, PLACED, POD_MODE
+from ...scene.atlas.layouts import COMPARISON, COORDINATES, EVALUATION, PGD_MODE, POD_MODE
 from ...scene.nodes import NodeGroup
-from ...scene.parameters import chosen_nodes
 from ...scene.steps import Steps, command
-from ...scene.views import layout
 from ...settings import as_options
 from ..jobs.packages import require_for
 from ..jobs.worker import Job
@@ -57,14 +55,15 @@ class AtlasLogic(FitLogic):
 
     def start_coordinates(self, index: int = 0, hearts: "HeartList | None" = None) -> Job:
         """Show the coordinates and landmarks of a heart of `hearts`, or of another list. The value is its notes."""
+        from ...scene.atlas.placement import COORDINATES_FILE
+
         listed = self.hearts if hearts is None else hearts
         self._keep_moved_landmarks()
         key = listed.all()[index].key
 
         def steps(folder: Path) -> Steps:
-            outcome = yield command("atlas", "coordinates", *_heart_arguments(listed, index, folder, "coordinates.vtu"))
-            self.placement.open(folder / "coordinates.vtu", listed, key)
-            self._clear_walls()
+            outcome = yield command("atlas", "coordinates", *_heart_arguments(listed, index, folder, COORDINATES_FILE))
+            self.placement.open(folder / COORDINATES_FILE, listed, key)
             return outcome["notes"]
 
         return self.worker.start("atlas", steps)
@@ -174,13 +173,21 @@ class AtlasLogic(FitLogic):
         from ...scene.atlas.walls import show_comparison
 
         show_comparison(self._required())
-        self._clear_walls()
 
-    def restore_views(self) -> None:
-        super().restore_views()
-        if self.atlas is not None and (PGD_MODE.is_shown or POD_MODE.is_shown):
-            with suppress(InputError):  # the panel says why
+    def restore_views(self, number: int) -> bool:
+        with suppress(InputError):  # the panel says why
+            if number in (PGD_MODE.number, POD_MODE.number) and self.atlas is not None:
                 self.atlas.show_mode()
+            elif number == EVALUATION.number and self.evaluation is not None:
+                self.evaluation.show()
+            elif number == COMPARISON.number:
+                self.show_comparison()
+            elif number == COORDINATES.number:
+                return self.placement.show()
+            else:
+                return super().restore_views(number)
+            return True
+        return False
 
     def uses_atlas(self) -> bool:
         return True
@@ -247,12 +254,6 @@ class AtlasLogic(FitLogic):
             for index, heart in enumerate(hearts.all()):
                 if moved := self.placement.moved(hearts, heart.key):
                     hearts.change(index, **moved)
-
-    def _clear_walls(self) -> None:
-        """Keep the inputs, which lie in the same place, out of the views of a wall."""
-        for node in chosen_nodes():
-            if node not in (landmark.node for landmark in self.placement.landmarks):
-                layout.keep_out_of_results(node, (*PLACED, *COMPARED))
 
 
 def _heart_arguments(hearts: "HeartList", index: int, folder: Path, out: str) -> list[str]:

@@ -14,12 +14,14 @@ import qt
 import slicer
 
 from ...files.text import plain
+from .packages import outdated_modules
 
 _PACKAGE_PARENT = Path(__file__).resolve().parents[3]
 # The paths travel in the environment, as ASCII, so that no launcher or code page can alter them.
 _START = (
-    "import json, os, pathlib, sys; place, mailbox, parent = json.loads(os.environ['CARDIACFIBER_WORKER']); "
-    "sys.path.insert(0, place); from CardiacFiberLib.cli.serving import serve; serve(pathlib.Path(mailbox), parent)"
+    "import json, os, pathlib, sys; place, mailbox, parent, outdated = json.loads(os.environ['CARDIACFIBER_WORKER']); "
+    "sys.modules.update(dict.fromkeys(outdated)); sys.path.insert(0, place); "
+    "from CardiacFiberLib.cli.serving import serve; serve(pathlib.Path(mailbox), parent)"
 )
 _KILL_MS = 2000
 
@@ -38,10 +40,13 @@ class WorkerProcess:
         self.pid: int | None = None
         self._process: Any = None
         self._mailbox = Path()
+        self._outdated: list[str] = []  # the modules that the process refuses to import
         self._waiting: dict[str, Any] | None = None
         self._listener: Callable[[dict[str, Any]], None] = lambda _: None
 
     def send(self, request: dict[str, Any], listener: Callable[[dict[str, Any]], None]) -> None:
+        if self._outdated and self._outdated != outdated_modules():
+            self.stop()
         if self._process is None:
             self._launch()
         self._process.readAllStandardError()  # the log of earlier jobs must not pile up
@@ -80,7 +85,9 @@ class WorkerProcess:
             raise WorkerError("Slicer's own Python, PythonSlicer, was not found. Start Slicer from its launcher.")
         self._mailbox = Path(slicer.app.temporaryPath) / f"CardiacFiber-{uuid.uuid4().hex}.json"
         environment = qt.QProcessEnvironment.systemEnvironment()
-        environment.insert("CARDIACFIBER_WORKER", json.dumps([str(_PACKAGE_PARENT), str(self._mailbox), os.getpid()]))
+        self._outdated = outdated_modules()
+        setup = [str(_PACKAGE_PARENT), str(self._mailbox), os.getpid(), self._outdated]
+        environment.insert("CARDIACFIBER_WORKER", json.dumps(setup))
         process = qt.QProcess(slicer.app)  # without a parent, PythonQt would delete it inside its own signal
         process.setProcessEnvironment(environment)
         process.connect("readyReadStandardOutput()", self._read)

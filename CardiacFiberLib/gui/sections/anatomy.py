@@ -25,7 +25,7 @@ _SPECIAL: dict[str, dict[str, str | None]] = {
 class AnatomySection(Section):
     def __init__(self, panel: Panel, placeholder: Any, scan: ScanSection) -> None:
         super().__init__(panel, placeholder, "Anatomy")
-        ui, self.status, self._scan = self.ui, Status(panel, self.ui.anatomyStatus), scan
+        ui, self.status = self.ui, Status(panel, self.ui.anatomyStatus)
         self._boxes = {"myocardium": ui.wallBox, "right_wall": ui.rightWallBox}
         self._names: tuple[Any, list[str]] = (None, [])
         self.outlines = OutlinesSection(panel, ui.outlinesSection, scan)
@@ -102,8 +102,8 @@ class AnatomySection(Section):
     def _run(self, start: Callable[[], Job]) -> None:
         self.panel.clear_messages()
         # An anatomy whose landmarks were not found is worth seeing too.
-        self.status.run(start, lambda _: self._show(), self._show, failed=self._scan.show_inputs)
+        self.status.run(start, lambda _: self._show(), self._show, failed=self.logic.inputs_view.show)
 
     def _show(self) -> None:
-        if self.status.attempt(self._scan.show_inputs):
+        if self.status.attempt(self.logic.inputs_view.show):
             self.outlines.find_if_needed()

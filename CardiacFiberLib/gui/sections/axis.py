@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from ...anatomy.priors import LANDMARKS
 from ...errors import InputError
+from ...meshes.grid import unit
 from ...scene.inputs.markups import Landmark, placed_points
 from ...scene.views import layout
 from ..widgets.panel import Panel, Section
-from ..widgets.status import Status
-from .scan import ScanSection
+from ..widgets.status import Status, show_warnings
 
 _STATES = {
     "absent": "Left to the fit",
@@ -21,12 +22,11 @@ _STATES = {
 
 
 class AxisSection(Section):
-    def __init__(self, panel: Panel, placeholder: Any, scan: ScanSection) -> None:
+    def __init__(self, panel: Panel, placeholder: Any) -> None:
         super().__init__(panel, placeholder, "Axis")
         ui, anatomy = self.ui, self.logic.anatomy
-        self.status, self._scan = Status(panel, ui.axisStatus), scan
-        self._is_dragging = False
-        self.on_click(ui.showButton, lambda: self.status.attempt(scan.show_inputs))
+        self.status, self._view = Status(panel, ui.axisStatus), self.logic.inputs_view
+        self.on_click(ui.showButton, lambda: self.status.attempt(self._view.show))
         self.on_click(ui.proposeButton, self._propose)
         self.on_click(ui.axisButton, lambda: self._place(anatomy.axis))
         self.on_click(ui.insertionButton, lambda: self._place(anatomy.insertion))
@@ -36,6 +36,8 @@ class AxisSection(Section):
 
     def summary(self) -> str:
         states = [mark.state for mark in (self.logic.anatomy.axis, self.logic.anatomy.insertion)]
+        if self._doubts():
+            return "check the axis"
         if self._is_guessed():
             return "check the RV insertion"
         if "placed" in states:
@@ -44,18 +46,21 @@ class AxisSection(Section):
 
     def needs_user(self) -> bool:
         is_placing = any(mark.state in ("placing", "unfinished") for mark in self.logic.anatomy.landmarks)
-        return self.status.has_error or is_placing or (self._is_guessed() and not self.logic.case.results())
+        is_doubtful = bool(self._doubts()) or (self._is_guessed() and not self.logic.case.results())
+        return self.status.has_error or is_placing or is_doubtful
 
     def refresh(self) -> None:
         ui, anatomy = self.ui, self.logic.anatomy
         anatomy.follow_transform()
         for landmark in anatomy.landmarks:
             landmark.label()
-            if node := landmark.node:
-                self.panel.watch(node, node.PointPositionDefinedEvent, node.PointModifiedEvent, node.PointRemovedEvent)
+            self.panel.watch_points(landmark.node)
         if anatomy.node is not None:
             self.panel.watch(anatomy.node, anatomy.node.TransformModifiedEvent)
-        self._follow_insertion(anatomy.insertion.node)
+        if not self.panel.is_dragging:  # following each move of a drag would make it stutter
+            self._follow_insertion()
+            self._view.follow_edits()
+            show_warnings(ui.doubtLabel, self._doubts())
         ends = placed_points(anatomy.axis.node)
         length = f", {np.linalg.norm(ends[1] - ends[0]):.0f} mm" if len(ends) == 2 else ""
         ui.axisLabel.text = _describe(anatomy.axis) + length
@@ -73,32 +78,40 @@ class AxisSection(Section):
             self.logic.anatomy.insertion.state == "proposed" and self.logic.parameters.get("rv_source") == "orientation"
         )
 
-    def _follow_insertion(self, node: Any) -> None:
-        """Update the segments when the point is let go. Doing so during the drag would make it stutter."""
-        if node is None:
-            self._is_dragging = False
+    def _doubts(self) -> list[str]:
+        """Question an axis that the user has put far from the proposed one."""
+        ends, own = placed_points(self.logic.anatomy.axis.node), self.logic.anatomy.axis.proposal
+        if len(ends) != 2 or len(own) != 2 or not np.any(ends[0] - ends[1]):
+            return []
+        axis, own_axis = (unit(points[0] - points[1]) for points in (ends, own))
+        tilt = np.degrees(np.arccos(np.clip(axis @ own_axis, -1, 1)))
+        if tilt <= LANDMARKS.usual_tilt:
+            return []
+        return [
+            f"This axis is {tilt:.0f}° from the wall's own, which changes the helix angles. "
+            "Check both ends in the two long-axis views, or press “Propose again”."
+        ]
+
+    def _follow_insertion(self) -> None:
+        if self.logic.anatomy.insertion.node is None:
             return
-        self.panel.watch(node, node.PointStartInteractionEvent, action=lambda: setattr(self, "_is_dragging", True))
-        self.panel.watch(node, node.PointEndInteractionEvent, action=lambda: setattr(self, "_is_dragging", False))
-        if not self._is_dragging:
-            try:
-                self.logic.follow_insertion()
-            except InputError as error:
-                self.status.fail(error)
-            else:
-                if self.status.has_error and self.logic.result is not None:
-                    self.status.clear()
+        try:
+            self.logic.follow_insertion()
+        except InputError as error:
+            self.status.fail(error)
+        else:
+            if self.status.has_error and self.logic.result is not None:
+                self.status.clear()
 
     def _propose(self) -> None:
-        self.status.run(self.logic.start_landmarks, lambda _: self.status.attempt(self._scan.show_inputs))
+        self.status.run(self.logic.start_landmarks, lambda _: self.status.attempt(self._view.show))
 
     def _place(self, landmark: Landmark) -> None:
         # The insertion shows in a result's views too, and can be placed there.
         if landmark is self.logic.anatomy.insertion and self.logic.result and self.logic.result.is_shown:
             landmark.place()
-            if landmark.node.GetDisplayNode().GetNumberOfViewNodeIDs():
-                layout.show_also_in(landmark.node, layout.MAPS)
-        elif self.status.attempt(self._scan.show_inputs):
+            layout.show_in(landmark.node, [view.node for view in (*layout.MAPS, layout.IMAGE)])
+        elif self._view.is_shown or self.status.attempt(self._view.show):
             landmark.place()
 
     def _forget_scan_landmarks(self) -> None:

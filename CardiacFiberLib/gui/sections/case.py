@@ -37,5 +37,5 @@ class CaseSection(Section):
         self.panel.clear_messages()
         self.logic.configure(case=old)
         self.logic.new_case(new)
-        if layout.is_result_layout():
-            layout.INPUTS.show()
+        if layout.is_ours(layout.current()):
+            self.logic.inputs_view.show()

@@ -47,11 +47,16 @@ class ResultsSection(Section):
         )
         panel.on(ui.viewsBox, "currentIndexChanged(int)", lambda index: self._restyle(views=VIEWS[index]))
         self.on_click(ui.viewsButton, lambda: self.status.attempt(self.logic.show_result))
-        self.on_click(ui.openButton, self._open)
+        self.on_click(ui.openButton, lambda: self.open(dialogs.choose_folder("A result folder")))
         self.on_click(ui.saveButton, self._save)
         self.on_click(ui.reportButton, self._report)
         self.on_click(ui.otherFolderButton, lambda: self._compare(dialogs.choose_folder("The other result's folder")))
         self.on_click(ui.otherMeshButton, self._compare_with_mesh)
+
+    def open(self, folder: Path | None) -> None:
+        """Bring a result folder into the scene, and show it."""
+        if folder is not None:
+            self.status.attempt(lambda: self.logic.open_result(folder))
 
     def refresh(self) -> None:
         view = self.logic.result
@@ -61,6 +66,7 @@ class ResultsSection(Section):
             self._described = view and view.node
             self.status.clear()
             self.compare_status.clear()
+            self.transfer.status.clear()
             self.logic.parameters.refer("Other")
         if view is not None:
             self.panel.watch(view.node, vtkCommand.ModifiedEvent)
@@ -117,10 +123,6 @@ class ResultsSection(Section):
     def _restyle(self, **changes: Any) -> None:
         if view := self.logic.result:
             self.status.attempt(lambda: view.restyle(**changes))
-
-    def _open(self) -> None:
-        if folder := dialogs.choose_folder("A result folder"):
-            self.status.attempt(lambda: self.logic.open_result(folder))
 
     def _save(self) -> None:
         view = self.logic.result

@@ -3,12 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from ...errors import InputError
-from ...scene.inputs import inputs_view
-from ...scene.inputs.markups import stop_placing
-from ...scene.views import layout
+from ...scene.packing import is_packed
 from ..dicom.picker import StudyPicker
 from ..widgets import dialogs
 from ..widgets.binding import bind
@@ -37,26 +33,21 @@ class ScanSection(Section):
         self.on_click(ui.exampleButton, self.load_example)
         self.on_click(ui.imagesButton, lambda: self.status.attempt(self._open_sheet))
         panel.pick(ui.scanSelector, lambda: (self.logic.scan.nodes or [None])[-1], self._choose_node)
-        panel.on(ui.sliceSlider, "valueChanged(double)", lambda: self.status.attempt(lambda: self.go_to(self.slice)))
+        panel.on(ui.sliceSlider, "valueChanged(double)", self._go_to)
         bind(
             self.status,
             self._show_new_scan,
             slice_thickness=ui.sliceThicknessBox,
             group=ui.groupBox,
             sequence=ui.sequenceBox,
+            phase=ui.phaseEdit,
         )
         bind(
             self.status,
             gradients=ui.gradientsEdit,
             accept_mirrored_helix=ui.mirroredCheck,
-            phase=ui.phaseEdit,
             slice_levels=ui.levelsEdit,
         )
-
-    @property
-    def slice(self) -> int:
-        """The number of the slice whose mean image is shown."""
-        return round(self.ui.sliceSlider.value)
 
     def summary(self) -> str:
         return self.logic.scan.summary
@@ -81,32 +72,15 @@ class ScanSection(Section):
         self.panel.clear_messages()
         self.status.run(self.logic.start_example, lambda _: self._show_new_scan())
 
-    def go_to(self, number: int, *, zoom: bool = False) -> None:
-        """Show a slice. That ends the drawing of a curve, which must stay in one plane."""
-        if self.logic.drawing.is_being_drawn():
-            stop_placing()
-        with self.panel.silenced():
-            self.ui.sliceSlider.value = number
-        if self.logic.scan.summary and layout.has_views():
-            self.logic.drawing.set_visible(self.logic.anatomy.node is None)
-            heart = self.logic.drawing.points() if self.logic.anatomy.node is None else np.empty((0, 3))
-            inputs_view.show_slice(self.logic.scan, number, self.go_to, heart, zoom=zoom or not layout.INPUTS.is_shown)
-        self.panel.refresh_soon()
-
-    def show_inputs(self) -> None:
-        """Give the views to the scan and the anatomy."""
-        self.go_to(self.slice, zoom=True)
-        if layout.has_views():
-            inputs_view.show_anatomy(self.logic.anatomy, self.logic.drawing.points())
-
     def refresh(self) -> None:
         ui, scan = self.ui, self.logic.scan
-        if scan.copy is not self._checked and scan.summary:
+        if scan.copy is not self._checked and (scan.summary or (scan.copy and is_packed(scan.copy))):
             self._check_stored_scan()
         dropped = list(scan.choices.values()).count(False)
         show_text(ui.summaryLabel, f"{scan.summary}, {dropped} dropped" if scan.summary and dropped else scan.summary)
         ui.browseRow.visible = bool(scan.summary)
         ui.sliceSlider.maximum = max(self.logic.parameters.get("slice_count", 1) - 1, 0)
+        ui.sliceSlider.value = self.logic.inputs_view.slice
         ui.addCheck.enabled = scan.copy is not None
 
     def _check_stored_scan(self) -> None:
@@ -116,10 +90,9 @@ class ScanSection(Section):
             self.logic.scan.read()
         except InputError as error:
             self.status.fail(error)
-        else:
-            if layout.INPUTS.is_shown and not self.status.is_running:
-                self.ui.sliceSlider.maximum = self.logic.parameters.get("slice_count", 1) - 1
-                self.go_to(self.slice)
+
+    def _go_to(self, number: float) -> None:
+        self.status.attempt(lambda: self.logic.inputs_view.go_to(round(number)))
 
     def _choose_files(self) -> None:
         kinds = "Diffusion scans (*.nii *.nii.gz *.nrrd *.nhdr *.dcm *.ima *.par *.PAR)"
@@ -134,10 +107,7 @@ class ScanSection(Section):
         if not self.logic.scan.summary:
             return
         self._checked = self.logic.scan.copy
-        self.panel.refresh()
-        with self.panel.silenced():
-            self.ui.sliceSlider.value = self.ui.sliceSlider.maximum // 2
-        if self.status.attempt(self.show_inputs):
+        if self.status.attempt(self.logic.inputs_view.show):
             for listener in self.on_read:
                 listener()
 

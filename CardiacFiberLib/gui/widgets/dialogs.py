@@ -6,6 +6,7 @@ from pathlib import Path
 import qt
 import slicer
 
+from ...files.staging import is_system_file
 from ...meshes.files import MESH_SUFFIXES
 
 MESHES = " ".join(f"*{suffix}" for suffix in MESH_SUFFIXES)
@@ -32,7 +33,7 @@ def save_folder(what: str, name: str, holds_one: Callable[[Path], bool]) -> Path
     folder = choose_folder(f"Where to save the {what}")
     if folder is None:
         return None
-    if folder.is_dir() and any(folder.iterdir()) and not holds_one(folder):
+    if folder.is_dir() and not all(map(is_system_file, folder.iterdir())) and not holds_one(folder):
         folder /= name
     return folder if not holds_one(folder) or confirm(f"{folder} already holds a saved {what}. Replace it?") else None
 

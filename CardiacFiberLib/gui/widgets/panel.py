@@ -12,6 +12,7 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModuleWidget
 from vtkmodules.vtkCommonCore import vtkCommand
 
 from ...scene.nodes import groups_in_scene
+from ...scene.views import layout
 from ..logic import FitLogic
 
 
@@ -25,6 +26,10 @@ class Panel(ScriptedLoadableModuleWidget):
         self.logic = logic
         self.refreshers: list[Callable[[], None]] = []
         self.closers: list[Callable[[], None]] = []  # each clears one section's messages
+        self.on_enter: list[Callable[[], None]] = []
+        self.is_dragging = False  # whether the user holds a point of a watched markups node
+        self._left_layout = 0  # the one that was shown when the user left for another module
+        self._way_back: Any = None
         self._refreshing = False
         self._observers: list[tuple[Any, int]] = []
         self._watched: list[tuple[Any, int]] = []
@@ -36,6 +41,7 @@ class Panel(ScriptedLoadableModuleWidget):
         scene = slicer.mrmlScene
         for event in (scene.EndCloseEvent, scene.EndImportEvent):
             self._observers.append((scene, scene.AddObserver(event, self.clear_messages)))
+            self._observers.append((scene, scene.AddObserver(event, lambda *_: setattr(self, "_left_layout", 0))))
         for event in (scene.NodeAddedEvent, scene.NodeRemovedEvent, scene.EndCloseEvent, scene.EndImportEvent):
             self._observers.append((scene, scene.AddObserver(event, self.refresh_soon)))
         interaction = slicer.app.applicationLogic().GetInteractionNode()
@@ -50,7 +56,34 @@ class Panel(ScriptedLoadableModuleWidget):
         return bool(self._observers)
 
     def enter(self) -> None:
+        """Take the views back, which the Segment Editor or the other module may have changed."""
+        self._remove_way_back()
+        for listener in self.on_enter:
+            listener()
+        wanted = [self._left_layout]
+        if layout.is_ours(layout.current()):
+            wanted += [layout.current(), layout.MAP_RESULT.number, layout.INPUTS.number]
+        with slicer.util.WaitCursor():
+            any(map(self.logic.restore_views, wanted))
         self.refresh()
+
+    def exit(self) -> None:
+        self._left_layout = layout.current()
+        qt.QTimer.singleShot(0, self._offer_way_back)
+
+    def _offer_way_back(self) -> None:
+        """Put a button that leads back to this module at the top of the Segment Editor, if the user went there."""
+        if self.is_open and self._way_back is None and slicer.util.selectedModule() == "SegmentEditor":
+            self._way_back = qt.QPushButton(f"Back to {slicer.util.getModule(self.moduleName).title}")
+            self._way_back.styleSheet = "QPushButton { font-weight: bold; padding: 6px }"
+            self._way_back.connect("clicked()", lambda: slicer.util.selectModule(self.moduleName))
+            slicer.util.getModuleWidget("SegmentEditor").layout.insertWidget(0, self._way_back)
+
+    def _remove_way_back(self) -> None:
+        if self._way_back is not None:
+            self._way_back.hide()
+            self._way_back.deleteLater()
+            self._way_back = None
 
     def cleanup(self) -> None:
         for subject, tag in self._observers + self._watched:
@@ -85,7 +118,7 @@ class Panel(ScriptedLoadableModuleWidget):
 
         def show() -> None:
             nodes = [node for group in groups_in_scene() for node in group.members().values()]
-            hidden = [node.GetID() for node in nodes if node.IsA("vtkMRMLModelNode")]
+            hidden = [node.GetID() for node in nodes if not node.IsA("vtkMRMLTextNode")]
             if list(selector.sortFilterProxyModel().hiddenNodeIDs) != hidden:
                 selector.sortFilterProxyModel().hiddenNodeIDs = hidden
             selector.setCurrentNode(current())
@@ -103,6 +136,15 @@ class Panel(ScriptedLoadableModuleWidget):
 
         if node is not None:
             self._watched += [(node, node.AddObserver(event, answer)) for event in events]
+
+    def watch_points(self, markups: Any) -> None:
+        """Do as `watch` does for any change to a markups node's points, and keep `is_dragging` true."""
+        if markups is not None:
+            self.watch(
+                markups, markups.PointPositionDefinedEvent, markups.PointModifiedEvent, markups.PointRemovedEvent
+            )
+            self.watch(markups, markups.PointStartInteractionEvent, action=lambda: setattr(self, "is_dragging", True))
+            self.watch(markups, markups.PointEndInteractionEvent, action=lambda: setattr(self, "is_dragging", False))
 
     def clear_messages(self, *_: Any) -> None:
         """Withdraw errors and offers of repair, which were about other inputs."""
@@ -140,9 +182,9 @@ class Section:
 
     def __init__(self, panel: Panel, placeholder: Any, form: str) -> None:
         self.panel, self.logic = panel, panel.logic
-        layout = qt.QVBoxLayout(placeholder)
-        layout.setContentsMargins(0, 0, 0, 0)
-        self.ui = load_form(str(Path(__file__).parents[1] / "forms" / f"{form}.ui"), layout)
+        box = qt.QVBoxLayout(placeholder)
+        box.setContentsMargins(0, 0, 0, 0)
+        self.ui = load_form(str(Path(__file__).parents[1] / "forms" / f"{form}.ui"), box)
         panel.refreshers.append(self.refresh)
 
     def on_click(self, button: Any, action: Callable[[], Any]) -> None:
@@ -152,9 +194,9 @@ class Section:
         """Show the scene's state."""
 
 
-def load_form(path: str, layout: Any) -> Any:
+def load_form(path: str, box: Any) -> Any:
     """Add a Designer file, whose top is a qMRMLWidget, to a layout. Returns its widgets by name."""
     form = slicer.util.loadUI(path)
-    layout.addWidget(form)
+    box.addWidget(form)
     form.setMRMLScene(slicer.mrmlScene)
     return slicer.util.childWidgetVariables(form)

@@ -120,8 +120,20 @@ class Status(Section):
     def say(self, text: str, warnings: Any = (), offers: Sequence[Offer] = ()) -> None:
         show_text(self.ui.messageLabel, text)
         show_warnings(self.ui.warningsLabel, warnings)
-        self._offer(offers)
+        self.offer(offers)
         self._placeholder.visible = bool(text or warnings or self.is_running)
+
+    def offer(self, offers: Sequence[Offer]) -> None:
+        """Show a button for each of these below the message."""
+        self._offers = offers
+        while len(self.buttons) < len(offers):
+            self._add_button(len(self.buttons))
+        for button, (label, _) in zip(self.buttons, offers, strict=False):
+            button.text = label.replace("&", "&&")
+            button.toolTip = f"<p>{html.escape(label)}</p>"
+        for number, button in enumerate(self.buttons):
+            button.visible = number < len(offers)
+        self.ui.choicesRow.visible = bool(offers)
 
     def clear(self) -> None:
         self.has_error = False
@@ -148,7 +160,7 @@ class Status(Section):
             self.ui.thicknessRow.visible = True
         show_text(self.ui.messageLabel, text, _WARNING if isinstance(error, UnknownThicknessError) else _ERROR)
         choices = error.choices if isinstance(error, RepairableError) else []
-        self._offer([(label, partial(self._repair, settings)) for label, settings in choices])
+        self.offer([(label, partial(self._repair, settings)) for label, settings in choices])
         self._retry, self.has_error, self._placeholder.visible = retry, True, True
 
     def _show_progress(self, job: Job) -> None:
@@ -162,17 +174,6 @@ class Status(Section):
             if not self.logic.worker.busy:
                 self.logic.worker.stop()
             self.say("Cancelled.")
-
-    def _offer(self, offers: Sequence[Offer]) -> None:
-        self._offers = offers
-        while len(self.buttons) < len(offers):
-            self._add_button(len(self.buttons))
-        for button, (label, _) in zip(self.buttons, offers, strict=False):
-            button.text = label.replace("&", "&&")
-            button.toolTip = f"<p>{html.escape(label)}</p>"
-        for number, button in enumerate(self.buttons):
-            button.visible = number < len(offers)
-        self.ui.choicesRow.visible = bool(offers)
 
     def _add_button(self, number: int) -> None:
         button = qt.QPushButton(self.ui.choicesRow)

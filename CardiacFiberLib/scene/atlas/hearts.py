@@ -115,7 +115,7 @@ class HeartList:
 
 def keep_field(group: NodeGroup, name: str, path: Path) -> Any:
     """Move a field's .vtu out of a scratch folder into a node, which a `HeartList` takes."""
-    node = group.node(name, "vtkMRMLTextNode")
+    node = group.node(name, "vtkMRMLTextNode", saved=True)
     node.SetName(name)  # the user sees it in the list, and it is saved in no file of its own
     pack(node, path.parent, [path.replace(path.with_name(FIBERS_FILE))])
     node.SetAttribute(_FIELD_MARK, "yes")

@@ -5,12 +5,17 @@ from typing import Any
 
 from ...field.field import field_from_mesh
 from ...meshes.files import read_mesh
+from ...meshes.mesh import Mesh
 from ..inputs.markups import Landmark
 from ..nodes import NodeGroup
+from ..packing import is_packed, pack, scratch_folder, unpack
 from ..parameters import Parameters
+from ..views.layout import show_in
 from .hearts import HeartList
 from .layouts import PLACED
 from .walls import show_coordinates
+
+COORDINATES_FILE = "coordinates.vtu"
 
 _ROLE = "Coordinates"
 _BLUE, _RED = (0.1, 0.4, 0.85), (0.85, 0.15, 0.15)
@@ -39,10 +44,25 @@ class HeartPlacement:
         group = NodeGroup.create("Heart's coordinates (synthetic)" if synthetic else "Heart's coordinates")
         self._parameters.refer(_ROLE, group.owner)
         self._parameters.set(placed_heart=[hearts.name, key])
-        show_coordinates(group, field, synthetic)
+        pack(group.owner, path.parent, [path])
         for landmark in self.landmarks:
             landmark.set([getattr(field.ventricle.landmarks, name) for name in landmark.settings], proposed=True)
-            landmark.node.GetDisplayNode().SetViewNodeIDs([view.node.GetID() for view in PLACED if view.node])
+        self._draw(group, mesh)
+
+    def show(self) -> bool:
+        """Draw the heart again. Returns whether there is one."""
+        group = self.group
+        if group is None or not is_packed(group.owner):
+            return False
+        with scratch_folder() as folder:
+            self._draw(group, read_mesh(unpack(group.owner, folder) / COORDINATES_FILE))
+        return True
+
+    def _draw(self, group: NodeGroup, mesh: Mesh) -> None:
+        show_coordinates(group, field_from_mesh(mesh, "the heart"), "synthetic" in mesh.field_data)
+        for landmark in self.landmarks:
+            if landmark.node is not None:
+                show_in(landmark.node, [view.node for view in PLACED])
 
     def moved(self, hearts: HeartList, key: int) -> dict[str, Any]:
         """Return the landmarks that the user has dragged, if this is the heart that is shown."""

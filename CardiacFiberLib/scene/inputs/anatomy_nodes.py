@@ -13,6 +13,7 @@ from vtkmodules.vtkFiltersCore import vtkFlyingEdges3D, vtkPolyDataNormals, vtkT
 from vtkmodules.vtkFiltersGeneral import vtkTransformFilter
 
 from ...anatomy.labels.label_image import MAX_LABELS
+from ...anatomy.labels.outline_sd import read_outline_sd
 from ...errors import InputError
 from ...meshes.files import read_mesh
 from ...meshes.mesh import Mesh
@@ -28,6 +29,7 @@ from ..views.polydata import filtered
 ANATOMY_CLASSES = ("vtkMRMLSegmentationNode", "vtkMRMLLabelMapVolumeNode", "vtkMRMLModelNode")
 
 _COLOURS = ((0.8, 0.38, 0.35), (0.93, 0.76, 0.42), (0.42, 0.6, 0.82), (0.5, 0.72, 0.52), (0.68, 0.52, 0.76))
+_OUTLINE_SD = "CardiacFiber.OutlineSD"
 LABELMAP = "Binary labelmap"
 LARGE_VOXELS = 3_000_000  # Slicer's own smooth surfaces take about half a second at this size
 _PREVIEW_VOXELS = 1_000_000
@@ -37,13 +39,25 @@ Segments = Sequence[tuple[int, int, str]]
 
 
 def load_anatomy(folder: Path, path: Path, frame: int | None) -> Steps:
-    """Make a node from a file, which is read as the command line reads it. Returns it and the reader's notes."""
+    """Make a node from a file, which is read as the command line reads it. Returns it and the reader's notes.
+
+    The node does not get the file's name, which can name a patient and would be saved with the scene.
+    """
     read = yield task("read_anatomy", file=path, frame=frame)
-    name = path.name.split(".")[0] or "Anatomy"
     if (folder / MESH_FILE).exists():
-        return add_model(read_mesh(folder / MESH_FILE), name), read["notes"]
+        return add_model(read_mesh(folder / MESH_FILE), "Anatomy mesh"), read["notes"]
     layers = np.load(folder / LABELS_FILE).transpose(0, 3, 2, 1)
-    return add_segmentation(layers, np.array(read["affine"]), read["segments"], name), read["notes"]
+    node = add_segmentation(layers, np.array(read["affine"]), read["segments"], "Anatomy labels")
+    node.SetAttribute(_OUTLINE_SD, str(read["outline_sd"]))
+    return node, read["notes"]
+
+
+def outline_sd_of(node: Any) -> float:
+    """Return the SD in mm that the file of a node's labels stated for their outlines, and keep it with the node."""
+    if node.GetAttribute(_OUTLINE_SD) is None:  # Slicer's own readers drop it
+        file = node.GetStorageNode() and node.GetStorageNode().GetFullNameFromFileName()
+        node.SetAttribute(_OUTLINE_SD, str(read_outline_sd(Path(file)) if file and Path(file).is_file() else 0.0))
+    return float(node.GetAttribute(_OUTLINE_SD))
 
 
 def add_model(mesh: Mesh, name: str) -> Any:
@@ -96,23 +110,24 @@ def show_surfaces(node: Any, preview: Callable[[], NodeGroup], view: Any) -> Non
     elif not segments.ContainsRepresentation("Closed surface"):
         group = preview()
         for number in range(min(segments.GetNumberOfSegments(), 20)):
-            segment = segments.GetNthSegment(number)
-            surface = _coarse_surface(segment.GetRepresentation(LABELMAP), segment.GetLabelValue())
-            show_model(group, f"Segment {number}", surface, [view], segment.GetColor()).SetOpacity(0.3)
-            group.find(f"Segment {number}").SetAndObserveTransformNodeID(node.GetTransformNodeID())
+            segment, role = segments.GetNthSegment(number), f"Segment {number}"
+            image, value = segment.GetRepresentation(LABELMAP), segment.GetLabelValue()
+            surface = vtkPolyData() if image.IsEmpty() else coarse_surface(labels_of(image), affine_of(image), value)
+            show_model(group, role, surface, [view], segment.GetColor()).SetOpacity(0.3)
+            group.find(role).SetAndObserveTransformNodeID(node.GetTransformNodeID())
+            group.find(role).SetSelectable(True)  # so that a click lands on it
 
 
-def _coarse_surface(image: Any, value: int) -> Any:
-    if image.IsEmpty():
-        return vtkPolyData()
-    step = int(np.ceil(np.cbrt(image.GetNumberOfPoints() / _PREVIEW_VOXELS)))
-    mask = np.pad(labels_of(image)[::step, ::step, ::step] == value, 1).astype(np.uint8)
+def coarse_surface(labels: np.ndarray, affine: np.ndarray, value: int) -> Any:
+    """Return the surface of one value of labels (k, j, i), whose affine takes (i, j, k, 1) to RAS mm."""
+    step = int(np.ceil(np.cbrt(labels.size / _PREVIEW_VOXELS)))
+    mask = np.pad(labels[::step, ::step, ::step] == value, 1).astype(np.uint8)
     coarse, contour = vtkImageData(), vtkFlyingEdges3D()
     coarse.SetDimensions(mask.shape[::-1])
     coarse.GetPointData().SetScalars(numpy_to_vtk(mask.ravel(), deep=True))
     contour.SetValue(0, 0.5)
     contour.ComputeNormalsOff()
-    surface, affine = filtered(contour, coarse), affine_of(image)
+    surface = filtered(contour, coarse)
     indices = step * (polydata.points_of(surface) - 1)
     normals = vtkPolyDataNormals()
     normals.SplittingOff()

@@ -1,25 +1,23 @@
 """The wall's outlines on the scan's slices, as curves that the user can drag, copy or draw."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import slicer
 
-from ...anatomy.labels.contours import BLOOD, RIGHT_BLOOD, WALL, labels_from_contours
 from ...contours.outline import Outline
-from ...contours.stacking import stacked
 from ...contours.wall import FoundWall
 from ...errors import InputError
 from ...files.text import plain
-from ...scan.planes import regular_stacks
+from ...scan.scan import Image
 from ...workflows.segment.outlines_file import OUTLINES_FILE, read_outlines, write_outlines
 from ..nodes import NodeGroup, remove_node
 from ..parameters import Parameters
 from ..steps import Steps, task
 from ..views import layout
-from .anatomy_nodes import add_segmentation
 from .markups import is_as_proposed, is_being_placed, placed_points, record_proposal, start_placing, stop_placing
 from .scan_input import ScanInput
 
@@ -28,7 +26,8 @@ SURFACES = {"Endocardium": (0.95, 0.3, 0.25), "Epicardium": (0.2, 0.8, 0.4)}
 _CURVE = "vtkMRMLMarkupsClosedCurveNode"
 _FOUND = "CardiacFiber.Outlines"
 _CONTROL_POINTS = 10  # few enough to drag, and enough for a spline to follow an outline within a fraction of a pixel
-_SEGMENTS = {WALL: "Left wall", BLOOD: "Left blood", RIGHT_BLOOD: "Right blood"}
+PAINTED = "Painted wall"
+"""The role, in the scan's group, of the segmentation that stands for the outlines in the Segment Editor."""
 
 
 class Drawing:
@@ -39,8 +38,7 @@ class Drawing:
 
     def curve(self, number: int, surface: str) -> Any:
         """Return the closed curve of a slice and one of `SURFACES`, and make it if it is missing."""
-        curve = NodeGroup(self._scan.copy).node(f"{surface} {number}", _CURVE)
-        curve.CreateDefaultDisplayNodes()
+        curve = NodeGroup(self._scan.copy).node(f"{surface} {number}", _CURVE, saved=True)
         display = curve.GetDisplayNode()
         with slicer.util.NodeModify(display):
             display.SetSelectedColor(SURFACES[surface])
@@ -48,7 +46,7 @@ class Drawing:
             display.SetGlyphScale(2.0)
             display.SetLineThickness(0.25)
             display.SetFillVisibility(False)
-            display.SetViewNodeIDs([view.node.GetID() for view in (layout.SCAN, layout.ANATOMY) if view.node])
+            display.SetViewNodeIDs([layout.SCAN.node.GetID()] if layout.SCAN.node else [])
         return curve
 
     def curves(self) -> list[Any]:
@@ -86,11 +84,21 @@ class Drawing:
         numbers = set(range(self._parameters.get("slice_count", 0))) - self.drawn().keys()
         return {number: reasons.get(number, "it has no outlines") for number in sorted(numbers)}
 
+    def planes(self) -> dict[int, Image]:
+        """Return an image of each slice by its number, placed as its mean image must be to lie under the outlines."""
+        offsets, planes = self._found().get("offsets", {}), {}
+        for number, image in {image.slice: image for image in self._scan.read().images}.items():
+            affine = image.affine.copy()
+            affine[:3, 3] += offsets.get(str(number), 0.0)
+            planes[number] = replace(image, affine=affine)
+        return planes
+
     def find(self, folder: Path) -> Steps:
         """Find the wall in every slice, and replace all curves by its outlines."""
         copy, choices = self._scan.copy, self._scan.write(folder)[1]
         try:
-            yield task("find_outlines", settings={"images": choices, "gradients": self._parameters.get("gradients")})
+            settings = {"images": choices, "gradients": self._parameters.get("gradients")}
+            offsets = (yield task("find_outlines", settings=settings))["offsets"]
         except InputError as error:
             copy.SetAttribute(_FOUND, json.dumps(self._found()))
             error.args = (
@@ -100,15 +108,19 @@ class Drawing:
         wall = read_outlines(folder / OUTLINES_FILE, self._scan.read())
         self.clear()
         outlines = {outline.slice: vars(outline) for outline in wall.outlines}
-        copy.SetAttribute(_FOUND, json.dumps(plain({"outlines": outlines, "left_out": wall.left_out})))
+        copy.SetAttribute(
+            _FOUND, json.dumps(plain({"outlines": outlines, "left_out": wall.left_out, "offsets": offsets}))
+        )
         for outline in wall.outlines:
             for surface, points in zip(SURFACES, outline.curves, strict=False):
-                self._set(outline.slice, surface, _evenly_spaced(points, _CONTROL_POINTS), proposed=True)
+                self.set(outline.slice, surface, _evenly_spaced(points, _CONTROL_POINTS), proposed=True)
 
     def forget(self) -> None:
         """Delete the curves and what was found, since the scan now has other slices."""
         self.clear()
         if self._scan.copy:
+            if painted := NodeGroup(self._scan.copy).find(PAINTED):
+                remove_node(painted)
             self._scan.copy.RemoveAttribute(_FOUND)
 
     def is_edited(self) -> bool:
@@ -119,6 +131,7 @@ class Drawing:
 
     def set_visible(self, visible: bool) -> None:
         for curve in self.curves():
+            curve.GetDisplayNode().SetViewNodeIDs([layout.SCAN.node.GetID()])
             curve.GetDisplayNode().SetVisibility(visible)
 
     def place(self, number: int, surface: str) -> None:
@@ -136,7 +149,7 @@ class Drawing:
         for surface, curve in curves.items():
             points = placed_points(curve)
             points -= np.outer((points - plane.affine[:3, 3]) @ plane.normal, plane.normal)
-            self._set(target, surface, points, proposed=False)
+            self.set(target, surface, points)
 
     def clear(self, number: int | None = None) -> None:
         """Delete the curves of one slice, which leaves it out of the wall, or of all."""
@@ -168,34 +181,17 @@ class Drawing:
         write_outlines(folder / OUTLINES_FILE, FoundWall(tuple(self.outlines()), self.left_out(), ()))
         return folder / OUTLINES_FILE
 
-    def make_segmentation(self) -> Any:
-        """Add a segmentation node of the wall and the blood on the slices that have outlines."""
-        stop_placing()
-        thickness = float(np.median([image.thickness for image in self._scan.read().images]))
-        labels, affine = labels_from_contours([outline.curves for outline in stacked(self.outlines())], thickness)
-        segments = [(0, value, name) for value, name in _SEGMENTS.items() if value in labels]
-        return add_segmentation(labels[None], affine, segments, "Outlined wall")
-
-    def mean_volume(self) -> Any:
-        """Return a volume of the slices' mean images to draw on; of the longest evenly spaced run of them."""
-        stack = max(regular_stacks(self._scan.read()), key=lambda stack: len(stack.slices))
-        volume = NodeGroup(self._scan.copy).node("Mean images", "vtkMRMLScalarVolumeNode")
-        volume.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(stack.affine))
-        means = [self._scan.mean_image(images[0].slice) for images in stack.slices]
-        slicer.util.updateVolumeFromArray(volume, np.array(means, np.float32))
-        volume.CreateDefaultDisplayNodes()
-        return volume
-
-    def _found(self) -> dict[str, Any]:
-        return json.loads(self._scan.copy.GetAttribute(_FOUND)) if self.was_sought else {}
-
-    def _set(self, number: int, surface: str, points: np.ndarray, *, proposed: bool) -> None:
+    def set(self, number: int, surface: str, points: np.ndarray, *, proposed: bool = False) -> None:
+        """Give a curve these control points (n, 3) in RAS mm."""
         curve = self.curve(number, surface)
         with slicer.util.NodeModify(curve):
             curve.RemoveAllControlPoints()
             for point in points.tolist():
                 curve.AddControlPointWorld(point)
         record_proposal(curve, proposed)
+
+    def _found(self) -> dict[str, Any]:
+        return json.loads(self._scan.copy.GetAttribute(_FOUND)) if self.was_sought else {}
 
 
 def _evenly_spaced(curve: np.ndarray, count: int) -> np.ndarray:

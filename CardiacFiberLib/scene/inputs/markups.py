@@ -10,7 +10,9 @@ import slicer
 from ...errors import InputError
 from ..nodes import remove_node, unique_name
 from ..parameters import Parameters
+from ..views.layout import line_of_sight
 from ..views.models import Colour
+from .anatomy_nodes import to_world
 
 _PROPOSED = "CardiacFiber.Proposed"
 
@@ -62,6 +64,8 @@ class Landmark:
         self._parameters, self.name, self._colour = parameters, name, colour
         self.settings, self._labels = list(settings), list(settings.values())
         self._role = name.title().replace(" ", "")
+        self._before = np.empty((0, 3))  # its points before it was last placed anew
+        self._observer: tuple[Any, int] | None = None
 
     @property
     def node(self) -> Any:
@@ -95,9 +99,29 @@ class Landmark:
         record_proposal(node, proposed)
         self.label()
 
+    @property
+    def proposal(self) -> np.ndarray:
+        """(n, 3) the points that the program proposed, in world RAS mm, even if they were moved since. n may be 0."""
+        points = json.loads((self.node and self.node.GetAttribute(_PROPOSED)) or "null") or []
+        return np.reshape([to_world(self.node).TransformPoint(point) for point in points], (-1, 3))
+
     def place(self) -> None:
         """Let the user click the points."""
-        start_placing(self._made())
+        node = self._made()
+        self._before = self.proposal if len(self.proposal) else placed_points(node)
+        if self._observer is None or self._observer[0] is not node:
+            self._observer = node, node.AddObserver(node.PointPositionDefinedEvent, lambda *_: self._give_depth())
+        start_placing(node)
+
+    def _give_depth(self) -> None:
+        """Slide an end that was clicked in a 3D view along the line of sight, to the depth that it had before.
+
+        A click says nothing of depth. Slicer puts it on the camera's focal plane, which would tilt the axis unseen.
+        """
+        points = placed_points(self.node)
+        if len(self._before) == 2 and len(points) and (sight := line_of_sight(points[-1])) is not None:
+            step = (self._before[len(points) - 1] - points[-1]) @ sight
+            self.node.SetNthControlPointPositionWorld(len(points) - 1, (points[-1] + step * sight).tolist())
 
     def label(self) -> None:
         """Name the points, which Slicer numbers as they are placed."""
@@ -124,4 +148,6 @@ class Landmark:
             display.SetSliceProjection(len(self.settings) == 1)
             display.GetTextProperty().ShadowOff()
             self._parameters.refer(self._role, node)
+        if len(self.settings) == 2:  # an end lies in the cavity, and must not jump to the surface in front of it
+            self.node.GetDisplayNode().SetSnapMode(slicer.vtkMRMLMarkupsDisplayNode.SnapModeUnconstrained)
         return self.node

@@ -23,10 +23,10 @@ from ..parameters import Parameters
 from ..steps import Steps, task
 from .scan_nodes import dicom_files_of, fingerprint, series_of
 
-READING_SETTINGS = ("slice_thickness", "group", "sequence")
+READING_SETTINGS = ("slice_thickness", "group", "sequence", "phase")
 """What the scan is read again for."""
 
-_OWN_SETTINGS = (*READING_SETTINGS, "slice_levels", "gradients", "accept_mirrored_helix", "phase")
+_OWN_SETTINGS = (*READING_SETTINGS, "slice_levels", "gradients", "accept_mirrored_helix")
 """What holds for one scan only, and must never carry over to the next patient's."""
 
 _COPY, _NODES = "ScanCopy", "ScanNodes"
@@ -111,7 +111,9 @@ class ScanInput:
         if copy := self.copy:
             NodeGroup(copy).remove()
         self._parameters.refer(_NODES)
-        self._parameters.set(image_choices=None, scan_fingerprint=None, **dict.fromkeys(_OWN_SETTINGS))
+        self._parameters.set(
+            image_choices=None, scan_fingerprint=None, shown_slice=None, **dict.fromkeys(_OWN_SETTINGS)
+        )
         self._copy, self._files, self._scan = None, [], None
 
     def read(self) -> Scan:
@@ -180,9 +182,8 @@ class ScanInput:
         name = f"'{names[0]}' and {len(names) - 1} more" if names[1:] else f"'{names[0]}'"
         found = find_series(name, self._files, silent) if self._files else []
         found += [series for node in nodes for series in series_of(node)]
-        scan = assemble(
-            name, groups.choose(name, groups.split(found), get("group")), get("slice_thickness"), get("sequence")
-        )
+        group = groups.choose(name, groups.split(found), get("group"), get("phase"))
+        scan = assemble(name, group, get("slice_thickness"), get("sequence"))
         check_fittable(name, scan)
         return self._store(copy, scan)
 

@@ -85,7 +85,8 @@ class FiberView:
         coloured, grey = build(colouring, style, limit)
         views = [clear_view(self.view), *(standard_3d_views() if self.view is FIBERS else [])]
         show_coloured(self.group, self.role, coloured, views, colouring.quantity)
-        show_legend(self.group.find(self.role), views, colouring.quantity)
+        for view in views:
+            show_legend(self.group.find(self.role), view, colouring.quantity)
         show_model(self.group, f"{self.role} without a value", grey, views, _FLESH)
         # Without a backing, the far wall's fibers would show between those of the near wall.
         backing = self.geometry.layer(style.depth[0])

@@ -11,6 +11,11 @@ def number_in(row: Mapping[str, Any], name: str) -> float | None:
     return None if row.get(name) in (None, "") else float(row[name])
 
 
+def rows_with_numbers(rows: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
+    """Leave out the segments that have no value at all, such as those far from a single slice."""
+    return [row for row in rows if any(number_in(row, name) is not None for name in columns.MAIN_COLUMNS)]
+
+
 def segment_columns(rows: Sequence[Mapping[str, Any]]) -> dict[str, list[str]]:
     """Return the main columns of segments.csv as text, with their 95 % intervals."""
     texts = {"Segment": [f"{row['segment']} {row['name']}".removeprefix("0 ") for row in rows]}

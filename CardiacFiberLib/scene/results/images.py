@@ -12,22 +12,21 @@ from vtkmodules.vtkFiltersCore import vtkCutter
 
 from ...field.field import interpolate_lines
 from ...measures.quantities import MEASURES
-from ...meshes.grid import unit
 from ...meshes.mesh import boundary_triangles
 from ...motion.alignment import Alignment
 from ...scan.scan import Image, Scan
 from ...workflows.panel.slice_maps import MAPPED, SliceMaps
-from ..nodes import retitle
 from ..views import polydata
-from ..views.browsing import SliceStack, upright_axes
-from ..views.layout import IMAGE, MAPS, View, follow, show_volume, view_size
+from ..views.browsing import SliceStack, set_window, upright_axes
+from ..views.layout import IMAGE, MAPS, View, pixel_ratio, view_size
 from ..views.models import palette_of, show_coloured, show_legend, show_model
+from ..views.slices import aim, caption, follow, show_volumes
 from .fibers import Colouring, FiberView
 
 _MOST_ACROSS = 48  # glyphs across the heart, beyond which they could not be told apart
-_NO_VALUE = -1000.0  # below every measure, and so left transparent
+_ANY_VALUE = (-1e6, 1e6)  # a threshold that leaves only NaN transparent
 _WHITE, _YELLOW = (1.0, 1.0, 1.0), (1.0, 0.95, 0.1)
-_LEGEND_SHARE = 0.2  # of a map's width
+_LEGEND_WIDTH = 56  # logical pixels
 
 
 def describe_image(image: Image) -> str:
@@ -62,25 +61,35 @@ class ImageView:
         number, image = self.scan.images[index].slice, self.scan.images[index]
         unused = np.full((len(MAPPED), *image.pixels.shape), np.nan)
         own = maps.get(number) or SliceMaps(index, self.alignment.affine(self.scan, index), image.pixels, unused)
-        white = 1.1 * float(np.percentile(own.mean, 99.5))
-        mean = self._stack.fill_grey(self.group, "Mean image", number, own.mean, own.affine, white)
-        retitle(mean, f"Slice {number}" if number in maps else f"Slice {number}, not used")
-        axes, centre, span = self._framing(own.affine)
+        mean = self._stack.fill(self.group, "Mean image", number, own.mean, own.affine)
+        set_window(mean, 0, 1.1 * float(np.percentile(own.mean, 99.5)), reset=zoom)
+        axes, centre, span = self._framing(index, own.affine)
+
+        def aim_views(*, refit: bool = True) -> None:
+            for view in MAPS:
+                width, height = view_size(view.node)
+                pixel = 1.15 * span / min(width - _LEGEND_WIDTH, height)  # in mm
+                aim(
+                    view,
+                    axes,
+                    centre + _LEGEND_WIDTH / 2 * pixel * axes[0],
+                    pixel * min(width, height) if refit else None,
+                )
+
         for view, name, values in zip(MAPS, MAPPED, own.values, strict=True):
             follow(view)
-            width, height = view_size(view.node)
-            across = 1.15 * span * max(1, min(width, height) / width / (1 - _LEGEND_SHARE))
-            beside_legend = centre + _LEGEND_SHARE / 2 * across * width / min(width, height) * axes[0]
-            overlay = self._overlay(view, name, number, values, own.affine)
-            show_volume(view, mean, axes, beside_legend, across if zoom else None, overlay)
-            measure = MEASURES[name]
-            show_legend(overlay, [view.node], replace(measure, title=measure.short or measure.title), _WHITE)
+            overlay, measure = self._overlay(view, name, number, values, own.affine), MEASURES[name]
+            set_window(overlay, *measure.range, reset=zoom)
+            show_volumes(view, mean, overlay, slider=True)
+            show_legend(overlay, view.node, replace(measure, title=measure.short or measure.title), _WHITE)
+        aim_views(refit=zoom)
+        caption(MAPS[0], f"Slice {number}" if number in maps else f"Slice {number}, not used")
         self._show_outline("Wall on the maps", own.image, MAPS, self._skin, _WHITE, 1)
         skin, tetrahedra = np.empty((0, 3), int), self.ventricle.tetrahedra
         if segment and (inside := (self.ventricle.aha_segment[tetrahedra] == segment).sum(axis=1) >= 2).any():
             skin = boundary_triangles(tetrahedra[inside])
         self._show_outline("Segment", own.image, MAPS, polydata.polygons(self.ventricle.points, skin), _YELLOW, 2)
-        self._stack.browse(MAPS, mean, number, lambda other: self._show_image(self._images[other]))
+        self._stack.browse(MAPS, mean, number, lambda other: self._show_image(self._images[other]), aim_views)
 
     def draw_image(self, index: int, colouring: Colouring, *, zoom: bool) -> None:
         """Show one image at its registered position, under the fibers."""
@@ -88,34 +97,35 @@ class ImageView:
         alike = np.flatnonzero((self.scan.slices == image.slice) & (self.scan.shells == self.scan.shells[index]))
         white = 1.3 * float(np.percentile([self.scan.images[other].pixels for other in alike], 99.5))
         follow(IMAGE)
-        volume = self._stack.fill_grey(self.group, "Diffusion image", image.slice, image.pixels, affine, white)
-        retitle(volume, describe_image(image))
-        axes, centre, span = self._framing(affine)
-        show_volume(IMAGE, volume, axes, centre, 1.25 * span if zoom else None)
+        volume = self._stack.fill(self.group, "Diffusion image", image.slice, image.pixels, affine)
+        set_window(volume, 0, white, reset=zoom)
+        axes, centre, span = self._framing(index, affine)
+        show_volumes(IMAGE, volume, slider=True)
+        aim(IMAGE, axes, centre, 1.25 * span if zoom else None)
+        caption(IMAGE, describe_image(image))
         self._show_outline("Wall outline", index, [IMAGE], self._skin, _WHITE, 1)
         glyphs = self._glyphs(index, affine, colouring, span)
         show_coloured(self.group, "Fibers on the image", glyphs, [IMAGE.node], colouring.quantity)
-        self.group.find("Fibers on the image").GetDisplayNode().SetSliceIntersectionThickness(3)
+        self.group.find("Fibers on the image").GetDisplayNode().SetSliceIntersectionThickness(
+            round(3 * pixel_ratio(IMAGE.node))
+        )
         self._stack.browse([IMAGE], volume, image.slice, lambda other: self._show_image(self._images[other]))
 
     def _overlay(self, view: View, name: str, number: int, values: np.ndarray, affine: np.ndarray) -> Any:
         """Return a volume of a measure's own values, so that Slicer's data probe reads them out."""
         measure, role = MEASURES[name], f"{view.label} map"
-        volume = self._stack.fill(self.group, role, number, np.nan_to_num(values, nan=_NO_VALUE), affine, _NO_VALUE)
+        volume = self._stack.fill(self.group, role, number, values, affine, np.nan)
         display = volume.GetDisplayNode()
         with slicer.util.NodeModify(display):
             display.SetAndObserveColorNodeID(palette_of(self.group, role, measure).GetID())
-            display.SetWindowLevelMinMax(*measure.range)
             display.SetInterpolate(False)
-            display.SetThreshold(_NO_VALUE / 2, -_NO_VALUE)
+            display.SetThreshold(*_ANY_VALUE)
             display.SetApplyThreshold(True)
         return volume
 
-    def _framing(self, affine: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+    def _framing(self, index: int, affine: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
         """Return a view's axes for a slice, the middle of the heart in its plane, and the heart's width in mm."""
-        landmarks = self.ventricle.landmarks
-        anterior = unit(np.cross(np.cross(landmarks.axis, landmarks.rv_insertion - landmarks.apex), landmarks.axis))
-        axes = upright_axes(affine, anterior + 2 * landmarks.axis, landmarks.axis)
+        axes = upright_axes(self.scan.images[index].affine, affine)
         flat = self.ventricle.points @ axes[:2].T
         centre = np.append((flat.min(axis=0) + flat.max(axis=0)) / 2, affine[:3, 3] @ axes[2]) @ axes
         return axes, centre, float(np.ptp(flat, axis=0).max())
@@ -136,7 +146,7 @@ class ImageView:
                 shown = (shown + wall - moved) / 2
             polydata.set_points(outline, shown)
         display = show_model(self.group, role, outline, [view.node for view in views], colour)
-        display.SetSliceIntersectionThickness(width)
+        display.SetSliceIntersectionThickness(round(width * pixel_ratio(views[0].node)))
 
     def _glyphs(self, index: int, affine: np.ndarray, colouring: Colouring, span: float) -> Any:
         """Draw a line on each pixel of the wall: the fiber's projection on the image's plane."""

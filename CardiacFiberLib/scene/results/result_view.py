@@ -25,14 +25,15 @@ from ...meshes.vtk_files import to_vtk
 from ...result.result import Result
 from .. import packing
 from ..inputs.anatomy_nodes import world_mesh
-from ..nodes import NodeGroup, groups_in_scene
+from ..nodes import NodeGroup, display_of, groups_in_scene, unique_name
 from ..views import layout, polydata
 from ..views.charts import Curve, show_chart, show_table
 from ..views.flat import Figure
+from ..views.slices import empty_views
 from .aicc import show_aicc
 from .bullseyes import BOUNDS, bullseyes
 from .fibers import SHAPES, VIEWS, Colouring, FiberView, Style
-from .figures import key_figures, segment_columns
+from .figures import key_figures, rows_with_numbers, segment_columns
 from .geometry import WallGeometry
 from .images import ImageView
 from .stored import FolderContents, StoredResult
@@ -75,13 +76,16 @@ class ResultView:
         cls._shown = cls._unshown = WallGeometry.latest = None
 
     @classmethod
-    def open(cls, folder: Path | str, module: str, name: str) -> "ResultView":
-        """Bring a result folder into the scene, which from then on does not need the folder."""
+    def open(cls, folder: Path | str, module: str, name: str = "") -> "ResultView":
+        """Bring a result folder into the scene, which from then on does not need the folder.
+
+        name: by default the case's that was given to the fit, and never the folder's, which can name a patient.
+        """
         contents = FolderContents(Path(folder))
+        name = name or ": ".join(filter(None, [contents.result.settings.get("case"), "Opened result"]))
         view = cls(NodeGroup.create(name).owner, contents)
         contents.pack(Path(folder), view.node)
         view.node.SetAttribute(RESULT_MARK, module)
-        view._mesh()
         return view
 
     @property
@@ -101,11 +105,12 @@ class ResultView:
 
     def add_arrays(self, arrays: Mapping[str, np.ndarray]) -> None:
         """Add or replace arrays (nodes,) to colour by. The scene keeps them; the result folder does not."""
-        mesh = self._mesh().GetMesh()
-        for name, values in arrays.items():
-            polydata.set_scalars(mesh.GetPointData(), name, values)
-        mesh.Modified()
-        self._walls.clear()
+        self._set_arrays(arrays)
+        model = self._mesh()
+        if not model.GetSaveWithScene():
+            model.SetSaveWithScene(True)
+            model.SetName(unique_name(_MESH))
+            display_of(model)
 
     def quantity(self, name: str) -> Quantity:
         """Return an array's title, range and colours."""
@@ -160,14 +165,13 @@ class ResultView:
             if aim:
                 self._fibers.aim_camera(self.style.segment)
                 layout.centre_standard_views(self.result.field.ventricle.points)
-            show_table(self.group, "Segments", layout.TABLE, segment_columns(self.stored.rows))
             if self._layout is layout.PATCH_RESULT:
                 show_aicc(self.group, self.result.field.parameters)
 
     def hide(self) -> None:
         """Take the result out of every view."""
         self.group.hide()
-        layout.empty_views(layout.RESULT_VIEWS)
+        empty_views(layout.RESULT_VIEWS)
         ResultView._shown = None
 
     def restyle(self, **changes: Any) -> None:
@@ -206,13 +210,12 @@ class ResultView:
         """Count the AHA segments from another RV insertion in RAS mm, or from the fit's own. The fibers stay."""
         self.stored.amend(rv_insertion=point)
         ventricle = self.result.field.ventricle
-        self.add_arrays({"aha_segment": ventricle.aha_segment})
+        self._set_arrays({"aha_segment": ventricle.aha_segment})
         self._fibers.ventricle = ventricle
         if self._images is not None:
             self._images.ventricle = ventricle
         if self.is_shown:
             self._draw({"segment", "colour"} if self.style.colour == "aha_segment" else {"segment"})
-            show_table(self.group, "Segments", layout.TABLE, segment_columns(self.stored.rows))
 
     def compare(self, other: Any) -> Comparison:
         """Map this result minus another, or a node, folder or file with fibers."""
@@ -237,6 +240,19 @@ class ResultView:
         if self.style.views == "maps":
             return layout.MAP_RESULT
         return layout.PATCH_RESULT if self.result.field.parameters.get("aicc_map") else layout.RESULT
+
+    def _set_arrays(self, arrays: Mapping[str, np.ndarray]) -> None:
+        mesh = self._mesh().GetMesh()
+        for name, values in arrays.items():
+            polydata.set_scalars(mesh.GetPointData(), name, values)
+        mesh.Modified()
+        self._walls.clear()
+
+    def _toggle_segment(self, segment: int) -> None:
+        if segment == self.style.segment:
+            self.restyle(segment=None)
+        else:
+            self.go_to_segment(segment)
 
     def _store_style(self, changes: Mapping[str, Any]) -> None:
         scan = self.result.scan
@@ -266,6 +282,9 @@ class ResultView:
                 images.draw_image(image, colouring, zoom="views" in changed)
         if changed & {"colour", "segment"}:
             self._draw_statistics(colouring, style.segment)
+            rows = rows_with_numbers(self.stored.rows)
+            marked = next((index for index, row in enumerate(rows) if int(row["segment"]) == style.segment), None)
+            show_table(self.group, "Segments", layout.TABLE, segment_columns(rows), marked)
 
     def _draw_statistics(self, colouring: Colouring, segment: int | None) -> None:
         field, name, quantity = self.result.field, colouring.name, colouring.quantity
@@ -275,12 +294,12 @@ class ResultView:
         wall = self._walls[name]
         # The views' font has Latin-1 only. The panel shows any name.
         title = self.stored.case if all(ord(letter) < 256 for letter in self.stored.case) else ""
-        self.figure = bullseyes(wall, self.stored.rows, name, quantity, title, segment, self.go_to_segment)
+        self.figure = bullseyes(wall, self.stored.rows, name, quantity, title, segment, self._toggle_segment)
         self.figure.show(self.group, "Bullseyes", layout.BULLSEYES, BOUNDS)
         profile = transmural_profile(wall.where(wall.segment == segment) if segment else wall, name)
         curves = [Curve("Median", profile.middle, _BLUE)]
         curves += [Curve(label, v, _BLUE, True) for label, v in (("Q1", profile.low), ("Q3", profile.high))]
-        axes = ("Depth, endocardium to epicardium (%)", quantity.label)
+        axes = ("Depth, endo to epi (%)", quantity.label)
         title = f"Median and quartiles, {NAMES[segment - 1] if segment else 'left wall'}"
         span = _LEAST_PLOT_SPAN * (quantity.range[1] - quantity.range[0])
         depth = 100 * profile.depth
@@ -296,7 +315,6 @@ class ResultView:
             arrays |= {name: values for name, values in field.arrays.items() if values.ndim == 1}
             mesh = Mesh.from_cells(ventricle.points, ventricle.tetrahedra, point_data=arrays | {"fiber": field.fiber})
             model = self.group.node(_MESH, "vtkMRMLModelNode")
-            model.CreateDefaultDisplayNodes()
             model.GetDisplayNode().SetVisibility(False)
             model.SetAndObserveMesh(to_vtk(mesh))
         return model

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ...errors import InputError
 from ...files.staging import whole_folder
 from ...files.text import plain
 from ...measures.quantities import MEASURES
@@ -30,6 +31,8 @@ class FolderContents:
     def __init__(self, folder: Path) -> None:
         self.result, arrays = load_with_arrays(folder)
         self.description = read_description(folder)
+        if not (folder / SEGMENTS_FILE).is_file():
+            raise InputError(f"{folder} has no {SEGMENTS_FILE}. Copy the whole result folder, or fit again.")
         with (folder / SEGMENTS_FILE).open(encoding="utf-8", newline="") as file:
             self.rows: list[dict[str, Any]] = list(csv.DictReader(file))
         self.is_draft = (folder / DRAFT_FILE).exists()

@@ -13,8 +13,13 @@ import numpy as np
 import slicer
 from vtkmodules.vtkCommonMath import vtkMatrix4x4
 
-from ..nodes import NodeGroup
-from .layout import View, composite_of, follow
+from ..nodes import NodeGroup, display_of
+from .layout import View
+from .slices import composite_of, follow, zoom
+
+_WINDOW = "CardiacFiber.Window"
+_ANTERIOR_SUPERIOR = np.array([0.0, 1.0, 1.0])
+_TO_BASE = np.array([0.6, -0.6, 0.5])  # in a usual chest, so that a short axis is seen from the apex
 
 
 class SliceStack:
@@ -25,49 +30,67 @@ class SliceStack:
     """
 
     def __init__(self, affines: Mapping[int, np.ndarray], thickness: float) -> None:
-        self._normal = next(iter(affines.values()))[:3, 2]
-        heights = {number: float(affine[:3, 3] @ self._normal) for number, affine in affines.items()}
+        self.normal = next(iter(affines.values()))[:3, 2]
+        heights = {number: float(affine[:3, 3] @ self.normal) for number, affine in affines.items()}
         self.numbers = sorted(heights, key=heights.__getitem__)
         gaps = np.diff(sorted(heights.values()))
-        self._step = max(float(np.median(gaps)) if len(gaps) else 0.0, thickness)
+        self.step = max(float(np.median(gaps)) if len(gaps) else 0.0, thickness)
 
     def fill(
-        self, group: NodeGroup, role: str, number: int, pixels: np.ndarray, affine: np.ndarray, blank: float
+        self, group: NodeGroup, role: str, number: int, pixels: np.ndarray, affine: np.ndarray, blank: float = 0.0
     ) -> Any:
         """Return the group's volume of this role, with one slice's pixels (rows, columns), and `blank` elsewhere."""
         place, pose = self.numbers.index(number), affine.copy()
-        pose[:3, 2] *= self._step if affine[:3, 2] @ self._normal >= 0 else -self._step
+        pose[:3, 2] *= self.step if affine[:3, 2] @ self.normal >= 0 else -self.step
         pose[:3, 3] -= place * pose[:3, 2]
         voxels = np.full((len(self.numbers), *pixels.shape), blank, np.float32)
         voxels[place] = pixels
         volume = group.node(role, "vtkMRMLScalarVolumeNode")
+        display_of(volume).SetAutoWindowLevel(False)
         volume.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(pose))
         slicer.util.updateVolumeFromArray(volume, voxels)
-        volume.CreateDefaultDisplayNodes()
-        volume.GetDisplayNode().SetAutoWindowLevel(False)
         return volume
 
-    def fill_grey(
-        self, group: NodeGroup, role: str, number: int, pixels: np.ndarray, affine: np.ndarray, white: float
-    ) -> Any:
-        """Do as `fill` does, for an image whose grey scale runs from 0 to `white`."""
-        volume = self.fill(group, role, number, pixels, affine, 0.0)
-        volume.GetDisplayNode().SetWindowLevelMinMax(0, max(white, 1e-6))
-        return volume
-
-    def browse(self, views: Sequence[View], volume: Any, number: int, show: Callable[[int], Any]) -> None:
-        """Call `show` with a slice's number when the user moves one of the views off the plane of slice `number`."""
+    def browse(
+        self,
+        views: Sequence[View],
+        volume: Any,
+        number: int,
+        show: Callable[[int], Any],
+        resized: Callable[[], Any] = lambda: None,
+    ) -> None:
+        """Zoom and pan the views together, and call `show` with the number of a slice that the user scrolls to."""
+        sizes = {view: view.node.GetDimensions() for view in views}
 
         def moved(view: View) -> None:
+            node = view.node
             if not volume.GetScene() or composite_of(view).GetBackgroundVolumeID() != volume.GetID():
                 return
-            origin = slicer.util.arrayFromVTKMatrix(view.node.GetSliceToRAS())[:, 3]
+            origin = slicer.util.arrayFromVTKMatrix(node.GetSliceToRAS())[:, 3]
             place = np.linalg.solve(matrix_of(volume.GetIJKToRASMatrix), origin)[2]
             if abs(place - self.numbers.index(number)) > 0.01:
                 show(self.numbers[int(np.clip(round(place), 0, len(self.numbers) - 1))])
+            elif node.GetDimensions() != sizes[view]:
+                sizes[view] = node.GetDimensions()
+                resized()
+            else:
+                for other in set(views) - {view}:
+                    zoom(other, min(node.GetFieldOfView()[:2]), node.GetXYZOrigin())
 
         for view in views:
             follow(view, partial(moved, view))
+
+
+def set_window(volume: Any, low: float, high: float, *, reset: bool) -> None:
+    """Set a volume's range of brightness or colour. One that the user has set stays, unless `reset` is given."""
+    display = volume.GetDisplayNode()
+
+    def window() -> str:
+        return f"{display.GetWindow():.6g} {display.GetLevel():.6g}"
+
+    if reset or display.GetAttribute(_WINDOW) in (None, window()):
+        display.SetWindowLevelMinMax(low, max(high, low + 1e-6))
+        display.SetAttribute(_WINDOW, window())
 
 
 def matrix_of(getter: Any) -> np.ndarray:
@@ -77,9 +100,15 @@ def matrix_of(getter: Any) -> np.ndarray:
     return slicer.util.arrayFromVTKMatrix(matrix)
 
 
-def upright_axes(affine: np.ndarray, up: np.ndarray, away: np.ndarray) -> np.ndarray:
-    """Return rows right, up and towards the viewer, along those axes of an image that are nearest the wanted ones."""
-    sides = affine[:3, :2].T / np.linalg.norm(affine[:3, :2], axis=0)[:, None]
-    top = max([*sides, *-sides], key=lambda side: side @ up)
-    towards = -affine[:3, 2] if affine[:3, 2] @ away > 0 else affine[:3, 2]
+def upright_axes(scanned: np.ndarray, placed: np.ndarray | None = None) -> np.ndarray:
+    """Return rows right, up and towards the viewer, along the axes of an image: anterior up, and seen from the apex.
+
+    scanned: (4, 4) the image's affine in the scanner, which alone decides, so that all views of a slice agree.
+    placed: its affine where it is shown, if it has been moved.
+    """
+    scanned, placed = (affine[:3, :3].T for affine in (scanned, scanned if placed is None else placed))
+    upward = scanned[:2] @ _ANTERIOR_SUPERIOR / np.linalg.norm(scanned[:2], axis=1)
+    side = int(np.argmax(np.abs(upward)))
+    top = np.copysign(1, upward[side]) * placed[side] / np.linalg.norm(placed[side])
+    towards = -placed[2] if scanned[2] @ _TO_BASE > 0 else placed[2]
     return np.array([np.cross(top, towards), top, towards])

@@ -78,13 +78,24 @@ def show_chart(
     return chart
 
 
-def show_table(group: NodeGroup, role: str, view: View, columns: Mapping[str, Sequence[str]]) -> None:
-    """Show a table of text that cannot be edited."""
+def show_table(
+    group: NodeGroup, role: str, view: View, columns: Mapping[str, Sequence[str]], marked: int | None = None
+) -> None:
+    """Show a table of text that cannot be edited, in close rows. marked: the index of a row to select and scroll to."""
     table = _fill_table(group, role, columns)
     table.SetLocked(True)
     table.SetUseColumnTitleAsColumnHeader(True)
     view.node.SetDoPropagateTableSelection(False)
     view.node.SetTableNodeID(table.GetID())
+    widget = view.widget.tableView()
+    rows, height = widget.verticalHeader(), widget.fontMetrics().height() + 1
+    rows.visible = False
+    rows.minimumSectionSize = rows.defaultSectionSize = height
+    widget.resizeColumnsToContents()  # it would keep the widths of the table before
+    widget.clearSelection()
+    if marked is not None:
+        widget.selectRow(marked)
+        widget.scrollTo(widget.model().index(marked, 0))
 
 
 def _fill_table(group: NodeGroup, role: str, columns: Mapping[str, Any]) -> Any:

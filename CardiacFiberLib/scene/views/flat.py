@@ -17,9 +17,10 @@ from vtkmodules.vtkRenderingCore import vtkTextProperty
 from vtkmodules.vtkRenderingFreeType import vtkFreeTypeTools
 
 from ...measures.quantities import Quantity
-from ..nodes import NodeGroup
-from .layout import View, composite_of, follow, show_volume, view_size
+from ..nodes import NodeGroup, display_of
+from .layout import View, pixel_ratio
 from .models import INK, Colour, colours_of, legend_ticks, spelled
+from .slices import aim, composite_of, follow, show_volumes
 
 Bounds = tuple[float, float, float, float]
 
@@ -65,19 +66,20 @@ class Figure:
     def show(self, group: NodeGroup, role: str, view: View, bounds: Bounds) -> None:
         """Fill a slice view with the figure. bounds: left, right, bottom and top of what the view must hold."""
         volume = group.node(role, "vtkMRMLVectorVolumeNode")
+        display = display_of(volume)
+        display.SetInterpolate(False)
+        display.SetAutoWindowLevel(False)
+        display.SetWindowLevelMinMax(0, 255)
 
         def fit_view() -> None:
-            width, height = view_size(view.node)
+            width, height = np.maximum(view.node.GetDimensions()[:2], 100).tolist()
             if (width, height) != self._size:
                 pose = np.diag([-1.0, -1.0, 1.0, 1.0])
                 pose[:3, 3] = _CENTRE + np.array([width / 2, height / 2 - 1, 0])  # on the screen's own pixels
                 volume.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(pose))
-                slicer.util.updateVolumeFromArray(volume, self.picture(width, height, bounds)[None])
-                volume.CreateDefaultDisplayNodes()
-                volume.GetDisplayNode().SetInterpolate(False)
-                volume.GetDisplayNode().SetAutoWindowLevel(False)
-                volume.GetDisplayNode().SetWindowLevelMinMax(0, 255)
-            show_volume(view, volume, _AXES, _CENTRE, min(width, height))
+                picture = self.picture(width, height, bounds, pixel_ratio(view.node))
+                slicer.util.updateVolumeFromArray(volume, picture[None])
+            aim(view, _AXES, _CENTRE, min(width, height))
 
         def is_shown() -> bool:
             return bool(volume.GetScene()) and composite_of(view).GetBackgroundVolumeID() == volume.GetID()
@@ -89,16 +91,17 @@ class Figure:
 
         follow(view)
         fit_view()
+        show_volumes(view, volume)
         follow(view, lambda: fit_view() if is_shown() else None, clicked)
 
     def pixel_of(self, points: np.ndarray) -> np.ndarray:
         """Return the (..., 2) column and row in the last picture of points (..., 2)."""
         return self._origin + self._scale * np.asarray(points) * (1, -1)
 
-    def picture(self, width: int, height: int, bounds: Bounds) -> np.ndarray:
-        """Draw the figure and its legend. Returns (height, width, 3) uint8, the top row first."""
+    def picture(self, width: int, height: int, bounds: Bounds, ratio: float) -> np.ndarray:
+        """Draw the figure and its legend, at `ratio` pixels per logical one. Returns (height, width, 3) uint8."""
         left, right, bottom, top = bounds
-        font = int(np.clip(min(height / 24, width / 26), 9, 22))
+        font = int(np.clip(min(height / 24, width / 26), 10 * ratio, 18 * ratio))
         room = max(width - _LEGEND_LETTERS * font, 1)
         self._scale, self._size = 0.97 * min(room / (right - left), height / (top - bottom)), (width, height)
         self._origin = np.array([room - self._scale * (left + right), height + self._scale * (bottom + top)]) / 2
@@ -108,11 +111,12 @@ class Figure:
             for corners, colour in zip(_FINE * self.pixel_of(polygons), colours, strict=True):
                 pen.polygon(corners.ravel().tolist(), _bytes(colour))
         for curve, colour, thickness in self._lines:
-            pen.line((_FINE * self.pixel_of(curve)).ravel().tolist(), _bytes(colour), round(_FINE * thickness), "curve")
+            corners = (_FINE * self.pixel_of(curve)).ravel().tolist()
+            pen.line(corners, _bytes(colour), round(_FINE * ratio * thickness), "curve")
         page = page.reduce(_FINE)
-        size = int(np.clip(self._scale * (top - bottom) / 22, 7, font + 2))
+        size = int(np.clip(self._scale * (top - bottom) / 22, 10 * ratio, font + 2))
         for (text, x, y, colour), widest in zip(self.labels, self._rooms, strict=True):
-            fitting = np.clip(self._scale * widest / (_LETTER_WIDTH * len(text)), min(size, 9), size)
+            fitting = np.clip(self._scale * widest / (_LETTER_WIDTH * len(text)), min(size, 9 * ratio), size)
             _write(page, text, self.pixel_of(np.array([x, y])), int(fitting), colour)
         self._draw_legend(page, font)
         return np.array(page)

@@ -1,18 +1,19 @@
 """The extension's layouts, their views and their cameras."""
 
-from collections.abc import Callable, Iterable, Mapping
+import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import slicer
-from vtkmodules.vtkCommonCore import vtkCommand
 
 LEGEND_WIDTH = 104
-"""The pixels at a view's right that are kept free for a legend."""
+"""The logical pixels at a view's right that are kept free for a legend."""
 
 _PREFIX = "CardiacFiber"
-_followed: dict[str, list[tuple[Any, int]]] = {}
+_NUMBERS = range(7400, 7500)  # of the layouts
+_users_layout = [slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView]
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,10 @@ class View:
     def node(self) -> Any:
         """None until a layout with this view has been shown."""
         return slicer.mrmlScene.GetSingletonNode(self.tag, self.kind)
+
+    @property
+    def widget(self) -> Any:
+        return slicer.app.layoutManager().viewWidget(self.node)
 
     def __str__(self) -> str:
         # In a group of their own, the views do not follow the crosshair or the linked controls of the usual ones.
@@ -59,13 +64,27 @@ class Layout:
 
     @property
     def is_shown(self) -> bool:
-        return has_views() and slicer.app.layoutManager().layout == self.number
+        return current() == self.number
+
+    @property
+    def views(self) -> list[View]:
+        found = re.findall(r'class="(\w+)" singletontag="(\w+)"><property[^>]*>([^<]*)', self.description)
+        return [View(tag, kind, label) for kind, tag, label in found]
 
     def show(self) -> None:
+        """Give the window to this layout, and take all models, segmentations and markups out of its views.
+
+        A node shows in every view unless it is told otherwise, and so would another patient's on this one's images.
+        """
         self.register()
         if not self.is_shown:
+            if not is_ours(current()):
+                _users_layout[0] = current()
             slicer.app.layoutManager().setLayout(self.number)
             slicer.app.processEvents()  # lets the views take their size, to which the cameras are fitted
+        for node in slicer.util.getNodesByClass("vtkMRMLDisplayableNode"):
+            if not (node.IsA("vtkMRMLVolumeNode") or node.GetHideFromEditors()) and node.GetDisplayVisibility():
+                keep_out(node, [view.node for view in self.views])
 
 
 FIBERS = View("CardiacFiber3D", "vtkMRMLViewNode", "3D")
@@ -77,27 +96,56 @@ PLOT = View("CardiacFiberPlot", "vtkMRMLPlotViewNode", "P")
 TABLE = View("CardiacFiberTable", "vtkMRMLTableViewNode", "T")
 SCAN = View("CardiacFiberScan", "vtkMRMLSliceNode", "Scan")
 ANATOMY = View("CardiacFiberAnatomy", "vtkMRMLViewNode", "3D")
+LONG_AXIS = tuple(View(f"CardiacFiberLongAxis{number}", "vtkMRMLSliceNode", f"LA{number}") for number in (1, 2))
 RESULT_VIEWS = (FIBERS, IMAGE, BULLSEYES, AICC, *MAPS, PLOT, TABLE)
 
 _TOP = split("horizontal", {FIBERS: 620, IMAGE: 380})
-_BOTTOM = split("horizontal", {PLOT: 340, TABLE: 660})
+_BOTTOM = split("horizontal", {PLOT: 280, TABLE: 720})
 _MAPS = split("horizontal", dict.fromkeys(MAPS, 250))
 PATCH_RESULT = Layout(
     7401, split("vertical", {_TOP: 460, split("horizontal", {BULLSEYES: 680, AICC: 320}): 300, _BOTTOM: 240})
 )
 RESULT = Layout(7402, split("vertical", {_TOP: 460, BULLSEYES: 300, _BOTTOM: 240}))
 RESULT_WITHOUT_SCAN = Layout(7403, split("vertical", {FIBERS: 460, BULLSEYES: 300, _BOTTOM: 240}))
-INPUTS = Layout(7404, split("horizontal", {SCAN: 600, ANATOMY: 400}))
+_BESIDE_SCAN = split("vertical", {ANATOMY: 500, split("horizontal", dict.fromkeys(LONG_AXIS, 500)): 500})
+INPUTS = Layout(7404, split("horizontal", {SCAN: 500, _BESIDE_SCAN: 500}))
 MAP_RESULT = Layout(
-    7405, split("vertical", {_MAPS: 340, split("horizontal", {FIBERS: 340, BULLSEYES: 660}): 400, _BOTTOM: 260})
+    7405, split("vertical", {_MAPS: 300, split("horizontal", {FIBERS: 320, BULLSEYES: 680}): 350, _BOTTOM: 350})
 )
+PAINTING = Layout(7406, split("horizontal", {SCAN: 1000}))
 RESULT_LAYOUTS = (MAP_RESULT, PATCH_RESULT, RESULT, RESULT_WITHOUT_SCAN)
-LAYOUTS = (*RESULT_LAYOUTS, INPUTS)
+LAYOUTS = (*RESULT_LAYOUTS, INPUTS, PAINTING)
+
+
+def tidy_slice_view(widget: Any) -> None:
+    """If a slice view is ours, hide its offset in millimetres and Slicer's corner text, which names nodes.
+
+    Call it as the view is made: four views with their offsets push the main window beyond a laptop's screen.
+    """
+    if widget.mrmlSliceNode() not in _standard_views():
+        slider = widget.sliceController().sliceOffsetSlider()
+        slider.spinBoxVisible, slider.minimumWidth = False, 30
+        widget.sliceView().cornerAnnotation().SetVisibility(False)
 
 
 def has_views() -> bool:
     """Whether Slicer runs with its main window."""
     return slicer.app.layoutManager() is not None
+
+
+def current() -> int:
+    """Return the number of the layout that is shown; 0 without a main window."""
+    return slicer.app.layoutManager().layout if has_views() else 0
+
+
+def is_ours(number: int) -> bool:
+    return number in _NUMBERS
+
+
+def restore_users_layout() -> None:
+    """Go back to the layout that was shown before the extension's."""
+    if is_ours(current()):
+        slicer.app.layoutManager().setLayout(_users_layout[0])
 
 
 def is_result_layout() -> bool:
@@ -106,8 +154,7 @@ def is_result_layout() -> bool:
 
 def standard_3d_views() -> list[Any]:
     """Return the nodes of the 3D views in Slicer's own layouts."""
-    views = slicer.util.getNodesByClass("vtkMRMLViewNode")
-    return [view for view in views if not (view.GetSingletonTag() or "").startswith(_PREFIX)]
+    return [view for view in _standard_views() if view.IsA("vtkMRMLViewNode")]
 
 
 def centre_standard_views(points: np.ndarray) -> None:
@@ -122,73 +169,66 @@ def centre_standard_views(points: np.ndarray) -> None:
             camera.ResetClippingRange()
 
 
+def canvas_of(view: Any) -> Any:
+    """Return the widget in which the node of a 3D view or a slice view is drawn."""
+    widget = slicer.app.layoutManager().viewWidget(view)
+    return widget.sliceView() if view.IsA("vtkMRMLSliceNode") else widget.threeDView()
+
+
 def view_size(view: Any) -> tuple[int, int]:
-    """Return the width and height in pixels of a 3D view's or a slice view's node."""
-    if view.IsA("vtkMRMLSliceNode"):
-        width, height = view.GetDimensions()[:2]
-    else:
-        widget = slicer.app.layoutManager().viewWidget(view).threeDView()
-        width, height = widget.width, widget.height
-    return max(width, 2 * LEGEND_WIDTH), max(height, LEGEND_WIDTH)
+    """Return the width and height in logical pixels of a 3D view's or a slice view's node."""
+    canvas = canvas_of(view)
+    return max(canvas.width, LEGEND_WIDTH + 20), max(canvas.height, LEGEND_WIDTH)
 
 
-def follow(view: View, changed: Callable[[], Any] | None = None, clicked: Callable[[Any], Any] | None = None) -> None:
-    """Watch a slice view, in place of whatever watched it before.
-
-    changed: called when the view is moved, zoomed or resized, but not by `changed` itself.
-    clicked: called with the view's interactor on a left click.
-    """
-    for subject, tag in _followed.pop(view.tag, []):
-        subject.RemoveObserver(tag)
-    observers, is_busy = _followed.setdefault(view.tag, []), [False]
-
-    def modified(*_: Any) -> None:
-        if changed and not is_busy[0] and not slicer.mrmlScene.IsBatchProcessing():
-            is_busy[0] = True
-            try:
-                changed()
-            finally:
-                is_busy[0] = False
-
-    if changed:
-        observers.append((view.node, view.node.AddObserver(vtkCommand.ModifiedEvent, modified)))
-    if clicked:
-        interactor = slicer.app.layoutManager().sliceWidget(view.tag).sliceView().interactor()
-        # Ahead of Slicer's own observer, which lets no later one see the click.
-        tag = interactor.AddObserver(vtkCommand.LeftButtonPressEvent, lambda *_: clicked(interactor), 1.0)
-        observers.append((interactor, tag))
+def pixel_ratio(view: Any) -> float:
+    """Return the screen's pixels per logical pixel, such as 2 at a scaling of 200 %. VTK counts the screen's."""
+    return canvas_of(view).devicePixelRatioF()
 
 
-def empty_views(views: Iterable[View]) -> None:
-    """Take the images, plots and tables out of these views."""
-    for view in views:
-        if not has_views() or view.node is None:
+def line_of_sight(point: np.ndarray) -> np.ndarray | None:
+    """Return the unit direction (3,) in which a 3D view looks at a point under its mouse; None if no view does."""
+    for view in slicer.util.getNodesByClass("vtkMRMLViewNode") if has_views() else ():
+        if not view.IsMappedInLayout():
             continue
-        if view.kind == "vtkMRMLSliceNode":
-            follow(view)
-            composite_of(view).SetBackgroundVolumeID(None)
-            composite_of(view).SetForegroundVolumeID(None)
-        elif view.kind == "vtkMRMLPlotViewNode":
-            view.node.SetPlotChartNodeID(None)
-        elif view.kind == "vtkMRMLTableViewNode":
-            view.node.SetTableNodeID(None)
+        interactor = canvas_of(view).interactor()
+        renderer = interactor.GetRenderWindow().GetRenderers().GetFirstRenderer()
+        renderer.SetWorldPoint(*point, 1)
+        renderer.WorldToDisplay()
+        if np.allclose(renderer.GetDisplayPoint()[:2], interactor.GetEventPosition(), rtol=0, atol=1.5):
+            camera = renderer.GetActiveCamera()
+            sight = np.subtract(
+                camera.GetFocalPoint() if camera.GetParallelProjection() else point, camera.GetPosition()
+            )
+            return sight / np.linalg.norm(sight)
+    return None
 
 
-def keep_out_of_results(node: Any, views: Iterable[View] = RESULT_VIEWS) -> None:
-    """Confine an input's node to the other views, where it hides no fiber."""
-    taken = [view.node for view in views]
+def keep_out(node: Any, views: Iterable[Any]) -> None:
+    """Confine a node to the views other than those of these view nodes."""
+    taken = list(views)
     others = [view for view in slicer.util.getNodesByClass("vtkMRMLAbstractViewNode") if view not in taken]
-    for display in map(node.GetNthDisplayNode, range(node.GetNumberOfDisplayNodes())):
-        shown = [view.GetID() for view in others if display.IsDisplayableInView(view.GetID())]
-        if shown:
-            display.SetViewNodeIDs(shown)
+    for display in filter(None, map(node.GetNthDisplayNode, range(node.GetNumberOfDisplayNodes()))):
+        if any(display.IsDisplayableInView(view.GetID()) for view in taken):
+            if shown := [view.GetID() for view in others if display.IsDisplayableInView(view.GetID())]:
+                display.SetViewNodeIDs(shown)
+            else:
+                display.SetVisibility(False)
 
 
-def show_also_in(node: Any, views: Iterable[View]) -> None:
-    """Add views to those of a node that `keep_out_of_results` has confined."""
-    for view in views:
-        if view.node is not None:
-            node.GetDisplayNode().AddViewNodeID(view.node.GetID())
+def show_in(node: Any, views: Iterable[Any]) -> None:
+    """Show a node in the views of these view nodes, in Slicer's own where it was, and in no other of ours."""
+    node.CreateDefaultDisplayNodes()
+    display = node.GetDisplayNode()
+    standard = [view for view in _standard_views() if display.IsDisplayableInView(view.GetID())]
+    with slicer.util.NodeModify(display):
+        display.SetViewNodeIDs([view.GetID() for view in dict.fromkeys([*standard, *views]) if view is not None])
+        display.SetVisibility(True)
+
+
+def _standard_views() -> list[Any]:
+    views = slicer.util.getNodesByClass("vtkMRMLAbstractViewNode")
+    return [view for view in views if not (view.GetSingletonTag() or "").startswith(_PREFIX)]
 
 
 def clear_view(view: View) -> Any:
@@ -223,32 +263,3 @@ def frame_points(view: View, points: np.ndarray, towards: np.ndarray, up: np.nda
         camera.SetViewUp(axes[1])
         camera.SetParallelScale(scale)
     camera.ResetClippingRange()
-
-
-def composite_of(view: View) -> Any:
-    """Return the node that says which volumes a slice view shows."""
-    return slicer.app.layoutManager().sliceWidget(view.tag).sliceLogic().GetSliceCompositeNode()
-
-
-def show_volume(
-    view: View, volume: Any, axes: np.ndarray, centre: np.ndarray, span: float | None, overlay: Any = None
-) -> None:
-    """Put a volume in a slice view, on the plane through `centre` with these rows: right, up, towards the viewer.
-
-    span: mm to fit in the view, or None to keep the user's zoom. overlay: a volume to show over it.
-    """
-    composite = composite_of(view)
-    with slicer.util.NodeModify(composite):
-        composite.SetDoPropagateVolumeSelection(False)
-        composite.SetBackgroundVolumeID(volume.GetID())
-        composite.SetForegroundVolumeID(overlay and overlay.GetID())
-        composite.SetForegroundOpacity(1.0)
-    node = view.node
-    pose = np.eye(4)
-    pose[:3] = np.column_stack([*axes, centre])
-    slicer.util.updateVTKMatrixFromArray(node.GetSliceToRAS(), pose)
-    if span is not None:
-        size = np.maximum(node.GetDimensions()[:2], 1)
-        node.SetXYZOrigin(0, 0, 0)
-        node.SetFieldOfView(*(span * size / size.min()), node.GetFieldOfView()[2])
-    node.UpdateMatrices()

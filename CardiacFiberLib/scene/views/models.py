@@ -7,20 +7,22 @@ from typing import Any
 
 import numpy as np
 import slicer
+from vtkmodules.vtkCommonCore import vtkCommand
 from vtkmodules.vtkFiltersCore import vtkAssignAttribute
 
 from ...measures.quantities import Quantity
-from ..nodes import NodeGroup
-from .layout import view_size
+from ..nodes import NodeGroup, display_of
+from .layout import canvas_of, view_size
 
 Colour = tuple[float, float, float]
 
 INK: Colour = (0.13, 0.14, 0.16)
 
-_FONT = 13  # pixels
+_FONT, _ROOMY_HEIGHT = 13, 200  # logical pixels; a lower view has room for three labels only
+_resize_observers: dict[str, tuple[Any, int]] = {}
 
 # VTK's own font has Latin-1 only, and its text renderer takes "|" for the edge of a table's column.
-_SPELLED = {"−": "-", "⁻³": "^-3", " φ": "", "|E2A|": "Absolute E2A", "Δ": "delta "}
+_SPELLED = {"−": "-", "10⁻³ mm²/s": "µm²/ms", " φ": "", "|E2A|": "Absolute E2A", "Δ": "delta "}
 
 
 def spelled(text: str) -> str:
@@ -45,8 +47,7 @@ def _channels(colours: tuple[str, ...]) -> np.ndarray:
 def show_model(group: NodeGroup, role: str, data: Any, views: Sequence[Any], colour: Colour = INK) -> Any:
     """Show geometry in these views only, which are all 3D views or all slice views. Returns its display node."""
     model = group.node(role, "vtkMRMLModelNode")
-    model.CreateDefaultDisplayNodes()
-    display = model.GetDisplayNode()
+    display = display_of(model)
     in_slice = bool(views[0].IsA("vtkMRMLSliceNode"))
     display.SetScalarVisibility(False)
     model.SetAndObserveMesh(data)
@@ -105,24 +106,49 @@ def legend_ticks(quantity: Quantity) -> int:
     return 4 if span % 1.5 == 0 else 5
 
 
-def show_legend(node: Any, views: Sequence[Any], quantity: Quantity, ink: Colour = INK) -> None:
-    """Show the colours of a model or a volume at the right of these views, sized for the first."""
-    legend = slicer.vtkSlicerColorLogic.AddDefaultColorLegendDisplayNode(node)
-    width, height = view_size(views[0])
-    title = textwrap.wrap(spelled(quantity.label), 14, break_long_words=False, break_on_hyphens=False)
-    # Slicer scales the text until the labels fill the legend's width, so that width sets the font.
+def show_legend(node: Any, view: Any, quantity: Quantity, ink: Colour = INK) -> None:
+    """Show the colours of a model or a volume at the right of a view, and keep their size when it is resized."""
+    legend = _legend_in(view, node)
+    title = textwrap.wrap(spelled(quantity.label), 12, break_long_words=False, break_on_hyphens=False)
     letters = max(len(quantity.text(end)) for end in quantity.range)
+
+    def fit_view(*_: Any) -> None:
+        if not legend.GetScene():
+            return
+        width, height = view_size(view)
+        with slicer.util.NodeModify(legend):
+            # Slicer scales the text until the labels fill the legend's width, so that width sets the font.
+            legend.SetSize((0.5 * _FONT * letters - 3) / 0.8 / width, min(0.72, 320 / height))
+            legend.SetPosition(1 - 8 / width, 0.25)  # low, since the title may rise past the legend's top
+            legend.SetNumberOfLabels(legend_ticks(quantity) if height > _ROOMY_HEIGHT else 3)
+            legend.Modified()  # a legend does not notice that code has given its slice view another volume
+
     with slicer.util.NodeModify(legend):
-        legend.SetViewNodeIDs([view.GetID() for view in views])
         legend.SetVisibility(True)
         legend.SetTitleText("\n".join([*title, " "]))
         legend.SetLabelFormat(f"%.{quantity.decimals}f")
-        legend.SetNumberOfLabels(legend_ticks(quantity))
-        legend.SetSize((0.6 * _FONT * letters + 2) / 0.8 / width, min(0.72, 320 / height))
-        legend.SetPosition(1 - 8 / width, 0.25)  # low, since the title may rise past the legend's top
         for text in (legend.GetTitleTextProperty(), legend.GetLabelTextProperty()):
             text.SetColor(ink)
-            text.SetFontSize(_FONT)
+            text.SetFontFamilyToArial()
             text.BoldOff()
             text.ItalicOff()
             text.ShadowOff()
+        fit_view()
+    if before := _resize_observers.get(view.GetID()):
+        before[0].RemoveObserver(before[1])
+    window = canvas_of(view).interactor().GetRenderWindow()
+    _resize_observers[view.GetID()] = window, window.AddObserver(vtkCommand.WindowResizeEvent, fit_view)
+
+
+def _legend_in(view: Any, node: Any) -> Any:
+    """Return a node's legend for one view. A view only draws a legend that was added to the scene after it."""
+    for display in map(node.GetNthDisplayNode, range(node.GetNumberOfDisplayNodes())):
+        if display.IsA("vtkMRMLColorLegendDisplayNode") and display.IsViewNodeIDPresent(view.GetID()):
+            return display
+    legend = slicer.vtkMRMLColorLegendDisplayNode()
+    legend.SetSaveWithScene(False)
+    slicer.mrmlScene.AddNode(legend)
+    legend.SetViewNodeIDs([view.GetID()])
+    legend.SetAndObservePrimaryDisplayNode(node.GetDisplayNode())
+    node.AddAndObserveDisplayNodeID(legend.GetID())
+    return legend

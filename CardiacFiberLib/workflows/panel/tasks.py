@@ -10,6 +10,7 @@ from ...anatomy.building import propose_landmarks
 from ...anatomy.labels import indi
 from ...anatomy.labels.files import read_labels
 from ...anatomy.labels.label_image import label_image
+from ...anatomy.labels.outline_sd import read_outline_sd
 from ...api import fit
 from ...meshes.files import is_mesh_file, read_mesh, write_mesh
 from ...progress import Progress, within
@@ -60,15 +61,23 @@ class PanelTasks:
         label_image(layers, affine, names)  # refuses what is no segmentation
         layers = whole_labels(layers)
         np.save(folder / LABELS_FILE, np.ascontiguousarray(layers.transpose(0, 3, 2, 1)))
-        return {"notes": notes, "affine": affine, "segments": list_segments(layers, names)}
+        segments = list_segments(layers, names)
+        return {"notes": notes, "affine": affine, "segments": segments, "outline_sd": read_outline_sd(path)}
 
     def find_landmarks(self, folder: Path, progress: Progress, file: str, options: dict[str, Any]) -> dict[str, Any]:
         progress("Finding the long axis", 0.3)
         return asdict(propose_landmarks(file, **options))
 
-    def find_outlines(self, folder: Path, progress: Progress, settings: dict[str, Any]) -> None:
-        wall = wall_of(read_scan(folder / SCAN_FILE), FitSettings(**settings), within(progress, 0, 0.8))
+    def find_outlines(self, folder: Path, progress: Progress, settings: dict[str, Any]) -> dict[str, Any]:
+        """Write the outlines. Returns by slice the `offsets` in RAS mm from its mean image to the heart at rest."""
+        scan = read_scan(folder / SCAN_FILE)
+        wall = wall_of(scan, FitSettings(**settings), within(progress, 0, 0.8))
         write_outlines(folder / OUTLINES_FILE, wall)
+        offsets: dict[str, np.ndarray] = {}
+        for level in wall.slices:
+            first = next(image for image in scan.images if image.slice in level.numbers)
+            offsets |= dict.fromkeys(map(str, level.numbers), (level.affine - first.affine)[:3, 3])
+        return {"offsets": offsets}
 
     def find_outline_landmarks(self, folder: Path, progress: Progress, settings: dict[str, Any]) -> dict[str, Any]:
         progress("Finding the long axis", 0.8)
