@@ -27,7 +27,7 @@ _PUBLIC = {
     "fit": "api.fit",
     "report": "result.folder.redraw_report",
     "inspect": "scan.inspection.inspect_scan",
-    "segment": "workflows.segment.api.segment",
+    "segment": "segmentation.api.segment",
     "simulate": "workflows.simulate.simulate",
     "compare": "result.comparison.compare",
     "transfer": "transfer.api.transfer",
@@ -61,10 +61,10 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
     from .scan.inspection import inspect_scan as inspect  # noqa: F401
     from .scan.reading import read_scan as read_scan
     from .scan.scan import Scan as Scan
+    from .segmentation.api import segment as segment
     from .settings import FitSettings as FitSettings
     from .transfer.api import transfer as transfer
     from .workflows.batch.api import batch as batch
-    from .workflows.segment.api import segment as segment
     from .workflows.simulate import simulate as simulate
 else:
     # Python binds a subpackage's name here when it is first imported. That would hide the function of that name later.

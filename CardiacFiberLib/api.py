@@ -13,6 +13,7 @@ import numpy as np
 from .anatomy.ventricle import Ventricle
 from .cores import release_memory
 from .errors import Choice, InputError, MismatchError, RepairableError, check_matplotlib
+from .files.cache import StageCache
 from .files.staging import check_folder, whole_folder
 from .meshes.files import SMALL_HEART, is_mesh_file, read_mesh, unit_by_size
 from .progress import Progress, silent, within
@@ -20,7 +21,6 @@ from .result.folder import RESULT, write_result
 from .result.result import Result
 from .scan.scan import Scan
 from .settings import SCAN_SETTINGS, AnatomyKeywords, FitKeywords, FitSettings, keywords
-from .workflows.fit.cache import StageCache
 
 if TYPE_CHECKING:
     from nibabel.spatialimages import SpatialImage
@@ -63,12 +63,12 @@ def fit(
         check_folder(out, RESULT, overwrite)
         if report:
             check_matplotlib()
-    from .workflows.fit.pipeline import run_fit
+    from .pipeline import fit_scan
 
     share = 1.0 if out is None else 0.8 if report else 0.93
     with nullcontext(anatomy) if anatomy is None or isinstance(anatomy, Ventricle) else _as_file(anatomy) as wall:
         try:
-            result = run_fit(source, wall, settings, within(progress, 0, share), cache)
+            result = fit_scan(source, wall, settings, within(progress, 0, share), cache)
         except MismatchError as error:
             if not isinstance(wall, Path) or not is_mesh_file(wall):
                 raise

@@ -46,8 +46,8 @@ MAX_CASE_LENGTH = 200
 
 SCAN_SETTINGS = ("slice_thickness", "group", "sequence", "phase")
 """The settings by which a scan is read."""
-AFTER_MATCH = {"case", "method", "atlas", "check_slices"}.union(*(each.settings for each in ESTIMATORS.values()))
-"""The settings that have no say until the scan is placed in the anatomy."""
+ESTIMATOR_SETTINGS = {"case", "method", "atlas", "check_slices"}.union(*(each.settings for each in ESTIMATORS.values()))
+"""The settings that do not affect the registration."""
 
 _CHOICES = {
     "method": METHODS,

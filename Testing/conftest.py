@@ -72,7 +72,7 @@ def phantom_scan(phantom):
 @pytest.fixture(scope="session")
 def phantom_result(phantom_scan, phantom_ventricle):
     """The default fit of that scan on that mesh."""
-    from CardiacFiberLib.workflows.fit.pipeline import fit_scan
+    from CardiacFiberLib.pipeline import fit_scan
 
     return fit_scan(phantom_scan.scan, phantom_ventricle)
 

@@ -14,7 +14,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from CardiacFiberLib.contours.network import CAVITY, SEPTUM, SOLID, WEIGHTS_FILE, WIDTHS
+from CardiacFiberLib.segmentation.network import CAVITY, SEPTUM, SOLID, WEIGHTS_FILE, WIDTHS
 from training.slices.canvas import SIZE
 from training.slices.examples import draw_example
 

@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from ..segmentation.options import SCAN_OPTIONS
 from ..settings import FitSettings, setting_types
-from ..workflows.segment.options import SCAN_OPTIONS
 from .console import Console
 from .options import (
     SCAN_HELP,
@@ -136,7 +136,7 @@ def add_segment(commands: Any) -> None:
 
 
 def _segment(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    from ..workflows.segment.api import segment
+    from ..segmentation.api import segment
 
     found = segment(args.scans, args.out, **common_keywords(args, console), **given_settings(args))
     count = len(found.wall.outlines)

@@ -14,7 +14,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 LIBRARY = ROOT / "CardiacFiberLib"
 ORDER = [
-    *("files", "scan", "meshes", "anatomy", "field", "motion", "contours", "signal", "registration", "estimators"),
+    *("files", "scan", "meshes", "anatomy", "field", "motion", "segmentation", "signal", "registration", "estimators"),
     *(
         "simulation",
         "measures",

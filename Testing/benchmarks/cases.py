@@ -13,12 +13,12 @@ from CardiacFiberLib.field.angles import angle_between
 from CardiacFiberLib.field.field import interpolate_lines
 from CardiacFiberLib.field.samples import load_samples
 from CardiacFiberLib.meshes.locator import Locator
+from CardiacFiberLib.pipeline import fit_scan
 from CardiacFiberLib.settings import FitSettings
 from CardiacFiberLib.simulation.field_heart import FieldHeart
 from CardiacFiberLib.simulation.heart import label_image
 from CardiacFiberLib.simulation.phantom import make_phantom
 from CardiacFiberLib.simulation.scanner import simulate_scan
-from CardiacFiberLib.workflows.fit.pipeline import fit_scan
 
 from .frame import SHARED
 

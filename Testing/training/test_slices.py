@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import expit
 
-from CardiacFiberLib.contours.features import anisotropy_terms
-from CardiacFiberLib.contours.network import CAVITY, SOLID, predict
+from CardiacFiberLib.segmentation.features import anisotropy_terms
+from CardiacFiberLib.segmentation.network import CAVITY, SOLID, predict
 from training.slices.canvas import fiber_anisotropy
 from training.slices.examples import draw_example
 

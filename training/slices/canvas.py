@@ -6,7 +6,7 @@ Lengths are in pixels of the finished slice, and signals are relative to the wal
 import numpy as np
 from scipy import ndimage
 
-from CardiacFiberLib.contours.features import B_STEP, anisotropy_terms
+from CardiacFiberLib.segmentation.features import B_STEP, anisotropy_terms
 from CardiacFiberLib.simulation.random_fields import smooth_noise
 
 SIZE = 64

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import expit
 
-from CardiacFiberLib.contours.features import network_input
-from CardiacFiberLib.contours.network import EDGE_PIXELS
+from CardiacFiberLib.segmentation.features import network_input
+from CardiacFiberLib.segmentation.network import EDGE_PIXELS
 
 from .canvas import SIZE, Canvas
 from .surroundings import paint_brain, paint_organs

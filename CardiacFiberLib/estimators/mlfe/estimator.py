@@ -9,6 +9,7 @@ import numpy as np
 from ...anatomy.ventricle import RIGHT_WALL, Ventricle
 from ...field.angles import angle_between
 from ...field.field import FiberField
+from ...messages import Note
 from ...progress import Progress, silent
 from ...registration.registered_scan import RegisteredScan
 from ...signal.appearance import fit_diffusivity, fit_levels
@@ -23,9 +24,10 @@ from .wall_fit import PatchLevels, finish_wall
 
 _MIN_DIFFUSIVITY = 0.01
 """In 10⁻³ mm²/s. A linearised correction can overshoot to below zero."""
-_ONE_SHELL = (
+_ONE_SHELL = Note(
+    "single_b_value",
     "The scan has a single b-value, which gives fibers but no diffusivity, so MD, FA and sheetlets are not measured. "
-    "Add images at a lower b-value to get them."
+    "Add images at a lower b-value to get them.",
 )
 
 
@@ -106,7 +108,8 @@ def _notes(ventricle: Ventricle, measured: np.ndarray, has_diffusivity: bool) ->
     if not measured.all():
         ruled = np.average(~measured, weights=ventricle.node_volumes() * (ventricle.region == RIGHT_WALL))
         if ruled > 0.05:
-            notes.append(f"The images say too little about {ruled:.0%} of the right wall, which follows a rule there.")
+            text = f"The images say too little about {ruled:.0%} of the right wall, which follows a rule there."
+            notes.append(Note("right_wall_ruled", text))
     return tuple(notes)
 
 

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import slicer
 
-from ...contours.outline import Outline
-from ...contours.wall import FoundWall
 from ...errors import InputError
 from ...files.text import plain
 from ...scan.scan import Image
-from ...workflows.segment.outlines_file import OUTLINES_FILE, read_outlines, write_outlines
+from ...segmentation.outline import Outline
+from ...segmentation.outlines_file import OUTLINES_FILE, read_outlines, write_outlines
+from ...segmentation.wall import FoundWall
 from ..nodes import NodeGroup, remove_node
 from ..parameters import Parameters
 from ..steps import Steps, task

@@ -7,9 +7,9 @@ import numpy as np
 import slicer
 
 from ...anatomy.labels.contours import WALL, labels_from_contours
-from ...contours.stacking import stacked
 from ...errors import InputError
 from ...meshes.grid import axes_about, unit
+from ...segmentation.stacking import stacked
 from ..nodes import NodeGroup
 from ..parameters import Parameters
 from ..views import layout

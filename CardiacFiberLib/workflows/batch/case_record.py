@@ -8,17 +8,14 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from ...anatomy.labels.files import label_files
-from ...anatomy.labels.indi import slice_files
 from ...errors import InputError
 from ...files.staging import digest, fingerprint
 from ...files.text import write_json
-from ...meshes.files import is_mesh_file, mesh_files
+from ...inputs import anatomy_files, load_scan
 from ...result.folder import RESULTS_FILE
 from ...scan.phases import phase_named
 from ...scan.reading import scan_files
 from ...settings import FitSettings
-from ..fit.inputs import load_scan
 from .cohort import Case
 
 RECORD_FILE = "case.json"
@@ -53,7 +50,7 @@ def read_inputs(case: Case) -> Inputs:
     *scans, anatomy = case.typed
     inputs = {"scan": Input(_text_digest(scans), [_fingerprint(path, _scan_files) for path in case.scans])}
     if case.anatomy:
-        inputs["anatomy"] = Input(_text_digest(anatomy), [_fingerprint(case.anatomy, _anatomy_files)])
+        inputs["anatomy"] = Input(_text_digest(anatomy), [_fingerprint(case.anatomy, anatomy_files)])
     for role, path in (("images", case.settings.images), ("atlas", case.settings.atlas)):
         if path:
             inputs[role] = Input(_text_digest(path.name), [_fingerprint(path, lambda file: [file])])
@@ -129,10 +126,6 @@ def _scan_files(path: Path) -> list[Path]:
         return scan_files([path])
     except InputError:  # a wildcard also matches the files that go with the images
         return [path]
-
-
-def _anatomy_files(path: Path) -> list[Path]:
-    return mesh_files(path) if is_mesh_file(path) else [*label_files(path), *slice_files(path).values()]
 
 
 def _fingerprint(path: Path, files_of: Callable[[Path], list[Path]]) -> str | None:

@@ -12,15 +12,15 @@ from ...anatomy.labels.files import read_labels
 from ...anatomy.labels.label_image import label_image
 from ...anatomy.labels.outline_sd import read_outline_sd
 from ...api import fit
+from ...files.cache import StageCache
+from ...inputs import load_scan
 from ...meshes.files import is_mesh_file, read_mesh, write_mesh
 from ...progress import Progress, within
 from ...scan.formats.archive import save_scan
 from ...scan.reading import read_scan
+from ...segmentation.anatomy import OutlinedWall, wall_of
+from ...segmentation.outlines_file import OUTLINES_FILE, write_outlines
 from ...settings import FitSettings
-from ..fit.cache import StageCache
-from ..fit.inputs import load_scan
-from ..segment.anatomy import OutlinedWall, wall_of
-from ..segment.outlines_file import OUTLINES_FILE, write_outlines
 from .draft import Amendments, finish_draft, write_draft
 
 SCAN_FILE, LABELS_FILE, MESH_FILE, RESULT_FOLDER = "scan.npz", "labels.npy", "mesh.vtu", "result"

@@ -13,10 +13,10 @@ from CardiacFiberLib.api import fit
 from CardiacFiberLib.errors import InputError, RepairableError
 from CardiacFiberLib.meshes.files import write_mesh
 from CardiacFiberLib.meshes.mesh import Mesh, boundary_triangles
+from CardiacFiberLib.pipeline import fit_scan
 from CardiacFiberLib.simulation.heart import to_heart, to_world
 from CardiacFiberLib.simulation.phantom import make_phantom
 from CardiacFiberLib.simulation.scanner import simulate_scan
-from CardiacFiberLib.workflows.fit.pipeline import fit_scan
 
 LPS = [-1, -1, 1]
 

@@ -9,13 +9,13 @@ from scipy.spatial.transform import Rotation
 from CardiacFiberLib.anatomy.building import load_ventricle, ventricle_from_labels
 from CardiacFiberLib.estimators.baselines.rule import fit_rule
 from CardiacFiberLib.field.angles import angle_between
+from CardiacFiberLib.pipeline import fit_scan
 from CardiacFiberLib.registration.registered_scan import register_images, register_slices
 from CardiacFiberLib.settings import FitSettings
 from CardiacFiberLib.simulation.field_heart import FieldHeart
 from CardiacFiberLib.simulation.heart import label_image, to_heart
 from CardiacFiberLib.simulation.phantom import make_family
 from CardiacFiberLib.simulation.scanner import simulate_scan
-from CardiacFiberLib.workflows.fit.pipeline import fit_scan
 
 SMALL = {"slices": 4, "directions": 12, "repeats": 1, "noise": 3.0, "dropouts": 0.0}
 

@@ -10,9 +10,9 @@ from CardiacFiberLib.anatomy.building import load_ventricle
 from CardiacFiberLib.anatomy.ventricle import RIGHT_WALL
 from CardiacFiberLib.field.samples import load_samples
 from CardiacFiberLib.measures.study import Measures
+from CardiacFiberLib.pipeline import fit_scan
 from CardiacFiberLib.scan.reading import read_scan
 from CardiacFiberLib.settings import FitSettings
-from CardiacFiberLib.workflows.fit.pipeline import fit_scan
 
 LIMITS = {"paper-smooth": 3.1, "paper-perturbed": 3.5, "clinic": 2.6, "clinic-scar": 2.3, "dog": 9.1, "rabbit": 18.6}
 

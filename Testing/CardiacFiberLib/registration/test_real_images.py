@@ -12,12 +12,12 @@ from CardiacFiberLib.anatomy.building import load_ventricle, ventricle_from_labe
 from CardiacFiberLib.anatomy.labels.files import read_labels
 from CardiacFiberLib.errors import MismatchError
 from CardiacFiberLib.field.angles import angle_between
+from CardiacFiberLib.pipeline import fit_scan
 from CardiacFiberLib.scan.gradients import reread
 from CardiacFiberLib.scan.reading import read_scan
 from CardiacFiberLib.simulation.heart import label_image
 from CardiacFiberLib.simulation.phantom import make_phantom
 from CardiacFiberLib.simulation.scanner import simulate_scan
-from CardiacFiberLib.workflows.fit.pipeline import fit_scan
 
 
 def thirds(result):

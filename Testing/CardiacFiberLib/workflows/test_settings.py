@@ -3,9 +3,9 @@ import pytest
 
 from CardiacFiberLib.cli.options import Parser, add_settings, settings_from
 from CardiacFiberLib.errors import InputError
+from CardiacFiberLib.inputs import anatomy_options
 from CardiacFiberLib.scan.scan import Image, Scan
 from CardiacFiberLib.settings import FitSettings, as_options
-from CardiacFiberLib.workflows.fit.inputs import anatomy_options
 
 
 @pytest.mark.parametrize("levels", [["apical", "mid"], "Apex, MID", "apical;mid", "('apical', 'mid')"])

@@ -10,10 +10,10 @@ import numpy as np
 from CardiacFiberLib.errors import InputError
 from CardiacFiberLib.estimators import fiber_fit
 from CardiacFiberLib.estimators.mlfe import correction, smooth_patches, wall_fit
+from CardiacFiberLib.pipeline import fit_scan
 from CardiacFiberLib.registration import images, registered_scan, slices
 from CardiacFiberLib.scan.reading import read_scan
 from CardiacFiberLib.signal import equations, footprint
-from CardiacFiberLib.workflows.fit.pipeline import fit_scan
 
 from ..cases import reference, scan_files
 from ..frame import table

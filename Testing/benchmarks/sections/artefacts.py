@@ -1,8 +1,8 @@
 """Artefacts that recur in every repeat, a lesion, and a heart without sheetlets."""
 
+from CardiacFiberLib.pipeline import fit_scan
 from CardiacFiberLib.simulation.phantom import make_phantom
 from CardiacFiberLib.simulation.scanner import simulate_scan
-from CardiacFiberLib.workflows.fit.pipeline import fit_scan
 
 from ..cases import phantom
 from ..frame import table

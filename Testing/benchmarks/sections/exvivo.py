@@ -5,10 +5,10 @@ import numpy as np
 from CardiacFiberLib.anatomy.ventricle import LEFT_WALL, RIGHT_WALL
 from CardiacFiberLib.estimators.baselines.rule import fit_rule
 from CardiacFiberLib.field.angles import angle_between
+from CardiacFiberLib.pipeline import fit_scan
 from CardiacFiberLib.scan.reading import read_scan
 from CardiacFiberLib.settings import FitSettings
 from CardiacFiberLib.simulation.scanner import simulate_scan
-from CardiacFiberLib.workflows.fit.pipeline import fit_scan
 
 from ..cases import measured_heart, reference, scan_files
 from ..frame import table

@@ -6,10 +6,10 @@ import numpy as np
 
 from CardiacFiberLib.anatomy.building import load_ventricle
 from CardiacFiberLib.field.samples import load_samples
+from CardiacFiberLib.pipeline import fit_scan
 from CardiacFiberLib.settings import FitSettings
 from CardiacFiberLib.simulation.field_heart import FieldHeart
 from CardiacFiberLib.simulation.scanner import simulate_scan
-from CardiacFiberLib.workflows.fit.pipeline import fit_scan
 
 from ..cases import SHARED, Truth, measured_heart
 from ..frame import table

@@ -4,8 +4,8 @@ import csv
 
 import numpy as np
 
+from CardiacFiberLib.pipeline import fit_scan
 from CardiacFiberLib.settings import FitSettings
-from CardiacFiberLib.workflows.fit.pipeline import run_fit
 
 from ..frame import table
 
@@ -78,7 +78,7 @@ Their SNR is about 9. Each error is followed by the half-width of the 95 % inter
 
 def _routine_row(job):
     folder, case = job
-    measures = run_fit([folder / "dwi.nii.gz"], folder / "cine-labels.nii.gz", FitSettings()).measures
+    measures = fit_scan([folder / "dwi.nii.gz"], folder / "cine-labels.nii.gz", FitSettings()).measures
     row, errors = measures.wall_row, []
     for name, unit, digits in (("md", 100 / float(case["true_md"]), 1), ("fa", 1, 3), ("e2a", 1, 0)):
         error = None if row[name] is None else unit * (row[name] - float(case[f"true_{name}"]))
@@ -92,7 +92,7 @@ def _spread(values, digits):
 
 def _measure(job):
     folder, case = job
-    result = run_fit([folder / case["scan"]], folder / case["case"] / "cine-labels.nii.gz", FitSettings())
+    result = fit_scan([folder / case["scan"]], folder / case["case"] / "cine-labels.nii.gz", FitSettings())
     measures = result.measures
     truth = {"md": 1.45, "fa": 0.36, "e2a": float(case["true_e2a"])}
     rows = [row for row in measures.segment_rows if row["md_ci95"]]

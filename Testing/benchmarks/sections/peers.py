@@ -11,8 +11,8 @@ from CardiacFiberLib.field.angles import wrapped
 from CardiacFiberLib.measures.pixels.voxels import track_pixels
 from CardiacFiberLib.measures.quantities import MEASURES
 from CardiacFiberLib.measures.study import Measures
+from CardiacFiberLib.pipeline import fit_scan
 from CardiacFiberLib.settings import FitSettings
-from CardiacFiberLib.workflows.fit.pipeline import run_fit
 
 from ..frame import Unavailable, table
 
@@ -76,7 +76,7 @@ def _agreement(name, maps, tool):
 def _middle_slice(job):
     """Fit a scan, and save its middle slice for CarDpy. Returns that file, the pixels, and our and DIPY's values."""
     folder, path = job
-    result = run_fit([folder / "dwi.nii.gz"], folder / "cine-labels.nii.gz", FitSettings())
+    result = fit_scan([folder / "dwi.nii.gz"], folder / "cine-labels.nii.gz", FitSettings())
     scan, alignment = result.scan, result.alignment
     slices = Measures(result.field, scan, alignment).slices
     own = slices[len(slices) // 2]

@@ -4,9 +4,9 @@ import numpy as np
 
 from CardiacFiberLib.field.angles import angle_between, angles_from_fibers, fibers_from_angles
 from CardiacFiberLib.field.measures import mean_helix
+from CardiacFiberLib.pipeline import fit_scan
 from CardiacFiberLib.scan.reading import read_scan
 from CardiacFiberLib.settings import METHODS, FitSettings
-from CardiacFiberLib.workflows.fit.pipeline import fit_scan
 
 from ..cases import reference, scan_files, shift_error
 from ..frame import table

@@ -6,12 +6,12 @@ import numpy as np
 from scipy import ndimage
 
 from CardiacFiberLib.anatomy.labels.files import read_labels
-from CardiacFiberLib.contours.wall import NoHeartError, find_wall
 from CardiacFiberLib.motion.breathing import resting_offsets
 from CardiacFiberLib.scan.reading import read_scan
+from CardiacFiberLib.segmentation.anatomy import anatomy_from_outlines
+from CardiacFiberLib.segmentation.volumes import stack_grid, wall_volumes
+from CardiacFiberLib.segmentation.wall import NoHeartError, find_wall
 from CardiacFiberLib.settings import FitSettings
-from CardiacFiberLib.workflows.segment.anatomy import anatomy_from_outlines
-from CardiacFiberLib.workflows.segment.volumes import stack_grid, wall_volumes
 
 from ..frame import table
 

@@ -7,9 +7,9 @@ from scipy.spatial.transform import Rotation
 
 from CardiacFiberLib.anatomy.labels.indi import read_indi_mask
 from CardiacFiberLib.errors import InputError
+from CardiacFiberLib.inputs import load_scan, read_anatomy
 from CardiacFiberLib.scan.scan import LPS_TO_RAS, Image, Scan
 from CardiacFiberLib.settings import FitSettings
-from CardiacFiberLib.workflows.fit.inputs import load_scan, read_anatomy
 
 POSE = Rotation.from_rotvec([0.5, -0.6, 0.4]).as_matrix()
 ROWS, COLUMNS = np.indices((40, 48))

@@ -2,9 +2,9 @@
 
 import pytest
 
+from CardiacFiberLib.pipeline import fit_scan
 from CardiacFiberLib.settings import FitSettings
 from CardiacFiberLib.simulation.scanner import simulate_scan
-from CardiacFiberLib.workflows.fit.pipeline import fit_scan
 
 
 @pytest.mark.parametrize(("method", "limit"), [("clti", 7), ("voxelwise", 10)])

@@ -14,9 +14,9 @@ from CardiacFiberLib.estimators.lowrank.evaluation import coarse_scans, leave_on
 from CardiacFiberLib.estimators.lowrank.heart import heart_from_field
 from CardiacFiberLib.field.angles import angle_between, angles_from_fibers, fibers_from_angles
 from CardiacFiberLib.field.field import FiberField
+from CardiacFiberLib.pipeline import fit_scan
 from CardiacFiberLib.settings import FitSettings
 from CardiacFiberLib.simulation.scanner import simulate_scan
-from CardiacFiberLib.workflows.fit.pipeline import fit_scan
 
 
 def scored(field, truth):

@@ -5,8 +5,8 @@ import pytest
 
 from CardiacFiberLib.estimators.mlfe.patches import aicc, corner_coordinates, corner_count, patch_basis
 from CardiacFiberLib.estimators.published.likelihood import Attenuations, Likelihood
+from CardiacFiberLib.pipeline import fit_scan
 from CardiacFiberLib.settings import FitSettings
-from CardiacFiberLib.workflows.fit.pipeline import fit_scan
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -10,13 +10,13 @@ from scipy.spatial.transform import Rotation
 
 import CardiacFiberLib as cf
 from CardiacFiberLib.cli import main
-from CardiacFiberLib.contours.wall import FoundWall
+from CardiacFiberLib.inputs import read_anatomy
 from CardiacFiberLib.scan.scan import Scan
+from CardiacFiberLib.segmentation.anatomy import OutlinedWall, anatomy_from_outlines
+from CardiacFiberLib.segmentation.outlines_file import read_outlines
+from CardiacFiberLib.segmentation.volumes import stack_grid, wall_volumes
+from CardiacFiberLib.segmentation.wall import FoundWall
 from CardiacFiberLib.simulation.heart import to_heart, to_world
-from CardiacFiberLib.workflows.fit.inputs import read_anatomy
-from CardiacFiberLib.workflows.segment.anatomy import OutlinedWall, anatomy_from_outlines
-from CardiacFiberLib.workflows.segment.outlines_file import read_outlines
-from CardiacFiberLib.workflows.segment.volumes import stack_grid, wall_volumes
 
 COARSE = cf.FitSettings(mesh_size=4.0)
 

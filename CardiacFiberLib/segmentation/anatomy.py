@@ -6,24 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from ...anatomy.building import LANDMARK_OPTIONS, VentricleBuilder, naming
-from ...anatomy.labels.contours import WALL, labels_from_contours
-from ...anatomy.landmarks import Point
-from ...anatomy.ventricle import Landmarks, Ventricle
-from ...contours.constants import CONSTANTS
-from ...contours.outline import Outline
-from ...contours.stacking import stacked
-from ...contours.wall import FoundWall, find_wall
-from ...errors import InputError
-from ...messages import Note
-from ...progress import Progress, silent
-from ...scan.gradients import reread
-from ...scan.inspection import read_choices
-from ...scan.scan import Scan
-from ...settings import FitSettings, option_name
-from ..fit.inputs import anatomy_options
+from ..anatomy.building import LANDMARK_OPTIONS, VentricleBuilder, naming
+from ..anatomy.labels.contours import WALL, labels_from_contours
+from ..anatomy.landmarks import Point
+from ..anatomy.ventricle import Landmarks, Ventricle
+from ..errors import InputError
+from ..inputs import anatomy_options
+from ..messages import Note
+from ..progress import Progress, silent
+from ..scan.gradients import reread
+from ..scan.inspection import read_choices
+from ..scan.scan import Scan
+from ..settings import FitSettings, option_name
+from .constants import CONSTANTS
+from .outline import Outline
 from .outlines_file import read_outlines
+from .stacking import stacked
 from .volumes import stack_grid
+from .wall import FoundWall, find_wall
 
 AUTOMATIC_NOTE = (
     "The wall was found automatically. Look at its outlines in the report. To correct them, run "

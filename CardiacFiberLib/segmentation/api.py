@@ -6,18 +6,18 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from ...anatomy.labels.outline_sd import describe_outline_sd
-from ...contours.wall import FoundWall
-from ...errors import InputError
-from ...files.staging import FolderKind, check_folder, whole_folder
-from ...progress import Progress, silent, within
-from ...scan.formats.nifti import write_nifti
-from ...settings import FitSettings
-from ..fit.inputs import load_scan
+from ..anatomy.labels.outline_sd import describe_outline_sd
+from ..errors import InputError
+from ..files.staging import FolderKind, check_folder, whole_folder
+from ..inputs import load_scan
+from ..progress import Progress, silent, within
+from ..scan.formats.nifti import write_nifti
+from ..settings import FitSettings
 from .anatomy import left_out_notes, wall_of
 from .options import SCAN_OPTIONS
 from .outlines_file import OUTLINES_FILE, write_outlines
 from .volumes import stack_grid, wall_volumes
+from .wall import FoundWall
 
 LABELS_FILE = "labels.nii.gz"
 MEAN_FILE = "mean.nii.gz"

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ...contours.outline import Outline
-from ...contours.wall import FoundWall
-from ...errors import InputError
-from ...scan.scan import Scan
+from ..errors import InputError
+from ..scan.scan import Scan
+from .outline import Outline
+from .wall import FoundWall
 
 OUTLINES_FILE = "outlines.json"
 

@@ -8,8 +8,8 @@ import pytest
 
 import CardiacFiberLib as cf
 from CardiacFiberLib.field.angles import angle_between
-from CardiacFiberLib.workflows.fit.cache import StageCache, file_key
-from CardiacFiberLib.workflows.fit.pipeline import fit_scan
+from CardiacFiberLib.files.cache import StageCache
+from CardiacFiberLib.pipeline import fit_scan
 
 
 class Spy(StageCache):
@@ -46,12 +46,19 @@ def test_a_stage_is_computed_again_only_for_another_key():
     assert len(cache.computed) == 3
 
 
-def test_a_scans_key_follows_its_gradient_table_and_not_its_folder(case, tmp_path):
-    copy = shutil.copytree(case.folder, tmp_path / "copy") / case.scans[0].name
-    assert file_key(copy) == file_key(case.scans[0])
+def test_a_refit_follows_the_gradient_table_and_not_the_folder(case, tmp_path):
+    copy, cache = shutil.copytree(case.folder, tmp_path / "copy") / case.scans[0].name, Spy()
+
+    def is_read_again(scan):
+        cache.computed.clear()
+        with pytest.raises(cf.InputError, match="absent"):
+            fit_scan([scan], tmp_path / "absent.nii", cache=cache)
+        return "scan" in cache.computed
+
+    assert [is_read_again(scan) for scan in (case.scans[0], copy)] == [True, False]
     table = next(copy.parent.glob("*.bval"))
     table.write_text(table.read_text().replace("450", "500"))
-    assert file_key(copy) != file_key(case.scans[0])
+    assert is_read_again(copy)
 
 
 def test_a_refit_of_several_changes_equals_a_fit_from_scratch(refit, case, tmp_path):
@@ -60,7 +67,7 @@ def test_a_refit_of_several_changes_equals_a_fit_from_scratch(refit, case, tmp_p
     changes = {"phi_max": 2, "patches": 3, "images": tmp_path / "images.csv"}
     changes |= {"base": tuple(marks.base + 2), "apex": tuple(marks.apex)}
     first, again, computed = refit(**changes)
-    assert not computed & {"scan", "anatomy"}
+    assert not computed & {"scan", "surfaces"}
     assert apart(first, again) > 0.3
     assert apart(again, cf.fit(case.scans, case.labels, mesh_size=3.5, **changes)) < 0.01
     assert np.flatnonzero(first.alignment.used != again.alignment.used).tolist() == [22]
@@ -76,7 +83,7 @@ def test_the_fibers_are_fitted_with_the_users_landmarks(refit):
     aside = np.cross(marks.axis, [0, 0, 1])
     base = marks.base + 3 * aside / np.linalg.norm(aside)
     first, moved, computed = refit(base=tuple(base), apex=tuple(marks.apex))
-    assert {"wall", "match", "field"} <= computed
+    assert {"ventricle", "registration", "field"} <= computed
     assert np.allclose(moved.field.ventricle.landmarks.base, base)
     assert 0.01 < apart(first, moved) < 2
 

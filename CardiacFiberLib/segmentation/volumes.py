@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from ...anatomy.labels.contours import BLOOD, RIGHT_BLOOD, WALL, polygon_interior, slice_planes
-from ...contours.constants import CONSTANTS
-from ...contours.outline import Outline
-from ...contours.stacking import stacked
-from ...contours.wall import FoundWall
-from ...motion.layout import Layout
-from ...scan.scan import Scan
+from ..anatomy.labels.contours import BLOOD, RIGHT_BLOOD, WALL, polygon_interior, slice_planes
+from ..motion.layout import Layout
+from ..scan.scan import Scan
+from .constants import CONSTANTS
+from .outline import Outline
+from .stacking import stacked
+from .wall import FoundWall
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,13 +9,13 @@ from scipy.spatial.transform import Rotation
 from CardiacFiberLib.anatomy.building import ventricle_from_labels
 from CardiacFiberLib.errors import InputError, MismatchError, RepairableError
 from CardiacFiberLib.measures.study import Measures
+from CardiacFiberLib.pipeline import fit_scan
 from CardiacFiberLib.result.folder import load_result, save_result
 from CardiacFiberLib.scan.gradients import reread
 from CardiacFiberLib.scan.reading import read_scan
 from CardiacFiberLib.settings import FitSettings
 from CardiacFiberLib.simulation.scanner import simulate_scan
 from CardiacFiberLib.transfer.api import transfer
-from CardiacFiberLib.workflows.fit.pipeline import fit_scan
 
 SMALL = {"slices": 4, "directions": 12, "repeats": 1, "noise": 3.0, "dropouts": 0.0}
 

@@ -7,14 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from ...anatomy.building import AnatomyOptions, VentricleBuilder
-from ...anatomy.labels import indi
-from ...errors import InputError
-from ...progress import Progress, silent
-from ...scan.planes import parallel_sets
-from ...scan.reading import read_scan
-from ...scan.scan import Scan, counted
-from ...settings import SCAN_SETTINGS, FitSettings
+from .anatomy.building import AnatomyOptions, VentricleBuilder
+from .anatomy.labels import indi
+from .anatomy.labels.files import label_files
+from .errors import InputError
+from .meshes.files import is_mesh_file, mesh_files
+from .progress import Progress, silent
+from .scan.planes import parallel_sets
+from .scan.reading import read_scan
+from .scan.scan import Scan, counted
+from .settings import SCAN_SETTINGS, FitSettings
 
 
 def load_scan(paths: Sequence[Path], settings: FitSettings, progress: Progress = silent) -> Scan:
@@ -29,6 +31,11 @@ def read_anatomy(path: Path, settings: FitSettings, scan: Scan | None) -> Ventri
         return VentricleBuilder.from_file(path, **options)
     options["myocardium"] = settings.myocardium or indi.WALL
     return VentricleBuilder.from_labels(*indi.read_indi_mask(path, scan), path, **options)
+
+
+def anatomy_files(path: Path) -> list[Path]:
+    """List every file whose content is read for this anatomy."""
+    return mesh_files(path) if is_mesh_file(path) else [*label_files(path), *indi.slice_files(path).values()]
 
 
 def anatomy_options(settings: FitSettings, scan: Scan | None) -> dict[str, Any]:
@@ -49,7 +56,7 @@ def _levels_of_slices(levels: Sequence[str], scan: Scan) -> dict[str, Any]:
         levels = [levels[index] for index in short_axis]
     if len(levels) != len(short_axis):
         raise InputError(
-            f"--slice-levels names {counted(len(levels), 'level')}, but the scan has "
+            f"`slice_levels=` names {counted(len(levels), 'level')}, but the scan has "
             f"{counted(len(short_axis), 'short-axis slice')}. Give one for each, in the order that `inspect` lists."
         )
     centres = [planes[index].positions().mean(axis=(0, 1)) for index in short_axis]

@@ -1,1 +1,0 @@
-"""Finding the wall in a scan: the command `segment`, and the anatomy of a fit that was given none."""
