@@ -6,23 +6,22 @@ from itertools import groupby
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.collections import PolyCollection
+from matplotlib.collections import PatchCollection
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
-from matplotlib.patches import Circle
+from matplotlib.patches import Circle, Wedge
 
 from ..anatomy.aha import BULLSEYE
+from ..measures.bullseye import SEGMENTS, column_values
+from ..measures.columns import Column
 from ..measures.quantities import Quantity
-from .style import GREY, PALE, WIDTH, add_scale, add_sheet, colours, legible_on, new_figure, paste
+from ..measures.tables.segments import Row
+from .style import GREY, PALE, WIDTH, add_colorbar, colours, legible_on, new_figure, show_image
 
 HEIGHT = 3.2
 THIRDS = ("Endocardial third", "Middle third", "Epicardial third")
 
-_RADIUS = 1.06
-_CENTRE = 1.52
 _ACROSS = 4
-_GAP = 0.15
-_STEP = WIDTH / _ACROSS
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,64 +49,68 @@ class UnrolledWall:
     values: np.ndarray
 
 
+def column_bullseye(rows: Sequence[Row], column: Column, scale: Quantity) -> Bullseye:
+    """Make the plot of a column of segments.csv, with a star for each segment that has a caution."""
+    starred = np.isin(SEGMENTS, [row["segment"] or 0 for row in rows if row.get("caution")])
+    title = ", ".join(filter(None, (scale.title, column.layer)))
+    return Bullseye(title, scale, column_values(rows, column.name), None, starred)
+
+
 def draw_bullseyes(*rows: Sequence[Bullseye | UnrolledWall]) -> Figure:
-    """Draw rows of plots, each centred. A row of more than four goes on below."""
+    """Draw rows of plots. A row of more than four goes on below."""
     lines = [row[start : start + _ACROSS] for row in rows for start in range(0, len(row), _ACROSS)]
-    figure = new_figure((HEIGHT + _GAP) * len(lines) - _GAP)
-    sheet = add_sheet(figure)
-    for place, line in enumerate(lines):
-        add_bullseyes(sheet, line, (WIDTH - _STEP * len(line)) / 2, place * (HEIGHT + _GAP))
+    figure = new_figure(HEIGHT * len(lines))
+    for part, line in zip(figure.subfigures(len(lines), squeeze=False).flat, lines, strict=True):
+        plot_bullseyes(list(part.subplots(1, len(line), squeeze=False).flat), line, WIDTH / len(line))
     return figure
 
 
-def add_bullseyes(sheet: Axes, plots: Sequence[Bullseye | UnrolledWall], left: float, top: float = 0) -> None:
-    """Draw plots side by side, from `left` and `top` in inches. Neighbours with the same quantity share a scale."""
-    middle = top + _CENTRE
-    for place, plot in enumerate(plots):
-        centre = left + (place + 0.5) * _STEP
-        if isinstance(plot, Bullseye):
-            _add_segments(sheet, plot, centre, middle)
-        else:
-            _add_map(sheet, plot, centre, middle)
-        sheet.text(centre, top + 0.06, plot.title, ha="center", va="top", size=9.5, weight="bold")
-        sheet.text(centre, middle - _RADIUS - 0.03, "anterior", ha="center", va="bottom", color=GREY, size=7)
-        sheet.text(centre - _RADIUS - 0.02, middle, "septal", ha="right", va="center", rotation=90, color=GREY, size=7)
-    for quantity, run in groupby(plot.quantity for plot in plots):
-        span = _STEP * len(list(run))
-        width = min(0.66 * span, 3.0)
-        add_scale(sheet, quantity, (left + (span - width) / 2, middle + _RADIUS + 0.16, width, 0.09), quantity.label)
-        left += span
+def plot_bullseyes(axes: Sequence[Axes], plots: Sequence[Bullseye | UnrolledWall], width: float) -> None:
+    """Draw a plot on each of a row of axes, `width` inches wide. Neighbours with one quantity share a colour bar."""
+    for own, plot in zip(axes, plots, strict=True):
+        plot_bullseye(own, plot)
+    for quantity, run in groupby(zip(axes, plots, strict=True), lambda pair: pair[1].quantity):
+        sharing = [own for own, _ in run]
+        add_colorbar(sharing, quantity, min(1.6 * len(sharing), 3.0), width * len(sharing))
 
 
-def _add_map(sheet: Axes, plot: UnrolledWall, centre: float, middle: float) -> None:
-    image = np.where(np.isfinite(plot.values)[..., None], colours(plot.quantity, plot.values), to_rgb(PALE))
-    shown = paste(sheet, image, (centre - _RADIUS, middle - _RADIUS, 2 * _RADIUS, 2 * _RADIUS))
-    shown.set_clip_path(sheet.add_patch(Circle((centre, middle), _RADIUS, fill=False, color=GREY, linewidth=0.5)))
+def plot_bullseye(axes: Axes, plot: Bullseye | UnrolledWall) -> None:
+    """Draw a plot with its title, but no colour bar. It fills the axes, which may be polar."""
+    if isinstance(plot, Bullseye):
+        _plot_segments(axes, plot)
+    else:
+        image = np.where(np.isfinite(plot.values)[..., None], colours(plot.quantity, plot.values), to_rgb(PALE))
+        rim = Circle((0.5, 0.5), 0.5, transform=axes.transAxes, fill=False, color=GREY, linewidth=0.5)
+        show_image(axes, image).set_clip_path(axes.add_patch(rim))
+    axes.set_axis_off()
+    if axes.name != "polar":  # which are square already
+        axes.set_box_aspect(1)
+    axes.set_title(plot.title, weight="bold", y=1, pad=15)
+    axes.text(0.5, 1.01, "anterior", transform=axes.transAxes, ha="center", va="bottom", color=GREY, size=7)
+    axes.text(-0.01, 0.5, "septal", transform=axes.transAxes, ha="right", va="center", rotation=90, color=GREY, size=7)
 
 
-def _add_segments(sheet: Axes, plot: Bullseye, centre: float, middle: float) -> None:
-    def position(radius: np.ndarray | float, degrees: np.ndarray | float) -> np.ndarray:
-        turn = np.radians(degrees)
-        return np.stack([centre + _RADIUS * radius * np.cos(turn), middle - _RADIUS * radius * np.sin(turn)], axis=-1)
-
+def _plot_segments(axes: Axes, plot: Bullseye) -> None:
     known = np.isfinite(plot.values)
     inferred = known & (False if plot.inferred is None else plot.inferred)
     fills = colours(plot.quantity, plot.values)
     fills[inferred] = 0.55 + 0.45 * fills[inferred]
-    outlines = []
+    fills[~known] = to_rgb(PALE)
+    wedges = []
     for segment, (inner, outer, first, last) in enumerate(BULLSEYE):
-        arc = np.linspace(first, last, 40)
-        outlines.append(np.concatenate([position(outer, arc), position(inner, arc[::-1])[: 40 if inner else 0]]))
-        x, y = position((inner + outer) / 2 if inner else 0.0, (first + last) / 2)
-        if not known[segment]:
-            sheet.text(x, y, "–", ha="center", va="center", color=GREY)
-        else:
-            text = plot.quantity.text(plot.values[segment])
-            if plot.starred is not None and plot.starred[segment]:
-                text += "*"
+        wedges.append(Wedge((0.5, 0.5), outer / 2, first, last, width=(outer - inner) / 2 if inner else None))
+        text = plot.quantity.text(plot.values[segment]) if known[segment] else "–"
+        if known[segment] and plot.starred is not None and plot.starred[segment]:
+            text += "*"
+        radius, angle = (inner + outer) / 4 if inner else 0.0, (first + last) / 2
+        axes.text(
+            0.5 + radius * np.cos(np.radians(angle)),
+            0.5 + radius * np.sin(np.radians(angle)),
+            f"({text})" if inferred[segment] else text,
             # The rings are narrow, so at the sides a long number runs along its ring.
-            slant = (first + last) / 2 % 180 - 90 if inner and len(text) > 3 else 0
-            style = {"ha": "center", "va": "center", "rotation": slant, "color": legible_on(fills[segment])}
-            sheet.text(x, y, f"({text})" if inferred[segment] else text, style, size=7.5)
-    faces = [tuple(fill) if shown else PALE for fill, shown in zip(fills, known, strict=True)]
-    sheet.add_collection(PolyCollection(outlines, facecolors=faces, edgecolors="white", linewidths=1), autolim=False)
+            rotation=angle % 180 - 90 if inner and len(text) > 3 else 0,
+            color=legible_on(fills[segment]) if known[segment] else GREY,
+            transform=axes.transAxes, ha="center", va="center", size=7.5, in_layout=False,
+        )  # fmt: skip
+    patches = PatchCollection(wedges, facecolors=fills, edgecolors="white", transform=axes.transAxes, in_layout=False)
+    axes.add_collection(patches, autolim=False)

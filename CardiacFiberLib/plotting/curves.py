@@ -15,9 +15,9 @@ from ..measures.quantities import PLOTTED, QUANTITIES, Quantity
 from ..measures.samples import WallSamples
 from ..motion.alignment import Alignment
 from ..scan.scan import Scan
-from .bullseyes import HEIGHT, Bullseye, add_bullseyes
+from .bullseyes import HEIGHT, Bullseye, plot_bullseyes
 from .scales import Scales
-from .style import AMBER, BLUE, GREEN, GREY, INK, PALE, RED, WIDTH, add_axes, add_sheet, colours, legible_on, new_figure
+from .style import AMBER, BLUE, GREEN, GREY, INK, PALE, RED, WIDTH, colours, legible_on, new_figure
 
 _LEVELS = (("basal", 1, 6, RED), ("mid", 7, 12, AMBER), ("apical", 13, 16, GREEN))
 _MOST_LABELS = 12
@@ -28,8 +28,9 @@ def draw_profiles(wall: WallSamples, pixels: WallSamples | None, scales: Scales)
     sources = [wall, pixels] if pixels else [wall]
     others = [name for name in PLOTTED if any(len(transmural_profile(one, name).depth) for one in sources)][:4]
     figure = new_figure(3.5)
-    axes = add_axes(figure, (0.65, 0.1, 3.9, 2.9))
-    _add_profile(axes, wall, pixels, "helix_angle")
+    grid = figure.add_gridspec(2, 3, width_ratios=(2, 1, 1))
+    axes = figure.add_subplot(grid[:, 0])
+    _plot_profile(axes, wall, pixels, "helix_angle")
     helix = wall.only("helix_angle")
     parts = [(name, (wall.segment >= first) & (wall.segment <= last), colour) for name, first, last, colour in _LEVELS]
     for name, chosen, colour in parts:
@@ -45,9 +46,10 @@ def draw_profiles(wall: WallSamples, pixels: WallSamples | None, scales: Scales)
     axes.legend(loc="upper right" if wall.layer("endo").typical("helix_angle") >= 0 else "upper left")
     for place, name in enumerate(others):
         row, column = divmod(place, 2)
-        box = (5.35 + 2.5 * column, 0.1 + 1.6 * row, 1.9, 1.3) if len(others) > 1 else (5.5, 0.1, 3.9, 2.9)
-        axes = add_axes(figure, box, ylabel=QUANTITIES[name].label)
-        _add_profile(axes, wall, pixels, name)
+        axes = figure.add_subplot(
+            grid[row, 1 + column] if len(others) > 1 else grid[:, 1:], ylabel=QUANTITIES[name].label
+        )
+        _plot_profile(axes, wall, pixels, name)
         low, high = scales[name].range
         axes.set(xticks=[0, 50, 100], ylim=(np.fmin(low, axes.dataLim.ymin), np.fmax(high, axes.dataLim.ymax)))
         axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 3, 5, 10]))
@@ -55,7 +57,7 @@ def draw_profiles(wall: WallSamples, pixels: WallSamples | None, scales: Scales)
     return figure
 
 
-def _add_profile(axes: Axes, wall: WallSamples, pixels: WallSamples | None, name: str) -> None:
+def _plot_profile(axes: Axes, wall: WallSamples, pixels: WallSamples | None, name: str) -> None:
     profile = transmural_profile(wall, name)
     axes.fill_between(100 * profile.depth, profile.low, profile.high, color=BLUE, alpha=0.16, linewidth=0)
     axes.plot(100 * profile.depth, profile.middle, color=BLUE, linewidth=2, label="left wall")
@@ -68,8 +70,9 @@ def _add_profile(axes: Axes, wall: WallSamples, pixels: WallSamples | None, name
 def draw_uncertainty(wall: WallSamples, bullseyes: list[Bullseye]) -> Figure:
     """Plot the uncertainty and the slice coverage from apex to base, beside up to two bullseyes."""
     figure = new_figure(HEIGHT)
-    add_bullseyes(add_sheet(figure), bullseyes, WIDTH - WIDTH / 4 * len(bullseyes))
-    axes = add_axes(figure, (0.65, 0.35, min(WIDTH - 1 - WIDTH / 4 * len(bullseyes), 6.5), 2.3), xlim=(0, 100))
+    widths = [4 - len(bullseyes), *[1] * len(bullseyes)]
+    axes, *discs = figure.subplots(1, len(widths), width_ratios=widths, squeeze=False)[0]
+    plot_bullseyes(discs, bullseyes, WIDTH / 4)
     left = wall.only("uncertainty", "coverage").where(wall.region == LEFT_WALL)
     bands = np.clip((left.longitudinal * 40).astype(int), 0, 39)
     volumes = np.bincount(bands, left.weight)
@@ -86,7 +89,7 @@ def draw_uncertainty(wall: WallSamples, bullseyes: list[Bullseye]) -> Figure:
         axes.set(ylim=(0, 1.2 * np.nanmax(means["uncertainty"]) + 0.1), ylabel=QUANTITIES["uncertainty"].label)
     else:
         axes.set(ylim=(0, 1), ylabel=QUANTITIES["coverage"].label)
-    axes.set_xlabel("Along the wall (%), from its apical to its basal end")
+    axes.set(xlim=(0, 100), xlabel="Along the wall (%), from its apical to its basal end")
     axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
     return figure
 
@@ -94,7 +97,7 @@ def draw_uncertainty(wall: WallSamples, bullseyes: list[Bullseye]) -> Figure:
 def draw_motion(scan: Scan, alignment: Alignment) -> Figure:
     """Plot the heart's displacement in each image in use, and mark the rejected images."""
     figure = new_figure(2.5)
-    axes = add_axes(figure, (0.65, 0.3, 9.2, 1.7), ylabel="Shift (mm)", xlim=(-1, len(scan.images)))
+    axes = figure.add_subplot(ylabel="Shift (mm)", xlim=(-1, len(scan.images)))
     used = alignment.used
     for shifts, name, colour in zip(
         alignment.shifts.T, ("right", "anterior", "superior"), (AMBER, GREEN, BLUE), strict=True
@@ -128,16 +131,15 @@ def draw_aicc(parameters: Mapping[str, Any]) -> Figure:
     quantity = Quantity("", "", (0, np.log10(1 + max(np.nanmax(excess), 9))), QUANTITIES["md"].colours[::-1])
     fills = np.where(np.isfinite(excess)[..., None], colours(quantity, np.log10(1 + excess)), 0.93)
     figure = new_figure(3.5)
-    axes = add_axes(figure, (0.65, 0.3, 4.4, 2.7), title="AICc above its minimum")
+    axes = figure.add_subplot(121, title="AICc above its minimum")
     rows, columns = aicc.shape
-    axes.imshow(
-        fills, origin="lower", extent=(0.5, columns + 0.5, 0.5, rows + 0.5), aspect="auto", interpolation="nearest"
-    )
+    axes.pcolormesh(np.arange(columns + 1) + 0.5, np.arange(rows + 1) + 0.5, fills)
     if max(aicc.shape) <= _MOST_LABELS:
         for row, column in np.argwhere(np.isfinite(excess)):
             value = excess[row, column]
+            ink = legible_on(fills[row, column])
             text = f"{value:.0f}" if value < 1e4 else f"{value / 1000:.0f}k"
-            axes.text(column + 1, row + 1, text, ha="center", va="center", size=7, color=legible_on(fills[row, column]))
+            axes.text(column + 1, row + 1, text, ha="center", va="center", size=7, color=ink, in_layout=False)
     axes.add_patch(
         Rectangle((transverse - 0.5, helix - 0.5), 1, 1, fill=False, color=RED, linewidth=2, clip_on=False, zorder=5)
     )
@@ -150,7 +152,7 @@ def draw_aicc(parameters: Mapping[str, Any]) -> Figure:
     else:
         curve, chosen = aicc[:, transverse - 1], helix
         labels = {"title": f"Section at kₜ = {transverse}", "xlabel": "Patch level of the helix angle, kₕ"}
-    axes = add_axes(figure, (6.1, 0.3, 3.7, 2.7), ylabel="AICc above its minimum", **labels)
+    axes = figure.add_subplot(122, ylabel="AICc above its minimum", **labels)
     curve = curve - np.nanmin(curve)
     axes.plot(np.arange(len(curve)) + 1, curve, "o-", color=BLUE, markersize=4)
     axes.plot(chosen, curve[chosen - 1], "s", markersize=10, fillstyle="none", color=RED, markeredgewidth=1.5)

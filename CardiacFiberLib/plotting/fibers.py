@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from matplotlib.artist import Artist, allow_rasterization
-from matplotlib.backend_bases import RendererBase
+from matplotlib.collections import TriMesh
 from matplotlib.figure import Figure
-from matplotlib.transforms import Transform
+from matplotlib.tri import Triangulation
 from scipy import ndimage
 from scipy.spatial import KDTree
 
@@ -17,7 +16,7 @@ from ..meshes.grid import unit
 from ..meshes.mesh import Mesh
 from ..meshes.vtk_files import from_vtk, to_vtk
 from .slice_view import anatomical_axes
-from .style import GREY, WIDTH, add_scale, add_sheet, colours, new_figure
+from .style import GREY, WIDTH, add_colorbar, colours, new_figure
 
 DEPTHS = (0.15, 0.5, 0.85)
 
@@ -37,19 +36,6 @@ class _Layer:
     line_colours: np.ndarray
 
 
-class _Triangles(Artist):
-    """Smoothly shaded triangles (n, 3, 2) with corner colours (n, 3, 3), drawn in order in one call."""
-
-    def __init__(self, corners: np.ndarray, shades: np.ndarray, transform: Transform) -> None:
-        super().__init__()
-        self._arguments = corners, np.insert(np.clip(shades, 0, 1), 3, 1, axis=2), transform
-        self.set_rasterized(True)  # SVG has no smooth shading of its own
-
-    @allow_rasterization
-    def draw(self, renderer: RendererBase) -> None:
-        renderer.draw_gouraud_triangles(renderer.new_gc(), *self._arguments)
-
-
 def draw_fibers(field: FiberField, helix: Quantity) -> Figure:
     """Draw three layers from the anterior wall and the outermost from the apex, coloured on the scale `helix`."""
     ventricle = field.ventricle
@@ -59,22 +45,23 @@ def draw_fibers(field: FiberField, helix: Quantity) -> Figure:
     cell = np.ptp(ventricle.points @ below.T, axis=0).max() / _CELLS
     layers = [_layer(field, depth, cell, helix) for depth in DEPTHS]
     spans = np.max([np.ptp(ventricle.points @ view[:2].T, axis=0) for view in (front, below)], axis=0)
-    scale = np.min(_PANEL / spans)
-    height = scale * spans[1]
-
-    figure = new_figure(height + 1.1)
-    sheet = add_sheet(figure)
+    figure = new_figure(np.min(_PANEL / spans) * spans[1] + 1.1)
+    panels = list(figure.subplots(1, 4))
     titles = ("Subendocardium", "Mid-wall", "Subepicardium", "Subepicardium")
-    for place, (title, layer) in enumerate(zip(titles, [*layers, layers[-1]], strict=True)):
-        view, centre = below if place == 3 else front, (place + 0.5) * WIDTH / 4
+    for axes, title, layer, view in zip(panels, titles, [*layers, layers[-1]], [front] * 3 + [below], strict=True):
         corners, shades = _paint(layer, view, cell)
+        # Matplotlib takes one colour for each corner, and paints in the triangles' order. SVG has no smooth shading.
+        triangles = Triangulation(*corners.reshape(-1, 2).T, np.arange(3 * len(corners)).reshape(-1, 3))
+        mesh = TriMesh(triangles, facecolors=np.clip(shades, 0, 1).reshape(-1, 3), rasterized=True, in_layout=False)
+        axes.add_collection(mesh, autolim=False)
         seen = ventricle.points @ view[:2].T
-        corners = (corners - (seen.min(axis=0) + seen.max(axis=0)) / 2) * [scale, -scale] + [centre, 0.45 + height / 2]
-        figure.add_artist(_Triangles(corners, shades, sheet.transData))
-        sheet.text(centre, 0.06, title, ha="center", va="top", size=9.5, weight="bold")
-        side = "from the apex" if place == 3 else "from the anterior wall"
-        sheet.text(centre, 0.24, side, ha="center", va="top", color=GREY, size=8)
-    add_scale(sheet, helix, (WIDTH / 2 - 1.5, height + 0.6, 3, 0.09), helix.label)
+        xlim, ylim = ((seen.min(axis=0) + seen.max(axis=0) + np.outer([-1, 1], spans + cell)) / 2).T
+        axes.set(xlim=xlim, ylim=ylim, aspect="equal")
+        axes.set_axis_off()
+        axes.set_title(title, weight="bold", pad=16)
+        side = "from the apex" if view is below else "from the anterior wall"
+        axes.annotate(side, (0.5, 1), (0, 5), "axes fraction", "offset points", ha="center", color=GREY, size=8)
+    add_colorbar(panels, helix, 3, WIDTH)
     return figure
 
 

@@ -11,107 +11,95 @@ from ..measures.maps import field_at
 from ..measures.quantities import PLOTTED
 from .scales import Scales
 from .slice_view import ENDOCARDIUM, EPICARDIUM, INSERTION, SIZE, SliceView
-from .style import GREY, RED, WIDTH, add_scale, add_sheet, colours, new_figure, paste
+from .style import GREY, RED, WIDTH, add_colorbar, add_grid, colours, new_figure, show_image
 
 MOST_OUTLINES = 120
 MOST_REJECTED = 32
-
-_GAP = 0.05  # inches between tiles
-_PAIRS_ACROSS = 4
-
-
 MOST_SLICES = 7
+
+_PAIRS_ACROSS = 4
+_STEP = SIZE + 4  # points from one tile of a row to the next
 
 
 def draw_outlines(views: Sequence[SliceView], remarks: Mapping[int, str]) -> Figure:
     """Draw each slice's mean image with its outlines and RV insertion. `remarks` stand under their slices."""
     across = min(len(views), 5 if len(views) <= 15 else 10)
     side = min(WIDTH / across, 2.5)
-    pitch = side + 0.42
-    figure = new_figure(pitch * np.ceil(len(views) / across))
-    sheet = add_sheet(figure)
-    for place, view in enumerate(views):
-        line, column = divmod(place, across)
-        left, top = (WIDTH - side * across + _GAP) / 2 + column * side, 0.22 + line * pitch
-        add_outlined(sheet, view, left, top, side - _GAP)
+    figure = new_figure((side + 0.42) * np.ceil(len(views) / across))
+    for axes, view in zip(add_grid(figure, len(views), across), views, strict=True):
+        plot_outlines(axes, [view])
         if (insertion := view.insertion) is not None:
-            down, right = (2 * insertion + 0.5) / SIZE * (side - _GAP)
-            sheet.plot(left + right, top + down, "o", color=INSERTION, markeredgecolor="black", markersize=2.8 * side)
-        centre = left + (side - _GAP) / 2
-        sheet.text(centre, top - 0.05, f"Slice {view.number}", ha="center", weight="bold")
+            axes.plot(*2 * insertion[::-1], "o", color=INSERTION, markeredgecolor="black", markersize=2.8 * side)
+        axes.set_title(f"Slice {view.number}", size=8.5, weight="bold", pad=4)
         remark = remarks.get(view.number, "") if view.measured else "not used"
-        sheet.text(centre, top + side - 0.02, remark, ha="center", va="top", color=GREY if view.measured else RED)
+        axes.text((SIZE - 1) / 2, 1.02 * SIZE, remark, ha="center", va="top", color=GREY if view.measured else RED)
     return figure
 
 
-def add_outlined(sheet: Axes, view: SliceView, left: float, top: float, side: float) -> None:
-    """Show a slice's mean image with the endocardium and the epicardium. Lengths are inches."""
-    _add_grey(sheet, view.image, left, top, side)
-    if np.isfinite(view.depth).any():
-        steps = (np.arange(0, SIZE, 2) + 0.5) / SIZE * side
-        sheet.contour(left + steps, top + steps, view.depth, [0, 1], colors=[ENDOCARDIUM, EPICARDIUM], linewidths=0.9)
+def plot_outlines(axes: Axes, views: Sequence[SliceView]) -> None:
+    """Show the slices' mean images side by side, each with the endocardium and the epicardium."""
+    _show_tiles(axes, [view.image[..., None] for view in views])
+    steps = np.arange(0, SIZE, 2)
+    for place, view in enumerate(views):
+        if np.isfinite(view.depth).any():
+            lines = {"colors": [ENDOCARDIUM, EPICARDIUM], "linewidths": 0.9}
+            axes.contour(place * _STEP + steps, steps, view.depth, [0, 1], **lines).set_in_layout(False)
 
 
 def draw_rejected(views: Sequence[SliceView], rejected: Sequence[int]) -> Figure:
     """Draw each of these images of the scan beside the mean of its slice and b-value, with the same grey scale."""
     scan, alignment, by_number = views[0].scan, views[0].alignment, {view.number: view for view in views}
-    step = WIDTH / _PAIRS_ACROSS
-    side = (step - 0.2) / 2
-    pitch = side + 0.62
-    figure = new_figure(pitch * np.ceil(len(rejected) / _PAIRS_ACROSS))
-    sheet = add_sheet(figure)
+    figure = new_figure((WIDTH / _PAIRS_ACROSS / 2 + 0.5) * np.ceil(len(rejected) / _PAIRS_ACROSS))
     means: dict[tuple[int, float], np.ndarray] = {}
-    for place, index in enumerate(rejected):
+    for axes, index in zip(add_grid(figure, len(rejected), _PAIRS_ACROSS), rejected, strict=True):
         image, shell = scan.images[index], scan.shells[index]
         view = by_number[image.slice]
         if (image.slice, shell) not in means:
             means[image.slice, shell] = view.mean_of_shell(shell)
         mean = means[image.slice, shell]
-        line, column = divmod(place, _PAIRS_ACROSS)
-        left, top = column * step + 0.02, 0.2 + line * pitch
-        for offset, pixels in ((0, image.pixels), (side + 0.02, mean)):
-            _add_grey(sheet, view.grey(pixels, mean), left + offset, top, side)
-        sheet.text(left, top - 0.05, f"Slice {image.slice}, volume {image.volume}, b = {image.b:.0f}", size=8)
+        _show_tiles(axes, [view.grey(pixels, mean)[..., None] for pixels in (image.pixels, mean)])
+        axes.set_title(f"Slice {image.slice}, volume {image.volume}, b = {image.b:.0f}", loc="left", size=8, pad=4)
         reason = "\n".join(wrap(shorten(alignment.rejected[index], 76, placeholder="…"), 42))
-        sheet.text(left, top + side + 0.04, reason, va="top", color=RED, size=7.5)
+        axes.text(0, 1.03 * SIZE, reason, va="top", color=RED, size=7.5)
     return figure
-
-
-def _add_grey(sheet: Axes, image: np.ndarray, left: float, top: float, side: float) -> None:
-    grey = np.clip(np.nan_to_num(image), 0, 1)
-    paste(sheet, np.repeat(grey[..., None], 3, axis=2), (left, top, side, side))
 
 
 def draw_maps(views: Sequence[SliceView], scales: Scales) -> Figure:
     """Draw a column of maps for each slice, all of which were measured. One or two slices are laid out in rows."""
     maps = [_maps(view) for view in views]
-    rows = [None, *(row for row in maps[0] if any(np.isfinite(own[row]).any() for own in maps))]
+    rows = [row for row in maps[0] if any(np.isfinite(own[row]).any() for own in maps)]
     across = {1: 4, 2: 2}.get(len(views), 1)
     side = min((WIDTH / across - 0.95) / len(views), 1.6)
-    pitch = side + (0.05 if across == 1 else 0.3)
-    figure = new_figure(0.28 + pitch * np.ceil(len(rows) / across))
-    sheet = add_sheet(figure)
-    for place, row in enumerate(rows):
-        line, column = divmod(place, across)
-        left, top = (column + 0.5) * WIDTH / across - side * len(views) / 2, 0.26 + line * pitch
-        title = "Mean image\nand anatomy" if row is None else f"{scales[row[1]].label}\n{row[0]}"
-        sheet.text(left - 0.06, top + side / 2, title, rotation=90, ha="right", va="center", ma="center", size=8)
-        for step, (view, own) in enumerate(zip(views, maps, strict=True)):
-            if row is None:
-                add_outlined(sheet, view, left + step * side, top, side - 0.04)
-            else:
-                known = np.isfinite(own[row])[..., None]
-                image = np.where(known, colours(scales[row[1]], own[row]), 0.35 * view.image[..., None])
-                paste(sheet, image, (left + step * side, top, side - 0.04, side - 0.04))
-            if line == 0 and (len(views) > 1 or column == 0):
-                centre = left + (step + 0.5) * side
-                sheet.text(centre, top - 0.06, f"Slice {view.number}", ha="center", size=9.5, weight="bold")
-        right = left + side * len(views)
-        if row is None:
-            _add_ruler(sheet, right + 0.05, top + side / 2, views[0].span, side - 0.04)
-        else:
-            add_scale(sheet, scales[row[1]], (right + 0.02, top + 0.1 * side, 0.08, 0.76 * side))
+    figure = new_figure(0.28 + (side + 0.06) * np.ceil((1 + len(rows)) / across))
+    panels = add_grid(figure, 1 + len(rows), across)
+    plot_outlines(panels[0], views)
+    _plot_ruler(panels[0], len(views) * _STEP + 3, views[0].span)
+    for axes, row in zip(panels[1:], rows, strict=True):
+        scale = scales[row[1]]
+        tiles = [
+            np.where(np.isfinite(own[row])[..., None], colours(scale, own[row]), 0.35 * view.image[..., None])
+            for view, own in zip(views, maps, strict=True)
+        ]
+        _show_tiles(axes, tiles)
+        add_colorbar([axes], scale, 0.76 * side, side, "right")
+    titles = ["Mean image\nand anatomy", *(f"{scales[name].label}\n{source}" for source, name in rows)]
+    for axes, title in zip(panels, titles, strict=True):
+        axes.set_anchor("E")  # next to its colour bar
+        axes.text(-6, SIZE / 2, title, rotation=90, ha="right", va="center", ma="center", size=8)
+    for axes in panels[: across if len(views) > 1 else 1]:
+        for place, view in enumerate(views):
+            axes.text(place * _STEP + SIZE / 2, -6, f"Slice {view.number}", ha="center", size=9.5, weight="bold")
     return figure
+
+
+def _show_tiles(axes: Axes, tiles: Sequence[np.ndarray]) -> None:
+    """Show grey (SIZE, SIZE, 1) or coloured (SIZE, SIZE, 3) tiles side by side, `_STEP` points apart."""
+    strip = np.ones((SIZE, (len(tiles) - 1) * _STEP + SIZE, 3))
+    for place, tile in enumerate(tiles):
+        strip[:, place * _STEP : place * _STEP + SIZE] = np.clip(np.nan_to_num(tile), 0, 1)
+    show_image(axes, strip)
+    axes.autoscale(False)
+    axes.set_axis_off()
 
 
 def _maps(view: SliceView) -> dict[tuple[str, str], np.ndarray]:
@@ -126,9 +114,9 @@ def _maps(view: SliceView) -> dict[tuple[str, str], np.ndarray]:
     return maps
 
 
-def _add_ruler(sheet: Axes, x: float, y: float, span: float, side: float) -> None:
-    """Draw a bar of a round length beside tiles that show `span` mm in `side` inches."""
+def _plot_ruler(axes: Axes, x: float, span: float) -> None:
+    """Draw a bar of a round length beside tiles that show `span` mm."""
     length = max(step for step in (0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50) if step <= max(span / 2, 0.1))
-    half = length / span * side / 2
-    sheet.plot([x, x], [y - half, y + half], color=GREY, solid_capstyle="butt", scalex=False, scaley=False)
-    sheet.text(x + 0.06, y, f"{length:g} mm", rotation=90, va="center", color=GREY, size=8)
+    ends = SIZE / 2 * (1 + np.array([-1, 1]) * length / span)
+    axes.plot([x, x], ends, color=GREY, solid_capstyle="butt", clip_on=False)
+    axes.text(x + 6, SIZE / 2, f"{length:g} mm", rotation=90, va="center", color=GREY, size=8)

@@ -1,28 +1,31 @@
-"""The style and the parts that all figures share. Layout is in inches, as automatic layout draws a figure twice."""
+"""The style and the parts that all figures share."""
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
 import matplotlib as mpl
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import RendererBase
-from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.figure import Figure
-from matplotlib.transforms import Affine2D
+from matplotlib.image import AxesImage
+from matplotlib.ticker import FixedLocator
+from matplotlib.transforms import IdentityTransform
 from PIL import Image
 
 from ..field.angles import wrapped
 from ..measures.quantities import Quantity
 
-WIDTH = 10.0
+WIDTH = 10.0  # inches, of every figure
 INK, GREY, PALE, BLUE, RED, GREEN, AMBER = "#1f2933", "#5b6673", "#e8ebef", "#2c63b8", "#c8372d", "#2e8b62", "#d98a00"
 
-Box = tuple[float, float, float, float]
-"""Left, top, width and height, in inches from a figure's top left corner."""
-
+_BAR_THICKNESS = 0.09  # inches
+_BAR_STEPS = 48  # from 50 on, matplotlib rasterises each bar of an SVG file, which is slow
 _STYLE: dict[Any, Any] = {
+    "figure.constrained_layout.w_pad": 0.07,
     "font.size": 8.5,
     "axes.titlesize": 9.5,
     "axes.spines.top": False,
@@ -48,58 +51,25 @@ def house_style() -> AbstractContextManager:
 
 def new_figure(height: float) -> Figure:
     """Make a figure as wide as the page, and `height` inches tall."""
-    return Figure((WIDTH, height))
+    return Figure((WIDTH, height), layout="constrained")
 
 
-def add_axes(figure: Figure, box: Box, **options: Any) -> Axes:
-    """Add axes for a plot. `options` go to matplotlib."""
-    left, top, width, height = box
-    tall = figure.get_figheight()
-    return figure.add_axes((left / WIDTH, 1 - (top + height) / tall, width / WIDTH, height / tall), **options)
+def add_grid(figure: Figure, count: int, across: int, **options: Any) -> list[Axes]:
+    """Add `count` axes in rows of `across`. `options` go to each of them."""
+    grid = figure.add_gridspec(-(-count // across), across)
+    return [figure.add_subplot(grid[place], **options) for place in range(count)]
 
 
-def add_sheet(figure: Figure) -> Axes:
-    """Add a sheet: invisible axes over the whole figure, whose coordinates are inches from the top left corner.
-
-    Drawing all panels on one sheet is far quicker than giving each its own axes.
-    """
-    sheet = figure.add_axes((0, 0, 1, 1), xlim=(0, WIDTH), ylim=(figure.get_figheight(), 0))
-    sheet.set_axis_off()
-    return sheet
-
-
-class _Pixels(Artist):
-    """An image with sharp pixels. Matplotlib's own images are enlarged as floats, which is several times slower."""
-
-    def __init__(self, image: np.ndarray, box: Box) -> None:
-        super().__init__()
-        left, top, width, height = box
-        self._image = Image.fromarray((255 * image).astype(np.uint8)).convert("RGBA")
-        self._corners = [(left, top), (left + width, top + height)]
-
-    def draw(self, renderer: RendererBase) -> None:
-        (left, top), (right, bottom) = self.get_transform().transform(self._corners)  # y points up
-        context = renderer.new_gc()
-        context.set_clip_path(self.get_clip_path())  # type: ignore[arg-type]
-        if renderer.option_scale_image():  # an SVG file keeps the image's own pixels
-            stretch = Affine2D().scale(right - left, bottom - top)
-            renderer.draw_image(context, left, top, np.asarray(self._image), stretch)
-        else:
-            size = round(right) - round(left), round(top) - round(bottom)
-            enlarged = np.array(self._image.resize(size, Image.Resampling.NEAREST))
-            renderer.draw_image(context, round(left), round(bottom), enlarged[::-1])
-
-
-def paste(sheet: Axes, image: np.ndarray, box: Box) -> Artist:
-    """Show colours (rows, columns, 3) from 0 to 1, the first row on top."""
-    return sheet.add_artist(_Pixels(image, box))
+def colour_map(quantity: Quantity) -> ScalarMappable:
+    """Make the mapping from a quantity's values to its colours."""
+    return ScalarMappable(Normalize(*quantity.range), LinearSegmentedColormap.from_list("", list(quantity.colours)))
 
 
 def colours(quantity: Quantity, values: np.ndarray) -> np.ndarray:
     """Look up the values' colours. Returns (..., 3) from 0 to 1: past the range that of its end, and black for NaN."""
-    low, high = quantity.range
     values = wrapped(values) if quantity.colours[0] == quantity.colours[-1] else values
-    return LinearSegmentedColormap.from_list("", list(quantity.colours))((values - low) / (high - low))[..., :3]
+    mapping = colour_map(quantity)
+    return mapping.cmap(mapping.norm(values))[..., :3]
 
 
 def legible_on(colour: np.ndarray) -> str:
@@ -107,15 +77,43 @@ def legible_on(colour: np.ndarray) -> str:
     return INK if colour[:3] @ [0.3, 0.59, 0.11] > 0.52 else "white"
 
 
-def add_scale(sheet: Axes, quantity: Quantity, box: Box, label: str = "") -> None:
-    """Draw a colour scale: upright with its numbers on the right, or level with its numbers and `label` below."""
-    left, top, width, height = box
-    ramp = colours(quantity, np.linspace(*quantity.range, 128))
-    paste(sheet, ramp[None] if width > height else ramp[::-1, None], box)
-    for share in np.linspace(0, 1, 5 if width > 2.5 else 3):
-        text = f"{np.interp(share, [0, 1], quantity.range):.4g}".replace("-", "−")
-        if width > height:
-            sheet.text(left + share * width, top + height + 0.04, text, ha="center", va="top", color=GREY, size=8)
-        else:
-            sheet.text(left + width + 0.05, top + (1 - share) * height, text, va="center", color=GREY, size=8)
-    sheet.text(left + width / 2, top + height + 0.2, label, ha="center", va="top")
+def add_colorbar(axes: Sequence[Axes], quantity: Quantity, length: float, room: float, side: str = "bottom") -> None:
+    """Draw a colour bar below or beside these axes, `length` inches long where they span about `room` inches."""
+    ticks = np.linspace(*quantity.range, 5 if length > 2.5 else 3)
+    bar = axes[0].figure.colorbar(
+        colour_map(quantity),
+        ax=axes,
+        location=side,
+        pad=0.03 if side == "bottom" else 0.005,
+        shrink=length / room,
+        aspect=length / _BAR_THICKNESS,
+        boundaries=np.linspace(*quantity.range, _BAR_STEPS + 1),
+        ticks=FixedLocator(ticks.tolist()),
+        format=lambda tick, _: f"{tick:z.4g}".replace("-", "−"),
+        label=quantity.label if side == "bottom" else "",
+    )
+    bar.minorticks_off()
+    bar.ax.collections[-1].set_edgecolor("face")  # or an SVG viewer shows seams between the steps
+    bar.ax.tick_params(length=0, labelsize=8)
+    bar.ax.spines[:].set_visible(False)
+
+
+class _SharpImage(AxesImage):
+    """An image that Pillow enlarges. Matplotlib does that in floats, which adds a tenth to a report's time."""
+
+    def make_image(self, renderer: RendererBase, magnification: float = 1.0, unsampled: bool = False) -> Any:
+        if unsampled:  # an SVG file keeps the image's own pixels
+            return super().make_image(renderer, magnification, unsampled)
+        left, top, right, bottom = self.get_window_extent(renderer).extents
+        size = round(abs(right - left) * magnification), round(abs(top - bottom) * magnification)
+        pixels = Image.fromarray(np.asarray(self.get_array())[::-1]).resize(size, Image.Resampling.NEAREST)
+        return np.array(pixels.convert("RGBA")), left, min(top, bottom), IdentityTransform()
+
+
+def show_image(axes: Axes, image: np.ndarray) -> AxesImage:
+    """Show colours (rows, columns, 3) from 0 to 1 with sharp pixels, as `imshow` lays them out."""
+    shown = _SharpImage(axes, interpolation="none", origin="upper")
+    shown.set_data((255 * image).astype(np.uint8))
+    shown.set_extent(shown.get_extent())
+    axes.set_aspect("equal")
+    return axes.add_image(shown)

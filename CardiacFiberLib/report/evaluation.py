@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from ..estimators.lowrank.evaluation import BASELINES, LABELS, SERIES, Evaluation
-from ..plotting.style import BLUE, GREY, INK, RED, WIDTH, add_axes, house_style, new_figure
+from ..plotting.style import BLUE, GREY, INK, RED, house_style, new_figure
 from .markup import Gallery, document, section, table, tag, warnings_box
 
 _COLOURS = {"pgd": BLUE, "pod": RED, "mean": INK, "rule": GREY}
@@ -45,21 +45,21 @@ def write_evaluation_page(evaluation: Evaluation, path: Path) -> None:
 
 def _draw(evaluation: Evaluation) -> Figure:
     shown = [series for series in SERIES if any(score.series == series for score in evaluation.scores)]
-    figure, pitch = new_figure(5.3), (WIDTH - 0.6) / len(shown)
+    figure = new_figure(5.3)
+    grid = figure.subplots(len(_MEASURES), len(shown), squeeze=False)
     # A curve's columns are the count, and the mean, the least and the largest error.
     peaks = [evaluation.curve(series, method)[:, 3] for series in shown for method in LABELS]
     top = 1.05 * np.concatenate([*peaks, *(evaluation.curve("unfitted", method)[:, 1] for method in BASELINES)]).max()
     for row, (measure, label) in enumerate(_MEASURES.items()):
         for column, series in enumerate(shown):
-            axes = add_axes(figure, (0.65 + column * pitch, 0.4 + 2.3 * row, pitch - 0.45, 2.0), ylim=(0, top))
-            _add_curves(axes, evaluation, series, measure)
-            axes.set(xlabel=SERIES[series] if row == 1 else "", ylabel=label if column == 0 else "")
-            if row == column == 0:
-                axes.legend(loc="lower left", bbox_to_anchor=(0, 1.02), ncols=4)
+            axes = grid[row, column]
+            _plot_curves(axes, evaluation, series, measure)
+            axes.set(ylim=(0, top), xlabel=SERIES[series] if row == 1 else "", ylabel=label if column == 0 else "")
+    figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
     return figure
 
 
-def _add_curves(axes: Axes, evaluation: Evaluation, series: str, measure: str) -> None:
+def _plot_curves(axes: Axes, evaluation: Evaluation, series: str, measure: str) -> None:
     for method, label in LABELS.items():
         colour = _COLOURS[method]
         if method in BASELINES:

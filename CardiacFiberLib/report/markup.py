@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from html import escape
 from pathlib import Path
 
-from matplotlib.backends.backend_agg import RendererAgg
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
@@ -128,16 +128,17 @@ class Gallery:
             embedded = pool.submit(_png, image.reduce(PRINT_DPI // PAGE_DPI))  # quicker than drawing once more
             figure.savefig(self.folder / f"{name}.svg", dpi=_SVG_DPI, metadata={"Date": None, "Title": description})
         saved.result()
+        FigureCanvasAgg(figure)  # frees the pixels now, and not when the figure is garbage-collected
         return picture(embedded.result(), description, caption)
 
 
 def _render(figure: Figure, dpi: int) -> Image.Image:
-    """Draw a figure. A canvas would keep its tens of megabytes of pixels until the figure is garbage-collected."""
+    """Lay out and draw a figure. Its layout then stays, so that another format need not work it out again."""
     figure.set_dpi(dpi)
-    size = round(figure.bbox.width), round(figure.bbox.height)
-    renderer = RendererAgg(*size, dpi)
-    figure.draw(renderer)
-    return Image.frombytes("RGB", size, renderer.buffer_rgba(), "raw", "RGBX")
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    figure.set_layout_engine(None)
+    return Image.frombytes("RGB", canvas.get_width_height(), canvas.buffer_rgba(), "raw", "RGBX")
 
 
 def _png(image: Image.Image) -> bytes:

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..measures.bullseye import bullseye_values, column_values, covered_segments
-from ..measures.columns import MAIN_COLUMNS, SUMMARY_COLUMNS
+from ..measures.bullseye import bullseye_values, covered_segments
+from ..measures.columns import COLUMNS, MAIN_COLUMNS, SUMMARY_COLUMNS
 from ..measures.quantities import LAYERS, PLOTTED
 from ..measures.study import Measures
-from ..plotting.bullseyes import THIRDS, Bullseye, draw_bullseyes
+from ..plotting.bullseyes import THIRDS, Bullseye, column_bullseye, draw_bullseyes
 from ..plotting.curves import draw_aicc, draw_motion, draw_profiles, draw_uncertainty
 from ..plotting.fibers import DEPTHS, draw_fibers
 from ..plotting.scales import Ranges, Scales, colour_scales
@@ -145,15 +145,11 @@ class _Page:
             caption += " No slice covers the pale segments in brackets: their values are inferred."
         parts = [self.gallery.show("helix_bullseyes", draw_bullseyes(plots), "Helix angle bullseyes", caption)]
 
-        rows = self.measures.segment_rows
-        marked = np.isin(np.arange(1, 18), [row["segment"] or 0 for row in rows if row.get("caution")])
-        plots = [
-            Bullseye(scales[name].title, scales[name], column_values(rows, name), None, marked) for name in PLOTTED
-        ]
+        plots = [column_bullseye(self.measures.segment_rows, COLUMNS[name], scales[name]) for name in PLOTTED]
         plots = [plot for plot in plots if np.isfinite(plot.values).any()]
         if plots and self.measures.scan is not None:
             caption = "Averages over the whole depth. Grey segments were not measured."
-            if marked.any():
+            if np.any(plots[0].starred):
                 caption += " A star marks a segment whose values need caution; see the last table."
             figure = draw_bullseyes(plots)
             parts.append(self.gallery.show("tensor_bullseyes", figure, "Bullseyes of the tensor measures", caption))

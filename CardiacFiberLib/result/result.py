@@ -5,17 +5,22 @@ from dataclasses import dataclass
 from functools import cached_property
 from html import escape
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from ..errors import InputError, check_matplotlib
 from ..field.field import FiberField
-from ..measures.columns import key_figures
+from ..measures.columns import COLUMNS, key_figures
 from ..measures.study import Measures
 from ..measures.tables.segments import Row
 from ..messages import REMARKS, Note, code_of
 from ..motion.alignment import Alignment
+from ..plotting.scales import checked_ranges, colour_scales
 from ..progress import Progress, silent
 from ..scan.scan import Scan, counted
 from ..version import __version__
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _FLAT_SLOPE = -0.3  # degrees per % of depth, a quarter of a healthy heart's
 
@@ -87,6 +92,38 @@ class Result:
                 )
             )
         return tuple(Note(code_of(note), note) for note in dict.fromkeys(warnings))
+
+    def plot_bullseye(
+        self,
+        measure: str,
+        ax: "Axes | None" = None,
+        *,
+        limits: tuple[float, float] | None = None,
+        colorbar: bool = True,
+    ) -> "Axes":
+        """Draw a column of `segments`, such as "md" or "helix_angle_endo", and return the axes.
+
+        Blank segments are grey, and a star marks one with a `caution`.
+
+        ax: by default those of a new pyplot figure. limits: the values at the ends of the colour scale.
+        """
+        check_matplotlib()
+        from ..plotting.bullseyes import column_bullseye, plot_bullseye
+        from ..plotting.style import colour_map
+
+        if (column := COLUMNS.get(str(measure).lower())) is None:
+            raise InputError(f"There is no column '{measure}' to plot. Choose from {', '.join(COLUMNS)}.")
+        name = column.measure_name
+        scale = colour_scales(checked_ranges(None if limits is None else {name: limits}))[name]
+        plot = column_bullseye(self.segments, column, scale)
+        if ax is None:
+            from matplotlib import pyplot
+
+            ax = pyplot.subplots(figsize=(4.2, 3.6), layout="constrained")[1]
+        plot_bullseye(ax, plot)
+        if colorbar:
+            ax.figure.colorbar(colour_map(scale), ax=ax, label=scale.label, shrink=0.7)
+        return ax
 
     def save(
         self, folder: Path | str, *, overwrite: bool = False, report: bool = True, progress: Progress = silent

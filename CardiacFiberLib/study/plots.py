@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 
 from ..field.angles import wrapped
 from ..measures.columns import COLUMNS, Column
-from ..plotting.style import INK, PALE, WIDTH, add_axes, new_figure
+from ..plotting.style import INK, PALE, WIDTH, add_grid, new_figure
 from ..result.folder import PROFILE_DEPTHS
 from .cases import COLUMN_INDEX, IS_AXIAL, WALL
 from .groups import GroupResult
@@ -41,7 +41,7 @@ def draw_dots(study: Study, phase: Condition, results: Sequence[GroupResult], co
     figure, panels = _grid(len(columns), [result.group for result in results])
     _add_title(figure, phase.name)
     for axes, column in zip(panels, columns, strict=True):
-        _add_dots(axes, study, results, column)
+        _plot_dots(axes, study, results, column)
         axes.set_ylabel(_label(column))
     return figure
 
@@ -51,15 +51,15 @@ def draw_pairs(study: Study, condition: Condition, columns: Sequence[Column]) ->
     figure, panels = _grid(len(columns), _paired_groups(study, condition))
     _add_title(figure, f"{condition.baseline} (left) and {condition.phase} (right)")
     for axes, column in zip(panels, columns, strict=True):
-        _add_pairs(axes, study, condition, column)
+        _plot_pairs(axes, study, condition, column)
     return figure
 
 
 def draw_mobility(study: Study, results: Sequence[GroupResult]) -> Figure:
     """Plot |E2A| from diastole to systole, and beside it the difference."""
     figure, (pairs, dots) = _grid(2, [result.group for result in results], height=2.8)
-    _add_pairs(pairs, study, MOBILITY, COLUMNS["e2a"])
-    _add_dots(dots, study, results, COLUMNS["e2a"])
+    _plot_pairs(pairs, study, MOBILITY, COLUMNS["e2a"])
+    _plot_dots(dots, study, results, COLUMNS["e2a"])
     pairs.set(title="Diastole (left) and systole (right)", ylim=(0, 90), yticks=range(0, 91, 15))
     dots.set(title="Systole minus diastole", ylabel="E2A mobility (°)")
     low, high = dots.get_ylim()
@@ -93,16 +93,12 @@ def draw_profiles(study: Study, profiles: Mapping[Condition, Mapping[str, np.nda
 def _grid(count: int, names: Sequence[str], height: float = 1.7) -> tuple[Figure, list[Axes]]:
     """Make a figure of panels with room for these names under each."""
     across = 2 if count in (1, 2, 4) else 3
-    step = WIDTH / across
     longest = max((len(brief(name)) for name in names), default=0)
-    slanted = 0.07 * longest * len(names) > step - 0.85
+    slanted = 0.07 * longest * len(names) > WIDTH / across - 0.85
     pitch = height + 0.8 + (0.03 * longest if slanted else -0.2 if names else 0)
-    figure = new_figure(pitch * np.ceil(count / across))
+    figure = new_figure(pitch * np.ceil(count / across) + 0.15)
     slant: dict[str, Any] = {"rotation": 28, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
-    for place in range(count):
-        line, column = divmod(place, across)
-        left = column * step + (step / 2 if count == 1 else 0)
-        axes = add_axes(figure, (left + 0.72, line * pitch + 0.28, step - 0.85, height))
+    for axes in add_grid(figure, count, across):
         axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
         if names:
             axes.set_xticks(range(len(names)), map(brief, names), color=INK, **slant)
@@ -111,10 +107,10 @@ def _grid(count: int, names: Sequence[str], height: float = 1.7) -> tuple[Figure
 
 
 def _add_title(figure: Figure, title: str) -> None:
-    figure.suptitle(brief(title, 80).capitalize(), y=1 - 0.02 / figure.get_figheight(), size=10, weight="bold")
+    figure.suptitle(brief(title, 80).capitalize(), size=10, weight="bold")
 
 
-def _add_dots(axes: Axes, study: Study, results: Sequence[GroupResult], column: Column) -> None:
+def _plot_dots(axes: Axes, study: Study, results: Sequence[GroupResult], column: Column) -> None:
     place, colours = (WALL, COLUMN_INDEX[column.name]), shown_groups(study)
     for position, result in enumerate(results):
         values = result.values[:, *place]
@@ -130,7 +126,7 @@ def _add_dots(axes: Axes, study: Study, results: Sequence[GroupResult], column: 
     _widen(axes, column)
 
 
-def _add_pairs(axes: Axes, study: Study, condition: Condition, column: Column) -> None:
+def _plot_pairs(axes: Axes, study: Study, condition: Condition, column: Column) -> None:
     place, colours = (WALL, COLUMN_INDEX[column.name]), shown_groups(study)
     groups = _paired_groups(study, condition)
     members = [study.members(group, condition) for group in groups]

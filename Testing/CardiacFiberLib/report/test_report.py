@@ -13,8 +13,9 @@ from matplotlib.colors import to_rgb
 from PIL import Image
 
 import CardiacFiberLib as cf
-from CardiacFiberLib.cli.console import Console
+from CardiacFiberLib.cli.console import Console, with_options
 from CardiacFiberLib.cli.scan_commands import describe_result
+from CardiacFiberLib.messages import in_words
 from CardiacFiberLib.plotting.curves import draw_profiles
 from CardiacFiberLib.plotting.scales import checked_ranges, colour_scales
 from CardiacFiberLib.plotting.slice_view import SIZE, slice_views
@@ -25,13 +26,18 @@ from CardiacFiberLib.result.folder import redraw_report, save_result
 from CardiacFiberLib.result.result import Result
 
 
+def _texts(axes):
+    labels = [*axes.texts, *(axes.get_yticklabels() if axes.axison else ())]
+    return [axes.get_title(), axes.get_title("left"), *(label.get_text() for label in labels)]
+
+
 @pytest.fixture
 def figure_texts(monkeypatch):
     """The texts of each figure by its name. Only the tensor bullseyes are rendered, which saves seconds."""
     texts, show = {}, Gallery.show
 
     def record(gallery, name, figure, description, caption):
-        texts[name] = [text.get_text() for axes in figure.axes for text in axes.texts]
+        texts[name] = [text for axes in figure.axes for text in _texts(axes) if text]
         return show(gallery, name, figure, description, caption) if name == "tensor_bullseyes" else caption
 
     monkeypatch.setattr(Gallery, "show", record)
@@ -81,9 +87,9 @@ def test_every_output_has_the_same_warnings_and_names_the_version_that_fitted(
     assert cf.load_result(tmp_path / "result").warnings == result.warnings
     assert json.loads((tmp_path / "result" / "results.json").read_text())["warnings"] == list(result.warnings)
     describe_result(tmp_path / "result", Console())
-    assert capsys.readouterr().err.splitlines() == [f"Warning: {warning}" for warning in result.warnings]
+    assert capsys.readouterr().err.splitlines() == [f"Warning: {with_options(warning)}" for warning in result.warnings]
     page = html.unescape(cf.report(tmp_path / "result").read_text(encoding="utf-8"))
-    assert "".join(f"<li>{warning}</li>" for warning in result.warnings) + "</ul>" in page.replace("\n", "")
+    assert "".join(f"<li>{in_words(warning)}</li>" for warning in result.warnings) + "</ul>" in page.replace("\n", "")
     assert "<span>Synthetic</span>" in page
     assert "The analysis used CardiacFiber 0.0.7;" in page
 
