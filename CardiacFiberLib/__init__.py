@@ -31,10 +31,10 @@ _PUBLIC = {
     "simulate": "workflows.simulate.simulate",
     "compare": "result.comparison.compare",
     "transfer": "transfer.api.transfer",
-    "batch": "workflows.batch.api.batch",
     "build_atlas": "atlas.api.build_atlas",
     "fit_atlas": "atlas.api.fit_atlas",
     "evaluate_atlas": "atlas.api.evaluate_atlas",
+    "batch": "study.batch.batch",
     "load_atlas": "estimators.lowrank.atlas.load_atlas",
     "HeartFile": "atlas.hearts.HeartFile",
     "load_result": "result.folder.load_result",
@@ -63,8 +63,8 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
     from .scan.scan import Scan as Scan
     from .segmentation.api import segment as segment
     from .settings import FitSettings as FitSettings
+    from .study.batch import batch as batch
     from .transfer.api import transfer as transfer
-    from .workflows.batch.api import batch as batch
     from .workflows.simulate import simulate as simulate
 else:
     # Python binds a subpackage's name here when it is first imported. That would hide the function of that name later.

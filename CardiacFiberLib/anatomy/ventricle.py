@@ -89,6 +89,10 @@ class Ventricle:
     grid: tuple[tuple[int, ...], np.ndarray] | None = None
     outline_sd: float = 0.0
 
+    def __repr__(self) -> str:
+        shape = "with its apex" if self.closed_apex else "a ring"
+        return f"<Ventricle: {shape}, {len(self.points):,} nodes, {self.cell_volumes.sum() / 1000:.3g} ml of wall>"
+
     @cached_property
     def locator(self) -> Locator:
         """Finds points in the wall."""

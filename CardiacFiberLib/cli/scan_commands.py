@@ -171,9 +171,8 @@ def add_batch(commands: Any) -> None:
 
 
 def _batch(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    from ..workflows.batch.api import batch
-    from ..workflows.batch.listing import CASES_FILE
-    from ..workflows.batch.tables import GROUPS_FILE, SUBJECTS_FILE
+    from ..study.batch import batch
+    from ..study.tables import CASES_FILE, GROUPS_FILE, SUBJECTS_FILE
 
     options = {name: getattr(args, name) for name in ("jobs", "task", "keep", "reference_group")}
     options |= {**common_keywords(args, console), "warn": console.warn}

@@ -51,7 +51,8 @@ def draw_fibers(field: FiberField, helix: Quantity) -> Figure:
     for axes, title, layer, view in zip(panels, titles, [*layers, layers[-1]], [front] * 3 + [below], strict=True):
         corners, shades = _paint(layer, view, cell)
         # Matplotlib takes one colour for each corner, and paints in the triangles' order. SVG has no smooth shading.
-        triangles = Triangulation(*corners.reshape(-1, 2).T, np.arange(3 * len(corners)).reshape(-1, 3))
+        x, y = corners.reshape(-1, 2).T
+        triangles = Triangulation(x, y, np.arange(len(x)).reshape(-1, 3))
         mesh = TriMesh(triangles, facecolors=np.clip(shades, 0, 1).reshape(-1, 3), rasterized=True, in_layout=False)
         axes.add_collection(mesh, autolim=False)
         seen = ventricle.points @ view[:2].T

@@ -42,8 +42,8 @@ def plot_outlines(axes: Axes, views: Sequence[SliceView]) -> None:
     steps = np.arange(0, SIZE, 2)
     for place, view in enumerate(views):
         if np.isfinite(view.depth).any():
-            lines = {"colors": [ENDOCARDIUM, EPICARDIUM], "linewidths": 0.9}
-            axes.contour(place * _STEP + steps, steps, view.depth, [0, 1], **lines).set_in_layout(False)
+            x = place * _STEP + steps
+            axes.contour(x, steps, view.depth, [0, 1], colors=[ENDOCARDIUM, EPICARDIUM], linewidths=0.9)
 
 
 def draw_rejected(views: Sequence[SliceView], rejected: Sequence[int]) -> Figure:

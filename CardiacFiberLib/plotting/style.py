@@ -69,7 +69,7 @@ def colours(quantity: Quantity, values: np.ndarray) -> np.ndarray:
     """Look up the values' colours. Returns (..., 3) from 0 to 1: past the range that of its end, and black for NaN."""
     values = wrapped(values) if quantity.colours[0] == quantity.colours[-1] else values
     mapping = colour_map(quantity)
-    return mapping.cmap(mapping.norm(values))[..., :3]
+    return np.asarray(mapping.cmap(mapping.norm(values)))[..., :3]
 
 
 def legible_on(colour: np.ndarray) -> str:

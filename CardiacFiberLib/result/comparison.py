@@ -14,6 +14,7 @@ from ..files.tables import write_rows
 from ..files.text import write_json
 from ..meshes.files import write_mesh
 from ..progress import Progress, silent
+from ..settings import keywords
 from ..version import __version__
 
 COMPARISON_FILE = "comparison.json"
@@ -24,6 +25,7 @@ TABLE_FILE = "comparison.csv"
 _COMPARISON = FolderKind(COMPARISON_FILE, (TABLE_FILE, DIFFERENCE_FILE, PAGE_FILE))
 
 
+@keywords()
 def compare(
     first: Source,
     second: Source,

@@ -28,6 +28,7 @@ from ..progress import Progress, silent
 from ..scan.formats.archive import read_archive, save_scan
 from ..scan.inspection import write_table
 from ..scan.scan import Scan
+from ..settings import keywords
 from .result import Result
 
 RESULTS_FILE = "results.json"
@@ -86,6 +87,7 @@ def write_result(result: Result, folder: Path, *, report: bool = True, progress:
     progress("Drawing the report" if report else "Writing the result", 1.0)
 
 
+@keywords()
 def redraw_report(
     folder: Path | str, out: Path | str | None = None, *, ranges: Ranges | None = None, overwrite: bool = False
 ) -> Path:

@@ -13,7 +13,7 @@ from ..errors import InputError, RepairableError
 from ..files.staging import check_file, whole_file
 from ..files.tables import Row, read_rows
 from ..progress import Progress, silent
-from ..settings import FitSettings
+from ..settings import FitSettings, keywords
 from . import groups
 from .assembly import assemble
 from .gradients import reread
@@ -57,6 +57,7 @@ class Inspection:
         return "\n".join([*lines, self.problem]).strip()
 
 
+@keywords()
 def inspect_scan(
     scans: Paths | Scan,
     table: Path | str | None = None,

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from ..errors import InputError
 from ..progress import Progress, silent, within
-from ..settings import FitSettings
+from ..settings import FitSettings, keywords
 from . import groups
 from .assembly import assemble
 from .formats.archive import read_archive
@@ -29,6 +29,7 @@ _COMPANIONS = (".bval", ".bvals", ".bvec", ".bvecs", ".json", ".csv", ".raw", ".
 _FORMATS = "a NIfTI file with its .bval and .bvec, a diffusion NRRD, a PAR/REC pair, or a DICOM folder"
 
 
+@keywords()
 def read_scan(
     paths: Paths,
     *,

@@ -1,5 +1,8 @@
-"""The summary of one case that a study uses. It is small, so that thousands fit in memory."""
+"""How each case ended, and the summary of it that a study uses. That is small, so that thousands fit in memory."""
 
+import csv
+import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -7,12 +10,15 @@ from typing import Any
 
 import numpy as np
 
+from ..errors import InputError
 from ..measures.bullseye import column_values
 from ..measures.columns import COLUMNS
 from ..measures.quantities import TENSOR_MEASURES
 from ..measures.tables.segments import FEW_PIXELS
-from ..result.folder import PROFILE_DEPTHS
+from ..measures.writing import SEGMENTS_FILE
+from ..result.folder import PROFILE_DEPTHS, REPORT_FILE, THUMBNAIL_FILE, read_description, read_summary, saved_warnings
 from ..version import __version__
+from .cohort import Case
 
 WALL = 0
 """The row of the whole left wall in an array of measures. Row n is AHA segment n."""
@@ -22,6 +28,9 @@ IS_AXIAL = np.array([column.measure.average == "axial" for column in COLUMNS.val
 """(columns,) True for the angle of a line, for which 90° and -90° are the same."""
 
 _TENSOR_COLUMNS = [name for name, column in COLUMNS.items() if column.measure_name in TENSOR_MEASURES]
+
+
+SLICES_FILE = "slices.csv"
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,3 +92,88 @@ def measure_array(wall_row: Mapping[str, Any], segment_rows: Sequence[Mapping[st
     )
     wall = np.array([wall_row.get(name) for name in COLUMNS], float)
     return np.vstack([wall, np.transpose([column_values(segment_rows, name) for name in COLUMNS])])
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How one case ended.
+
+    status: "fitted" now, "kept" from an earlier run, or "failed", for the reason in `message`.
+    result: what the study needs of it, once `read_result` has read that.
+    summary: its whole wall's row of measures.
+    scan: is the same for cases that were fitted to the same images.
+    """
+
+    case: Case
+    folder: Path
+    status: str
+    message: str = ""
+    result: CaseResult | None = field(default=None, repr=False)
+    summary: dict[str, Any] = field(default_factory=dict, repr=False)
+    scan: str = field(default="", repr=False)
+
+    def for_study(self) -> StudyCase:
+        """Convert to the study's form of a case, whose message names no file."""
+        case, scan = self.case, self.scan
+        problem = _without_paths(self.message, case) if self.message else ""
+        return StudyCase(case.name, case.group, case.subject, case.phase, self.result, problem, case.excluded, scan)
+
+
+def read_result(folder: Path) -> tuple[CaseResult, dict[str, Any]]:
+    """Read a result's small files, and none of its meshes or images. Returns `Outcome.result` and `.summary`."""
+    description, summary = read_description(folder), read_summary(folder)
+    try:
+        read_table(folder / SLICES_FILE)
+        header, rows = read_table(folder / SEGMENTS_FILE)
+        images, settings = description["images"] or {}, description["settings"]
+        result = CaseResult(
+            values=measure_array(description["summary"], [dict(zip(header, row, strict=True)) for row in rows]),
+            profile=np.array(summary.get("helix_profile") or [None] * len(PROFILE_DEPTHS), float),
+            images=images.get("count"),
+            images_used=images.get("used"),
+            warnings=saved_warnings(folder, description),
+            method="atlas" if settings["atlas"] else settings["method"],
+            program_version=description["program_version"],
+            automatic_outlines="outlines" in description["checks"],
+            synthetic=summary.get("synthetic", False),
+            report=f"{folder.name}/{REPORT_FILE}" if (folder / REPORT_FILE).is_file() else "",
+            thumbnail=folder / THUMBNAIL_FILE if (folder / THUMBNAIL_FILE).is_file() else None,
+        )
+    except (KeyError, TypeError, ValueError, csv.Error) as error:
+        raise InputError(
+            "A table or results.json in its folder was changed after the fit, perhaps by a spreadsheet. Remove the "
+            "case's segments.csv, and run the batch with --overwrite."
+        ) from error
+    return result, description["summary"]
+
+
+def read_table(path: Path) -> tuple[list[str], list[list[str]]]:
+    """Read a result's segments.csv or slices.csv as it was written. Returns its header and rows; none if absent."""
+    if not path.is_file():
+        return [], []
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        header, *rows = csv.reader(file)
+    if "segment" not in header or any(len(row) != len(header) for row in rows):
+        raise ValueError(f"{path.name} is not as it was written")
+    return header, rows
+
+
+def _without_paths(message: str, case: Case) -> str:
+    """Take the files' names out of a message. They often name the patient, and the tables are handed on."""
+    names = {str(path.parent): "[folder]" for path in case.files if path.parent != path.parent.parent}
+    for path in case.files:
+        role = "[scan]" if path in case.scans else "[anatomy]" if path == case.anatomy else "[file]"
+        names[str(path)] = role
+        for file in [path, *path.rglob("*")] if os.path.isdir(path) else [path]:  # noqa: PTH112 - any name may be given
+            # The stem also stands for the file's companions, such as its .bval.
+            stem = Path(file.name.removesuffix(".gz")).stem
+            names |= {str(file): role, f"{file.parent / stem}.": f"{role}.", f"{stem}.": f"{role}.", file.name: role}
+    # These identify nobody, and can be a word or a number of the message itself.
+    found = [
+        name
+        for name in names
+        if name in message
+        and not re.fullmatch(r"(scans?|dicom|anatomy|labels|images|dwi|mesh|data)?\.?|\d{1,4}\.?", name)
+    ]
+    pattern = "|".join(map(re.escape, sorted(found, key=len, reverse=True)))
+    return re.sub(rf"(?<!\w)(?:{pattern})", lambda match: names[match[0]], message) if found else message

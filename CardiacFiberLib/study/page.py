@@ -9,18 +9,15 @@ import numpy as np
 from ..measures.columns import MAIN_COLUMNS, Column
 from ..measures.quantities import PLOTTED
 from ..plotting.bullseyes import Bullseye, draw_bullseyes
-from ..plotting.scales import Ranges, Scales
+from ..plotting.scales import Ranges, Scales, study_scales
 from ..plotting.style import house_style
 from ..report.markup import Gallery, Html, anchor, document, section, table, tag, warnings_box
 from ..scan.scan import counted
 from .cases import COLUMN_INDEX, WALL
-from .groups import Comparisons, GroupResult
 from .plots import brief, draw_dots, draw_mobility, draw_pairs, draw_profiles, shown_groups
-from .quality import quality_sheet
-from .scales import study_scales
 from .statistics import LEVEL
-from .subjects import MOBILITY, Condition, Study
-from .text import group_table, methods
+from .subjects import MOBILITY, Comparisons, Condition, GroupResult, Study
+from .text import group_table, methods, quality_sheet
 
 _SEGMENT_MEASURES = ("helix_slope", *PLOTTED)
 

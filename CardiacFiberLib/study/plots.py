@@ -14,9 +14,8 @@ from ..measures.columns import COLUMNS, Column
 from ..plotting.style import INK, PALE, WIDTH, add_grid, new_figure
 from ..result.folder import PROFILE_DEPTHS
 from .cases import COLUMN_INDEX, IS_AXIAL, WALL
-from .groups import GroupResult
 from .statistics import describe, unwrapped
-from .subjects import MOBILITY, Condition, Study
+from .subjects import MOBILITY, Condition, GroupResult, Study
 
 # Okabe and Ito's colours, which people with a colour vision deficiency can tell apart.
 GROUP_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555", "#b8a900")

@@ -16,6 +16,7 @@ from ..files.text import plain, write_json
 from ..meshes.files import mesh_path
 from ..meshes.mesh import Mesh
 from ..progress import Progress, silent
+from ..settings import keywords
 from ..version import __version__
 from .output import Output, earlier_samples, info_path, sample_paths
 from .plan import TransferPlan, plan_transfer
@@ -45,6 +46,7 @@ class Transfer:
         return f"<Transfer by {self.info['mapping']} to {self.info['at']}: {counts}>"
 
 
+@keywords(TransferSettings)
 def transfer(
     field: Source | None = None,
     to: Mesh | Ventricle | FiberField | Fitted | Path | str | None = None,

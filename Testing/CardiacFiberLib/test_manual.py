@@ -115,6 +115,12 @@ def test_python(example):
     variables = example("python").variables
     assert variables["helix"] == pytest.approx(40, abs=6)
     assert variables["error"] < 5.5
+    assert variables["md"]["mid anterior"] == pytest.approx(1.45, abs=0.15)
+    assert np.linalg.norm(variables["fibers"], axis=1) == pytest.approx(np.ones(100))
+    assert f"{variables['md']['mid anterior']:.2f}" in [text.get_text() for text in variables["left"].texts]
+    variables["plt"].close("all")
+    listed = {*named_in(section("python", "Functions")), *named_in(section("python", "Objects"))}
+    assert {re.split(r"[(.]", name)[0] for name in listed} == set(cf.__all__)
     for name in named_in(section("python", "Results")):
         eval(f"result.{name}", variables)
     assert all(callable(getattr(cf, call.split("(")[0])) for call in named_in(section("python", "Functions")))

@@ -10,9 +10,9 @@ from CardiacFiberLib import FitSettings
 from CardiacFiberLib.field.angles import wrapped
 from CardiacFiberLib.measures.columns import COLUMNS
 from CardiacFiberLib.result.folder import PROFILE_DEPTHS
+from CardiacFiberLib.study.case_record import read_inputs, write_record
 from CardiacFiberLib.study.cases import COLUMN_INDEX, IS_AXIAL, CaseResult, StudyCase
-from CardiacFiberLib.workflows.batch.case_record import read_inputs, write_record
-from CardiacFiberLib.workflows.batch.cohort import read_cohort
+from CardiacFiberLib.study.cohort import read_cohort
 
 _LOW, _HIGH = np.transpose([column.measure.range for column in COLUMNS.values()])
 _MEANS = (_LOW + _HIGH) / 2

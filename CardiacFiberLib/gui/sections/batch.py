@@ -7,7 +7,7 @@ import qt
 
 from ...errors import InputError
 from ...estimators.table import ESTIMATORS
-from ...workflows.batch.listing import STUDY_PAGE, ListedCase, list_cases
+from ...study.tables import STUDY_PAGE, ListedCase, list_cases
 from ..jobs.packages import require
 from ..jobs.worker import Job
 from ..widgets import dialogs

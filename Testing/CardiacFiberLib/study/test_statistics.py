@@ -5,9 +5,8 @@ import pytest
 from benchmarks.cohorts import simulated_cases
 from scipy import stats
 
-from CardiacFiberLib.study.groups import compare_groups
 from CardiacFiberLib.study.statistics import compare_means, describe, holm, unwrapped
-from CardiacFiberLib.study.subjects import make_study
+from CardiacFiberLib.study.subjects import compare_groups, make_study
 
 
 def test_the_contrast_is_that_of_the_raw_values_without_the_missing_ones():

@@ -7,10 +7,9 @@ import pytest
 
 from CardiacFiberLib import InputError
 from CardiacFiberLib.study.cases import COLUMN_INDEX, CaseResult, StudyCase, measure_array
-from CardiacFiberLib.study.groups import compare_groups
-from CardiacFiberLib.study.quality import trouble
-from CardiacFiberLib.study.subjects import make_study
+from CardiacFiberLib.study.subjects import compare_groups, make_study
 from CardiacFiberLib.study.tables import group_rows, subject_rows
+from CardiacFiberLib.study.text import trouble
 
 
 def case(name, group="", subject="", phase="", images=60, used=60, warnings=(), excluded=False, **measures):

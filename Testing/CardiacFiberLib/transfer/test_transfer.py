@@ -284,7 +284,7 @@ def test_only_fibers_within_the_slices_are_exported_as_measured(tmp_path, result
 
 
 def test_a_result_of_version_1_gives_samples_and_sources():
-    done = cf.transfer(Path(__file__).parents[1] / "workflows" / "synthetic-result-v1", samples=40)
+    done = cf.transfer(Path(__file__).parents[1] / "result" / "synthetic-result-v1", samples=40)
     errors = angle_between(np.array([sample.fiber for sample in done.samples]), done.directions.fiber)
     assert np.mean(errors <= done.directions.uncertainty) == pytest.approx(0.95, abs=0.025)
     assert done.info["counts"]["measured"] > 0

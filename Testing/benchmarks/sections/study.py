@@ -3,8 +3,7 @@
 import numpy as np
 
 from CardiacFiberLib.result.folder import save_result
-from CardiacFiberLib.study.groups import compare_groups
-from CardiacFiberLib.study.subjects import make_study
+from CardiacFiberLib.study.subjects import compare_groups, make_study
 
 from ..cases import scan_and_fit
 from ..cohorts import simulated_cases, write_finished_study

@@ -4,7 +4,7 @@ import pytest
 
 import CardiacFiberLib as cf
 from CardiacFiberLib.cli import main
-from CardiacFiberLib.workflows.batch.cohort import read_cohort
+from CardiacFiberLib.study.cohort import read_cohort
 
 
 @pytest.mark.parametrize(

@@ -5,26 +5,22 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
-from ...cores import available_cores
-from ...errors import InputError, check_matplotlib
-from ...files.staging import PROGRAM, FolderKind, check_folder, whole_folder
-from ...files.text import write_json
-from ...measures.quantities import MEASURES
-from ...plotting.scales import Ranges, checked_ranges
-from ...progress import Progress, silent
-from ...result.folder import FIGURES_FOLDER
-from ...settings import FitSettings
-from ...study.groups import compare_groups
-from ...study.scales import STUDY_RANGES
-from ...study.subjects import Study, make_study, ordered_groups
+from ..cores import available_cores
+from ..errors import InputError, check_matplotlib
+from ..files.staging import PROGRAM, FolderKind, check_folder, whole_folder
+from ..files.text import write_json
+from ..measures.quantities import MEASURES
+from ..plotting.scales import STUDY_RANGES, Ranges, checked_ranges
+from ..progress import Progress, silent
+from ..result.folder import FIGURES_FOLDER
+from ..settings import FitKeywords, FitSettings, keywords
+from .cases import SEGMENTS_FILE, Outcome
 from .cohort import read_cohort
-from .fitter import Fitter
-from .listing import STUDY_PAGE
-from .outcome import SEGMENTS_FILE, Outcome
-from .subprocesses import Subprocesses
-from .tables import TABLES, write_tables
+from .fitter import Fitter, Subprocesses
+from .subjects import Study, compare_groups, make_study, ordered_groups
+from .tables import STUDY_PAGE, TABLES, write_tables
 
 _FORMAT_VERSION = 1
 _MARKER = "batch.json"
@@ -50,6 +46,7 @@ class Batch:
         return [outcome for outcome in self.outcomes if outcome.status == "failed"]
 
 
+@keywords(FitSettings)
 def batch(
     cohort: Path | str,
     out: Path | str,
@@ -64,7 +61,7 @@ def batch(
     overwrite: bool = False,
     progress: Progress = silent,
     warn: Callable[[str], None] = lambda text: None,
-    **options: Any,
+    **options: Unpack[FitKeywords],
 ) -> Batch:
     """Fit each case that has no result in `out` yet, and write the study. A case that fails stops no other.
 
@@ -79,7 +76,7 @@ def batch(
     settings, options: as for `fit`; they hold where a row has no value of its own.
     """
     cohort, out = Path(cohort), Path(out)
-    settings = replace(settings or FitSettings(), **options)
+    settings = replace(settings or FitSettings(), **dict[str, Any](options))
     cases, notes = read_cohort(cohort, settings, [keep] if isinstance(keep, str) else keep)
     ranges = checked_ranges(ranges, STUDY_RANGES)
     ordered_groups((case.group for case in cases), reference_group)  # refuses a wrong name before hours of fitting
@@ -126,7 +123,7 @@ def _write_study(outcomes: Sequence[Outcome], study: Study, ranges: Ranges, out:
     with whole_folder(out, _STUDY, overwrite=True) as partial:
         write_tables(outcomes, study, comparisons, partial)
         if can_draw:
-            from ...study.page import write_study_page
+            from .page import write_study_page
 
             write_study_page(study, comparisons, partial / STUDY_PAGE, partial / FIGURES_FOLDER, ranges)
     return out / STUDY_PAGE if can_draw else None

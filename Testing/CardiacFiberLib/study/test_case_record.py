@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import CardiacFiberLib as cf
-from CardiacFiberLib.workflows.batch.case_record import read_inputs, scan_key, what_changed, write_record
-from CardiacFiberLib.workflows.batch.cohort import read_cohort
+from CardiacFiberLib.study.case_record import read_inputs, scan_key, what_changed, write_record
+from CardiacFiberLib.study.cohort import read_cohort
 
 
 class Study:

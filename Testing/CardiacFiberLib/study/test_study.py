@@ -14,8 +14,8 @@ import CardiacFiberLib as cf
 from CardiacFiberLib.cli import main
 from CardiacFiberLib.cli.program import build_parser
 from CardiacFiberLib.measures.columns import COLUMNS
-from CardiacFiberLib.workflows.batch.listing import list_cases
-from CardiacFiberLib.workflows.batch.subprocesses import Subprocesses
+from CardiacFiberLib.study.fitter import Subprocesses
+from CardiacFiberLib.study.tables import list_cases
 
 HOSTILE = "=<script>$x$"
 

@@ -8,14 +8,14 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from ...errors import InputError
-from ...files.staging import digest, fingerprint
-from ...files.text import write_json
-from ...inputs import anatomy_files, load_scan
-from ...result.folder import RESULTS_FILE
-from ...scan.phases import phase_named
-from ...scan.reading import scan_files
-from ...settings import FitSettings
+from ..errors import InputError
+from ..files.staging import digest, fingerprint
+from ..files.text import write_json
+from ..inputs import anatomy_files, load_scan
+from ..result.folder import RESULTS_FILE
+from ..scan.phases import phase_named
+from ..scan.reading import scan_files
+from ..settings import FitSettings
 from .cohort import Case
 
 RECORD_FILE = "case.json"

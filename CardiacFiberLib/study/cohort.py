@@ -10,11 +10,11 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ...errors import InputError
-from ...files.staging import is_system_file
-from ...files.tables import Row, parse_path, read_rows, yes_or_no
-from ...scan.phases import DIASTOLE, SYSTOLE, phase_named
-from ...settings import MAX_CASE_LENGTH, FitSettings, parse_setting, setting_types
+from ..errors import InputError
+from ..files.staging import is_system_file
+from ..files.tables import Row, parse_path, read_rows, yes_or_no
+from ..scan.phases import DIASTOLE, SYSTOLE, phase_named
+from ..settings import MAX_CASE_LENGTH, FitSettings, parse_setting, setting_types
 
 MAX_CASES = 100_000
 

@@ -1,27 +1,52 @@
-"""Bringing each case's folder up to date: a new fit, a report with other colour ranges, or nothing."""
+"""Bringing each case's folder up to date: a new fit, a report with other colour ranges, or nothing.
 
+Each command runs in a process of its own, so that a crash or a lack of memory ends only one case.
+"""
+
+import json
+import os
+import shlex
 import shutil
+import signal
+import subprocess
+import sys
 import tempfile
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from queue import Empty, SimpleQueue
+from typing import Any
 
-from ...errors import InputError
-from ...field.field import FIBERS_FILE
-from ...files.staging import check_folder, whole_folder
-from ...plotting.scales import Ranges
-from ...progress import Progress, silent
-from ...result.folder import FIGURES_FOLDER, REPORT_FILE, RESULT, RESULTS_FILE, read_description, read_summary
-from ...settings import fit_arguments
-from ...version import __version__
+from ..errors import InputError
+from ..field.field import FIBERS_FILE
+from ..files.staging import check_folder, whole_folder
+from ..plotting.scales import Ranges
+from ..progress import Progress, silent
+from ..result.folder import FIGURES_FOLDER, REPORT_FILE, RESULT, RESULTS_FILE, read_description, read_summary
+from ..settings import fit_arguments
+from ..version import __version__
 from .case_record import Inputs, are_present, read_inputs, scan_key, what_changed, write_record
+from .cases import SEGMENTS_FILE, Outcome, read_result
 from .cohort import Case
-from .outcome import SEGMENTS_FILE, Outcome, read_result
-from .subprocesses import Subprocesses
 
 _PROGRESS_SECONDS = 0.2
+
+
+_PACKAGE_PARENT = Path(__file__).resolve().parents[2]
+# The package need not be installed, as in Slicer. The arguments travel as ASCII, which no code page alters.
+_START = (
+    "import json, sys; place, arguments = json.load(sys.stdin); sys.path.insert(0, place); "
+    "import CardiacFiberLib; del sys.path[0]; from CardiacFiberLib.cli import main; sys.exit(main(arguments))"
+)
+_THREAD_LIMITS = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS",
+)
 
 
 @dataclass(frozen=True)
@@ -31,7 +56,7 @@ class Fitter:
     out: the study's folder. ranges: of the reports' colour scales. `report` and `overwrite` are as for `batch`.
     """
 
-    subprocesses: Subprocesses
+    subprocesses: "Subprocesses"
     out: Path
     report: bool
     overwrite: bool
@@ -126,3 +151,61 @@ class Fitter:
     def _draw_report(self, folder: Path) -> None:
         options = [word for name, ends in self.ranges.items() for word in ("--range", name, *map(repr, ends))]
         self.subprocesses.run(["report", str(folder.absolute()), *options], silent)
+
+
+class Subprocesses:
+    """Runs commands from any thread. Each gets `threads` threads, and keeps its temporary files in `scratch`."""
+
+    def __init__(self, scratch: Path, threads: int) -> None:
+        self.scratch = scratch
+        self._environment = {**dict.fromkeys(_THREAD_LIMITS, str(threads)), **os.environ, "TMPDIR": str(scratch)}
+        self._running: set[int] = set()
+        self._stopped = threading.Event()
+
+    def run(self, arguments: Sequence[str], progress: Progress) -> dict[str, Any]:
+        """Run a command and return its outcome, as `--json` gives it. If it fails, raise `InputError`."""
+        if self._stopped.is_set():
+            raise InputError("The batch was cancelled.")
+        # A child ends by itself once its parent or the scratch folder is gone.
+        control = ["--json", f"--cancel-file={self.scratch / 'cancel'}", f"--parent={os.getpid()}"]
+        pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+        last: dict[str, Any] = {}
+        with subprocess.Popen([sys.executable, "-P", "-c", _START], env=self._environment, **pipes) as process:
+            assert process.stdin and process.stdout
+            pids = {process.pid}
+            self._watch(pids)
+            with suppress(OSError), process.stdin:
+                process.stdin.write(json.dumps([str(_PACKAGE_PARENT), [*arguments, *control]]).encode())
+            for line in process.stdout:
+                if line.startswith(b'{"event"') and line.endswith(b"\n"):  # C++ libraries also print
+                    last = json.loads(line)
+                    if last["event"] == "started":  # a launcher, such as Slicer's, is not the interpreter
+                        pids.add(last["pid"])
+                        self._watch(pids)
+                    elif last["event"] == "progress":
+                        progress(last["stage"], last["fraction"])
+            self._running -= pids
+        if last.get("event") == "error":
+            repairs = [f"{choice['label']} ({shlex.join(choice['options'])})" for choice in last["choices"]]
+            advice = f" In this case's row, set the column for: {'; or '.join(repairs)}." if repairs else ""
+            raise InputError(last["message"] + advice)
+        if last.get("event") != "done":
+            raise InputError(
+                f"The fit ended abruptly with status {process.returncode}, perhaps for lack of memory. "
+                "Run the batch again, with fewer --jobs."
+            )
+        return last
+
+    def stop(self) -> None:
+        """End the running commands at once, and start no other."""
+        self._stopped.set()
+        self._watch(set())
+
+    def _watch(self, pids: set[int]) -> None:
+        """Note that these processes run. Once `stop` has been called, kill all that do."""
+        self._running |= pids
+        if not self._stopped.is_set():
+            return
+        for pid in list(self._running):
+            with suppress(OSError):
+                os.kill(pid, getattr(signal, "SIGKILL", signal.SIGTERM))

@@ -1,1 +1,0 @@
-"""Fitting all cases of a cohort."""
