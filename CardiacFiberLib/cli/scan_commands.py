@@ -62,7 +62,7 @@ def _fit(args: argparse.Namespace, console: Console) -> dict[str, Any]:
 
 def describe_result(folder: Path, console: Console) -> dict[str, Any]:
     """Print a saved result's warnings and key figures. Returns the outcome for `--json`."""
-    from ..measures.columns import key_figures
+    from ..measures.quantities import key_figures
     from ..result.folder import REPORT_FILE, read_description, saved_warnings
 
     description = read_description(folder)

@@ -8,19 +8,22 @@ from ..cores import thread_map
 from ..field.angles import angles_from_fibers
 from ..field.field import FiberField
 from ..field.measures import WallTensors, clinical_transverse_angle, mean_helix
-from ..motion.alignment import Alignment
-from ..motion.cropping import crop_to_heart
-from ..scan.noise.model import ScanNoise
+from ..motion.alignment import Alignment, crop_to_heart
+from ..scan.noise import ScanNoise
 from ..scan.scan import Scan
-from .pixels.artefacts import find_artefacts
-from .pixels.constants import DETECTION
-from .pixels.neighbourhoods import Neighbourhoods
-from .pixels.sheetlets import sheet_weights, squared_sheet_gaps, wall_has_sheetlets
-from .pixels.signal_loss import LossRegression, without_loss
-from .pixels.tensors import Helix, PixelTensors, fit_pixels
-from .points import tensor_measures, without_sheetlets
-from .probe import Probe
+from .artefacts import (
+    DETECTION,
+    LossRegression,
+    Neighbourhoods,
+    find_artefacts,
+    sheet_weights,
+    squared_sheet_gaps,
+    wall_has_sheetlets,
+    without_loss,
+)
 from .samples import WallSamples, joined
+from .tensors import Helix, PixelTensors, fit_pixels
+from .wall import Probe, tensor_measures, without_sheetlets
 
 RESTORED_LOSS = "restored_signal_loss"
 """The key in a field's `parameters` for the signal loss that was taken out of the images before it was fitted.

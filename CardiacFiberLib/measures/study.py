@@ -8,17 +8,23 @@ import numpy as np
 from ..field.field import INFERRED, MEASURED, RULED, FiberField
 from ..motion.alignment import Alignment
 from ..scan.scan import Scan
-from .coverage import PARTS, covered_parts, part_numbers, slice_shares
-from .pixels.constants import VOXEL
-from .points import point_measures, without_sheetlets
-from .probe import Probe
 from .quantities import TENSOR_MEASURES
 from .samples import WallSamples
 from .slices import ScanMeasures, SliceMeasures, measure_scan
-from .tables.angle_errors import AngleErrors
-from .tables.cautions import caution_notes, widened_cones
-from .tables.segments import Row, segment_rows, slice_rows, wall_row
-from .wall import cell_means, interpolate, sample_wall
+from .statistics import AngleErrors
+from .tables import LEAST_PIXELS, Row, caution_notes, segment_rows, slice_rows, wall_row, widened_cones
+from .wall import (
+    PARTS,
+    Probe,
+    cell_means,
+    covered_parts,
+    interpolate,
+    part_numbers,
+    point_measures,
+    sample_wall,
+    slice_shares,
+    without_sheetlets,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,7 +134,7 @@ class Measures:
         if self.pixels is None:
             return self.wall
         sizes = np.bincount(part_numbers(self.pixels.segment, self.pixels.region), minlength=PARTS)
-        if np.any(covered_parts(self.cells) & (sizes < VOXEL.least_pixels)):
+        if np.any(covered_parts(self.cells) & (sizes < LEAST_PIXELS)):
             return self.wall
         return self._sampled({name: values for name, values in self.nodes.items() if name not in TENSOR_MEASURES})
 

@@ -10,7 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from ..scan.noise.resolution import at_acquired_resolution
+from ..scan.noise import at_acquired_resolution
 from ..scan.scan import Image, Scan
 
 _FEWEST_SLICES = 16

@@ -12,10 +12,9 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle, Wedge
 
 from ..anatomy.aha import BULLSEYE
-from ..measures.bullseye import SEGMENTS, column_values
-from ..measures.columns import Column
-from ..measures.quantities import Quantity
-from ..measures.tables.segments import Row
+from ..measures.quantities import Column, Quantity
+from ..measures.tables import Row
+from ..measures.wall import SEGMENTS, column_values
 from .style import GREY, PALE, WIDTH, add_colorbar, colours, legible_on, new_figure, show_image
 
 HEIGHT = 3.2

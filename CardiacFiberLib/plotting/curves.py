@@ -10,9 +10,8 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
 from ..anatomy.ventricle import LEFT_WALL, RIGHT_WALL
-from ..measures.profile import transmural_profile
 from ..measures.quantities import PLOTTED, QUANTITIES, Quantity
-from ..measures.samples import WallSamples
+from ..measures.samples import WallSamples, transmural_profile
 from ..motion.alignment import Alignment
 from ..scan.scan import Scan
 from .bullseyes import HEIGHT, Bullseye, plot_bullseyes

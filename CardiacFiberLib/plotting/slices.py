@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..measures.maps import field_at
 from ..measures.quantities import PLOTTED
+from ..measures.writing import field_at
 from .scales import Scales
 from .slice_view import ENDOCARDIUM, EPICARDIUM, INSERTION, SIZE, SliceView
 from .style import GREY, RED, WIDTH, add_colorbar, add_grid, colours, new_figure, show_image

@@ -10,8 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import fft, ndimage, special
 
-from ..motion.orientation import edge_field
-from ..motion.slices import AlignedSlice
+from ..motion.slices import AlignedSlice, edge_field
 from ..scan.scan import Scan
 from ..signal.footprint import Contents, Footprint
 from ..signal.geometry import ScanGeometry

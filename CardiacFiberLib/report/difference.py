@@ -9,9 +9,9 @@ from ..anatomy.aha import bullseye_angle
 from ..anatomy.ventricle import LEFT_WALL
 from ..field.angles import doubled, halved
 from ..field.comparison import Comparison
-from ..measures.bullseye import bullseye_values
 from ..measures.quantities import QUANTITIES
 from ..measures.samples import LAYERS, WallSamples
+from ..measures.wall import bullseye_values
 from ..plotting.bullseyes import THIRDS, Bullseye, UnrolledWall, draw_bullseyes
 from ..plotting.style import house_style
 from .markup import Gallery, Html, cards, document, section, table, tag, warnings_box

@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..measures.bullseye import bullseye_values, covered_segments
-from ..measures.columns import COLUMNS, MAIN_COLUMNS, SUMMARY_COLUMNS
-from ..measures.quantities import LAYERS, PLOTTED
+from ..measures.quantities import COLUMNS, LAYERS, MAIN_COLUMNS, PLOTTED, SUMMARY_COLUMNS
 from ..measures.study import Measures
+from ..measures.wall import bullseye_values, covered_segments
 from ..plotting.bullseyes import THIRDS, Bullseye, column_bullseye, draw_bullseyes
 from ..plotting.curves import draw_aicc, draw_motion, draw_profiles, draw_uncertainty
 from ..plotting.fibers import DEPTHS, draw_fibers

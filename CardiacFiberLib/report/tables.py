@@ -5,10 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..measures.columns import MAIN_COLUMNS, Column
-from ..measures.quantities import LAYERS, MEASURES, TENSOR_MEASURES, Measure, Quantity
+from ..measures.quantities import LAYERS, MAIN_COLUMNS, MEASURES, TENSOR_MEASURES, Column, Measure, Quantity
 from ..measures.study import Measures
-from ..measures.tables.segments import Row
+from ..measures.tables import Row
 from ..motion.alignment import Alignment
 from ..scan.scan import Scan, counted
 from .markup import Html, bullets, cards, facts, table, tag

@@ -10,7 +10,7 @@ from ..field.correspondence import Correspondence, WallLayout
 from ..field.field import FiberField
 from ..field.mapping import FROM_OTHER_PHASE, Rule, carry_field
 from ..field.measures import continuous_helix
-from ..measures.points import SCAN_THICKNESS
+from ..measures.wall import SCAN_THICKNESS
 from ..motion.alignment import Alignment
 from ..scan.scan import Scan
 from ..signal.wall import WallLookup

@@ -14,14 +14,13 @@ from ..errors import InputError, check_matplotlib
 from ..field.field import FIBERS_FILE, FORMAT_VERSION, field_from_mesh, field_to_mesh, landmarks_to_json
 from ..files.staging import PROGRAM, FolderKind, check_file, whole_file, whole_folder
 from ..files.text import write_json
-from ..measures.bullseye import covered_segments
-from ..measures.profile import transmural_profile
+from ..measures.samples import transmural_profile
 from ..measures.study import Measures
+from ..measures.wall import covered_segments
 from ..measures.writing import SEGMENTS_FILE, write_measures
 from ..meshes.files import read_mesh, write_mesh
 from ..messages import UNCODED, Note
-from ..motion.alignment import Alignment
-from ..motion.cropping import crop_to_heart
+from ..motion.alignment import Alignment, crop_to_heart
 from ..plotting.scales import Ranges, checked_ranges
 from ..plotting.slice_view import slice_views, write_thumbnail
 from ..progress import Progress, silent

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import InputError, check_matplotlib
 from ..field.field import FiberField
-from ..measures.columns import COLUMNS, key_figures
+from ..measures.quantities import COLUMNS, key_figures
 from ..measures.study import Measures
-from ..measures.tables.segments import Row
+from ..measures.tables import Row
 from ..messages import REMARKS, Note, code_of
 from ..motion.alignment import Alignment
 from ..plotting.scales import checked_ranges, colour_scales

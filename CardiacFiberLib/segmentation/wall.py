@@ -10,7 +10,7 @@ from ..errors import InputError
 from ..motion.breathing import resting_offsets
 from ..motion.slices import AlignedSlice, align_slice, align_slices
 from ..progress import Progress, silent
-from ..scan.noise.resolution import at_acquired_resolution
+from ..scan.noise import at_acquired_resolution
 from ..scan.scan import Scan
 from .constants import CONSTANTS
 from .evidence import is_heart

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from ..motion.layout import Layout, image_axes
-from ..scan.noise.model import Noise, estimate_noise
+from ..scan.noise import Noise, estimate_noise
 from ..scan.scan import Image, Scan
 from .constants import APPEARANCE
 from .wall import WallLookup

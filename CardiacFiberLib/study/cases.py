@@ -11,10 +11,9 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
-from ..measures.bullseye import column_values
-from ..measures.columns import COLUMNS
-from ..measures.quantities import TENSOR_MEASURES
-from ..measures.tables.segments import FEW_PIXELS
+from ..measures.quantities import COLUMNS, TENSOR_MEASURES
+from ..measures.tables import FEW_PIXELS
+from ..measures.wall import column_values
 from ..measures.writing import SEGMENTS_FILE
 from ..result.folder import PROFILE_DEPTHS, REPORT_FILE, THUMBNAIL_FILE, read_description, read_summary, saved_warnings
 from ..version import __version__

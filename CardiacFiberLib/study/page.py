@@ -6,8 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..measures.columns import MAIN_COLUMNS, Column
-from ..measures.quantities import PLOTTED
+from ..measures.quantities import MAIN_COLUMNS, PLOTTED, Column
 from ..plotting.bullseyes import Bullseye, draw_bullseyes
 from ..plotting.scales import Ranges, Scales, study_scales
 from ..plotting.style import house_style

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from ..field.angles import wrapped
-from ..measures.columns import COLUMNS, Column
+from ..measures.quantities import COLUMNS, Column
 from ..plotting.style import INK, PALE, WIDTH, add_grid, new_figure
 from ..result.folder import PROFILE_DEPTHS
 from .cases import COLUMN_INDEX, IS_AXIAL, WALL

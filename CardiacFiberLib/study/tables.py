@@ -13,9 +13,9 @@ import numpy as np
 
 from ..anatomy.aha import NAMES
 from ..errors import InputError
-from ..measures.bullseye import SEGMENTS
-from ..measures.columns import COLUMNS, SUMMARY_COLUMNS
-from ..measures.tables.segments import WHOLE_WALL
+from ..measures.quantities import COLUMNS, SUMMARY_COLUMNS
+from ..measures.tables import WHOLE_WALL
+from ..measures.wall import SEGMENTS
 from .cases import COLUMN_INDEX, SEGMENTS_FILE, SLICES_FILE, WALL, Outcome, read_table
 from .cohort import Case
 from .statistics import STUDENT, WELCH

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 import numpy as np
 
-from ..measures.columns import SUMMARY_COLUMNS, Column
+from ..measures.quantities import SUMMARY_COLUMNS, Column
 from ..report.markup import Html, bullets, image, table, tag
 from ..report.methods import REFERENCES, TITLES
 from ..scan.scan import counted

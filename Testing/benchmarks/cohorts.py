@@ -8,7 +8,7 @@ import numpy as np
 
 from CardiacFiberLib import FitSettings
 from CardiacFiberLib.field.angles import wrapped
-from CardiacFiberLib.measures.columns import COLUMNS
+from CardiacFiberLib.measures.quantities import COLUMNS
 from CardiacFiberLib.result.folder import PROFILE_DEPTHS
 from CardiacFiberLib.study.case_record import read_inputs, write_record
 from CardiacFiberLib.study.cases import COLUMN_INDEX, IS_AXIAL, CaseResult, StudyCase

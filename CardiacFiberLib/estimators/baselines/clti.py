@@ -1,21 +1,73 @@
 """Curvilinear tensor interpolation (Toussaint et al. 2013, as in section 3.3 of Nagler 2017), in wall coordinates."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
+from scipy import sparse
 
 from ...anatomy.ventricle import LEFT_WALL, Ventricle
 from ...field.field import FiberField
 from ...motion.alignment import Alignment
 from ...progress import Progress, silent, within
 from ...scan.scan import Scan
-from ..wall_grid import AROUND, interpolation, wall_coordinates
-from .constants import BANDWIDTHS, VOXELS
-from .kernel import SHAPE, gather, regress
-from .slice_tensors import SliceTensors, fit_slices, tensor_field
+from ..wall_grid import AROUND, interpolation, knots, wall_coordinates
+from .voxelwise import VOXELS, SliceTensors, fit_slices, tensor_field
+
+SHAPE = (13, 64, 49)
+"""Grid points in depth, around and along the wall."""
 
 _MOST_HELD_OUT = 3000
+
+
+@dataclass(frozen=True)
+class Bandwidths:
+    """The kernel widths of `clti`, each in depth, around and along the wall, in those coordinates' units."""
+
+    # Cross-validation chooses among smallest · ratio^k for k < count, which spans a voxel to half the wall.
+    smallest: tuple[float, float, float] = (0.04, 0.006, 0.008)
+    ratios: tuple[float, float, float] = (1.5, 1.6, 1.6)
+    counts: tuple[int, int, int] = (7, 10, 10)
+    start: tuple[int, int, int] = (3, 5, 5)  # the k at which the search begins
+    pilot: tuple[float, float, float] = (0.12, 0.05, 0.05)  # of the first fit, which only finds outliers
+    folds: int = 5
+    sectors: int = 18  # around a slice, each of which is held out whole
+    slope_ridge: float = 0.01  # in depth; samples that spread less than this give hardly any slope
+
+
+BANDWIDTHS = Bandwidths()
+
+
+def gather(at: sparse.csr_array, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Sum the samples' weights (n,) and their weighted values (n, k) on the grid. Returns (1 + k, *SHAPE).
+
+    at: (n, grid points) the matrix that interpolates from the grid to the samples.
+    """
+    sums = at.T @ (weights[:, None] * np.column_stack([np.ones(len(values)), values]))
+    return np.ascontiguousarray(sums.T).reshape(-1, *SHAPE)
+
+
+def regress(sums: np.ndarray, bandwidths: tuple[float, ...]) -> np.ndarray:
+    """Regress `gather`'s sums onto the grid (grid points, k), with bandwidths in depth, around and along the wall.
+
+    The fit is locally constant on the surface and locally linear in depth. A plain mean would flatten the helix at both
+    surfaces, where all samples lie to one side.
+    """
+    across, around, along = (np.subtract.outer(grid, grid) for grid in map(knots, range(3), SHAPE))
+    around = np.sin(np.pi * around) / np.pi
+    sums = (_kernel(around / bandwidths[1]) @ sums @ _kernel(along / bandwidths[2])).reshape(len(sums), SHAPE[0], -1)
+    kernel = _kernel(across / bandwidths[0])
+    zeroth, first = kernel @ sums, (kernel * across) @ sums
+    centre = first[0] / zeroth[0]
+    variance = (kernel * across**2) @ sums[0] / zeroth[0] - centre**2
+    mean = zeroth[1:] / zeroth[0]
+    slope = (first[1:] / zeroth[0] - centre * mean) / (variance + BANDWIDTHS.slope_ridge**2)
+    return (mean - slope * centre).reshape(len(mean), -1).T
+
+
+def _kernel(distance: np.ndarray) -> np.ndarray:
+    """Return the weight (1 + d²/6)⁻⁴: like a Gaussian of unit width, but with tails that blend distant slices."""
+    return (1 + distance**2 / 6) ** -4
 
 
 def fit_clti(scan: Scan, ventricle: Ventricle, alignment: Alignment, progress: Progress = silent) -> FiberField:

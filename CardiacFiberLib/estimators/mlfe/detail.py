@@ -15,10 +15,10 @@ from ...cores import thread_map
 from ...meshes.locator import Locator
 from ...motion.alignment import Alignment
 from ...motion.coarsening import Coarsening
-from ...scan.noise.model import estimate_noise
+from ...scan.noise import estimate_noise
 from ...scan.scan import Scan
+from ...signal.tensor_fit import TensorModel, to_tensors, to_vectors
 from ...signal.wall import WallLookup
-from ..baselines.tensor_fit import TensorModel, to_tensors, to_vectors
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from ...meshes.locator import Locator
 from ...motion.alignment import Alignment
 from ...progress import Progress, silent, within
 from ...scan.scan import Scan
+from ...signal.tensor_fit import b_matrices
 from ..baselines.rule import fit_rule
-from ..baselines.tensor_fit import b_matrices
 from .likelihood import Attenuations
 from .operators import CHOICES, Lifting, Voxels, fit_unweighted, wall_voxels, without_outliers
 from .search import Search

@@ -10,8 +10,8 @@ from scipy import sparse
 from ...errors import InputError
 from ...field.angles import angle_between
 from ...field.field import FiberField, nearest_nodes
-from ...measures.profile import transmural_profile
 from ...measures.quantities import QUANTITIES, Quantity
+from ...measures.samples import transmural_profile
 from ...measures.wall import sample_wall
 from ..nodes import NodeGroup
 from ..results.fibers import Colouring, FiberView, Style

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from ...anatomy.aha import BULLSEYE
-from ...measures.bullseye import bullseye_values, column_values
-from ...measures.columns import COLUMNS
-from ...measures.quantities import Quantity
+from ...measures.quantities import COLUMNS, Quantity
 from ...measures.samples import WallSamples
+from ...measures.wall import bullseye_values, column_values
 from ..views.flat import Figure
 
 _LAYERS = {"endo": "Endocardium", "mid": "Mid-wall", "epi": "Epicardium"}

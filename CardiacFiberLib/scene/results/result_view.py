@@ -16,9 +16,8 @@ from ...errors import InputError
 from ...field.comparison import Comparison, compare_fields, node_differences
 from ...field.samples import load_samples
 from ...files.text import plain
-from ...measures.profile import transmural_profile
 from ...measures.quantities import QUANTITIES, Quantity
-from ...measures.samples import WallSamples
+from ...measures.samples import WallSamples, transmural_profile
 from ...measures.wall import sample_wall
 from ...meshes.mesh import Mesh
 from ...meshes.vtk_files import to_vtk

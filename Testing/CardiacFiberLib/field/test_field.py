@@ -14,7 +14,7 @@ from CardiacFiberLib.field.angles import angle_between, angles_from_fibers, fibe
 from CardiacFiberLib.field.comparison import compare_fields
 from CardiacFiberLib.field.field import interpolate_lines, nearest_nodes
 from CardiacFiberLib.field.measures import clinical_transverse_angle, helix_slope
-from CardiacFiberLib.measures.points import point_measures
+from CardiacFiberLib.measures.wall import point_measures
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -11,11 +11,10 @@ from CardiacFiberLib.estimators.baselines.rule import fit_rule
 from CardiacFiberLib.estimators.wall_noise import Component, WallNoise
 from CardiacFiberLib.field.correspondence import WallLayout
 from CardiacFiberLib.field.field import INFERRED
-from CardiacFiberLib.measures.averages import Groups
-from CardiacFiberLib.measures.bullseye import column_values, covered_segments
-from CardiacFiberLib.measures.columns import COLUMNS, key_figures
-from CardiacFiberLib.measures.quantities import MEASURES
+from CardiacFiberLib.measures.quantities import COLUMNS, MEASURES, key_figures
+from CardiacFiberLib.measures.samples import Groups
 from CardiacFiberLib.measures.study import Measures
+from CardiacFiberLib.measures.wall import column_values, covered_segments
 from CardiacFiberLib.report.page import write_report
 
 

@@ -13,7 +13,7 @@ from PIL import Image
 import CardiacFiberLib as cf
 from CardiacFiberLib.cli import main
 from CardiacFiberLib.cli.program import build_parser
-from CardiacFiberLib.measures.columns import COLUMNS
+from CardiacFiberLib.measures.quantities import COLUMNS
 from CardiacFiberLib.study.fitter import Subprocesses
 from CardiacFiberLib.study.tables import list_cases
 

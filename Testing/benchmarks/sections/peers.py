@@ -8,9 +8,9 @@ import numpy as np
 from scipy import ndimage
 
 from CardiacFiberLib.field.angles import wrapped
-from CardiacFiberLib.measures.pixels.voxels import track_pixels
 from CardiacFiberLib.measures.quantities import MEASURES
 from CardiacFiberLib.measures.study import Measures
+from CardiacFiberLib.measures.tensors import track_pixels
 from CardiacFiberLib.pipeline import fit_scan
 from CardiacFiberLib.settings import FitSettings
 

@@ -1,25 +1,27 @@
-"""The rows of segments.csv and slices.csv, and the summary. A cell that is None is left blank."""
+"""The rows of segments.csv and slices.csv, the summary, and what their cautions mean. A None is a blank cell."""
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
+from scipy.spatial import KDTree
 
-from ...anatomy.aha import NAMES
-from ..coverage import PARTS, RIGHT_PART, covered_parts, part_numbers
-from ..pixels.artefacts import CAUTIONS, marked_groups, unaffected
-from ..pixels.constants import VOXEL
-from ..pixels.sheetlets import shows_sheetlets
-from ..quantities import LAYERS, MEASURES, TENSOR_MEASURES
-from ..samples import WallSamples
-from ..slices import ScanMeasures
-from .angle_errors import AngleErrors
-from .statistics import WITH_INTERVALS, Columns, averages, centred_helix, sampling_errors
+from ..anatomy.aha import NAMES
+from ..field.field import FiberField
+from ..signal.wall import heart_scale
+from .artefacts import CAUTIONS, DETECTION, marked_groups, shows_sheetlets, unaffected
+from .quantities import LAYERS, MEASURES, TENSOR_MEASURES
+from .samples import WallSamples
+from .slices import ScanMeasures
+from .statistics import WITH_INTERVALS, AngleErrors, Columns, averages, centred_helix, sampling_errors
+from .wall import PARTS, RIGHT_PART, covered_parts, part_numbers
 
 Row = dict[str, int | float | str | None]
 
 WHOLE_WALL = "left wall"
 FEW_PIXELS = "few pixels"
+LEAST_PIXELS = 12  # with fewer, a segment's average was further from the truth than the 3D field's
 
 FROM_PIXELS = (*TENSOR_MEASURES, "snr")
 """The measures that come from the images, because smoothing and partial volume bias those of the 3D field."""
@@ -84,7 +86,7 @@ def _rows(
     if images is not None and pixel_label is not None:
         pixels = images.pixels
         groups = pixels.grouped(pixel_label, count)
-        enough = groups.sizes >= VOXEL.least_pixels
+        enough = groups.sizes >= LEAST_PIXELS
         measured = _pixel_averages(pixels, pixel_label, count, FROM_PIXELS)
         columns |= {name: np.where(enough, values, columns[name]) for name, values in measured.items()}
         marks = marked_groups(pixels, pixel_label, count)
@@ -118,7 +120,7 @@ def _pixel_averages(pixels: WallSamples, label: np.ndarray, count: int, names: S
         own = averages(pixels, label, count, [name])
         for layer, size in zip(LAYERS, sizes, strict=True):
             if (key := f"{name}_{layer}") in own:
-                own[key] = np.where(3 * size >= VOXEL.least_pixels, own[key], np.nan)
+                own[key] = np.where(3 * size >= LEAST_PIXELS, own[key], np.nan)
         columns |= {key: np.where(defined, values, np.nan) for key, values in own.items()} if name in angles else own
     return columns
 
@@ -148,3 +150,47 @@ def _cells(columns: Mapping[str, np.ndarray]) -> list[Row]:
     return [
         {name: v if math.isfinite(v) else None for name, v in zip(columns, row, strict=True)} for row in table.tolist()
     ]
+
+
+def _loss_note(images: ScanMeasures) -> str:
+    lost = 1 - np.exp(-1e-3 * images.loss * images.scan.b.max())
+    return (
+        f"The wall loses {100 * lost:.0f} % of its signal when the gradient points along the long axis, as happens "
+        "when the heart moves during the encoding. MD, FA and E2A are corrected for this and have wider intervals. "
+        f"The fibers may still be turned by up to {images.loss_angle:.0f}°. No option removes the cause: check the "
+        "scan's trigger delay."
+    )
+
+
+def caution_notes(images: ScanMeasures, rows: Sequence[Row]) -> tuple[str, ...]:
+    """Write a warning for each kind of artefact in the `rows` of segments.csv."""
+    notes = [_loss_note(images)] if images.loss else []
+    texts = {
+        "fat": "MD is unusually low in {}, as it is where unsuppressed fat overlaps the wall. The intervals there are "
+        "widened. No option removes fat: look at the images with the highest b-value before you report a lesion.",
+        "distortion": "The wall seems displaced from its outline in {}, as it is where the images are distorted. The "
+        "intervals there are widened. If the outline is wrong, correct it and give it as --anatomy.",
+    }
+    for kind, text in texts.items():
+        marked = [str(row["segment"]) for row in rows if CAUTIONS[kind] in str(row["caution"])]
+        if marked == ["0"]:
+            notes.append(text.format("a part of the left wall"))
+        elif marked:
+            notes.append(text.format(f"{'segments' if len(marked) > 1 else 'segment'} {', '.join(marked)}"))
+    return tuple(notes)
+
+
+def widened_cones(field: FiberField, images: ScanMeasures) -> FiberField:
+    """Add to the cones the turn that a signal loss may have left, and the helix offset of marked pixels nearby."""
+    pixels = images.pixels
+    is_marked = marked_groups(pixels, np.arange(len(pixels)), len(pixels))["distortion"]
+    displaced = pixels.where(is_marked & (pixels.values["helix_offset"] != 0))
+    if field.uncertainty is None or not (len(displaced) or images.loss):
+        return field
+    cones = field.uncertainty + images.loss_angle
+    if len(displaced):
+        points = field.ventricle.points
+        distance, nearest = KDTree(points[displaced.values["node"]]).query(points)
+        nearness = np.exp(-0.5 * (distance / (DETECTION.reach_mm * heart_scale(field.ventricle))) ** 2)
+        cones = np.hypot(cones, displaced.values["helix_offset"][nearest] * nearness)
+    return replace(field, uncertainty=np.minimum(cones, 90))

@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 from scipy import signal, special, stats
 
-from CardiacFiberLib.scan.noise.model import Noise, estimate_noise
-from CardiacFiberLib.scan.noise.resolution import at_acquired_resolution
+from CardiacFiberLib.scan.noise import Noise, at_acquired_resolution, estimate_noise
 from CardiacFiberLib.scan.scan import Image, Scan
 
 SIDE = 48

@@ -5,9 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from CardiacFiberLib.measures.pixels.artefacts import find_artefacts
-from CardiacFiberLib.measures.pixels.neighbourhoods import Neighbourhoods
-from CardiacFiberLib.measures.pixels.signal_loss import LossRegression
+from CardiacFiberLib.measures.artefacts import LossRegression, Neighbourhoods, find_artefacts
 from CardiacFiberLib.measures.slices import RESTORED_LOSS
 from CardiacFiberLib.measures.study import Measures
 

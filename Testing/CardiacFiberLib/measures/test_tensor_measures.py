@@ -7,13 +7,13 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from CardiacFiberLib.anatomy.building import ventricle_from_labels
-from CardiacFiberLib.estimators.baselines.tensor_fit import TensorModel, to_vectors
 from CardiacFiberLib.field.field import FiberField
 from CardiacFiberLib.field.measures import WallTensors
-from CardiacFiberLib.measures.pixels.voxels import track_pixels
-from CardiacFiberLib.measures.points import point_measures
 from CardiacFiberLib.measures.study import Measures
-from CardiacFiberLib.scan.noise.model import Noise
+from CardiacFiberLib.measures.tensors import track_pixels
+from CardiacFiberLib.measures.wall import point_measures
+from CardiacFiberLib.scan.noise import Noise
+from CardiacFiberLib.signal.tensor_fit import TensorModel, to_vectors
 from CardiacFiberLib.simulation.heart import label_image
 from CardiacFiberLib.simulation.phantom import Lesion, make_phantom
 from CardiacFiberLib.simulation.scanner import simulate_scan

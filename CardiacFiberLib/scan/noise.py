@@ -1,4 +1,4 @@
-"""The noise of a scan at its acquired resolution: the level as it varies in space, and the floor of the magnitudes.
+"""A scan's acquired resolution, and its noise there: the level as it varies in space, and the magnitudes' floor.
 
 A pixel with the signal S has the expected magnitude
 
@@ -9,15 +9,18 @@ noise's SD in bright tissue, one Rician image has B = 1.25 σ and c = 2/π. A su
 B² ≈ (2N - 1/2) σ² and c B² = (2N - 1) σ². A mean of K magnitudes has B = 1.25 √K σ and c = 2/π.
 """
 
+from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from functools import cache
+from itertools import groupby
 from typing import Any, Self
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft, ndimage
 
-from ..scan import Image, Scan
-from .resolution import at_acquired_resolution, patch_starts, patches
+from .scan import Image, Scan
 
 _RICIAN_FLOOR, _RICIAN_SHARE = (np.pi / 2) ** 0.5, 2 / np.pi
 _PATCH = 12  # pixels, about 3 cm of a chest, over which the level counts as constant
@@ -26,7 +29,13 @@ _FEWEST_IMAGES, _MOST_IMAGES = 6, 24
 _FLOOR_ERROR = 0.08  # of B² in tissue, where it follows σ from the dark pixels; σ is known to about 4 %
 _MANY_AVERAGES = 12  # a floor that needs this many is as likely to come from coils
 _DARK_SHARE = 0.1  # of the pixels, in which the floor is measured; lungs and dark blood fill more
-_LEAST_MD = 0.4e-3  # mm²/s, less than even a fixed heart has
+_LEAST_MD = 0.2e-3  # mm²/s, less than even a fixed heart has
+
+_STRIP = 16, 32  # pixels across and along the axis whose spectrum is taken
+_IMAGES_IN_RUN, _MOST_RUNS = 24, 6
+_BRIGHT_SHARE = 0.3  # of the patches; in dark ones the magnitude spreads the noise over twice its band
+_EMPTY = 0.25  # of the mean power at lower frequencies: half the amplitude. Partial Fourier leaves twice this
+_LEAKAGE = 0.6  # frequency steps by which the Hann window moves that point of a sharp edge outwards
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,12 +160,12 @@ class _SliceNoise:
         # Finer pixels need no finer map.
         side = min(max(_PATCH, min(unmasked.shape) // 5), *unmasked.shape)
         self._weights = [_interpolation(size, side) for size in unmasked.shape]
-        self._means, shown = np.moveaxis(patches(np.stack([stack.mean(axis=0), unmasked]), (side, side)), 2, 0)
+        self._means, shown = np.moveaxis(_patches(np.stack([stack.mean(axis=0), unmasked]), (side, side)), 2, 0)
         self._means = self._means[..., :: max(side // 6, 1), :: max(side // 6, 1)]
-        self._darkest = patches(nearby[None], (side, side)).min(axis=(2, 3, 4))
-        self._luck = 0.75 / np.sqrt(high.sum() + 1)  # in σ, by how much the least of many means of 3 x 3 pixels is low
+        self._darkest = _patches(nearby[None], (side, side)).min(axis=(2, 3, 4))
+        self._margin = 0.75 / np.sqrt(high.sum() + 1)  # in σ, by which the least of many means of 3 x 3 pixels is low
         self._shares = shown.mean(axis=(2, 3))
-        variance = _weakest_variance(patches(stack.astype(float), (side, side)))
+        variance = _weakest_variance(_patches(stack.astype(float), (side, side)))
         self._variance = np.maximum(variance / np.maximum(self._shares, 1e-3), (1e-4 * stack.mean()) ** 2 + 1e-20)
 
     def sd(self, kind: Noise) -> np.ndarray:
@@ -169,7 +178,7 @@ class _SliceNoise:
             nearness = np.mean((self._means > 0) * floor / np.maximum(self._means**2, floor), axis=(2, 3))
             variance = self._variance / (1 - lost * np.minimum(nearness / (self._shares + 1e-9), 1))
         # Where motion outweighs the noise, the floor is still no higher than a patch's darkest pixels.
-        variance = np.minimum(variance, (self._darkest / (_EVENNESS * kind.floor_ratio - self._luck)) ** 2)
+        variance = np.minimum(variance, (self._darkest / (_EVENNESS * kind.floor_ratio - self._margin)) ** 2)
         known = self._shares >= self._shares.max() / 2
         nearest = ndimage.distance_transform_edt(~known, return_distances=False, return_indices=True)
         # Sharp edges that move, as those of fat do, leave some signal in a patch.
@@ -199,7 +208,7 @@ def _weakest_variance(values: np.ndarray) -> np.ndarray:
 
 def _interpolation(size: int, side: int) -> np.ndarray:
     """Build the weights (size, patches) that interpolate linearly between the centres of the patches."""
-    centres = patch_starts(size, side) + (side - 1) / 2
+    centres = _patch_starts(size, side) + (side - 1) / 2
     return np.transpose([np.interp(np.arange(size), centres, unit) for unit in np.eye(len(centres))])
 
 
@@ -224,3 +233,96 @@ def _kind_of_noise(groups: list[_SliceNoise]) -> Noise:
         error = _FLOOR_ERROR + (gap * max(chance, 1 - chance) if chance else 0)
         kind = Noise(kind.sd, ratio, _RICIAN_SHARE + (1 - chance) * gap, error)
     return kind
+
+
+def at_acquired_resolution(scan: Scan, left_out: Collection[int] = ()) -> Scan:
+    """Resample interpolated images to the pixels that were acquired, whose noise is independent.
+
+    The images keep their order and their field of view. A scan that was not interpolated is returned as it is.
+    left_out: the indices of images that take no part in the estimate.
+    """
+    grids = defaultdict(list)
+    for index, image in enumerate(scan.images):
+        grids[*image.affine[:3, :2].round(1).ravel()].append(index)
+    images = list(scan.images)
+    for members in grids.values():
+        factors = interpolation_factors([images[index].pixels for index in members if index not in left_out])
+        for index in members if factors.max() > 1 else ():
+            images[index] = _resampled(images[index], factors)
+    return scan if images == list(scan.images) else replace(scan, images=tuple(images))
+
+
+def interpolation_factors(images: list[np.ndarray]) -> np.ndarray:
+    """Estimate how many rows and how many columns (2,) stand for an acquired one.
+
+    Noise fills the acquired part of k-space evenly, and leaves the part that was filled with zeros empty. Where tissue
+    is bright, the magnitude keeps that spectrum. Anatomy, motion and diffusion span only a few of the combinations of a
+    slice's images in a small patch, so the weakest principal components of the patch are noise.
+
+    The images of a slice stand together. Too few or too small ones give 1.
+    """
+    alike = [list(group) for shape, group in groupby(images, np.shape) if min(shape) >= _STRIP[1]]
+    runs = [run for group in alike if len(group) >= 3 for run in _runs(group)]
+    if not runs:
+        return np.ones(2)
+    stacks = [np.array(run, float) for run in runs[:: -(-len(runs) // _MOST_RUNS)]]
+    spectra = (sum(_noise_spectrum(stack.swapaxes(axis, 2)) for stack in stacks) for axis in (1, 2))
+    return np.array([_band_ratio(np.asarray(spectrum)) for spectrum in spectra])
+
+
+def _patches(stack: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    """Cut images (k, rows, columns) into patches (m, n, k, *shape) that overlap by about half and reach the edges."""
+    rows, columns = (_patch_starts(size, side) for size, side in zip(stack.shape[1:], shape, strict=True))
+    return np.moveaxis(sliding_window_view(stack, shape, axis=(1, 2))[:, rows[:, None], columns], 0, 2)
+
+
+def _patch_starts(size: int, side: int) -> np.ndarray:
+    """Spread patches of `side` pixels over `size`, alike from either end. Returns their first indices."""
+    starts = np.arange(0, (size - side) / 2 + 1, max(side // 2, 1)).astype(int)
+    return np.union1d(starts, size - side - starts)
+
+
+def _runs(images: list[np.ndarray]) -> list[list[np.ndarray]]:
+    """Divide images into runs of nearly equal lengths."""
+    parts = np.array_split(np.arange(len(images)), -(-len(images) // _IMAGES_IN_RUN))
+    return [images[part[0] : part[-1] + 1] for part in parts]
+
+
+def _noise_spectrum(stack: np.ndarray) -> np.ndarray:
+    """Sum the noise's power spectra along the rows of images (k, rows, columns), each bright patch counting once."""
+    values = _patches(stack, _STRIP).reshape(-1, len(stack), _STRIP[0] * _STRIP[1])
+    brightness = np.median(values.mean(axis=1), axis=1)
+    values = values[brightness >= np.quantile(brightness, 1 - _BRIGHT_SHARE)]
+    values -= values.mean(axis=2, keepdims=True)
+    weakest = np.linalg.eigh(values @ values.mT)[1][..., : len(stack) // 3]
+    lines = (weakest.mT @ values).reshape(len(values), -1, _STRIP[1])
+    power = np.mean(np.abs(np.fft.rfft(lines * np.hanning(_STRIP[1]))) ** 2, axis=1)
+    power += (1e-3 * brightness.max()) ** 2 + 1e-30  # rounding errors of noise-free images have no spectrum to speak of
+    return np.sum(power / power.mean(axis=1, keepdims=True), axis=0)
+
+
+def _band_ratio(spectrum: np.ndarray) -> float:
+    """Divide the highest frequency of a power spectrum by that from which it is empty."""
+    excess = spectrum - _EMPTY * np.cumsum(spectrum) / np.arange(1, len(spectrum) + 1)
+    if not np.any(excess < 0):
+        return 1.0
+    first = int(np.argmax(excess < 0))
+    edge = first + excess[first] / (excess[first - 1] - excess[first]) - _LEAKAGE
+    return (len(spectrum) - 1) / max(float(edge), 1.0)
+
+
+def _resampled(image: Image, factors: np.ndarray) -> Image:
+    """Sample an image at the centres of larger pixels. Averaging would change the distribution of its noise."""
+    height, width = image.pixels.shape
+    rows, columns = np.rint([height, width] / factors).astype(int).tolist()
+    steps, affine = np.array([width / columns, height / rows]), image.affine.copy()
+    affine[:3, 3] += affine[:3, :2] @ (steps - 1) / 2
+    affine[:3, :2] *= steps
+    pixels = _sampling_matrix(height, rows) @ image.pixels @ _sampling_matrix(width, columns).T
+    return replace(image, pixels=np.maximum(pixels, 0), affine=affine)
+
+
+@cache
+def _sampling_matrix(size: int, new_size: int) -> np.ndarray:
+    """Build the weights (new_size, size) of a quintic spline."""
+    return ndimage.zoom(np.eye(size, dtype=np.float32), (new_size / size, 1), order=5, mode="reflect", grid_mode=True)

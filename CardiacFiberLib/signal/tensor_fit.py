@@ -8,8 +8,8 @@ from typing import Self
 
 import numpy as np
 
-from ...scan.noise.model import Noise
-from ...signal.likelihood import student_weights
+from ..scan.noise import Noise
+from .likelihood import student_weights
 
 _ROWS, _COLUMNS = np.array([0, 1, 2, 0, 0, 1]), np.array([0, 1, 2, 1, 2, 2])
 _SCALES = np.sqrt([1, 1, 1, 2, 2, 2])

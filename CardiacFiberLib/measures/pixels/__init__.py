@@ -1,1 +1,0 @@
-"""The tensor of each pixel of a slice, and what the images show of noise and artefacts."""

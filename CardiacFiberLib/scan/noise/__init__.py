@@ -1,1 +1,0 @@
-"""The noise and the resolution of a scan, as its own images show them."""
