@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ...measures import columns
+from ...measures import quantities
 
 
 def number_in(row: Mapping[str, Any], name: str) -> float | None:
@@ -13,7 +13,7 @@ def number_in(row: Mapping[str, Any], name: str) -> float | None:
 
 def rows_with_numbers(rows: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
     """Leave out the segments that have no value at all, such as those far from a single slice."""
-    return [row for row in rows if any(number_in(row, name) is not None for name in columns.MAIN_COLUMNS)]
+    return [row for row in rows if any(number_in(row, name) is not None for name in quantities.MAIN_COLUMNS)]
 
 
 def segment_columns(rows: Sequence[Mapping[str, Any]]) -> dict[str, list[str]]:
@@ -21,7 +21,7 @@ def segment_columns(rows: Sequence[Mapping[str, Any]]) -> dict[str, list[str]]:
     texts = {"Segment": [f"{row['segment']} {row['name']}".removeprefix("0 ") for row in rows]}
     if any(row.get("caution") for row in rows):
         texts["Caution"] = [row.get("caution") or "" for row in rows]
-    for name, column in columns.MAIN_COLUMNS.items():
+    for name, column in quantities.MAIN_COLUMNS.items():
         cells = [
             [value for key in (name, f"{name}_ci95") if (value := number_in(row, key)) is not None] for row in rows
         ]
@@ -34,7 +34,7 @@ def segment_columns(rows: Sequence[Mapping[str, Any]]) -> dict[str, list[str]]:
 
 def key_figures(description: Mapping[str, Any]) -> dict[str, str]:
     """Return what to read first in results.json, by label."""
-    figures, images = columns.key_figures(description["summary"]), description["images"]
+    figures, images = quantities.key_figures(description["summary"]), description["images"]
     if images:
         figures["Images used"] = f"{images['used']} of {images['count']}"
     return figures
