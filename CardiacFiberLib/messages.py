@@ -9,7 +9,10 @@ from collections.abc import Callable, Iterable
 
 UNCODED = "other"
 
-REMARKS = frozenset[str]()
+REMARKS = frozenset({
+    "copies_left_out", "other_images_left_out", "positions_merged", "scales_matched", "pixels_filled", "groups_pooled",
+    "vectors_normalised", "steam_scaled", "steam_spoiler", "steam_table", "steam_median_interval", "voxel_subset",
+})  # fmt: skip
 """The codes of the notes that only say how the input was treated. All others are warnings, which ask for action."""
 
 _SETTING = re.compile(r"`([a-z][a-z_]*)=([^`]*)`")

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -25,13 +25,22 @@ from ..messages import Note
 from ..progress import Progress, silent, within
 from ..result.folder import RESULT, save_result
 from ..result.result import Result
-from ..settings import FitSettings
+from ..settings import FitSettings, keywords
 from ..simulation.heart import label_image
 from ..simulation.phantom import Phantom, make_family
 from ..simulation.scanner import simulate_scan
 from ..version import __version__
 from ..workflows.simulate import SIMULATION, SimulatedCase, write_case
-from .hearts import HeartFile, Source, labelled_mesh, listed_hearts, one_heart, read_heart
+from .hearts import (
+    HeartFile,
+    HeartKeywords,
+    LandmarkKeywords,
+    Source,
+    labelled_mesh,
+    listed_hearts,
+    one_heart,
+    read_heart,
+)
 
 EVALUATION_FILE = "evaluation.json"
 EVALUATION_PAGE = "evaluation.html"
@@ -46,6 +55,7 @@ TARGET_FILE = "synthetic-target.vtu"
 _EXAMPLE = FolderKind(TARGET_FILE, unlisted=rf"synthetic-\w+\.vtu|{SIMULATION.unlisted}")
 
 
+@keywords(HeartFile, HeartKeywords.__annotations__)
 def build_atlas(
     fields: Sequence[Source] | Source,
     out: Path | str | None = None,
@@ -58,7 +68,7 @@ def build_atlas(
     anatomy: Path | str | Sequence[Path | str] = (),
     overwrite: bool = False,
     progress: Progress = silent,
-    **landmarks: Any,
+    **landmarks: Unpack[LandmarkKeywords],
 ) -> Atlas:
     """Build an atlas from two or more hearts and, if `out` is given, write it.
 
@@ -84,6 +94,7 @@ def build_atlas(
     return atlas
 
 
+@keywords(HeartFile, HeartKeywords.__annotations__)
 def fit_atlas(
     atlas: Atlas | Path | str,
     field: Source,
@@ -92,7 +103,7 @@ def fit_atlas(
     report: bool = True,
     overwrite: bool = False,
     progress: Progress = silent,
-    **landmarks: Any,
+    **landmarks: Unpack[HeartKeywords],
 ) -> Result:
     """Denoise or complete a measured field with an atlas and, if `out` is given, write the result folder.
 
@@ -116,6 +127,7 @@ def fit_atlas(
     return result
 
 
+@keywords(HeartFile, HeartKeywords.__annotations__)
 def evaluate_atlas(
     fields: Sequence[Source] | Source,
     out: Path | str | None = None,
@@ -128,7 +140,7 @@ def evaluate_atlas(
     report: bool = True,
     overwrite: bool = False,
     progress: Progress = silent,
-    **landmarks: Any,
+    **landmarks: Unpack[LandmarkKeywords],
 ) -> Evaluation:
     """Leave each of three or more hearts out in turn, for one `method` or both. The rest is as in `build_atlas`."""
     models = [ModelSettings(name, modes, svd_modes) for name in ([method.lower()] if method else METHODS)]
@@ -150,13 +162,14 @@ def evaluate_atlas(
     return evaluation
 
 
+@keywords(HeartFile, HeartKeywords.__annotations__)
 def heart_coordinates(
     field: Source,
     out: Path | str | None = None,
     *,
     overwrite: bool = False,
     progress: Progress = silent,
-    **landmarks: Any,
+    **landmarks: Unpack[HeartKeywords],
 ) -> FiberField:
     """Return a heart's wall, coordinates, landmarks and own fibers, as an atlas uses them. `out` is a .vtu."""
     source = one_heart(field, **landmarks)

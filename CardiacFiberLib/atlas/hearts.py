@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..anatomy.building import load_ventricle, ventricle_from_mesh
 from ..anatomy.ventricle import Ventricle
@@ -53,6 +54,25 @@ class HeartFile:
 
     def anatomy_settings(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ANATOMY_SETTINGS if getattr(self, name) is not None}
+
+
+class LandmarkKeywords(TypedDict, total=False):
+    """The fields of `HeartFile` that hearts can share, as keywords."""
+
+    myocardium: str | int | Sequence[int] | None
+    base: ArrayLike | None
+    apex: ArrayLike | None
+    rv_insertion: ArrayLike | None
+    levels: Sequence[float] | None
+    mesh_size: float | None
+    tensor_axes: str | None
+    frame: int | None
+
+
+class HeartKeywords(LandmarkKeywords, total=False):
+    """Those, and one heart's anatomy."""
+
+    anatomy: Path | str | None
 
 
 _COLUMNS = tuple(setting_types(HeartFile))
@@ -130,7 +150,7 @@ def listed_hearts(
         first = f", such as {files[bare[0]].field}," if bare else ""
         raise InputError(
             f"There are {len(bare)} tensor volumes{first} and {len(given)} segmentations for them. "
-            "Give --anatomy once for each tensor volume, in the same order."
+            "Give `anatomy=` once for each tensor volume, in the same order."
         )
     for index, anatomy in zip(bare, given, strict=True):
         files[index] = replace(files[index], anatomy=Path(anatomy))
@@ -182,7 +202,7 @@ def _existing(heart: HeartFile) -> HeartFile:
 
 def _read_tensors(source: HeartFile) -> Heart:
     if source.anatomy is None:
-        raise InputError(f"{source.field} is taken for a tensor volume, which needs its segmentation. Give --anatomy.")
+        raise InputError(f"{source.field} is taken for a tensor volume, which needs its segmentation. Give `anatomy=`.")
     ventricle = load_ventricle(source.anatomy, **source.anatomy_settings())
     return heart_from_tensors(source.field, ventricle, source.tensor_axes)
 

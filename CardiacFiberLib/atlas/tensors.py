@@ -125,8 +125,8 @@ def _check_reading(heart: Heart, turns: dict[str, np.ndarray]) -> None:
         return
     finding = "make a mirrored helix" if mirrored else f"leave the wall by {tilt:.0f}°"
     remedy = (
-        f"They fit the anatomy with --tensor-axes {min(sound, key=sound.__getitem__)}"
+        f"They fit the anatomy with `tensor_axes={min(sound, key=sound.__getitem__)!r}`"
         if sound
-        else f"Check the segmentation, and name the tensors' axes with --tensor-axes ({', '.join(AXES)})"
+        else f"Check the segmentation, and name the tensors' axes with `tensor_axes=` ({', '.join(AXES)})"
     )
     raise InputError(f"Read in the axes that such files usually have, the fibers of {heart.name} {finding}. {remedy}.")

@@ -8,6 +8,7 @@ import numpy as np
 from ..anatomy.aha import NAMES
 from ..anatomy.ventricle import RIGHT_WALL
 from ..errors import InputError
+from ..messages import Note
 from .angles import angle_between
 from .field import FiberField, interpolate_coordinates, interpolate_frames, interpolate_lines, nearest_nodes
 from .samples import Samples, Source, load_both_walls, load_samples
@@ -123,7 +124,10 @@ def compare_fields(first: Source, second: Source, *, angles: bool = True) -> Com
     try:
         field = _first_with_coordinates(*fields)
     except InputError as error:
-        return replace(comparison, notes=(f"Helix and transverse angles and segments are left out. {error}",))
+        return replace(
+            comparison,
+            notes=(Note("no_wall_coordinates", f"Helix and transverse angles and segments are left out. {error}"),),
+        )
     ventricle = field.ventricle
     if weights is not None and other.field is not None and other.field.ventricle is ventricle:
         weights = weights[kept]

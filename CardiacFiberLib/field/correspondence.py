@@ -10,6 +10,7 @@ from ..anatomy.ventricle import LEFT_WALL, Ventricle
 from ..errors import InputError
 from ..meshes.locator import Locator
 from ..meshes.mesh import signed_volumes
+from ..messages import Note
 from .field import pole_gap
 
 # The layout is a disc or ring of width 1. These lengths are in that unit.
@@ -100,7 +101,7 @@ class Correspondence:
             ring, advice = ("field", "Fit it again with") if unplaced[0] else ("mesh", "Give its")
             raise InputError(
                 f"The {ring} is a ring whose level in the ventricle is unknown, so it cannot be matched to a "
-                f"whole ventricle. {advice} --levels."
+                f"whole ventricle. {advice} `levels=`."
             )
         end_to_end = any(unplaced) or all(wall.closed_apex for wall in walls)
         self._source_levels, self._other_levels = (np.arange(2.0) if end_to_end else _levels(wall) for wall in walls)
@@ -138,7 +139,7 @@ class Correspondence:
         return self._turn[0]
 
     @property
-    def notes(self) -> tuple[str, ...]:
+    def notes(self) -> tuple[Note, ...]:
         """Warnings about how the two walls were turned against each other."""
         return self._turn[1]
 
@@ -168,7 +169,7 @@ class Correspondence:
         return _distances(*self.grids)
 
     @cached_property
-    def _turn(self) -> tuple[float, tuple[str, ...]]:
+    def _turn(self) -> tuple[float, tuple[Note, ...]]:
         """The turn and its warnings. Where an RV insertion is estimated, shape decides, else the patient's frame."""
         ours, theirs = self.source.ventricle.landmarks, self.other.ventricle.landmarks
         if "orientation" not in (ours.rv_source, theirs.rv_source):
@@ -179,15 +180,17 @@ class Correspondence:
         start, wanted = (np.cross(theirs.axis, marks.rv_insertion - marks.base) for marks in (theirs, ours))
         angle = np.arctan2(np.cross(start, wanted) @ theirs.axis, start @ wanted) if same_frame else 0.0
         if theirs.rv_source != "orientation":
-            note = (
+            note = Note(
+                "rv_insertion_guessed",
                 "The field's RV insertion came from the patient's orientation, so the field may be turned about the "
-                "long axis. To prevent that, fit it with --rv-insertion."
+                "long axis. To prevent that, fit it with `rv_insertion=`.",
             )
         else:
             place = "on the same side as the field's" if same_frame else "where it is in a chest"
-            note = (
+            note = Note(
+                "mesh_rv_insertion_guessed",
                 f"The mesh shows no right ventricle, so its RV insertion was put {place}. If that is wrong, the field "
-                "is turned about the long axis: give --rv-insertion."
+                "is turned about the long axis: give `rv_insertion=`.",
             )
         return float(-angle / (2 * np.pi)), (note,)
 

@@ -12,6 +12,7 @@ from scipy import ndimage, sparse
 from ..anatomy.ventricle import Ventricle
 from ..meshes.files import UNITS
 from ..meshes.grid import unit
+from ..messages import Note
 from .angles import fibers_from_angles
 from .correspondence import DEPTHS, SHAPES, Correspondence, WallLayout
 from .field import FiberField, interpolate_frames, interpolate_lines, nearest_nodes
@@ -125,9 +126,10 @@ def _with_levels(ring: Ventricle, whole: Ventricle) -> tuple[Ventricle, tuple[st
     ends = np.array([ring.points[end].mean(axis=0) for end in (ring.longitudinal < 0.02, ring.longitudinal > 0.98)])
     span = min(float(np.linalg.norm(ends[1] - ends[0]) / length), 1.0)
     low = float(np.clip((ends.mean(axis=0) - marks.apex) @ marks.axis / length - span / 2, 0, 1 - span))
-    note = (
+    note = Note(
+        "levels_from_position",
         f"The slices' levels were taken from where they lie in the anatomy: {low:.2f} to {low + span:.2f} of the way "
-        "from the apex to the base. If that is wrong, give --slice-levels."
+        "from the apex to the base. If that is wrong, give `slice_levels=`.",
     )
     return replace(ring, levels=(low, low + span)), (note,)
 

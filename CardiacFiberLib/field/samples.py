@@ -153,7 +153,7 @@ def load_samples(source: Source) -> Samples:
         return _mesh_samples(source, "the mesh")
     path = Path(source)
     if path.is_dir() and not (path / FIBERS_FILE).is_file():
-        raise InputError(f"{path} is not a result folder: it has no {FIBERS_FILE}. Give the --out folder of a fit.")
+        raise InputError(f"{path} is not a result folder: it has no {FIBERS_FILE}. Give the folder that a fit wrote.")
     if not mesh_path(path).exists():
         raise InputError(f"{path} does not exist. Give a result folder, or a mesh with a 'fiber' array.")
     mesh = read_mesh(path / FIBERS_FILE if path.is_dir() else path)

@@ -124,12 +124,14 @@ def check_folder(path: Path | str, kind: FolderKind, overwrite: bool = False, na
     """
     path = Path(path)
     if os.path.lexists(path) and not path.is_dir():
-        raise InputError(f"{path} exists and is not a folder. Choose another --out.")
+        raise InputError(f"{path} exists and is not a folder. Choose another `out=`.")
     if path.is_dir() and any(entry.suffix != _PARTIAL and not is_system_file(entry) for entry in path.iterdir()):
         if not kind.marks(path):
             raise InputError(f"{path} holds other files, and no earlier output to replace. Choose a new folder.")
         if not overwrite:
-            raise InputError(f"{path} already holds a result. Choose another --out, or replace it with --overwrite.")
+            raise InputError(
+                f"{path} already holds a result. Choose another `out=`, or replace it with `overwrite=True`."
+            )
         _check_users_files(path, kind, {*names, *kind.names})
     _check_writable(path, path)
 
@@ -140,7 +142,7 @@ def check_file(path: Path | str, overwrite: bool = False) -> None:
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give the name of the file to write.")
     if os.path.lexists(path) and not overwrite:
-        raise InputError(f"{path} already exists. Choose another name, or replace it with --overwrite.")
+        raise InputError(f"{path} already exists. Choose another name, or replace it with `overwrite=True`.")
     _check_writable(path, path.parent)
 
 
@@ -239,7 +241,7 @@ def _check_users_files(path: Path, kind: FolderKind, names: set[str]) -> None:
         others += " and others." if users[_NAMES_SHOWN:] else "." if others else ""
         raise InputError(
             f"{path / users[0]} was not written by {PROGRAM} or has been edited since, and the new output would "
-            f"replace it. Rename, move or delete it, or choose another --out.{others}"
+            f"replace it. Rename, move or delete it, or choose another `out=`.{others}"
         )
 
 

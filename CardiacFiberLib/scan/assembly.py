@@ -11,6 +11,7 @@ from itertools import groupby
 import numpy as np
 
 from ..errors import InputError
+from ..messages import Note
 from .gradients import apply_lengths
 from .planes import find_planes, find_slices, spatial_order
 from .scan import ONLY_TRACE, SLICES, WEIGHTING, Image, Scan, b_values, check_size, counted
@@ -72,12 +73,20 @@ def _found_slices(images: list[Image], origin: dict[Image, Series], notes: list[
     offset = max(np.linalg.norm(image.affine[:, 3] - lead.affine[:, 3]) for lead in members for image in members[lead])
     if offset > SLICES.rounding * images[0].spacing.max():
         notes.append(
-            f"Images whose positions are up to {offset:.1f} mm from a slice were taken as images of that slice."
+            Note(
+                "positions_merged",
+                f"Images whose positions are up to {offset:.1f} mm from a slice were taken as images of that slice.",
+            )
         )
     reference = _reference_b(images)
     leads = [lead for lead, own in members.items() if max(image.b for image in own) > reference] or [*members]
     if stray := len(images) - sum(len(members[lead]) for lead in leads):
-        notes.append(f"Reference images left out, as no weighted images share their position and grid: {stray}.")
+        notes.append(
+            Note(
+                "stray_references",
+                f"Reference images left out, as no weighted images share their position and grid: {stray}.",
+            )
+        )
     source = origin[images[0]].source
     order = spatial_order(leads, stored=source.form == "DICOM" or source.number is not None)
     return [
@@ -95,7 +104,7 @@ def _without_copies(origin: dict[Image, Series], notes: list[str]) -> list[Image
         if first.setdefault((plane, round(image.b), digest(image.pixels)), series) is series
     ]
     if len(kept) < len(origin):
-        notes.append(f"Images left out as second copies of others: {len(origin) - len(kept)}.")
+        notes.append(Note("copies_left_out", f"Images left out as second copies of others: {len(origin) - len(kept)}."))
     return kept
 
 
@@ -112,7 +121,12 @@ def _with_thickness(images: list[Image], given: float | None, notes: list[str]) 
     if not 0 < given <= thickest:
         raise InputError(f"The slice thickness must be above 0 and at most {thickest:g} mm, not {given:g}.")
     if stated := {image.thickness for image in images if abs(image.thickness - given) > 0.01 * given}:
-        notes.append(f"The slice thickness was set to {given:g} mm, though the scan states {max(stated):g} mm.")
+        notes.append(
+            Note(
+                "thickness_overridden",
+                f"The slice thickness was set to {given:g} mm, though the scan states {max(stated):g} mm.",
+            )
+        )
     return [replace(image, thickness=float(given)) for image in images]
 
 
@@ -134,8 +148,11 @@ def _directed(name: str, images: list[Image], notes: list[str]) -> set[Image]:
     if lacking:
         values = ", ".join(sorted({f"{image.b:.0f}" for image in lacking})[:4])
         notes.append(
-            f"{len(lacking)} images with a zero gradient vector at b = {values} s/mm² were left out: "
-            "they are trace images, or their directions are lost."
+            Note(
+                "no_direction",
+                f"{len(lacking)} images with a zero gradient vector at b = {values} s/mm² were left out: "
+                "they are trace images, or their directions are lost.",
+            )
         )
     return set(images) - set(lacking)
 
@@ -175,12 +192,20 @@ def common_scale(
             causes |= set(differences)
     if lost:
         notes.append(
-            f"{counted(len(lost), 'image')} at b = {b_values(Scan(tuple(lost)))} s/mm² could not be compared with the "
-            f"others, because the series differ in {' and in '.join(sorted(causes))}. They were left out. A slice that "
-            "is left with one b-value gives fibers, but no MD or FA."
+            Note(
+                "incomparable_scales",
+                f"{counted(len(lost), 'image')} at b = {b_values(Scan(tuple(lost)))} s/mm² could not be compared with "
+                f"the others, because the series differ in {' and in '.join(sorted(causes))}. They were left out. A "
+                "slice that is left with one b-value gives fibers, but no MD or FA.",
+            )
         )
     if any(factor != 1 for factor in factors.values()):
-        notes.append("Series on different intensity scales were brought to one, by the b-value that they share.")
+        notes.append(
+            Note(
+                "scales_matched",
+                "Series on different intensity scales were brought to one, by the b-value that they share.",
+            )
+        )
     return factors
 
 
@@ -259,11 +284,21 @@ def mend_pixels(name: str, slices: list[list[Image]], notes: list[str]) -> list[
             "Give the magnitude images."
         )
     if mended:
-        notes.append(f"{mended} images have NaN or infinite pixels: lone ones were filled, masked regions set to 0.")
+        notes.append(
+            Note(
+                "pixels_filled",
+                f"{mended} images have NaN or infinite pixels: lone ones were filled, masked regions set to 0.",
+            )
+        )
     if dropped:
         places = "; ".join(f"slice {image.slice}, volume {image.volume}" for image in dropped[:10])
         more = "; …" if len(dropped) > 10 else ""
-        notes.append(f"{len(dropped)} images with regions of NaN or infinite pixels were left out ({places}{more}).")
+        notes.append(
+            Note(
+                "images_with_holes",
+                f"{len(dropped)} images with regions of NaN or infinite pixels were left out ({places}{more}).",
+            )
+        )
     return kept
 
 

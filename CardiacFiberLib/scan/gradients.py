@@ -18,6 +18,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..files.text import parse_number, read_text
+from ..messages import Note
 from .scan import LPS_TO_RAS, WEIGHTING, Scan, span
 from .series import Series, slice_axis, unit_vectors, with_note
 
@@ -106,11 +107,15 @@ def apply_lengths(series: Sequence[Series]) -> list[Series]:
         name = [one.name for one in series for _ in one.images][odd.argmax()]
         if code_shells(name, b[weighted], lengths[weighted]):
             factors[odd] = lengths[odd] ** 2
-            note = (
-                "The gradient vectors differ in length, so each b-value was multiplied by its vector's squared length."
+            note = Note(
+                "b_scaled_by_length",
+                "The gradient vectors differ in length, so each b-value was multiplied by its vector's squared length.",
             )
         else:
-            note = "The gradient vectors were not of unit length and were normalised; the b-values are as given."
+            note = Note(
+                "vectors_normalised",
+                "The gradient vectors were not of unit length and were normalised; the b-values are as given.",
+            )
     scaled, start = [], 0
     for one in series:
         own = slice(start, start := start + len(one.images))
@@ -167,7 +172,7 @@ def directions_of(scan: Scan, reading: str) -> np.ndarray:
 def reread(scan: Scan, reading: str) -> Scan:
     """Apply a reading to a scan, with a note that says so. The pixels are shared."""
     pairs = zip(scan.images, directions_of(scan, reading), strict=True)
-    note = f"The gradient table was read differently on request: {describe(reading)}."
+    note = Note("gradients_reread", f"The gradient table was read differently on request: {describe(reading)}.")
     return replace(scan, images=tuple(replace(image, direction=new) for image, new in pairs), notes=(*scan.notes, note))
 
 

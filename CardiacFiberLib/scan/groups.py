@@ -8,6 +8,7 @@ from itertools import combinations
 from operator import attrgetter
 
 from ..errors import InputError, RepairableError
+from ..messages import Note
 from . import phases
 from .planes import find_planes, find_slices, overlap
 from .scan import SLICES, WEIGHTING, Image, counted, span
@@ -74,21 +75,25 @@ def choose(name: str, groups: Groups, number: int | None, phase: str | None = No
         pooled = [series for group in groups for series in group] + own
         if len(groups) == 1 and not own:
             return pooled
-        return with_note(pooled, "Images that differ in study, sequence or cardiac phase were pooled on request.")
+        return with_note(
+            pooled,
+            Note("groups_pooled", "Images that differ in study, sequence or cardiac phase were pooled on request."),
+        )
     if (len(groups) == 1 and number is None) or (number is not None and 1 <= number <= len(groups)):
         group = groups[(number or 1) - 1]
         if phase and (evidence := phases.contradiction(groups, group, phase)):
             raise InputError(
                 f"The phase is given as {phases.phase_named(phase)}, but {name} shows the other phase, by its "
                 f"{evidence}. Check that phases and files are not swapped. If the files are wrong about it, give only "
-                "those of this scan, with --group 0."
+                "those of this scan, with `group=0`."
             )
         return _noting_unweighted(group, groups)
     if number is None and phase and (found := phases.find_phase(groups, phase)):
         index, evidence = found
-        note = (
+        note = Note(
+            "group_chosen",
             f"Group {index + 1} ({describe(groups)[index]}) was taken as {phases.phase_named(phase)}, by the "
-            f"{evidence}. --group picks another."
+            f"{evidence}. `group=` picks another.",
         )
         return with_note(_noting_unweighted(groups[index], groups), note)
     lines = [f"Group {index}: {line}" for index, line in enumerate(describe(groups), 1)]
@@ -102,7 +107,7 @@ def choose(name: str, groups: Groups, number: int | None, phase: str | None = No
         problem = f"Files of {name} show the same slice with cavities of different size, as two cardiac phases do."
     else:
         problem = f"{name} holds {len(groups)} groups of images, from different patients, sequences or cardiac phases."
-    remedy = "Pick one with --group N" + (", or pool them with --group 0 if they are one scan." if one_patient else ".")
+    remedy = "Pick one with `group=`" + (", or pool them with `group=0` if they are one scan." if one_patient else ".")
     choices: list[tuple[str, dict[str, object]]] = [(line, {"group": index}) for index, line in enumerate(lines, 1)]
     raise RepairableError("\n".join([f"{problem} {remedy}", *(f"  {line}" for line in lines)]), choices)
 
@@ -110,9 +115,10 @@ def choose(name: str, groups: Groups, number: int | None, phase: str | None = No
 def _noting_unweighted(group: Group, groups: Groups) -> Group:
     if not groups.unweighted:
         return group
-    note = (
+    note = Note(
+        "unweighted_left_out",
         f"{len(_images(list(groups.unweighted)))} unweighted images were left out, as their sequence or phase has no "
-        "weighted ones. If they belong to the scan, give only its files, with --group 0."
+        "weighted ones. If they belong to the scan, give only its files, with `group=0`.",
     )
     return with_note(group, note)
 

@@ -35,7 +35,7 @@ _DROP = {"0", "0.0", "0,0", "no", "n", "false", "drop", "rejected", "falsch", "f
 class Inspection:
     """What was read; `str` gives it as text.
 
-    groups: a description of each; `--group` counts them from 1.
+    groups: a description of each; `group` counts them from 1.
     scan: None while there are several groups and none is chosen. Its thickness is NaN where unknown.
     problem: why a fit would refuse the scan as it stands; empty if it would not.
     """
@@ -83,7 +83,7 @@ def inspect_scan(
         name, found = read_groups(scans, progress)
     descriptions = tuple(groups.describe(found))
     if len(found) > 1 and group is None and table is None:
-        problem = "These differ in patient, sequence or cardiac phase, and are not pooled. Pick one with --group N."
+        problem = "These differ in patient, sequence or cardiac phase, and are not pooled. Pick one with `group=`."
         return Inspection(descriptions, None, problem)
     chosen, problem = groups.choose(name, found, settings.group), ""
     try:

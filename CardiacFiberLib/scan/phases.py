@@ -13,6 +13,7 @@ from itertools import compress
 import numpy as np
 from scipy import ndimage
 
+from ..messages import Note
 from .planes import find_slices, slab_distances
 from .scan import SLICES, Image
 from .series import Series, with_note
@@ -20,9 +21,10 @@ from .series import Series, with_note
 SYSTOLE, DIASTOLE = "systole", "diastole"
 SMALLER, LARGER = "smaller cavity", "larger cavity"
 
-_STAGGERED = (
+_STAGGERED = Note(
+    "overlapping_slices_pooled",
     "Slices of different series overlap in part, and were pooled because their cavities show no clear difference. "
-    "A weak ventricle can hide its phase. If they are two phases, give only the files of one."
+    "A weak ventricle can hide its phase. If they are two phases, give only the files of one.",
 )
 _WORDS = {SYSTOLE: r"(end|peak)?sys(t|tole|tolic)?|es", DIASTOLE: r"(end)?dia(s|st|stole|stolic|stasis)?|ed"}
 

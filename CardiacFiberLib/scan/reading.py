@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..errors import InputError
+from ..messages import Note
 from ..progress import Progress, silent, within
 from ..settings import FitSettings, keywords
 from . import groups
@@ -131,7 +132,10 @@ def find_series(name: str, paths: Sequence[Path], progress: Progress) -> list[Se
             if not series:
                 raise
     if found.without_table:
-        return with_note(series, f"NIfTI files left out for want of a gradient table: {found.without_table}.")
+        return with_note(
+            series,
+            Note("no_gradient_table", f"NIfTI files left out for want of a gradient table: {found.without_table}."),
+        )
     return series
 
 
@@ -211,7 +215,10 @@ def _read_volumes(name: str, files: list[tuple[Path, str]], progress: Progress) 
     if skipped and not found:
         raise InputError(f"{name} holds only phase images, traces, maps or other series. Give the diffusion images.")
     if skipped:
-        found = with_note(found, f"Files left out as phase images, traces, maps or other series: {skipped}.")
+        found = with_note(
+            found,
+            Note("other_images_left_out", f"Files left out as phase images, traces, maps or other series: {skipped}."),
+        )
     return sorted(found, key=lambda series: series.source.number or 0)
 
 

@@ -255,5 +255,5 @@ def check_fittable(name: str, scan: Scan) -> None:
     if any(np.isnan(image.thickness) for image in scan.images):
         raise UnknownThicknessError(
             f"The slice thickness of {name} is unknown, and the distance between slices does not give it, as cardiac "
-            "stacks have gaps. Take it from the protocol and give it in mm with --slice-thickness."
+            "stacks have gaps. Take it from the protocol and give it in mm with `slice_thickness=`."
         )

@@ -14,15 +14,17 @@ import numpy as np
 from ..errors import InputError, RepairableError
 from ..files.tables import Row, read_rows
 from ..files.text import read_text
+from ..messages import Note
 from .series import SPIN_ECHO, STEAM, Series, SteamValues
 
 _NAMES_STEAM = re.compile(r"steam|stimulated|(?<![a-z])ste(?![a-z])")
 _NAMES_SPIN_ECHO = re.compile(r"spin.?echo|(?<![a-z])(mc)?se(epi)?(?![a-z])")
 
-NO_INTERVALS = (
+NO_INTERVALS = Note(
+    "nominal_b",
     "This is a STEAM scan whose b-values are only nominal, so no MD is given. For MD, give Siemens DICOM files with "
     "their RR intervals or with time stamps finer than a second, or the SCMR export's .csv. "
-    "If the b-values are true as they are, use --sequence spin-echo."
+    "If the b-values are true as they are, use `sequence='spin-echo'`.",
 )
 
 _TABLE_COLUMNS = ("b_value", "frame_dim_idx", "slice_dim_idx")
@@ -93,13 +95,13 @@ def is_siemens(maker: str) -> bool:
 def apply_sequence(name: str, series: Sequence[Series], given: str | None) -> list[Series]:
     """Give the series the b-values of their sequence, which is the `given` one, or else what their files state."""
     if given not in (None, STEAM, SPIN_ECHO):
-        raise InputError(f"--sequence must be one of {STEAM}, {SPIN_ECHO}, not '{given}'.")
+        raise InputError(f"`sequence=` must be one of {STEAM}, {SPIN_ECHO}, not '{given}'.")
     reasons = [one.source.ambiguity for one in series if one.source.ambiguity]
     if reasons and given is None:
         raise RepairableError(
             f"The sequence of {name} is in doubt: {reasons[0]}. A STEAM scan's b-values depend on the heart rate, so "
-            "MD depends on the answer. Look it up in the protocol, and give --sequence steam or --sequence spin-echo. "
-            "For a heart that does not beat, choose spin-echo.",
+            "MD depends on the answer. Look it up in the protocol, and give `sequence='steam'` or "
+            "`sequence='spin-echo'`. For a heart that does not beat, choose spin-echo.",
             [("STEAM (stimulated echo)", {"sequence": STEAM}), ("Spin echo", {"sequence": SPIN_ECHO})],
         )
     return [one if one.final_b else _with_sequence(one, given or one.source.echo) for one in series]
@@ -109,7 +111,10 @@ def _with_sequence(series: Series, sequence: str) -> Series:
     if sequence != STEAM:
         if series.source.echo != STEAM:
             return series
-        note = "The b-values were left as they are for --sequence spin-echo, although the files say STEAM."
+        note = Note(
+            "sequence_overridden",
+            "The b-values were left as they are for `sequence='spin-echo'`, although the files say STEAM.",
+        )
         return replace(series, notes=(*series.notes, note))
     if series.steam is None:
         return replace(series, exact_b=False, notes=(*series.notes, NO_INTERVALS))
@@ -162,18 +167,38 @@ def scale_by_heartbeat(
     notes = []
     if clocks is not None and np.isnan(beats).mean() > 0.5:
         beats = np.where(np.isnan(beats), _intervals_from_clocks(clocks), beats)
-        notes.append("STEAM: no RR intervals were recorded, so they were taken from the images' time stamps.")
+        notes.append(
+            Note(
+                "steam_time_stamps",
+                "STEAM: no RR intervals were recorded, so they were taken from the images' time stamps.",
+            )
+        )
     missing = np.isnan(beats)
     if missing.mean() > 0.5:
         return None
     beats[missing] = np.nanmedian(beats)
     stated = np.array([_protocol(comment) for comment in comments], float)
     spoiler, assumed = np.where(np.isnan(stated), [SIEMENS.spoiler_b, SIEMENS.assumed_interval], stated).T
-    notes.append(f"STEAM: each b-value was scaled by its RR interval over the protocol's {np.median(assumed):.0f} ms.")
+    notes.append(
+        Note(
+            "steam_scaled",
+            f"STEAM: each b-value was scaled by its RR interval over the protocol's {np.median(assumed):.0f} ms.",
+        )
+    )
     if np.any(spoiler[nominal == 0] > 0):
-        notes.append(f"STEAM: the images marked b = 0 count as b = {np.median(spoiler):.0f} s/mm² before scaling.")
+        notes.append(
+            Note(
+                "steam_spoiler",
+                f"STEAM: the images marked b = 0 count as b = {np.median(spoiler):.0f} s/mm² before scaling.",
+            )
+        )
     if missing.any():
-        notes.append("Some STEAM images have no usable RR interval, and take the median of their series.")
+        notes.append(
+            Note(
+                "steam_median_interval",
+                "Some STEAM images have no usable RR interval, and take the median of their series.",
+            )
+        )
     return SteamValues(tuple((np.where(nominal == 0, spoiler, nominal) * beats / assumed).tolist()), tuple(notes))
 
 
@@ -203,7 +228,9 @@ def read_scmr_table(series: Series, path: Path, comment: str, siemens: bool) -> 
         )
     if np.allclose(ratio, 1) and _still_nominal(b, intervals, weighted):
         return scale_by_heartbeat(b, intervals.tolist(), [comment] * len(b)) if siemens else None
-    return SteamValues(tuple(b.tolist()), ("STEAM: each image's b-value comes from the export's table.",))
+    return SteamValues(
+        tuple(b.tolist()), (Note("steam_table", "STEAM: each image's b-value comes from the export's table."),)
+    )
 
 
 class _TableRow(NamedTuple):

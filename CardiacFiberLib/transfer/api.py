@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -15,13 +15,14 @@ from ..files.staging import PROGRAM, check_file, whole_file
 from ..files.text import plain, write_json
 from ..meshes.files import mesh_path
 from ..meshes.mesh import Mesh
+from ..messages import Note
 from ..progress import Progress, silent
 from ..settings import keywords
 from ..version import __version__
 from .output import Output, earlier_samples, info_path, sample_paths
 from .plan import TransferPlan, plan_transfer
 from .sampling import FieldSamples
-from .settings import TransferSettings
+from .settings import TransferKeywords, TransferSettings
 from .simulators import svmultiphysics_lines
 from .source import FROM_FIELD, Directions, load_source
 from .target import load_target
@@ -54,7 +55,7 @@ def transfer(
     *,
     overwrite: bool = False,
     progress: Progress = silent,
-    **options: Any,
+    **options: Unpack[TransferKeywords],
 ) -> Transfer:
     """Put a field on the mesh `to`, by default its own, and write it to `out` if that is given.
 
@@ -62,9 +63,9 @@ def transfer(
     to: a mesh or its file; a `Ventricle`; or a field, a result or its folder for its wall.
     options: fields of `TransferSettings`.
     """
-    settings = TransferSettings(**options)
+    settings = TransferSettings(**dict[str, Any](options))
     if (field is None) != settings.rule or (settings.rule and to is None):
-        raise InputError("Give either a field to transfer, or --rule and the mesh to lay the rule on.")
+        raise InputError("Give either a field to transfer, or `rule=True` and the mesh to lay the rule on.")
     if to is None:
         settings = replace(settings, mapping="position", unit="mm")
     elif isinstance(to, FiberField | Fitted):
@@ -129,8 +130,11 @@ def describe(
     warnings = _reading_warnings(plan, mirrored) + _source_warnings(sources, directions.fiber[written], places)
     if NONE in sources and output.format in ("svmultiphysics", "febio"):
         warnings.append(
-            f"{np.sum(sources == NONE)} elements are openCARP's bath, which has no fibers. They get the same "
-            "placeholder axes, since the simulator stops on a zero vector. Give them an isotropic material."
+            Note(
+                "bath_placeholder",
+                f"{np.sum(sources == NONE)} elements are openCARP's bath, which has no fibers. They get the same "
+                "placeholder axes, since the simulator stops on a zero vector. Give them an isotropic material.",
+            )
         )
     if correspondence is not None:
         warnings += [*correspondence.notes, _shape_warning(plan, change, phase)]
@@ -160,57 +164,74 @@ def describe(
     return plain(info)
 
 
-def _reading_warnings(plan: TransferPlan, mirrored: bool) -> list[str]:
+def _reading_warnings(plan: TransferPlan, mirrored: bool) -> list[Note]:
     warnings, space = [], plan.target.mesh.space
     if plan.mesh_frame.flipped:
         warnings.append(
-            f"The mesh fits the field only if its coordinates are {'RAS' if space == 'LPS' else 'LPS'}, not {space}, "
-            "and was read so. The directions are written in the mesh's own axes."
+            Note(
+                "mesh_space_flipped",
+                f"The mesh fits the field only if its coordinates are {'RAS' if space == 'LPS' else 'LPS'}, not "
+                f"{space}, and was read so. The directions are written in the mesh's own axes.",
+            )
         )
     if mirrored:
         warnings.append(
-            "The mesh is a mirror image of the measured wall, as when one of its coordinates was negated. The fibers "
-            "keep the measured handedness in the mesh's axes, so its anterior and inferior walls get each other's "
-            "fibers. Mirror the mesh back, and give that to --to."
+            Note(
+                "mesh_mirrored",
+                "The mesh is a mirror image of the measured wall, as when one of its coordinates was negated. The "
+                "fibers keep the measured handedness in the mesh's axes, so its anterior and inferior walls get each "
+                "other's fibers. Mirror the mesh back, and give that to `to=`.",
+            )
         )
     return warnings
 
 
-def _source_warnings(sources: np.ndarray, fibers: np.ndarray, places: str) -> list[str]:
+def _source_warnings(sources: np.ndarray, fibers: np.ndarray, places: str) -> list[Note]:
     warnings, kept = [], fibers[sources == KEPT]
     if len(kept) > 1 and not np.ptp(kept, axis=0).any():
         warnings.append(
-            f"The mesh's own fibers, kept at {len(kept)} {places} outside the measured wall, all point one way. "
-            "If they are only a mesher's placeholder, --replace-fibers lays the rule there."
+            Note(
+                "uniform_own_fibers",
+                f"The mesh's own fibers, kept at {len(kept)} {places} outside the measured wall, all point one way. "
+                "If they are only a mesher's placeholder, `replace_fibers=True` lays the rule there.",
+            )
         )
     if np.isin(sources, FROM_FIELD).any() and RULED in sources:
         warnings.append(
-            f"Nothing was measured at {np.sum(sources == RULED)} of the {places}, so a rule stands in there. "
-            "--endo-angle and --epi-angle set it."
+            Note(
+                "rule_stands_in",
+                f"Nothing was measured at {np.sum(sources == RULED)} of the {places}, so a rule stands in there. "
+                "`endo_angle=` and `epi_angle=` set it.",
+            )
         )
     return warnings
 
 
-def _shape_warning(plan: TransferPlan, change: Deformation | None, phase: str | None) -> str:
+def _shape_warning(plan: TransferPlan, change: Deformation | None, phase: str | None) -> Note:
     measured = f"The cardiac phase that was measured: {phase or 'not stated'}."
     if change is None or not change.is_other_phase:
-        return f"The mesh differs from the measured wall in pose or shape, so the fibers keep their angles. {measured}"
+        return Note(
+            "other_shape",
+            f"The mesh differs from the measured wall in pose or shape, so the fibers keep their angles. {measured}",
+        )
     ratios = (
         f"its cavity holds {change.other.cavity_ratio:.2g} times its wall's volume, and the measured one "
         f"{change.source.cavity_ratio:.2g} times"
     )
     if plan.deformation is not None:
-        return (
+        return Note(
+            "other_phase",
             f"The mesh shows another cardiac phase than the field: {ratios}. The left wall's fibers were turned with "
-            f"its deformation. {measured}"
+            f"its deformation. {measured}",
         )
-    return (
+    return Note(
+        "other_heart",
         f"The mesh seems to show another cardiac phase than the field: {ratios}. Its wall's volume differs too, as "
-        f"another heart's does, so the fibers keep their angles. {measured}"
+        f"another heart's does, so the fibers keep their angles. {measured}",
     )
 
 
-def _sheet_warnings(plan: TransferPlan, settings: TransferSettings, other_phase: bool) -> list[str]:
+def _sheet_warnings(plan: TransferPlan, settings: TransferSettings, other_phase: bool) -> list[Note]:
     """List the warnings about sheets, for a field that holds tensors."""
     assert plan.source is not None
     reason = None
@@ -221,9 +242,25 @@ def _sheet_warnings(plan: TransferPlan, settings: TransferSettings, other_phase:
     if settings.sheets == "rule":
         return []
     if reason and plan.measured_sheets:
-        return [f"{reason}, but the sheets keep their measured angles. --sheets rule replaces them."]
+        return [
+            Note(
+                "measured_sheets_kept",
+                f"{reason}, but the sheets keep their measured angles. `sheets='rule'` replaces them.",
+            )
+        ]
     if reason:
-        return [f"{reason}, so the sheets come from the rule. --sheets measured keeps the measured ones."]
+        return [
+            Note(
+                "ruled_sheets",
+                f"{reason}, so the sheets come from the rule. `sheets='measured'` keeps the measured ones.",
+            )
+        ]
     if settings.sheet_angle is not None and settings.sheets is None:
-        return ["--sheet-angle holds only where no sheetlets were measured. To use it everywhere, give --sheets rule."]
+        return [
+            Note(
+                "sheet_angle_partial",
+                "`sheet_angle=` holds only where no sheetlets were measured. To use it everywhere, give "
+                "`sheets='rule'`.",
+            )
+        ]
     return []

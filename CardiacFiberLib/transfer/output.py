@@ -58,9 +58,9 @@ class Output:
                 raise InputError(f"{out} cannot hold the format {form}. End its name in {SUFFIXES[form][0]}.")
             out = Path(f"{out}{'.vtu' if '.vtu' in SUFFIXES[form] else SUFFIXES[form][0]}")
         if form in _ONLY_CELLS and settings.at == "nodes":
-            raise InputError(f"The format {form} has fibers per element only. Leave out --at nodes.")
+            raise InputError(f"The format {form} has fibers per element only. Leave out `at='nodes'`.")
         if form == "gmsh" and not (isinstance(to, Path) and to.suffix.lower() == ".msh"):
-            raise InputError("Only a Gmsh mesh can be written for Gmsh. Give a .msh file to --to, or write a .vtu.")
+            raise InputError("Only a Gmsh mesh can be written for Gmsh. Give a .msh file to `to=`, or write a .vtu.")
         if out is not None and suffix == ".xdmf":
             check_packages(out)
             if ":" in out.name:

@@ -187,7 +187,9 @@ def plan_transfer(source: SourceField | None, target: Target, settings: Transfer
     """Decide how the mesh gets its directions."""
     has_sheets = source is not None and source.has_sheets
     if settings.sheets == "measured" and not has_sheets:
-        raise InputError("The field has no measured sheetlets, since it holds no tensors. Leave out --sheets measured.")
+        raise InputError(
+            "The field has no measured sheetlets, since it holds no tensors. Leave out `sheets='measured'`."
+        )
     mesh_frame, keep = _mesh_frame(source, target, settings), not settings.replace_fibers
     if source is None:
         return TransferPlan(target, mesh_frame, rule, None, _own_ventricle(target, mesh_frame, settings), keep=keep)
@@ -218,7 +220,7 @@ def _mesh_frame(source: SourceField | None, target: Target, settings: TransferSe
         mirror = " It is the field's mirror image." if found.mirrored else ""
         raise InputError(
             f"{target.name} does not lie where the field does, in any unit or space.{mirror} "
-            "Leave out --mapping position, to map it through the wall coordinates."
+            "Leave out `mapping='position'`, to map it through the wall coordinates."
         )
     if settings.mapping == "position" or (found.in_place and settings.mapping is None):
         return found
@@ -251,7 +253,7 @@ def _own_ventricle(target: Target, mesh_frame: MeshFrame, settings: TransferSett
     except InputError as error:
         raise InputError(
             f"No left ventricle was found in {target.name}. {error} If the mesh holds more than the ventricles, name "
-            "their region tags with --myocardium and --right-wall."
+            "their region tags with `myocardium=` and `right_wall=`."
         ) from error
 
 

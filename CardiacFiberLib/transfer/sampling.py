@@ -33,7 +33,7 @@ class FieldSamples:
             if np.isnan(directions.uncertainty[self._fitted]).any():
                 raise InputError(
                     "The field has no uncertainty to draw samples from. Give the result of a fit with the default "
-                    "method, or leave out --samples."
+                    "method, or leave out `samples=`."
                 )
             field = plan.source.field
             self._fit_noise = WallNoise(

@@ -1,9 +1,14 @@
 """Everything that a user can set for a transfer."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypedDict
 
 from ..errors import InputError
 from ..settings import RANGES, UNIT_NAMES, Point, coerce_fields
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
 
 SUFFIXES = {
     "vtk": (".vtu", ".vtk"),
@@ -57,4 +62,29 @@ class TransferSettings:
     def __post_init__(self) -> None:
         coerce_fields(self, {**RANGES, **_RANGES}, CHOICES)
         if (self.base is None) != (self.apex is None):
-            raise InputError("--base and --apex go together. Give each of them, or none.")
+            raise InputError("`base=` and `apex=` go together. Give each of them, or none.")
+
+
+class TransferKeywords(TypedDict, total=False):
+    """The fields of `TransferSettings` as keywords, in all the types that it converts."""
+
+    format: str | None
+    at: str | None
+    mapping: str | None
+    replace_fibers: bool
+    phase: str | None
+    sheets: str | None
+    samples: int
+    seed: int
+    rule: bool
+    endo_angle: float
+    epi_angle: float
+    sheet_angle: float | None
+    unit: str | None
+    tags: str | None
+    myocardium: str | int | Sequence[int] | None
+    right_wall: str | int | Sequence[int] | None
+    base: "ArrayLike | None"
+    apex: "ArrayLike | None"
+    rv_insertion: "ArrayLike | None"
+    levels: Sequence[float] | None

@@ -14,6 +14,7 @@ from ...anatomy.ventricle import LEFT_WALL, Landmarks, Ventricle
 from ...errors import InputError
 from ...meshes.grid import unit
 from ...meshes.mesh import VOXEL, Mesh
+from ...messages import from_stored, to_stored
 from ...signal.wall import axis_distances
 from ...version import __version__
 from ..wall_grid import cell_numbers, knots
@@ -89,7 +90,7 @@ class Extent:
         span = self.span_of(other)
         if span is None:
             unplaced = not other.levels and self.levels
-            remedy = "Say where the ring lies with --levels" if unplaced else "Use an atlas of that part of the heart"
+            remedy = "Say where the ring lies with `levels=`" if unplaced else "Use an atlas of that part of the heart"
             raise InputError(f"The atlas covers {self}, but the anatomy is {other}. {remedy}.")
         return coordinates * [1, 1, span[1] - span[0]] + [0, 0, span[0]]
 
@@ -175,7 +176,7 @@ def save_atlas(atlas: Atlas, path: Path) -> None:
         "hearts": [asdict(heart) for heart in atlas.hearts],
         "extent": asdict(atlas.extent),
         **{name: held_out.pop(name) for name in _HELD_OUT_NUMBERS},
-        "notes": atlas.notes,
+        "notes": to_stored(atlas.notes),
     }
     arrays = {name: values.astype(np.float32) for name, values in (asdict(atlas.model) | held_out).items()}
     with path.open("wb") as file:
@@ -248,7 +249,7 @@ def _atlas(described: dict[str, Any], file: Any) -> Atlas:
         array("coverage", *BOXES[1:]).astype(int),
         hearts,
         str(described["description"]),
-        tuple(map(str, described["notes"])),
+        from_stored(map(str, described["notes"])),
         str(described["program_version"]),
     )
 

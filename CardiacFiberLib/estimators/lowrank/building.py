@@ -9,6 +9,7 @@ import numpy as np
 
 from ...errors import InputError
 from ...field.angles import angle_between
+from ...messages import Note
 from ...progress import Progress, silent
 from .atlas import MAX_MODES, Atlas, Extent, Origin, covered_boxes
 from .fitting import HeldOutError, measure_held_out_error
@@ -114,12 +115,20 @@ def _notes(members: Sequence[Member]) -> tuple[str, ...]:
         own = member.training.smooth
         apart = np.median(angle_between(own.reshape(3, -1).T, (total - own).reshape(3, -1).T))
         if apart > LIMITS.outlier_angle:
-            notes.append(f"Heart {number} lies {apart:.0f}° from the others' mean. Check its landmarks and its fibers.")
+            notes.append(
+                Note(
+                    "atlas_outlier",
+                    f"Heart {number} lies {apart:.0f}° from the others' mean. Check its landmarks and its fibers.",
+                )
+            )
     guessed = sum(member.origin.rv_source == "orientation" for member in members)
     if guessed:
         notes.append(
-            f"In {guessed} of the atlas's {len(members)} hearts the RV insertion comes from the patient's orientation, "
-            "so they may be turned against each other about the long axis."
+            Note(
+                "atlas_rv_insertion_guessed",
+                f"In {guessed} of the atlas's {len(members)} hearts the RV insertion comes from the patient's "
+                "orientation, so they may be turned against each other about the long axis.",
+            )
         )
     return tuple(notes)
 

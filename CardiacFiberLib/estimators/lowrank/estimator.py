@@ -40,7 +40,7 @@ _VARIANCE_PSEUDOCOUNT = 4.0
 def atlas_mean(atlas: Atlas, ventricle: Ventricle) -> FiberField:
     """Lay the atlas's mean on an anatomy, with cones as wide as its hearts differ."""
     field = atlas_field(atlas, ventricle, Posterior.prior(atlas.model))
-    note = "No fiber was measured in this heart: these are the atlas's mean."
+    note = Note("atlas_mean", "No fiber was measured in this heart: these are the atlas's mean.")
     return replace(field, measured=np.zeros(len(field.fiber), bool), notes=(note, *field.notes))
 
 
@@ -88,11 +88,19 @@ def atlas_field(atlas: Atlas, ventricle: Ventricle, posterior: Posterior, misfit
     uncertainty[wall] = np.where(known, held_out.cones(model, posterior, coordinates, misfit), 90)
     if not known.all():
         notes.append(
-            f"Fewer than two of the atlas's hearts had fibers in {1 - known.mean():.0%} of this wall. The fibers there "
-            "are extrapolated, and their uncertainty is 90°."
+            Note(
+                "atlas_extrapolated",
+                f"Fewer than two of the atlas's hearts had fibers in {1 - known.mean():.0%} of this wall. The fibers "
+                "there are extrapolated, and their uncertainty is 90°.",
+            )
         )
     if not wall.all():
-        notes.append("An atlas describes the left wall. The right wall follows the rule, with an uncertainty of 90°.")
+        notes.append(
+            Note(
+                "right_wall_ruled",
+                "An atlas describes the left wall. The right wall follows the rule, with an uncertainty of 90°.",
+            )
+        )
     described = {
         "method": model.method,
         "modes": model.modes,
@@ -113,7 +121,9 @@ def _misfit_notes(atlas: Atlas, misfit: float) -> list[str]:
             "mirrored, or fit it without an atlas."
         )
     if misfit > max(2 * usual, usual + 5):
-        return [f"This heart is unlike the atlas's: {finding}. The uncertainty is widened to match."]
+        return [
+            Note("unlike_atlas", f"This heart is unlike the atlas's: {finding}. The uncertainty is widened to match.")
+        ]
     return []
 
 

@@ -7,6 +7,7 @@ from ...errors import InputError
 from ...field.angles import fibers_from_angles
 from ...field.field import FiberField, interpolate_frames
 from ...meshes.locator import Locator
+from ...messages import Note
 from ...motion.alignment import Alignment
 from ...progress import Progress, silent, within
 from ...scan.scan import Scan
@@ -134,11 +135,21 @@ def _notes(at_edge: bool, patches: int, share: float, left_only: bool) -> tuple[
     notes = []
     if at_edge:
         notes.append(
-            f"The AICc is least at the finest patch level, Π = {patches}, so finer patches may fit better. "
-            "Raise --patches to see."
+            Note(
+                "finest_patches",
+                f"The AICc is least at the finest patch level, Π = {patches}, so finer patches may fit better. "
+                "Raise `patches=` to see.",
+            )
         )
     if share < 1:
-        notes.append(f"The published method fitted a random {100 * share:.2g} % of the wall's voxels.")
+        notes.append(
+            Note("voxel_subset", f"The published method fitted a random {100 * share:.2g} % of the wall's voxels.")
+        )
     if not left_only:
-        notes.append("The published method fits the left wall only. The right wall's fibers come from the rule.")
+        notes.append(
+            Note(
+                "right_wall_ruled",
+                "The published method fits the left wall only. The right wall's fibers come from the rule.",
+            )
+        )
     return tuple(notes)

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from ...errors import InputError
+from ...messages import Note
 from ..gradients import fsl_axes, read_bval, read_bvec
 from ..phases import LIMITS
 from ..scan import SLICES, Image, MissingConverterError
@@ -132,8 +133,11 @@ def gradient_warnings(output: str) -> tuple[str, ...]:
     lines = [line for line in output.lower().splitlines() if _GRADIENT_WARNING.search(line)]
     reasons = [next((words for key, words in _REASONS.items() if key in line), "it gives no cause") for line in lines]
     return tuple(
-        f"dcm2niix, which converted these files, has not validated their gradient directions: {reason}. Look at the "
-        "report's check of the gradient table; --gradients reads the table another way."
+        Note(
+            "gradients_not_validated",
+            f"dcm2niix, which converted these files, has not validated their gradient directions: {reason}. Look at "
+            "the report's check of the gradient table; `gradients=` reads the table another way.",
+        )
         for reason in dict.fromkeys(reasons)
     )
 

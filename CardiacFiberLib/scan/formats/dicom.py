@@ -19,6 +19,7 @@ import pydicom
 from pydicom.uid import ImplicitVRLittleEndian, RLELossless
 
 from ...errors import InputError
+from ...messages import Note
 from ...progress import Progress, silent
 from .. import phases
 from ..scan import LPS_TO_RAS, ONLY_TRACE, STRIPPED, WEIGHTING, Image, NoDiffusionError, check_size
@@ -60,7 +61,8 @@ def read_dicom(name: str, files: Sequence[Path], progress: Progress = silent) ->
     if not any(image.b > WEIGHTING.unweighted_b for series in found for image in series.images):
         raise _nothing_usable(name, len(frames), left_out)
     if reasons := [f"{left_out[kind]} {words}" for kind, words in _LEFT_OUT.items() if left_out[kind]]:
-        found = with_note(found, f"DICOM images left out: {'; '.join(reasons)}.")
+        code = "directions_stripped" if left_out["stripped"] else "other_images_left_out"
+        found = with_note(found, Note(code, f"DICOM images left out: {'; '.join(reasons)}."))
     return found
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from ...errors import InputError, MissingPackageError
 from ...files.text import MAX_TEXT_BYTES
+from ...messages import Note
 from ..phases import counts_up
 from ..scan import LPS_TO_RAS, ONLY_TRACE, WEIGHTING, NoDiffusionError
 from ..sequence import Evidence, identify_sequence
@@ -46,7 +47,11 @@ def read_parrec(path: Path) -> list[Series]:
     usable = volumes["image_type_mr"] == _MAGNITUDE
     if not usable.any():
         raise NoDiffusionError(ONLY_TRACE.format(name=path))
-    notes = () if usable.all() else (f"PAR/REC volumes left out as phase images or maps: {np.sum(~usable)}.",)
+    notes = (
+        ()
+        if usable.all()
+        else (Note("other_images_left_out", f"PAR/REC volumes left out as phase images or maps: {np.sum(~usable)}."),)
+    )
     keys = np.column_stack([volumes["cardiac phase number"], volumes["echo number"]])
     found = []
     for key in np.unique(keys[usable], axis=0):

@@ -127,7 +127,7 @@ def test_trigger_times_that_count_up_are_no_phases(volume, tmp_path):
 def test_pooling_on_request_keeps_the_unweighted_images(volume, tmp_path):
     volume.part(0, slice(0, 1)).dicom(tmp_path, 1, TriggerTime=100)
     volume.part(0, slice(1, 9)).dicom(tmp_path, 2, TriggerTime=300)
-    assert "--group 0" in read_scan(tmp_path).notes[0]
+    assert "`group=0`" in read_scan(tmp_path).notes[0]
     volume.assert_is(read_scan(tmp_path, group=0), 9)
 
 

@@ -58,7 +58,7 @@ def test_a_spin_echo_keeps_its_b_values(volume, tmp_path, tags):
 )
 def test_a_doubtful_sequence_is_asked_for_and_either_answer_holds(volume, tmp_path, tags):
     folder = siemens(volume, tmp_path / "in", NominalInterval=800, **tags)
-    with pytest.raises(RepairableError, match="--sequence") as caught:
+    with pytest.raises(RepairableError, match="`sequence=") as caught:
         read_scan(folder)
     steam, spin_echo = (read_scan(folder, **settings) for _, settings in caught.value.choices)
     np.testing.assert_allclose(steam.b, [24] + [360] * 8)

@@ -97,7 +97,7 @@ def test_inspect_shows_a_scan_that_cannot_be_fitted_yet(volume, tmp_path):
     path, table = volume.nifti(tmp_path, SliceThickness=None), tmp_path / "table.csv"
     text = str(inspect_scan(path, table))
     assert text.startswith("3 slices, 8 directions, b = 0 and 450 s/mm², thickness unknown, 27 images")
-    assert "--slice-thickness" in text
+    assert "`slice_thickness=`" in text
     rows = list(csv.DictReader(table.read_text().splitlines()))
     assert list(rows[0]) == ["slice", "volume", "b", "gx", "gy", "gz", "thickness"]
     np.testing.assert_allclose(

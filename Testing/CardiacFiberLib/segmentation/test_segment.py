@@ -114,7 +114,7 @@ def test_a_bad_outlines_file_is_refused_with_its_cause(tmp_path, folder, phantom
 
 
 def test_an_earlier_output_is_not_replaced_unasked(folder, case):
-    with pytest.raises(cf.InputError, match="--overwrite"):
+    with pytest.raises(cf.InputError, match="`overwrite=True`"):
         cf.segment(case.scans, folder)
 
 

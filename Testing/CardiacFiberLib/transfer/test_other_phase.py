@@ -45,7 +45,7 @@ def test_fibers_follow_an_incompressible_tube(onto, source, target):
 def test_sheets_of_another_phase_are_ruled_unless_asked_for(onto):
     done = onto(SYSTOLE, DIASTOLE.field())
     assert done.info["sheets"] == "ruled"
-    assert "--sheets measured" in " ".join(done.info["warnings"])
+    assert "`sheets='measured'`" in " ".join(done.info["warnings"])
     assert sheet_angles(done) == pytest.approx(90, abs=0.1)
     done = onto(SYSTOLE, DIASTOLE.field(), sheets="measured")
     assert done.info["sheets"] == "measured"
@@ -54,7 +54,7 @@ def test_sheets_of_another_phase_are_ruled_unless_asked_for(onto):
 
 def test_the_sheet_angle_is_used_or_said_to_be_unused():
     done = cf.transfer(DIASTOLE.field(), sheet_angle=45)
-    assert "--sheets rule" in " ".join(done.info["warnings"])
+    assert "`sheets='rule'`" in " ".join(done.info["warnings"])
     assert sheet_angles(done) == pytest.approx(SHEET_ANGLE, abs=1)
     assert sheet_angles(cf.transfer(DIASTOLE.field(), sheet_angle=45, sheets="rule")) == pytest.approx(45, abs=1)
     with pytest.raises(cf.InputError, match="no measured sheetlets"):

@@ -21,6 +21,7 @@ from CardiacFiberLib.field.field import field_to_mesh
 from CardiacFiberLib.meshes.files import read_mesh, write_mesh
 from CardiacFiberLib.meshes.mesh import Mesh, signed_volumes
 from CardiacFiberLib.simulation.heart import to_heart
+from CardiacFiberLib.transfer.settings import TransferKeywords, TransferSettings
 
 LPS = np.array([-1, -1, 1])
 
@@ -302,3 +303,18 @@ def test_an_info_file_in_the_way_is_refused_before_any_work(tmp_path):
     (tmp_path / "out_info.json").write_text("{}")
     with pytest.raises(cf.InputError, match="out_info"):
         cf.transfer(tmp_path / "no-such-result", out=tmp_path / "out.lon")
+
+
+def test_the_mesh_may_be_a_ventricle_or_a_field_in_memory(phantom_field):
+    for to in (phantom_field.ventricle, phantom_field):
+        done = cf.transfer(phantom_field, to)
+        assert angle_between(done.directions.fiber, phantom_field.fiber).max() < 0.1
+    assert repr(done) == f"<Transfer by position to nodes: {len(phantom_field.fiber):,} measured>"
+
+
+def test_a_mistyped_keyword_is_answered_with_the_right_one(phantom_field):
+    assert set(TransferKeywords.__annotations__) == set(vars(TransferSettings()))
+    with pytest.raises(cf.InputError, match="Did you mean 'sheets'"):
+        cf.transfer(phantom_field, sheet="rule")
+    with pytest.raises(cf.InputError, match="Did you mean 'rv_insertion'"):
+        cf.build_atlas([], rv_insertions=(0, 0, 0))

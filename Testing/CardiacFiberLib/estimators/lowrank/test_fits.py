@@ -126,7 +126,7 @@ def test_a_ring_of_known_level_takes_its_own_part_of_a_whole_atlas(true_fields):
 
 
 def test_a_ring_of_unknown_level_is_asked_for_it(atlases, true_fields):
-    with pytest.raises(InputError, match="--levels"):
+    with pytest.raises(InputError, match="`levels=`"):
         atlas_mean(atlases["pgd"], replace(true_fields[5].ventricle, closed_apex=False))
 
 

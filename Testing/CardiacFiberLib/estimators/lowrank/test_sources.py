@@ -63,7 +63,7 @@ def test_nrrd_tensors_are_read_in_their_measurement_frame(volume, phantom_ventri
 
 def test_tensors_in_unusual_axes_are_refused_with_the_repair(volume, phantom_ventricle, off_by, tmp_path):
     path = nifti(tmp_path / "ants.nii", volume, [-1, -1, 1], DIPY)
-    with pytest.raises(InputError, match="--tensor-axes lps"):
+    with pytest.raises(InputError, match="`tensor_axes='lps'`"):
         heart_from_tensors(path, phantom_ventricle)
     assert off_by(heart_from_tensors(path, phantom_ventricle, "lps")) < 2
 
@@ -112,5 +112,5 @@ def test_a_bad_row_is_named_by_its_line(tmp_path, row):
 
 
 def test_a_tensor_volume_without_its_segmentation_is_refused(tmp_path):
-    with pytest.raises(InputError, match="--anatomy once for each"):
+    with pytest.raises(InputError, match="`anatomy=` once for each"):
         listed_hearts([tmp_path / "a.nii.gz", tmp_path / "b.nii.gz"], [tmp_path / "wall.nii.gz"])

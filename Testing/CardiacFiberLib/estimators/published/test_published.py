@@ -38,7 +38,7 @@ def test_the_search_keeps_its_bounds_and_warns_at_the_finest_level(phantom_scan,
     assert found["aicc_map"][found["patches"][0] - 1][found["patches"][1] - 1] == np.min(found["aicc_map"])
     assert np.abs(result.field.transverse_angle).max() < 3.01
     assert len(found["unweighted_aicc"]) == 2
-    assert any("--patches" in warning for warning in result.warnings)
+    assert any(warning.code == "finest_patches" for warning in result.warnings)
     assert error_of(result.field) < 10
 
 

@@ -67,7 +67,7 @@ def test_a_file_named_twice_or_with_its_companions_counts_once(volume, tmp_path)
 
 def test_unknown_thickness_is_asked_for(volume, tmp_path):
     path = volume.nifti(tmp_path, SliceThickness=None, SpacingBetweenSlices=12)
-    with pytest.raises(UnknownThicknessError, match="--slice-thickness"):
+    with pytest.raises(UnknownThicknessError, match="`slice_thickness=`"):
         read_scan(path)
     volume.assert_is(read_scan(path, slice_thickness=8))
     with pytest.raises(InputError, match="`slice_thickness=` takes a number"):
