@@ -12,9 +12,9 @@ _CHECKOUT = Path(__file__).resolve().parents[1]
 if (_CHECKOUT / "CardiacFiberLib").is_dir() and str(_CHECKOUT) not in sys.path:
     sys.path.insert(0, str(_CHECKOUT))
 
-from CardiacFiberLib.gui.atlas.logic import AtlasLogic
+from CardiacFiberLib.gui.atlas_logic import AtlasLogic
+from CardiacFiberLib.gui.panel import Panel
 from CardiacFiberLib.gui.startup import manual_link, on_startup
-from CardiacFiberLib.gui.widgets.panel import Panel
 from CardiacFiberLib.scene.atlas import layouts as atlas_layouts
 
 
@@ -57,15 +57,18 @@ class CardiacFiberLowRankLogic(AtlasLogic):
 class CardiacFiberLowRankWidget(Panel):
     def setup(self) -> None:
         # Imported here, since Slicer reads this file at every start, whether or not the panel is opened.
-        from CardiacFiberLib.gui.atlas.build_section import BuildSection
-        from CardiacFiberLib.gui.atlas.explore_section import ExploreSection
-        from CardiacFiberLib.gui.atlas.fit_sections import ComparisonSection, FieldFitSection, ScanFitSection
-        from CardiacFiberLib.gui.atlas.hearts_section import HeartsSection
         from CardiacFiberLib.gui.sections.anatomy import AnatomySection
+        from CardiacFiberLib.gui.sections.atlas import (
+            BuildSection,
+            ComparisonSection,
+            ExploreSection,
+            FieldFitSection,
+            HeartsSection,
+            ScanFitSection,
+        )
         from CardiacFiberLib.gui.sections.axis import AxisSection
-        from CardiacFiberLib.gui.sections.case import CaseSection
         from CardiacFiberLib.gui.sections.results import ResultsSection
-        from CardiacFiberLib.gui.sections.scan import ScanSection
+        from CardiacFiberLib.gui.sections.scan import CaseSection, ScanSection
 
         super().setup()
         logic = CardiacFiberLowRankLogic()

@@ -13,11 +13,10 @@ _CHECKOUT = Path(__file__).resolve().parents[1]
 if (_CHECKOUT / "CardiacFiberLib").is_dir() and str(_CHECKOUT) not in sys.path:
     sys.path.insert(0, str(_CHECKOUT))
 
-from CardiacFiberLib.gui.dicom import plugin
-from CardiacFiberLib.gui.dropping import DropHandler
+from CardiacFiberLib.gui.dicom import register_plugin
 from CardiacFiberLib.gui.logic import FitLogic
-from CardiacFiberLib.gui.startup import manual_link, on_startup
-from CardiacFiberLib.gui.widgets.panel import Panel
+from CardiacFiberLib.gui.panel import Panel
+from CardiacFiberLib.gui.startup import DropHandler, manual_link, on_startup
 
 
 class CardiacFiberMLFE(ScriptedLoadableModule):
@@ -37,7 +36,7 @@ class CardiacFiberMLFE(ScriptedLoadableModule):
         )
         icon = self.resourcePath("Icons/CardiacFiberMLFE.png")
         on_startup(CardiacFiberMLFELogic, "Synthetic cardiac diffusion scan", _open_example, icon)
-        plugin.register()
+        register_plugin()
 
 
 def _open_example() -> None:
@@ -67,12 +66,9 @@ class CardiacFiberMLFEWidget(Panel):
         from CardiacFiberLib.gui.sections.anatomy import AnatomySection
         from CardiacFiberLib.gui.sections.axis import AxisSection
         from CardiacFiberLib.gui.sections.batch import BatchSection
-        from CardiacFiberLib.gui.sections.case import CaseSection
-        from CardiacFiberLib.gui.sections.fit import FitSection
-        from CardiacFiberLib.gui.sections.method import MethodSection
+        from CardiacFiberLib.gui.sections.fit import FitSection, FoldingSteps, MethodSection
         from CardiacFiberLib.gui.sections.results import ResultsSection
-        from CardiacFiberLib.gui.sections.scan import ScanSection
-        from CardiacFiberLib.gui.sections.steps import FoldingSteps
+        from CardiacFiberLib.gui.sections.scan import CaseSection, ScanSection
 
         super().setup()
         self.build(CardiacFiberMLFELogic())

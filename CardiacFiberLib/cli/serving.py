@@ -31,7 +31,7 @@ def serve(mailbox: Path, parent: int) -> None:
     console.start(os.getpid())
     limit_blas_threads()
     # Imported only now, so that the panel knows which process to end if the user cancels during the import.
-    from ..workflows.panel.tasks import PanelTasks
+    from ..scene.tasks import PanelTasks
 
     tasks, folder = PanelTasks(), None
     while not is_orphan():

@@ -11,13 +11,12 @@ from typing import TYPE_CHECKING, Any
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
 from ..errors import InputError
-from ..scene.inputs.case import Case
 from ..scene.packing import is_packed
-from ..scene.parameters import Parameters
+from ..scene.parameters import Case, Parameters
 from ..scene.steps import Steps, task
 from ..settings import FitSettings
-from .jobs.packages import require_for
-from .jobs.worker import Job, worker_of
+from .jobs import Job, worker_of
+from .packages import require_for
 
 # Slicer imports this file each time it starts, so all that needs SciPy waits until a logic is made.
 if TYPE_CHECKING:
@@ -38,11 +37,11 @@ class InputLogic(ScriptedLoadableModuleLogic):
     """
 
     def __init__(self) -> None:
-        from ..scene.inputs.anatomy_input import AnatomyInput
+        from ..scene.inputs.anatomy import AnatomyInput
         from ..scene.inputs.drawing import Drawing
         from ..scene.inputs.inputs_view import InputsView
         from ..scene.inputs.painting import Painting
-        from ..scene.inputs.scan_input import ScanInput
+        from ..scene.inputs.scan import ScanInput
 
         super().__init__()
         self.parameters = Parameters(self.getParameterNode)
@@ -117,7 +116,7 @@ class InputLogic(ScriptedLoadableModuleLogic):
 
     def start_configuring(self, **settings: Any) -> Job | None:
         """Do as `configure` does. Returns the job, if an input must be read again."""
-        from ..scene.inputs.scan_input import READING_SETTINGS
+        from ..scene.inputs.scan import READING_SETTINGS
 
         if self.scan.summary and not self.scan.has_sources:
             for name in ("group", "sequence"):

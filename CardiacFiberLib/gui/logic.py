@@ -16,8 +16,8 @@ from ..scene.steps import Steps, command, task
 from ..scene.views import layout
 from ..settings import FitSettings, as_options
 from .input_logic import SETTINGS, InputLogic
-from .jobs.packages import require, require_for
-from .jobs.worker import Job
+from .jobs import Job
+from .packages import require, require_for
 
 if TYPE_CHECKING:
     from ..scene.results.result_view import ResultView
@@ -167,7 +167,7 @@ class FitLogic(InputLogic):
         return self.worker.start("batch", steps, Path(out), apart=True)
 
     def _fit(self, name: str, folder: Path) -> Steps:
-        from ..workflows.panel.tasks import RESULT_FOLDER
+        from ..scene.tasks import RESULT_FOLDER
 
         if self.missing():
             raise InputError(f"{self.missing()}.")

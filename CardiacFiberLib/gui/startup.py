@@ -1,4 +1,4 @@
-"""What a module sets up as Slicer starts, before its panel is ever opened."""
+"""What a module sets up as Slicer starts, before its panel is ever opened, and the files dropped on the window."""
 
 import sys
 from collections.abc import Callable, Iterable
@@ -8,8 +8,8 @@ from typing import Any
 import qt
 import slicer
 
-from ..scene.migration import migrate_scene
 from ..scene.nodes import groups_in_scene
+from ..scene.packing import migrate_scene
 from ..scene.views import layout
 from ..scene.views.slices import empty_views
 from .logic import FitLogic
@@ -17,6 +17,8 @@ from .logic import FitLogic
 _HOMEPAGE = "https://example.org/SlicerCardiacFiber"  # as in CMakeLists.txt
 _RESULT_VIEW = f"{__name__.partition('.')[0]}.scene.results.result_view"
 _logics: dict[str, type[FitLogic]] = {}  # by the module's name
+
+_MODULE = "CardiacFiberMLFE"
 
 
 def manual_link(page: str) -> str:
@@ -100,3 +102,36 @@ def _restore_views() -> None:
         undrawn = [logic for logic in logics if logic.result and not logic.result.group.find("Fibers")]
         if any(logic.restore_views(layout.MAP_RESULT.number) for logic in undrawn):
             layout.restore_users_layout()
+
+
+class DropHandler:
+    """Slicer offers it by its description, beside its own readers, for a drop that it accepts."""
+
+    def __init__(self, dialog: Any) -> None:
+        self._dialog = dialog
+        self._results: list[Path] = []
+        self._scans: list[Path] = []
+        dialog.fileType = "Cardiac diffusion scan"
+        dialog.description = "Open in Cardiac Fiber MLFE"
+        dialog.action = slicer.qSlicerFileDialog.Read
+
+    def execDialog(self) -> bool:
+        """Slicer asks for this method. The panel has its own file dialogs."""
+        return False
+
+    def isMimeDataAccepted(self) -> None:
+        from ..result.folder import RESULT
+        from ..scan.formats.nifti import is_nifti, table_file
+
+        paths = [Path(url.toLocalFile()) for url in self._dialog.mimeData().urls() if url.isLocalFile()]
+        self._results = [path for path in paths if path.is_dir() and RESULT.marks(path)]
+        self._scans = [path for path in paths if is_nifti(path) and table_file(path, "bval")]
+        self._dialog.acceptMimeData(bool(self._results or self._scans))
+
+    def dropEvent(self) -> None:
+        slicer.util.selectModule(_MODULE)
+        panel = slicer.util.getModuleWidget(_MODULE)
+        panel.scan.choose(self._scans or None)
+        for folder in self._results:
+            panel.results.open(folder)
+        panel.refresh()

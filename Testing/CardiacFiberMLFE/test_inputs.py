@@ -20,8 +20,7 @@ from CardiacFiberLib.field.angles import angle_between
 from CardiacFiberLib.field.samples import load_samples
 from CardiacFiberLib.scan.formats.nifti import write_nifti
 from CardiacFiberLib.scan.reading import read_scan
-from CardiacFiberLib.scene.inputs.anatomy_files import write_anatomy
-from CardiacFiberLib.scene.inputs.anatomy_nodes import add_segmentation
+from CardiacFiberLib.scene.inputs.anatomy_nodes import add_segmentation, write_anatomy
 from CardiacFiberLib.scene.inputs.markups import placed_points
 from CardiacFiberLib.scene.views import layout
 from CardiacFiberLib.simulation.heart import WALL, to_heart, to_world

@@ -10,7 +10,7 @@ from SlicerHost.user import choose, open_scene, panel_picture, resize_view, use_
 from CardiacFiberLib.anatomy.aha import BULLSEYE
 from CardiacFiberLib.measures.quantities import MEASURES
 from CardiacFiberLib.scene.atlas import layouts as atlas_layouts
-from CardiacFiberLib.scene.results.bullseyes import BOUNDS, PITCH
+from CardiacFiberLib.scene.results.figures import BOUNDS, PITCH
 from CardiacFiberLib.scene.views import layout
 from CardiacFiberLib.scene.views.models import colours_of
 from CardiacFiberLib.scene.views.slices import composite_of
@@ -75,7 +75,7 @@ def test_the_bullseyes_answer_a_click_have_every_number_and_stay_flat_and_whole(
     use_mouse(layout.BULLSEYES, "LeftButtonPress", "LeftButtonRelease")
     assert (view.style.segment, table.selectedItems()) == (None, [])
 
-    rows = [row for row in view.stored.rows if row["source"] == "scan"]
+    rows = [row for row in view.stored.measured.segments if row["source"] == "scan"]
     numbers = [MEASURES["fa"].text(float(row[f"fa_{layer}"])) for layer in ("endo", "mid", "epi") for row in rows]
     assert len(rows) >= 12
     assert [text for text, *_ in view.figure.labels if text[:2] == "0."] == numbers
@@ -97,7 +97,7 @@ def test_the_bullseyes_answer_a_click_have_every_number_and_stay_flat_and_whole(
 
 def test_the_views_show_the_colours_of_the_values(view, renderer):
     x, y = np.rint(place_of(view, 8)).astype(int)
-    fa = float(next(row for row in view.stored.rows if row["segment"] == "8")["fa_mid"])
+    fa = float(next(row for row in view.stored.measured.segments if row["segment"] == 8)["fa_mid"])
     around = view_widget(layout.BULLSEYES).pixels()[::-1][y - 8 : y + 9, x - 8 : x + 9].reshape(-1, 3)
     np.testing.assert_allclose(np.median(around, axis=0), 255 * colours_of(MEASURES["fa"], np.array([fa]))[0], atol=3)
 
@@ -111,8 +111,8 @@ def test_the_views_show_the_colours_of_the_values(view, renderer):
     assert np.mean(view_widget(usual).pixels()[..., 2] < 145) > 0.01  # the background is light blue
 
 
-def test_a_result_and_its_warnings_fit_a_laptops_screen(panel, view):
-    view.stored._contents.description["warnings"] = ["A long warning about this scan. " * 6] * 5
+def test_a_result_and_its_warnings_fit_a_laptops_screen(panel, view, monkeypatch):
+    monkeypatch.setattr(type(view.stored), "warnings", ["A long warning about this scan. " * 6] * 5)
     choose(panel.results.ui.viewsBox, "Fit details")
     assert layout.PATCH_RESULT.is_shown
     assert panel.results.ui.warningsArea.visible

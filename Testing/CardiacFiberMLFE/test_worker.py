@@ -14,7 +14,7 @@ from SlicerHost import application, dialogs
 from SlicerHost.user import click, open_scene, wait_until
 
 from CardiacFiberLib.errors import InputError, MissingPackageError
-from CardiacFiberLib.gui.jobs import packages
+from CardiacFiberLib.gui import packages
 
 
 def is_running(pid):

@@ -9,8 +9,8 @@ from ...errors import InputError
 from ...meshes.grid import unit
 from ...scene.inputs.markups import Landmark, placed_points
 from ...scene.views import layout
-from ..widgets.panel import Panel, Section
-from ..widgets.status import Status, show_warnings
+from ..panel import Panel, Section
+from ..status import Status, show_warnings
 
 _STATES = {
     "absent": "Left to the fit",

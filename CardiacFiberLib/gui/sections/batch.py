@@ -8,12 +8,11 @@ import qt
 from ...errors import InputError
 from ...estimators.table import ESTIMATORS
 from ...study.tables import STUDY_PAGE, ListedCase, list_cases
-from ..jobs.packages import require
-from ..jobs.worker import Job
-from ..widgets import dialogs
-from ..widgets.binding import set_items, value_of
-from ..widgets.panel import Panel, Section
-from ..widgets.status import Status
+from .. import dialogs
+from ..jobs import Job
+from ..packages import require
+from ..panel import Panel, Section
+from ..status import Status, set_items, value_of
 
 # The others describe the scan and the anatomy in the scene, and would be wrong for another patient's.
 _METHOD = {"method", "atlas", "check_slices", *(name for one in ESTIMATORS.values() for name in one.settings)}

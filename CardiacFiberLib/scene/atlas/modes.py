@@ -1,23 +1,32 @@
-"""One mode of an atlas: its functions as plots, its pattern as an image, and the fibers that it moves."""
+"""An atlas in the scene, and one of its modes: its functions, its pattern, and the fibers that it moves."""
 
-from dataclasses import dataclass, replace
+import json
+import shutil
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
 
 import numpy as np
+import slicer
 
 from ...errors import InputError
-from ...estimators.lowrank.atlas import Atlas, template_ventricle
+from ...estimators.lowrank.atlas import Atlas, load_atlas, template_ventricle
 from ...estimators.lowrank.fitting import directions
 from ...estimators.lowrank.models import PgdModel
 from ...estimators.wall_grid import AROUND, hats, knots, wall_coordinates
 from ...field.angles import angle_between
 from ...field.field import FiberField
+from ...files.staging import whole_file
+from ...files.text import plain
 from ...measures.quantities import QUANTITIES, Quantity
 from ..nodes import NodeGroup
+from ..packing import pack, scratch_folder, unpack
 from ..results.fibers import Colouring, FiberView, Style
 from ..views.charts import Curve, show_chart
 from ..views.flat import Figure
 from ..views.models import INK
-from .layouts import FUNCTIONS, MODE_FIBERS, MODE_IMAGE, labelled
+from .layouts import FUNCTIONS, MODE_FIBERS, MODE_IMAGE, PGD_MODE, POD_MODE, labelled, take_views
 
 COMPONENTS = ("circumferential", "longitudinal", "radial")
 FIBERS_ROLE = "Fibers along the mode"
@@ -30,6 +39,11 @@ _HEIGHT = 0.75
 _RED, _GREY = (0.8, 0.2, 0.18), (0.6, 0.62, 0.66)
 # Far from any patient, the schematic ventricle stays clear of nodes that show in every view.
 _CENTRE = (-4000.0, 0.0, 0.0)
+
+ATLAS_MARK = "CardiacFiber.Atlas"
+"""The attribute of a node that holds an atlas. Its value is the `ModeChoice`, as JSON."""
+
+_FILE = "atlas.npz"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -135,3 +149,57 @@ class ModeView:
         title = f"{model.method.upper()} mode {choice.mode}, {choice.component} component"
         figure.write(labelled(title, self.atlas.synthetic), 0.5, _HEIGHT + 0.07)
         figure.show(self.group, "Pattern", MODE_IMAGE, (-0.26, 1.03, -0.2, _HEIGHT + 0.14))
+
+
+class AtlasView:
+    """Shows an atlas.
+
+    `node` is the text node that holds the atlas's file. What is drawn of it lies beside it, in one folder.
+    """
+
+    def __init__(self, node: Any) -> None:
+        self.node, self.group = node, NodeGroup(node)
+
+    @classmethod
+    def open(cls, path: Path | str, name: str = "") -> "AtlasView":
+        """Bring an atlas file into the scene, which from then on does not need the file."""
+        atlas = load_atlas(path)
+        name = name or f"{atlas.model.method.upper()} atlas"
+        view = cls(NodeGroup.create(f"{name} (synthetic)" if atlas.synthetic else name).owner)
+        view.atlas = atlas
+        with scratch_folder() as folder:
+            pack(view.node, folder, [shutil.copyfile(path, folder / _FILE)])
+        view.node.SetAttribute(ATLAS_MARK, "{}")
+        return view
+
+    @cached_property
+    def atlas(self) -> Atlas:
+        with scratch_folder() as folder:
+            return load_atlas(self.write(folder))
+
+    @cached_property
+    def modes(self) -> ModeView:
+        return ModeView(self.group, self.atlas)
+
+    @property
+    def choice(self) -> ModeChoice:
+        return ModeChoice(**json.loads(self.node.GetAttribute(ATLAS_MARK)))
+
+    def show_mode(self, **changes: Any) -> None:
+        """Give the views to a mode. `changes` are fields of `ModeChoice`. Cameras already on it stay as they are."""
+        choice = replace(self.choice, **changes)
+        choice.direction(self.atlas)
+        self.node.SetAttribute(ATLAS_MARK, json.dumps(plain(asdict(choice))))
+        layout, fibers = PGD_MODE if self.atlas.model.method == "pgd" else POD_MODE, self.group.find(FIBERS_ROLE)
+        shown = bool(changes and layout.is_shown and fibers and fibers.GetDisplayVisibility())
+        if shown or take_views(layout):
+            with slicer.util.RenderBlocker():
+                self.modes.draw(choice, aim=not shown)
+
+    def save(self, path: Path | str, *, overwrite: bool = False) -> None:
+        """Write the atlas's .npz, whole or not at all."""
+        with whole_file(path, overwrite) as partial, scratch_folder() as folder:
+            shutil.copyfile(self.write(folder), partial)
+
+    def write(self, folder: Path) -> Path:
+        return unpack(self.node, folder) / _FILE

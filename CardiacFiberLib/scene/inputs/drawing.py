@@ -19,7 +19,7 @@ from ..parameters import Parameters
 from ..steps import Steps, task
 from ..views import layout
 from .markups import is_as_proposed, is_being_placed, placed_points, record_proposal, start_placing, stop_placing
-from .scan_input import ScanInput
+from .scan import ScanInput
 
 SURFACES = {"Endocardium": (0.95, 0.3, 0.25), "Epicardium": (0.2, 0.8, 0.4)}
 
@@ -101,9 +101,7 @@ class Drawing:
             offsets = (yield task("find_outlines", settings=settings))["offsets"]
         except InputError as error:
             copy.SetAttribute(_FOUND, json.dumps(self._found()))
-            error.args = (
-                str(error).replace("and give that as --anatomy", "with the buttons here, or load an anatomy"),
-            )
+            error.args = (f"{error} The buttons here let you draw it.",)
             raise
         wall = read_outlines(folder / OUTLINES_FILE, self._scan.read())
         self.clear()

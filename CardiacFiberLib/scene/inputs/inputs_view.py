@@ -13,14 +13,13 @@ from ...segmentation.stacking import stacked
 from ..nodes import NodeGroup
 from ..parameters import Parameters
 from ..views import layout
-from ..views.browsing import SliceStack, set_window, upright_axes
 from ..views.models import show_model
-from ..views.slices import aim, caption, empty_views, follow, show_volumes
-from .anatomy_input import AnatomyInput
+from ..views.slices import SliceStack, aim, caption, empty_views, follow, set_window, show_volumes, upright_axes
+from .anatomy import AnatomyInput
 from .anatomy_nodes import coarse_surface, show_surfaces
 from .drawing import Drawing
 from .markups import placed_points, stop_placing
-from .scan_input import ScanInput
+from .scan import ScanInput
 
 _PREVIEW, _FLESH = "Outlined wall", (0.8, 0.38, 0.35)
 

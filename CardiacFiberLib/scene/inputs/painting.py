@@ -16,12 +16,11 @@ from ...anatomy.labels.contours import polygon_interior
 from ...errors import InputError
 from ..nodes import NodeGroup, groups_in_scene, remove_node
 from ..views import layout
-from ..views.browsing import SliceStack, set_window, upright_axes
-from ..views.slices import aim, caption, follow, show_volumes
+from ..views.slices import SliceStack, aim, caption, follow, set_window, show_volumes, upright_axes
 from .anatomy_nodes import new_segmentation
 from .drawing import PAINTED, SURFACES, Drawing
 from .markups import stop_placing
-from .scan_input import ScanInput
+from .scan import ScanInput
 
 _MEANS, _HEART = "Mean images", "CardiacFiber.Heart"
 _SIDE = 256  # pixels, across twice the heart's width

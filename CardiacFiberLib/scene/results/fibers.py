@@ -1,30 +1,30 @@
 """A fiber field in 3D: streamlines, glyphs or the wall's surface, peeled to a range of depths."""
 
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
 from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
-from vtkmodules.vtkFiltersCore import vtkTriangleFilter
+from vtkmodules.vtkFiltersCore import vtkContourFilter, vtkTriangleFilter
 from vtkmodules.vtkFiltersGeneral import vtkTableBasedClipDataSet
 from vtkmodules.vtkFiltersGeometry import vtkDataSetSurfaceFilter
 
-from ...anatomy.ventricle import LEFT_WALL
+from ...anatomy.ventricle import LEFT_WALL, Ventricle
 from ...field.field import FiberField, interpolate_lines, nearest_nodes
 from ...field.streamlines import Streamlines, scatter_in_wall, trace
 from ...measures.quantities import Quantity
 from ...measures.samples import LINE_ANGLES
 from ...measures.wall import interpolate
 from ...meshes.grid import unit
-from ...meshes.locator import node_weights
+from ...meshes.locator import CellWalker, Locator, node_weights
 from ...meshes.mesh import Mesh
 from ...meshes.vtk_files import to_vtk
 from ..nodes import NodeGroup
 from ..views import polydata
 from ..views.layout import FIBERS, View, clear_view, frame_points, standard_3d_views
 from ..views.models import show_coloured, show_legend, show_model
-from .geometry import WallGeometry
 
 SHAPES = ("streamlines", "glyphs", "surface")
 VIEWS = ("maps", "details")
@@ -32,6 +32,8 @@ VIEWS = ("maps", "details")
 _MOST_GLYPHS = 30_000
 _WINDOW = 0.3  # the circumferential coordinate of the cut-away's middle, in the lateral wall
 _FLESH = (0.8, 0.78, 0.77)
+
+_MOST_STREAMLINES = 4400
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -179,3 +181,54 @@ def _tubes(points: np.ndarray, values: np.ndarray, joined: np.ndarray, name: str
     coloured, used = polydata.polylines(points, joined & known)
     polydata.set_scalars(coloured.GetPointData(), name, values.ravel()[used])
     return polydata.tubes(coloured, radius), polydata.tubes(polydata.polylines(points, joined & ~known)[0], radius)
+
+
+class WallGeometry:
+    """Holds a mesh's search structures, surfaces and streamline seeds.
+
+    They are slow to work out, and most refits have the mesh of the fit before. So `of` keeps the latest.
+    """
+
+    latest: ClassVar["WallGeometry | None"] = None
+
+    def __init__(self, ventricle: Ventricle) -> None:
+        self._points, self._tetrahedra, self._depth = ventricle.points, ventricle.tetrahedra, ventricle.depth
+        self._layer: tuple[float, Any] | None = None
+        self.locator = Locator(ventricle.points, ventricle.tetrahedra)
+        self.walker = CellWalker(ventricle.points, ventricle.tetrahedra)
+        self.radius = float(np.sqrt(ventricle.points.var(axis=0).sum()))
+
+    @classmethod
+    def of(cls, ventricle: Ventricle) -> "WallGeometry":
+        if cls.latest is None or not cls.latest._has_mesh_of(ventricle):
+            cls.latest = cls(ventricle)
+        return cls.latest
+
+    @cached_property
+    def seeds(self) -> tuple[np.ndarray, np.ndarray]:
+        """Where streamlines start, as `scatter_in_wall` gives it. Any number of the first ones fill the wall evenly."""
+        return scatter_in_wall(self._points, self._tetrahedra, _MOST_STREAMLINES)
+
+    @cached_property
+    def skin(self) -> Any:
+        """The wall's surface, as VTK triangles."""
+        return polydata.polygons(self._points, self.walker.boundary_triangles())
+
+    def layer(self, depth: float) -> Any:
+        """Return the surface at a depth from 0 to 1, as VTK triangles with normals."""
+        depth = min(max(depth, 0.005), 0.995)
+        if self._layer is None or self._layer[0] != depth:
+            below = sum((self._depth < depth).astype(np.uint8)[self._tetrahedra.T])
+            crossed = self._tetrahedra[(below > 0) & (below < 4)]
+            grid = to_vtk(Mesh.from_cells(self._points, crossed, point_data={"depth": self._depth}))
+            grid.GetPointData().SetActiveScalars("depth")
+            contour = vtkContourFilter()
+            contour.SetValue(0, depth)
+            contour.ComputeScalarsOff()
+            contour.ComputeNormalsOff()
+            self._layer = depth, polydata.smooth_shaded(polydata.filtered(contour, grid))
+        return self._layer[1]
+
+    def _has_mesh_of(self, other: Ventricle) -> bool:
+        pairs = (self._points, other.points), (self._depth, other.depth), (self._tetrahedra, other.tetrahedra)
+        return all(np.array_equal(*pair) for pair in pairs)

@@ -15,13 +15,12 @@ from ...measures.quantities import MEASURES
 from ...meshes.mesh import boundary_triangles
 from ...motion.alignment import Alignment
 from ...scan.scan import Image, Scan
-from ...workflows.panel.slice_maps import MAPPED, SliceMaps
 from ..views import polydata
-from ..views.browsing import SliceStack, set_window, upright_axes
 from ..views.layout import IMAGE, MAPS, View, pixel_ratio, view_size
 from ..views.models import palette_of, show_coloured, show_legend, show_model
-from ..views.slices import aim, caption, follow, show_volumes
+from ..views.slices import SliceStack, aim, caption, follow, set_window, show_volumes, upright_axes
 from .fibers import Colouring, FiberView
+from .stored import MAPPED, SliceMaps
 
 _MOST_ACROSS = 48  # glyphs across the heart, beyond which they could not be told apart
 _ANY_VALUE = (-1e6, 1e6)  # a threshold that leaves only NaN transparent

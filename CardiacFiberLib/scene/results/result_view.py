@@ -29,11 +29,8 @@ from ..views import layout, polydata
 from ..views.charts import Curve, show_chart, show_table
 from ..views.flat import Figure
 from ..views.slices import empty_views
-from .aicc import show_aicc
-from .bullseyes import BOUNDS, bullseyes
-from .fibers import SHAPES, VIEWS, Colouring, FiberView, Style
-from .figures import key_figures, rows_with_numbers, segment_columns
-from .geometry import WallGeometry
+from .fibers import SHAPES, VIEWS, Colouring, FiberView, Style, WallGeometry
+from .figures import BOUNDS, bullseyes, key_figures, rows_with_numbers, segment_columns, show_aicc
 from .images import ImageView
 from .stored import FolderContents, StoredResult
 
@@ -93,7 +90,7 @@ class ResultView:
 
     @property
     def key_figures(self) -> dict[str, str]:
-        return key_figures(self.stored.description)
+        return key_figures(self.stored.measured)
 
     @property
     def arrays(self) -> dict[str, np.ndarray]:
@@ -281,8 +278,8 @@ class ResultView:
                 images.draw_image(image, colouring, zoom="views" in changed)
         if changed & {"colour", "segment"}:
             self._draw_statistics(colouring, style.segment)
-            rows = rows_with_numbers(self.stored.rows)
-            marked = next((index for index, row in enumerate(rows) if int(row["segment"]) == style.segment), None)
+            rows = rows_with_numbers(self.stored.measured.segments)
+            marked = next((index for index, row in enumerate(rows) if row["segment"] == style.segment), None)
             show_table(self.group, "Segments", layout.TABLE, segment_columns(rows), marked)
 
     def _draw_statistics(self, colouring: Colouring, segment: int | None) -> None:
@@ -293,7 +290,9 @@ class ResultView:
         wall = self._walls[name]
         # The views' font has Latin-1 only. The panel shows any name.
         title = self.stored.case if all(ord(letter) < 256 for letter in self.stored.case) else ""
-        self.figure = bullseyes(wall, self.stored.rows, name, quantity, title, segment, self._toggle_segment)
+        self.figure = bullseyes(
+            wall, self.stored.measured.segments, name, quantity, title, segment, self._toggle_segment
+        )
         self.figure.show(self.group, "Bullseyes", layout.BULLSEYES, BOUNDS)
         profile = transmural_profile(wall.where(wall.segment == segment) if segment else wall, name)
         curves = [Curve("Median", profile.middle, _BLUE)]

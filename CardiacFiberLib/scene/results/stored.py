@@ -1,48 +1,96 @@
-"""A result's data in the scene: its packed folder, and what the user has changed since the fit."""
+"""A result's data in the scene: its packed folder, the user's amendments, and the maps of its slices."""
 
-import csv
 import json
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import ndimage
 
-from ...errors import InputError
 from ...files.staging import whole_folder
 from ...files.text import plain
 from ...measures.quantities import MEASURES
-from ...measures.writing import SEGMENTS_FILE
-from ...result.folder import RESULT, load_with_arrays, read_description
+from ...measures.slices import SliceMeasures
+from ...measures.study import Measures
+from ...motion.alignment import Alignment
+from ...result.folder import RESULT, load_with_arrays
 from ...result.result import Result
-from ...workflows.panel.draft import DRAFT_FILE, MAPS_FILE, Amendments, finish_draft
-from ...workflows.panel.slice_maps import SliceMaps, load_slice_maps, slice_maps
-from ...workflows.panel.tasks import RESULT_FOLDER
+from ...scan.scan import Scan
+from ..amendments import UNCROPPED_FILE, Amendments, save_amended
 from ..packing import pack, scratch_folder, unpack
 from ..steps import Steps, task
+from ..tasks import RESULT_FOLDER
+
+MAPPED = ("md", "fa", "helix_angle", "e2a")
+
+_MARGIN = 0.35  # of the wall's width on each side, which shows the right ventricle
 
 _AMENDMENTS = "CardiacFiber.Amendments"
 
 
+@dataclass(frozen=True, eq=False)
+class SliceMaps:
+    """One slice, cropped to the heart.
+
+    image: the index in the scan of the image on whose pixels the maps lie.
+    affine: (4, 4) from (column, row, 0, 1) to the anatomy's RAS mm.
+    mean: (rows, columns) the mean of the slice's aligned images at its most used b-value.
+    values: (len(MAPPED), rows, columns) the unsmoothed measures; NaN where a pixel has none.
+    """
+
+    image: int
+    affine: np.ndarray
+    mean: np.ndarray
+    values: np.ndarray
+
+
+def slice_maps(measures: Measures) -> dict[int, SliceMaps]:
+    """Return the maps of each slice that has an image in use, by its number."""
+    scan, alignment, points = measures.scan, measures.alignment, measures.field.ventricle.points
+    if scan is None or alignment is None:
+        return {}
+    return {int(own.number): _maps(own, scan, alignment, points[::20]) for own in measures.slices}
+
+
+def _maps(own: SliceMeasures, scan: Scan, alignment: Alignment, wall: np.ndarray) -> SliceMaps:
+    reference = int(own.images[0])
+    affine, shape = alignment.affine(scan, reference), np.array(scan.images[reference].pixels.shape)
+    seen = np.linalg.solve(affine[:3, :3], (wall - affine[:3, 3]).T)[1::-1]
+    margin = _MARGIN * np.ptp(seen, axis=1)
+    low = np.clip(seen.min(axis=1) - margin, 0, shape - 1).astype(int)
+    high = np.clip(seen.max(axis=1) + margin + 2, low + 1, shape).astype(int)
+    values = np.full((len(MAPPED), *shape), np.nan, np.float32)
+    for layer, name in zip(values, MAPPED, strict=True):
+        layer[own.pixels[:, 1], own.pixels[:, 0]] = own.samples.values.get(name, np.nan)
+    affine[:3, 3] += affine[:3, :2] @ low[::-1]
+
+    rows, columns = np.indices(high - low)
+    pixels = np.stack([columns, rows, np.zeros_like(rows), np.ones_like(rows)], dtype=float).reshape(4, -1)
+    shells = scan.shells[own.images]
+    images = own.images[shells == np.bincount(shells).argmax()]
+    to_images = np.linalg.solve([alignment.affine(scan, index) for index in images], affine)[:, 1::-1]
+    total = sum(
+        ndimage.map_coordinates(scan.images[index].pixels, matrix @ pixels, order=1, mode="nearest")
+        for index, matrix in zip(images, to_images, strict=True)
+    )
+    mean = np.reshape(total / len(images), rows.shape)
+    return SliceMaps(reference, affine, mean, values[:, low[0] : high[0], low[1] : high[1]])
+
+
 class FolderContents:
-    """What the views need of a result folder or a draft. `rows` are those of segments.csv, as text."""
+    """What the views need of a result folder."""
 
     def __init__(self, folder: Path) -> None:
         self.result, arrays = load_with_arrays(folder)
-        self.description = read_description(folder)
-        if not (folder / SEGMENTS_FILE).is_file():
-            raise InputError(f"{folder} has no {SEGMENTS_FILE}. Copy the whole result folder, or fit again.")
-        with (folder / SEGMENTS_FILE).open(encoding="utf-8", newline="") as file:
-            self.rows: list[dict[str, Any]] = list(csv.DictReader(file))
-        self.is_draft = (folder / DRAFT_FILE).exists()
-        # A folder may come from an earlier version, which stored fewer measures.
-        self.measures = {name: arrays[name] for name in MEASURES if name in arrays} if self.is_draft else None
-        self.maps = load_slice_maps(folder / MAPS_FILE) if (folder / MAPS_FILE).exists() else None
+        self.is_fitted_here = (folder / UNCROPPED_FILE).exists()
+        # Another folder may come from an earlier version, which stored fewer measures.
+        self.measures = {name: arrays[name] for name in MEASURES if name in arrays} if self.is_fitted_here else None
 
     def pack(self, folder: Path, node: Any) -> None:
         """Keep the folder with a node, without the files that a user has added to it."""
-        files = folder.rglob("*") if self.is_draft else (folder / name for name in RESULT.files_in(folder))
+        files = folder.rglob("*") if self.is_fitted_here else (folder / name for name in RESULT.files_in(folder))
         pack(node, folder, sorted(file for file in files if file.is_file()))
 
 
@@ -78,25 +126,17 @@ class StoredResult:
 
     @property
     def warnings(self) -> list[str]:
-        """Those of results.json, but for any that an amendment has settled."""
-        settled = set(self._contents.result.notes) - set(self.result.notes)
-        return [warning for warning in self._contents.description["warnings"] if warning not in settled]
+        """The fit's, but for any that an amendment has settled."""
+        return [warning for warning in self._contents.result.warnings if warning in self.result.notes]
 
     @property
-    def description(self) -> dict[str, Any]:
-        """The content of results.json, with the summary of the present segments."""
-        if self.amendments.rv_insertion is None:
-            return self._contents.description
-        return self._contents.description | {"summary": self.result.measures.wall_row}
-
-    @property
-    def rows(self) -> list[dict[str, Any]]:
-        """The rows of segments.csv. A cell is a number or its text, and empty or None where it has no value."""
-        return self._contents.rows if self.amendments.rv_insertion is None else self.result.measures.segment_rows
+    def measured(self) -> Result:
+        """The result whose `summary` and `segments` count: the saved ones, unless the RV insertion was moved."""
+        return self._contents.result if self.amendments.rv_insertion is None else self.result
 
     @cached_property
     def maps(self) -> dict[int, SliceMaps]:
-        return self._contents.maps or slice_maps(self.result.measures)
+        return slice_maps(self.result.measures)
 
     @property
     def node_measures(self) -> dict[str, np.ndarray]:
@@ -105,16 +145,16 @@ class StoredResult:
 
     def save(self, folder: Path | str, *, overwrite: bool = False) -> None:
         """Write the result folder, whole or not at all."""
-        if self._contents.is_draft or self.amendments != Amendments():
+        if self._contents.is_fitted_here or self.amendments != Amendments():
             with scratch_folder() as scratch:
-                finish_draft(unpack(self.node, scratch), Path(folder), self.amendments, overwrite=overwrite)
+                save_amended(unpack(self.node, scratch), Path(folder), self.amendments, overwrite=overwrite)
         else:
             with whole_folder(folder, RESULT, overwrite) as partial:
                 unpack(self.node, partial)
 
     def save_steps(self, scratch: Path, folder: Path, overwrite: bool) -> Steps:
         """Do as `save` does, with the slow part in the worker."""
-        if self._contents.is_draft or self.amendments != Amendments():
+        if self._contents.is_fitted_here or self.amendments != Amendments():
             unpack(self.node, scratch / RESULT_FOLDER)
             yield task("finish_result", out=folder.absolute(), overwrite=overwrite, **asdict(self.amendments))
         else:

@@ -6,8 +6,8 @@ from pathlib import Path
 import qt
 import slicer
 
-from ...files.staging import is_system_file
-from ...meshes.files import MESH_SUFFIXES
+from ..files.staging import is_system_file
+from ..meshes.files import MESH_SUFFIXES
 
 MESHES = " ".join(f"*{suffix}" for suffix in MESH_SUFFIXES)
 

@@ -11,9 +11,9 @@ import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleWidget
 from vtkmodules.vtkCommonCore import vtkCommand
 
-from ...scene.nodes import groups_in_scene
-from ...scene.views import layout
-from ..logic import FitLogic
+from ..scene.nodes import groups_in_scene
+from ..scene.views import layout
+from .logic import FitLogic
 
 
 class Panel(ScriptedLoadableModuleWidget):
@@ -184,7 +184,7 @@ class Section:
         self.panel, self.logic = panel, panel.logic
         box = qt.QVBoxLayout(placeholder)
         box.setContentsMargins(0, 0, 0, 0)
-        self.ui = load_form(str(Path(__file__).parents[1] / "forms" / f"{form}.ui"), box)
+        self.ui = load_form(str(Path(__file__).parent / "forms" / f"{form}.ui"), box)
         panel.refreshers.append(self.refresh)
 
     def on_click(self, button: Any, action: Callable[[], Any]) -> None:

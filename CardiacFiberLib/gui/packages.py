@@ -11,8 +11,8 @@ from subprocess import CalledProcessError
 
 import slicer
 
-from ...errors import InputError, MissingPackageError
-from ...scene.packing import scratch_folder
+from ..errors import InputError, MissingPackageError
+from ..scene.packing import scratch_folder
 
 PACKAGES = {
     "nibabel": ("nibabel", "5.3"),
@@ -71,7 +71,7 @@ def require(*modules: str) -> None:
 
 def require_for(*sources: object) -> None:
     """Do as `require` does for the packages that any mesh files among these need."""
-    from ...meshes.files import packages_for
+    from ..meshes.files import packages_for
 
     require(*(module for source in sources if isinstance(source, str | Path) for module in packages_for(source)))
 

@@ -1,16 +1,64 @@
-"""Moving the RV insertion of a wall that is already meshed."""
+"""A result as the scene keeps it, and what the user can change in it without a fit. Needs no Slicer."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
-from ...anatomy import aha
-from ...anatomy.ventricle import LEFT_WALL, Ventricle
-from ...errors import InputError
-from ...messages import code_of
+from ..anatomy import aha
+from ..anatomy.ventricle import LEFT_WALL, Ventricle
+from ..errors import InputError
+from ..messages import code_of
+from ..result.folder import (
+    IMAGES_FILE,
+    load_result,
+    save_result,
+    write_images,
+    write_result,
+)
+from ..result.result import Result
+
+UNCROPPED_FILE = "draft.json"
+"""It marks the folder of a fit in the scene, which must be saved anew since its images may be uncropped."""
+
+_MOST_PIXELS = 20_000_000  # a copy of a larger scan in each result would bloat the scene
 
 _BANDS = 12
 _LEVEL_OF_SEGMENT = np.array([np.nan, *[5 / 6] * 6, *[1 / 2] * 6, *[1 / 6] * 4, -1])
+
+
+@dataclass(frozen=True)
+class Amendments:
+    """What the user has changed since the fit: the case's name, and the RV insertion in RAS mm."""
+
+    case: str | None = None
+    rv_insertion: list[float] | None = None
+
+    def applied_to(self, result: Result) -> Result:
+        field, settings = result.field, dict(result.settings)
+        if self.case is not None:
+            settings["case"] = self.case
+        if self.rv_insertion is not None:
+            settings["rv_insertion"] = self.rv_insertion
+            field = replace(field, ventricle=with_insertion(field.ventricle, np.array(self.rv_insertion)))
+        gone = set(result.field.ventricle.notes) - set(field.ventricle.notes)
+        notes = tuple(note for note in result.notes if note not in gone)
+        return replace(result, field=field, settings=settings, notes=notes)
+
+
+def write_for_scene(result: Result, folder: Path) -> None:
+    """Write a new result folder that keeps the whole images, so that its maps can be written again on their grid."""
+    folder.mkdir()
+    write_result(result, folder, report=False)
+    scan, alignment = result.scan, result.alignment
+    if scan is not None and alignment is not None and sum(image.pixels.size for image in scan.images) <= _MOST_PIXELS:
+        write_images(scan, alignment, folder / IMAGES_FILE)
+    (folder / UNCROPPED_FILE).write_text("{}", encoding="ascii")
+
+
+def save_amended(folder: Path, out: Path, amendments: Amendments, *, overwrite: bool = False) -> None:
+    """Save the result of a folder anew, with amendments, and with its images cropped as usual."""
+    save_result(amendments.applied_to(load_result(folder)), out, overwrite=overwrite, report=False)
 
 
 def with_insertion(ventricle: Ventricle, insertion: np.ndarray) -> Ventricle:

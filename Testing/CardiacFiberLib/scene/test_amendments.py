@@ -6,8 +6,7 @@ from scipy.spatial.transform import Rotation
 
 import CardiacFiberLib as cf
 from CardiacFiberLib.anatomy.building import ventricle_from_labels
-from CardiacFiberLib.workflows.panel.draft import Amendments, finish_draft, write_draft
-from CardiacFiberLib.workflows.panel.insertion import with_insertion
+from CardiacFiberLib.scene.amendments import Amendments, save_amended, with_insertion, write_for_scene
 
 
 def test_a_moved_insertion_gives_the_segments_of_a_wall_that_is_meshed_anew(phantom_labels, phantom_ventricle):
@@ -22,15 +21,15 @@ def test_a_moved_insertion_gives_the_segments_of_a_wall_that_is_meshed_anew(phan
         with_insertion(phantom_ventricle, landmarks.base)
 
 
-def test_a_finished_draft_is_the_result_folder(phantom_result, result_folder, tmp_path):
+def test_a_scenes_result_is_saved_as_any_other(phantom_result, result_folder, tmp_path):
     def files(folder):
         return {path.relative_to(folder) for path in folder.rglob("*")}
 
     def table(folder):
         return np.genfromtxt(folder / "segments.csv", delimiter=",", skip_header=1)
 
-    write_draft(phantom_result, tmp_path / "draft")
-    finish_draft(tmp_path / "draft", tmp_path / "result", Amendments(case="A 7"))
+    write_for_scene(phantom_result, tmp_path / "kept")
+    save_amended(tmp_path / "kept", tmp_path / "result", Amendments(case="A 7"))
     assert files(tmp_path / "result") == files(result_folder)
     np.testing.assert_allclose(table(tmp_path / "result"), table(result_folder), atol=0.02, rtol=0.01)
     assert cf.load_result(tmp_path / "result").settings["case"] == "A 7"

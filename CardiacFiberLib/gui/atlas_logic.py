@@ -6,22 +6,22 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ...errors import InputError
-from ...scene.atlas.layouts import COMPARISON, COORDINATES, EVALUATION, PGD_MODE, POD_MODE
-from ...scene.nodes import NodeGroup
-from ...scene.steps import Steps, command
-from ...settings import as_options
-from ..jobs.packages import require_for
-from ..jobs.worker import Job
-from ..logic import FitLogic
+from ..errors import InputError
+from ..scene.atlas.layouts import COMPARISON, COORDINATES, EVALUATION, PGD_MODE, POD_MODE
+from ..scene.nodes import NodeGroup
+from ..scene.steps import Steps, command
+from ..settings import as_options
+from .jobs import Job
+from .logic import FitLogic
+from .packages import require_for
 
 # Slicer imports this file each time it starts, so all that needs SciPy waits until it is used.
 if TYPE_CHECKING:
-    from ...estimators.lowrank.building import ModelSettings
-    from ...scene.atlas.errors import EvaluationView
-    from ...scene.atlas.hearts import HeartList
-    from ...scene.atlas.view import AtlasView
-    from ...scene.results.result_view import ResultView
+    from ..estimators.lowrank.building import ModelSettings
+    from ..scene.atlas.comparisons import EvaluationView
+    from ..scene.atlas.hearts import HeartList
+    from ..scene.atlas.modes import AtlasView
+    from ..scene.results.result_view import ResultView
 
 
 class AtlasLogic(FitLogic):
@@ -31,8 +31,7 @@ class AtlasLogic(FitLogic):
     """
 
     def __init__(self) -> None:
-        from ...scene.atlas.hearts import HeartList
-        from ...scene.atlas.placement import HeartPlacement
+        from ..scene.atlas.hearts import HeartList, HeartPlacement
 
         super().__init__()
         self.hearts, self.target = HeartList(self.parameters, "Hearts"), HeartList(self.parameters, "Target")
@@ -41,7 +40,7 @@ class AtlasLogic(FitLogic):
 
     def start_example(self) -> Job:
         """Generate five synthetic hearts, and a sixth as the target, the scan and the anatomy."""
-        from ...scene.atlas.hearts import keep_field
+        from ..scene.atlas.hearts import keep_field
 
         def steps(folder: Path) -> Steps:
             made = yield command("atlas", "example", f"--out={folder / 'example'}")
@@ -55,7 +54,7 @@ class AtlasLogic(FitLogic):
 
     def start_coordinates(self, index: int = 0, hearts: "HeartList | None" = None) -> Job:
         """Show the coordinates and landmarks of a heart of `hearts`, or of another list. The value is its notes."""
-        from ...scene.atlas.placement import COORDINATES_FILE
+        from ..scene.atlas.hearts import COORDINATES_FILE
 
         listed = self.hearts if hearts is None else hearts
         self._keep_moved_landmarks()
@@ -70,7 +69,7 @@ class AtlasLogic(FitLogic):
 
     @property
     def recipe(self) -> "ModelSettings":
-        from ...estimators.lowrank.building import ModelSettings
+        from ..estimators.lowrank.building import ModelSettings
 
         return ModelSettings(**self.parameters.get("recipe", {}))
 
@@ -100,7 +99,7 @@ class AtlasLogic(FitLogic):
     @property
     def atlas(self) -> "AtlasView | None":
         """The atlas that is shown and fitted."""
-        from ...scene.atlas.view import AtlasView
+        from ..scene.atlas.modes import AtlasView
 
         return self._view("Atlas", AtlasView)
 
@@ -120,7 +119,7 @@ class AtlasLogic(FitLogic):
         return self.start_evaluation().wait()
 
     def start_evaluation(self) -> Job:
-        from ...scene.atlas.errors import EvaluationView
+        from ..scene.atlas.comparisons import EvaluationView
 
         def finish(folder: Path) -> "EvaluationView":
             view = self._views["Evaluation"] = EvaluationView.open(folder)
@@ -134,7 +133,7 @@ class AtlasLogic(FitLogic):
     @property
     def evaluation(self) -> "EvaluationView | None":
         """The last evaluation."""
-        from ...scene.atlas.errors import EvaluationView
+        from ..scene.atlas.comparisons import EvaluationView
 
         return self._view("Evaluation", EvaluationView)
 
@@ -170,7 +169,7 @@ class AtlasLogic(FitLogic):
 
     def show_comparison(self) -> None:
         """Show the present result beside the field that it was fitted to, and their difference."""
-        from ...scene.atlas.walls import show_comparison
+        from ..scene.atlas.comparisons import show_comparison
 
         show_comparison(self._required())
 
@@ -213,7 +212,7 @@ class AtlasLogic(FitLogic):
         return self._required_atlas(self.missing()).write(folder)
 
     def _open_atlas(self, path: Path, name: str) -> "AtlasView":
-        from ...scene.atlas.view import AtlasView
+        from ..scene.atlas.modes import AtlasView
 
         view = self._views["Atlas"] = AtlasView.open(path, name)
         self.choose_atlas(view.node)
@@ -234,7 +233,7 @@ class AtlasLogic(FitLogic):
     def _start_on_hearts(
         self, verb: str, fewest: int, options: dict[str, Any], out: str, finish: Callable[[Path], Any]
     ) -> Job:
-        from ...atlas.hearts import write_heart_table
+        from ..atlas.hearts import write_heart_table
 
         if missing := self.missing_hearts(fewest):
             raise InputError(f"{missing}.")

@@ -1,4 +1,4 @@
-"""The tasks that the panel gives its worker, besides the commands of the command line."""
+"""The tasks that a module gives its worker process, besides the commands of the command line. Needs no Slicer."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -6,22 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from ...anatomy.building import propose_landmarks
-from ...anatomy.labels import indi
-from ...anatomy.labels.files import read_labels
-from ...anatomy.labels.label_image import label_image
-from ...anatomy.labels.outline_sd import read_outline_sd
-from ...api import fit
-from ...files.cache import StageCache
-from ...inputs import load_scan
-from ...meshes.files import is_mesh_file, read_mesh, write_mesh
-from ...progress import Progress, within
-from ...scan.formats.archive import save_scan
-from ...scan.reading import read_scan
-from ...segmentation.anatomy import OutlinedWall, wall_of
-from ...segmentation.outlines_file import OUTLINES_FILE, write_outlines
-from ...settings import FitSettings
-from .draft import Amendments, finish_draft, write_draft
+from ..anatomy.building import propose_landmarks
+from ..anatomy.labels import indi
+from ..anatomy.labels.files import read_labels
+from ..anatomy.labels.label_image import label_image
+from ..anatomy.labels.outline_sd import read_outline_sd
+from ..api import fit
+from ..files.cache import StageCache
+from ..inputs import load_scan
+from ..meshes.files import is_mesh_file, read_mesh, write_mesh
+from ..progress import Progress, within
+from ..scan.formats.archive import save_scan
+from ..scan.reading import read_scan
+from ..segmentation.anatomy import OutlinedWall, wall_of
+from ..segmentation.outlines_file import OUTLINES_FILE, write_outlines
+from ..settings import FitSettings
+from .amendments import Amendments, save_amended, write_for_scene
 
 SCAN_FILE, LABELS_FILE, MESH_FILE, RESULT_FOLDER = "scan.npz", "labels.npy", "mesh.vtu", "result"
 
@@ -36,7 +36,7 @@ class PanelTasks:
         self._stages = StageCache()
 
     def write_example(self, folder: Path, progress: Progress) -> dict[str, Any]:
-        from ..simulate import write_example
+        from ..workflows.simulate import write_example
 
         case = write_example(folder / "example", progress=progress)
         return {"scans": case.scans, "anatomy": case.anatomy, "truth": case.truth}
@@ -87,11 +87,11 @@ class PanelTasks:
     def fit(self, folder: Path, progress: Progress, scan: str | None, anatomy: str, settings: dict[str, Any]) -> None:
         result = fit(scan, anatomy, progress=within(progress, 0, 0.9), cache=self._stages, **settings)
         progress("Measuring the segments", 0.9)
-        write_draft(result, folder / RESULT_FOLDER)
+        write_for_scene(result, folder / RESULT_FOLDER)
 
     def finish_result(self, folder: Path, progress: Progress, out: str, overwrite: bool, **amendments: Any) -> None:
         progress("Writing the result", 0.0)
-        finish_draft(folder / RESULT_FOLDER, Path(out), Amendments(**amendments), overwrite=overwrite)
+        save_amended(folder / RESULT_FOLDER, Path(out), Amendments(**amendments), overwrite=overwrite)
 
 
 def whole_labels(layers: np.ndarray) -> np.ndarray:

@@ -10,8 +10,7 @@ from ...errors import InputError
 from ..nodes import NodeGroup
 from ..parameters import Parameters
 from ..steps import Steps, task
-from .anatomy_files import write_anatomy
-from .anatomy_nodes import ANATOMY_CLASSES, label_images, labels_of, load_anatomy, to_world
+from .anatomy_nodes import ANATOMY_CLASSES, label_images, labels_of, load_anatomy, to_world, write_anatomy
 from .markups import Landmark
 
 _ROLE, _SET_ASIDE, _PREVIEW = "Anatomy", "SetAsideAnatomy", "AnatomyPreview"

@@ -1,1 +1,0 @@
-"""The logic and the panel sections of the atlas module."""

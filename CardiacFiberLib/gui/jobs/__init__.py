@@ -1,1 +1,0 @@
-"""Running slow work in a worker process, and installing the packages that it needs."""

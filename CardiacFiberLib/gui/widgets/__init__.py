@@ -1,1 +1,0 @@
-"""What every section of a panel is built from."""

@@ -1,1 +1,0 @@
-"""The work behind the Slicer panel that needs no Slicer, so that a worker process can do it."""
