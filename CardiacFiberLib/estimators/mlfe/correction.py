@@ -30,7 +30,7 @@ class CorrectionConstants:
     lengths_mm: tuple[tuple[float, float], ...] = ((22.0, 55.0), (6.0, 20.0))
     typical_shares: tuple[float, ...] = (0.5, 0.2)  # of the typical variance, for each of those
     typical_share: float = 0.1  # typical SD of a diffusivity over the anisotropy, and of the log of the signal
-    typical_worth: float = 0.03  # how many observations that guess is worth
+    typical_worth: float = 0.003  # how many observations that guess is worth
     pooled_worth: float = 3.0  # likewise, what a quantity's other degrees say of one degree's strength
     iterations: int = 10
     max_modes: int = 300
@@ -152,7 +152,8 @@ class Correction:
             determined = strengths * (self._spectra @ ((1 - np.einsum("mii->mi", covariances) / variances) / variances))
             pooled = (power @ alike + CORRECTION.typical_worth) / (determined @ alike + CORRECTION.typical_worth)
             own = (power + CORRECTION.pooled_worth * pooled) / (determined + CORRECTION.pooled_worth)
-            strengths[1:] = (typical * own)[1:]
+            # Over-relaxed, since the update is slow to take a strength that the data do not support to zero.
+            strengths[1:] *= (typical * own / strengths)[1:] ** 1.5
         return strengths
 
     def _fields(self, gradient: np.ndarray) -> np.ndarray:

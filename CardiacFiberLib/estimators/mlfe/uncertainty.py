@@ -86,8 +86,8 @@ def _position_variance(signal: SignalModel, slices: SliceFit) -> np.ndarray:
     if ventricle.grid is not None:
         affine = ventricle.grid[1]
         spacings = np.linalg.norm(affine[:3, :3], axis=0)
-        # No outline is known to better than half a pixel.
-        outline_sd = max(outline_sd, spacings.min() / 2)
+        # No outline is known to better than the rounding to its pixels.
+        outline_sd = max(outline_sd, spacings.min() / 12**0.5)
         if ventricle.tissues is not None and ventricle.tissues.slice_step:
             index = (wall.points - affine[:3, 3]) @ np.linalg.inv(affine[:3, :3])[np.argmax(spacings)]
             gap = np.abs(index - np.rint(index)) * spacings.max()

@@ -83,22 +83,20 @@ def test_the_right_wall_is_left_to_the_rule(atlases, true_fields):
 
 
 @pytest.fixture(scope="module")
-def two_slices(family):
-    return simulate_scan(family[5], "clinic", slices=2, repeats=1).scan
+def two_slices(family, true_fields):
+    """Three scans, since the noise of one changes either error by more than the atlas gains."""
+    scans = [simulate_scan(family[5], "clinic", slices=2, repeats=1, seed=seed).scan for seed in range(3)]
+    return scans, [scored(fit_scan(scan, true_fields[5].ventricle).field, true_fields[5])[0] for scan in scans]
 
 
-@pytest.fixture(scope="module")
-def error_without_an_atlas(two_slices, true_fields):
-    return scored(fit_scan(two_slices, true_fields[5].ventricle).field, true_fields[5])[0]
-
-
-def test_two_slices_with_an_atlas_beat_two_without(atlas, two_slices, true_fields, error_without_an_atlas, tmp_path):
+def test_two_slices_with_an_atlas_beat_two_without(atlas, two_slices, true_fields, tmp_path):
     save_atlas(atlas, tmp_path / "atlas.npz")
-    field = fit_scan(two_slices, true_fields[5].ventricle, FitSettings(atlas=tmp_path / "atlas.npz")).field
-    error, held = scored(field, true_fields[5])
-    assert error < min(7, error_without_an_atlas)
-    assert held > 0.8
-    assert 0.1 < field.measured.mean() < 0.8
+    (scans, errors_without), settings = two_slices, FitSettings(atlas=tmp_path / "atlas.npz")
+    fields = [fit_scan(scan, true_fields[5].ventricle, settings).field for scan in scans]
+    errors, held = np.transpose([scored(field, true_fields[5]) for field in fields])
+    assert errors.mean() < min(7, np.mean(errors_without))
+    assert held.min() > 0.8
+    assert 0.1 < fields[0].measured.mean() < 0.8
 
 
 WHOLE, RING = Extent(True, (0.0, 1.0), 3.5), Extent(False, None, 0.7)
