@@ -12,12 +12,14 @@ UNCODED = "other"
 REMARKS = frozenset({
     "copies_left_out", "other_images_left_out", "positions_merged", "scales_matched", "pixels_filled", "groups_pooled",
     "vectors_normalised", "steam_scaled", "steam_spoiler", "steam_table", "steam_median_interval", "voxel_subset",
+    "steam_time_stamps", "anatomy_frame", "apical_cap", "base_from_orientation", "papillary_muscles", "walls_separated",
+    "outlines_automatic",
 })  # fmt: skip
 """The codes of the notes that only say how the input was treated. All others are warnings, which ask for action."""
 
 _SETTING = re.compile(r"`([a-z][a-z_]*)=([^`]*)`")
 _STORED = re.compile(r"\[([a-z][a-z0-9_]*)\] (.*)", re.DOTALL)
-_TITLES = {"rv": "RV", "out": "output"}
+_TITLES = {"rv": "RV", "out": "output", "to": "mesh"}
 
 
 class Note(str):

@@ -9,6 +9,7 @@ from scipy import ndimage
 
 from ..errors import InputError
 from ..meshes.grid import axes_about, unit
+from ..messages import Note
 from .priors import LANDMARKS
 from .surfaces.taper import UpsideDownError
 from .surfaces.wall_surfaces import WallSurfaces
@@ -99,8 +100,11 @@ def axis_notes(surfaces: WallSurfaces, landmarks: Landmarks) -> tuple[str, ...]:
     if not faults:
         return ()
     return (
-        f"The given long axis {' and '.join(faults)}, which changes the helix angles and the segments. "
-        "Check the base and the apex in two long-axis views, or leave them out.",
+        Note(
+            "axis_questioned",
+            f"The given long axis {' and '.join(faults)}, which changes the helix angles and the segments. "
+            "Check the base and the apex in two long-axis views, or leave them out.",
+        ),
     )
 
 
@@ -184,7 +188,9 @@ def _check_axis(
     if axis @ own >= 0:
         miss = max(miss, (apex - own_base) @ axis, (own_apex - base) @ axis)
     tilt = np.degrees(np.arccos(np.clip(axis @ own, -1, 1)))
-    proposal = f"The anatomy's own axis runs from the base at {_text(own_base)} to the apex at {_text(own_apex)}."
+    proposal = Note(
+        "own_axis", f"The anatomy's own axis runs from the base at {_text(own_base)} to the apex at {_text(own_apex)}."
+    )
     reach = max(np.linalg.norm(end - middle) for end in (base, apex))
     if miss > LANDMARKS.largest_miss * radius or reach > LANDMARKS.farthest_end * radius:
         raise InputError(

@@ -15,7 +15,7 @@ SLICE_LEVELS = {"apical": 1 / 6, "mid": 1 / 2, "basal": 5 / 6}
 
 CONTRADICTION = (
     "The slice levels do not run from the apex to the base, as the wall's shape and the patient's orientation "
-    "show them. Name the slices in their order, or leave --slice-levels out."
+    "show them. Name the slices in their order, or leave `slice_levels=` out."
 )
 
 
@@ -50,12 +50,12 @@ def named_slices(names: Sequence[str], centres: np.ndarray | None, stack: Stack 
     centres: (names, 3) a point in RAS mm on each named slice. Without them, the names are those of the drawn slices.
     """
     if unknown := [name for name in names if name not in SLICE_LEVELS]:
-        raise InputError(f"A slice's level must be apical, mid or basal, not '{unknown[0]}'. Correct --slice-levels.")
+        raise InputError(f"A slice's level must be apical, mid or basal, not '{unknown[0]}'. Correct `slice_levels=`.")
     if stack is None:
         return None
     count = len(stack.planes if centres is None else centres)
     if len(names) != count:
-        raise InputError(f"--slice-levels has {len(names)} names for {count} slices. Give one name for each slice.")
+        raise InputError(f"`slice_levels=` has {len(names)} names for {count} slices. Give one name for each slice.")
     grid, thirds = stack.image.grid, np.array([SLICE_LEVELS[name] for name in names])
     normal = unit(np.cross(*grid.affine[:3, :2].T))
     heights = grid.world(np.outer(stack.planes, [0, 0, 1])) @ normal

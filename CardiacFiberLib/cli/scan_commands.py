@@ -71,6 +71,8 @@ def describe_result(folder: Path, console: Console) -> dict[str, Any]:
     rows = {"Images used": f"{images['used']} of {images['count']}"} if images else {}
     if description["synthetic"]:
         rows["Data"] = "synthetic"
+    if "outlines" in description["checks"]:
+        rows["Outlines"] = "found automatically; look at them in the report"
     rows |= key_figures(summary)
     rows["Result"] = str(folder)
     if (folder / REPORT_FILE).exists():

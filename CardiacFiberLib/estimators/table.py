@@ -85,4 +85,4 @@ ESTIMATORS = {
         "Rule, without a scan", "a helix that is linear in depth", _rule, ("endo_angle", "epi_angle"), needs_scan=False
     ),
 }
-"""By the name that `--method` takes. The first is the default."""
+"""By the name that `method=` takes. The first is the default."""

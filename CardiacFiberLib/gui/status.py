@@ -3,7 +3,6 @@
 import html
 import logging
 import os
-import re
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -27,8 +26,7 @@ _ERROR, _WARNING = "rgba(220, 60, 50, 50)", "rgba(240, 170, 20, 55)"
 
 
 def show_text(label: Any, text: str, tint: str = "") -> None:
-    """Fill a label, or hide it if there is nothing to say. A message's own options become the settings' names."""
-    text = re.sub(r"(?<![\w/\\-])--([a-z][a-z-]+)( N\b)?", lambda m: f"“{m[1].replace('-', ' ').capitalize()}”", text)
+    """Fill a label, or hide it if there is nothing to say. A message's settings are named in words."""
     # Qt wraps a path after each forward slash, which Windows also accepts. The panel's edge cuts off a longer word.
     label.text = html.escape(in_words(text).replace(os.sep, "/"), quote=False).replace("\n", "<br>")
     label.styleSheet = f"QLabel {{ background: {tint}; padding: 4px; border-radius: 3px }}" if tint else ""

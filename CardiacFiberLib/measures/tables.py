@@ -9,6 +9,7 @@ from scipy.spatial import KDTree
 
 from ..anatomy.aha import NAMES
 from ..field.field import FiberField
+from ..messages import Note
 from ..signal.wall import heart_scale
 from .artefacts import CAUTIONS, DETECTION, marked_groups, shows_sheetlets, unaffected
 from .quantities import LAYERS, MEASURES, TENSOR_MEASURES
@@ -154,11 +155,12 @@ def _cells(columns: Mapping[str, np.ndarray]) -> list[Row]:
 
 def _loss_note(images: ScanMeasures) -> str:
     lost = 1 - np.exp(-1e-3 * images.loss * images.scan.b.max())
-    return (
+    return Note(
+        "signal_loss",
         f"The wall loses {100 * lost:.0f} % of its signal when the gradient points along the long axis, as happens "
         "when the heart moves during the encoding. MD, FA and E2A are corrected for this and have wider intervals. "
         f"The fibers may still be turned by up to {images.loss_angle:.0f}°. No option removes the cause: check the "
-        "scan's trigger delay."
+        "scan's trigger delay.",
     )
 
 
@@ -169,14 +171,14 @@ def caution_notes(images: ScanMeasures, rows: Sequence[Row]) -> tuple[str, ...]:
         "fat": "MD is unusually low in {}, as it is where unsuppressed fat overlaps the wall. The intervals there are "
         "widened. No option removes fat: look at the images with the highest b-value before you report a lesion.",
         "distortion": "The wall seems displaced from its outline in {}, as it is where the images are distorted. The "
-        "intervals there are widened. If the outline is wrong, correct it and give it as --anatomy.",
+        "intervals there are widened. If the outline is wrong, correct it and give it as `anatomy=`.",
     }
     for kind, text in texts.items():
         marked = [str(row["segment"]) for row in rows if CAUTIONS[kind] in str(row["caution"])]
         if marked == ["0"]:
-            notes.append(text.format("a part of the left wall"))
+            notes.append(Note(kind, text.format("a part of the left wall")))
         elif marked:
-            notes.append(text.format(f"{'segments' if len(marked) > 1 else 'segment'} {', '.join(marked)}"))
+            notes.append(Note(kind, text.format(f"{'segments' if len(marked) > 1 else 'segment'} {', '.join(marked)}")))
     return tuple(notes)
 
 

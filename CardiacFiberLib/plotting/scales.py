@@ -28,13 +28,15 @@ def checked_ranges(ranges: Mapping[str, Sequence[float | str]] | None, names: Se
     for given, ends in (ranges or {}).items():
         name = given.lower().replace("-", "_")
         if name not in (*MEASURES, *names):
-            raise InputError(f"--range knows no measure '{given}'. Choose from {', '.join((*MEASURES, *names))}.")
+            raise InputError(
+                f"There is no measure '{given}' to give a colour range. Choose from {', '.join((*MEASURES, *names))}."
+            )
         try:
             low, high = map(float, ends)
         except (TypeError, ValueError):
             low = high = math.nan
         if not -math.inf < low < high < math.inf:
-            raise InputError(f"--range {given} takes two numbers, the lower one first, such as --range md 1 2.")
+            raise InputError(f"The colour range of {given} takes two numbers, the lower one first, such as 1 and 2.")
         checked[name] = [low, high]
     return checked
 

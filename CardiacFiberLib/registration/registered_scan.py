@@ -199,7 +199,7 @@ def register_slices(
     transform: the start for an anatomy from another frame. drawn_on_scan: the wall was outlined on these images.
     """
     if len(dropped) == len(scan.images):
-        raise InputError("No image is left to fit, since all are dropped. Keep some in the table of --images.")
+        raise InputError("No image is left to fit, since all are dropped. Keep some in the table of `images=`.")
     wall = WallLookup(ventricle)
     coarse = Coarsening.of(scan, IMAGES.finest_voxel_mm * wall.scale, dropped)
     # A coarse image is dropped only if all that went into it is.

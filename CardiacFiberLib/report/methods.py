@@ -10,7 +10,7 @@ from ..estimators.table import ESTIMATORS
 from ..measures.study import Measures
 from ..motion.alignment import Alignment
 from ..version import __version__
-from .markup import Html, facts, table, tag
+from .markup import Html, bullets, facts, table, tag
 
 if TYPE_CHECKING:
     from ..result.result import Result
@@ -44,27 +44,28 @@ _INSERTION = {
 
 
 def methods(result: "Result", measures: Measures) -> list[Html]:
-    """Write the paragraph, the table of settings and the references."""
+    """Write the paragraph, the notes that are no warnings, the table of settings and the references."""
     cited: list[str] = []
     text = " ".join([_anatomy(result), *origin_of_wall(result.checks), *_estimation(result), *_measuring(measures)])
     for key in sorted((key for key in REFERENCES if f"[{key}]" in text), key=lambda key: text.index(f"[{key}]")):
         cited.append(REFERENCES[key])
         text = text.replace(f"[{key}]", f"[{len(cited)}]")
-    settings = _settings(result)
+    settings, remarks = _settings(result), [note for note in result.messages if note not in result.warnings]
     return [
         tag("p", text),
+        *([tag("h3", "Notes"), bullets(remarks)] if remarks else []),
         *([tag("h3", "Settings"), facts(settings)] if settings else []),
         *([tag("h3", "References"), tag("ol", *(tag("li", line) for line in cited), kind="note")] if cited else []),
     ]
 
 
 def _settings(result: "Result") -> list[tuple[str, str]]:
-    """List the options that are set, without those of other methods."""
+    """List the settings that are set, without those of other methods."""
     estimator = ESTIMATORS.get(result.method)
     own = ("method", *estimator.settings) if estimator else ()
     hidden = {"case", "method", *(name for other in ESTIMATORS.values() for name in other.settings)} - set(own)
     return [
-        ("--" + name.replace("_", "-"), plain_text(value))
+        (name, plain_text(value))
         for name, value in result.settings.items()
         if name not in hidden and value is not None and value is not False
     ]

@@ -81,7 +81,7 @@ class _Page:
         if "outlines" in checks:
             caption += (
                 " These outlines were found automatically, and ± gives the doubt about each. To correct one, edit the "
-                "labels that the command segment writes, and give them as --anatomy."
+                "labels that the command segment writes, and give them as `anatomy=`."
             )
         figure = draw_outlines(shown, outline_remarks(checks))
         return [self.gallery.show("outlines", figure, "The wall's outlines", caption), left_out_table(checks)]
@@ -111,7 +111,7 @@ class _Page:
         if shown := evenly(within_slices.tolist(), MOST_REJECTED):
             caption = _share_shown(len(shown), len(rejected), "rejected images") + (
                 "Each rejected image is on the left, and the mean of its slice and b-value on the right. To overrule a "
-                "choice, edit the column used in images.csv, and give that file as --images."
+                "choice, edit the column used in images.csv, and give that file as `images=`."
             )
             parts.append(self.gallery.show("rejected", draw_rejected(self.views, shown), "Rejected images", caption))
         return parts

@@ -63,7 +63,7 @@ def _findings(result: "Result", measures: Measures) -> list[str]:
     findings += origin_of_wall(result.checks)
     if not measures.wall.segment.any():
         findings.append(
-            "The wall's level in the ventricle is unknown, so there are no AHA segments. --slice-levels gives it."
+            "The wall's level in the ventricle is unknown, so there are no AHA segments. `slice_levels=` gives it."
         )
     ruled = 1 - measures.wall.typical("measured")
     if ruled >= 0.005:

@@ -179,7 +179,7 @@ def read_description(folder: Path | str) -> dict[str, Any]:
     """Read a result's results.json, and refuse a format that is newer than this program."""
     path = Path(folder) / RESULTS_FILE
     if not path.is_file():
-        raise InputError(f"{folder} is not a result folder: it has no {RESULTS_FILE}. Give the --out folder of a fit.")
+        raise InputError(f"{folder} is not a result folder: it has no {RESULTS_FILE}. Give the `out=` folder of a fit.")
     try:
         description = json.loads(path.read_text(encoding="utf-8-sig"))
         newer = description["format_version"] > FORMAT_VERSION

@@ -17,7 +17,7 @@ from ..progress import Progress, silent
 from ..scan.gradients import reread
 from ..scan.inspection import read_choices
 from ..scan.scan import Scan
-from ..settings import FitSettings, option_name
+from ..settings import FitSettings
 from .constants import CONSTANTS
 from .outline import Outline
 from .outlines_file import read_outlines
@@ -25,9 +25,10 @@ from .stacking import stacked
 from .volumes import stack_grid
 from .wall import FoundWall, find_wall
 
-AUTOMATIC_NOTE = (
+AUTOMATIC_NOTE = Note(
+    "outlines_automatic",
     "The wall was found automatically. Look at its outlines in the report. To correct them, run "
-    "`cardiacfiber segment`, edit its labels and give them as --anatomy."
+    "`cardiacfiber segment`, edit its labels and give them as `anatomy=`.",
 )
 
 _FOR_OTHER_ANATOMIES = ("myocardium", "right_wall", "frame", "anatomy_unit", "anatomy_space", "scan_base")
@@ -145,7 +146,12 @@ def left_out_notes(wall: FoundWall) -> tuple[str, ...]:
     for reason in dict.fromkeys(wall.left_out.values()):
         numbers = [str(number) for number, own in sorted(wall.left_out.items()) if own == reason]
         subject = f"Slice {numbers[0]} was" if len(numbers) == 1 else f"Slices {', '.join(numbers)} were"
-        notes.append(f"{subject} left out: {reason}. To use more slices, outline them and give that as --anatomy.")
+        notes.append(
+            Note(
+                "slices_left_out",
+                f"{subject} left out: {reason}. To use more slices, outline them and give that as `anatomy=`.",
+            )
+        )
     return tuple(notes)
 
 
@@ -167,7 +173,5 @@ def _insertion_notes(wall: FoundWall, landmarks: Landmarks) -> tuple[str, ...]:
 def _check_settings(scan: Scan, settings: FitSettings) -> None:
     for name in _FOR_OTHER_ANATOMIES:
         if getattr(settings, name) is not None:
-            raise InputError(
-                f"{option_name(name)} describes a label image or a mesh. Give that as --anatomy, or leave it out."
-            )
+            raise InputError(f"`{name}=` describes a label image or a mesh. Give that as `anatomy=`, or leave it out.")
     anatomy_options(settings, scan)  # refuses a wrong number of slice levels

@@ -83,7 +83,7 @@ def find_wall(scan: Scan, progress: Progress = silent, dropped: Collection[int] 
         raise NoHeartError(
             "No left ventricle was found in the scan. It must have short-axis slices of a heart, in which the wall "
             "forms a closed ring, and a gradient table that lists the directions in the images' order: the wall is "
-            "known by its helix. If both are right, outline the wall yourself and give that as --anatomy."
+            "known by its helix. If both are right, outline the wall yourself and give that as `anatomy=`."
         )
     outlines = {member: one.outline for member, one in best.items() if one.outline}
     offsets = resting_offsets([aligned[member].shifts[aligned[member].used] for member in outlines])

@@ -81,9 +81,9 @@ def batch(
     ranges = checked_ranges(ranges, STUDY_RANGES)
     ordered_groups((case.group for case in cases), reference_group)  # refuses a wrong name before hours of fitting
     if jobs is not None and jobs < 1:
-        raise InputError(f"--jobs must be at least 1, not {jobs}.")
+        raise InputError(f"`jobs=` must be at least 1, not {jobs}.")
     if task is not None and not 1 <= task <= len(cases):
-        raise InputError(f"--task must be from 1 to {len(cases)}, the number of cases in {cohort}, not {task}.")
+        raise InputError(f"`task=` must be from 1 to {len(cases)}, the number of cases in {cohort}, not {task}.")
     if report:
         check_matplotlib()
     _claim(out, cohort, _STUDY if task is None else FolderKind(_MARKER, replaces=""))
@@ -110,7 +110,7 @@ def batch(
 def _claim(out: Path, cohort: Path, kind: FolderKind) -> None:
     """Mark the folder as a batch's. The tasks of a job array may all do so at once."""
     if cohort.resolve() in [(out / name).resolve() for name in TABLES]:
-        raise InputError(f"The batch would write its own {cohort.name} over {cohort}. Choose another --out.")
+        raise InputError(f"The batch would write its own {cohort.name} over {cohort}. Choose another `out=`.")
     check_folder(out, kind, overwrite=True)
     out.mkdir(parents=True, exist_ok=True)
     if not (out / _MARKER).exists():

@@ -141,7 +141,7 @@ def read_result(folder: Path) -> tuple[CaseResult, dict[str, Any]]:
     except (KeyError, TypeError, ValueError, csv.Error) as error:
         raise InputError(
             "A table or results.json in its folder was changed after the fit, perhaps by a spreadsheet. Remove the "
-            "case's segments.csv, and run the batch with --overwrite."
+            "case's segments.csv, and run the batch with `overwrite=True`."
         ) from error
     return result, description["summary"]
 

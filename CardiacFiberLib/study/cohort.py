@@ -106,9 +106,9 @@ def read_cohort(path: Path, settings: FitSettings, keep: Sequence[str] = ()) -> 
         )
     notes = []
     if unused:
-        notes.append(f"These columns were not used: {', '.join(unused)}. --keep copies them to the tables.")
+        notes.append(f"These columns were not used: {', '.join(unused)}. `keep=` copies them to the tables.")
     if not name_column and not any(name in kept for name in _SUBJECT_COLUMNS):
-        advice = "; with --keep subject, their subjects name them" if set(_SUBJECT_COLUMNS) & set(columns) else ""
+        advice = "; with `keep='subject'`, their subjects name them" if set(_SUBJECT_COLUMNS) & set(columns) else ""
         notes.append(
             f"There is no column case, so the cases are numbered in the order of their rows{advice}. If a column "
             "holds pseudonyms, rename it to case."
@@ -140,7 +140,7 @@ def _check_columns(path: Path, columns: list[str], unused: list[str], settings: 
             meant = ["anatomy"]
         if meant:
             raise InputError(
-                f"{path} has a column {name}. Rename it to {meant[0]} if that is meant, or else --keep it."
+                f"{path} has a column {name}. Rename it to {meant[0]} if that is meant, or else name it in `keep=`."
             )
     needs_scan = settings.method != "rule" and not settings.atlas and not {"method", "atlas"} & set(columns)
     if needs_scan and not any(map(_SCAN_COLUMN.fullmatch, columns)):

@@ -115,7 +115,7 @@ class Fitter:
         whole = all((folder / name).is_file() for name in (FIBERS_FILE, SEGMENTS_FILE))
         change = what_changed(case, inputs, folder, strict=renew) if whole else "lacks some of its files"
         if change and not self.overwrite:
-            raise InputError(f"The result in its folder {change}. Run the batch with --overwrite to fit it again.")
+            raise InputError(f"The result in its folder {change}. Run the batch with `overwrite=True` to fit it again.")
         return change is None and (version == __version__ or not renew)
 
     def _fit(self, case: Case, inputs: Inputs, folder: Path, progress: Progress) -> None:
@@ -192,7 +192,7 @@ class Subprocesses:
         if last.get("event") != "done":
             raise InputError(
                 f"The fit ended abruptly with status {process.returncode}, perhaps for lack of memory. "
-                "Run the batch again, with fewer --jobs."
+                "Run the batch again, with fewer `jobs=`."
             )
         return last
 

@@ -75,7 +75,7 @@ class _Page:
             text += (
                 f" Below it stands the difference from the group {self.study.groups[0]}, with its 95 % interval and "
                 f"the p-value of a t-test. It is shaded where p < {LEVEL}, which one test in twenty reaches by chance "
-                "alone. A test needs two subjects in each group. To choose another reference, use --reference-group."
+                "alone. A test needs two subjects in each group. To choose another reference, use `reference_group=`."
             )
         parts = [tag("p", f"{text} groups.csv also has the medians, the layers and the segments.")]
         for condition, results in self.comparisons.items():

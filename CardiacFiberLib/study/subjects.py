@@ -95,7 +95,7 @@ def ordered_groups(typed: Iterable[str], reference: str | None = None) -> list[s
     groups = _spellings(typed) or {ONE_GROUP: ONE_GROUP}
     if reference is not None and _key(reference) not in groups:
         raise InputError(
-            f"The cohort has no group '{reference}'. Give one of these as --reference-group: "
+            f"The cohort has no group '{reference}'. Give one of these as `reference_group=`: "
             f"{', '.join(groups.values())}."
         )
     return sorted(groups.values(), key=lambda name: _key(name) != _key(reference or ""))
@@ -251,13 +251,13 @@ def _mixture_notes(results: list[CaseResult]) -> list[str]:
     """Warn of differences in the analysis, which could pass for differences between groups."""
     notes = []
     if results and not any(result.images for result in results):
-        notes.append("No case has a scan, so all fibers are assumed. To measure them, leave out --method rule.")
+        notes.append("No case has a scan, so all fibers are assumed. To measure them, leave out `method='rule'`.")
     if len(methods := {result.method for result in results}) > 1:
         notes.append(f"The cases have different methods: {', '.join(sorted(methods))}. Use one, in the column method.")
     if others := [result.program_version for result in results if result.program_version != __version__]:
         notes.append(
             f"Version {' or '.join(sorted(set(others)))} fitted {len(others)} of the {len(results)} cases, and its "
-            f"measures can differ from those of this version, {__version__}. --overwrite fits them again."
+            f"measures can differ from those of this version, {__version__}. `overwrite=True` fits them again."
         )
     if 0 < (count := sum(result.automatic_outlines for result in results)) < len(results):
         notes.append(

@@ -172,7 +172,7 @@ def _row(study: Study, case: StudyCase, common: list[str], pictured: bool) -> li
         picture = image(result.thumbnail.read_bytes(), f"The outlines of {case.name}", "jpeg")
         picture = tag("div", picture, tag("small", "found automatically" if result.automatic_outlines else ""))
     elif result.images and not result.thumbnail:
-        picture = tag("small", "This older result has no picture. Run the batch with --overwrite.")
+        picture = tag("small", "This older result has no picture. Run the batch with `overwrite=True`.")
     snr, cone = result.wall("snr"), result.wall("uncertainty")
     warnings = [warning for warning in result.warnings if warning not in common]
     return [

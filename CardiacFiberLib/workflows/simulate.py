@@ -61,11 +61,11 @@ def simulate(
     preset, options: the name of one of `PRESETS`, and the fields of `Acquisition` to change in it.
     """
     if out is None:
-        raise InputError("A simulation needs a folder to write to. Give --out.")
+        raise InputError("A simulation needs a folder to write to. Give `out=`.")
     if field is not None and phantom is not None:
         raise InputError("Both a field and a phantom were given. Choose one to scan.")
     if labels is not None and (field is None or isinstance(field, Phantom)):
-        raise InputError("A phantom has its own labels. Leave out --labels, or give the field that they belong to.")
+        raise InputError("A phantom has its own labels. Leave out `labels=`, or give the field that they belong to.")
     if unknown := set(options) - {option.name for option in fields(Acquisition)}:
         raise InputError(f"A simulation has no option {min(unknown)!r}. The manual's page on simulation lists them.")
     make_acquisition(preset, **options)

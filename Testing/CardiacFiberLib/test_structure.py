@@ -58,6 +58,16 @@ def test_every_package_has_its_place():
     assert {path.parent.name for path in LIBRARY.glob("*/__init__.py")} == set(ORDER)
 
 
+def test_only_the_command_line_names_options_in_its_messages():
+    for path in LIBRARY.rglob("*.py"):
+        if path.parent.name == "cli":
+            continue
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            # A single word is an argument of a command that the program runs.
+            if isinstance(node, ast.Constant) and isinstance(node.value, str) and " " in node.value:
+                assert not re.search(r"(?<![\w`-])--[a-z]", node.value), (path, node.value)
+
+
 def test_the_extension_installs_every_file():
     kinds = set(re.findall(r"CardiacFiberLib/\*(\.\w+)", (ROOT / "CMakeLists.txt").read_text()))
     assert {path.suffix for path in LIBRARY.rglob("*.*")} - {".pyc"} == kinds

@@ -10,6 +10,7 @@ import numpy as np
 
 from ...errors import Choice, InputError, RepairableError
 from ...files.text import read_text
+from ...messages import Note
 from ...scan.formats import nrrd
 from ...scan.formats.nifti import itk_affine, load_nifti
 
@@ -27,9 +28,11 @@ def read_labels(path: Path, frame: int | None = None) -> tuple[np.ndarray, np.nd
     if frame is None and (names or not _are_frames(layers)):
         return layers, affine, names, notes
     if names or len(layers) == 1:
-        raise InputError(f"{path} has no time frames. Leave out --frame.")
+        raise InputError(f"{path} has no time frames. Leave out `frame=`.")
     frame = _choose_frame(path, layers, frame)
-    note = f"The anatomy is frame {frame} (counted from 0) of the label image's {len(layers)} frames."
+    note = Note(
+        "anatomy_frame", f"The anatomy is frame {frame} (counted from 0) of the label image's {len(layers)} frames."
+    )
     return layers[frame : frame + 1], affine, names, (*notes, note)
 
 
@@ -83,7 +86,7 @@ def _choose_frame(path: Path, frames: np.ndarray, given: int | None) -> int:
     choices: list[Choice] = [(f"Frame {number}{hints.get(number, '')}", {"frame": number}) for number in sizes]
     problem = f"has {len(frames)} time frames" if given is None else f"has no labels in frame {given}"
     raise RepairableError(
-        f"{path} {problem}. Pick the frame of the scan's cardiac phase with --frame N. Counted from 0, these have "
+        f"{path} {problem}. Pick the frame of the scan's cardiac phase with `frame=`. Counted from 0, these have "
         f"labels: {', '.join(label.removeprefix('Frame ') for label, _ in choices)}.",
         choices,
     )

@@ -7,6 +7,7 @@ from scipy import ndimage
 
 from ...errors import InputError, RepairableError
 from ...meshes.grid import Grid, largest_part, without_specks
+from ...messages import Note
 from ..surfaces.enclosure import NO_CAVITY, closes_cavity, enclosed, enclosure
 from .label_image import LabelImage
 from .thresholds import ROLES
@@ -55,7 +56,7 @@ def find_regions(image: LabelImage, myocardium: str | None, right_wall: str | No
         if len(image.segments) > 1:
             taken = [str(segment.number) for segment in image.segments if segment.codes and segment.codes <= wall]
             if len(taken) > 1:
-                notes.append(f"Labels {', '.join(taken)} together were taken as the left wall.")
+                notes.append(Note("labels_joined", f"Labels {', '.join(taken)} together were taken as the left wall."))
     others -= wall | blood
     others = {
         code

@@ -4,9 +4,10 @@ import numpy as np
 from scipy import ndimage
 
 from ...meshes.grid import bounds, sample
+from ...messages import Note
 from .thresholds import CAVITY
 
-PAPILLARY_NOTE = "Papillary muscles were left out of the wall."
+PAPILLARY_NOTE = Note("papillary_muscles", "Papillary muscles were left out of the wall.")
 
 
 def outside_of(mask: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ from scipy import ndimage
 
 from ...errors import InputError
 from ...meshes.grid import REACH, Grid, axes_about, edge_indices
+from ...messages import Note
 from ..labels.roles import Regions
 from ..levels import NamedSlices, ventricle_level
 from ..priors import SLICES
@@ -67,8 +68,11 @@ def surfaces_from_stack(
     ]
     if tips is not None and first == 0:
         notes += (
-            "The slices end short of the apex, so an apical cap was added. For the true apex, give an --anatomy "
-            "that has it.",
+            Note(
+                "apical_cap",
+                "The slices end short of the apex, so an apical cap was added. For the true apex, give an `anatomy=` "
+                "that has it.",
+            ),
         )
 
     def surface(at: np.ndarray, outlines: list[np.ndarray], tip: float | None) -> np.ndarray:

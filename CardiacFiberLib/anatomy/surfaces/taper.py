@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...errors import InputError
+from ...messages import Note
 from ..priors import PROFILE
 from .thresholds import ENDS
 
@@ -14,9 +15,10 @@ TO_BASE = np.array([0.62, -0.55, 0.56])
 TO_RIGHT_VENTRICLE = np.array([0.7, 0.7, 0.0])
 """The usual direction from the left ventricle to the right one: to the right and forward."""
 
-_UNUSUAL_POSE = (
+_UNUSUAL_POSE = Note(
+    "unusual_pose",
     "The given apex lies where a patient's base usually does. If the heart is not excised, swap the base and the apex, "
-    "or reverse the slice levels."
+    "or reverse the slice levels.",
 )
 
 
@@ -80,10 +82,16 @@ class Taper:
             notes = (_UNUSUAL_POSE,) if opposed and abs(odds) > ENDS.sure_odds else ()
             return float(np.copysign(np.inf, hint @ axis)), notes
         if abs(shape) > abs(pose):
-            note = "The wall has no apex and narrows little; its wider end was taken as the base."
+            code, note = (
+                "base_from_shape",
+                "The wall has no apex and narrows little; its wider end was taken as the base.",
+            )
         else:
-            note = "The wall's shape does not show which end is the base, so the patient's orientation was used."
-        return odds, (f"{note} Give --base and --apex if the heart lies otherwise.",)
+            code, note = (
+                "base_from_orientation",
+                "The wall's shape does not show which end is the base, so the patient's orientation was used.",
+            )
+        return odds, (Note(code, f"{note} Give `base=` and `apex=` if the heart lies otherwise."),)
 
 
 def fit_profile(

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from ...anatomy.ventricle import LEFT_WALL, Ventricle
 from ...field.field import FiberField
+from ...messages import Note
 from ...motion.alignment import Alignment
 from ...progress import Progress, silent, within
 from ...scan.scan import Scan
@@ -80,7 +81,9 @@ def fit_clti(scan: Scan, ventricle: Ventricle, alignment: Alignment, progress: P
         progress("Choosing the kernel", 0.6 + 0.4 * done / len(regions))
         name, chosen = "left" if region == LEFT_WALL else "right", np.flatnonzero(voxels.region == region)
         if len(chosen) < (1 if region == LEFT_WALL else min(VOXELS.least_right_voxels, len(voxels.region))):
-            notes += (f"The slices show too little of the {name} wall, so its fibers come from the rule.",)
+            notes += (
+                Note("wall_ruled", f"The slices show too little of the {name} wall, so its fibers come from the rule."),
+            )
             continue
         table, widths = _interpolate(voxels, chosen)
         nodes = ventricle.region == region

@@ -11,6 +11,7 @@ from ...anatomy.ventricle import Ventricle
 from ...errors import InputError
 from ...field.field import FiberField, interpolate_frames, nearest_nodes
 from ...meshes.locator import Locator
+from ...messages import Note
 from ...motion.alignment import Alignment
 from ...progress import Progress, silent, within
 from ...scan.noise import Noise, ScanNoise
@@ -117,9 +118,18 @@ def fit_slices(scan: Scan, ventricle: Ventricle, alignment: Alignment, progress:
     rises = np.einsum("nij,nj->ni", edges, at @ ventricle.depth_gradient)
     coordinates = mean_coordinates(at, wall_coordinates(ventricle))
     coordinates[:, 0], share = _wall_part(coordinates[:, 0], np.linalg.norm(rises, axis=1) / np.sqrt(12))
-    notes = [] if measured_md else ["The scan has a single b-value, which gives fibers but no MD or FA."]
+    notes = (
+        []
+        if measured_md
+        else [Note("single_b_value", "The scan has a single b-value, which gives fibers but no MD or FA.")]
+    )
     if undetermined:
-        notes.append(f"Slices with too few directions for a tensor per voxel are left out: {', '.join(undetermined)}.")
+        notes.append(
+            Note(
+                "slices_left_out",
+                f"Slices with too few directions for a tensor per voxel are left out: {', '.join(undetermined)}.",
+            )
+        )
     return SliceTensors(
         positions,
         np.repeat([part.number for part in slices], counts),
@@ -208,7 +218,7 @@ def fit_voxelwise(scan: Scan, ventricle: Ventricle, alignment: Alignment, progre
     progress("Placing the voxels on the mesh", 0.9)
     measured = _in_slabs(ventricle, voxels)
     if not measured.any():
-        raise InputError("No node of the mesh lies within a slice. Use a smaller --mesh-size, or another method.")
+        raise InputError("No node of the mesh lies within a slice. Use a smaller `mesh_size=`, or another method.")
     # The wall crosses a thick slab obliquely, so a node takes the voxels at its own depth, not those straight below it.
     stretch = VOXELS.depth_stretch / np.median(np.linalg.norm(ventricle.depth_gradient, axis=1))
     apart = 10 * stretch
@@ -222,7 +232,10 @@ def fit_voxelwise(scan: Scan, ventricle: Ventricle, alignment: Alignment, progre
     logarithm[measured] = np.einsum("nk,nkj->nj", weights / weights.sum(axis=1)[:, None], voxels.logarithm[nearest])
     field = tensor_field(ventricle, voxels, logarithm, measured)
     ruled = np.average(~measured, weights=ventricle.node_volumes())
-    note = f"The voxelwise method measures only within the slices: {ruled:.0%} of the wall has the rule's fibers."
+    note = Note(
+        "wall_ruled",
+        f"The voxelwise method measures only within the slices: {ruled:.0%} of the wall has the rule's fibers.",
+    )
     return replace(field, notes=(*field.notes, note)) if ruled >= 0.01 else field
 
 

@@ -15,7 +15,7 @@ from PIL import Image
 import CardiacFiberLib as cf
 from CardiacFiberLib.cli.console import Console, with_options
 from CardiacFiberLib.cli.scan_commands import describe_result
-from CardiacFiberLib.messages import in_words
+from CardiacFiberLib.messages import Note, in_words
 from CardiacFiberLib.plotting.curves import draw_profiles
 from CardiacFiberLib.plotting.scales import checked_ranges, colour_scales
 from CardiacFiberLib.plotting.slice_view import SIZE, slice_views
@@ -80,16 +80,20 @@ def test_every_output_has_the_same_warnings_and_names_the_version_that_fitted(
     monkeypatch.setattr("CardiacFiberLib.measures.study.Measures.notes", ("Fat overlaps the wall.",))
     field = phantom_result.field
     flat = replace(field, fiber=field.ventricle.frame[:, 0], tensor=None)
-    result = replace(phantom_result, field=flat, notes=("From the scan.",), program_version="0.0.7")
+    notes = (Note("deformed", "From the scan."), Note("steam_scaled", "A mere remark."))
+    result = replace(phantom_result, field=flat, notes=notes, program_version="0.0.7")
     assert [warning.split()[0] for warning in result.warnings] == ["From", "Fat", "The"]
     save_result(result, tmp_path / "result", report=False)
     monkeypatch.setattr("CardiacFiberLib.measures.study.Measures.notes", ("Only in the cropped images.",))
     assert cf.load_result(tmp_path / "result").warnings == result.warnings
+    codes = [note.code for note in cf.load_result(tmp_path / "result").messages]
+    assert codes == ["deformed", "steam_scaled", "other", "flat_helix"]
     assert json.loads((tmp_path / "result" / "results.json").read_text())["warnings"] == list(result.warnings)
     describe_result(tmp_path / "result", Console())
     assert capsys.readouterr().err.splitlines() == [f"Warning: {with_options(warning)}" for warning in result.warnings]
     page = html.unescape(cf.report(tmp_path / "result").read_text(encoding="utf-8"))
     assert "".join(f"<li>{in_words(warning)}</li>" for warning in result.warnings) + "</ul>" in page.replace("\n", "")
+    assert "<h3>Notes</h3><ul><li>A mere remark.</li></ul>" in page
     assert "<span>Synthetic</span>" in page
     assert "The analysis used CardiacFiber 0.0.7;" in page
 

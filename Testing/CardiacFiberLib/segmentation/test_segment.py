@@ -88,7 +88,7 @@ def test_uneven_and_tilted_slices_keep_their_places_and_the_users_levels(folder,
 
 @pytest.mark.parametrize(
     ("settings", "message"),
-    [({"slice_levels": ("mid",)}, "names 1 level, but the scan has 4"), ({"myocardium": "2"}, "--myocardium")],
+    [({"slice_levels": ("mid",)}, "names 1 level, but the scan has 4"), ({"myocardium": "2"}, "`myocardium=`")],
 )
 def test_settings_that_do_not_suit_a_found_wall_are_refused(phantom_scan, settings, message):
     with pytest.raises(cf.InputError, match=message):

@@ -112,7 +112,7 @@ def test_slices_without_a_ring_are_left_out_and_named():
 @pytest.mark.parametrize("noise", [0.0, 5.0])
 def test_a_scan_without_a_heart_is_refused(scan, noise):
     rng = np.random.default_rng(0)
-    with pytest.raises(NoHeartError, match="--anatomy"):
+    with pytest.raises(NoHeartError, match="`anatomy=`"):
         find_wall(changed(scan, lambda image: {"pixels": rng.rayleigh(noise, (48, 48)).astype(np.float32)}))
 
 

@@ -39,7 +39,7 @@ def test_a_batch_survives_a_bad_case_resumes_and_notices_changes(tmp_path, case,
     )
     done = cf.batch(cohort, out, mesh_size=4, report=False)
     assert [outcome.status for outcome in done.outcomes] == ["kept", "fitted", "failed"]
-    assert "--overwrite" in done.failed[0].message
+    assert "`overwrite=True`" in done.failed[0].message
 
 
 def test_a_task_of_a_job_array_fits_its_own_case_only(tmp_path, case):

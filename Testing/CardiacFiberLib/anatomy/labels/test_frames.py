@@ -23,7 +23,7 @@ def test_a_cine_label_image_asks_for_its_frame(tmp_path, blood):
     diastole, systole = ring(10, 14) + blood * ring(0, 10), ring(7, 12) + blood * ring(0, 7)
     path = saved(tmp_path, NOTHING, diastole, NOTHING, systole)
     for frame in (None, 2, 9):
-        with pytest.raises(RepairableError, match="--frame") as caught:
+        with pytest.raises(RepairableError, match="`frame=`") as caught:
             read_labels(path, frame)
         assert [settings for _, settings in caught.value.choices] == [{"frame": 1}, {"frame": 3}]
     np.testing.assert_array_equal(read_labels(path, 3)[0], [systole])

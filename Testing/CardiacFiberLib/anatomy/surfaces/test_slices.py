@@ -94,7 +94,7 @@ def test_one_slice_narrows_towards_the_patients_apex_and_is_as_thick_as_the_slic
 def test_with_right_blood_the_slices_get_segments_and_the_insertion_with_a_note():
     ventricle = build(cone(right=True))
     assert thirds(ventricle, 3)[1] == {1}
-    assert any("estimated" in note and "--slice-levels" in note for note in ventricle.notes)
+    assert any("estimated" in note and "`slice_levels=`" in note for note in ventricle.notes)
     x, y, _ = ventricle.landmarks.rv_insertion @ POSE
     assert np.degrees(np.arctan2(y, x)) % 360 == pytest.approx(230, abs=6)
 
