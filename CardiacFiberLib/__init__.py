@@ -28,7 +28,7 @@ _PUBLIC = {
     "report": "result.folder.redraw_report",
     "inspect": "scan.inspection.inspect_scan",
     "segment": "segmentation.api.segment",
-    "simulate": "workflows.simulate.simulate",
+    "simulate": "simulation.api.simulate",
     "compare": "result.comparison.compare",
     "transfer": "transfer.api.transfer",
     "build_atlas": "atlas.api.build_atlas",
@@ -63,9 +63,9 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
     from .scan.scan import Scan as Scan
     from .segmentation.api import segment as segment
     from .settings import FitSettings as FitSettings
+    from .simulation.api import simulate as simulate
     from .study.batch import batch as batch
     from .transfer.api import transfer as transfer
-    from .workflows.simulate import simulate as simulate
 else:
     # Python binds a subpackage's name here when it is first imported. That would hide the function of that name later.
     for _name in ("report", "transfer"):

@@ -25,7 +25,7 @@ from .settings import SCAN_SETTINGS, AnatomyKeywords, FitKeywords, FitSettings, 
 if TYPE_CHECKING:
     from nibabel.spatialimages import SpatialImage
 
-    from .workflows.simulate import SimulatedCase
+    from .simulation.api import SimulatedCase
 
 EXAMPLE_FOLDER = "example"
 
@@ -174,7 +174,7 @@ def demo(
     It writes a result folder, with the scan, the labels and the truth in its subfolder `example`.
     """
     from .field.comparison import mean_error
-    from .workflows.simulate import write_example
+    from .simulation.api import write_example
 
     if report:
         check_matplotlib()

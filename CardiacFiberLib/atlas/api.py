@@ -26,11 +26,11 @@ from ..progress import Progress, silent, within
 from ..result.folder import RESULT, save_result
 from ..result.result import Result
 from ..settings import FitSettings, keywords
+from ..simulation.api import SIMULATION, SimulatedCase, write_case
 from ..simulation.heart import label_image
 from ..simulation.phantom import Phantom, make_family
 from ..simulation.scanner import simulate_scan
 from ..version import __version__
-from ..workflows.simulate import SIMULATION, SimulatedCase, write_case
 from .hearts import (
     HeartFile,
     HeartKeywords,

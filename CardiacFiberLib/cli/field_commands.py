@@ -131,7 +131,7 @@ def add_simulate(commands: Any) -> None:
 
 
 def _simulate(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    from ..workflows.simulate import simulate
+    from ..simulation.api import simulate
 
     names = ["phantom", "labels", "preset", "slices", *ACQUISITION]
     options = {name: getattr(args, name) for name in names if getattr(args, name) is not None}

@@ -113,7 +113,7 @@ def add_no_report(parser: argparse.ArgumentParser, what: str) -> None:
 
 
 def common_keywords(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    """Collect the keywords that most workflows take: `progress`, `overwrite` and, if the command has it, `report`."""
+    """Collect the keywords that most functions take: `progress`, `overwrite` and, if the command has it, `report`."""
     keywords = {name: getattr(args, name) for name in ("overwrite", "report") if name in args}
     return keywords | {"progress": console.progress}
 

@@ -97,7 +97,7 @@ def add_ranges(parser: argparse.ArgumentParser) -> None:
 
 
 def ranges_from(args: argparse.Namespace) -> dict[str, Any]:
-    """Gather the ranges of a parsed command line by measure. The workflow checks them."""
+    """Gather the ranges of a parsed command line by measure. The command checks them."""
     return {name: ends for name, *ends in args.range or ()}
 
 

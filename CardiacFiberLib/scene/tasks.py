@@ -36,7 +36,7 @@ class PanelTasks:
         self._stages = StageCache()
 
     def write_example(self, folder: Path, progress: Progress) -> dict[str, Any]:
-        from ..workflows.simulate import write_example
+        from ..simulation.api import write_example
 
         case = write_example(folder / "example", progress=progress)
         return {"scans": case.scans, "anatomy": case.anatomy, "truth": case.truth}

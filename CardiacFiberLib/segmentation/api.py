@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from ..anatomy.labels.outline_sd import describe_outline_sd
-from ..errors import InputError
 from ..files.staging import FolderKind, check_folder, whole_folder
 from ..inputs import load_scan
 from ..progress import Progress, silent, within
 from ..scan.formats.nifti import write_nifti
-from ..settings import FitSettings
+from ..settings import FitSettings, keywords
 from .anatomy import left_out_notes, wall_of
 from .options import SCAN_OPTIONS
 from .outlines_file import OUTLINES_FILE, write_outlines
@@ -38,6 +37,7 @@ class Segmentation:
     outlines: Path | None = None
 
 
+@keywords(FitSettings, SCAN_OPTIONS)
 def segment(
     scans: Path | str | Sequence[Path | str],
     out: Path | str | None = None,
@@ -50,8 +50,6 @@ def segment(
 
     options: how to read the scan, as for `fit`: sequence, slice_thickness, group, images and gradients.
     """
-    if unknown := set(options) - set(SCAN_OPTIONS):
-        raise InputError(f"`segment` has no option {min(unknown)!r}. Its options are {', '.join(SCAN_OPTIONS)}.")
     settings = FitSettings(**options)
     if out is not None:
         check_folder(out, _SEGMENTATION, overwrite)

@@ -14,22 +14,9 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 LIBRARY = ROOT / "CardiacFiberLib"
 ORDER = [
-    *("files", "scan", "meshes", "anatomy", "field", "motion", "segmentation", "signal", "registration", "estimators"),
-    *(
-        "simulation",
-        "measures",
-        "plotting",
-        "report",
-        "result",
-        "transfer",
-        "atlas",
-        "study",
-        "workflows",
-        "scene",
-        "gui",
-        "cli",
-    ),
-]
+    "files", "scan", "meshes", "anatomy", "field", "motion", "segmentation", "signal", "registration", "estimators",
+    "simulation", "measures", "plotting", "report", "result", "transfer", "atlas", "study", "scene", "gui", "cli",
+]  # fmt: skip
 
 
 def imports(path):

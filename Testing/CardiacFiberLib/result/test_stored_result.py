@@ -27,3 +27,16 @@ def test_a_newer_format_is_refused_by_name(tmp_path):
     (folder / "results.json").write_text(json.dumps(description | {"format_version": 99}), encoding="utf-8")
     with pytest.raises(cf.InputError, match="newer"):
         cf.load_result(folder)
+
+
+def test_notes_from_before_codes_are_still_acted_on(tmp_path):
+    folder = shutil.copytree(STORED, tmp_path / "result")
+    description = json.loads((folder / "results.json").read_text(encoding="utf-8"))
+    guess = "The anatomy shows no right ventricle, so the RV insertion comes from the patient's orientation."
+    description["anatomy"]["notes"] = [guess]
+    description["warnings"] = ["The fitted field is synthetic.", guess, "Odd."]
+    (folder / "results.json").write_text(json.dumps(description), encoding="utf-8")
+    result = cf.load_result(folder)
+    assert [note.code for note in result.warnings] == ["synthetic", "rv_insertion_guessed", "other"]
+    assert result.synthetic
+    assert result.field.ventricle.notes[0].code == "rv_insertion_guessed"

@@ -11,11 +11,11 @@ from CardiacFiberLib.field.angles import angle_between
 from CardiacFiberLib.field.comparison import mean_error
 from CardiacFiberLib.meshes.mesh import Mesh
 from CardiacFiberLib.pipeline import fit_scan
+from CardiacFiberLib.simulation.api import simulate
 from CardiacFiberLib.simulation.field_heart import FieldHeart
 from CardiacFiberLib.simulation.heart import label_image
 from CardiacFiberLib.simulation.phantom import make_phantom
 from CardiacFiberLib.simulation.scanner import simulate_scan
-from CardiacFiberLib.workflows.simulate import simulate
 
 from ..anatomies import between_slices, cine_stack, hexahedra, mask_on_slices
 from ..cases import SHARED, scan_and_fit, truth_file

@@ -13,9 +13,9 @@ from CardiacFiberLib.meshes.locator import Locator
 from CardiacFiberLib.meshes.mesh import Mesh
 from CardiacFiberLib.scan.formats.nifti import write_scan
 from CardiacFiberLib.scan.reading import read_scan
+from CardiacFiberLib.simulation.api import simulate
 from CardiacFiberLib.simulation.heart import WALL, label_image
 from CardiacFiberLib.simulation.phantom import make_phantom
-from CardiacFiberLib.workflows.simulate import simulate
 
 from ..cases import reference, scan_files
 from ..frame import Unavailable, cardiacfiber, measure, table

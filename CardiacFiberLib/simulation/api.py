@@ -1,6 +1,6 @@
 """`simulate`: a scan, a label image and the true answer, as files that `fit` and `compare` read."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +14,12 @@ from ..meshes.files import write_mesh
 from ..meshes.mesh import Mesh
 from ..progress import Progress, silent, within
 from ..scan.formats.nifti import write_nifti, write_scan
-from ..simulation.acquisition import Acquisition, make_acquisition
-from ..simulation.field_heart import FieldHeart, LabelImage
-from ..simulation.heart import label_image
-from ..simulation.phantom import IN_VIVO_DIFFUSIVITIES, Phantom, healthy_diffusivities, make_phantom
-from ..simulation.scanner import SimulatedScan, simulate_scan
+from ..settings import keywords
+from .acquisition import Acquisition, make_acquisition
+from .field_heart import FieldHeart, LabelImage
+from .heart import label_image
+from .phantom import IN_VIVO_DIFFUSIVITIES, Phantom, healthy_diffusivities, make_phantom
+from .scanner import SimulatedScan, simulate_scan
 
 LABELS_FILE = "labels.nii.gz"
 TRUTH_FILE = "truth.vtu"
@@ -42,6 +43,7 @@ class SimulatedCase:
         )
 
 
+@keywords(Acquisition)
 def simulate(
     field: Source | Phantom | None = None,
     out: Path | str | None = None,
@@ -66,8 +68,6 @@ def simulate(
         raise InputError("Both a field and a phantom were given. Choose one to scan.")
     if labels is not None and (field is None or isinstance(field, Phantom)):
         raise InputError("A phantom has its own labels. Leave out `labels=`, or give the field that they belong to.")
-    if unknown := set(options) - {option.name for option in fields(Acquisition)}:
-        raise InputError(f"A simulation has no option {min(unknown)!r}. The manual's page on simulation lists them.")
     make_acquisition(preset, **options)
     out = Path(out)
     check_folder(out, SIMULATION, overwrite)
