@@ -47,6 +47,7 @@ EVALUATION_PAGE = "evaluation.html"
 EVALUATION_VERSION = 1
 EVALUATION_FOLDER = FolderKind(EVALUATION_FILE, ("errors.csv", EVALUATION_PAGE))
 
+# The example
 HEARTS = 5
 NOISE = 7.0
 """Degrees, in each of the two directions across a fiber."""

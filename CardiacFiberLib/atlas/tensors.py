@@ -13,6 +13,7 @@ from ..field.angles import angles_from_fibers
 from ..scan.formats.nifti import load_nifti
 from ..scan.formats.nrrd import load_nrrd
 from ..scan.gradients import fsl_axes
+from ..scan.scan import LPS_TO_RAS
 
 SUFFIXES = (".nii", ".nii.gz", ".nrrd", ".nhdr")
 AXES = ("fsl", "image", "ras", "lps")
@@ -68,7 +69,7 @@ def heart_from_tensors(path: Path, ventricle: Ventricle, axes: str | None = None
 
     fsl = fsl_axes(voxels.shape[:0:-1], affine)
     readings = {"fsl": fsl, "image": fsl * [np.sign(fsl[:, 0] @ affine[:3, 0]), 1, 1], "ras": np.eye(3)}
-    readings["lps"] = np.diag([-1.0, -1, 1])
+    readings["lps"] = LPS_TO_RAS
     chosen = readings[axes or _ORDERS.get(order, "fsl")] if axes or frame is None else frame
     heart = heart_from_points(ventricle, positions, fibers @ chosen.T, volumes, str(path))
     if axes is None:

@@ -132,7 +132,10 @@ def pole_gap(ventricle: Ventricle) -> float:
 
 
 def _main_axes(upper: np.ndarray) -> np.ndarray:
-    """Return the eigenvectors of the largest eigenvalue of symmetric matrices (n, 6), in closed form."""
+    """Return the eigenvectors of the largest eigenvalue of symmetric matrices (n, 6), in closed form.
+
+    `np.linalg.eigh` would add a fifth to the time of a transfer or a comparison.
+    """
     xx, xy, xz, yy, yz, zz = upper.T
     mean = (xx + yy + zz) / 3
     xx, yy, zz = xx - mean, yy - mean, zz - mean

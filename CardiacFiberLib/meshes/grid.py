@@ -128,12 +128,6 @@ def without_specks(mask: np.ndarray) -> np.ndarray:
     return mask & (sizes > 0.1 * sizes.max())[parts]
 
 
-def filled(mask: np.ndarray) -> np.ndarray:
-    """Fill the holes of a mask that do not reach the array's border."""
-    parts = ndimage.label(np.pad(~mask, 1, constant_values=True))[0]
-    return parts[(slice(1, -1),) * mask.ndim] != parts.flat[0]
-
-
 def within_hull(indices: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """Return the mask of the convex hull of array indices (n, dimensions); empty if they span no area or volume."""
     try:

@@ -10,7 +10,7 @@ from functools import reduce
 from itertools import permutations, product
 
 import numpy as np
-from scipy import sparse
+from scipy import ndimage, sparse
 from scipy.sparse import csgraph
 
 from .grid import bounds, sample
@@ -74,7 +74,8 @@ def _lattice(distances: Sequence[np.ndarray], size: np.ndarray) -> tuple[np.ndar
     # For each cube's first corner and its centre, a bit for each surface that the node is inside.
     inside = np.zeros((*shape, 2), np.uint8)
     for (number, distance), kind in product(enumerate(distances), range(2)):
-        inside[..., kind] |= (_on_grid(distance, origins[kind], size, shape) < 0) * np.uint8(1 << number)
+        values = ndimage.affine_transform(distance, size, origins[kind], tuple(shape), order=1, mode="nearest")
+        inside[..., kind] |= (values < 0) * np.uint8(1 << number)
     every = (1 << len(distances)) - 1
     corner = 2 * np.arange(shape.prod()).reshape(shape)[:-1, :-1, :-1].ravel()
     strides = 2 * np.array([shape[1] * shape[2], shape[2], 1])
@@ -90,16 +91,6 @@ def _lattice(distances: Sequence[np.ndarray], size: np.ndarray) -> tuple[np.ndar
     return origins[kinds] + size * np.column_stack(cubes), cells_
 
 
-def _on_grid(values: np.ndarray, origin: np.ndarray, steps: np.ndarray, shape: np.ndarray) -> np.ndarray:
-    """Interpolate a volume linearly on a regular grid. One axis at a time is many times quicker than `sample`."""
-    for axis, count in enumerate(values.shape):
-        places = np.clip(origin[axis] + steps[axis] * np.arange(shape[axis]), 0, count - 1)
-        below = np.minimum(places.astype(int), count - 2)
-        share = (places - below).astype(np.float32)[:, None, None]
-        values = np.moveaxis(values[below] * (1 - share) + values[below + 1] * share, 0, -1)
-    return values
-
-
 def _cut(
     points: np.ndarray, cells: np.ndarray, surfaces: np.ndarray, distance: np.ndarray, bit: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -107,7 +98,7 @@ def _cut(
     count = len(points)
     values = sample(distance, points)
     side = np.sign(values).astype(np.int8)
-    inner, outer = _count(side < 0, cells), _count(side > 0, cells)
+    inner, outer = sum((side < 0)[cells].T), sum((side > 0)[cells].T)  # corners of each cell
     crossed, cells = cells[(inner > 0) & (outer > 0)].T, cells[inner > 0]
     sides = side.take(crossed)
     edges = [(crossed[i] * count + crossed[j])[(sides[i] < 0) & (sides[j] > 0)] for i, j in permutations(range(4), 2)]
@@ -120,7 +111,7 @@ def _cut(
 
     points, on = _slide(points, cells, surfaces, np.r_[first, second], np.r_[second, first], np.r_[share, 1 - share])
     side[on] = 0
-    inner, outer = _count(side < 0, cells), _count(side > 0, cells)
+    inner, outer = sum((side < 0)[cells].T), sum((side > 0)[cells].T)  # corners of each cell
     flat = cells[(inner == 0) & (outer == 0)]
     span = np.linalg.norm(points[flat[:, 0]] - points[flat[:, 1]], axis=1)
     deep = sample(distance, points.take(flat.T, axis=0).mean(axis=0)) < -0.1 * span
@@ -136,12 +127,6 @@ def _cut(
             pieces.append(np.column_stack(columns))
     surfaces = np.r_[surfaces | (side == 0) * np.uint8(bit), surfaces[first] & surfaces[second] | bit]
     return np.concatenate([points, cuts]), np.concatenate(pieces), surfaces
-
-
-def _count(chosen: np.ndarray, cells: np.ndarray) -> np.ndarray:
-    """Count each cell's chosen nodes. Returns (cells,)."""
-    flags = chosen.view(np.int8).take(cells)
-    return flags[:, 0] + flags[:, 1] + flags[:, 2] + flags[:, 3]
 
 
 def _crossing(
@@ -169,7 +154,7 @@ def _slide(
     moved, sliding = points.copy(), np.zeros(len(points), bool)
     moved[node] += share[:, None] * (points[other] - points[node])
     sliding[node] = True
-    at_risk = cells[_count(sliding, cells) > 1]
+    at_risk = cells[sum(sliding[cells].T) > 1]
     before = signed_volumes(points, at_risk)
     check = np.arange(len(at_risk))
     while len(check):
@@ -179,5 +164,5 @@ def _slide(
         undone = np.zeros(len(points), bool)
         undone[crushed[np.arange(len(crushed)), travel.argmax(axis=1)]] = True
         moved[undone], sliding[undone] = points[undone], False
-        check = np.flatnonzero(_count(undone, at_risk))
+        check = np.flatnonzero(undone[at_risk].any(axis=1))
     return moved, on | sliding

@@ -20,7 +20,7 @@ from ..errors import InputError
 from ..files.text import parse_number, read_text
 from ..messages import Note
 from .scan import LPS_TO_RAS, WEIGHTING, Scan, span
-from .series import Series, slice_axis, unit_vectors, with_note
+from .series import Series, slice_axis, unit_directions, with_note
 
 _FLIPS = ("x,y,z", "-x,y,z", "x,-y,z", "x,y,-z")
 # A direction's sign does not matter, so one minus sign at most covers every case.
@@ -100,7 +100,7 @@ def apply_lengths(series: Sequence[Series]) -> list[Series]:
     b, vectors = np.array([image.b for image in images]), np.array([image.direction for image in images])
     lengths = np.linalg.norm(vectors, axis=1)
     # Those of a saved scan stay as they are, to the last digit.
-    directions = np.where(np.abs(lengths - 1)[:, None] < 1e-12, vectors, unit_vectors(vectors))
+    directions = np.where(np.abs(lengths - 1)[:, None] < 1e-12, vectors, unit_directions(vectors))
     weighted = (b > 0) & directions.any(axis=1)
     factors, note = np.ones(len(b)), ""
     if np.any(odd := weighted & (np.abs(lengths - 1) >= WEIGHTING.length_tolerance)):
@@ -227,4 +227,4 @@ class _Table:
         frame, matrix = _parse(reading)
         axes = {"": self.table_axes, "scanner": LPS_TO_RAS}.get(frame, self.image_axes)
         numbers = np.linalg.solve(self.image_axes, self.read) if frame == "slice" else self.numbers
-        return unit_vectors((axes @ (matrix @ numbers))[..., 0])
+        return unit_directions((axes @ (matrix @ numbers))[..., 0])

@@ -92,8 +92,8 @@ def digest(pixels: np.ndarray) -> bytes:
     return hashlib.sha256(pixels.tobytes()).digest()
 
 
-def unit_vectors(vectors: np.ndarray) -> np.ndarray:
-    """Scale vectors (..., 3) to length 1. Those that have no length become zero."""
+def unit_directions(vectors: np.ndarray) -> np.ndarray:
+    """Scale a header's vectors (..., 3) to length 1. Those that are only a rounded zero become zero."""
     lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
     return np.where(lengths > 1e-3, vectors / np.maximum(lengths, 1e-3), 0.0)
 

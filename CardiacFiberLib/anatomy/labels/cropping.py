@@ -4,8 +4,9 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+from scipy import ndimage
 
-from ...meshes.grid import Grid, bounds, filled, unit
+from ...meshes.grid import Grid, bounds, unit
 from .roles import Regions
 from .thresholds import ROLES
 
@@ -58,5 +59,5 @@ def cut_message(face: Face) -> str:
 def _section(plane: np.ndarray, planar: bool) -> int:
     """Count the voxels of a plane through the wall that lie within the epicardium."""
     if not planar:
-        return int(filled(plane).sum())
+        return int(ndimage.binary_fill_holes(plane).sum())
     return int(np.sum(np.logical_or.accumulate(plane) & np.logical_or.accumulate(plane[::-1])[::-1]))

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from ...errors import InputError
-from ...meshes.grid import Grid, bounds, coarsened, filled, largest_part, sample, within_hull
+from ...meshes.grid import Grid, bounds, coarsened, largest_part, sample, within_hull
 from ...messages import Note
 from ..surfaces.enclosure import along_rays, closes_cavity, enclosure, sphere_directions
 from .roles import Regions
@@ -61,7 +61,7 @@ def _one_piece(wall: np.ndarray) -> np.ndarray:
 
 def _is_round(wall: np.ndarray, spacings: np.ndarray) -> bool:
     """Tell quickly whether a slice's wall is a plain ring, with one cavity and nothing that stands out from it."""
-    solid = filled(wall)
+    solid = ndimage.binary_fill_holes(wall)
     if ndimage.label(solid & ~wall)[1] != 1:
         return False
     pixels = np.argwhere(solid) * spacings
@@ -95,7 +95,9 @@ def _attached(wall: np.ndarray, grid: Grid, *, planar: bool) -> np.ndarray:
         return attached
     # The hull's flat faces leave slits along the endocardium, each of which would stop the ball.
     body = small | ndimage.binary_dilation(cavity, iterations=2)
-    holes = (filled(body[:, :, 0])[:, :, None] if planar else filled(body)) & ~body
+    holes = (
+        ndimage.binary_fill_holes(body[:, :, 0])[:, :, None] if planar else ndimage.binary_fill_holes(body)
+    ) & ~body
     parts = ndimage.label(holes)[0]
     body |= holes & (np.bincount(parts.ravel()) < SPLIT.slit * cavity.sum())[parts]
     inside = depth_in(body)

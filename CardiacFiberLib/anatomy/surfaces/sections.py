@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from ...meshes.grid import edge_indices, filled, largest_part, smooth_distance, unit, within_hull
+from ...meshes.grid import edge_indices, largest_part, smooth_distance, unit, within_hull
 from .rim import SECTORS, around, polar
 from .thresholds import SECTION
 
@@ -32,8 +32,8 @@ def read_section(wall: np.ndarray) -> Section | None:
         return None
     everywhere = np.ones(SECTORS, bool)
     main = parts == sizes.argmax()
-    solid = filled(main)
-    cavity = filled(largest_part(solid & ~main))
+    solid = ndimage.binary_fill_holes(main)
+    cavity = ndimage.binary_fill_holes(largest_part(solid & ~main))
     if np.sum(solid) > SECTION.closed_ring * np.sum(within_hull(edge_indices(main), wall.shape)):
         return Section(cavity, solid, everywhere)
     wall = (sizes > SECTION.least_piece * sizes.max())[parts]
@@ -54,8 +54,8 @@ def read_section(wall: np.ndarray) -> Section | None:
     outer = around(np.where(trusted, steps[::-1][hits[:, ::-1].argmax(axis=1)], np.nan), angle)
     gap = ~trusted[angle.astype(int) % SECTORS]
     wall = wall | (gap & (radius >= inner) & (radius <= np.maximum(outer, inner + 1.5)))
-    solid = largest_part(filled(wall | (radius < (inner + outer) / 2)))
-    cavity = filled(largest_part(solid & ~wall & (radius < (inner + outer) / 2)))
+    solid = largest_part(ndimage.binary_fill_holes(wall | (radius < (inner + outer) / 2)))
+    cavity = ndimage.binary_fill_holes(largest_part(solid & ~wall & (radius < (inner + outer) / 2)))
     return Section(cavity, solid, everywhere if drawn.mean() > SECTION.full_arc else drawn)
 
 

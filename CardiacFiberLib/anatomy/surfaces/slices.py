@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from ...errors import InputError
-from ...meshes.grid import Grid, filled, largest_part, unit
+from ...meshes.grid import Grid, largest_part, unit
 from ..labels.roles import Regions
 from .enclosure import NO_CAVITY
 from .sections import Section, read_section
@@ -96,8 +96,8 @@ def _read_slice(regions: Regions, number: int, plane: float) -> Slice | None:
         np.zeros_like(solid) if mask is None else np.pad(mask[:, :, number], margin) & ~solid
         for mask in (regions.right_wall, regions.right_cavity)
     )
-    whole = largest_part(filled(solid | wall | cavity))
-    cavity = filled(largest_part(whole & ~solid & ~wall if regions.right_cavity is None else cavity))
+    whole = largest_part(ndimage.binary_fill_holes(solid | wall | cavity))
+    cavity = ndimage.binary_fill_holes(largest_part(whole & ~solid & ~wall if regions.right_cavity is None else cavity))
     cavity |= ndimage.binary_dilation(cavity, iterations=2) & solid
     centre = grid.world(np.r_[np.argwhere(solid).mean(axis=0), 0])
     return Slice(grid, section, _equal_circle(solid, grid), centre, cavity, whole)

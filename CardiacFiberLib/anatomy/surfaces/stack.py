@@ -3,8 +3,9 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import ndimage
 
-from ...meshes.grid import Grid, filled
+from ...meshes.grid import Grid
 from ..labels.label_image import LabelImage
 from ..labels.thresholds import STACK
 
@@ -73,4 +74,4 @@ def _has_ring(codes: np.ndarray) -> bool:
     masks = [codes > 0, *(codes == code for code in np.unique(codes) if code)]
     # Blood that touches only wall is enclosed, even if the wall has several labels.
     masks += [(codes > 0) & ~mask for mask in masks[1:]]
-    return any(np.sum(filled(mask) & ~mask) > 0.01 * mask.sum() for mask in masks)
+    return any(np.sum(ndimage.binary_fill_holes(mask) & ~mask) > 0.01 * mask.sum() for mask in masks)

@@ -76,7 +76,7 @@ class _Slice:
 
 def fit_slices(scan: Scan, ventricle: Ventricle, alignment: Alignment, progress: Progress = silent) -> SliceTensors:
     """Fit the voxels' tensors. A slice lies at its images' mean position, and each is moved only within the plane."""
-    wall = Locator(ventricle.points, ventricle.tetrahedra)
+    wall = ventricle.locator
     directions, numbers = alignment.directions(scan), np.unique(scan.slices)
     noise = ScanNoise.of(scan, set(np.flatnonzero(~alignment.used).tolist()))
     slices, undetermined = [], []

@@ -20,10 +20,11 @@ from ...version import __version__
 from ..wall_grid import cell_numbers, knots
 from .fitting import RESIDUAL_KNOTS, HeldOutError
 from .heart import LIMITS, Heart
-from .models import VARIATIONS, PgdModel, PodModel
+from .models import VARIATIONS, Model, PgdModel, PodModel
 from .training import GRID, KNOTS
 
 BOXES = (1, 8, 6)
+"""The boxes in depth, around and along the wall in which the hearts' coverage is counted."""
 
 FORMAT = "CardiacFiber atlas"
 FORMAT_VERSION = 1
@@ -135,7 +136,7 @@ class Atlas:
     notes: what a user of the atlas should know.
     """
 
-    model: PgdModel | PodModel
+    model: Model
     held_out: HeldOutError
     extent: Extent
     coverage: np.ndarray
@@ -222,7 +223,7 @@ def _atlas(described: dict[str, Any], file: Any) -> Atlas:
     modes, variations = file["variations"].shape[1:3]
     if modes > MAX_MODES or variations > MAX_MODES:
         raise ValueError(f"it has more than {MAX_MODES} modes")
-    model: PgdModel | PodModel
+    model: Model
     if described["method"] == PgdModel.method:
         model = PgdModel(array("mean", 3, modes, sum(KNOTS)), array("variations", 3, modes, variations, sum(KNOTS)))
     elif described["method"] == PodModel.method:

@@ -14,7 +14,7 @@ from ...progress import Progress, silent
 from .atlas import MAX_MODES, Atlas, Extent, Origin, covered_boxes
 from .fitting import HeldOutError, measure_held_out_error
 from .heart import LIMITS, Heart
-from .models import PgdModel, PodModel, build_pgd, build_pod
+from .models import Model, PgdModel, PodModel, build_pgd, build_pod
 from .training import KNOTS, TrainingHeart, prepare_heart
 
 MAX_HEARTS = 200
@@ -152,7 +152,7 @@ class ModelSettings:
                 f"The numbers of modes must be from 1 to {MAX_MODES}, not {self.modes} and {self.svd_modes}."
             )
 
-    def model(self, hearts: Sequence[TrainingHeart]) -> PgdModel | PodModel:
+    def model(self, hearts: Sequence[TrainingHeart]) -> Model:
         """Build the model from these hearts."""
         if self.method == PodModel.method:
             return build_pod(hearts, self.modes)

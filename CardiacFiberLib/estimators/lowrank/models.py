@@ -5,11 +5,14 @@ Each function is its mean over the hearts plus a weighted sum of K variations, f
 
 POD, the proper orthogonal decomposition of all hearts: y = Σ_n w_n(depth) Φ_n(circumferential, longitudinal).
 A snapshot is one layer of one heart.
+
+A model has `modes` modes and `size` weights for each component. Weights are (3, size), a row each for c, l and r, with
+the prior N(0, I), so that zero gives the mean. Both models have the same methods, which `PgdModel` describes.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Protocol
+from typing import ClassVar
 
 import numpy as np
 from scipy import linalg
@@ -24,39 +27,6 @@ _SPANS = tuple(slice(sum(KNOTS[:axis]), sum(KNOTS[: axis + 1])) for axis in rang
 
 VARIATIONS = 8
 """The ways in which each profile w_n may differ from its mean."""
-
-
-class Sampled(Protocol):
-    """A model at n fixed places. Weights are (3, size), a row for each local component, with the prior N(0, I)."""
-
-    def components(self, weights: np.ndarray) -> np.ndarray:
-        """Return the field (n, 3) along c, l and r. Only its direction has meaning."""
-
-    def jacobian(self, weights: np.ndarray) -> np.ndarray:
-        """Return each component's derivatives (3, n, size) by its own weights."""
-
-
-class Model(Protocol):
-    """A family of fiber fields over the wall coordinates. Zero weights give its mean."""
-
-    method: ClassVar[str]
-
-    @property
-    def modes(self) -> int:
-        """Modes per component."""
-
-    @property
-    def size(self) -> int:
-        """Weights per component."""
-
-    def at(self, coordinates: np.ndarray) -> Sampled:
-        """Evaluate the model's basis at coordinates (n, 3)."""
-
-    def truncated(self, modes: int) -> "Model":
-        """Return the model of the first modes only."""
-
-    def along(self, component: int, mode: int, variation: int = 0) -> np.ndarray:
-        """Return the weights (3, size) that move one mode by one standard deviation of one of its variations."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,19 +63,24 @@ class PgdModel:
             for axis, span in enumerate(_SPANS)
         ]
 
-    def at(self, coordinates: np.ndarray) -> "_SampledPgd":
-        return _SampledPgd(self, coordinates)
+    def at(self, coordinates: np.ndarray) -> "SampledPgd":
+        """Evaluate the model's basis at coordinates (n, 3)."""
+        return SampledPgd(self, coordinates)
 
     def truncated(self, modes: int, svd_modes: int | None = None) -> "PgdModel":
+        """Return the model of the first modes only."""
         return PgdModel(self.mean[:, :modes], self.variations[:, :modes, :svd_modes])
 
     def along(self, component: int, mode: int, variation: int = 0) -> np.ndarray:
+        """Return the weights (3, size) that move one mode by one standard deviation of one of its variations."""
         weights = np.zeros((3, self.modes, 3, self.svd_modes))
         weights[component, mode, :, variation] = 1
         return weights.reshape(3, -1)
 
 
-class _SampledPgd:
+class SampledPgd:
+    """A PGD model at n fixed places."""
+
     def __init__(self, model: PgdModel, coordinates: np.ndarray) -> None:
         self.model = model
         self.hats = [hats(axis, count, coordinates[:, axis]).toarray().T for axis, count in enumerate(KNOTS)]
@@ -114,9 +89,11 @@ class _SampledPgd:
         return [values @ basis for values, basis in zip(self.model.functions(weights), self.hats, strict=True)]
 
     def components(self, weights: np.ndarray) -> np.ndarray:
+        """Return the field (n, 3) along c, l and r. Only its direction has meaning."""
         return np.einsum("cmn,cmn,cmn->nc", *self._factors(weights))
 
     def jacobian(self, weights: np.ndarray) -> np.ndarray:
+        """Return each component's derivatives (3, n, size) by its own weights."""
         model, factors, count = self.model, self._factors(weights), self.hats[0].shape[1]
         jacobian = np.empty((3, model.modes, 3, model.svd_modes, count))
         for axis, span in enumerate(_SPANS):
@@ -248,8 +225,8 @@ class PodModel:
         """Return the profiles w_n (3, modes, 20) at weights (3, size)."""
         return self.mean + np.einsum("cmk,cmki->cmi", weights.reshape(3, self.modes, VARIATIONS), self.variations)
 
-    def at(self, coordinates: np.ndarray) -> "_SampledPod":
-        return _SampledPod(self, coordinates)
+    def at(self, coordinates: np.ndarray) -> "SampledPod":
+        return SampledPod(self, coordinates)
 
     def truncated(self, modes: int) -> "PodModel":
         return PodModel(self.patterns[:, :modes], self.mean[:, :modes], self.variations[:, :modes])
@@ -260,7 +237,9 @@ class PodModel:
         return weights.reshape(3, -1)
 
 
-class _SampledPod:
+class SampledPod:
+    """A POD model at n fixed places."""
+
     def __init__(self, model: PodModel, coordinates: np.ndarray) -> None:
         self.model = model
         self.hats = hats(0, GRID[0], coordinates[:, 0]).toarray().T
@@ -274,6 +253,10 @@ class _SampledPod:
         jacobian = self.model.variations @ self.hats
         jacobian *= self.patterns[:, :, None]
         return jacobian.reshape(3, self.model.size, -1).transpose(0, 2, 1)
+
+
+Model = PgdModel | PodModel
+Sampled = SampledPgd | SampledPod
 
 
 def build_pod(hearts: Sequence[TrainingHeart], modes: int) -> PodModel:

@@ -12,7 +12,6 @@ from scipy.sparse import linalg
 
 from ...anatomy.ventricle import Ventricle
 from ...cores import thread_map
-from ...meshes.locator import Locator
 from ...motion.alignment import Alignment
 from ...motion.coarsening import Coarsening
 from ...scan.noise import estimate_noise
@@ -60,7 +59,7 @@ def add_detail(
         return None
     positions, measured, noise = found
 
-    at = sparse.csr_array(Locator(ventricle.points, ventricle.tetrahedra).matrix(positions)[0])
+    at = sparse.csr_array(ventricle.locator.matrix(positions)[0])
     residual = to_vectors(measured) - at @ to_vectors(tensor)
     if not has_md:
         residual[:, :3] -= residual[:, :3].mean(axis=1, keepdims=True)

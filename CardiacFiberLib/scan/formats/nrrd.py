@@ -13,7 +13,16 @@ from ...files.text import MAX_TEXT_BYTES, parse_number
 from ..gradients import code_shells
 from ..scan import MAX_IMAGES, WEIGHTING
 from ..sequence import Evidence, identify_sequence
-from ..series import Series, Source, check_grid, cut_volume, main_direction, reporting_damage, slice_axis, unit_vectors
+from ..series import (
+    Series,
+    Source,
+    check_grid,
+    cut_volume,
+    main_direction,
+    reporting_damage,
+    slice_axis,
+    unit_directions,
+)
 
 _SPACES = {
     "right-anterior-superior": (1, 1, 1), "ras": (1, 1, 1),
@@ -205,7 +214,7 @@ def _load(header: _Header) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 def _measurement_frame(header: _Header) -> np.ndarray:
     if "measurement frame" not in header:
         return np.eye(3)
-    frame = unit_vectors(header.numbers("measurement frame", 3, 3)).T
+    frame = unit_directions(header.numbers("measurement frame", 3, 3)).T
     if not np.allclose(frame.T @ frame, np.eye(3), atol=0.02):
         raise header.unreadable("measurement frame", "three perpendicular vectors")
     return frame
@@ -245,7 +254,7 @@ def _gradient_table(header: _Header) -> tuple[np.ndarray, np.ndarray]:
     # Rounding in the vectors would otherwise give every volume a b-value of its own.
     relative = np.where(squares > 0.999 * longest, 1.0, squares / longest)
     return np.round(header.numbers("dwmri_b-value") * relative, 2), np.where(
-        np.isfinite(table), unit_vectors(table), table
+        np.isfinite(table), unit_directions(table), table
     )
 
 

@@ -18,7 +18,7 @@ from ...measures.quantities import Quantity
 from ...measures.samples import LINE_ANGLES
 from ...measures.wall import interpolate
 from ...meshes.grid import unit
-from ...meshes.locator import CellWalker, Locator, node_weights
+from ...meshes.locator import CellWalker, node_weights
 from ...meshes.mesh import Mesh
 from ...meshes.vtk_files import to_vtk
 from ..nodes import NodeGroup
@@ -194,7 +194,7 @@ class WallGeometry:
     def __init__(self, ventricle: Ventricle) -> None:
         self._points, self._tetrahedra, self._depth = ventricle.points, ventricle.tetrahedra, ventricle.depth
         self._layer: tuple[float, Any] | None = None
-        self.locator = Locator(ventricle.points, ventricle.tetrahedra)
+        self.locator = ventricle.locator
         self.walker = CellWalker(ventricle.points, ventricle.tetrahedra)
         self.radius = float(np.sqrt(ventricle.points.var(axis=0).sum()))
 
