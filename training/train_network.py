@@ -23,6 +23,8 @@ CROP = 48
 POOL = 6000
 """The examples that are kept. Each step replaces one, so that each is seen about `BATCH` times, turned or mirrored."""
 
+_KERNEL_RMS = 0.08
+
 
 class Network(nn.Module):
     """The layers of `contours.network.predict`, with the batch normalisation that is later folded into them."""
@@ -43,7 +45,9 @@ class Network(nn.Module):
 
     def _add(self, name: str, before: int, after: int, side: int = 3, stride: int = 1) -> None:
         convolution = nn.Conv2d(before, after, side, stride, side // 2, bias=False)
-        self.layers[name] = nn.Sequential(convolution, nn.BatchNorm2d(after), *([nn.ReLU(True)] if side > 1 else []))
+        self.layers[name] = nn.Sequential(
+            convolution, nn.BatchNorm2d(after, momentum=0.02), *([nn.ReLU(True)] if side > 1 else [])
+        )
 
     def forward(self, values: torch.Tensor) -> torch.Tensor:
         layers, skipped = self.layers, []
@@ -56,6 +60,30 @@ class Network(nn.Module):
             values = layers[f"up{level}b"](layers[f"up{level}a"](values))
         return self.answer(values)
 
+    def resume(self, path: Path, inputs: torch.Tensor) -> None:
+        """Take the weights that `export` wrote. Each normalisation is set to change nothing for inputs like these."""
+        with np.load(path) as stored:
+            arrays = {name: torch.from_numpy(stored[name]).float() for name in stored.files}
+
+        def undo(norm: nn.Module, values: tuple[torch.Tensor]) -> None:
+            variance, mean = torch.var_mean(values[0], (0, 2, 3))
+            norm.weight.copy_((variance + norm.eps).sqrt())
+            norm.bias += mean
+
+        with torch.no_grad():
+            self.answer.weight.copy_(arrays["answer.kernel"].permute(3, 2, 0, 1))
+            self.answer.bias.copy_(arrays["answer.bias"])
+            for name, layer in self.layers.items():
+                layer[0].weight.copy_(arrays[f"{name}.kernel"].permute(3, 2, 0, 1))
+                layer[1].bias.copy_(arrays[f"{name}.bias"])
+            hooks = [layer[1].register_forward_pre_hook(undo) for layer in self.layers.values()]
+            self(inputs)
+            # The normalisation undoes a kernel's scale, but the optimiser's steps are relative to it.
+            for kernel in (layer[0].weight for layer in self.layers.values()):
+                kernel *= _KERNEL_RMS / (kernel.square().mean((1, 2, 3), keepdim=True).sqrt() + 1e-4)
+        for hook in hooks:
+            hook.remove()
+
     def export(self, path: Path) -> None:
         """Write half-precision kernels (side, side, in, out) and biases."""
         self.eval()
@@ -65,7 +93,6 @@ class Network(nn.Module):
             arrays[f"{name}.kernel"] = layer.weight.detach().permute(2, 3, 1, 0).half().numpy()
             arrays[f"{name}.bias"] = layer.bias.detach().half().numpy()
         np.savez_compressed(path, **arrays)
-        self.train()
 
 
 def augment(example: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
@@ -90,7 +117,7 @@ def augment(example: np.ndarray, size: int, rng: np.random.Generator) -> np.ndar
 def loss_of(answers: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
     """Return the weighted cross-entropy. The septum counts only in the wall."""
     errors = functional.binary_cross_entropy_with_logits(answers, targets, reduction="none")
-    weights = torch.ones_like(targets) * torch.tensor([1.6, 1.0, 0.25, 0.4])[:, None, None]
+    weights = torch.ones_like(targets) * torch.tensor([1.6, 1.2, 0.25, 0.6])[:, None, None]
     weights[:, SEPTUM] *= targets[:, SOLID] - targets[:, CAVITY]
     return (weights.clamp(min=0) * errors).mean() * 100
 
@@ -101,10 +128,13 @@ def train(network: Network, steps: int, rate: float, seed: int, out: Path) -> No
     pool = np.empty((POOL, 11, SIZE, SIZE), np.float32)
     drawn, losses = 0, []
     for step in range(steps):
-        while drawn < 300 + step:
+        while drawn < 1000 + step:
             pool[drawn % POOL] = np.concatenate(draw_example(rng))
             drawn += 1
-        optimiser.param_groups[0]["lr"] = rate * min((step + 1) / 100, 1, 1.6 * (1 - step / steps))
+        done = step / steps
+        optimiser.param_groups[0]["lr"] = rate * min((step + 1) / 100, 1, 1.2 * (1 - done))
+        # The last steps learn with the normalisation as it is exported. Its chance errors would shift every surface.
+        network.train(done < 0.8)
         # Crops are cheaper. Whole slices teach that the heart need not be near an edge.
         size = SIZE if step % 4 == 0 else CROP
         chosen = rng.integers(min(drawn, POOL), size=BATCH)
@@ -124,20 +154,19 @@ def train(network: Network, steps: int, rate: float, seed: int, out: Path) -> No
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--steps", type=int, default=24_000)
+    parser.add_argument("--steps", type=int, default=60_000)
     parser.add_argument("--rate", type=float, default=4e-3, help="the highest learning rate")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--out", type=Path, default=WEIGHTS_FILE)
-    parser.add_argument("--state", type=Path, help="a PyTorch file to start from, if it exists, and to save to")
+    parser.add_argument("--resume", type=Path, help="weights to start from")
     args = parser.parse_args()
     torch.manual_seed(args.seed)
     torch.set_flush_denormal(True)
     network = Network().to(memory_format=torch.channels_last)
-    if args.state and args.state.exists():
-        network.load_state_dict(torch.load(args.state))
+    if args.resume:
+        rng = np.random.default_rng(args.seed)
+        network.resume(args.resume, torch.from_numpy(np.stack([draw_example(rng)[0] for _ in range(64)])))
     train(network, args.steps, args.rate, args.seed, args.out)
-    if args.state:
-        torch.save(network.state_dict(), args.state)
 
 
 if __name__ == "__main__":

@@ -82,14 +82,14 @@ class Canvas:
         maps[2:] += np.tensordot(rng.standard_normal((5, 4), dtype=np.float32), slopes, 1)
         maps[0] = np.abs(maps[0] + np.tensordot(rng.standard_normal(3, dtype=np.float32), slopes[:3], 1))
 
-        resolution, window = min(self.uniform(0.55, 1.25), 1.0), max(self.uniform(-0.2, 0.5), 0.0)
+        resolution, window = min(self.uniform(0.55, 1.15), 1.0), max(self.uniform(-0.3, 0.5), 0.0)
         to_pixels = _band_limit(_CENTRES, resolution, window) * np.float32(_STEP)
         maps = to_pixels @ maps @ to_pixels.T
-        noise = self.log_uniform(0.02, 0.24)
-        averages = self.log_uniform(10, 70)
+        noise = self.log_uniform(0.06, 0.2) if self.chance(0.6) else self.log_uniform(0.02, 0.24)
+        averages = self.log_uniform(10, 90)
         spreads = noise * np.array([self.uniform(0.3, 1), averages**-0.5, *[self.uniform(2, 6) / averages**0.5] * 5])
         blur = _band_limit(np.arange(SIZE), resolution, window) / np.float32(resolution**0.5)
-        floor = self.uniform(0.8, 1.5) * noise
+        floor = (self.uniform(0.8, 1.5) if self.chance(0.9) else self.uniform(1.5, 5)) * noise  # or a sum of squares
         magnitudes = np.sqrt(maps[:2] ** 2 + floor**2)
         maps[2:] *= np.abs(maps[1]) / magnitudes[1]
         maps[:2] = magnitudes

@@ -16,12 +16,12 @@ def draw_example(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     canvas = Canvas(rng)
     targets = np.zeros((4, SIZE, SIZE), np.float32)
     alone = False
-    if canvas.chance(0.07):
+    if canvas.chance(0.05):
         paint_brain(canvas)
-    elif canvas.chance(0.04):
+    elif canvas.chance(0.03):
         paint_organs(canvas, np.full_like(canvas.x, SIZE))
     else:
-        heart, alone = Ventricles(canvas), canvas.chance(0.14)
+        heart, alone = Ventricles(canvas), canvas.chance(0.1)
         if not alone:
             paint_organs(canvas, heart.outside)
         heart.paint(alone=alone)
