@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from .anatomy import indi
 from .anatomy.building import AnatomyOptions, VentricleBuilder
-from .anatomy.labels import indi
-from .anatomy.labels.files import label_files
+from .anatomy.label_files import label_files
 from .errors import InputError
 from .meshes.files import is_mesh_file, mesh_files
 from .progress import Progress, silent

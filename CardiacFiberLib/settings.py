@@ -46,6 +46,8 @@ MAX_CASE_LENGTH = 200
 
 SCAN_SETTINGS = ("slice_thickness", "group", "sequence", "phase")
 """The settings by which a scan is read."""
+SEGMENT_SETTINGS = ("sequence", "slice_thickness", "group", "images", "gradients")
+"""The settings that `segment` takes."""
 ESTIMATOR_SETTINGS = {"case", "method", "atlas", "check_slices"}.union(*(each.settings for each in ESTIMATORS.values()))
 """The settings that do not affect the registration."""
 

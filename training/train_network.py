@@ -27,7 +27,7 @@ _KERNEL_RMS = 0.08
 
 
 class Network(nn.Module):
-    """The layers of `contours.network.predict`, with the batch normalisation that is later folded into them."""
+    """The layers of `segmentation.network.predict`, with the batch normalisation that is later folded into them."""
 
     def __init__(self) -> None:
         super().__init__()

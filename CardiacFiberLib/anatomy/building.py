@@ -15,25 +15,19 @@ from ..meshes.grid import bounds, unit
 from ..meshes.mesh import Mesh
 from ..messages import Note
 from ..progress import Progress, silent, within
-from .labels.cropping import cut_faces, cut_message
-from .labels.files import read_labels
-from .labels.label_image import LabelImage, label_image
-from .labels.outline_sd import read_outline_sd
-from .labels.roles import find_regions
-from .labels.splitting import isolate_left_wall
-from .labels.thresholds import ROLES
-from .labels.voxelising import regions_of_mesh
-from .landmarks import Point, as_point, axis_notes, find_landmarks
-from .levels import CONTRADICTION, NamedSlices, named_slices
+from .cavity import SolidError
+from .ends import UpsideDownError
+from .label_files import read_labels, read_outline_sd
+from .label_image import LabelImage, label_image
+from .landmarks import LANDMARKS, Point, as_point, axis_notes, find_landmarks
+from .lofting import surfaces_from_stack
 from .meshing import MeshedWall, mesh_wall, with_coordinates
-from .priors import LANDMARKS
-from .surfaces.enclosure import SolidError
-from .surfaces.from_stack import surfaces_from_stack
-from .surfaces.from_volume import surfaces_from_volume
-from .surfaces.stack import Stack, find_stack
-from .surfaces.taper import UpsideDownError
-from .surfaces.wall_surfaces import WallSurfaces, check_heart_size
+from .roles import ROLES, cut_faces, cut_message, find_regions
+from .splitting import isolate_left_wall
+from .stack import CONTRADICTION, NamedSlices, Stack, find_stack, named_slices
+from .surfaces import WallSurfaces, check_heart_size, surfaces_from_volume
 from .ventricle import Landmarks, Ventricle
+from .voxelising import regions_of_mesh
 
 LANDMARK_OPTIONS = ("base", "apex", "rv_insertion", "levels")
 """The options that `VentricleBuilder.ventricle` can change without meshing the wall again."""

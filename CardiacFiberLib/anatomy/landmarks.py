@@ -10,15 +10,36 @@ from scipy import ndimage
 from ..errors import InputError
 from ..meshes.grid import axes_about, unit
 from ..messages import Note
-from .priors import LANDMARKS
-from .surfaces.taper import UpsideDownError
-from .surfaces.wall_surfaces import WallSurfaces
+from .ends import UpsideDownError
+from .surfaces import WallSurfaces
 from .ventricle import Landmarks
 
 Point = Sequence[float] | np.ndarray
 
 TO_INSERTION = np.array([0.0, 1.0, 1.0])
 """The usual direction from the long axis to the anterior insertion in a patient, in RAS: forward and up."""
+
+
+@dataclass(frozen=True)
+class LandmarkThresholds:
+    """How landmarks are found, and how far a user's may be off. All by judgement. Radii are the wall's outer one."""
+
+    tip_share: float = 0.03  # the apex is the mean of the wall within about this share of its farthest distance
+    short_ring: float = 30.0  # voxels; a shorter ring's axis is square to its ends
+    insertion_band: float = 0.2  # the insertion is sought within this share of the length from the middle
+    largest_tilt: float = 45.0  # degrees between the user's axis and the wall's own
+    usual_tilt: float = 10.0  # degrees, likewise; an axis that is tilted more is questioned
+    outside_cavity: float = (
+        0.25  # so is one that has this much more of its length outside the cavity than the wall's own
+    )
+    largest_miss: float = 0.7  # radii between the user's axis and the wall's middle
+    farthest_end: float = 5.0  # radii between that middle and the user's base or apex
+    insertion_bounds: tuple[float, ...] = (0.25, 3.0, 4.0)  # radii: least and most from the axis, and most along it
+    past_ring: float = 0.05  # an axis gives a ring's levels if this share of it lies below the ring
+    least_length: float = 1.5  # and if it is this many radii long
+
+
+LANDMARKS = LandmarkThresholds()
 
 
 @dataclass(frozen=True, eq=False)

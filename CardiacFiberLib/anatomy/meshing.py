@@ -13,10 +13,39 @@ from ..progress import Progress
 from . import aha
 from .coordinates import Side, circumferential, longitudinal, transmural, wall_frame
 from .landmarks import find_centreline
-from .levels import NamedSlices, cavity_level
-from .priors import MESH
-from .surfaces.wall_surfaces import DrawnSlices, WallSurfaces, with_least_thickness
+from .stack import NamedSlices, cavity_level
+from .surfaces import DrawnSlices, WallSurfaces, with_least_thickness
 from .ventricle import LEFT_WALL, RIGHT_WALL, Landmarks, Tissues, Ventricle
+
+
+@dataclass(frozen=True)
+class MeshSettings:
+    """The mesh's size, and the smoothing of its frame.
+
+    usual_nodes: for each wall that is meshed. A third fewer cost 0.2° on the paper's perturbed phantom, whose
+        helix turns fastest. The time of most later steps grows with this number.
+    ring_stretch, cells_along: a ring that was drawn on slices has no detail along its axis, so its cells are up to this
+        much longer that way, as long as this many fit along it. This saves 40 % of the nodes, and changed five tuning
+        scans' errors by less than 0.1°. Stretching the cells of a single slice cost 0.5°, and so did, in a thin wall,
+        halving the nodes in all directions.
+    cells_across, largest_cell: a small wall, such as a ring, gets fewer nodes: no more than put this many cells across
+        it, provided that the cells stay under `largest_cell` voxels.
+    max_nodes: the limit, which keeps a fit within a laptop's memory.
+    frame_blur, slice_frame_blur: voxels over which the outward direction is averaged, for an anatomy that resolves the
+        wall and for one drawn on slices. More blur helps where surfaces are uncertain, but bends a true apex.
+    """
+
+    usual_nodes: int = 30_000
+    ring_stretch: float = 1.8
+    cells_along: float = 8.0
+    cells_across: float = 4.0
+    largest_cell: float = 2.6
+    max_nodes: int = 1_500_000
+    frame_blur: float = 2.2
+    slice_frame_blur: float = 4.0
+
+
+MESH = MeshSettings()
 
 
 @dataclass(frozen=True, eq=False)

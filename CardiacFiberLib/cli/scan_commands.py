@@ -4,8 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from ..segmentation.options import SCAN_OPTIONS
-from ..settings import FitSettings, setting_types
+from ..settings import SEGMENT_SETTINGS, FitSettings, setting_types
 from .console import Console
 from .options import (
     SCAN_HELP,
@@ -134,7 +133,7 @@ def add_segment(commands: Any) -> None:
     parser = add_command(commands, "segment", _segment, summary, "cardiacfiber segment dicom --out wall")
     parser.add_argument("scans", nargs="+", type=Path, metavar="SCAN", help=SCAN_HELP)
     add_out(parser, "DIR", "the folder for the labels, the outlines and the mean images")
-    add_settings(parser, SCAN_OPTIONS)
+    add_settings(parser, SEGMENT_SETTINGS)
 
 
 def _segment(args: argparse.Namespace, console: Console) -> dict[str, Any]:

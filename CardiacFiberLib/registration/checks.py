@@ -25,7 +25,7 @@ from .search import search_scans
 from .slices import SliceFit
 
 if TYPE_CHECKING:
-    from ..segmentation.wall import FoundWall
+    from ..segmentation.outlines import FoundWall
 
 
 @dataclass(frozen=True)

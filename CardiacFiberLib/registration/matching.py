@@ -19,7 +19,8 @@ from ..progress import Progress, silent, within
 from ..scan.gradients import reread
 from ..scan.scan import Scan
 from ..segmentation.anatomy import FoundAnatomy, anatomy_from_outlines
-from ..segmentation.wall import FoundWall, NoHeartError, find_wall
+from ..segmentation.outlines import FoundWall
+from ..segmentation.wall import NoHeartError, find_wall
 from ..settings import FitSettings
 from ..signal.wall import WallLookup
 from .checks import (

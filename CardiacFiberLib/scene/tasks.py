@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from ..anatomy import indi
 from ..anatomy.building import propose_landmarks
-from ..anatomy.labels import indi
-from ..anatomy.labels.files import read_labels
-from ..anatomy.labels.label_image import label_image
-from ..anatomy.labels.outline_sd import read_outline_sd
+from ..anatomy.label_files import read_labels, read_outline_sd
+from ..anatomy.label_image import label_image
 from ..api import fit
 from ..files.cache import StageCache
 from ..inputs import load_scan
@@ -19,7 +18,7 @@ from ..progress import Progress, within
 from ..scan.formats.archive import save_scan
 from ..scan.reading import read_scan
 from ..segmentation.anatomy import OutlinedWall, wall_of
-from ..segmentation.outlines_file import OUTLINES_FILE, write_outlines
+from ..segmentation.outlines import OUTLINES_FILE, write_outlines
 from ..settings import FitSettings
 from .amendments import Amendments, save_amended, write_for_scene
 

@@ -6,17 +6,14 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from ..anatomy.labels.outline_sd import describe_outline_sd
+from ..anatomy.label_files import describe_outline_sd
 from ..files.staging import FolderKind, check_folder, whole_folder
 from ..inputs import load_scan
 from ..progress import Progress, silent, within
 from ..scan.formats.nifti import write_nifti
-from ..settings import FitSettings, keywords
-from .anatomy import left_out_notes, wall_of
-from .options import SCAN_OPTIONS
-from .outlines_file import OUTLINES_FILE, write_outlines
-from .volumes import stack_grid, wall_volumes
-from .wall import FoundWall
+from ..settings import SEGMENT_SETTINGS, FitSettings, keywords
+from .anatomy import left_out_notes, stack_grid, wall_of, wall_volumes
+from .outlines import OUTLINES_FILE, FoundWall, write_outlines
 
 LABELS_FILE = "labels.nii.gz"
 MEAN_FILE = "mean.nii.gz"
@@ -37,7 +34,7 @@ class Segmentation:
     outlines: Path | None = None
 
 
-@keywords(FitSettings, SCAN_OPTIONS)
+@keywords(FitSettings, SEGMENT_SETTINGS)
 def segment(
     scans: Path | str | Sequence[Path | str],
     out: Path | str | None = None,

@@ -1,13 +1,27 @@
-"""A small U-Net that marks the ventricles in a short-axis slice, run in NumPy.
+"""A small U-Net that marks the ventricles in a short-axis slice, run in NumPy, and the seven maps that it reads.
 
 It was trained on `training/slices` alone, by `training/train_network.py`. It answers with four maps of log-odds:
 within the endocardium, within the epicardium, in the right cavity, and, for pixels of the wall, in the septum.
+
+The maps of a slice are one array (7, rows, columns), and all of them are linear in the signal:
+
+0. the mean image at the low b-value, extrapolated as if it lay `B_STEP` below the high one;
+1. the mean image at the high b-value;
+2. to 6. that image times the traceless diffusion tensor in 10⁻³ mm²/s: Dzz, (Dxx - Dyy) / 2, Dxy, Dxz and Dyz.
+
+x runs along a row, y down a column, and z across the slice.
 """
 
 from functools import cache
 from pathlib import Path
 
 import numpy as np
+from scipy import ndimage
+
+B_STEP = 400.0
+"""In s/mm²."""
+
+_NEIGHBOURHOOD_PIXELS = 9.0
 
 WEIGHTS_FILE = Path(__file__).with_name("weights.npz")
 
@@ -22,8 +36,25 @@ WIDTHS = (16, 32, 64, 64)
 SIZE_MULTIPLE = 2 ** (len(WIDTHS) - 1)
 
 
+def anisotropy_terms(x: np.ndarray, y: np.ndarray, z: np.ndarray) -> np.ndarray:
+    """Evaluate the factors (5, ...) of the five tensor components in gᵀDg, for unit gradients g = (x, y, z)."""
+    return np.stack([1.5 * z * z - 0.5, x * x - y * y, 2 * x * y, 2 * x * z, 2 * y * z])
+
+
+def network_input(maps: np.ndarray) -> np.ndarray:
+    """Turn the maps into brightness, diffusivity and anisotropy of about unit size. Returns float32 of their shape.
+
+    The brightness is taken relative to its neighbourhood, so that neither the scanner's units nor shading matter.
+    """
+    low, high = np.maximum(maps[:2], 0)
+    level = ndimage.gaussian_filter(high, _NEIGHBOURHOOD_PIXELS, truncate=2.5) + 0.05 * high.mean() + 1e-20
+    low, high = low / level + 0.06, high / level + 0.06
+    anisotropy = 1.5 * np.tanh(2 * maps[2:] / (level * (high + 0.1)))
+    return np.concatenate([[np.clip(np.log(low / high), -1, 3), np.log(high) + 0.5], anisotropy]).astype(np.float32)
+
+
 def predict(inputs: np.ndarray) -> np.ndarray:
-    """Run the network on `features.network_input` (7, rows, columns). Returns log-odds (4, rows, columns).
+    """Run the network on `network_input` (7, rows, columns). Returns log-odds (4, rows, columns).
 
     Both sides must be multiples of `SIZE_MULTIPLE`.
     """

@@ -1,4 +1,4 @@
-"""A slice's aligned images reduced to the maps of `features`, and views of them for the network."""
+"""A slice's aligned images reduced to the maps of `network`, and views of them for the network."""
 
 from dataclasses import dataclass, replace
 
@@ -8,8 +8,7 @@ from scipy import ndimage
 from ..motion.layout import image_axes
 from ..motion.slices import AlignedSlice
 from ..scan.scan import Scan
-from .features import B_STEP, anisotropy_terms, network_input
-from .network import predict
+from .network import B_STEP, anisotropy_terms, network_input, predict
 
 _RIDGE = 1e-3  # keeps the fit defined where a shell has fewer than six directions
 
@@ -22,7 +21,7 @@ class SliceMaps:
     affine: (4, 4) from (column, row, 0, 1) to RAS mm. thickness: in mm.
     axes: (3, 3) whose rows are the x, y and z of the tensor components, in RAS.
     low, high: (rows, columns) the mean images at the lowest b-value and in the main shell.
-    maps: (7, rows, columns) as in `features`.
+    maps: (7, rows, columns) as in `network`.
     """
 
     numbers: tuple[int, ...]

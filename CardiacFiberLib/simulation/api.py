@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..anatomy.labels.files import read_labels
+from ..anatomy.label_files import read_labels
 from ..errors import InputError
 from ..field.samples import Source
 from ..files.staging import FolderKind, check_folder, whole_folder

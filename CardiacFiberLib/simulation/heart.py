@@ -1,14 +1,18 @@
-"""The interface of a heart that can be scanned, and its frame of reference."""
+"""The interface of a heart that can be scanned, its frame of reference, its contraction, and smooth random fields."""
 
 from itertools import product
 from typing import Protocol
 
 import numpy as np
+from scipy.ndimage import gaussian_filter, map_coordinates
 
 WALL = 1
 LEFT_BLOOD = 2
 RIGHT_BLOOD = 3
 RIGHT_WALL = 4
+
+_ANGLES = 48
+_LEVELS = 48
 
 
 class Heart(Protocol):
@@ -98,3 +102,79 @@ def label_image(
     plane = to_world(affine, np.indices((1, shape[1], shape[2])).reshape(3, -1).T)
     labels = np.stack([heart.label(plane + i * affine[:3, 0]) for i in range(shape[0])])
     return labels.reshape(shape), affine
+
+
+class ContractedHeart:
+    """A `Heart` whose left wall has moved along the short-axis radii, taking its tensors with it.
+
+    thickening: mm added to the wall, half on each side. narrowing: mm by which the whole wall moves inwards.
+    """
+
+    def __init__(self, heart: Heart, thickening: float, narrowing: float) -> None:
+        self._heart = heart
+        self.pose, self.diffusivities = heart.pose, heart.diffusivities
+        self.extent = heart.extent + max(thickening / 2 - narrowing, 0) * np.array([[-1, -1, 0], [1, 1, 0]])
+        inner, outer = _wall_radii(heart)
+        # The motion fades where the wall closes in on the axis, so that it never crosses it.
+        new_inner = inner - (narrowing + thickening / 2) * np.tanh(inner / (2 * abs(narrowing + thickening / 2) + 1e-9))
+        new_outer = outer - (narrowing - thickening / 2) * np.tanh(outer / (2 * abs(narrowing - thickening / 2) + 1e-9))
+        self._radii = (inner, outer, new_inner, np.maximum(new_outer, new_inner + 0.3 * (outer - inner)))
+
+    def label(self, points: np.ndarray) -> np.ndarray:
+        return self._heart.label(self._source(points))
+
+    def tensor(self, points: np.ndarray) -> np.ndarray:
+        return self._heart.tensor(self._source(points))
+
+    def _source(self, points: np.ndarray) -> np.ndarray:
+        """Find where the tissue at `points` (n, 3) lies in the uncontracted heart."""
+        local = to_heart(self.pose, points)
+        radius = np.hypot(local[:, 0], local[:, 1]) + 1e-9
+        low, high = self.extent[:, 2]
+        at = [
+            (local[:, 2] - low) / (high - low) * _LEVELS - 0.5,
+            np.arctan2(local[:, 1], local[:, 0]) / (2 * np.pi) % 1 * _ANGLES,
+        ]
+        inner, outer, new_inner, new_outer = (map_coordinates(r, at, order=1, mode="nearest") for r in self._radii)
+        cavity = np.minimum(radius / (new_inner + 1e-9), 1)
+        wall = np.clip((radius - new_inner) / (new_outer - new_inner + 1e-9), 0, 1)
+        source = inner * cavity + (outer - inner) * wall + np.maximum(radius - new_outer, 0)
+        local[:, :2] *= (source / radius)[:, None]
+        return to_world(self.pose, local)
+
+
+def _wall_radii(heart: Heart) -> list[np.ndarray]:
+    """Measure the left wall's inner and outer radius, each (levels, angles + 1) with the first angle repeated."""
+    low, high = heart.extent
+    radii = np.linspace(0, np.abs(heart.extent[:, :2]).max(), 240)
+    levels = low[2] + (high[2] - low[2]) * (np.arange(_LEVELS) + 0.5) / _LEVELS
+    z, angle, radius = np.meshgrid(levels, 2 * np.pi * np.arange(_ANGLES) / _ANGLES, radii, indexing="ij")
+    rays = np.stack([radius * np.cos(angle), radius * np.sin(angle), z], axis=-1).reshape(-1, 3)
+    wall = heart.label(to_world(heart.pose, rays)).reshape(z.shape) == WALL
+    met = wall.any(axis=2)
+    found = (radii[wall.argmax(axis=2)], radii[::-1][wall[:, :, ::-1].argmax(axis=2)])
+    weight = gaussian_filter(met.astype(float), 1, mode=("nearest", "wrap")) + 1e-9
+    smooth = (gaussian_filter(met * surface, 1, mode=("nearest", "wrap")) / weight for surface in found)
+    return [np.column_stack([surface, surface[:, 0]]) for surface in smooth]
+
+
+def waves(points: np.ndarray, seed: tuple[int, int] | np.random.Generator) -> np.ndarray:
+    """Evaluate a sum of random plane waves at points (n, 3). Returns (n,) of unit RMS and a wavelength near 1."""
+    rng = np.random.default_rng(seed)
+    count = 6
+    phases = points @ rng.normal(0, 2 * np.pi / np.sqrt(3), (3, count)) + rng.uniform(0, 2 * np.pi, count)
+    return np.sqrt(2 / count) * np.cos(phases).sum(axis=1)
+
+
+def smooth_noise(rng: np.random.Generator, shape: tuple[int, ...], widths: float | tuple[float, ...]) -> np.ndarray:
+    """Draw Gaussian noise of unit SD on a grid, correlated over `widths` voxels along each axis. Returns float32."""
+    bases = []
+    for size, width in zip(shape, np.broadcast_to(widths, len(shape)), strict=True):
+        knots = np.arange(-1.5, size / width + 2) + rng.random()
+        basis = np.exp(-((np.arange(size)[:, None] / width - knots) ** 2), dtype=np.float32)
+        basis[basis < 1e-6] = 0  # denormal numbers would slow the products down
+        bases.append(basis / np.linalg.norm(basis, axis=1, keepdims=True))
+    field = rng.standard_normal([basis.shape[1] for basis in bases], dtype=np.float32)
+    for basis in bases:
+        field = np.tensordot(field, basis, (0, 1))
+    return field

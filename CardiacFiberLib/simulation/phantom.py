@@ -8,8 +8,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from ..errors import InputError
-from .heart import heart_pose, myocardial_tensors, to_heart, to_world
-from .random_fields import waves
+from .heart import heart_pose, myocardial_tensors, to_heart, to_world, waves
 from .shape import ANTERIOR_INSERTION, Coordinates, Shape
 
 IN_VIVO_DIFFUSIVITIES = (2.05, 1.33, 0.97)

@@ -14,8 +14,7 @@ from SlicerHost import application
 from SlicerHost.pythonqt import unwrap
 from SlicerHost.user import choose, click, drop, open_scene, pixel_of, save_scene, use_mouse, view_widget, wait_for
 
-from CardiacFiberLib.anatomy.labels.files import read_labels
-from CardiacFiberLib.anatomy.labels.outline_sd import describe_outline_sd, read_outline_sd
+from CardiacFiberLib.anatomy.label_files import describe_outline_sd, read_labels, read_outline_sd
 from CardiacFiberLib.field.angles import angle_between
 from CardiacFiberLib.field.samples import load_samples
 from CardiacFiberLib.scan.formats.nifti import write_nifti

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from CardiacFiberLib.anatomy.building import load_ventricle, ventricle_from_labels
-from CardiacFiberLib.anatomy.labels.files import read_labels
+from CardiacFiberLib.anatomy.label_files import read_labels
 from CardiacFiberLib.anatomy.ventricle import Ventricle
 from CardiacFiberLib.field.angles import angle_between
 from CardiacFiberLib.field.field import interpolate_lines

@@ -3,8 +3,7 @@
 import numpy as np
 from scipy.special import expit
 
-from CardiacFiberLib.segmentation.features import anisotropy_terms
-from CardiacFiberLib.segmentation.network import CAVITY, SOLID, predict
+from CardiacFiberLib.segmentation.network import CAVITY, SOLID, anisotropy_terms, predict
 from training.slices.canvas import fiber_anisotropy
 from training.slices.examples import draw_example
 

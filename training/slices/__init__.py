@@ -1,1 +1,1 @@
-"""Random short-axis slices with known outlines, on which the network of `contours` is trained."""
+"""Random short-axis slices with known outlines, on which the network of `segmentation` is trained."""

@@ -6,8 +6,8 @@ Lengths are in pixels of the finished slice, and signals are relative to the wal
 import numpy as np
 from scipy import ndimage
 
-from CardiacFiberLib.segmentation.features import B_STEP, anisotropy_terms
-from CardiacFiberLib.simulation.random_fields import smooth_noise
+from CardiacFiberLib.segmentation.network import B_STEP, anisotropy_terms
+from CardiacFiberLib.simulation.heart import smooth_noise
 
 SIZE = 64
 _FINE = 96
@@ -16,7 +16,7 @@ _CENTRES = ((np.arange(_FINE) + 0.5) * _STEP - 0.5).astype(np.float32)
 
 
 class Canvas:
-    """The maps of `contours.features` on a grid that is finer than the finished slice."""
+    """The maps of `segmentation.network` on a grid that is finer than the finished slice."""
 
     def __init__(self, rng: np.random.Generator) -> None:
         self.rng = rng

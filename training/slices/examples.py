@@ -3,8 +3,7 @@
 import numpy as np
 from scipy.special import expit
 
-from CardiacFiberLib.segmentation.features import network_input
-from CardiacFiberLib.segmentation.network import EDGE_PIXELS
+from CardiacFiberLib.segmentation.network import EDGE_PIXELS, network_input
 
 from .canvas import SIZE, Canvas
 from .surroundings import paint_brain, paint_organs
@@ -12,7 +11,7 @@ from .ventricles import Ventricles
 
 
 def draw_example(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Draw a slice. Returns the input (7, SIZE, SIZE) and the four target probabilities of `contours.network`."""
+    """Draw a slice. Returns the input (7, SIZE, SIZE) and the four target probabilities of `segmentation.network`."""
     canvas = Canvas(rng)
     targets = np.zeros((4, SIZE, SIZE), np.float32)
     alone = False

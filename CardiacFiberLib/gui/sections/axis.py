@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...anatomy.priors import LANDMARKS
+from ...anatomy.landmarks import LANDMARKS
 from ...errors import InputError
 from ...meshes.grid import unit
 from ...scene.inputs.markups import Landmark, placed_points

@@ -12,8 +12,8 @@ from vtkmodules.vtkCommonTransforms import vtkGeneralTransform
 from vtkmodules.vtkFiltersCore import vtkFlyingEdges3D, vtkPolyDataNormals, vtkTriangleFilter
 from vtkmodules.vtkFiltersGeneral import vtkTransformFilter
 
-from ...anatomy.labels.label_image import MAX_LABELS
-from ...anatomy.labels.outline_sd import describe_outline_sd, read_outline_sd
+from ...anatomy.label_files import describe_outline_sd, read_outline_sd
+from ...anatomy.label_image import MAX_LABELS
 from ...errors import InputError
 from ...meshes.files import read_mesh, write_mesh
 from ...meshes.mesh import Mesh

@@ -11,9 +11,7 @@ import slicer
 from ...errors import InputError
 from ...files.text import plain
 from ...scan.scan import Image
-from ...segmentation.outline import Outline
-from ...segmentation.outlines_file import OUTLINES_FILE, read_outlines, write_outlines
-from ...segmentation.wall import FoundWall
+from ...segmentation.outlines import OUTLINES_FILE, FoundWall, Outline, read_outlines, write_outlines
 from ..nodes import NodeGroup, remove_node
 from ..parameters import Parameters
 from ..steps import Steps, task

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import slicer
 
-from ...anatomy.labels.contours import WALL, labels_from_contours
+from ...anatomy.voxelising import WALL, labels_from_contours
 from ...errors import InputError
 from ...meshes.grid import axes_about, unit
-from ...segmentation.stacking import stacked
+from ...segmentation.outlines import stacked
 from ..nodes import NodeGroup
 from ..parameters import Parameters
 from ..views import layout

@@ -12,7 +12,7 @@ import numpy as np
 import slicer
 from scipy import ndimage
 
-from ...anatomy.labels.contours import polygon_interior
+from ...anatomy.voxelising import polygon_interior
 from ...errors import InputError
 from ..nodes import NodeGroup, groups_in_scene, remove_node
 from ..views import layout

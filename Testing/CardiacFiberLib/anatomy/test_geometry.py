@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from CardiacFiberLib.anatomy.building import VentricleBuilder, load_ventricle, ventricle_from_labels
-from CardiacFiberLib.anatomy.labels.files import read_labels
+from CardiacFiberLib.anatomy.label_files import read_labels
 from CardiacFiberLib.errors import InputError, RepairableError
 from CardiacFiberLib.field.angles import angle_between
 from CardiacFiberLib.meshes.locator import Locator

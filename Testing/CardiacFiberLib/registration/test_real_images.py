@@ -9,7 +9,7 @@ from benchmarks.patients import TRUE_MD, figures, moved_labels, plain_mask
 
 import CardiacFiberLib as cf
 from CardiacFiberLib.anatomy.building import load_ventricle, ventricle_from_labels
-from CardiacFiberLib.anatomy.labels.files import read_labels
+from CardiacFiberLib.anatomy.label_files import read_labels
 from CardiacFiberLib.errors import MismatchError
 from CardiacFiberLib.field.angles import angle_between
 from CardiacFiberLib.pipeline import fit_scan

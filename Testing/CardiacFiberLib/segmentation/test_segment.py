@@ -12,10 +12,8 @@ import CardiacFiberLib as cf
 from CardiacFiberLib.cli import main
 from CardiacFiberLib.inputs import read_anatomy
 from CardiacFiberLib.scan.scan import Scan
-from CardiacFiberLib.segmentation.anatomy import OutlinedWall, anatomy_from_outlines
-from CardiacFiberLib.segmentation.outlines_file import read_outlines
-from CardiacFiberLib.segmentation.volumes import stack_grid, wall_volumes
-from CardiacFiberLib.segmentation.wall import FoundWall
+from CardiacFiberLib.segmentation.anatomy import OutlinedWall, anatomy_from_outlines, stack_grid, wall_volumes
+from CardiacFiberLib.segmentation.outlines import FoundWall, read_outlines
 from CardiacFiberLib.simulation.heart import to_heart, to_world
 
 COARSE = cf.FitSettings(mesh_size=4.0)

@@ -8,9 +8,8 @@ from scipy.spatial.transform import Rotation
 
 from CardiacFiberLib.scan.reading import read_scan
 from CardiacFiberLib.scan.scan import Scan
-from CardiacFiberLib.segmentation.evidence import helix_correlation, is_heart
 from CardiacFiberLib.segmentation.tracing import NO_CAVITY, NOT_SEEN
-from CardiacFiberLib.segmentation.wall import NOT_PARALLEL, NoHeartError, find_wall
+from CardiacFiberLib.segmentation.wall import NOT_PARALLEL, NoHeartError, find_wall, helix_correlation, is_heart
 from CardiacFiberLib.simulation.heart import to_heart
 from CardiacFiberLib.simulation.phantom import make_phantom
 from CardiacFiberLib.simulation.scanner import simulate_scan

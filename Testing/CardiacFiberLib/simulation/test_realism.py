@@ -8,8 +8,7 @@ import CardiacFiberLib as cf
 from CardiacFiberLib.meshes.files import read_mesh
 from CardiacFiberLib.simulation.heart import LEFT_BLOOD, WALL, to_heart
 from CardiacFiberLib.simulation.phantom import make_phantom
-from CardiacFiberLib.simulation.reconstruction import truncate_spectrum
-from CardiacFiberLib.simulation.scanner import simulate_scan
+from CardiacFiberLib.simulation.scanner import simulate_scan, truncate_spectrum
 
 HEART = make_phantom("patient")
 

@@ -7,8 +7,7 @@ from scipy.special import gamma
 from CardiacFiberLib.simulation.acquisition import make_acquisition
 from CardiacFiberLib.simulation.heart import WALL, to_world
 from CardiacFiberLib.simulation.phantom import draw_patient, make_phantom
-from CardiacFiberLib.simulation.reconstruction import reconstruct
-from CardiacFiberLib.simulation.scanner import simulate_scan
+from CardiacFiberLib.simulation.scanner import reconstruct, simulate_scan
 
 
 def pure_noise(**options):

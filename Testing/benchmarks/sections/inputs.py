@@ -3,7 +3,7 @@
 import numpy as np
 
 from CardiacFiberLib.anatomy.building import load_ventricle, ventricle_from_labels, ventricle_from_mesh
-from CardiacFiberLib.anatomy.labels.files import read_labels
+from CardiacFiberLib.anatomy.label_files import read_labels
 from CardiacFiberLib.api import fit
 from CardiacFiberLib.errors import InputError
 from CardiacFiberLib.estimators.baselines.rule import fit_rule

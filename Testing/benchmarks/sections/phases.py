@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import ndimage
 
-from CardiacFiberLib.anatomy.labels.files import read_labels
+from CardiacFiberLib.anatomy.label_files import read_labels
 from CardiacFiberLib.scan.phases import SMALLER, split_by_shape
 from CardiacFiberLib.scan.reading import read_scan
 from CardiacFiberLib.scan.series import Series

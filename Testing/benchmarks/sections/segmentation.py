@@ -5,11 +5,10 @@ import time
 import numpy as np
 from scipy import ndimage
 
-from CardiacFiberLib.anatomy.labels.files import read_labels
+from CardiacFiberLib.anatomy.label_files import read_labels
 from CardiacFiberLib.motion.breathing import resting_offsets
 from CardiacFiberLib.scan.reading import read_scan
-from CardiacFiberLib.segmentation.anatomy import anatomy_from_outlines
-from CardiacFiberLib.segmentation.volumes import stack_grid, wall_volumes
+from CardiacFiberLib.segmentation.anatomy import anatomy_from_outlines, stack_grid, wall_volumes
 from CardiacFiberLib.segmentation.wall import NoHeartError, find_wall
 from CardiacFiberLib.settings import FitSettings
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
-from CardiacFiberLib.anatomy.labels.files import label_files, read_labels
+from CardiacFiberLib.anatomy.label_files import label_files, read_labels
 from CardiacFiberLib.errors import InputError
 from CardiacFiberLib.scan.reading import read_scan, scan_files
 

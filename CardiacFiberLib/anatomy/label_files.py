@@ -1,5 +1,6 @@
-"""Reading label images and Slicer's segmentation files."""
+"""Reading label images and Slicer's segmentation files, with the uncertainty of outlines that a header states."""
 
+import gzip
 import math
 import re
 from collections.abc import Sequence
@@ -8,15 +9,17 @@ from pathlib import Path
 
 import numpy as np
 
-from ...errors import Choice, InputError, RepairableError
-from ...files.text import read_text
-from ...messages import Note
-from ...scan.formats import nrrd
-from ...scan.formats.nifti import itk_affine, load_nifti
+from ..errors import Choice, InputError, RepairableError
+from ..files.text import read_text
+from ..messages import Note
+from ..scan.formats import nrrd
+from ..scan.formats.nifti import itk_affine, load_nifti
 
 MAX_VOXELS = 600_000_000
 
 Names = dict[tuple[int, int], str]
+
+_HEADER_BYTES = 1 << 16
 
 
 def read_labels(path: Path, frame: int | None = None) -> tuple[np.ndarray, np.ndarray, Names, tuple[str, ...]]:
@@ -146,3 +149,17 @@ def _read_with_itk(path: Path) -> tuple[np.ndarray, np.ndarray, Names, tuple[str
     layers = SimpleITK.GetArrayFromImage(image).T
     unit = nrrd.length_unit(path) if nrrd.is_nrrd(path) else 1.0  # which ITK ignores
     return layers.reshape(-1, *layers.shape[-3:]), np.diag([unit, unit, unit, 1]) @ itk_affine(image), names, ()
+
+
+def describe_outline_sd(sd: float) -> str:
+    """Return the text that `read_outline_sd` finds in any field of a header, for an SD in mm."""
+    return f"outline SD {sd:.3f} mm"
+
+
+def read_outline_sd(path: Path) -> float:
+    """Return the SD in mm that the header of a NIfTI, NRRD or MetaImage file states; 0 if it states none."""
+    with path.open("rb") as stream:
+        is_compressed = stream.read(2) == b"\x1f\x8b"
+    with (gzip.open if is_compressed else open)(path, "rb") as stream:
+        stated = re.search(rb"outline SD (\d\.\d+) mm", stream.read(_HEADER_BYTES))
+    return float(stated[1]) if stated else 0.0

@@ -2,7 +2,7 @@ import nibabel
 import numpy as np
 import pytest
 
-from CardiacFiberLib.anatomy.labels.files import read_labels
+from CardiacFiberLib.anatomy.label_files import read_labels
 from CardiacFiberLib.errors import InputError, RepairableError
 
 RADIUS = np.hypot(*(np.indices((30, 30, 3))[:2] - 15))

@@ -1,19 +1,152 @@
-"""What the narrowing of a wall without an apex shows: which end is the base, and how far off the apex is."""
+"""The ends of a wall: the surface of its rim, which end is the base, and how far off the apex is.
+
+Lengths are in the voxels of `WallSurfaces`, which are about 1 mm in an adult and scale with the heart.
+Other numbers without a unit are shares from 0 to 1.
+The thresholds were chosen by judgement, and are checked on the phantoms and on the reference segmentations and hearts.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage
 
-from ...errors import InputError
-from ...messages import Note
-from ..priors import PROFILE
-from .thresholds import ENDS
+from ..errors import InputError
+from ..meshes.grid import sample
+from ..messages import Note
+
+SECTORS = 48
+"""The directions around the long axis in which a rim or an outline is sampled."""
 
 TO_BASE = np.array([0.62, -0.55, 0.56])
 """The usual direction from apex to base in a patient, in RAS: to the right, back and up."""
 
 TO_RIGHT_VENTRICLE = np.array([0.7, 0.7, 0.0])
 """The usual direction from the left ventricle to the right one: to the right and forward."""
+
+
+@dataclass(frozen=True)
+class EndThresholds:
+    """Which end is the base, and how the wall ends."""
+
+    clear_taper: float = 0.8  # a ratio of the ends' radii below which the wider end is surely the base
+    pose_odds: float = 5.0  # the log odds that the base lies in the usual direction, for an axis that points there
+    sure_odds: float = 3.0  # the log odds above which the base counts as known, if the shape agrees
+    apical_radius: float = 0.75  # of the widest radius; from a narrower end, the apex's height is extrapolated
+    apical_hole: float = 0.04  # of the length; an opening this near the apex is a hole, and makes no ring
+    ring_opening: float = 0.012  # of the rays from the cavity, which leave a ring through its narrower end
+    cine_cap: float = 6.0  # voxels by which a cine stack may end further from the apex than the longest cap
+    cap_thickness: float = 0.6  # of the first slice's wall, which an added cap has at least
+    thinnest_cap: float = 3.0  # voxels, likewise
+    flat_relief: float = 1.2  # drawn voxels; a base that keeps this near a plane was cut flat
+    flat_share: float = 0.85  # of its circumference, which must keep so near
+    deepest_notch: float = 2.5  # drawn voxels; a flat base has no deeper notch
+    basal_radius: float = 0.93  # a ring reaches the base if it has this share of its last radius a quarter below it
+    least_length: float = 1.7  # and ends this many outer radii above the apex
+    highest_start: float = 0.3  # and starts below this level
+
+
+ENDS = EndThresholds()
+
+
+@dataclass(frozen=True)
+class ProfilePriors:
+    """A usual left ventricle, as a truncated spheroid. Levels run from 0 at the apex to 1 at the base.
+
+    widest_level, length, length_sd: where it is widest, and its length in its largest outer radius, with the SD of
+        that length's logarithm. An adult's is about 90 mm long and 66 mm wide.
+    radius_sd: the relative error of a slice's outer radius from this shape.
+    middle_level, middle_sd: where the middle of a set of slices lies. Protocols centre them on the mid ventricle.
+    named_sd: the level of a slice that is called apical, mid or basal, about the middle of that third.
+    right_start, right_sd: the right cavity's width grows evenly from this level to the base, with this error in outer
+        radii of the left ventricle. The error is large since the cavity may collapse in systole.
+    apical_cap: the share of the length that lies below the cavity's tip.
+    """
+
+    widest_level: float = 0.85
+    length: float = 2.7
+    length_sd: float = 0.15
+    radius_sd: float = 0.04
+    middle_level: float = 0.56
+    middle_sd: float = 0.1
+    named_sd: float = 0.1
+    right_start: float = 0.1
+    right_sd: float = 0.25
+    apical_cap: float = 0.06
+
+
+PROFILE = ProfilePriors()
+
+
+def polar(shape: tuple[int, ...], centre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each pixel's distance from a centre, and its angle in sectors, from 0 to `SECTORS`."""
+    x, y = np.indices(shape[:2]) - centre[:2, None, None]
+    return np.hypot(x, y), (np.arctan2(y, x) / (2 * np.pi) + 1) % 1 * SECTORS
+
+
+def around(values: np.ndarray, angle: np.ndarray) -> np.ndarray:
+    """Interpolate values (SECTORS,) from the sectors' middles to any angles. NaNs are bridged."""
+    known = np.flatnonzero(np.isfinite(values))
+    return np.interp(angle, known + 0.5, values[known], period=SECTORS)
+
+
+def rim_surface(wall: np.ndarray, centre: np.ndarray, voxel: float) -> np.ndarray:
+    """Return the height (i, j) at which a wall ends along the last axis.
+
+    wall: its share of each voxel. centre: an index on the long axis. voxel: the size it was drawn at, in voxels.
+    """
+    drawn = wall >= 0.5
+    present = drawn.any(axis=2)
+    columns = np.argwhere(present)
+    last = wall.shape[2] - 1 - np.argmax(drawn[present][:, ::-1], axis=1)
+    below, above = (wall[*columns.T, np.minimum(last + k, wall.shape[2] - 1)] for k in (0, 1))
+    tops = last + (below - 0.5) / np.maximum(below - above, 1e-3)
+    radius, angle = polar(wall.shape, centre)
+    sector = angle[present].astype(int) % SECTORS
+    design = np.column_stack([columns - centre[:2], np.ones(len(columns))])
+    # A plane is fitted robustly to each sector's highest column, and then to the highest above that plane.
+    plane = np.zeros(3)
+    for _ in range(2):
+        order = np.lexsort((tops - design @ plane, sector))
+        peaks = order[np.diff(sector[order], append=SECTORS) > 0]
+        weights = np.ones(len(peaks))
+        for _ in range(12):
+            plane = np.linalg.lstsq(design[peaks] * weights[:, None], tops[peaks] * weights)[0]
+            weights = 1 / np.hypot(1, (tops[peaks] - design[peaks] @ plane) / voxel)
+    relief = np.full(SECTORS, np.nan)
+    relief[sector[peaks]] = tops[peaks] - design[peaks] @ plane
+    level = np.mean(np.abs(relief) < ENDS.flat_relief * voxel) > ENDS.flat_share
+    flat = level and np.nanmin(relief) > -ENDS.deepest_notch * voxel
+    if flat:
+        # The highest columns overshoot by the steps of the voxels; all columns of the cut face together do not.
+        for _ in range(3):
+            face = np.abs(tops - design @ plane) < voxel
+            plane = np.linalg.lstsq(design[face], tops[face])[0]
+    height = np.tensordot(plane[:2], np.indices(present.shape) - centre[:2, None, None], 1) + plane[2]
+    if not flat:
+        relief = around(relief, np.arange(SECTORS) + 0.5)
+        relief = ndimage.gaussian_filter1d(ndimage.minimum_filter1d(relief, 3, mode="wrap"), 1.2, mode="wrap")
+        height += (around(relief, angle) - 0.5 * voxel) * np.minimum(radius / (0.6 * radius[present][peaks].mean()), 1)
+    return height
+
+
+def distance_above(height: np.ndarray, count: int) -> np.ndarray:
+    """Return the signed distance (i, j, count) in voxels from a surface at these heights."""
+    slope = np.sqrt(1 + sum(along**2 for along in np.gradient(height)))
+    distance = np.arange(count, dtype=np.float32) - height[..., None].astype(np.float32)
+    distance /= slope[..., None].astype(np.float32)
+    return distance
+
+
+def continued(values: np.ndarray, low: np.ndarray | None, high: np.ndarray) -> np.ndarray:
+    """Repeat a volume's values at two heights (i, j) beyond those heights."""
+    levels = np.arange(values.shape[2])
+    for height, beyond in ((high, np.greater), (low, np.less)):
+        if height is not None:
+            where = np.column_stack([np.indices(height.shape).reshape(2, -1).T, height.ravel()])
+            last = sample(values, where).astype(np.float32).reshape(*height.shape, 1)
+            values = np.where(beyond(levels, height[..., None]), last, values)
+    return values
+
 
 _UNUSUAL_POSE = Note(
     "unusual_pose",

@@ -1,16 +1,39 @@
-"""Telling the left wall from what is drawn or meshed in one piece with it: the right wall, atria and vessels."""
+"""Telling the left wall from what is drawn or meshed in one piece with it: the right wall, atria and vessels.
 
-from dataclasses import replace
+The thresholds were chosen by judgement, and are checked on the phantoms and on the reference segmentations and hearts.
+"""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
 
-from ...errors import InputError
-from ...meshes.grid import Grid, bounds, coarsened, largest_part, sample, within_hull
-from ...messages import Note
-from ..surfaces.enclosure import along_rays, closes_cavity, enclosure, sphere_directions
-from .roles import Regions
-from .thresholds import ROLES, SPLIT
+from ..errors import InputError
+from ..meshes.grid import Grid, bounds, coarsened, largest_part, sample, within_hull
+from ..messages import Note
+from .cavity import along_rays, enclosure, sphere_directions
+from .roles import ROLES, Regions, closes_cavity
+
+
+@dataclass(frozen=True)
+class SplitThresholds:
+    """What is cut from the left wall if it is in one piece with other walls. Pairs are for (a volume, a slice)."""
+
+    largest_piece: float = 0.6  # of the wall, which must hang together
+    least_attached: float = 0.01  # of the wall; less than this is not cut off
+    roundness: float = 1.25  # mean radii; a ring with one cavity that reaches no further is left alone
+    evenness: float = 3.0  # so is a wall within this many times its median distance from the blood; 2 if it is even
+    cavity_enclosure: float = 0.4  # the left cavity is sought where the enclosure is higher
+    pocket_enclosure: float = 0.75  # a space above this enclosure joins the cavity if half of it lies in that
+    thick_wall: float = 0.6  # of the left wall's thickness; rays from the cavity pass through thinner walls
+    slit: float = 0.03  # of the cavity's volume; smaller holes in the ventricle are filled
+    ball: tuple[float, float] = (0.5, 0.7)  # the radius of the ball that is rolled through it, in the largest that fits
+    overhang: tuple[float, float] = (0.6, 0.42)  # ball radii beyond its reach at which tissue may be another wall
+    open_path: float = 1.5  # coarse voxels of open space between such tissue and the cavity, which make it so
+    far_off: float = 4.5  # as does lying this many times the wall's median distance from the cavity
+
+
+SPLIT = SplitThresholds()
 
 
 def isolate_left_wall(regions: Regions, *, planar: bool) -> Regions:

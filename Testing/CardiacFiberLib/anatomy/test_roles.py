@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from CardiacFiberLib.anatomy.labels.label_image import label_image
-from CardiacFiberLib.anatomy.labels.roles import find_regions
-from CardiacFiberLib.anatomy.labels.splitting import isolate_left_wall
+from CardiacFiberLib.anatomy.label_image import label_image
+from CardiacFiberLib.anatomy.roles import find_regions
+from CardiacFiberLib.anatomy.splitting import isolate_left_wall
 from CardiacFiberLib.errors import RepairableError
 
 X, Y, _ = np.indices((70, 50, 1)) * 2.0 - np.reshape([85, 49, 0], (3, 1, 1, 1))

@@ -8,8 +8,8 @@ from typing import Literal
 
 import numpy as np
 
-from ...errors import InputError
-from ...meshes.grid import Grid, bounds
+from ..errors import InputError
+from ..meshes.grid import Grid, bounds
 
 MAX_LABELS = 250
 

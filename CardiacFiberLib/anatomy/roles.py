@@ -1,16 +1,50 @@
-"""Which label is which tissue, from the shapes alone."""
+"""Which label is which tissue, from the shapes alone, and whether the image's edge cuts the wall off.
+
+The thresholds were chosen by judgement, and are checked on the phantoms and on the reference segmentations and hearts.
+Unless a unit is given, each is a share from 0 to 1.
+"""
 
 from dataclasses import dataclass
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
 
-from ...errors import InputError, RepairableError
-from ...meshes.grid import Grid, largest_part, without_specks
-from ...messages import Note
-from ..surfaces.enclosure import NO_CAVITY, closes_cavity, enclosed, enclosure
+from ..errors import InputError, RepairableError
+from ..meshes.grid import Grid, bounds, largest_part, unit, without_specks
+from ..messages import Note
+from .cavity import NO_CAVITY, enclosed, enclosure
 from .label_image import LabelImage
-from .thresholds import ROLES
+
+
+@dataclass(frozen=True)
+class RoleThresholds:
+    """Which label is which tissue."""
+
+    voxels_across: int = 56  # the labels are coarsened to this many voxels; a wall is then still about three thick
+    most_labels: int = 32  # among more labels, the user chooses the wall
+    rival_score: float = 0.8  # of the best label's score as a wall; if a second one scores more, the user chooses
+    closed_ring_score: float = 0.1  # what each pixel of a closed ring adds to the score, in enclosed pixels
+    surroundings: float = 0.9  # wall sizes around the wall in which other tissues are sought
+    blood_share: float = 0.25  # of the cavity, which a label of blood fills
+    blood_contact: float = 0.6  # of a label's surface; one that touches blood over more, as a muscle does, joins it
+    scar_reach: float = 1.15  # wall thicknesses from the cavity, within which a scar lies
+    scar_contact: float = 0.08  # of a scar's surface, which touches the wall
+    least_size: float = 0.02  # of the wall's volume; a smaller label is no part of the right ventricle
+    right_contact: float = 0.02  # of the wall's surface, which a part of the right ventricle touches
+    right_exposure: float = 0.25  # of the right wall's surface, which faces the background
+    right_cavity: float = 0.15  # of the right wall's volume, which the space that it closes off exceeds
+    open_enclosure: float = 0.3  # a space is open below this enclosure
+    closed_enclosure: float = 0.6  # and closed above this one
+    tag_inside: float = 0.6  # of a mesh's region, which must lie in a wall that was found by shape to belong to it
+    tag_agreement: float = 0.8  # of that wall, which such regions must make up to replace it
+    harmless_cut: float = 0.025  # of the wall's size, or about 2 mm in an adult, which the image's edge may cut off
+    cut_reach: float = 0.1  # of the wall's size; a cut that is further from the left wall goes through something else
+    end_cut_degrees: float = 30.0  # a cut that is this nearly square to the long axis is an end of the wall
+
+
+ROLES = RoleThresholds()
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,3 +203,62 @@ def _right_ventricle(
             right = {code}
             break
     return set([code for code in beside if code not in right][:1]), right
+
+
+def closes_cavity(wall: np.ndarray, other: np.ndarray, *, planar: bool = False) -> bool:
+    """Tell whether a second mask closes off a space against a wall, as the right wall does against the septum."""
+    alone = ndimage.binary_dilation(enclosure(wall, planar=planar) > ROLES.open_enclosure)
+    gained = (enclosure(wall | other, planar=planar) > ROLES.closed_enclosure) & ~alone
+    return bool(gained.sum() > ROLES.right_cavity * other.sum())
+
+
+class Face(NamedTuple):
+    """A side of a label image: its outward normal (3,), and a point (3,) on it, in RAS mm."""
+
+    normal: np.ndarray
+    point: np.ndarray
+
+
+def cut_faces(regions: Regions, image: Grid, *, planar: bool) -> list[Face]:
+    """Return the faces of the label `image` that cut into the wall.
+
+    planar: the regions are a stack of slices across their last axis, whose first and last slices are no cuts.
+
+    An image that was cropped tightly only touches the wall. There the square of the wall's cross-section grows at least
+    linearly from zero with the distance from the face, so extrapolating it to zero bounds the depth of the cut.
+    """
+    box = bounds(regions.wall)
+    wall, grid = regions.wall[box], regions.grid.cropped(box)
+    dimensions = 2 if planar else 3
+    size = float(np.max((grid.spacings * wall.shape)[:dimensions]))
+    faces = []
+    for axis, sign in product(range(dimensions), (-1, 1)):
+        beyond = (np.array(wall.shape) - 1) / 2
+        beyond[axis] = -1 if sign < 0 else wall.shape[axis]
+        index = image.indices(grid.world(beyond)) + 0.5
+        if np.all((index > 0) & (index < image.shape)):
+            continue
+        planes, spacing = np.moveaxis(wall, axis, 0)[::-sign], grid.spacings[axis]
+        inward = min(max(round(0.06 * size / spacing), 2), len(planes) - 1)
+        first, later = (float(_section(planes[k], planar)) ** 2 for k in (0, inward))
+        depth = spacing * (inward * first / (later - first) - 1) if later > first else np.inf
+        if depth > ROLES.harmless_cut * size:
+            faces.append(Face(sign * unit(grid.affine[:3, axis]), grid.world(beyond)))
+    return faces
+
+
+def cut_message(face: Face) -> str:
+    """Return the refusal of a wall that is cut off by this face."""
+    axis = int(np.argmax(np.abs(face.normal)))
+    side = (("left", "right"), ("posterior", "anterior"), ("inferior", "superior"))[axis][int(face.normal[axis] > 0)]
+    return (
+        f"The edge of the label image cuts off the wall on its {side} side. "
+        "Export the segmentation again with a box that holds the whole left ventricle."
+    )
+
+
+def _section(plane: np.ndarray, planar: bool) -> int:
+    """Count the voxels of a plane through the wall that lie within the epicardium."""
+    if not planar:
+        return int(ndimage.binary_fill_holes(plane).sum())
+    return int(np.sum(np.logical_or.accumulate(plane) & np.logical_or.accumulate(plane[::-1])[::-1]))

@@ -5,7 +5,7 @@ import pytest
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from CardiacFiberLib.anatomy.labels.indi import read_indi_mask
+from CardiacFiberLib.anatomy.indi import read_indi_mask
 from CardiacFiberLib.errors import InputError
 from CardiacFiberLib.inputs import load_scan, read_anatomy
 from CardiacFiberLib.scan.scan import LPS_TO_RAS, Image, Scan

@@ -6,7 +6,7 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from CardiacFiberLib.anatomy.building import VentricleBuilder, ventricle_from_labels
-from CardiacFiberLib.anatomy.labels.files import read_labels
+from CardiacFiberLib.anatomy.label_files import read_labels
 from CardiacFiberLib.errors import InputError
 from CardiacFiberLib.meshes.locator import Locator
 

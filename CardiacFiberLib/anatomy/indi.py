@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
-from ...errors import InputError
-from ...scan.scan import LPS_TO_RAS, Image, Scan
+from ..errors import InputError
+from ..scan.scan import LPS_TO_RAS, Image, Scan
 
 WALL, REST_OF_HEART, BLOOD = 1, 2, 3  # INDI has the first two; `BLOOD` is the part of the second inside the wall
 

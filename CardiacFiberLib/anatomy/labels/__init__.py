@@ -1,1 +1,0 @@
-"""Label images: reading them, making them, and telling which label is which tissue."""

@@ -1,1 +1,0 @@
-"""Smooth surfaces of the wall, from stacks of slices and from volumes."""
