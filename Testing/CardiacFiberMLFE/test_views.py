@@ -13,7 +13,7 @@ from CardiacFiberLib.scene.atlas import layouts as atlas_layouts
 from CardiacFiberLib.scene.results.figures import BOUNDS, PITCH
 from CardiacFiberLib.scene.views import layout
 from CardiacFiberLib.scene.views.models import colours_of
-from CardiacFiberLib.scene.views.slices import composite_of
+from CardiacFiberLib.scene.views.slices import composite_of, show_volumes
 
 
 @pytest.fixture
@@ -128,6 +128,9 @@ def test_every_layout_fits_beside_the_panel_on_a_laptop(panel, open_panel):
     open_panel("CardiacFiberLowRank")
     for one in (*layout.LAYOUTS, *atlas_layouts.LAYOUTS):
         one.show()
+        for view in set(one.views) & {layout.SCAN, layout.IMAGE, *layout.MAPS}:
+            show_volumes(view, None, slider=True)
+        slicer.app.layoutManager().setLayout(one.number)
         assert slicer.app.layoutManager().least_width <= 1366 - 560, one.number
 
 
