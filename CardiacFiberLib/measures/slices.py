@@ -22,7 +22,7 @@ from .artefacts import (
     without_loss,
 )
 from .samples import WallSamples, joined
-from .tensors import Helix, PixelTensors, fit_pixels
+from .tensors import VOXEL, Helix, PixelTensors, fit_pixels
 from .wall import Probe, tensor_measures, without_sheetlets
 
 RESTORED_LOSS = "restored_signal_loss"
@@ -201,6 +201,7 @@ def _pixel_values(fit: PixelTensors, around: Neighbourhoods, exact_b: bool) -> d
         "weighted_signal": fit.weighted_signal,
         "md_error": fit.md_error,
         "md_weight": np.clip(fit.reference_purity / fit.purity, 1e-3, 1) ** 2,
+        "raw_fa": WallTensors(fit.tensor, fiber).fa,
         "tensor": fit.tensor,
         "noise": fit.noise,
         "sheet_gap": eigenvalues[:, 1] - eigenvalues[:, 0],
@@ -215,5 +216,8 @@ def _noise_in_anisotropy(fit: PixelTensors, eigenvalues: np.ndarray, around: Nei
     Subtracting each pixel's expected noise instead would leave many near zero, whose roots lower the mean.
     """
     squares = 3 * eigenvalues.var(axis=1)
-    total, excess = around.sums([fit.purity**2, fit.purity**2 * (squares - fit.noise)])
+    # A pixel with next to no signal has a variance that would swamp its neighbours' evidence.
+    usual = VOXEL.most_variance * np.median(fit.noise) if len(squares) else 0.0
+    weights = (fit.purity * np.minimum(usual / np.maximum(fit.noise, 1e-30), 1)) ** 2
+    total, excess = around.sums([weights, weights * (squares - fit.noise)])
     return fit.noise * squares / np.maximum(np.maximum(excess / total, 0) + 0.8 * fit.noise, 1e-12)

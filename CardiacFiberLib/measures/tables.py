@@ -137,6 +137,8 @@ def _tensor_intervals(images: ScanMeasures, label: np.ndarray, columns: Columns,
     # FA changes with MD by FA (1 - 2 FA² / 3) / MD.
     md, fa = groups.mean(np.einsum("nii->n", images.pixels.values["tensor"])) / 3, columns["fa"]
     by_md = {"fa": fa * (1 - 2 * fa**2 / 3) / md} | {name: 1 for name in errors if MEASURES[name].needs_exact_b}
+    # The noise's variance, and so what is taken from FA for it, is known to about a fifth.
+    errors["fa"] = np.hypot(errors["fa"], (groups.average("raw_fa") - fa) / 5)
     intervals = {}
     for name, error in errors.items():
         # A signal loss is corrected only about as well as the other biases are known.

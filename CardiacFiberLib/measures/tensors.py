@@ -48,7 +48,7 @@ class VoxelModel:
     half_trust: float = 0.15
     edge_sd_pixels: float = 0.33
     ringing: float = 0.6
-    turn_width: float = 0.7
+    turn_width: float = 0.85
     most_spread: float = 0.3
     most_variance: float = 4.0
     half_sheet_weight: float = 3.0
