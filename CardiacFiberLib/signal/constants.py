@@ -35,7 +35,7 @@ class AppearanceConstants:
     profile_sd_degrees: tuple[tuple[float, ...], ...] = ((100, 100, 5, 2.5, 0.8, 0.5), (8, 4, 3, 1, 0.5, 0.3))
     model_error: float = 0.04  # the least SD of a pixel: even noise-free data differ from the model
     degrees_of_freedom: int = 6  # of the Student-t likelihood
-    blur_pixels: float = 0.85  # truncating k-space spreads a point over a little more than one pixel
+    blur_pixels: float = 0.9  # the box that acts like a truncated k-space, whose ringing sharpens an edge
 
 
 APPEARANCE = AppearanceConstants()

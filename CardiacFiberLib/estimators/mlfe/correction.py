@@ -30,7 +30,9 @@ class CorrectionConstants:
     lengths_mm: tuple[tuple[float, float], ...] = ((22.0, 55.0), (6.0, 20.0))
     typical_shares: tuple[float, ...] = (0.5, 0.2)  # of the typical variance, for each of those
     typical_share: float = 0.1  # typical SD of a diffusivity over the anisotropy, and of the log of the signal
-    typical_worth: float = 0.003  # how many observations that guess is worth
+    # How many observations that guess is worth for the angles' finest field. Real hearts have one, also where a scan has
+    # too few images to show it.
+    typical_worth: float = 1.0
     pooled_worth: float = 3.0  # likewise, what a quantity's other degrees say of one degree's strength
     iterations: int = 10
     max_modes: int = 300
@@ -144,13 +146,15 @@ class Correction:
         A few modes say little, so each row leans on the other degrees of its quantity.
         """
         strengths, alike = typical.copy(), _QUANTITY[:, None] == _QUANTITY
+        worth = np.full(typical.shape, 1e-3)
+        worth[-1, _ANGLES] = CORRECTION.typical_worth
         for _ in range(CORRECTION.iterations):
             variances = self._spectra.T @ strengths
             covariances = self._posterior_covariances(variances)
             weights = np.einsum("mij,mj->mi", covariances, scores) / variances
             power = strengths**2 * (self._spectra @ weights**2) / typical
             determined = strengths * (self._spectra @ ((1 - np.einsum("mii->mi", covariances) / variances) / variances))
-            pooled = (power @ alike + CORRECTION.typical_worth) / (determined @ alike + CORRECTION.typical_worth)
+            pooled = (power @ alike + worth) / (determined @ alike + worth)
             own = (power + CORRECTION.pooled_worth * pooled) / (determined + CORRECTION.pooled_worth)
             # Over-relaxed, since the update is slow to take a strength that the data do not support to zero.
             strengths[1:] *= (typical * own / strengths)[1:] ** 1.5

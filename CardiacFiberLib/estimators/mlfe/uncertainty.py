@@ -21,13 +21,14 @@ class ConeConstants:
     """Fitted so that cones hold about 94 % of the wall on the phantoms, the dog, the rabbit and the tuning patients."""
 
     finer_share: float = 0.5  # of the finest field's variance, which lies below the voxels again
-    registration_factor: float = 1.15  # on the slices' posterior SD
-    surface_share: float = 0.16  # of a surface's error that moves the fibers; in the slices, the fit follows the rest
+    registration_factor: float = 1.25  # on the slices' posterior SD
+    flat_texture: float = 0.15  # SD of a texture, over that of the noise, below which tissues count as flat
+    surface_share: float = 0.2  # of a surface's error that moves the fibers; in the slices, the fit follows the rest
     drift: float = 0.045  # mm by which interpolated surfaces are off, for each mm from a drawn slice
     # For each source of error, its Matérn length along the wall in mm, and through it as a share of the depth.
     correlation_lengths: tuple[tuple[str, float, float], ...] = (
         ("posterior", 18.0, 0.4),
-        ("anatomy", 30.0, 1.0),
+        ("anatomy", 200.0, 1.0),
         ("unresolved", 4.0, 0.2),
     )
 
@@ -80,8 +81,9 @@ def _unresolved_variance(myocardium: Myocardium, correction: Correction, profile
 def _position_variance(signal: SignalModel, slices: SliceFit) -> np.ndarray:
     """Sum the variances (nodes,) in mm² of the position across the wall: of the registration, and of the surfaces."""
     wall, texture = signal.samples.geometry.wall, signal.appearance.texture_sd[0]
-    # Where the texture is below the noise, the flat tissues have placed the slices far better than their edges did.
-    registration = (CONES.registration_factor * slices.position_sd * texture / np.hypot(texture, signal.sigma)) ** 2
+    # Tissues without texture, as a phantom's, have placed the slices far better than their edges did.
+    textured = texture**2 / (texture**2 + (CONES.flat_texture * signal.sigma) ** 2)
+    registration = (CONES.registration_factor * slices.position_sd) ** 2 * textured
     ventricle, outline_sd, gap = wall.ventricle, wall.ventricle.outline_sd, np.zeros(len(wall.nodes))
     if ventricle.grid is not None:
         affine = ventricle.grid[1]
