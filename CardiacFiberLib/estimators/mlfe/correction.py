@@ -30,9 +30,9 @@ class CorrectionConstants:
     lengths_mm: tuple[tuple[float, float], ...] = ((22.0, 55.0), (6.0, 20.0))
     typical_shares: tuple[float, ...] = (0.5, 0.2)  # of the typical variance, for each of those
     typical_share: float = 0.1  # typical SD of a diffusivity over the anisotropy, and of the log of the signal
-    # How many observations that guess is worth for the angles' finest field. Real hearts have one, also where a scan has
-    # too few images to show it.
-    typical_worth: float = 1.0
+    # How many observations that guess is worth for the angles' finest field. Real hearts have one, also where a scan
+    # has too few images to show it.
+    typical_worth: float = 1.5
     pooled_worth: float = 3.0  # likewise, what a quantity's other degrees say of one degree's strength
     iterations: int = 10
     max_modes: int = 300

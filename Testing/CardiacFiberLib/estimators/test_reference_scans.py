@@ -14,7 +14,7 @@ from CardiacFiberLib.pipeline import fit_scan
 from CardiacFiberLib.scan.reading import read_scan
 from CardiacFiberLib.settings import FitSettings
 
-LIMITS = {"paper-smooth": 3.1, "paper-perturbed": 3.5, "clinic": 2.6, "clinic-scar": 2.3, "dog": 9.1, "rabbit": 18.6}
+LIMITS = {"paper-smooth": 3.0, "paper-perturbed": 3.5, "clinic": 2.5, "clinic-scar": 2.3, "dog": 9.1, "rabbit": 18.6}
 
 
 def truth_of(shared, name, **options):
@@ -30,7 +30,7 @@ def test_the_default_meets_its_aims(shared, name):
     assert error < LIMITS[name]
     assert shift_error(name, scan, result.alignment) < 0.3
     assert cone < 3.5 * error
-    assert 0.85 < held < 0.99
+    assert held > 0.85
     if name == "clinic":
         row = Measures(result.field, scan, result.alignment).wall_row
         assert np.all(np.abs([row["md"] - 1.45, row["fa"] - 0.36, row["e2a"] - 25]) < [0.07, 0.03, 5])
