@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from .frame import CORES
+from .frame import CORES, table
 
 COMMAND = "uv run --group benchmark python -m Testing.benchmarks"
 
@@ -17,12 +17,20 @@ in-vivo scan. Some hearts were measured, in anatomy or fibers or both, and each 
 A fiber's error is its angle to the true fiber, acos |f · f_true|, in degrees. A mean is taken over the wall's volume,
 also where no slice lies. Settings are the defaults unless a section says otherwise.
 
+{{summary}}
+
 This command writes the page; edits by hand are lost. Name sections after it to measure only those, or add `--quick`
 for a small trial that writes nothing. Sections on the reference data need the folder `shared` beside the checkout,
 which is not part of the repository.
 
     {COMMAND}
 """
+_IN_SHORT = re.compile(r"^<!-- In short: (.*) -->$", re.M)
+
+
+def in_short(text: str) -> str:
+    """A section's line in the summary. It stays hidden in the section, so that sections can be measured apart."""
+    return f"<!-- In short: {text} -->"
 
 
 def read_sections(page: Path) -> dict[str, str]:
@@ -32,10 +40,17 @@ def read_sections(page: Path) -> dict[str, str]:
 
 
 def write_sections(page: Path, sections: Mapping[str, str]) -> None:
-    titles = [text.splitlines()[0].lstrip("# ") for text in sections.values()]
-    contents = "".join(f"- [{title}](#{_anchor(title)})\n" for title in titles)
+    rows, others = [], []
+    for text in sections.values():
+        title = text.splitlines()[0].lstrip("# ")
+        link = f"[{title}](#{_anchor(title)})"
+        if found := _IN_SHORT.search(text):
+            rows.append([link, found[1]])
+        else:
+            others.append(link)
+    summary = f"{table(['Section', 'In short'], rows)}\n\nFurther sections: {', '.join(others)}."
     body = [f"<!-- {topic} -->\n{text}\n" for topic, text in sections.items()]
-    page.write_text("\n".join([_INTRODUCTION, contents, *body]), encoding="utf-8")
+    page.write_text("\n".join([_INTRODUCTION.format(summary=summary), *body]), encoding="utf-8")
 
 
 def signed(topic: str, text: str, seconds: float) -> str:

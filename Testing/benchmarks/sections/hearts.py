@@ -13,6 +13,7 @@ from CardiacFiberLib.simulation.scanner import simulate_scan
 
 from ..cases import SHARED, Truth, measured_heart
 from ..frame import table
+from ..page import in_short
 
 ORDER = 15
 SEEDS = (601, 602, 603)
@@ -27,7 +28,10 @@ def section(run):
     rows = [_row(f"The {name}", figures.mean(axis=0)) for name, figures in zip(hearts, seeds, strict=True)]
     rows += [_row(f"Pig {number}", figures) for number, figures in zip(pigs, found, strict=True)]
     rows.append(_row("Mean of the pigs", found.mean(axis=0)))
+    short = "Eight pigs that nothing was tuned on: {:.1f}°, against {:.1f}° by tensor interpolation."
+    short = short.format(*rows[-1][1:3])
     return f"""## Measured hearts
+{in_short(short)}
 
 New scans with the clinic preset. The dog and the rabbit have five slices, and their figures are means of three seeds
 that nothing was tuned on; the priors and the cones were set on these two hearts. **Nothing was tuned on the pigs**

@@ -19,6 +19,7 @@ from CardiacFiberLib.meshes.locator import Locator
 from CardiacFiberLib.scan.gradients import fsl_axes
 
 from ..frame import ROOT, Unavailable, table
+from ..page import in_short
 
 ORDER = 53
 CASES = {
@@ -49,7 +50,9 @@ def section(run):
         off = f"{100 * np.abs(md / truths[:, 0] - 1).mean():.0f} %", f"{np.abs(fa - truths[:, 1]).mean():.3f}"
         measures.append([tool, *(f"{one:.2f}, {other:.2f}" for one, other in zip(md, fa, strict=True)), *off])
     names = [one.name for one in slices]
+    short = f"In single slices with their mask, {errors[2][-2]:.1f}° against INDI's {errors[0][-2]:.1f}°."
     return f"""## Comparison with INDI
+{in_short(short)}
 
 [INDI](https://github.com/ImperialCollegeLondon/INDI) {np.load(slices[0].kept)["version"]} and this program were each
 given only the middle slice of {len(slices)} routine scans. INDI ran its non-rigid registration and its nonlinear tensor

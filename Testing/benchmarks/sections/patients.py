@@ -12,6 +12,7 @@ from CardiacFiberLib.field.angles import angle_between
 from CardiacFiberLib.scan.reading import read_scan
 
 from ..frame import SHARED, Unavailable, table
+from ..page import in_short
 from ..patients import ANATOMIES, THIRDS, TRUE_MD, case_names, fit_cases, is_tuned_on
 
 ORDER = 5
@@ -62,7 +63,10 @@ def section(run):
         "Wall in the mesh",
         "Worst MD",
     ]
+    short = "On cleaner scans of held-out patients it is {:.1f}°, {:.1f}° and {:.1f}°."
+    short = short.format(*(rows[number][3] for number in (0, 2, 3)))
     return f"""## Patients
+{in_short(short)}
 
 These are {len(names)} scans of one, three or five slices, simulated by other code than this program's. The anatomy and
 the brightness of every tissue come from real cine images (ACDC; Bernard et al., IEEE TMI 37(11), 2018). The fibers, the

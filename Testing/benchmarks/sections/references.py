@@ -3,12 +3,13 @@
 import numpy as np
 
 from CardiacFiberLib.field.angles import angle_between, angles_from_fibers, fibers_from_angles
+from CardiacFiberLib.field.comparison import mean_error
 from CardiacFiberLib.field.measures import mean_helix
 from CardiacFiberLib.pipeline import fit_scan
 from CardiacFiberLib.scan.reading import read_scan
 from CardiacFiberLib.settings import METHODS, FitSettings
 
-from ..cases import reference, scan_files, shift_error
+from ..cases import reference, scan_files, shift_error, truth_file
 from ..frame import table
 
 ORDER = 10
@@ -28,7 +29,8 @@ def section(run):
 Six scans of five slices, simulated by other code than this program's. The dog (the Auckland canine model) and the
 rabbit (UCLA Computational Biomechanics Group) have measured anatomy and fibers; the others are phantoms. The two
 paper scans follow Nagler et al. with 7.5 mm of breathing. The others have 2.5 x 2.5 x 8 mm voxels, partial volume,
-bright blood, neighbouring organs and dropouts. Figures are mean errors in degrees.
+bright blood, neighbouring organs and dropouts. Figures are mean errors in degrees. The priors were set on these hearts.
+The dog's error is taken at its coarse cells' centres, here and on the rest of this page.
 
 {table(["Scan", *(f"`{method}`" for method in METHODS)], errors)}
 
@@ -48,6 +50,9 @@ def _case(name):
     if name.startswith("paper"):
         along, across = results["published"].field.parameters["diffusivities"]
         notes.append(f"On {name}, `published` finds λ = {along:.2f} and {across:.2f}. The truth is 1.6 and 1.0.")
+    if name == "dog":
+        whole = mean_error(field, truth_file(name))
+        notes.append(f"Over the dog's whole wall, as `compare` takes it, the error is {whole:.1f}°.")
     if name == "clinic-scar":
         unusual = _from_mean_profile(truth)
         patch = unusual > np.quantile(unusual, 0.97)

@@ -6,6 +6,7 @@ from itertools import product
 import numpy as np
 
 from ..frame import table
+from ..page import in_short
 from ..patients import ANATOMIES, case_names, fit_cases
 
 ORDER = 2
@@ -64,12 +65,16 @@ def section(run):
 
     fiber_header = ["Mean error", "Held out", "Worst scan", "Least in the cone", "In a scar", "Widest cone / error"]
     disease_header = ["Infarct's change kept (least)", "Systole minus diastole", "Interval", "Truth within it"]
+    short = "The mean error is {:.1f}° with cine labels, {:.1f}° with a mask and {:.1f}° with no anatomy."
+    short = short.format(*(row[1] for row in fibers))
     return f"""## Routine scans
+{in_short(short)}
 
 These {len(main)} scans of ten patients follow the two clinical protocols, zero-filled STEAM and free-breathing spin
 echo, at an SNR near 9. Four hearts have an infarct. Other code simulated them from real cine images (ACDC; Bernard et
-al., IEEE TMI 37(11), 2018). Five patients were looked at while the method was designed, and five were held out. Errors
-are means over the true wall between the outer slices. The cones' figures are those of the worst scan.
+al., IEEE TMI 37(11), 2018). The fibers' estimator was designed on five patients and the other five were held out,
+though they were seen before the cones' and the measures' last constants were set. Errors are means over the true
+wall between the outer slices. The cones' figures are those of the worst scan.
 
 {table(["Anatomy", *fiber_header], fibers)}
 

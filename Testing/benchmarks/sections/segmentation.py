@@ -13,6 +13,7 @@ from CardiacFiberLib.segmentation.wall import NoHeartError, find_wall
 from CardiacFiberLib.settings import FitSettings
 
 from ..frame import table
+from ..page import in_short
 
 ORDER = 8
 _CORE = 1  # of an infarct's zones
@@ -43,7 +44,9 @@ def section(run):
     inner, outer, core = (np.hstack([scan[key] for scan in everything]) for key in ("in", "out", "core"))
     brains = [] if run.quick else [path for path in (run.shared / "dicom").iterdir() if "indi" not in path.name]
     header = ["Scans", "Slices found", "Dice (least)", "Endocardium", "Epicardium", "Stated SD", "RV insertion (worst)"]
+    short = f"On the routine scans, the wall's Dice score is {rows[0][2].split()[0]}."
     return f"""## Finding the wall
+{in_short(short)}
 
 The wall was found in each simulated patient's scan, and compared with the labels that ACDC's experts drew (Bernard et
 al. 2018). No patient was used for training, but the outlines of all except five subjects of the routine scans were

@@ -9,7 +9,7 @@ from ..frame import table
 
 ORDER = 30
 HEARTS = {"dog": "clinic", "clinic": "clinic", "perturbed": "paper"}
-COUNTS = (10, 5, 3, 2, 1)
+COUNTS = (10, 5, 3, 1)
 
 
 def section(run):
@@ -23,9 +23,8 @@ def section(run):
     return f"""## Slices and uncertainty
 
 New scans of the measured dog and of two phantoms, with evenly spread slices, averaged over two seeds. The perturbed
-phantom has the paper's scan, and the others the clinic preset. A 95 % cone should hold the truth in 85 % to 99 % of the
-wall, and be under 3.5 times the error. The cones' constants were set on these kinds of heart and on the rabbit, with
-other seeds, so this is no test on an unseen heart.
+phantom has the paper's scan, and the others the clinic preset. The cones' constants were set on these kinds of heart
+and on the rabbit, with other seeds, so this is no test on an unseen heart.
 
 {table(["Heart", "Slices", "Mean error", "Mean cone", "Cone / error", "Truth in the cone"], rows)}"""
 

@@ -19,6 +19,7 @@ from CardiacFiberLib.simulation.phantom import make_phantom
 
 from ..cases import reference, scan_files
 from ..frame import Unavailable, cardiacfiber, measure, table
+from ..page import in_short
 
 ORDER = 80
 PATIENTS = {"p63-diastole": "five slices", "p22-diastole": "three slices", "p61-diastole": "one slice"}
@@ -81,7 +82,12 @@ def section(run):
         compared.append([name, ours.seconds, ours.cpu_seconds, f"{ours.gigabytes:.2f}", yardstick.seconds, ratio])
     costs = {name: measure(command) for name, command in single.items()}
     rows = [[name, cost.seconds, cost.cpu_seconds, f"{cost.gigabytes:.2f}"] for name, cost in costs.items()]
+    ratios = [row[-1] for row in compared]
+    short = (
+        f"A fit takes {min(ratios):.1f} to {max(ratios):.1f} times as long as SimpleITK and DIPY need for the slices."
+    )
     return f"""## Speed
+{in_short(short)}
 
 Whole commands, from start-up to files written, with fits under `--no-report`. The first table has medians of three
 runs. The yardstick registers each image by a translation and by correlation with SimpleITK, and fits the wall's pixels
