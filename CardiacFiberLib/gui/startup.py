@@ -73,7 +73,13 @@ def _watch_scene() -> None:
             sys.modules[_RESULT_VIEW].ResultView.release()
         empty_views([layout.SCAN, *layout.RESULT_VIEWS])
 
+    def quitting() -> None:
+        # Slicer has stored the present layout for its next start, when it will not know ours yet.
+        if layout.is_ours(layout.current()):
+            qt.QSettings().setValue("MainWindow/layout", layout.users_layout())
+
     if layout.has_views():
+        slicer.app.connect("aboutToQuit()", quitting)
         factory = slicer.app.layoutManager().mrmlViewFactory("vtkMRMLSliceNode")
         factory.connect("viewCreated(QWidget*)", layout.tidy_slice_view)
     scene.AddObserver(scene.EndImportEvent, lambda *_: imports.append(True))

@@ -9,7 +9,7 @@ import types
 from pathlib import Path
 
 import slicer
-from PySide6.QtCore import Property, QEvent, QObject, Signal
+from PySide6.QtCore import Property, QEvent, QObject, QSettings, Signal
 from PySide6.QtWidgets import QApplication, QVBoxLayout, QWidget
 from vtkmodules.util.misc import calldata_type
 from vtkmodules.vtkCommonCore import VTK_OBJECT, vtkCollection
@@ -139,6 +139,7 @@ def start(folder):
     """Start the application, with its temporary files under `folder`."""
     os.environ["QT_QPA_PLATFORM"] = "offscreen"
     os.environ.setdefault("VTK_DEFAULT_OPENGL_WINDOW", "vtkOSOpenGLRenderWindow")
+    QSettings.setPath(QSettings.NativeFormat, QSettings.UserScope, str(folder))
     application = Application()
     application._qt = QApplication.instance() or QApplication([])
     application._window = QWidget(objectName="qSlicerMainWindow")

@@ -1,13 +1,14 @@
 """Segmentations, label maps and meshes as nodes, and writing them for the worker as they lie in the world."""
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import slicer
 from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
-from vtkmodules.vtkCommonDataModel import vtkImageData, vtkPolyData
+from vtkmodules.vtkCommonDataModel import vtkImageData
 from vtkmodules.vtkCommonTransforms import vtkGeneralTransform
 from vtkmodules.vtkFiltersCore import vtkFlyingEdges3D, vtkPolyDataNormals, vtkTriangleFilter
 from vtkmodules.vtkFiltersGeneral import vtkTransformFilter
@@ -33,7 +34,7 @@ _COLOURS = ((0.8, 0.38, 0.35), (0.93, 0.76, 0.42), (0.42, 0.6, 0.82), (0.5, 0.72
 _OUTLINE_SD = "CardiacFiber.OutlineSD"
 LABELMAP = "Binary labelmap"
 LARGE_VOXELS = 3_000_000  # Slicer's own smooth surfaces take about half a second at this size
-_PREVIEW_VOXELS = 1_000_000
+_PREVIEW_VOXELS, _MOST_SURFACES = 1_000_000, 20
 
 Segments = Sequence[tuple[int, int, str]]
 """Each segment's layer, label value and name."""
@@ -104,22 +105,25 @@ def label_images(node: Any) -> list[Any]:
 
 
 def show_surfaces(node: Any, preview: Callable[[], NodeGroup], view: Any) -> None:
-    """Show a segmentation in 3D. A large one, such as a CT's, gets a coarse stand-in in the group `preview()`."""
-    segments = node.GetSegmentation()
-    if sum(image.GetNumberOfPoints() for image in label_images(node)) <= LARGE_VOXELS:
+    """Show labels in 3D. A label map, or a segmentation as large as a CT's, gets a stand-in in `preview()`."""
+    parts = []  # each one's labels, affine, value and colour
+    if node.IsA("vtkMRMLLabelMapVolumeNode"):
+        for name, colour in zip(segment_names(node), cycle(_COLOURS)):
+            parts.append((slicer.util.arrayFromVolume(node), matrix_of(node.GetIJKToRASMatrix), float(name), colour))
+    elif sum(image.GetNumberOfPoints() for image in label_images(node)) <= LARGE_VOXELS:
         node.CreateClosedSurfaceRepresentation()
-    elif not segments.ContainsRepresentation("Closed surface"):
-        group = preview()
-        for number in range(min(segments.GetNumberOfSegments(), 20)):
-            segment, role = segments.GetNthSegment(number), f"Segment {number}"
-            image, value = segment.GetRepresentation(LABELMAP), segment.GetLabelValue()
-            surface = vtkPolyData() if image.IsEmpty() else coarse_surface(labels_of(image), affine_of(image), value)
-            show_model(group, role, surface, [view], segment.GetColor()).SetOpacity(0.3)
-            group.find(role).SetAndObserveTransformNodeID(node.GetTransformNodeID())
-            group.find(role).SetSelectable(True)  # so that a click lands on it
+    elif not (segments := node.GetSegmentation()).ContainsRepresentation("Closed surface"):
+        for segment in map(segments.GetNthSegment, range(segments.GetNumberOfSegments())):
+            if not (image := segment.GetRepresentation(LABELMAP)).IsEmpty():
+                parts.append((labels_of(image), affine_of(image), segment.GetLabelValue(), segment.GetColor()))
+    for number, (labels, affine, value, colour) in enumerate(parts[:_MOST_SURFACES]):
+        group, role = preview(), f"Segment {number}"
+        show_model(group, role, coarse_surface(labels, affine, value), [view], colour).SetOpacity(0.3)
+        group.find(role).SetAndObserveTransformNodeID(node.GetTransformNodeID())
+        group.find(role).SetSelectable(True)  # so that a click lands on it
 
 
-def coarse_surface(labels: np.ndarray, affine: np.ndarray, value: int) -> Any:
+def coarse_surface(labels: np.ndarray, affine: np.ndarray, value: float) -> Any:
     """Return the surface of one value of labels (k, j, i), whose affine takes (i, j, k, 1) to RAS mm."""
     step = int(np.ceil(np.cbrt(labels.size / _PREVIEW_VOXELS)))
     mask = np.pad(labels[::step, ::step, ::step] == value, 1).astype(np.uint8)

@@ -51,13 +51,13 @@ class InputsView:
         layout.SCAN.node.SetAttribute("CardiacFiber.Case", self._case)
         node = self._anatomy.node
         empty_views(layout.INPUTS.views)
-        for view in layout.LONG_AXIS:
+        for view in (layout.SCAN, *layout.LONG_AXIS):
             show_volumes(view, None, labels=self._label_map)
         for shown in filter(None, (node, *(landmark.node for landmark in self._anatomy.landmarks))):
             # An insertion is projected on a slice view, and in a long-axis view would seem to lie in the cavity.
             own = [layout.SCAN, layout.ANATOMY] if shown.IsA("vtkMRMLMarkupsFiducialNode") else layout.INPUTS.views
             layout.show_in(shown, [view.node for view in own] + layout.standard_3d_views())
-        if node is not None and node.IsA("vtkMRMLSegmentationNode"):
+        if node is not None and not node.IsA("vtkMRMLModelNode"):
             show_surfaces(node, self._anatomy.preview_group, layout.ANATOMY.node)
         self._drawing.set_visible(node is None)
         self._preview_outlines()
@@ -122,6 +122,7 @@ class InputsView:
         follow(layout.SCAN)
         volume = stack.fill(NodeGroup(self._scan.copy), "Mean image", number, pixels, image.affine)
         set_window(volume, 0, white, reset=zoom)
+        layout.SCAN.node.SetUseLabelOutline(True)
         show_volumes(layout.SCAN, volume, labels=self._label_map, slider=True)
         aim(layout.SCAN, upright_axes(image.affine), centre, span if zoom else None)
         caption(layout.SCAN, f"Slice {number}, mean image")
@@ -169,5 +170,6 @@ class InputsView:
         if 0 < reach < 1e6:
             front, across, up = axes
             layout.frame_points(layout.ANATOMY, centre + reach * np.vstack([axes, -axes]), front, up, legend=False)
+            aim(layout.SCAN, np.array([across, front, np.cross(across, front)]), centre, 2 * reach)
             for view, right in zip(layout.LONG_AXIS, (across, -front), strict=True):
                 aim(view, np.array([right, up, np.cross(right, up)]), centre, 2 * reach)

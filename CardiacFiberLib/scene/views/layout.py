@@ -78,8 +78,7 @@ class Layout:
         """
         self.register()
         if not self.is_shown:
-            if not is_ours(current()):
-                _users_layout[0] = current()
+            _users_layout[0] = users_layout()
             slicer.app.layoutManager().setLayout(self.number)
             slicer.app.processEvents()  # lets the views take their size, to which the cameras are fitted
         for node in slicer.util.getNodesByClass("vtkMRMLDisplayableNode"):
@@ -142,10 +141,14 @@ def is_ours(number: int) -> bool:
     return number in _NUMBERS
 
 
+def users_layout() -> int:
+    """Return the number of the last layout that was not the extension's."""
+    return _users_layout[0] if is_ours(current()) else current()
+
+
 def restore_users_layout() -> None:
-    """Go back to the layout that was shown before the extension's."""
     if is_ours(current()):
-        slicer.app.layoutManager().setLayout(_users_layout[0])
+        slicer.app.layoutManager().setLayout(users_layout())
 
 
 def is_result_layout() -> bool:

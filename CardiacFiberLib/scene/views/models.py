@@ -129,6 +129,7 @@ def show_legend(node: Any, view: Any, quantity: Quantity, ink: Colour = INK) -> 
         legend.SetLabelFormat(f"%.{quantity.decimals}f")
         for text in (legend.GetTitleTextProperty(), legend.GetLabelTextProperty()):
             text.SetColor(ink)
+            text.SetBackgroundOpacity(0.0 if ink == INK else 0.6)  # light text may lie on bright fat
             text.SetFontFamilyToArial()
             text.BoldOff()
             text.ItalicOff()
