@@ -71,7 +71,7 @@ class HeartsSection(Section):
 
     def _show_example(self) -> None:
         if self.status.attempt(self.logic.inputs_view.show):
-            self.status.say("These hearts are synthetic. The views show the one to fit.")
+            self.status.say("These hearts are synthetic.")
 
     def refresh(self) -> None:
         ui, hearts, listed = self.ui, self.hearts.all(), self.ui.heartList

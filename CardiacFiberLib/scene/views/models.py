@@ -110,6 +110,7 @@ def show_legend(node: Any, view: Any, quantity: Quantity, ink: Colour = INK) -> 
     """Show the colours of a model or a volume at the right of a view, and keep their size when it is resized."""
     legend = _legend_in(view, node)
     title = textwrap.wrap(spelled(quantity.label), 12, break_long_words=False, break_on_hyphens=False)
+    padding = 0 if ink == INK else 4  # of the dark ground that light text needs on bright fat
     letters = max(len(quantity.text(end)) for end in quantity.range)
 
     def fit_view(*_: Any) -> None:
@@ -118,7 +119,7 @@ def show_legend(node: Any, view: Any, quantity: Quantity, ink: Colour = INK) -> 
         width, height = view_size(view)
         with slicer.util.NodeModify(legend):
             # Slicer scales the text until the labels fill the legend's width, so that width sets the font.
-            legend.SetSize((0.5 * _FONT * letters - 3) / 0.8 / width, min(0.72, 320 / height))
+            legend.SetSize((0.5 * _FONT * letters + padding - 3) / 0.8 / width, min(0.72, 320 / height))
             legend.SetPosition(1 - 8 / width, 0.25)  # low, since the title may rise past the legend's top
             legend.SetNumberOfLabels(legend_ticks(quantity) if height > _ROOMY_HEIGHT else 3)
             legend.Modified()  # a legend does not notice that code has given its slice view another volume
@@ -129,7 +130,7 @@ def show_legend(node: Any, view: Any, quantity: Quantity, ink: Colour = INK) -> 
         legend.SetLabelFormat(f"%.{quantity.decimals}f")
         for text in (legend.GetTitleTextProperty(), legend.GetLabelTextProperty()):
             text.SetColor(ink)
-            text.SetBackgroundOpacity(0.0 if ink == INK else 0.6)  # light text may lie on bright fat
+            text.SetBackgroundOpacity(0.6 if padding else 0.0)
             text.SetFontFamilyToArial()
             text.BoldOff()
             text.ItalicOff()
