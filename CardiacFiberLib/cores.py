@@ -10,7 +10,7 @@ from typing import TypeVar
 Item = TypeVar("Item")
 Value = TypeVar("Value")
 
-_MOST_THREADS = 4  # each holds a slice's work in memory
+_MAX_THREADS = 4  # each holds a slice's work in memory
 
 
 def available_cores() -> int:
@@ -36,7 +36,7 @@ def release_memory() -> None:
 def thread_map(function: Callable[[Item], Value], items: Iterable[Item]) -> list[Value]:
     """Apply the function to each item, in at most OMP_NUM_THREADS threads, which a batch sets for its cases."""
     limit = os.environ.get("OMP_NUM_THREADS", "")
-    pool = ThreadPoolExecutor(max(min(int(limit) if limit.isdecimal() else available_cores(), _MOST_THREADS), 1))
+    pool = ThreadPoolExecutor(max(min(int(limit) if limit.isdecimal() else available_cores(), _MAX_THREADS), 1))
     try:
         return list(pool.map(function, items))
     finally:

@@ -305,7 +305,7 @@ def _levels(
     radius = np.quantile(np.linalg.norm(np.cross(wall, landmarks.axis), axis=1), 0.9)
     # An axis that ends where the ring does, as the proposed one, says nothing of the rest of the ventricle.
     given = options.base is not None and options.apex is not None
-    if given and low > LANDMARKS.past_ring and length > LANDMARKS.least_length * radius:
+    if given and low > LANDMARKS.past_ring and length > LANDMARKS.min_length * radius:
         return (float(min(low, 0.99)), float(min(high, 1))), ()
     remedy = "`slice_levels=`" if surfaces.slices else "`levels=`"
     if surfaces.levels is not None:

@@ -29,15 +29,15 @@ NO_CAVITY = (
 class CavityThresholds:
     """What belongs to the cavity and what to the wall."""
 
-    least_enclosure: float = 0.2  # of the lines through a voxel of the cavity, which meet the wall on both sides
-    least_volume: float = 0.004  # of the wall's volume; a smaller cavity is none
+    min_enclosure: float = 0.2  # of the lines through a voxel of the cavity, which meet the wall on both sides
+    min_volume: float = 0.004  # of the wall's volume; a smaller cavity is none
     solid_ball: float = 0.95  # of the largest ball in wall and cavity; if one as large fits in the wall, it is solid
     second_cavity: float = 0.1  # of the wall's volume; a wall that encloses more beside its cavity is refused
     plug_radii: tuple[float, ...] = (1.5, 2.5, 4.0, 6.0, 9.0)  # of the balls that are tried in turn to stop holes
     deepest_hole: int = 12  # voxels; about the thickness of a thick wall
     papillary_radius: float = 10.0  # of a ball in the wall, which does not reach into a papillary muscle
     papillary_height: float = 6.0  # by which such a muscle stands out, and no trabecula does
-    thinnest_wall: float = 1.2  # a wall is never made thinner, which also closes its holes
+    min_wall_thickness: float = 1.2  # a wall is never made thinner, which also closes its holes
 
 
 CAVITY = CavityThresholds()
@@ -63,7 +63,7 @@ def enclosure(mask: np.ndarray, *, planar: bool = False) -> np.ndarray:
 def enclosed(mask: np.ndarray, *, planar: bool = False) -> np.ndarray:
     """Return a rough mask of a wall's cavities, even if the wall has holes or is only a ring."""
     share = enclosure(mask, planar=planar)
-    possible = share > CAVITY.least_enclosure
+    possible = share > CAVITY.min_enclosure
     return possible & (share >= 0.7 * float(np.quantile(share[possible], 0.8))) if possible.any() else possible
 
 
@@ -87,7 +87,7 @@ def find_opening(wall: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray, 
     For a cup the axis points to its opening; for a ring, to either.
     """
     cavity = largest_part(enclosed(wall))
-    if cavity.sum() < CAVITY.least_volume * wall.sum():
+    if cavity.sum() < CAVITY.min_volume * wall.sum():
         raise InputError(NO_CAVITY)
     room = ndimage.distance_transform_edt(~wall, sampling=grid.spacings)[cavity]
     points = grid.world(np.argwhere(cavity))

@@ -36,12 +36,12 @@ class EndThresholds:
     ring_opening: float = 0.012  # of the rays from the cavity, which leave a ring through its narrower end
     cine_cap: float = 6.0  # voxels by which a cine stack may end further from the apex than the longest cap
     cap_thickness: float = 0.6  # of the first slice's wall, which an added cap has at least
-    thinnest_cap: float = 3.0  # voxels, likewise
+    min_cap_thickness: float = 3.0  # voxels, likewise
     flat_relief: float = 1.2  # drawn voxels; a base that keeps this near a plane was cut flat
     flat_share: float = 0.85  # of its circumference, which must keep so near
     deepest_notch: float = 2.5  # drawn voxels; a flat base has no deeper notch
     basal_radius: float = 0.93  # a ring reaches the base if it has this share of its last radius a quarter below it
-    least_length: float = 1.7  # and ends this many outer radii above the apex
+    min_length: float = 1.7  # and ends this many outer radii above the apex
     highest_start: float = 0.3  # and starts below this level
 
 
@@ -289,7 +289,7 @@ def ring_levels(heights: np.ndarray, radii: np.ndarray, low: float, high: float)
         return None
     length = high - tip
     still_widens = np.interp(high - length / 4, heights, radii) < ENDS.basal_radius * radii[-1]
-    if still_widens or length < ENDS.least_length * radii.max() or low - tip > ENDS.highest_start * length:
+    if still_widens or length < ENDS.min_length * radii.max() or low - tip > ENDS.highest_start * length:
         return None
     return max(0.0, (low - tip) / length), 1.0
 

@@ -27,16 +27,16 @@ class LandmarkThresholds:
     tip_share: float = 0.03  # the apex is the mean of the wall within about this share of its farthest distance
     short_ring: float = 30.0  # voxels; a shorter ring's axis is square to its ends
     insertion_band: float = 0.2  # the insertion is sought within this share of the length from the middle
-    largest_tilt: float = 45.0  # degrees between the user's axis and the wall's own
+    max_tilt: float = 45.0  # degrees between the user's axis and the wall's own
     usual_tilt: float = 10.0  # degrees, likewise; an axis that is tilted more is questioned
     outside_cavity: float = (
         0.25  # so is one that has this much more of its length outside the cavity than the wall's own
     )
-    largest_miss: float = 0.7  # radii between the user's axis and the wall's middle
+    max_miss: float = 0.7  # radii between the user's axis and the wall's middle
     farthest_end: float = 5.0  # radii between that middle and the user's base or apex
     insertion_bounds: tuple[float, ...] = (0.25, 3.0, 4.0)  # radii: least and most from the axis, and most along it
     past_ring: float = 0.05  # an axis gives a ring's levels if this share of it lies below the ring
-    least_length: float = 1.5  # and if it is this many radii long
+    min_length: float = 1.5  # and if it is this many radii long
 
 
 LANDMARKS = LandmarkThresholds()
@@ -213,13 +213,13 @@ def _check_axis(
         "own_axis", f"The anatomy's own axis runs from the base at {_text(own_base)} to the apex at {_text(own_apex)}."
     )
     reach = max(np.linalg.norm(end - middle) for end in (base, apex))
-    if miss > LANDMARKS.largest_miss * radius or reach > LANDMARKS.farthest_end * radius:
+    if miss > LANDMARKS.max_miss * radius or reach > LANDMARKS.farthest_end * radius:
         raise InputError(
             f"The long axis lies outside the left ventricle. Give its ends in RAS millimetres, not LPS. {proposal}"
         )
-    if tilt > 180 - LANDMARKS.largest_tilt:
+    if tilt > 180 - LANDMARKS.max_tilt:
         raise UpsideDownError
-    if tilt > LANDMARKS.largest_tilt:
+    if tilt > LANDMARKS.max_tilt:
         raise InputError(f"The long axis runs across the left ventricle, {tilt:.0f}° off. Place it anew. {proposal}")
 
 

@@ -22,7 +22,7 @@ from .ends import ENDS, SECTORS, around, distance_above, fit_profile, polar, rin
 from .roles import Regions
 from .slices import SECTION, Slice, plane_distance, slices_from_apex
 from .stack import NamedSlices, Stack, ventricle_level
-from .surfaces import MARGIN, DrawnSlices, WallSurfaces, voxel_size, with_least_thickness
+from .surfaces import MARGIN, DrawnSlices, WallSurfaces, voxel_size, with_min_thickness
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class SlicePriors:
         are planned to within about 10°.
     shift_sds: the sizes of breath-hold shifts between slices that are weighed against each other.
     usual_thickness: of a slice whose thickness is not known; 8 mm is usual in cardiac MRI.
-    longest_cap: the longest apex that is added to slices that end short of it: about two slices.
+    max_cap_length: the longest apex that is added to slices that end short of it: about two slices.
     narrowest_cavity: the radius that is left of a cavity that has closed, so that the mesh can still resolve it.
     """
 
@@ -59,7 +59,7 @@ class SlicePriors:
     centre: Roughness = Roughness(slope_sd=0.12, bend_sd=0.003, sd=0.5, length=25.0, noise_sd=0.0)
     shift_sds: tuple[float, ...] = (0.25, 0.5, 1.0, 2.0, 4.0)
     usual_thickness: float = 8.0
-    longest_cap: float = 16.0
+    max_cap_length: float = 16.0
     narrowest_cavity: float = 1.6
 
 
@@ -130,7 +130,7 @@ def surfaces_from_stack(
     outer_tip, inner_tip = tips or (None, None)
     thread = _thread(heights[first:], lumen, count, closed=tips is not None)
     endocardium = np.minimum(surface(heights[first:], lumen, inner_tip), thread)
-    epicardium = with_least_thickness(endocardium, surface(heights, outer, outer_tip))
+    epicardium = with_min_thickness(endocardium, surface(heights, outer, outer_tip))
 
     low, high = heights[0] - half, heights[-1] + half
     below_slices = np.broadcast_to(np.float32(low) - np.arange(count, dtype=np.float32), grid.shape)
@@ -175,7 +175,7 @@ def _grid(regions: Regions, slices: list[Slice], normal: np.ndarray) -> Grid:
     for part in slices:
         pixels = edge_indices(part.section.solid | part.whole | part.right_cavity)
         cover.append(part.grid.world(np.pad(pixels, ((0, 0), (0, 1)))))
-    reach = (SLICES.longest_cap + 2) * spacing, max(regions.grid.spacings[2] / 2, SLICES.usual_thickness * spacing)
+    reach = (SLICES.max_cap_length + 2) * spacing, max(regions.grid.spacings[2] / 2, SLICES.usual_thickness * spacing)
     cover.append(np.array([slices[0].centre - normal * max(reach), slices[-1].centre + normal * reach[1]]))
     return Grid.around(np.concatenate(cover), axes_about(normal), spacing, MARGIN * spacing + regions.grid.spacing)
 
@@ -218,20 +218,20 @@ def _tips(
 ) -> tuple[float, float] | None:
     """Return the heights of the epicardium's and the endocardium's tips; None if the apex is too far off."""
     tip = tip_height(heights, radii)
-    if tip is None or heights[0] - tip > SLICES.longest_cap + (0 if separate else ENDS.cine_cap):
+    if tip is None or heights[0] - tip > SLICES.max_cap_length + (0 if separate else ENDS.cine_cap):
         return None
     first = next(k for k, distance in enumerate(inner) if distance is not None)
     if separate and first == 0 and tip < heights[0] - half - 2:
         return None
     inner_radius = mean_radius(inner[first])
     inner_tip = heights[first] - max(inner_radius, 1.5)
-    tip = float(np.clip(tip, heights[0] - SLICES.longest_cap, heights[0] - 1))
+    tip = float(np.clip(tip, heights[0] - SLICES.max_cap_length, heights[0] - 1))
     if first:
         return tip, max(inner_tip, heights[first - 1] + 0.5)
     # The first slice shows a cavity, so the cap starts no higher than that slice's lower face.
-    thinnest = max(ENDS.cap_thickness * (radii[0] - inner_radius), ENDS.thinnest_cap)
+    thinnest = max(ENDS.cap_thickness * (radii[0] - inner_radius), ENDS.min_cap_thickness)
     inner_tip = min(max(inner_tip, tip + thinnest), heights[0] - max(0.8 * half, 1.5))
-    return max(min(tip, inner_tip - thinnest), heights[0] - SLICES.longest_cap), inner_tip
+    return max(min(tip, inner_tip - thinnest), heights[0] - SLICES.max_cap_length), inner_tip
 
 
 def _thread(heights: np.ndarray, lumen: list, count: int, *, closed: bool) -> np.ndarray:

@@ -14,7 +14,7 @@ from . import aha
 from .coordinates import Side, circumferential, longitudinal, transmural, wall_frame
 from .landmarks import find_centreline
 from .stack import NamedSlices, cavity_level
-from .surfaces import DrawnSlices, WallSurfaces, with_least_thickness
+from .surfaces import DrawnSlices, WallSurfaces, with_min_thickness
 from .ventricle import LEFT_WALL, RIGHT_WALL, Landmarks, Tissues, Ventricle
 
 
@@ -28,8 +28,8 @@ class MeshSettings:
         much longer that way, as long as this many fit along it. This saves 40 % of the nodes, and changed five tuning
         scans' errors by less than 0.1°. Stretching the cells of a single slice cost 0.5°, and so did, in a thin wall,
         halving the nodes in all directions.
-    cells_across, largest_cell: a small wall, such as a ring, gets fewer nodes: no more than put this many cells across
-        it, provided that the cells stay under `largest_cell` voxels.
+    cells_across, max_cell_size: a small wall, such as a ring, gets fewer nodes: no more than put this many cells across
+        it, provided that the cells stay under `max_cell_size` voxels.
     max_nodes: the limit, which keeps a fit within a laptop's memory.
     frame_blur, slice_frame_blur: voxels over which the outward direction is averaged, for an anatomy that resolves the
         wall and for one drawn on slices. More blur helps where surfaces are uncertain, but bends a true apex.
@@ -39,7 +39,7 @@ class MeshSettings:
     ring_stretch: float = 1.8
     cells_along: float = 8.0
     cells_across: float = 4.0
-    largest_cell: float = 2.6
+    max_cell_size: float = 2.6
     max_nodes: int = 1_500_000
     frame_blur: float = 2.2
     slice_frame_blur: float = 4.0
@@ -152,9 +152,9 @@ def _boundaries(surfaces: WallSurfaces, both: bool) -> dict[str, np.ndarray]:
         boundaries["floor"] = surfaces.floor
     if both:
         assert surfaces.whole is not None and surfaces.right_cavity is not None
-        outer = with_least_thickness(surfaces.cavity, with_least_thickness(surfaces.right_cavity, surfaces.whole))
+        outer = with_min_thickness(surfaces.cavity, with_min_thickness(surfaces.right_cavity, surfaces.whole))
         boundaries["outer"] = outer
-        boundaries["right"] = with_least_thickness(surfaces.cavity, -surfaces.right_cavity)
+        boundaries["right"] = with_min_thickness(surfaces.cavity, -surfaces.right_cavity)
     return boundaries
 
 
@@ -168,7 +168,7 @@ def _cell_size(surfaces: WallSurfaces, boundaries: dict[str, np.ndarray], mesh_s
     nodes = 2 * volume / sizes**3 + area / sizes**2
     if mesh_size is None:
         walls = 2 if "right" in boundaries else 1
-        size = max(sizes[nodes <= MESH.usual_nodes * walls][0], min(thickness / MESH.cells_across, MESH.largest_cell))
+        size = max(sizes[nodes <= MESH.usual_nodes * walls][0], min(thickness / MESH.cells_across, MESH.max_cell_size))
         length = np.count_nonzero(inside.any(axis=(0, 1)))
         stretch = np.clip(length / (MESH.cells_along * size), 1, MESH.ring_stretch) if surfaces.is_sliced_ring else 1
         return size * np.array([1, 1, stretch])

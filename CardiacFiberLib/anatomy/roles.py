@@ -23,7 +23,7 @@ class RoleThresholds:
     """Which label is which tissue."""
 
     voxels_across: int = 56  # the labels are coarsened to this many voxels; a wall is then still about three thick
-    most_labels: int = 32  # among more labels, the user chooses the wall
+    max_labels: int = 32  # among more labels, the user chooses the wall
     rival_score: float = 0.8  # of the best label's score as a wall; if a second one scores more, the user chooses
     closed_ring_score: float = 0.1  # what each pixel of a closed ring adds to the score, in enclosed pixels
     surroundings: float = 0.9  # wall sizes around the wall in which other tissues are sought
@@ -31,7 +31,7 @@ class RoleThresholds:
     blood_contact: float = 0.6  # of a label's surface; one that touches blood over more, as a muscle does, joins it
     scar_reach: float = 1.15  # wall thicknesses from the cavity, within which a scar lies
     scar_contact: float = 0.08  # of a scar's surface, which touches the wall
-    least_size: float = 0.02  # of the wall's volume; a smaller label is no part of the right ventricle
+    min_size: float = 0.02  # of the wall's volume; a smaller label is no part of the right ventricle
     right_contact: float = 0.02  # of the wall's surface, which a part of the right ventricle touches
     right_exposure: float = 0.25  # of the right wall's surface, which faces the background
     right_cavity: float = 0.15  # of the right wall's volume, which the space that it closes off exceeds
@@ -95,7 +95,7 @@ def find_regions(image: LabelImage, myocardium: str | None, right_wall: str | No
     others = {
         code
         for code in others
-        if within[code] < 0.5 * sizes[code] and sizes[code] > ROLES.least_size * sizes[list(wall)].sum()
+        if within[code] < 0.5 * sizes[code] and sizes[code] > ROLES.min_size * sizes[list(wall)].sum()
     }
     right_cavity, right = _right_ventricle(small, wall, right, others, touch, planar)
     masks = [image.mask(codes) if codes else None for codes in (blood, right_cavity, right)]
@@ -106,7 +106,7 @@ def _likeliest_wall(image: LabelImage, excluded: set[int], planar: bool) -> set[
     """Return the codes of the segment that surrounds the largest space of one kind."""
     candidates = [set(segment.codes) for segment in image.segments if segment.codes]
     candidates = [codes for codes in candidates if not codes <= excluded] or candidates
-    if len(candidates) > ROLES.most_labels:
+    if len(candidates) > ROLES.max_labels:
         raise InputError(
             f"The segmentation has {len(candidates)} labels, too many to find the left wall among. "
             "Choose it as the myocardium."

@@ -21,10 +21,10 @@ class SliceThresholds:
     """How slices are read."""
 
     closed_ring: float = 0.75  # of its convex hull, which a wall and its cavity fill; one that fills less is a C
-    least_piece: float = 0.15  # of a C's largest piece; smaller pieces are islands
-    least_arc: float = 0.35  # of the circle, which a C must span
+    min_piece: float = 0.15  # of a C's largest piece; smaller pieces are islands
+    min_arc: float = 0.35  # of the circle, which a C must span
     full_arc: float = 0.9  # of the circle; a longer C counts as a ring
-    least_overlap: float = 0.3  # of a slice's area, which must lie over the widest slice
+    min_overlap: float = 0.3  # of a slice's area, which must lie over the widest slice
     basal_scrap: float = 0.8  # of the widest radius; smaller basal slices without a cavity are left out
     cine_slices: int = 6  # this many slices with a label of blood may cover the ventricle, as a cine stack does
     cine_step: float = 1.7  # usual slice thicknesses, which the step of such a stack stays under
@@ -60,7 +60,7 @@ def read_section(wall: np.ndarray) -> Section | None:
     cavity = ndimage.binary_fill_holes(largest_part(solid & ~main))
     if np.sum(solid) > SECTION.closed_ring * np.sum(within_hull(edge_indices(main), wall.shape)):
         return Section(cavity, solid, everywhere)
-    wall = (sizes > SECTION.least_piece * sizes.max())[parts]
+    wall = (sizes > SECTION.min_piece * sizes.max())[parts]
     pixels = np.argwhere(wall)
     # The circle through a C's pixels: x² + y² is linear in x and y on it.
     centre = np.linalg.lstsq(np.column_stack([2 * pixels, np.ones(len(pixels))]), np.sum(pixels**2, axis=1))[0][:2]
@@ -71,7 +71,7 @@ def read_section(wall: np.ndarray) -> Section | None:
     drawn = hits.any(axis=1)
     # The tips of a C thin out, and do not show the wall's thickness.
     trusted = ndimage.minimum_filter1d(drawn, 3, mode="wrap")
-    if trusted.mean() < SECTION.least_arc:
+    if trusted.mean() < SECTION.min_arc:
         return None
     radius, angle = polar(wall.shape, centre)
     inner = around(np.where(trusted, steps[hits.argmax(axis=1)], np.nan), angle)
@@ -150,7 +150,7 @@ def slices_from_apex(regions: Regions, stack: Stack, hint: np.ndarray | None) ->
     if not hollow:
         raise InputError(NO_CAVITY)
     widest = max(hollow, key=lambda part: part.radius)
-    slices = [part for part in slices if part.overlap(widest) > SECTION.least_overlap]
+    slices = [part for part in slices if part.overlap(widest) > SECTION.min_overlap]
     rings = [part for part in slices if part.section.cavity.any() and part.section.drawn.all()] or [widest]
     normal = unit(np.cross(*regions.grid.affine[:3, :2].T))
     normal *= np.sign(normal @ regions.grid.affine[:3, 2])

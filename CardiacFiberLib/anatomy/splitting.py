@@ -20,7 +20,7 @@ class SplitThresholds:
     """What is cut from the left wall if it is in one piece with other walls. Pairs are for (a volume, a slice)."""
 
     largest_piece: float = 0.6  # of the wall, which must hang together
-    least_attached: float = 0.01  # of the wall; less than this is not cut off
+    min_attached: float = 0.01  # of the wall; less than this is not cut off
     roundness: float = 1.25  # mean radii; a ring with one cavity that reaches no further is left alone
     evenness: float = 3.0  # so is a wall within this many times its median distance from the blood; 2 if it is even
     cavity_enclosure: float = 0.4  # the left cavity is sought where the enclosure is higher
@@ -54,7 +54,7 @@ def isolate_left_wall(regions: Regions, *, planar: bool) -> Regions:
                 attached[box][:, :, k : k + 1] = _attached(regions.wall[box][:, :, k : k + 1], grid, planar=True)
     elif regions.blood is None or not _lines_blood(regions.wall[box], regions.blood[box], grid):
         attached[box] = _attached(regions.wall[box], grid, planar=False)
-    if attached.sum() < SPLIT.least_attached * regions.wall.sum():
+    if attached.sum() < SPLIT.min_attached * regions.wall.sum():
         return regions
     wall = regions.wall & ~attached
     wall = wall if planar else largest_part(wall, corners=True)

@@ -28,10 +28,10 @@ class StackThresholds:
     """When a label image counts as a stack of slices, and not as a volume."""
 
     step_in_pixels: float = 1.9  # slices lie at least this many pixels apart
-    most_slices: int = 22  # and at most this many span the heart's width; more without gaps resolve it as a volume
+    max_slices: int = 22  # and at most this many span the heart's width; more without gaps resolve it as a volume
     few_slices: int = 4  # up to this many planes are always slices
     ring_share: float = 0.5  # of more slices, this share must show a ring
-    least_area: float = 0.01  # of the largest slice's area; a plane with less counts as empty
+    min_area: float = 0.01  # of the largest slice's area; a plane with less counts as empty
 
 
 STACK = StackThresholds()
@@ -60,13 +60,13 @@ def find_stack(image: LabelImage) -> Stack | None:
         spacings = image.grid.spacings[order]
         areas = (codes > 0).sum(axis=(0, 1), dtype=np.int32)
         width = np.sqrt(areas.max() * spacings[0] * spacings[1])
-        least_step = max(STACK.step_in_pixels * spacings[:2].max(), width / STACK.most_slices)
-        starts, lengths = _drawn_slices(codes, areas, thick=spacings[2] >= least_step)
+        min_step = max(STACK.step_in_pixels * spacings[:2].max(), width / STACK.max_slices)
+        starts, lengths = _drawn_slices(codes, areas, thick=spacings[2] >= min_step)
         middles = starts + (lengths - 1) / 2
         step = float(np.median(np.diff(middles))) if len(starts) > 1 else float(lengths[0])
         gaps = bool(np.any(np.diff(starts) > lengths[:-1]))
         few = len(starts) <= STACK.few_slices
-        if not few and (step * spacings[2] < least_step or (len(starts) > STACK.most_slices and not gaps)):
+        if not few and (step * spacings[2] < min_step or (len(starts) > STACK.max_slices and not gaps)):
             continue
         slices = np.ascontiguousarray(codes[:, :, starts])
         if not few and np.mean([_has_ring(plane) for plane in np.moveaxis(slices, 2, 0)]) < STACK.ring_share:
@@ -88,7 +88,7 @@ def _drawn_slices(codes: np.ndarray, areas: np.ndarray, *, thick: bool) -> tuple
     which makes its run of equal planes a multiple of the usual one.
     """
     starts = np.flatnonzero(np.r_[True, np.any(codes[:, :, 1:] != codes[:, :, :-1], axis=(0, 1))])
-    drawn = areas[starts] > STACK.least_area * areas.max()
+    drawn = areas[starts] > STACK.min_area * areas.max()
     starts, lengths = starts[drawn], np.diff(starts, append=len(areas))[drawn]
     usual = 1 if thick and (lengths.min() == 1 or len(starts) < 3) else np.quantile(lengths, 0.5, method="lower")
     copies = np.maximum(np.floor(lengths / usual + 0.25), 1).astype(int)

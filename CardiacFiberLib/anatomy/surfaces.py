@@ -129,10 +129,10 @@ class WallSurfaces:
         return Tissues(self.grid.affine, distances, self.open_ends, self.slices.step if self.slices else 0.0)
 
 
-def with_least_thickness(inner: np.ndarray, outer: np.ndarray) -> np.ndarray:
+def with_min_thickness(inner: np.ndarray, outer: np.ndarray) -> np.ndarray:
     """Return the outer of two distances, moved out where it comes closer to the inner than the thinnest wall."""
     # Far from both surfaces the distances level off, and their difference says nothing.
-    return np.where(inner < REACH - 1, np.maximum(np.minimum(outer, inner - CAVITY.thinnest_wall), -REACH), outer)
+    return np.where(inner < REACH - 1, np.maximum(np.minimum(outer, inner - CAVITY.min_wall_thickness), -REACH), outer)
 
 
 def check_heart_size(length: float, what: str) -> None:
@@ -192,7 +192,7 @@ def surfaces_from_volume(regions: Regions, hint: np.ndarray | None) -> WallSurfa
         cavity = np.maximum(cavity, muscles)
         notes += (PAPILLARY_NOTE,)
     endocardium = smooth_distance(cavity, voxel)
-    epicardium = with_least_thickness(endocardium, smooth_distance(solid, voxel))
+    epicardium = with_min_thickness(endocardium, smooth_distance(solid, voxel))
 
     right_cavity, right_wall, whole = aligned(regions.right_cavity), aligned(regions.right_wall), None
     if right_wall is not None:

@@ -180,12 +180,12 @@ def heart_coordinates(
         check_file(out, overwrite)
     progress("Finding the heart's coordinates", 0.0)
     heart = read_heart(source, "the field")
-    placed = field_of_heart(heart)
+    on_nodes = field_of_heart(heart)
     if out is not None:
         progress("Writing the coordinates", 0.9)
         with whole_file(out, overwrite) as partial:
-            write_mesh(labelled_mesh(placed, heart.synthetic), partial)
-    return placed
+            write_mesh(labelled_mesh(on_nodes, heart.synthetic), partial)
+    return on_nodes
 
 
 def load_evaluation(folder: Path | str) -> Evaluation:

@@ -1,1 +1,1 @@
-"""The methods that turn a placed scan into a fiber field."""
+"""The methods that turn a registered scan into a fiber field."""

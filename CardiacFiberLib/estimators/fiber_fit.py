@@ -1,4 +1,4 @@
-"""Fitting fibers to placed pixels. Any model of the fiber angles can take part."""
+"""Fitting fibers to registered pixels. Any model of the fiber angles can take part."""
 
 from dataclasses import replace
 from typing import Protocol

@@ -10,7 +10,7 @@ from ..meshes.locator import CellWalker, node_weights
 from ..meshes.mesh import signed_volumes
 from .field import FiberField
 
-_SHARPEST_TURN = np.cos(np.radians(40))
+_MAX_TURN_COSINE = np.cos(np.radians(40))
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +69,7 @@ def trace(
         position = points[here] + step * unit(3 * heading - previous)
         cell, share, outside = walker.walk(holders[here], position)
         onward = _direction(field.fiber.take(tetrahedra.take(cell, axis=0), axis=0), share, heading)
-        kept = (outside < step / 10) & (np.einsum("ij,ij->i", onward, heading) > _SHARPEST_TURN)
+        kept = (outside < step / 10) & (np.einsum("ij,ij->i", onward, heading) > _MAX_TURN_COSINE)
         line, sign, heading, previous = line[kept], sign[kept], onward[kept], heading[kept]
         there = line, steps + sign * (number + 1)
         points[there], holders[there], places[there], reached[there] = position[kept], cell[kept], share[kept], True

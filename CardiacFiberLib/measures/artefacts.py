@@ -19,12 +19,12 @@ from ..scan.scan import Scan
 from ..signal.likelihood import robust_deviation
 from .samples import Groups, WallSamples
 from .tensors import VOXEL
-from .wall import LEAST_SHEET_GAP, PARTS, part_numbers
+from .wall import MIN_SHEET_GAP, PARTS, part_numbers
 
 CAUTIONS = {"fat": "fat", "distortion": "distortion", "loss": "signal loss"}
 """The words of the column `caution`."""
 
-_MOST_PIXELS = 2000
+_MAX_PIXELS = 2000
 _SECTORS = 6  # a loss is the same all around the wall and a lesion is not, so these are the independent units
 
 
@@ -35,30 +35,30 @@ class Detection:
     Each limit lies just outside what simulated scans without the effect gave, walls of 7 mm included.
 
     standard_errors: by how many an effect must exceed its noise.
-    least_loss: the apparent diffusivity of a signal loss, relative to λ1 - (λ2 + λ3) / 2.
-    least_loss_pixels: the fewest pixels in which a loss is looked for.
-    least_loss_variance: the floor on the variance of 3/2 (f·a)² in that test. A helix of ±45° gives twice this.
+    min_loss: the apparent diffusivity of a signal loss, relative to λ1 - (λ2 + λ3) / 2.
+    min_loss_pixels: the fewest pixels in which a loss is looked for.
+    min_loss_variance: the floor on the variance of 3/2 (f·a)² in that test. A helix of ±45° gives twice this.
     neighbourhood_mm: the SD of the Gaussian over which pixels are pooled to find fat and distortion.
     md_drop: the fall in a neighbourhood's MD and anisotropy, relative to the wall's median, that suggests fat.
     md_deviations: the same in SDs of the neighbourhoods' MD. It leaves real images without visible fat unmarked.
     helix_offset: degrees between a neighbourhood's helix and the wall's mean at the same depth.
     contrast_drop: the least fall in the contrast between directions from one side of a displaced wall to the other.
     marked_share: the share of a segment's pixels that an artefact must reach for the segment to be marked.
-    least_marked_pixels: the same as a count, for a small segment.
+    min_marked_pixels: the same as a count, for a small segment.
     reach_mm: the SD of the Gaussian by which a distortion widens the cones near it. It is half a human segment's width.
     """
 
     standard_errors: float = 3.0
-    least_loss: float = 0.2
-    least_loss_pixels: int = 50
-    least_loss_variance: float = 0.03
+    min_loss: float = 0.2
+    min_loss_pixels: int = 50
+    min_loss_variance: float = 0.03
     neighbourhood_mm: float = 4.0
     md_drop: float = 0.11
     md_deviations: float = 2.5
     helix_offset: float = 18.0
     contrast_drop: float = 0.25
     marked_share: float = 0.1
-    least_marked_pixels: int = 3
+    min_marked_pixels: int = 3
     reach_mm: float = 10.0
 
 
@@ -180,7 +180,7 @@ def marked_groups(pixels: WallSamples, label: np.ndarray, count: int) -> dict[st
     part = part_numbers(pixels.segment, pixels.region)
     # A ring has no segments, so its sixths stand in for them.
     part = np.where(part == 0, PARTS + (6 * pixels.circumferential).astype(int), part)
-    least = np.maximum(DETECTION.marked_share * np.bincount(part), DETECTION.least_marked_pixels)
+    least = np.maximum(DETECTION.marked_share * np.bincount(part), DETECTION.min_marked_pixels)
     marks = {}
     for name, found in (("fat", pixels.values["fat"]), ("distortion", pixels.values["helix_offset"] != 0)):
         reached = (np.bincount(part, found) >= least)[part]
@@ -197,7 +197,7 @@ class LossRegression:
 
     def __init__(self, pixels: WallSamples, ventricle: Ventricle) -> None:
         chosen = np.flatnonzero(pixels.region == LEFT_WALL)
-        chosen = chosen[:: 1 + len(chosen) // _MOST_PIXELS]
+        chosen = chosen[:: 1 + len(chosen) // _MAX_PIXELS]
         precision = pixels.weight[chosen] / np.maximum(pixels.values["noise"][chosen], 1e-12)
         self._weight = precision / precision.sum()
         self._sector = (_SECTORS * pixels.circumferential[chosen]).astype(int)
@@ -206,10 +206,10 @@ class LossRegression:
 
     def shows_loss(self) -> bool:
         """Whether k is both significant and larger than a wall without any loss can show."""
-        if len(self._tensor) < DETECTION.least_loss_pixels:
+        if len(self._tensor) < DETECTION.min_loss_pixels:
             return False
         slope, error, anisotropy = self._regress(0.0)
-        return slope > DETECTION.standard_errors * error and self._regress(DETECTION.least_loss * anisotropy)[0] > 0
+        return slope > DETECTION.standard_errors * error and self._regress(DETECTION.min_loss * anisotropy)[0] > 0
 
     def loss(self) -> float:
         """Find the k whose removal leaves no slope; 0 if there is none about as large as the tissue's anisotropy."""
@@ -228,7 +228,7 @@ class LossRegression:
         anisotropy = values[:, 2] - values[:, :2].mean(axis=1)
         nearness = 1.5 * np.sum(vectors[:, :, 2] * axis, axis=1) ** 2
         nearness -= weight @ nearness
-        variance, mean = max(weight @ nearness**2, DETECTION.least_loss_variance), weight @ anisotropy
+        variance, mean = max(weight @ nearness**2, DETECTION.min_loss_variance), weight @ anisotropy
         slope = weight @ (nearness * anisotropy) / variance
         scores = weight * nearness * (anisotropy - mean - slope * nearness)
         by_sector = np.linalg.norm(np.bincount(self._sector, scores)) * np.sqrt(_SECTORS / (_SECTORS - 1))
@@ -272,11 +272,11 @@ def wall_has_sheetlets(pixels: WallSamples) -> bool:
     mean = np.average(squares, weights=weights)
     # Each pair of pixels counts twice, which doubles the variance.
     error = np.sqrt(2) * np.linalg.norm(weights * (squares - mean)) / weights.sum()
-    least = LEAST_SHEET_GAP * pixels.typical("fiber_gap")
+    least = MIN_SHEET_GAP * pixels.typical("fiber_gap")
     return bool(mean > max(least**2, DETECTION.standard_errors * error))
 
 
 def shows_sheetlets(pixels: Groups) -> np.ndarray:
     """Test whether E2A is defined in each part of a wall that has sheetlets. Returns (groups,) bool."""
-    least = LEAST_SHEET_GAP * pixels.average("fiber_gap")
+    least = MIN_SHEET_GAP * pixels.average("fiber_gap")
     return pixels.average("squared_sheet_gap") > least**2

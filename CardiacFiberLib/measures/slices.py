@@ -132,7 +132,7 @@ def _measure_wall(field: FiberField, scan: Scan, alignment: Alignment, noise: Sc
     slices = [_on_scan_grid(own, pixels.where(pixels.values["slice"] == own.number), scan, noise) for own in slices]
     # Adding k a aᵀ turns the first eigenvector by at most asin(k / (λ1 - λ2)) / 2.
     left_in = abs(loss - restored) / max(np.median(values["fiber_gap"] - values["sheet_gap"]), 1e-12)
-    angle = np.degrees(np.arcsin(min(np.hypot(left_in, DETECTION.least_loss), 1))) / 2 if loss else 0.0
+    angle = np.degrees(np.arcsin(min(np.hypot(left_in, DETECTION.min_loss), 1))) / 2 if loss else 0.0
     return ScanMeasures(slices, pixels, scan, loss, float(angle), has_sheetlets)
 
 
@@ -217,7 +217,7 @@ def _noise_in_anisotropy(fit: PixelTensors, eigenvalues: np.ndarray, around: Nei
     """
     squares = 3 * eigenvalues.var(axis=1)
     # A pixel with next to no signal has a variance that would swamp its neighbours' evidence.
-    usual = VOXEL.most_variance * np.median(fit.noise) if len(squares) else 0.0
+    usual = VOXEL.max_variance * np.median(fit.noise) if len(squares) else 0.0
     weights = (fit.purity * np.minimum(usual / np.maximum(fit.noise, 1e-30), 1)) ** 2
     total, excess = around.sums([weights, weights * (squares - fit.noise)])
     return fit.noise * squares / np.maximum(np.maximum(excess / total, 0) + 0.8 * fit.noise, 1e-12)

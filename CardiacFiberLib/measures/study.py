@@ -12,7 +12,7 @@ from .quantities import TENSOR_MEASURES
 from .samples import WallSamples
 from .slices import ScanMeasures, SliceMeasures, measure_scan
 from .statistics import AngleErrors
-from .tables import LEAST_PIXELS, Row, caution_notes, segment_rows, slice_rows, wall_row, widened_cones
+from .tables import MIN_PIXELS, Row, caution_notes, segment_rows, slice_rows, wall_row, widened_cones
 from .wall import (
     PARTS,
     Probe,
@@ -134,7 +134,7 @@ class Measures:
         if self.pixels is None:
             return self.wall
         sizes = np.bincount(part_numbers(self.pixels.segment, self.pixels.region), minlength=PARTS)
-        if np.any(covered_parts(self.cells) & (sizes < LEAST_PIXELS)):
+        if np.any(covered_parts(self.cells) & (sizes < MIN_PIXELS)):
             return self.wall
         return self._sampled({name: values for name, values in self.nodes.items() if name not in TENSOR_MEASURES})
 

@@ -22,7 +22,7 @@ Row = dict[str, int | float | str | None]
 
 WHOLE_WALL = "left wall"
 FEW_PIXELS = "few pixels"
-LEAST_PIXELS = 12  # with fewer, a segment's average was further from the truth than the 3D field's
+MIN_PIXELS = 12  # with fewer, a segment's average was further from the truth than the 3D field's
 
 FROM_PIXELS = (*TENSOR_MEASURES, "snr")
 """The measures that come from the images, because smoothing and partial volume bias those of the 3D field."""
@@ -87,7 +87,7 @@ def _rows(
     if images is not None and pixel_label is not None:
         pixels = images.pixels
         groups = pixels.grouped(pixel_label, count)
-        enough = groups.sizes >= LEAST_PIXELS
+        enough = groups.sizes >= MIN_PIXELS
         measured = _pixel_averages(pixels, pixel_label, count, FROM_PIXELS)
         columns |= {name: np.where(enough, values, columns[name]) for name, values in measured.items()}
         marks = marked_groups(pixels, pixel_label, count)
@@ -121,7 +121,7 @@ def _pixel_averages(pixels: WallSamples, label: np.ndarray, count: int, names: S
         own = averages(pixels, label, count, [name])
         for layer, size in zip(LAYERS, sizes, strict=True):
             if (key := f"{name}_{layer}") in own:
-                own[key] = np.where(3 * size >= LEAST_PIXELS, own[key], np.nan)
+                own[key] = np.where(3 * size >= MIN_PIXELS, own[key], np.nan)
         columns |= {key: np.where(defined, values, np.nan) for key, values in own.items()} if name in angles else own
     return columns
 

@@ -29,28 +29,28 @@ Helix = tuple[np.ndarray, np.ndarray]
 class VoxelModel:
     """What a voxel is taken to hold.
 
-    least_wall: the share of a voxel that must be wall. Taking out more other tissue would amplify the noise too much.
-    half_trust: the share of other tissue that halves a value's weight; about what a placement error of 0.4 mm adds.
+    min_wall_fraction: of a usable voxel. Taking out more other tissue would amplify the noise too much.
+    half_trust: the share of other tissue that halves a value's weight; about what a registration error of 0.4 mm adds.
     edge_sd_pixels: the error of an edge's position, about 0.8 mm with the trabeculae.
     ringing: the share of a sharp edge's ringing that such errors and the images' interpolation leave.
     turn_width: the width in pixels over which the helix's turn blurs a tensor. It lies between a box (1) and the
         unfiltered point spread of MRI (0), where the FA of thin and of thick simulated walls agreed best.
-    most_spread: the largest variance of the helix angle in a voxel that is corrected, in rad². It scales the
+    max_spread: the largest variance of the helix angle in a voxel that is corrected, in rad². It scales the
         anisotropy in the wall's plane by 1.8.
-    most_variance: of a pixel's tensor, relative to one that every image shows whole. It doubles the SD.
+    max_variance: of a pixel's tensor, relative to one that every image shows whole. It doubles the SD.
     half_sheet_weight: the squared gap λ2 - λ3, relative to what noise gives, that halves the weight of a pixel's E2A.
         It left the least bias in simulated patients with one repeat and with several.
     nominal_md: where a pixel's fit starts, in 10⁻³ mm²/s. It is healthy myocardium's.
     anisotropy_sd: of the prior on a pixel's anisotropy, in the same unit. It is so wide that it shrinks nothing.
     """
 
-    least_wall: float = 0.7
+    min_wall_fraction: float = 0.7
     half_trust: float = 0.15
     edge_sd_pixels: float = 0.33
     ringing: float = 0.6
     turn_width: float = 0.85
-    most_spread: float = 0.3
-    most_variance: float = 4.0
+    max_spread: float = 0.3
+    max_variance: float = 4.0
     half_sheet_weight: float = 3.0
     nominal_md: float = 1.4
     anisotropy_sd: float = 10.0
@@ -112,7 +112,7 @@ def sample_voxels(
     across, through = per_pixel / 2, np.maximum(np.abs(rises[..., 2]) / 2, 1e-3)
     inner, outer = _share_below(-depth, across, through), _share_below(depth - 1, across, through)
     wall = 1 - inner - outer
-    usable = seen & (wall >= VOXEL.least_wall) & ~probe.past_base(points, node, 0.8 * edges)
+    usable = seen & (wall >= VOXEL.min_wall_fraction) & ~probe.past_base(points, node, 0.8 * edges)
 
     stack = np.stack([scan.images[index].pixels for index in images])
     order = np.broadcast_to(np.arange(len(images)), depth.shape)
@@ -255,13 +255,13 @@ def fit_pixels(
     at_pixels, size = noise.at(first, pixels), noise.acquired[first.slice].spacing / first.spacing
     voxels = sample_voxels(scan, alignment, probe, images, pixels, at_pixels, size)
     variance = plain.total_variance(np.vstack([np.ones(len(b)), voxels.trust]))
-    kept = np.flatnonzero(variance[1:] < VOXEL.most_variance * variance[0])
+    kept = np.flatnonzero(variance[1:] < VOXEL.max_variance * variance[0])
     if not len(kept):
         return _NONE
 
     depth, trust = voxels.depth[kept], voxels.trust[kept]
     turning = np.radians(np.gradient(helix[1], helix[0])) if len(helix[0]) > 1 else np.zeros(1)
-    spread = np.minimum(np.interp(depth, helix[0], turning) ** 2 * voxels.depth_variance[kept], VOXEL.most_spread)
+    spread = np.minimum(np.interp(depth, helix[0], turning) ** 2 * voxels.depth_variance[kept], VOXEL.max_spread)
     local = (probe.frame[voxels.node[kept]] * gradients[:, None].astype(np.float32)).sum(axis=-1)
     directions = _turned_directions(local, np.radians(np.interp(depth, *helix)), spread)
     directions[:, ~gradients.any(axis=1), :3] = 1 / 3

@@ -17,7 +17,7 @@ from ..scan.scan import Scan
 from .quantities import MEASURES
 from .samples import LINE_ANGLES, WallSamples
 
-LEAST_SHEET_GAP = 0.11
+MIN_SHEET_GAP = 0.11
 """(λ2 - λ3) / (λ1 - λ3), below which a tensor has no second direction."""
 
 SCAN_THICKNESS = "scan_wall_thickness"
@@ -27,7 +27,7 @@ RIGHT_PART = 18
 PARTS = 19
 """A part is an AHA segment (1 to 17), a left wall without segments (0) or the right wall."""
 
-_LEAST_CROSSING = 0.1  # a slice through a segment gives a mean `crossing` of about 0.3, and a few stray breaths less
+_MIN_CROSSING = 0.1  # a slice through a segment gives a mean `crossing` of about 0.3, and a few stray breaths less
 _TENSOR_VALUES = 6  # a slice with fewer images counts only in part
 _LEVELS = np.repeat(np.arange(6), [1, 6, 6, 4, 1, 1])  # of the parts; the right wall's is the last
 _FRINGE = 0.02  # of a part's nodes, about those of its ragged border
@@ -121,7 +121,7 @@ def point_measures(field: FiberField, *, exact_b: bool = True, probe: Probe | No
         for name, values in tensor_measures(tensors, exact_b=exact_b).items():
             measures[name] = np.where(measured, values, np.nan)
         first, second, third = tensors.eigenvalues[:, measured]
-        if np.sum(second - third) < LEAST_SHEET_GAP * np.sum(first - third):
+        if np.sum(second - third) < MIN_SHEET_GAP * np.sum(first - third):
             return without_sheetlets(measures)
     return measures
 
@@ -135,7 +135,7 @@ def covered_parts(wall: WallSamples) -> np.ndarray:
     """Find the parts that slices cover well enough to report on. Returns (PARTS,) bool, all True without a scan."""
     if "crossing" not in wall.values:
         return np.ones(PARTS, bool)
-    return wall.grouped(part_numbers(wall.segment, wall.region), PARTS).average("crossing") >= _LEAST_CROSSING
+    return wall.grouped(part_numbers(wall.segment, wall.region), PARTS).average("crossing") >= _MIN_CROSSING
 
 
 def cut_parts(ventricle: Ventricle, scan: Scan, alignment: Alignment) -> np.ndarray:

@@ -18,7 +18,7 @@ from .wall import interpolate
 Grid = tuple[tuple[int, ...], np.ndarray]
 """A shape (i, j, k), and the affine (4, 4) from an index to RAS mm."""
 
-MOST_VOXELS = 20_000_000
+MAX_VOXELS = 20_000_000
 """A larger grid, such as a CT's of the whole chest, is cropped to the wall. Its voxels stay where they are."""
 
 _VOXELS_PER_AXIS = 96  # for an anatomy that came as a mesh
@@ -75,7 +75,7 @@ def _mapped(measures: Measures) -> dict[str, np.ndarray]:
 def anatomy_grid(ventricle: Ventricle) -> Grid:
     """Choose the grid of the maps: the label image's, or for a mesh cubic voxels along the RAS axes."""
     grid = ventricle.grid
-    if grid is not None and np.prod(grid[0]) <= MOST_VOXELS:
+    if grid is not None and np.prod(grid[0]) <= MAX_VOXELS:
         return grid
     size = np.ptp(ventricle.points, axis=0).max() / _VOXELS_PER_AXIS
     affine = np.diag([size, size, size, 1]) if grid is None else grid[1].copy()

@@ -20,15 +20,17 @@ _MARGIN = 0.3  # of the wall's size on each side, which shows the right ventricl
 
 @dataclass(frozen=True, eq=False)
 class Alignment:
-    """A point p of image n lies at `centre + rotation.T @ beats[n] @ (p - shifts[n] - centre)`, before any warp.
+    """Where each image lies. With T = `inplane_transforms[n]`, a point p of image n maps to
+
+        centre + rotation.T @ T @ (p - shifts[n] - centre) + warp
 
     shifts: (images, 3) the heart's displacement in RAS mm.
     rejected: for each image, why it is not used; empty where it is.
     rotation, centre: (3, 3) and (3,), how the heart in the scan is turned against the anatomy.
     warps: for an image's index, (rows, columns, 3) mm to add to its pixels' positions in the anatomy, where the
         heart in the scan has another shape than the anatomy.
-    beats: (images, 3, 3) undoes the small turn and squeeze within the slice by which heartbeats differ; None if they
-        do not.
+    inplane_transforms: (images, 3, 3) undo the small turn and squeeze within the slice by which heartbeats differ;
+        None if they do not.
     """
 
     shifts: np.ndarray
@@ -36,7 +38,7 @@ class Alignment:
     rotation: np.ndarray = field(default_factory=lambda: np.eye(3))
     centre: np.ndarray = field(default_factory=lambda: np.zeros(3))
     warps: dict[int, np.ndarray] = field(default_factory=dict)
-    beats: np.ndarray | None = None
+    inplane_transforms: np.ndarray | None = None
 
     @property
     def used(self) -> np.ndarray:
@@ -60,7 +62,7 @@ class Alignment:
         return scan.directions @ self.rotation
 
     def _linear(self, index: int) -> np.ndarray:
-        return self.rotation.T if self.beats is None else self.rotation.T @ self.beats[index]
+        return self.rotation.T if self.inplane_transforms is None else self.rotation.T @ self.inplane_transforms[index]
 
 
 def crop_to_heart(scan: Scan, alignment: Alignment, ventricle: Ventricle) -> tuple[Scan, Alignment]:

@@ -13,7 +13,7 @@ import numpy as np
 from ..scan.noise import at_acquired_resolution
 from ..scan.scan import Image, Scan
 
-_FEWEST_SLICES = 16
+_MIN_SLICES = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +33,7 @@ class Coarsening:
         scan = at_acquired_resolution(scan, left_out)
         slices = [np.flatnonzero(scan.slices == number) for number in np.unique(scan.slices)]
         joined = [_continues(scan, *pair) for pair in pairwise(slices)]
-        if sum(joined) < max(_FEWEST_SLICES, len(slices) / 2) or not _is_still(scan, slices, joined):
+        if sum(joined) < max(_MIN_SLICES, len(slices) / 2) or not _is_still(scan, slices, joined):
             return cls(scan, np.arange(len(scan.images)), False)
 
         slabs = [[slices[0]]]

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..scan.scan import Image, Scan
 
-_FEWEST_IN_GROUP = 6
+_MIN_IN_GROUP = 6
 _NO_SPECIAL_DIRECTION = np.array([1, 2**0.5, np.pi])
 
 
@@ -37,7 +37,7 @@ class Layout:
             heights = np.array([planes[member].affine[:3, 3] @ leader.normal for member in members])
             held, previous = 0, -np.inf
             for place in np.argsort(heights):
-                if held >= _FEWEST_IN_GROUP and heights[place] - previous > leader.thickness / 2:
+                if held >= _MIN_IN_GROUP and heights[place] - previous > leader.thickness / 2:
                     count, held = count + 1, 0
                 group[members[place]], previous = count, heights[place]
                 held += counts[members[place]]

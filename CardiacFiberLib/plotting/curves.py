@@ -19,7 +19,7 @@ from .scales import Scales
 from .style import AMBER, BLUE, GREEN, GREY, INK, PALE, RED, WIDTH, colours, legible_on, new_figure
 
 _LEVELS = (("basal", 1, 6, RED), ("mid", 7, 12, AMBER), ("apical", 13, 16, GREEN))
-_MOST_LABELS = 12
+_MAX_LABELS = 12
 
 
 def draw_profiles(wall: WallSamples, pixels: WallSamples | None, scales: Scales) -> Figure:
@@ -107,7 +107,7 @@ def draw_motion(scan: Scan, alignment: Alignment) -> Figure:
         foot, height = np.full(len(rejected), 0.04), axes.get_xaxis_transform()
         axes.plot(rejected, foot, "x", label="rejected image", transform=height, color=RED, markersize=5)
     numbers, starts, counts = np.unique(scan.slices, return_index=True, return_counts=True)
-    step = -(-len(numbers) // _MOST_LABELS)
+    step = -(-len(numbers) // _MAX_LABELS)
     if step == 1:
         for start, count in zip(starts[1::2], counts[1::2], strict=True):
             axes.axvspan(start - 0.5, start + count - 0.5, color=PALE, alpha=0.6, linewidth=0, zorder=0)
@@ -133,7 +133,7 @@ def draw_aicc(parameters: Mapping[str, Any]) -> Figure:
     axes = figure.add_subplot(121, title="AICc above its minimum")
     rows, columns = aicc.shape
     axes.pcolormesh(np.arange(columns + 1) + 0.5, np.arange(rows + 1) + 0.5, fills)
-    if max(aicc.shape) <= _MOST_LABELS:
+    if max(aicc.shape) <= _MAX_LABELS:
         for row, column in np.argwhere(np.isfinite(excess)):
             value = excess[row, column]
             ink = legible_on(fills[row, column])

@@ -25,7 +25,7 @@ ENDOCARDIUM, EPICARDIUM, INSERTION = "#ff3b30", "#ffd000", "#00e5ff"
 Item = TypeVar("Item")
 
 
-_MOST_SLICES = 5
+_MAX_SLICES = 5
 _LINE_WIDTH = 1.8  # points of a view
 
 
@@ -173,8 +173,8 @@ def _right_and_up(landmarks: Landmarks, normal: np.ndarray) -> np.ndarray:
 
 def write_thumbnail(views: Sequence[SliceView], path: Path) -> None:
     """Write up to five slices side by side as a JPEG file. A slice that was not used has no outline."""
-    shown = views if len(views) <= _MOST_SLICES else [view for view in views if view.measured] or views
-    strip = np.hstack([_tile(view) for view in evenly(shown, _MOST_SLICES)])
+    shown = views if len(views) <= _MAX_SLICES else [view for view in views if view.measured] or views
+    strip = np.hstack([_tile(view) for view in evenly(shown, _MAX_SLICES)])
     Image.fromarray(strip.astype(np.uint8)).save(path, quality=70)
 
 

@@ -13,9 +13,9 @@ from .scales import Scales
 from .slice_view import ENDOCARDIUM, EPICARDIUM, INSERTION, SIZE, SliceView
 from .style import GREY, RED, WIDTH, add_colorbar, add_grid, colours, new_figure, show_image
 
-MOST_OUTLINES = 120
-MOST_REJECTED = 32
-MOST_SLICES = 7
+MAX_OUTLINES = 120
+MAX_REJECTED = 32
+MAX_SLICES = 7
 
 _PAIRS_ACROSS = 4
 _STEP = SIZE + 4  # points from one tile of a row to the next

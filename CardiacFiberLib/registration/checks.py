@@ -92,7 +92,7 @@ def may_have_wrong_table(slices: SliceFit) -> bool:
 
 
 def is_doubtful(slices: SliceFit) -> bool:
-    """Whether the slices were placed as those of another cardiac phase, or of another heart, would be."""
+    """Whether the slices were registered as those of another cardiac phase, or of another heart, would be."""
     scale = slices.poses.geometry.wall.scale
     return bool(
         slices.match < LIMITS.doubtful_match
@@ -170,7 +170,7 @@ def check_gradients(
 ) -> dict[str, Any]:
     """Raise `RepairableError` if another reading fits clearly better or the helix is mirrored; else say what was seen.
 
-    `scan` is as read from its files, and `placed` has it read as `applied`.
+    `scan` is as read from its files, and `registered` has it read as `applied`.
     """
     profiles = TensorProfiles(registered.model)
 
@@ -210,15 +210,15 @@ def check_gradients(
     }
 
 
-def is_turned(located: RegisteredSlices) -> bool:
+def is_turned(start: RegisteredSlices) -> bool:
     """Whether the anatomy's RV insertion lies far from where the patient's orientation expects it."""
-    marks, usual = _insertions(located)
+    marks, usual = _insertions(start)
     return marks.rv_source != "orientation" and _around(marks, marks.rv_insertion - marks.apex, usual) > LIMITS.turn
 
 
-def check_right_ventricle(wall: "FoundWall", located: RegisteredSlices, settings: FitSettings) -> None:
+def check_right_ventricle(wall: "FoundWall", start: RegisteredSlices, settings: FitSettings) -> None:
     """Refuse an RV insertion that both the images and the patient's orientation contradict."""
-    marks, usual = _insertions(located)
+    marks, usual = _insertions(start)
     sides = [one.right_ventricle.mean(axis=0) - one.centre for one in wall.outlines if one.right_ventricle is not None]
     if not sides:
         return
@@ -240,9 +240,9 @@ def check_right_ventricle(wall: "FoundWall", located: RegisteredSlices, settings
     )
 
 
-def _insertions(located: RegisteredSlices) -> tuple[Landmarks, np.ndarray]:
+def _insertions(start: RegisteredSlices) -> tuple[Landmarks, np.ndarray]:
     """Return the anatomy's landmarks, and the usual direction (3,) of a patient's RV insertion in its frame."""
-    return located.slices.poses.geometry.wall.ventricle.landmarks, located.transform.rotation @ TO_INSERTION
+    return start.slices.poses.geometry.wall.ventricle.landmarks, start.transform.rotation @ TO_INSERTION
 
 
 def _around(marks: Landmarks, first: np.ndarray, second: np.ndarray) -> float:
@@ -251,23 +251,23 @@ def _around(marks: Landmarks, first: np.ndarray, second: np.ndarray) -> float:
     return float(np.degrees(np.arctan2(np.linalg.norm(np.cross(first, second)), first @ second)))
 
 
-def check_other_readings(as_read: Scan, located: RegisteredSlices, settings: FitSettings) -> None:
+def check_other_readings(as_read: Scan, start: RegisteredSlices, settings: FitSettings) -> None:
     """Raise the repair of the gradient table if the anatomy matches clearly better under another reading.
 
     A wrong table hides the helix, by which the wall is found. The slices may then settle in a wrong place, where the
     usual check of the table sees nothing.
     """
-    geometry, drawn = located.slices.poses.geometry, located.slices.drawn_on_scan
-    names, first = ["x,y,z", *readings(as_read)], located.coarse.first_members()
+    geometry, drawn = start.slices.poses.geometry, start.slices.drawn_on_scan
+    names, first = ["x,y,z", *readings(as_read)], start.coarse.first_members()
     scans = []
     for name in names:
-        directions = directions_of(as_read, name)[first] @ located.transform.rotation.T
+        directions = directions_of(as_read, name)[first] @ start.transform.rotation.T
         pairs = zip(geometry.scan.images, directions, strict=True)
         scans.append(replace(geometry.scan, images=tuple(replace(image, direction=new) for image, new in pairs)))
-    scores = search_scans(geometry, located.aligned, [geometry.scan, *scans])
+    scores = search_scans(geometry, start.aligned, [geometry.scan, *scans])
     if scores[1:].max() <= scores[0] + LIMITS.clearly_better * abs(scores[0]):
         return
     best = reread(as_read, names[int(np.argmax(scores[1:]))])
-    again = register_slices(best, geometry.wall.ventricle, located.dropped, located.transform, drawn)
-    if not mismatch_of(again.slices) and again.slices.helix_share > located.slices.helix_share + LIMITS.clearly_better:
+    again = register_slices(best, geometry.wall.ventricle, start.dropped, start.transform, drawn)
+    if not mismatch_of(again.slices) and again.slices.helix_share > start.slices.helix_share + LIMITS.clearly_better:
         check_gradients(as_read, register_images(again), settings.gradients, accept_mirrored=True)

@@ -6,7 +6,7 @@ each edge's displacement, which is sharp where the edge is clear, and flat where
 The helix is a third landmark. Trabeculae, fat and liver can be as bright as the wall, and then hide its surfaces. But
 in no other tissue do the fibers turn through the circumferential direction within a few millimetres. Its pattern is the
 complex number (D_cc - D_ll) / 2 + i D_cl of the tensor in the wall's frame, whose phase is twice the helix angle. A
-typical helix serves as the template, with either handedness. It only places the slices; no estimator sees it.
+typical helix serves as the template, with either handedness. It only positions the slices; no estimator sees it.
 """
 
 from dataclasses import dataclass, replace
@@ -49,7 +49,7 @@ class EdgeConstants:
     settled_mm: float = 0.25  # a pass that moves the edges by less is the last
     match_mm: float = 2.0  # an edge this near to its place counts as matching
     min_warp_mm: float = 0.2  # a smaller deformation is not stored
-    variance_pseudocount: float = 2.0  # unknowns' worth of evidence that an offset, a turn or a warp must overcome
+    variance_pseudocount: float = 2.0  # shrinks unsupported variances in MacKay's update
 
 
 EDGES = EdgeConstants()

@@ -148,7 +148,7 @@ class ImageFit:
 
 
 def sample_wall(geometry: ScanGeometry, poses: Poses, wanted: np.ndarray) -> Samples:
-    """Select the pixels of the `wanted` (images,) images on and around a wall, and place them."""
+    """Select the pixels of the `wanted` (images,) images on and around a wall, and map them into it."""
     rigid, wall = poses.rigid(), geometry.wall
     affines = {index: rigid.affine(geometry.scan, index) for index in np.flatnonzero(wanted).tolist()}
     warp = max((float(np.abs(each.displacement).max()) for each in poses.warps.values()), default=0.0)
@@ -255,7 +255,7 @@ def pose_equations(model: SignalModel, poses: Poses, slopes: np.ndarray) -> tupl
     root = np.sqrt(model.own_weights / IMAGES.overdispersion)
     # In the scanner's axes, and by the pixel's position there.
     slopes = slopes @ poses.rotation.T.astype(np.float32)
-    origins, beats, modes = (
+    origins, transforms, modes = (
         poses.shifts + geometry.wall.centre,
         poses.inplane_transforms(),
         poses.inplane_modes().reshape(-1, 2, 9),
@@ -267,7 +267,7 @@ def pose_equations(model: SignalModel, poses: Poses, slopes: np.ndarray) -> tupl
         # Where the anatomy shows no level, a change of width is taken for a squeeze.
         free = np.eye(3) if geometry.shows_level else geometry.axes[index, :2].T @ geometry.axes[index, :2]
         design = np.empty((size, run.stop - run.start))
-        design[SHIFT] = -free @ beats[index].T @ slopes[run].T
+        design[SHIFT] = -free @ transforms[index].T @ slopes[run].T
         lever = pixels.positions[run] - origins[index]
         design[TURN : _POSE.stop] = modes[index] @ (slopes[run, :, None] * lever[:, None]).reshape(-1, 9).T
         design[_POSE.stop : -1], design[-1] = uniform[:, run], model.residual[run]

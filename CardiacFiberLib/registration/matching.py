@@ -82,18 +82,18 @@ def register(
     transform = _transform(ventricle, settings)
     drawn = transform is UNMOVED and is_drawn_on(ventricle, scan)
     progress("Registering the slices", 0)
-    located = register_slices(scan, ventricle, dropped, transform, drawn)
-    if may_have_wrong_table(located.slices):
-        check_other_readings(as_read, located, settings)
-    own = None if drawn else _in_own_wall(located, settings)
-    located, outlined = own or (located, outlined)
-    if problem := mismatch_of(located.slices):
+    start = register_slices(scan, ventricle, dropped, transform, drawn)
+    if may_have_wrong_table(start.slices):
+        check_other_readings(as_read, start, settings)
+    own = None if drawn else _in_own_wall(start, settings)
+    start, outlined = own or (start, outlined)
+    if problem := mismatch_of(start.slices):
         raise MismatchError(problem)
 
-    registered = _with_outlines(register_images(located, within(progress, 0.4, 0.95)), outlined)
+    registered = _with_outlines(register_images(start, within(progress, 0.4, 0.95)), outlined)
     progress("Checking the gradient table", 0.95)
     table = check_gradients(as_read, registered, settings.gradients, settings.accept_mirrored_helix)
-    if problem := mismatch_of(located.slices, table["anisotropy_to_noise"] >= TABLE.clear_errors):
+    if problem := mismatch_of(start.slices, table["anisotropy_to_noise"] >= TABLE.clear_errors):
         raise MismatchError(problem)
     return CheckedScan(registered, table, outlined, own is not None, dropped)
 
@@ -109,38 +109,38 @@ def _transform(ventricle: Ventricle, settings: FitSettings) -> LandmarkTransform
     return LandmarkTransform.between(Landmarks(base, apex, insertion, "user"), ventricle.landmarks)
 
 
-def _in_own_wall(located: RegisteredSlices, settings: FitSettings) -> tuple[RegisteredSlices, FoundAnatomy] | None:
-    """Outline the scan's own wall if the registration is doubtful, and place the scan there if that has another shape.
+def _in_own_wall(start: RegisteredSlices, settings: FitSettings) -> tuple[RegisteredSlices, FoundAnatomy] | None:
+    """Outline the scan's own wall if the registration is doubtful, and register to it if that has another shape.
 
     A contracted heart looks much like a relaxed one nearer the apex, but its wall is thicker.
     """
-    poses, turned = located.slices.poses, is_turned(located)
-    if not turned and not is_doubtful(located.slices):
+    poses, turned = start.slices.poses, is_turned(start)
+    if not turned and not is_doubtful(start.slices):
         return None
 
-    scan = located.transform.moved(located.source)
+    scan = start.transform.moved(start.source)
     try:
-        wall = find_wall(scan, silent, located.dropped)
+        wall = find_wall(scan, silent, start.dropped)
     except NoHeartError:
         return None
     if turned:
-        check_right_ventricle(wall, located, settings)
+        check_right_ventricle(wall, start, settings)
     thicker, apart = np.divide(outline_differences(wall, poses), poses.geometry.wall.scale)
-    if not mismatch_of(located.slices) and apart < LIMITS.apart_mm and abs(thicker) < LIMITS.thickness_mm:
+    if not mismatch_of(start.slices) and apart < LIMITS.apart_mm and abs(thicker) < LIMITS.thickness_mm:
         return None
     own = own_anatomy(wall, scan, poses.geometry.wall, settings)
     if own is None:
         raise MismatchError(f"The anatomy's wall does not lie where the scan's images show the wall. {REMEDY}")
-    problem = mismatch_of(located.slices)
+    problem = mismatch_of(start.slices)
     if problem and not is_other_phase(own.ventricle, poses.geometry.wall.ventricle):
         raise MismatchError(problem)
-    again = register_slices(located.source, own.ventricle, located.dropped, located.transform, True)
+    again = register_slices(start.source, own.ventricle, start.dropped, start.transform, True)
     # Automatic outlines can be wrong too, so an anatomy that matches the images as well stays.
-    return (again, own) if problem or again.slices.match > located.slices.match else None
+    return (again, own) if problem or again.slices.match > start.slices.match else None
 
 
 def outline_differences(wall: FoundWall, poses: Poses) -> tuple[float, float]:
-    """Compare outlines with the rigidly placed anatomy, in mm and as medians over the slices.
+    """Compare outlines with the rigidly registered anatomy, in mm and as medians over the slices.
 
     Returns how much thicker the outlined wall is, and the root mean square distance between the surfaces.
     """

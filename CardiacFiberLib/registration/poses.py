@@ -39,8 +39,17 @@ class LandmarkTransform:
     def undone(self, alignment: Alignment) -> Alignment:
         """Express the moved scan's `alignment` as one of the scan itself."""
         shifts = (alignment.centre + alignment.shifts - self.offset) @ self.rotation - alignment.centre
-        beats = None if alignment.beats is None else self.rotation.T @ alignment.beats @ self.rotation
-        return replace(alignment, shifts=shifts, rotation=self.rotation.T @ alignment.rotation, beats=beats)
+        inplane_transforms = (
+            None
+            if alignment.inplane_transforms is None
+            else self.rotation.T @ alignment.inplane_transforms @ self.rotation
+        )
+        return replace(
+            alignment,
+            shifts=shifts,
+            rotation=self.rotation.T @ alignment.rotation,
+            inplane_transforms=inplane_transforms,
+        )
 
 
 UNMOVED = LandmarkTransform(np.eye(3), np.zeros(3))
@@ -99,20 +108,24 @@ class Poses:
         return self.motion[:, SHIFT] + self.offsets[self.geometry.layout.slice_groups]
 
     def inplane_modes(self) -> np.ndarray:
-        """Differentiate `beats` by the turn and by the squeeze. Returns (images, 2, 3, 3)."""
+        """Differentiate `inplane_transforms` by the turn and by the squeeze. Returns (images, 2, 3, 3)."""
         first, second = self.geometry.axes[:, 0, :, None], self.geometry.axes[:, 1, :, None]
         turn = first * second.swapaxes(1, 2) - second * first.swapaxes(1, 2)
         squeeze = first * first.swapaxes(1, 2) + second * second.swapaxes(1, 2)
         return np.stack([turn, squeeze], axis=1) / (HUMAN_RADIUS * self.geometry.wall.scale)
 
     def inplane_transforms(self) -> np.ndarray:
-        """Build the matrices (images, 3, 3) of `Alignment.beats`."""
+        """Build the matrices (images, 3, 3) of `Alignment.inplane_transforms`."""
         return np.eye(3) + np.einsum("nk,nkij->nij", self.motion[:, TURN:], self.inplane_modes())
 
     def rigid(self, rejected: tuple[str, ...] = ()) -> Alignment:
         """Express the poses, without their warps, as an alignment."""
         return Alignment(
-            self.shifts, rejected, self.rotation, self.geometry.wall.centre, beats=self.inplane_transforms()
+            self.shifts,
+            rejected,
+            self.rotation,
+            self.geometry.wall.centre,
+            inplane_transforms=self.inplane_transforms(),
         )
 
     def points(self, pixels: Pixels) -> np.ndarray:

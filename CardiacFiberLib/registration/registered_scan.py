@@ -1,4 +1,4 @@
-"""A scan placed in an anatomy, which is what every estimator starts from."""
+"""A scan registered to an anatomy, which is what every estimator starts from."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -151,8 +151,10 @@ class RegisteredScan:
     def alignment(self, *, with_warps: bool = True) -> Alignment:
         """Say where each image of `source` lies."""
         rigid, owner = self.poses.rigid(self.rejected), self.coarse.owner
-        beats = np.asarray(rigid.beats)[owner]
-        alignment = self.transform.undone(replace(rigid, shifts=rigid.shifts[owner], beats=beats))
+        inplane_transforms = np.asarray(rigid.inplane_transforms)[owner]
+        alignment = self.transform.undone(
+            replace(rigid, shifts=rigid.shifts[owner], inplane_transforms=inplane_transforms)
+        )
         # A deformation far below a pixel is not worth storing.
         if not with_warps or self.slices.mismatch < EDGES.min_warp_mm * self.wall.scale:
             return alignment
@@ -193,7 +195,7 @@ def register_slices(
     transform: LandmarkTransform = UNMOVED,
     drawn_on_scan: bool = False,
 ) -> RegisteredSlices:
-    """Align each slice's images to each other, and place the slices in the anatomy.
+    """Align each slice's images to each other, and register the slices to the anatomy.
 
     dropped: the indices of images to leave out.
     transform: the start for an anatomy from another frame. drawn_on_scan: the wall was outlined on these images.
@@ -208,16 +210,16 @@ def register_slices(
     return RegisteredSlices(scan, dropped, coarse, transform, aligned, slices)
 
 
-def register_images(located: RegisteredSlices, progress: Progress = silent) -> RegisteredScan:
+def register_images(start: RegisteredSlices, progress: Progress = silent) -> RegisteredScan:
     """Refine each image's pose against the signal model, and reject the images that do not fit it."""
     progress(_STAGE, 0)
-    images = refine_images(start_images(located.slices.poses, located.aligned))
+    images = refine_images(start_images(start.slices.poses, start.aligned))
     for step in range(IMAGES.max_steps):
         progress(_STAGE, 1 - 0.6 ** (step + 1))
         images = refine_images(images)
         if images.converged:
             break
-    owners = enumerate(located.coarse.owner)
-    rejected = tuple(DROPPED_BY_USER if index in located.dropped else images.rejected[own] for index, own in owners)
-    slices = replace(located.slices, poses=images.poses)
-    return RegisteredScan(located.source, located.coarse, located.transform, slices, images.model, rejected)
+    owners = enumerate(start.coarse.owner)
+    rejected = tuple(DROPPED_BY_USER if index in start.dropped else images.rejected[own] for index, own in owners)
+    slices = replace(start.slices, poses=images.poses)
+    return RegisteredScan(start.source, start.coarse, start.transform, slices, images.model, rejected)

@@ -182,7 +182,7 @@ class SliceFit:
 
 
 def fit_slice_poses(poses: Poses, slices: Sequence[AlignedSlice], drawn_on_scan: bool) -> SliceFit:
-    """Place the slices by their edges, starting from `poses`."""
+    """Register the slices by their edges, starting from `poses`."""
     geometry, wall = poses.geometry, poses.geometry.wall
     tables = [voxels.table for voxels in geometry.voxel_tables(1, moments=False)]
     fractions = [np.stack([table[..., 1], table[..., 1] + table[..., 0]]) for table in tables]

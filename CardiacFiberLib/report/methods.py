@@ -86,7 +86,7 @@ def _anatomy(result: "Result") -> str:
 
 
 def _registration(alignment: Alignment) -> list[str]:
-    if alignment.beats is None:  # as in results of the first version
+    if alignment.inplane_transforms is None:  # as in results of the first version
         sentences = ["Each diffusion image was registered to the anatomy in three dimensions."]
     else:
         sentences = [

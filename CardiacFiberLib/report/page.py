@@ -15,7 +15,7 @@ from ..plotting.curves import draw_aicc, draw_motion, draw_profiles, draw_uncert
 from ..plotting.fibers import DEPTHS, draw_fibers
 from ..plotting.scales import Ranges, Scales, colour_scales
 from ..plotting.slice_view import SliceView, evenly, slice_views
-from ..plotting.slices import MOST_OUTLINES, MOST_REJECTED, MOST_SLICES, draw_maps, draw_outlines, draw_rejected
+from ..plotting.slices import MAX_OUTLINES, MAX_REJECTED, MAX_SLICES, draw_maps, draw_outlines, draw_rejected
 from ..plotting.style import house_style
 from .markup import Gallery, Html, document, section, table, tag
 from .methods import TITLES, left_out_table, methods, outline_remarks
@@ -72,7 +72,7 @@ class _Page:
     def outlines(self) -> list[Html]:
         if not self.views:
             return []
-        shown, checks = evenly(self.views, MOST_OUTLINES), self.result.checks
+        shown, checks = evenly(self.views, MAX_OUTLINES), self.result.checks
         caption = _share_shown(len(shown), len(self.views), "slices") + (
             "The endocardium (red) and the epicardium (yellow) should follow the wall in the mean of the aligned "
             "images. The blue dot should lie where the right ventricle meets the anterior wall: the segments start "
@@ -80,7 +80,7 @@ class _Page:
         )
         if "outlines" in checks:
             caption += (
-                " These outlines were found automatically, and ± gives the doubt about each. To correct one, edit the "
+                " These outlines were found automatically, and ± gives the SD of each. To correct one, edit the "
                 "labels that the command segment writes, and give them as `anatomy=`."
             )
         figure = draw_outlines(shown, outline_remarks(checks))
@@ -108,7 +108,7 @@ class _Page:
         rejected = np.flatnonzero(~alignment.used)
         # A slice that was left out as a whole has been shown with the outlines.
         within_slices = rejected[np.isin(scan.slices[rejected], scan.slices[alignment.used])]
-        if shown := evenly(within_slices.tolist(), MOST_REJECTED):
+        if shown := evenly(within_slices.tolist(), MAX_REJECTED):
             caption = _share_shown(len(shown), len(rejected), "rejected images") + (
                 "Each rejected image is on the left, and the mean of its slice and b-value on the right. To overrule a "
                 "choice, edit the column used in images.csv, and give that file as `images=`."
@@ -117,7 +117,7 @@ class _Page:
         return parts
 
     def maps(self) -> list[Html]:
-        shown = evenly([view for view in self.views if view.measured], MOST_SLICES)
+        shown = evenly([view for view in self.views if view.measured], MAX_SLICES)
         if not shown:
             return []
         caption = _share_shown(len(shown), len(self.views), "slices")

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from ..result.result import Result
 
 
-_MOST_LISTED = 30
+_MAX_LISTED = 30
 _CHECKS = {
     ("registration", "match"): ("Match of images and anatomy", "{}, where 1 is perfect"),
     ("registration", "breathing_mm"): ("Breathing", "SD {} mm along its main direction"),
@@ -168,8 +168,8 @@ def rejected_table(scan: Scan, alignment: Alignment) -> Html:
         return tag("p", "No image was rejected.")
     rows = []
     for reason, names in reasons.items():
-        more = " and more, listed in images.csv" if len(names) > _MOST_LISTED else ""
-        rows.append((reason, str(len(names)), ", ".join(names[:_MOST_LISTED]) + more))
+        more = " and more, listed in images.csv" if len(names) > _MAX_LISTED else ""
+        rows.append((reason, str(len(names)), ", ".join(names[:_MAX_LISTED]) + more))
     return table(("Reason", "Images", "Slice/volume, each from 0"), rows, "reasons")
 
 

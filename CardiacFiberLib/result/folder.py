@@ -235,8 +235,8 @@ def write_images(scan: Scan, alignment: Alignment, path: Path) -> None:
     """Store the scan as `save_scan` does, so that the file can be fitted again, with the alignment beside it."""
     arrays = {"shifts": alignment.shifts, "rotation": alignment.rotation, "centre": alignment.centre}
     arrays |= {"rejected": np.array(alignment.rejected, str), "warp": np.full(len(scan.images), -1)}
-    if alignment.beats is not None:
-        arrays["beats"] = alignment.beats
+    if alignment.inplane_transforms is not None:
+        arrays["beats"] = alignment.inplane_transforms
     # The images of a slice mostly share one warp, which is then stored once.
     last = -1
     for index, warp in sorted(alignment.warps.items()):

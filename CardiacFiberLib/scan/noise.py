@@ -25,14 +25,14 @@ from .scan import Image, Scan
 _RICIAN_FLOOR, _RICIAN_SHARE = (np.pi / 2) ** 0.5, 2 / np.pi
 _PATCH = 12  # pixels, about 3 cm of a chest, over which the level counts as constant
 _EVENNESS = 0.96  # the least level in a patch, relative to its mean
-_FEWEST_IMAGES, _MOST_IMAGES = 6, 24
+_MIN_IMAGES, _MAX_IMAGES = 6, 24
 _FLOOR_ERROR = 0.08  # of B² in tissue, where it follows σ from the dark pixels; σ is known to about 4 %
 _MANY_AVERAGES = 12  # a floor that needs this many is as likely to come from coils
 _DARK_SHARE = 0.1  # of the pixels, in which the floor is measured; lungs and dark blood fill more
-_LEAST_MD = 0.2e-3  # mm²/s, less than even a fixed heart has
+_MIN_MD = 0.2e-3  # mm²/s, less than even a fixed heart has
 
 _STRIP = 16, 32  # pixels across and along the axis whose spectrum is taken
-_IMAGES_IN_RUN, _MOST_RUNS = 24, 6
+_IMAGES_IN_RUN, _MAX_RUNS = 24, 6
 _BRIGHT_SHARE = 0.3  # of the patches; in dark ones the magnitude spreads the noise over twice its band
 _EMPTY = 0.25  # of the mean power at lower frequencies: half the amplitude. Partial Fourier leaves twice this
 _LEAKAGE = 0.6  # frequency steps by which the Hann window moves that point of a sharp edge outwards
@@ -122,7 +122,7 @@ def _groups(scan: Scan, left_out: Collection[int]) -> list[list[int]]:
     for number in np.unique(scan.slices[kept]):
         images = kept[scan.slices[kept] == number].tolist()
         alike = groups and scan.images[groups[-1][0]].pixels.shape == scan.images[images[0]].pixels.shape
-        if alike and min(len(images), len(groups[-1])) < _FEWEST_IMAGES and len(groups[-1]) < _MOST_IMAGES:
+        if alike and min(len(images), len(groups[-1])) < _MIN_IMAGES and len(groups[-1]) < _MAX_IMAGES:
             groups[-1] += images
         else:
             groups.append(images)
@@ -152,11 +152,11 @@ class _SliceNoise:
             dark = darkness <= np.quantile(darkness[shown], _DARK_SHARE)
             # The median of a χ² variable lies below its mean by this factor.
             variance = stack[high][:, dark].var(axis=0, ddof=1) / (1 - 2 / (9 * (high.sum() - 1))) ** 3
-            decay = np.full(dark.sum(), np.exp(_LEAST_MD * (b[high].mean() - b[low].mean())))
+            decay = np.full(dark.sum(), np.exp(_MIN_MD * (b[high].mean() - b[low].mean())))
             lowest, highest = stack[low][:, dark].mean(axis=0), np.maximum(highest[dark], 1e-15)
             self.dark_pixels = np.array([lowest, highest, variance / highest**2, decay])
 
-        stack = stack[:_MOST_IMAGES]
+        stack = stack[:_MAX_IMAGES]
         # Finer pixels need no finer map.
         side = min(max(_PATCH, min(unmasked.shape) // 5), *unmasked.shape)
         self._weights = [_interpolation(size, side) for size in unmasked.shape]
@@ -221,8 +221,8 @@ def _kind_of_noise(groups: list[_SliceNoise]) -> Noise:
     parts = [group.dark_pixels for group in groups if group.dark_pixels.size]
     if not parts:
         return kind
-    lowest, highest, variation, least_decay = np.hstack(parts)
-    if np.median(lowest / highest / least_decay) > 1:
+    lowest, highest, variation, min_decay = np.hstack(parts)
+    if np.median(lowest / highest / min_decay) > 1:
         return kind
     for _ in range(2):
         ratio = max(float(np.sqrt((1 - kind.lost_variance) / max(np.median(variation), 1e-4))), _RICIAN_FLOOR)
@@ -265,7 +265,7 @@ def interpolation_factors(images: list[np.ndarray]) -> np.ndarray:
     runs = [run for group in alike if len(group) >= 3 for run in _runs(group)]
     if not runs:
         return np.ones(2)
-    stacks = [np.array(run, float) for run in runs[:: -(-len(runs) // _MOST_RUNS)]]
+    stacks = [np.array(run, float) for run in runs[:: -(-len(runs) // _MAX_RUNS)]]
     spectra = (sum(_noise_spectrum(stack.swapaxes(axis, 2)) for stack in stacks) for axis in (1, 2))
     return np.array([_band_ratio(np.asarray(spectrum)) for spectrum in spectra])
 

@@ -38,7 +38,7 @@ class SequenceLimits:
     """Where a header that names no sequence is in doubt. These decide only whether the user is asked."""
 
     # Cardiac STEAM has echo times of about 20 to 40 ms, and a spin echo that survives the heartbeat 50 ms or more.
-    longest_steam_echo: float = 45.0  # ms
+    max_steam_echo: float = 45.0  # ms
     # Scanners above this are preclinical, and their diffusion time is not a heartbeat.
     highest_clinical_field: float = 4.0  # T
 
@@ -75,7 +75,7 @@ def identify_sequence(evidence: Evidence) -> tuple[str, str]:
         return STEAM, ""
     if _NAMES_STEAM.search(names):
         return ("", "its names mention both sequences") if named_spin_echo else (STEAM, "")
-    long_echo = echo_time is not None and echo_time > LIMITS.longest_steam_echo
+    long_echo = echo_time is not None and echo_time > LIMITS.max_steam_echo
     if _NAMES_STEAM.search(comment) or (is_siemens(evidence.maker) and states_spoiler(comment)):
         if named_spin_echo or coded_spin_echo or long_echo:
             return "", "its image comment is that of a STEAM scan, but the rest of its header is not"

@@ -21,7 +21,7 @@ from ..result.result import Result
 UNCROPPED_FILE = "draft.json"
 """It marks the folder of a fit in the scene, which must be saved anew since its images may be uncropped."""
 
-_MOST_PIXELS = 20_000_000  # a copy of a larger scan in each result would bloat the scene
+_MAX_PIXELS = 20_000_000  # a copy of a larger scan in each result would bloat the scene
 
 _BANDS = 12
 _LEVEL_OF_SEGMENT = np.array([np.nan, *[5 / 6] * 6, *[1 / 2] * 6, *[1 / 6] * 4, -1])
@@ -51,7 +51,7 @@ def write_for_scene(result: Result, folder: Path) -> None:
     folder.mkdir()
     write_result(result, folder, report=False)
     scan, alignment = result.scan, result.alignment
-    if scan is not None and alignment is not None and sum(image.pixels.size for image in scan.images) <= _MOST_PIXELS:
+    if scan is not None and alignment is not None and sum(image.pixels.size for image in scan.images) <= _MAX_PIXELS:
         write_images(scan, alignment, folder / IMAGES_FILE)
     (folder / UNCROPPED_FILE).write_text("{}", encoding="ascii")
 

@@ -30,7 +30,7 @@ VERSION, DIGEST = "CardiacFiber.Format", "CardiacFiber.Digest"
 """Attributes of the node with that role. They are saved in the scene's own file, and the archive in another."""
 
 _ARRAY = "zip"
-_MOST_BYTES = 8 * 2**30
+_MAX_BYTES = 8 * 2**30
 
 # The file that tells what an archive holds, by the attribute that tells what its owner is. The first match counts.
 _KINDS = {
@@ -109,7 +109,7 @@ def unpack(owner: Any, folder: Path) -> Path:
         )
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            if sum(entry.file_size for entry in archive.infolist()) > _MOST_BYTES:
+            if sum(entry.file_size for entry in archive.infolist()) > _MAX_BYTES:
                 raise zipfile.BadZipFile
             archive.extractall(folder)
     except zipfile.BadZipFile as error:

@@ -45,15 +45,10 @@ class FoundAnatomy:
         """What the user should know, including each slice that was left out."""
         return self.ventricle.notes
 
-    @property
-    def doubt(self) -> float:
-        """The root mean square of the outlines' doubts, in mm."""
-        return self.ventricle.outline_sd
-
     def records(self) -> list[dict[str, Any]]:
         """Describe each slice for a result's `checks["outlines"]`."""
         records: list[dict[str, Any]] = [
-            {"slice": one.slice, "found": True, "doubt_mm": one.doubt, "level": self._level(one), "reason": ""}
+            {"slice": one.slice, "found": True, "doubt_mm": one.position_sd, "level": self._level(one), "reason": ""}
             for one in self.wall.outlines
         ]
         records += [
@@ -200,7 +195,7 @@ def stack_grid(scan: Scan, outlines: Sequence[Outline]) -> StackGrid:
     heights = {outline.slice: float((outline.centre - origin) @ normal) for outline in outlines}
     for index in np.unique(Layout.of(scan).slice_groups, return_index=True)[1]:
         image = scan.images[index]
-        if abs(cosine := image.normal @ normal) > np.cos(np.radians(CONSTANTS.largest_tilt)):
+        if abs(cosine := image.normal @ normal) > np.cos(np.radians(CONSTANTS.max_tilt)):
             height = float((image.affine[:3, 3] - outlines[0].centre) @ image.normal / cosine)
             if all(abs(height - other) > CONSTANTS.same_place * size for other in heights.values()):
                 heights.setdefault(image.slice, height)

@@ -33,31 +33,31 @@ class ContourConstants:
     """The smallest pixel of a view, in the scan's own pixels. The network has seen nothing more blurred."""
     focus_radii: float = 1.25
     """The pixels within this many outer radii drive the second alignment. The chest wall lies further out."""
-    largest_tilt: float = 10.0
+    max_tilt: float = 10.0
     """Degrees by which slices may differ and still form a stack. The wall then stays within an 8 mm slab."""
     same_place: float = 0.025
     """In outer radii. Slices that lie closer show one level; `labels_from_contours` refuses those within 0.02."""
     roughness: float = 0.5
     """The prior SD of harmonic k of an outline is this share of its radius over k²: twice that of the training set."""
-    least_certainty: float = 0.6
+    min_certainty: float = 0.6
     """The probability of wall, averaged around the ring, below which a slice is left out."""
     heart_helix: float = 0.35
     """One slice's `helix_correlation` must exceed this in a heart. Chance rings in seven brains reach 0.26."""
-    heart_doubt: float = 0.05
+    heart_outline_sd: float = 0.05
     """In outer radii. A slice as sure as this needs no helix, which rough or noisy tensors hide. Brains reach 0.07."""
     heart_share: float = 0.25
     """A heart shows in this share of the slices, or over one outer radius. A chance ring in a brain does neither."""
-    sighting_probability: float = 0.3
+    candidate_probability: float = 0.3
     """The search takes a region in which the probability of being in the ventricle exceeds this for a candidate."""
     sure_score: float = 0.9
     """A candidate with this score, from 0 to 1, ends the search for the heart's scale."""
     absent: float = 0.4
     """A cavity, or the wall along a ray, counts as absent if its probability stays below this."""
     ray_sd: float = 0.3
-    """Pixels of error that every ray's radius has, beside the doubt that the network shows."""
-    widest_gap: float = 0.08
+    """Pixels of error that every ray's radius has, beside the uncertainty that the network shows."""
+    max_gap: float = 0.08
     """The share of the ring in which wall may be unlikely. An outflow tract takes more."""
-    largest_doubt: float = 0.12
+    max_outline_sd: float = 0.12
     """In outer radii. A slice whose surfaces are less sure than this is left out."""
     usual_insertion_sd: float = 15.0
     """In degrees: a quarter of a segment. The user is asked to check an RV insertion that is less sure."""
@@ -72,7 +72,7 @@ class Outline:
 
     slice: the number of that slice in the scan, from 0.
     endocardium: it leaves papillary muscles and trabeculae in the cavity.
-    doubt: the SD of both surfaces' position across the wall, in mm.
+    position_sd: the SD of both surfaces' position across the wall, in mm.
     right_ventricle: the free side of the right cavity, from one insertion to the other; None if none is seen.
     insertion_sd: of those insertions, in degrees around the wall; 0 if it is not known.
     """
@@ -80,7 +80,7 @@ class Outline:
     slice: int
     endocardium: np.ndarray
     epicardium: np.ndarray
-    doubt: float
+    position_sd: float
     right_ventricle: np.ndarray | None = None
     insertion_sd: float = 0.0
 
@@ -128,7 +128,7 @@ class FoundWall:
     @property
     def outline_sd(self) -> float:
         """The root mean square of the outlines' standard deviations, in mm."""
-        return float(np.sqrt(np.mean([outline.doubt**2 for outline in self.outlines])))
+        return float(np.sqrt(np.mean([outline.position_sd**2 for outline in self.outlines])))
 
 
 def stacked(outlines: Sequence[Outline]) -> list[Outline]:
@@ -137,7 +137,7 @@ def stacked(outlines: Sequence[Outline]) -> list[Outline]:
     normal = np.linalg.eigh(normals.T @ normals)[1][:, -1]
     size = max(outline.radius for outline in outlines)
     kept: list[Outline] = []
-    for outline in sorted(outlines, key=lambda outline: outline.doubt):
+    for outline in sorted(outlines, key=lambda outline: outline.position_sd):
         if all(abs((outline.centre - other.centre) @ normal) > CONSTANTS.same_place * size for other in kept):
             flat = [curve - np.outer((curve - outline.centre) @ normal, normal) for curve in outline.curves]
             right = flat[2] if len(flat) > 2 else None
@@ -148,7 +148,11 @@ def stacked(outlines: Sequence[Outline]) -> list[Outline]:
 def write_outlines(path: Path, wall: FoundWall) -> None:
     """Write the outlines in RAS mm, and why other slices have none."""
     outlines = [
-        {"slice": outline.slice, "doubt_mm": round(outline.doubt, 3), "insertion_sd": round(outline.insertion_sd, 1)}
+        {
+            "slice": outline.slice,
+            "doubt_mm": round(outline.position_sd, 3),
+            "insertion_sd": round(outline.insertion_sd, 1),
+        }
         | {name: curve.round(3).tolist() for name, curve in zip(_CURVES, outline.curves, strict=False)}
         for outline in wall.outlines
     ]
@@ -191,10 +195,10 @@ def read_outlines(path: Path, scan: Scan) -> FoundWall:
 def _outline(entry: dict[str, Any]) -> Outline:
     inner, outer = (_curve(entry[name]) for name in _CURVES[:2])
     right = _curve(entry[_CURVES[2]]) if entry.get(_CURVES[2]) else None
-    doubt, insertion_sd = (float(entry.get(name, 0.0)) for name in ("doubt_mm", "insertion_sd"))
-    if not (0 <= doubt < np.inf and 0 <= insertion_sd < np.inf):
+    position_sd, insertion_sd = (float(entry.get(name, 0.0)) for name in ("doubt_mm", "insertion_sd"))
+    if not (0 <= position_sd < np.inf and 0 <= insertion_sd < np.inf):
         raise ValueError
-    return Outline(int(entry["slice"]), inner, outer, doubt, right, insertion_sd)
+    return Outline(int(entry["slice"]), inner, outer, position_sd, right, insertion_sd)
 
 
 def _curve(points: list[list[float]]) -> np.ndarray:

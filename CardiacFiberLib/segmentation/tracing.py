@@ -13,7 +13,7 @@ from .slice_maps import SliceMaps, View, look
 
 _PIXELS_ACROSS = (28, 260)  # the range of a search's longer side
 _SAMPLED_SLICES = 5
-_LEAST_AREA = 40  # pixels
+_MIN_AREA = 40  # pixels
 
 NOT_SEEN = "no ring of wall was seen"
 NO_CAVITY = "no cavity was seen, so the slice may lie below it"
@@ -28,7 +28,7 @@ _HARMONICS = 10
 
 
 @dataclass(frozen=True, eq=False)
-class Sighting:
+class Candidate:
     """A disc that may be the ventricle: its centre (3,) in RAS mm, its radius in mm, and a score from 0 to 1."""
 
     centre: np.ndarray
@@ -36,36 +36,36 @@ class Sighting:
     score: float
 
 
-def search_stack(stack: Sequence[SliceMaps]) -> list[Sighting] | None:
+def search_stack(stack: Sequence[SliceMaps]) -> list[Candidate] | None:
     """Find the ventricle in each of some parallel slices. Returns None if no slice shows anything like it.
 
     The slices vote on one place, so that a stomach in one of them does not win. A slice in which nothing is seen at
     that place gets the disc of the nearest slice that has one, with a score of 0.
     """
     pixel = _best_scale(stack)
-    seen = [_sightings(_whole_view(maps, pixel)) for maps in stack]
+    seen = [_candidates(_whole_view(maps, pixel)) for maps in stack]
     normal = stack[0].axes[2]
 
-    def near(place: Sighting, sightings: list[Sighting]) -> Sighting | None:
+    def near(place: Candidate, candidates: list[Candidate]) -> Candidate | None:
         close = [
             one
-            for one in sightings
+            for one in candidates
             if np.linalg.norm(np.cross(one.centre - place.centre, normal)) < max(one.radius, place.radius)
         ]
         return max(close, key=lambda one: one.score, default=None)
 
-    def votes(place: Sighting) -> float:
-        return place.score / 100 + sum(one.score for sightings in seen if (one := near(place, sightings)))
+    def votes(place: Candidate) -> float:
+        return place.score / 100 + sum(one.score for candidates in seen if (one := near(place, candidates)))
 
-    place = max((one for sightings in seen for one in sightings), key=votes, default=None)
+    place = max((one for candidates in seen for one in candidates), key=votes, default=None)
     if place is None:
         return None
-    chosen = [near(place, sightings) for sightings in seen]
+    chosen = [near(place, candidates) for candidates in seen]
     found = [one for one in chosen if one]
 
-    def borrowed(maps: SliceMaps) -> Sighting:
+    def borrowed(maps: SliceMaps) -> Candidate:
         nearest = min(found, key=lambda one: abs((one.centre - maps.middle) @ normal))
-        return Sighting(maps.onto_plane(nearest.centre), nearest.radius, 0.0)
+        return Candidate(maps.onto_plane(nearest.centre), nearest.radius, 0.0)
 
     return [one or borrowed(maps) for one, maps in zip(chosen, stack, strict=True)]
 
@@ -79,7 +79,7 @@ def _best_scale(stack: Sequence[SliceMaps]) -> float:
     sample = stack[len(stack) // (2 * _SAMPLED_SLICES) :: max(len(stack) // _SAMPLED_SLICES, 1)]
     scores = {}
     for pixel in scales:
-        scores[pixel] = max((one.score for maps in sample for one in _sightings(_whole_view(maps, pixel))), default=0)
+        scores[pixel] = max((one.score for maps in sample for one in _candidates(_whole_view(maps, pixel))), default=0)
         if scores[pixel] > CONSTANTS.sure_score:
             break
     return max(scores, key=scores.__getitem__)
@@ -91,19 +91,19 @@ def _whole_view(maps: SliceMaps, pixel: float) -> View:
     return look(maps, maps.middle, pixel, (rows, columns))[0]
 
 
-def _sightings(view: View) -> list[Sighting]:
+def _candidates(view: View) -> list[Candidate]:
     """List the regions that the network marks. The score is its certainty, halved where it sees no cavity."""
     solid, cavity = expit(view.log_odds[[SOLID, CAVITY]])
-    regions, count = ndimage.label(solid > CONSTANTS.sighting_probability)
-    sightings = []
+    regions, count = ndimage.label(solid > CONSTANTS.candidate_probability)
+    candidates = []
     for number in range(1, count + 1):
         region = regions == number
-        if (area := solid[region].sum()) >= _LEAST_AREA:
+        if (area := solid[region].sum()) >= _MIN_AREA:
             core = ndimage.binary_erosion(region, iterations=2)
-            score = np.sum(solid[core]) / max(core.sum(), _LEAST_AREA) * (1 + cavity[region].max()) / 2
+            score = np.sum(solid[core]) / max(core.sum(), _MIN_AREA) * (1 + cavity[region].max()) / 2
             centre = view.position(np.array(ndimage.center_of_mass(solid * region)))
-            sightings.append(Sighting(centre, view.pixel * float(np.sqrt(area / np.pi)), float(score)))
-    return sightings
+            candidates.append(Candidate(centre, view.pixel * float(np.sqrt(area / np.pi)), float(score)))
+    return candidates
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +115,7 @@ class Tracing:
     certainty: float = 0.0
 
 
-def trace(maps: SliceMaps, start: Sighting, turns: int) -> Tracing:
+def trace(maps: SliceMaps, start: Candidate, turns: int) -> Tracing:
     """Outline the ventricle near `start`, averaging the network's probabilities over `turns` views.
 
     On each ray from the cavity's centre, the probability p(r) of being inside a surface is the survival function of
@@ -138,22 +138,24 @@ def trace(maps: SliceMaps, start: Sighting, turns: int) -> Tracing:
     # Both edges of a thin wall overlap, which lowers the peak that even a sure answer has.
     presence = np.minimum(wall.max(axis=1) / np.tanh(np.maximum(outer - inner, 1.5) / (4 * EDGE_PIXELS)), 1)
     certainty = float(presence.mean())
-    doubt = float(pixel * np.sqrt(np.mean(inner_sd**2 + outer_sd**2) / 2))
+    position_sd = float(pixel * np.sqrt(np.mean(inner_sd**2 + outer_sd**2) / 2))
     inner, outer = _smooth(inner, inner_sd), _smooth(outer, outer_sd)
     epicardium = centre + pixel * np.maximum(outer, inner + 1)[:, None] * rays
     faults = {
-        NOT_SEEN: certainty < CONSTANTS.least_certainty,
+        NOT_SEEN: certainty < CONSTANTS.min_certainty,
         NO_CAVITY: inner.mean() < 0.4,
         CUT_OFF: not maps.shows(centre + pixel * (outer[:, None] - 1) * rays).all(),
-        OPEN_RING: np.mean(presence < CONSTANTS.absent) > CONSTANTS.widest_gap,
-        UNSURE: doubt > CONSTANTS.largest_doubt * radius,
+        OPEN_RING: np.mean(presence < CONSTANTS.absent) > CONSTANTS.max_gap,
+        UNSURE: position_sd > CONSTANTS.max_outline_sd * radius,
     }
     if reason := next((reason for reason, found in faults.items() if found), ""):
         return Tracing(None, reason, certainty)
     septal = np.sum(chances[SEPTUM] * wall, axis=1) / (wall.sum(axis=1) + 1e-9)
     right = _right_ventricle(views, epicardium, septal)
     endocardium = centre + pixel * np.maximum(inner, 0.3)[:, None] * rays
-    return Tracing(Outline(maps.numbers[0], endocardium, epicardium, doubt, right, _ends_sd(septal)), "", certainty)
+    return Tracing(
+        Outline(maps.numbers[0], endocardium, epicardium, position_sd, right, _ends_sd(septal)), "", certainty
+    )
 
 
 def _probabilities(views: Sequence[View], points: np.ndarray) -> np.ndarray:
@@ -181,7 +183,7 @@ def _surface(inside: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the median and the SD of a surface's radius on each ray in pixels, from probabilities (rays, radii)."""
     survival = np.minimum.accumulate(inside, axis=1) - 1e-9 * _RADII
     far, median, near = np.transpose([np.interp([0.16, 0.5, 0.84], ray[::-1], _RADII[::-1]) for ray in survival])
-    # The network was taught a logistic edge, whose own width is no doubt.
+    # The network was taught a logistic edge, whose own width is no uncertainty.
     variance = ((far - near) / 2) ** 2 - (EDGE_PIXELS * np.log(0.84 / 0.16)) ** 2
     return median, np.sqrt(np.maximum(variance, 0.15**2))
 

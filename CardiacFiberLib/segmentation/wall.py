@@ -14,7 +14,7 @@ from ..scan.noise import at_acquired_resolution
 from ..scan.scan import Scan
 from .outlines import CONSTANTS, FoundWall, Outline
 from .slice_maps import SliceMaps, slice_maps
-from .tracing import NOT_SEEN, Sighting, Tracing, search_stack, trace
+from .tracing import NOT_SEEN, Candidate, Tracing, search_stack, trace
 
 NOT_PARALLEL = "it is not parallel to the short-axis slices"
 
@@ -43,7 +43,7 @@ def find_wall(scan: Scan, progress: Progress = silent, dropped: Collection[int] 
         jobs = [(member, start) for member, start in zip(members, starts, strict=False) if few or start.score]
         turns = 8 if few else 2
 
-        def outline(job: tuple[int, Sighting], turns: int = turns) -> tuple[AlignedSlice, SliceMaps, Tracing]:
+        def outline(job: tuple[int, Candidate], turns: int = turns) -> tuple[AlignedSlice, SliceMaps, Tracing]:
             on_heart = _aligned_on_heart(scan, aligned[job[0]], job[1], dropped)
             maps = slice_maps(scan, on_heart)
             return on_heart, maps, trace(maps, job[1], turns)
@@ -77,7 +77,7 @@ def find_wall(scan: Scan, progress: Progress = silent, dropped: Collection[int] 
 def _stacks(slices: Sequence[SliceMaps]) -> list[list[int]]:
     """Group the indices of slices that are nearly parallel."""
     stacks: list[list[int]] = []
-    least = np.cos(np.radians(CONSTANTS.largest_tilt))
+    least = np.cos(np.radians(CONSTANTS.max_tilt))
     for index, maps in enumerate(slices):
         own = next((stack for stack in stacks if abs(slices[stack[0]].axes[2] @ maps.axes[2]) > least), None)
         if own is None:
@@ -87,7 +87,7 @@ def _stacks(slices: Sequence[SliceMaps]) -> list[list[int]]:
     return stacks
 
 
-def _aligned_on_heart(scan: Scan, aligned: AlignedSlice, heart: Sighting, dropped: Collection[int]) -> AlignedSlice:
+def _aligned_on_heart(scan: Scan, aligned: AlignedSlice, heart: Candidate, dropped: Collection[int]) -> AlignedSlice:
     """Align a slice's images again on the pixels around the heart."""
     distances = np.linalg.norm(scan.images[aligned.images[0]].positions() - heart.centre, axis=-1)
     return align_slice(scan, aligned.images, distances < CONSTANTS.focus_radii * heart.radius, dropped)
@@ -97,7 +97,7 @@ def is_heart(stack: Sequence[tuple[SliceMaps, Outline | None]]) -> bool:
     """Judge parallel slices with their outlines: one ring must be clearly a wall, and the rings must not be rare."""
     found = [(maps, outline) for maps, outline in stack if outline]
     if not any(
-        outline.doubt < CONSTANTS.heart_doubt * outline.radius
+        outline.position_sd < CONSTANTS.heart_outline_sd * outline.radius
         or helix_correlation(maps, outline) > CONSTANTS.heart_helix
         for maps, outline in found
     ):

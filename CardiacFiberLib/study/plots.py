@@ -20,7 +20,7 @@ from .subjects import MOBILITY, Condition, GroupResult, Study
 # Okabe and Ito's colours, which people with a colour vision deficiency can tell apart.
 GROUP_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555", "#b8a900")
 
-_LEAST_SPAN = 0.1  # of a measure's usual range, so that an axis does not magnify a difference of no account
+_MIN_SPAN = 0.1  # of a measure's usual range, so that an axis does not magnify a difference of no account
 _MANY = 40  # subjects, from which dots and lines are fainter
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
@@ -161,5 +161,5 @@ def _label(column: Column) -> str:
 
 def _widen(axes: Axes, column: Column) -> None:
     low, high = axes.get_ylim()
-    lack = max(_LEAST_SPAN * np.ptp(column.measure.range) - (high - low), 0)
+    lack = max(_MIN_SPAN * np.ptp(column.measure.range) - (high - low), 0)
     axes.set_ylim(low - lack / 2, high + lack / 2)

@@ -18,7 +18,7 @@ from .statistics import Contrast, Description, compare_means, describe, holm, un
 ONE_GROUP = "all"
 """The group's name in a cohort that names none."""
 
-MOST_GROUPS, MOST_PHASES = 50, 8
+MAX_GROUPS, MAX_PHASES = 50, 8
 
 
 @dataclass(frozen=True)
@@ -103,9 +103,9 @@ def ordered_groups(typed: Iterable[str], reference: str | None = None) -> list[s
 
 def make_study(cases: Sequence[StudyCase], reference_group: str | None = None) -> Study:
     """Pair the cases by subject. A case without a subject is a subject of its own."""
-    groups = ordered_groups((case.group for case in cases), reference_group)[:MOST_GROUPS]
+    groups = ordered_groups((case.group for case in cases), reference_group)[:MAX_GROUPS]
     phase_of = _phase_names(case.phase for case in cases)
-    phases = list(dict.fromkeys(phase_of.values()))[:MOST_PHASES]
+    phases = list(dict.fromkeys(phase_of.values()))[:MAX_PHASES]
     phases.sort(key=lambda phase: {"diastole": 0, "systole": 1, "": 3}.get(phase, 2))
     conditions = [*map(Condition, phases), *(Condition(phase, phases[0]) for phase in phases[1:] if phase)]
     any_scanned = any(case.result and case.result.images for case in cases)
@@ -167,7 +167,7 @@ def _group_of(cases: Sequence[StudyCase], groups: Sequence[str]) -> tuple[str, s
             "the column subject, and tell one person's visits apart in the column phase."
         )
     group = next((name for name in groups if _key(name) in own), "")
-    return group, "" if group else f"Only the first {MOST_GROUPS} groups are compared. Merge some in the column group."
+    return group, "" if group else f"Only the first {MAX_GROUPS} groups are compared. Merge some in the column group."
 
 
 def _copies(subjects: Sequence[Sequence[StudyCase]], phase_of: dict[str, str]) -> dict[StudyCase, str]:
@@ -201,7 +201,7 @@ def _why_unusable(case: StudyCase, any_scanned: bool, phase_listed: bool) -> str
     if any_scanned and not case.result.images:
         return "Its fibers are assumed, not measured. Give it a scan, and a method other than rule."
     if not phase_listed:
-        return f"Only the first {MOST_PHASES} phases are compared. Merge some in the column phase."
+        return f"Only the first {MAX_PHASES} phases are compared. Merge some in the column phase."
     return ""
 
 

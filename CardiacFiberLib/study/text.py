@@ -19,7 +19,7 @@ from .subjects import MOBILITY, Comparisons, Condition, GroupResult, Study
 _CITATIONS = {"mlfe": "nagler", "published": "nagler", "clti": "toussaint", "atlas": "stimm"}
 
 
-_MOST_PICTURES = 2000  # about 40 MB of the page
+_MAX_PICTURES = 2000  # about 40 MB of the page
 
 
 def group_table(condition: Condition, results: Sequence[GroupResult]) -> Html:
@@ -153,7 +153,7 @@ def quality_sheet(study: Study) -> list[Html]:
         + "The endocardium (red) and the epicardium (yellow) should follow the wall. To leave a case out of the "
         "statistics, write yes in a column exclude of the cohort, and run the batch again."
     )
-    rows = [_row(study, case, common, place < _MOST_PICTURES) for place, case in enumerate(cases)]
+    rows = [_row(study, case, common, place < _MAX_PICTURES) for place, case in enumerate(cases)]
     head = ("Case", "SNR", "Rejected images", "Cone", "Outlines and warnings")
     shared = [tag("h3", "Warnings of every case"), bullets(common)] if common else []
     return [tag("p", text), *shared, tag("div", table(head, rows, "quality"), kind="sheet")]

@@ -112,7 +112,7 @@ def test_the_segment_editor_changes_only_the_outline_that_is_painted(panel, case
         return [
             (outline.slice, name)
             for outline in drawing.outlines()
-            for name in ("endocardium", "epicardium", "doubt")
+            for name in ("endocardium", "epicardium", "position_sd")
             if not np.array_equal(getattr(outline, name), getattr(found[outline.slice], name))
         ]
 

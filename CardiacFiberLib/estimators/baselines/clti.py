@@ -18,7 +18,7 @@ from .voxelwise import VOXELS, SliceTensors, fit_slices, tensor_field
 SHAPE = (13, 64, 49)
 """Grid points in depth, around and along the wall."""
 
-_MOST_HELD_OUT = 3000
+_MAX_HELD_OUT = 3000
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ def fit_clti(scan: Scan, ventricle: Ventricle, alignment: Alignment, progress: P
     for done, region in enumerate(regions):
         progress("Choosing the kernel", 0.6 + 0.4 * done / len(regions))
         name, chosen = "left" if region == LEFT_WALL else "right", np.flatnonzero(voxels.region == region)
-        if len(chosen) < (1 if region == LEFT_WALL else min(VOXELS.least_right_voxels, len(voxels.region))):
+        if len(chosen) < (1 if region == LEFT_WALL else min(VOXELS.min_right_voxels, len(voxels.region))):
             notes += (
                 Note("wall_ruled", f"The slices show too little of the {name} wall, so its fibers come from the rule."),
             )
@@ -104,7 +104,7 @@ def _interpolate(voxels: SliceTensors, chosen: np.ndarray) -> tuple[np.ndarray, 
     shapes = _anisotropic(values)
     total, folds = gather(at, shapes, robust), []
     for held in _held_out(voxels.slice[chosen], voxels.coordinates[chosen, AROUND]):
-        tested = held[:: 1 + len(held) // _MOST_HELD_OUT]
+        tested = held[:: 1 + len(held) // _MAX_HELD_OUT]
         sums = gather(at[held], shapes[held], robust[held])
         rest = np.where(total[0] - sums[0] > 1e-9 * total[0], total - sums, 0)
         folds.append((rest, at[tested], shapes[tested], weights[tested] * len(held) / len(tested)))

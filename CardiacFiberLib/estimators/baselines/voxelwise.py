@@ -31,8 +31,8 @@ class VoxelTensors:
     eigenvalue_range: tuple[float, float] = (0.1, 4.0)  # times the typical MD; clipped so that logarithms exist
     purity_power: int = 4  # a voxel's weight is its share of wall to this power, which halves it at 84 % wall
     variance_floor: float = 0.5  # times the median variance; it is added so that no lucky voxel dominates
-    least_voxels: int = 10  # a scan with fewer is refused
-    least_right_voxels: int = 100  # a right wall with fewer gets the rule
+    min_voxels: int = 10  # a scan with fewer is refused
+    min_right_voxels: int = 100  # a right wall with fewer gets the rule
     depth_stretch: float = 1.5  # how much more a step across the wall counts than one along it, in `voxelwise`
 
 
@@ -93,7 +93,7 @@ def fit_slices(scan: Scan, ventricle: Ventricle, alignment: Alignment, progress:
             )
         elif len(positions):
             undetermined.append(str(number))
-    if sum(len(part.positions) for part in slices) < VOXELS.least_voxels:
+    if sum(len(part.positions) for part in slices) < VOXELS.min_voxels:
         raise InputError(
             "No slice that shows the wall has six different directions in use, which a tensor per voxel needs. "
             "Check that the scan and the anatomy belong together, or use the default method, which pools the slices."

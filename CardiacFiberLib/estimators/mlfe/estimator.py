@@ -33,7 +33,7 @@ _ONE_SHELL = Note(
 
 @dataclass(frozen=True, eq=False)
 class FittedScan:
-    """A placed scan whose `signal` model was fitted with the left wall's `patches`. No setting has a say so far."""
+    """A registered scan whose `signal` model was fitted with the left wall's `patches`. It depends on no setting."""
 
     registered: RegisteredScan
     signal: SignalModel

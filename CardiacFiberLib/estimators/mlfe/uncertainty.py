@@ -81,7 +81,7 @@ def _unresolved_variance(myocardium: Myocardium, correction: Correction, profile
 def _position_variance(signal: SignalModel, slices: SliceFit) -> np.ndarray:
     """Sum the variances (nodes,) in mm² of the position across the wall: of the registration, and of the surfaces."""
     wall, texture = signal.samples.geometry.wall, signal.appearance.texture_sd[0]
-    # Tissues without texture, as a phantom's, have placed the slices far better than their edges did.
+    # Tissues without texture, as a phantom's, have registered the slices far better than their edges did.
     textured = texture**2 / (texture**2 + (CONES.flat_texture * signal.sigma) ** 2)
     registration = (CONES.registration_factor * slices.position_sd) ** 2 * textured
     ventricle, outline_sd, gap = wall.ventricle, wall.ventricle.outline_sd, np.zeros(len(wall.nodes))

@@ -16,7 +16,7 @@ from .. import dialogs
 from ..panel import Panel, Section
 from ..status import Status
 
-_MOST_ON_A_PAGE = 1000
+_MAX_ON_A_PAGE = 1000
 
 SIDE = 88
 
@@ -80,7 +80,7 @@ class ContactSheet(Section):
         return choices.get(index, index not in self._rejected)
 
     def _slices_per_page(self, scan: Scan) -> int:
-        return max(_MOST_ON_A_PAGE // int(np.bincount(scan.slices).max()), 1)
+        return max(_MAX_ON_A_PAGE // int(np.bincount(scan.slices).max()), 1)
 
     def _fill(self) -> None:
         scan, table = self._scan, self.ui.table

@@ -14,7 +14,7 @@ _DEFAULT = next(iter(ESTIMATORS))
 
 _WAITING = {"scan": "Reading the scan…", "outlines": "Finding the wall…", "anatomy": "Reading the anatomy…"}
 
-_MOST_LETTERS = 52  # a longer title would widen the panel
+_MAX_LETTERS = 52  # a longer title would widen the panel
 
 
 class MethodSection:
@@ -138,8 +138,8 @@ class FoldingSteps:
         for number, (button, step) in enumerate(self._steps):
             summary, needs_user = step.summary(), step.needs_user()
             text = f"{self._titles[number]}: {summary}" if summary else self._titles[number]
-            if len(text) > _MOST_LETTERS:
-                text = re.sub(r" \S{0,6}$", "", text[: _MOST_LETTERS - 1]) + "…"  # not within a short word
+            if len(text) > _MAX_LETTERS:
+                text = re.sub(r" \S{0,6}$", "", text[: _MAX_LETTERS - 1]) + "…"  # not within a short word
             button.text = text.replace("&", "&&")
             if needs_user != self._needs[number] or case != self._case:
                 button.collapsed = not needs_user

@@ -21,9 +21,9 @@ from ..packages import require
 from ..panel import Panel, Section
 from ..status import Status, set_items, set_value, show_text, show_warnings, value_of
 
-_MOST_WARNING_HEIGHT = 100  # pixels; more warnings scroll
+_MAX_WARNING_HEIGHT = 100  # pixels; more warnings scroll
 
-_MOST_NAMES = 8
+_MAX_NAMES = 8
 
 
 class ResultsSection(Section):
@@ -115,7 +115,7 @@ class ResultsSection(Section):
         show_warnings(label, warnings)
         area.visible = bool(warnings)
         area.setFixedHeight(
-            min(max(label.heightForWidth(max(self.panel.parent.width - 60, 200)), 0), _MOST_WARNING_HEIGHT)
+            min(max(label.heightForWidth(max(self.panel.parent.width - 60, 200)), 0), _MAX_WARNING_HEIGHT)
         )
 
     def _choose(self, node: Any) -> None:
@@ -227,9 +227,9 @@ class TransferSection(Section):
     def _describe(self, job: Job) -> None:
         info, files = job.value["info"], [Path(file) for file in job.value["files"]]
         counts = ", ".join(f"{count:,} {name}" for name, count in info["counts"].items() if count)
-        names = ", ".join(file.name for file in files[:_MOST_NAMES])
-        if len(files) > _MOST_NAMES:
-            names += f" and {len(files) - _MOST_NAMES} more files"
+        names = ", ".join(file.name for file in files[:_MAX_NAMES])
+        if len(files) > _MAX_NAMES:
+            names += f" and {len(files) - _MAX_NAMES} more files"
         lines = [f"{info['at'].capitalize()}: {counts}.", f"Wrote {names} in {files[0].parent}"]
         if info.get("input_lines"):
             lines += ["Add these lines to the solver's input file:", *info["input_lines"]]

@@ -23,6 +23,7 @@ SURFACES = {"Endocardium": (0.95, 0.3, 0.25), "Epicardium": (0.2, 0.8, 0.4)}
 
 _CURVE = "vtkMRMLMarkupsClosedCurveNode"
 _FOUND = "CardiacFiber.Outlines"
+_SD_KEY = "doubt"  # what saved scenes call `Outline.position_sd`
 _CONTROL_POINTS = 10  # few enough to drag, and enough for a spline to follow an outline within a fraction of a pixel
 PAINTED = "Painted wall"
 """The role, in the scan's group, of the segmentation that stands for the outlines in the Segment Editor."""
@@ -103,7 +104,7 @@ class Drawing:
             raise
         wall = read_outlines(folder / OUTLINES_FILE, self._scan.read())
         self.clear()
-        outlines = {outline.slice: vars(outline) for outline in wall.outlines}
+        outlines = {one.slice: vars(one) | {_SD_KEY: one.position_sd} for one in wall.outlines}
         copy.SetAttribute(
             _FOUND, json.dumps(plain({"outlines": outlines, "left_out": wall.left_out, "offsets": offsets}))
         )
@@ -169,7 +170,7 @@ class Drawing:
                 for surface in SURFACES
             )
             right = np.array(found["right_ventricle"]) if found.get("right_ventricle") else None
-            outlines.append(Outline(number, inner, outer, found.get("doubt", 0.0), right))
+            outlines.append(Outline(number, inner, outer, found.get(_SD_KEY, 0.0), right))
         return outlines
 
     def write(self, folder: Path) -> Path:

@@ -25,7 +25,7 @@ from .scan import ScanInput
 _MEANS, _HEART = "Mean images", "CardiacFiber.Heart"
 _SIDE = 256  # pixels, across twice the heart's width
 _RAYS = 32  # the control points of a traced outline
-_LEAST_OVERLAP = 0.9  # of a painted region and its traced outline, which differ if the region is no disc
+_MIN_OVERLAP = 0.9  # of a painted region and its traced outline, which differ if the region is no disc
 
 
 @dataclass(frozen=True, eq=False)
@@ -184,7 +184,7 @@ def _ring(wall: np.ndarray, number: int) -> list[tuple[np.ndarray, np.ndarray]]:
         radii = step * ndimage.map_coordinates(region.astype(float), rays.T, order=1).sum(axis=1)
         outline = np.clip(centre + radii[:, None] * directions, 0, _SIDE - 1)
         inside = polygon_interior(outline, np.array(wall.shape))
-        if np.sum(inside & region) < _LEAST_OVERLAP * np.sum(inside | region):
+        if np.sum(inside & region) < _MIN_OVERLAP * np.sum(inside | region):
             raise problem
         found.append((region, outline))
     return found

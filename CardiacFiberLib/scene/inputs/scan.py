@@ -36,7 +36,7 @@ _OWN_SETTINGS = (*READING_SETTINGS, "slice_levels", "gradients", "accept_mirrore
 """What holds for one scan only, and must never carry over to the next patient's."""
 
 _COPY, _NODES = "ScanCopy", "ScanNodes"
-_MOST_KEPT_PIXELS = 60_000_000
+_MAX_KEPT_PIXELS = 60_000_000
 
 _VOLUME = "vtkMRMLDiffusionWeightedVolumeNode"
 _SEQUENCE = "vtkMRMLSequenceNode"
@@ -205,7 +205,7 @@ class ScanInput:
             self._parameters.set(image_choices=None, scan_group=group)
 
     def _store(self, copy: Any, scan: Scan) -> Scan:
-        if sum(image.pixels.size for image in scan.images) <= _MOST_KEPT_PIXELS:
+        if sum(image.pixels.size for image in scan.images) <= _MAX_KEPT_PIXELS:
             with scratch_folder() as folder:
                 pack(copy, folder, [save_scan(scan, folder / SCAN_FILE)])
         self._parameters.set(scan_fingerprint=fingerprint(self.nodes))

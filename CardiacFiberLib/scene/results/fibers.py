@@ -29,11 +29,11 @@ from ..views.models import show_coloured, show_legend, show_model
 SHAPES = ("streamlines", "glyphs", "surface")
 VIEWS = ("maps", "details")
 
-_MOST_GLYPHS = 30_000
+_MAX_GLYPHS = 30_000
 _WINDOW = 0.3  # the circumferential coordinate of the cut-away's middle, in the lateral wall
 _FLESH = (0.8, 0.78, 0.77)
 
-_MOST_STREAMLINES = 4400
+_MAX_STREAMLINES = 4400
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -136,7 +136,7 @@ class FiberView:
         return _tubes(points, values, joined, colouring.name, self.geometry.radius / 104)
 
     def _glyphs(self, colouring: Colouring, style: Style, limit: np.ndarray) -> tuple[Any, Any]:
-        count = max(round(style.density**2 * _MOST_GLYPHS), 100)
+        count = max(round(style.density**2 * _MAX_GLYPHS), 100)
         points, tetrahedra = self.ventricle.points, self.ventricle.tetrahedra
         cells, shares = scatter_in_wall(points, tetrahedra, count)
         weights = node_weights(tetrahedra[cells], shares, len(points))
@@ -207,7 +207,7 @@ class WallGeometry:
     @cached_property
     def seeds(self) -> tuple[np.ndarray, np.ndarray]:
         """Where streamlines start, as `scatter_in_wall` gives it. Any number of the first ones fill the wall evenly."""
-        return scatter_in_wall(self._points, self._tetrahedra, _MOST_STREAMLINES)
+        return scatter_in_wall(self._points, self._tetrahedra, _MAX_STREAMLINES)
 
     @cached_property
     def skin(self) -> Any:

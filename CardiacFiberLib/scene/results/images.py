@@ -22,7 +22,7 @@ from ..views.slices import SliceStack, aim, caption, follow, set_window, show_vo
 from .fibers import Colouring, FiberView
 from .stored import MAPPED, SliceMaps
 
-_MOST_ACROSS = 48  # glyphs across the heart, beyond which they could not be told apart
+_MAX_ACROSS = 48  # glyphs across the heart, beyond which they could not be told apart
 _ANY_VALUE = (-1e6, 1e6)  # a threshold that leaves only NaN transparent
 _WHITE, _YELLOW = (1.0, 1.0, 1.0), (1.0, 0.95, 0.1)
 _LEGEND_WIDTH = 56  # logical pixels
@@ -150,7 +150,7 @@ class ImageView:
     def _glyphs(self, index: int, affine: np.ndarray, colouring: Colouring, span: float) -> Any:
         """Draw a line on each pixel of the wall: the fiber's projection on the image's plane."""
         pixel = float(self.scan.images[index].spacing.max())
-        stride = int(np.ceil(span / pixel / _MOST_ACROSS))
+        stride = int(np.ceil(span / pixel / _MAX_ACROSS))
         positions = self.alignment.positions(self.scan, index)
         shown = (positions - self.alignment.warps.get(index, 0.0))[::stride, ::stride].reshape(-1, 3)
         positions = positions[::stride, ::stride].reshape(-1, 3)

@@ -39,7 +39,7 @@ RESULT_MARK = "CardiacFiber.Result"
 
 _STYLE, _MESH = "CardiacFiber.Style", "Wall mesh"
 _BLUE = (0.12, 0.35, 0.65)
-_LEAST_PLOT_SPAN = 0.25  # of a quantity's colour scale, so that a flat profile looks flat
+_MIN_PLOT_SPAN = 0.25  # of a quantity's colour scale, so that a flat profile looks flat
 
 
 class ResultView:
@@ -299,9 +299,9 @@ class ResultView:
         curves += [Curve(label, v, _BLUE, True) for label, v in (("Q1", profile.low), ("Q3", profile.high))]
         axes = ("Depth, endo to epi (%)", quantity.label)
         title = f"Median and quartiles, {NAMES[segment - 1] if segment else 'left wall'}"
-        span = _LEAST_PLOT_SPAN * (quantity.range[1] - quantity.range[0])
+        span = _MIN_PLOT_SPAN * (quantity.range[1] - quantity.range[0])
         depth = 100 * profile.depth
-        show_chart(self.group, "Profile", layout.PLOT, axes, depth, curves, title=title, legend=False, least_span=span)
+        show_chart(self.group, "Profile", layout.PLOT, axes, depth, curves, title=title, legend=False, min_span=span)
 
     def _mesh(self) -> Any:
         """Return the tetrahedra with all their arrays: hidden, but there for Slicer's other modules."""

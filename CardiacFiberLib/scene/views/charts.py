@@ -33,11 +33,11 @@ def show_chart(
     *,
     title: str = "",
     legend: bool = True,
-    least_span: float = 0.0,
+    min_span: float = 0.0,
 ) -> Any:
     """Plot curves over shared positions `x`, with the titles of the two `axes`. Returns the chart node.
 
-    least_span: the least range of values that the vertical axis shows.
+    min_span: the least range of values that the vertical axis shows.
     """
     table = _fill_table(group, f"{role} values", {axes[0]: x} | {curve.name: curve.values for curve in curves})
     chart = group.node(role, "vtkMRMLPlotChartNode")
@@ -62,12 +62,12 @@ def show_chart(
         chart.SetYAxisTitle(spelled(axes[1]))
         chart.SetLegendVisibility(legend)
         values = np.concatenate([curve.values for curve in curves])
-        is_flat = bool(len(values) and np.ptp(values) < least_span)
+        is_flat = bool(len(values) and np.ptp(values) < min_span)
         chart.SetYAxisRangeAuto(not is_flat)
         if is_flat:
-            step = 10 ** np.floor(np.log10(least_span))  # gives round ends
+            step = 10 ** np.floor(np.log10(min_span))  # gives round ends
             middle = (values.min() + values.max()) / 2 / step
-            half = least_span / 2 / step
+            half = min_span / 2 / step
             chart.SetYAxisRange(step * np.floor(middle - half), step * np.ceil(middle + half))
         chart.SetTitleFontSize(13)
         chart.SetAxisTitleFontSize(13)

@@ -145,7 +145,7 @@ def test_a_warp_that_is_a_translation_acts_as_a_shift(plain):
 def test_a_pixel_is_followed_through_beats_that_turn_the_heart(plain):
     scan, images = plain.scan, np.flatnonzero(plain.scan.slices == 0)
     turns = np.random.default_rng(0).normal(0, 0.05, (len(scan.images), 1)) * scan.images[0].normal
-    alignment = replace(plain.alignment, beats=Rotation.from_rotvec(turns).as_matrix())
+    alignment = replace(plain.alignment, inplane_transforms=Rotation.from_rotvec(turns).as_matrix())
     places, points = track_pixels(scan, alignment, images, np.array([[20, 30], [41, 25]]))
     for column, index in enumerate(images):
         assert np.allclose(

@@ -42,14 +42,14 @@ def test_both_surfaces_are_found_below_the_pixel_and_without_the_papillary_muscl
     errors = 9.3 * surface_errors(HEART, outline)
     assert np.abs(errors.mean(axis=1)).max() < 0.8
     assert np.abs(errors).max() < 2.0
-    assert 0.3 < outline.doubt < 1.6
+    assert 0.3 < outline.position_sd < 1.6
 
 
 def test_the_helix_of_either_hand_is_evidence_of_a_heart_and_noise_is_not(scan, outline):
     maps = find_wall(scan).slices[0]
     mirrored = replace(maps, maps=maps.maps * np.array([1, 1, 1, 1, 1, -1, -1])[:, None, None])
     noise = replace(maps, maps=maps.maps[1] * np.random.default_rng(0).uniform(0.5, 1, maps.maps.shape))
-    unsure = replace(outline, doubt=2.5)
+    unsure = replace(outline, position_sd=2.5)
     assert helix_correlation(maps, outline) > 0.7
     assert is_heart([(mirrored, unsure)])
     assert is_heart([(replace(maps, maps=maps.maps[[0, 1, 2, 5, 6, 3, 4]]), unsure)])

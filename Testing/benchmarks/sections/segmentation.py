@@ -89,7 +89,7 @@ def score_patient(folder):
         "in": inner,
         "out": outer,
         "core": core > 0,
-        "doubt": [outline.doubt for outline in wall.outlines],
+        "doubt": [outline.position_sd for outline in wall.outlines],
         "insertion": np.degrees(np.arctan2(np.cross(true, own) @ axis, true @ own)),
         "ventricle": ventricle,
     }
