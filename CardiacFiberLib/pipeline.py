@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .anatomy.building import LANDMARK_OPTIONS, VentricleBuilder
+from .anatomy.rois import merged, read_rois
 from .anatomy.ventricle import LEFT_WALL, Ventricle
 from .errors import InputError
 from .estimators.table import ESTIMATORS
@@ -25,6 +26,7 @@ from .progress import Progress, silent, within
 from .registration.checks import TABLE, describe_registration
 from .registration.matching import CheckedScan, register
 from .result.result import Result
+from .result.rois import is_in_scan, placed_rois, touching_rois
 from .scan.inspection import read_choices
 from .scan.reading import scan_files
 from .scan.scan import Scan
@@ -48,6 +50,7 @@ def fit_scan(
     The rule and an atlas's mean need no scan. A `cache` saves time in the next fit, and changes no result.
     """
     settings, cache = settings or FitSettings(), cache or NoCache()
+    labels = read_rois(settings.roi) if settings.roi else None
     needs_scan = ESTIMATORS[settings.method].needs_scan
     scan = scans if isinstance(scans, Scan) else None
     if scans and not isinstance(scans, Scan) and (needs_scan or _needs_outlines(anatomy)):
@@ -59,10 +62,27 @@ def fit_scan(
         raise InputError("`check_slices=True` tests the default method on a scan. Leave it out, or use that method.")
 
     ventricle, outlined = _wall(anatomy, scan, settings, cache, within(progress, 0.05, 0.25))
+    if labels is not None and not is_in_scan(labels, ventricle, scan):
+        touching_rois(labels, ventricle.points, settings.roi)  # refuses the wrong file before the long work
     if scan is None or not needs_scan:
         field = _field(ventricle, settings, silent)
-        return Result(field, None, None, settings.recorded(), {}, (*ventricle.notes, *field.notes))
+        result = Result(field, None, None, settings.recorded(), {}, (*ventricle.notes, *field.notes))
+    else:
+        result = _fit_in_wall(scan, ventricle, outlined, settings, cache, progress)
+    if labels is None:
+        return result
+    return result.with_rois(merged(placed_rois(labels, result.measures, settings.roi), ventricle.rois))
 
+
+def _fit_in_wall(
+    scan: Scan,
+    ventricle: Ventricle,
+    outlined: "FoundAnatomy | None",
+    settings: FitSettings,
+    cache: StageCache,
+    progress: Progress,
+) -> Result:
+    """Register the scan and fit its fibers. A fit in the scan's own wall is then carried to the `ventricle`."""
     choices = read_choices(settings.images, scan) if settings.images else {}
     kept = frozenset(index for index, keep in choices.items() if keep)
     inputs = scan, ventricle, outlined, frozenset(choices) - kept

@@ -48,7 +48,9 @@ SCAN_SETTINGS = ("slice_thickness", "group", "sequence", "phase")
 """The settings by which a scan is read."""
 SEGMENT_SETTINGS = ("sequence", "slice_thickness", "group", "images", "gradients")
 """The settings that `segment` takes."""
-ESTIMATOR_SETTINGS = {"case", "method", "atlas", "check_slices"}.union(*(each.settings for each in ESTIMATORS.values()))
+ESTIMATOR_SETTINGS = {"case", "roi", "method", "atlas", "check_slices"}.union(
+    *(each.settings for each in ESTIMATORS.values())
+)
 """The settings that do not affect the registration."""
 
 _CHOICES = {
@@ -185,6 +187,7 @@ class FitSettings:
     scan_apex: Point | None = None
     scan_rv_insertion: Point | None = None
     phase: str | None = None  # the cardiac phase that was measured, in the user's words
+    roi: Path | None = None  # a label image or .seg.nrrd of regions of interest
 
     # The method
     method: str = "mlfe"
@@ -254,6 +257,7 @@ class FitKeywords(AnatomyKeywords, total=False):
     scan_apex: "ArrayLike | None"
     scan_rv_insertion: "ArrayLike | None"
     phase: str | None
+    roi: Path | str | None
     method: str
     atlas: Path | str | None
     phi_max: float

@@ -22,6 +22,7 @@ from .label_image import LabelImage, label_image
 from .landmarks import LANDMARKS, Point, as_point, axis_notes, find_landmarks
 from .lofting import surfaces_from_stack
 from .meshing import MeshedWall, mesh_wall, with_coordinates
+from .rois import wall_rois
 from .roles import ROLES, cut_faces, cut_message, find_regions
 from .splitting import isolate_left_wall
 from .stack import CONTRADICTION, NamedSlices, Stack, find_stack, named_slices
@@ -79,6 +80,7 @@ class VentricleBuilder:
         self._surfaces: WallSurfaces | None = None
         self._hint: np.ndarray | None = None
         self._wall: MeshedWall | None = None
+        self._wall_codes: frozenset[int] = frozenset()
 
     @classmethod
     def from_file(cls, path: Path | str, **options: Any) -> "VentricleBuilder":
@@ -128,7 +130,8 @@ class VentricleBuilder:
             notes += axis_notes(surfaces, landmarks)
         if isinstance(source, LabelImage):
             grid = source.uncropped.shape, source.uncropped.affine
-            ventricle = replace(ventricle, grid=grid, outline_sd=source.outline_sd)
+            rois = wall_rois(source, self._wall_codes, ventricle)
+            ventricle = replace(ventricle, grid=grid, outline_sd=source.outline_sd, rois=rois)
         return replace(ventricle, notes=surfaces.notes + notes + _notes(options, named, landmarks))
 
     @cached_property
@@ -172,7 +175,8 @@ class VentricleBuilder:
         if isinstance(self._source, Mesh):
             self._surfaces = surfaces_from_volume(regions_of_mesh(self._source, *_chosen_labels(self._options)), hint)
         else:
-            self._surfaces = _surfaces_from_labels(self._source, self._stack, self._options, hint, self._named)
+            found = _surfaces_from_labels(self._source, self._stack, self._options, hint, self._named)
+            self._surfaces, self._wall_codes = found
         return self._surfaces
 
 
@@ -258,13 +262,16 @@ def _chosen_labels(options: AnatomyOptions) -> tuple[str | None, str | None]:
 
 def _surfaces_from_labels(
     image: LabelImage, stack: Stack | None, options: AnatomyOptions, hint: np.ndarray | None, named: NamedSlices | None
-) -> WallSurfaces:
-    """Recognise the tissues and smooth their surfaces. A wall that the image's edge cuts off is refused."""
+) -> tuple[WallSurfaces, frozenset[int]]:
+    """Recognise the tissues and smooth their surfaces. Also returns the wall's codes.
+
+    A wall that the image's edge cuts off is refused.
+    """
     planar = stack is not None
     regions = find_regions(stack.image if stack else image, *_chosen_labels(options), planar=planar)
     sides = np.array(regions.wall[bounds(regions.wall)].shape) * regions.grid.spacings
     check_heart_size(float(sides[: 2 if planar else 3].max()), "wall")
-    regions = isolate_left_wall(regions, planar=planar)
+    wall_codes, regions = regions.wall_codes, isolate_left_wall(regions, planar=planar)
     cuts = cut_faces(regions, image.uncropped, planar=planar)
     try:
         if stack is None:
@@ -282,7 +289,7 @@ def _surfaces_from_labels(
         gaps = (face.point - surfaces.wall_points) @ face.normal
         if is_sideways and gaps.min() < ROLES.cut_reach * np.ptp(gaps):
             raise InputError(cut_message(face))
-    return surfaces
+    return surfaces, wall_codes
 
 
 def _levels(

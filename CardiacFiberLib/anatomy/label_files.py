@@ -16,6 +16,7 @@ from ..scan.formats import nrrd
 from ..scan.formats.nifti import itk_affine, load_nifti
 
 MAX_VOXELS = 600_000_000
+IMAGE_SUFFIXES = (".nii", ".nii.gz", ".nrrd", ".nhdr", ".mha", ".mhd")
 
 Names = dict[tuple[int, int], str]
 
@@ -27,8 +28,8 @@ def read_labels(path: Path, frame: int | None = None) -> tuple[np.ndarray, np.nd
 
     frame: which time frame of a 4D image, from 0. A `RepairableError` asks for it.
     """
-    layers, affine, names, notes = _read_file(path)
-    if frame is None and (names or not _are_frames(layers)):
+    layers, affine, names, notes = read_layers(path)
+    if frame is None and (names or not are_frames(layers)):
         return layers, affine, names, notes
     if names or len(layers) == 1:
         raise InputError(f"{path} has no time frames. Leave out `frame=`.")
@@ -49,7 +50,7 @@ def label_files(path: Path) -> list[Path]:
     return [path, data] if data and data.is_file() else [path]
 
 
-def _are_frames(layers: np.ndarray) -> bool:
+def are_frames(layers: np.ndarray) -> bool:
     """Tell time frames from the layers in which networks write one mask for each tissue.
 
     Tissues are apart, or one lies within another. One wall at two times overlaps itself in part.
@@ -95,14 +96,15 @@ def _choose_frame(path: Path, frames: np.ndarray, given: int | None) -> int:
     )
 
 
-def _read_file(path: Path) -> tuple[np.ndarray, np.ndarray, Names, tuple[str, ...]]:
+def read_layers(path: Path) -> tuple[np.ndarray, np.ndarray, Names, tuple[str, ...]]:
+    """Read what `read_labels` returns, with every time frame as a layer."""
     if not path.is_file():
         raise InputError(f"{path} is not a file. Give a label image, a .seg.nrrd or a mesh as the anatomy.")
     if path.name.lower().endswith((".nii", ".nii.gz")):
         return _read_nifti(path)
     if path.suffix.lower() == ".npz":
         raise InputError(f"{path} has no position of its own. Give it to `fit`, with the scan that it was drawn on.")
-    if path.suffix.lower() not in (".nrrd", ".nhdr", ".mha", ".mhd"):
+    if path.suffix.lower() not in IMAGE_SUFFIXES:
         raise InputError(
             f"{path} is not a known kind of anatomy. Give a label image (.nii, .nii.gz, .nrrd, .mha), a .seg.nrrd, "
             "INDI's mask_3c.npz or a mesh (.vtu, .vtk, .vtp, .stl, .obj, .ply)."

@@ -49,7 +49,7 @@ ROLES = RoleThresholds()
 
 @dataclass(frozen=True, eq=False)
 class Regions:
-    """Masks on one grid. `blood` is the left ventricle's."""
+    """Masks on one grid. `blood` is the left ventricle's. wall_codes: those of the `LabelImage` that make the wall."""
 
     grid: Grid
     wall: np.ndarray
@@ -57,6 +57,7 @@ class Regions:
     right_cavity: np.ndarray | None = None
     right_wall: np.ndarray | None = None
     notes: tuple[str, ...] = ()
+    wall_codes: frozenset[int] = frozenset()
 
 
 def find_regions(image: LabelImage, myocardium: str | None, right_wall: str | None, *, planar: bool) -> Regions:
@@ -90,7 +91,8 @@ def find_regions(image: LabelImage, myocardium: str | None, right_wall: str | No
         if len(image.segments) > 1:
             taken = [str(segment.number) for segment in image.segments if segment.codes and segment.codes <= wall]
             if len(taken) > 1:
-                notes.append(Note("labels_joined", f"Labels {', '.join(taken)} together were taken as the left wall."))
+                text = f"Labels {', '.join(taken)} together were taken as the left wall. Each is measured as a region."
+                notes.append(Note("labels_joined", text))
     others -= wall | blood
     others = {
         code
@@ -99,7 +101,7 @@ def find_regions(image: LabelImage, myocardium: str | None, right_wall: str | No
     }
     right_cavity, right = _right_ventricle(small, wall, right, others, touch, planar)
     masks = [image.mask(codes) if codes else None for codes in (blood, right_cavity, right)]
-    return Regions(image.grid, image.mask(wall), masks[0], masks[1], masks[2], notes=(*image.notes, *notes))
+    return Regions(image.grid, image.mask(wall), masks[0], masks[1], masks[2], (*image.notes, *notes), frozenset(wall))
 
 
 def _likeliest_wall(image: LabelImage, excluded: set[int], planar: bool) -> set[int]:

@@ -53,6 +53,15 @@ class Tissues:
 
 
 @dataclass(frozen=True, eq=False)
+class Roi:
+    """A region of interest: its label's `number`, its `name`, and the mask (nodes,) of the nodes that it holds."""
+
+    number: int
+    name: str
+    nodes: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
 class Ventricle:
     """A tetrahedral wall with its coordinates. Arrays have one row per node, apart from `tetrahedra`.
 
@@ -71,6 +80,7 @@ class Ventricle:
     levels: for a ring, where its ends lie in the ventricle, from 0 at the apex to 1 at the base; None if unknown.
     grid: the label image's shape (i, j, k) and its affine from (i, j, k, 1) to RAS mm; None for a mesh.
     outline_sd: in mm, of surfaces that were found automatically; 0 where the anatomy does not state it.
+    rois: the regions of interest, which may overlap. A wall that was drawn with several labels has one for each.
     """
 
     points: np.ndarray
@@ -88,6 +98,7 @@ class Ventricle:
     levels: tuple[float, float] | None = None
     grid: tuple[tuple[int, ...], np.ndarray] | None = None
     outline_sd: float = 0.0
+    rois: tuple[Roi, ...] = ()
 
     def __repr__(self) -> str:
         shape = "with its apex" if self.closed_apex else "a ring"

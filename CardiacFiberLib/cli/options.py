@@ -48,6 +48,12 @@ SETTINGS: dict[str, dict[str, tuple[Any, str]]] = {
         "scan_apex": (POINT, "the apical end of the long axis"),
         "scan_rv_insertion": (POINT, "the anterior insertion of the right ventricle"),
     },
+    "regions of interest": {
+        "roi": (
+            "FILE",
+            "a label image or .seg.nrrd on any grid, such as an infarct, to measure in rois.csv",
+        ),
+    },
     "method": {
         "method": ("NAME", "; ".join(f"{name}: {one.summary}" for name, one in ESTIMATORS.items())),
         "atlas": ("FILE", "fit the modes of this atlas instead"),

@@ -19,7 +19,7 @@ from .options import (
 )
 
 # These settings only make sense for a single case, so they are columns of the cohort and not options.
-_PER_CASE = ("case", "images", "base", "apex", "rv_insertion", "scan_base", "scan_apex", "scan_rv_insertion")
+_PER_CASE = ("case", "images", "roi", "base", "apex", "rv_insertion", "scan_base", "scan_apex", "scan_rv_insertion")
 
 
 def add_demo(commands: Any) -> None:

@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from ..anatomy.ventricle import Landmarks, Ventricle
+from ..anatomy.rois import ROI_TAGS, roi_tags
+from ..anatomy.ventricle import Landmarks, Roi, Ventricle
 from ..errors import InputError
 from ..meshes.grid import unit
 from ..meshes.mesh import Mesh
@@ -170,6 +171,7 @@ def field_to_mesh(field: FiberField, derived: Mapping[str, np.ndarray] | None = 
         **field.arrays,
         "tensor": None if field.tensor is None else field.tensor.reshape(-1, 9),
         "region": ventricle.region.astype(np.int32),
+        **_roi_arrays(ventricle.rois),
         "circumferential": ventricle.circumferential,
         "longitudinal": ventricle.longitudinal,
         **{name: ventricle.frame[:, row] for row, name in enumerate(_FRAME)},
@@ -182,6 +184,7 @@ def field_to_mesh(field: FiberField, derived: Mapping[str, np.ndarray] | None = 
         "levels": ventricle.levels and [float(level) for level in ventricle.levels],
         "grid": ventricle.grid and {"shape": list(map(int, ventricle.grid[0])), "affine": ventricle.grid[1].tolist()},
         "arrays": list(field.arrays),
+        "rois": [{"number": roi.number, "name": roi.name} for roi in ventricle.rois],
     }
     return Mesh.from_cells(
         ventricle.points,
@@ -189,6 +192,19 @@ def field_to_mesh(field: FiberField, derived: Mapping[str, np.ndarray] | None = 
         point_data={"fiber": field.fiber, **single},
         field_data={_DESCRIPTION: as_bytes(json.dumps(description))},
     )
+
+
+def _roi_arrays(rois: tuple[Roi, ...]) -> dict[str, np.ndarray]:
+    """Store regions as one array of tags, and a mask `roi_N` for each that a smaller one partly hides there."""
+    if not rois:
+        return {}
+    tags = roi_tags(rois)
+    hidden = [roi for roi in rois if np.any(tags[roi.nodes] != roi.number)]
+    return {ROI_TAGS: tags, **{f"{ROI_TAGS}_{roi.number}": roi.nodes.astype(np.uint8) for roi in hidden}}
+
+
+def _stored_roi(arrays: Mapping[str, np.ndarray], number: int, name: str) -> Roi:
+    return Roi(number, name, arrays.get(f"{ROI_TAGS}_{number}", arrays[ROI_TAGS] == number) != 0)
 
 
 def as_bytes(text: str) -> np.ndarray:
@@ -235,6 +251,7 @@ def _field(mesh: Mesh, description: dict) -> FiberField:
         closed_apex=description["closed_apex"],
         levels=levels and tuple(levels),
         grid=grid and (tuple(grid["shape"]), np.array(grid["affine"])),
+        rois=tuple(_stored_roi(arrays, roi["number"], roi["name"]) for roi in description.get("rois", ())),
     )
     return FiberField(
         ventricle,

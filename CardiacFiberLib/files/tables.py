@@ -146,6 +146,11 @@ def write_rows(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
         writer.writerows([round(cell, 4) if isinstance(cell, float) else cell for cell in row.values()] for row in rows)
 
 
+def as_plain_text(text: str) -> str:
+    """Put an apostrophe before whatever a spreadsheet would take for a formula, at any of its separators."""
+    return re.sub(r"""(^|[;\t\r\n])(?=[\s"]*[-=+@])""", r"\1'", text)
+
+
 def yes_or_no(cell: str) -> bool | None:
     """Read a word for yes or no, or a number, of which only 0 is no. Returns None for any other text."""
     word = cell.lower().strip("'=(). ")

@@ -43,10 +43,11 @@ class Quantity:
 
 @dataclass(frozen=True, kw_only=True)
 class Measure(Quantity):
-    """A quantity that has columns in segments.csv, slices.csv and the summary, and a map.
+    """A quantity that has columns in segments.csv, slices.csv and the summary, and a map unless it is a share.
 
     formula: its values (n,) for tensors. None for the few that come from the fibers, the wall or the images.
     average: how a part of the wall is summarised. "axial" is the mean of an angle for which 90° and -90° are the same.
+        "share" is the part of it whose helix angle lies within `helix_band`, in degrees.
     whole, layered: whether it has a column for the whole depth, and one for each of `LAYERS`.
     main: whether the key figures, short tables and standard figures show it.
     short: its name in a table's heading, if the title is too long for that.
@@ -57,7 +58,7 @@ class Measure(Quantity):
     """
 
     formula: "Callable[[WallTensors], np.ndarray] | None" = None
-    average: Literal["mean", "median", "axial", "harmonic", "slope"] = "mean"
+    average: Literal["mean", "median", "axial", "harmonic", "slope", "share"] = "mean"
     whole: bool = True
     layered: bool = True
     main: bool = False
@@ -65,6 +66,7 @@ class Measure(Quantity):
     bias: float = 0.0
     needs_exact_b: bool = False
     needs_sheetlets: bool = False
+    helix_band: tuple[float, float] = (-90, 90)
 
 
 def _eigenvalue(number: int, title: str, scale: tuple[float, float]) -> Measure:
@@ -72,6 +74,10 @@ def _eigenvalue(number: int, title: str, scale: tuple[float, float]) -> Measure:
         title, _DIFFUSIVITY, scale, _AMOUNT, 2,
         formula=lambda d: d.eigenvalues[number - 1], bias=0.06, needs_exact_b=True,
     )  # fmt: skip
+
+
+def _share(title: str, short: str, band: tuple[float, float]) -> Measure:
+    return Measure(title, "", (0, 1), _AMOUNT, 2, average="share", layered=False, short=short, helix_band=band)
 
 
 _DIFFUSIVITY = "10⁻³ mm²/s"
@@ -98,6 +104,9 @@ MEASURES = {
     "lambda1": _eigenvalue(1, "First eigenvalue", (1.0, 3.0)),
     "lambda2": _eigenvalue(2, "Second eigenvalue", (0.5, 2.5)),
     "lambda3": _eigenvalue(3, "Third eigenvalue", (0.0, 2.0)),
+    "right_handed_share": _share("Right-handed share", "RH share", (30, 90)),
+    "circumferential_share": _share("Circumferential share", "Circ. share", (-30, 30)),
+    "left_handed_share": _share("Left-handed share", "LH share", (-90, -30)),
     "wall_thickness": Measure(
         "Wall thickness", "mm", (0, 25), _AMOUNT, 1, average="harmonic", layered=False, short="Thickness"
     ),
@@ -119,6 +128,11 @@ QUANTITIES: dict[str, Quantity] = {
 """All that can be coloured."""
 
 TENSOR_MEASURES = tuple(name for name, measure in MEASURES.items() if measure.formula)
+
+SHARES = tuple(name for name, measure in MEASURES.items() if measure.average == "share")
+
+FROM_HELIX = ("helix_slope", *SHARES)
+"""The measures that summarise the helix angles of a part of the wall."""
 
 PLOTTED = tuple(
     name for name, one in MEASURES.items() if one.main and one.whole and one.layered and name != "uncertainty"

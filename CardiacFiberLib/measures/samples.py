@@ -10,7 +10,7 @@ import numpy as np
 from ..anatomy.ventricle import LEFT_WALL
 from ..field.angles import doubled, halved, wrapped
 from ..field.measures import continuous_helix, helix_slope
-from .quantities import LAYERS, MEASURES
+from .quantities import FROM_HELIX, LAYERS, MEASURES, SHARES
 
 LINE_ANGLES = tuple(name for name, measure in MEASURES.items() if measure.average == "axial")
 """The measures for which 90° and -90° are the same."""
@@ -80,12 +80,14 @@ class Groups:
     def average(self, name: str) -> np.ndarray:
         """Average a measure in the way that the table of measures names, or else by the mean."""
         kind = MEASURES[name].average if name in MEASURES else "mean"
-        values = self.values.get("helix_angle" if kind == "slope" else name)
+        values = self.values.get("helix_angle" if name in FROM_HELIX else name)
         if values is None:
             return np.full(self.count, np.nan)
         if kind == "slope":
             members = np.split(np.argsort(self.label.astype(np.int32), kind="stable"), np.cumsum(self.sizes)[:-1])
             return np.array([helix_slope(values[own], self.depth[own], self.weight[own]) for own in members])
+        if kind == "share":
+            return self._helix_shares[name]
         if kind == "median":
             return self.quantiles(values, [0.5])[0]
         if kind == "axial":
@@ -103,6 +105,15 @@ class Groups:
         if MEASURES[name].average == "axial":
             offsets = wrapped(offsets)
         return np.where(self.sizes > 1, np.sqrt(self.mean(offsets**2)), np.nan)
+
+    @cached_property
+    def _helix_shares(self) -> dict[str, np.ndarray]:
+        """The `SHARES`, which add up to 1."""
+        helix, names = self.values["helix_angle"], sorted(SHARES, key=lambda name: MEASURES[name].helix_band)
+        band = sum(helix > MEASURES[name].helix_band[0] for name in names[1:])
+        sums = np.bincount(len(names) * self.label + band, self.weight * np.isfinite(helix), len(names) * self.count)
+        sums = sums.reshape(self.count, -1).T
+        return dict(zip(names, sums / np.where(sums.any(axis=0), sums.sum(axis=0), np.nan), strict=True))
 
     def _sum(self, values: np.ndarray) -> np.ndarray:
         return np.bincount(self.label, values, self.count)

@@ -4,6 +4,7 @@ Samples are divided into `count` groups by a `label` (n,), and each column is an
 """
 
 from collections.abc import Iterable
+from functools import cached_property
 
 import numpy as np
 from scipy.special import stdtrit
@@ -13,7 +14,7 @@ from ..estimators.wall_noise import CONE_IN_SD, error_components
 from ..field.angles import wrapped
 from ..field.field import FiberField
 from ..field.measures import SLOPE_DEPTHS
-from .quantities import LAYERS, MEASURES, TENSOR_MEASURES
+from .quantities import FROM_HELIX, LAYERS, MEASURES, SHARES, TENSOR_MEASURES
 from .samples import Groups, WallSamples
 
 _SECTORS, _BANDS = 48, 16  # around and along the wall; each is about as wide as the pixels that share their errors
@@ -23,6 +24,9 @@ Columns = dict[str, np.ndarray]
 WITH_INTERVALS = tuple(name for name in TENSOR_MEASURES if MEASURES[name].average != "axial")
 
 _AROUND, _ALONG, _DEPTHS = 36, 16, 12  # about 5 mm by 6 mm by 1 mm in humans
+
+_NEAR_LIMIT = 15  # degrees to either side of a share's limit, over which the density of helix angles there is taken
+_SHARE_BIAS = 0.03  # a round figure for the fibers' scatter about a smooth field, which also moves a share
 
 
 def averages(samples: WallSamples, label: np.ndarray, count: int, names: Iterable[str]) -> Columns:
@@ -37,7 +41,7 @@ def averages(samples: WallSamples, label: np.ndarray, count: int, names: Iterabl
             columns[name], columns[f"{name}_q1"], columns[f"{name}_q3"] = quartiles
         elif measure.whole:
             columns[name] = whole.average(name)
-            if measure.average != "slope":
+            if name not in FROM_HELIX:
                 columns[f"{name}_sd"] = whole.deviation(name, columns[name])
         if measure.layered:
             by_layer = layers.average(name).reshape(count, 3).T
@@ -118,26 +122,40 @@ class AngleErrors:
         label: (cells,) their groups. least: (count,) the error in degrees that an artefact may have caused.
         """
         cells, groups = self._cells, self._cells.grouped(label, count)
-        intervals = {}
+        shape = count, self._place.max() + 1, _DEPTHS
+        index, weighted = np.ravel_multi_index((label, self._place, self._depth), shape), cells.weight * self._sd
+
+        def sums_of(factors: np.ndarray | float) -> np.ndarray:
+            return np.bincount(index, weighted * factors, np.prod(shape)).reshape(shape)
+
+        intervals, plain = {}, sums_of(1.0)
         for number, layer in enumerate(LAYERS):
-            within = 1.0 * (cells.layer_numbers == number)
-            interval = self._half_width(within, groups.mean(within), label, count)
+            within = np.arange(_DEPTHS) * len(LAYERS) // _DEPTHS == number
+            interval = self._half_width(plain * within, np.bincount(label, cells.weight * within[self._depth], count))
             intervals[f"helix_angle_{layer}_ci95"] = np.maximum(interval, least)
         # A least-squares slope is a weighted sum too.
         inner = (cells.depth >= SLOPE_DEPTHS[0]) & (cells.depth <= SLOPE_DEPTHS[1])
         lever = 100 * inner * (cells.depth - np.nan_to_num(groups.mean(np.where(inner, cells.depth, np.nan)))[label])
-        slope = self._half_width(lever, groups.mean(lever**2), label, count)
+        slope = self._half_width(sums_of(lever), groups.total_weight * groups.mean(lever**2))
         intervals["helix_slope_ci95"] = np.maximum(slope, np.sqrt(2) * least / (200 / 3))
-        intervals["ta_ci95"] = self._half_width(np.ones(len(cells)), np.ones(count), label, count)
+        intervals["ta_ci95"] = self._half_width(plain, groups.total_weight)
+        # So is a share's error: it gains what crosses the lower limit of its band, and loses what crosses the upper.
+        crossing = {limit: sums_of(near) / (2 * _NEAR_LIMIT) for limit, near in self._near_limits.items()}
+        for name in SHARES:
+            low, high = (crossing[limit % 180] for limit in MEASURES[name].helix_band)
+            intervals[f"{name}_ci95"] = np.hypot(self._half_width(low - high, groups.total_weight), _SHARE_BIAS)
         return intervals
 
-    def _half_width(self, factors: np.ndarray, divisors: np.ndarray, label: np.ndarray, count: int) -> np.ndarray:
-        """Return 1.96 SDs (count,) of each group's mean of `factors` (cells,) times the angle, over its divisor."""
-        shape = count, self._place.max() + 1, _DEPTHS
-        index = np.ravel_multi_index((label, self._place, self._depth), shape)
-        sums = np.bincount(index, self._cells.weight * factors * self._sd, np.prod(shape)).reshape(shape)
+    @cached_property
+    def _near_limits(self) -> dict[float, np.ndarray]:
+        """For each limit between the `SHARES`, from 0° to 180°, the mask (cells,) of the helix angles near it."""
+        helix = self._cells.values["helix_angle"]
+        limits = {limit % 180 for name in SHARES for limit in MEASURES[name].helix_band}
+        return {limit: np.abs(wrapped(helix - limit)) < _NEAR_LIMIT for limit in limits}
+
+    def _half_width(self, sums: np.ndarray, totals: np.ndarray) -> np.ndarray:
+        """Return 1.96 SDs (count,) of weighted sums over `totals`, from weights times SDs (count, places, depths)."""
         variance = sum(np.sum(sums * (along @ sums @ through), axis=(1, 2)) for along, through in self._correlations)
-        totals = np.bincount(label, self._cells.weight, count) * divisors
         return 1.96 * np.sqrt(np.maximum(variance, 0)) / np.where(totals > 0, totals, np.nan)
 
 

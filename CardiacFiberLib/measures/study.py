@@ -12,13 +12,14 @@ from .quantities import TENSOR_MEASURES
 from .samples import WallSamples
 from .slices import ScanMeasures, SliceMeasures, measure_scan
 from .statistics import AngleErrors
-from .tables import MIN_PIXELS, Row, caution_notes, segment_rows, slice_rows, wall_row, widened_cones
+from .tables import MIN_PIXELS, Row, caution_notes, roi_row, segment_rows, slice_rows, wall_row, widened_cones
 from .wall import (
     PARTS,
     Probe,
     cell_means,
     covered_parts,
     interpolate,
+    label_corners,
     part_numbers,
     point_measures,
     sample_wall,
@@ -104,6 +105,15 @@ class Measures:
         return wall_row(self._tabled, self._angle_errors, self.images)
 
     @cached_property
+    def roi_rows(self) -> list[Row]:
+        """The rows of rois.csv."""
+        ventricle = self.field.ventricle
+        if not ventricle.rois:
+            return []
+        corners = label_corners(ventricle)
+        return [roi_row(roi, roi.nodes[corners], self.wall, self._angle_errors, self.images) for roi in ventricle.rois]
+
+    @cached_property
     def slice_rows(self) -> list[Row]:
         """The rows of slices.csv."""
         return [] if self.images is None else slice_rows(self.images)
@@ -112,6 +122,12 @@ class Measures:
     def notes(self) -> tuple[str, ...]:
         """Warnings about the artefacts that the column `caution` marks."""
         return () if self.images is None else caution_notes(self.images, self.segment_rows)
+
+    def with_rois_of(self, field: FiberField) -> "Measures":
+        """Return the measures of a field that differs from this one only in its regions, without repeating work."""
+        measures = replace(self, field=field)
+        vars(measures).update({name: value for name, value in vars(self).items() if name not in ("field", "roi_rows")})
+        return measures
 
     def field_with_wider_cones(self) -> FiberField:
         """Widen the field's cones for the artefacts in the images. Returns the same object if there are none."""

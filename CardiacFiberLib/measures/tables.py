@@ -1,4 +1,4 @@
-"""The rows of segments.csv and slices.csv, the summary, and what their cautions mean. A None is a blank cell."""
+"""The rows of segments.csv, rois.csv and slices.csv, the summary, and their cautions. A None is a blank cell."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -8,6 +8,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from ..anatomy.aha import NAMES
+from ..anatomy.ventricle import Roi
 from ..field.field import FiberField
 from ..messages import Note
 from ..signal.wall import heart_scale
@@ -26,6 +27,8 @@ MIN_PIXELS = 12  # with fewer, a segment's average was further from the truth th
 
 FROM_PIXELS = (*TENSOR_MEASURES, "snr")
 """The measures that come from the images, because smoothing and partial volume bias those of the 3D field."""
+
+_LEAST_COVERAGE = 0.25  # a slice that breathing spreads over twice its thickness still covers its middle by half
 
 _PART_NAMES = (WHOLE_WALL, *NAMES, "right wall")
 
@@ -48,6 +51,17 @@ def wall_row(wall: WallSamples, angles: AngleErrors, images: ScanMeasures | None
     # Group 0 is the wall, and group 1 what is left out.
     pixel_label = None if images is None else 1 - kept[part_numbers(images.pixels.segment, images.pixels.region)]
     return _head(0) | _rows(wall, angles, 1 - kept[label], np.array([covered, False]), images, pixel_label)[0]
+
+
+def roi_row(roi: Roi, held: np.ndarray, wall: WallSamples, angles: AngleErrors, images: ScanMeasures | None) -> Row:
+    """Build the same columns for a region, which has the cells `held` (cells,), as far as slices cover it."""
+    pixel_label = None if images is None else 1 - roi.nodes[images.pixels.values["node"]]
+    # A region's border is where the tissue changes, so what the field infers between the slices would blur it.
+    seen = held & (wall.values["coverage"] >= _LEAST_COVERAGE) if "coverage" in wall.values else held
+    row = _rows(wall, angles, 1 - seen, np.array([seen.any(), False]), images, pixel_label)[0]
+    whole = wall.grouped(1 - held, 2)
+    size = {"volume_ml": whole.total_weight[0] / 1000, "coverage": np.nan_to_num(whole.average("coverage")[0])}
+    return {"roi": roi.number, "name": roi.name} | row | {name: float(value) for name, value in size.items()}
 
 
 def slice_rows(images: ScanMeasures) -> list[Row]:

@@ -14,7 +14,7 @@ from ..field.field import FiberField
 from ..field.measures import WallTensors, clinical_transverse_angle, local_helix_slope, sheet_directions
 from ..motion.alignment import Alignment
 from ..scan.scan import Scan
-from .quantities import MEASURES
+from .quantities import FROM_HELIX, MEASURES
 from .samples import LINE_ANGLES, WallSamples
 
 MIN_SHEET_GAP = 0.11
@@ -200,14 +200,13 @@ def sample_wall(
     field: FiberField, measures: Mapping[str, np.ndarray], scan: Scan | None = None, alignment: Alignment | None = None
 ) -> WallSamples:
     """Sample `measures` (nodes,) at the cells' centres, which, unlike the nodes, weigh every depth by its volume."""
-    ventricle, cells = field.ventricle, field.ventricle.tetrahedra
+    ventricle = field.ventricle
     nodes = {**measures, "depth": ventricle.depth, "longitudinal": ventricle.longitudinal}
     if field.measured is not None:
         nodes["measured"] = field.measured
     means = cell_means(ventricle)
     values = interpolate(means, nodes)
-    # Labels cannot be averaged. Taking each corner in turn shares out the cells on a border fairly.
-    corner = cells[np.arange(len(cells)), np.arange(len(cells)) % 4]
+    corner = label_corners(ventricle)
     if scan is not None and alignment is not None:
         shares = slice_shares(ventricle.points, scan, alignment)
         values["coverage"], values["crossing"] = (means @ share * values.get("measured", 1) for share in shares)
@@ -224,6 +223,12 @@ def sample_wall(
     )
 
 
+def label_corners(ventricle: Ventricle) -> np.ndarray:
+    """Choose the node (cells,) whose labels each cell takes. Each corner in turn shares out a border's cells fairly."""
+    cells = np.arange(len(ventricle.tetrahedra))
+    return ventricle.tetrahedra[cells, cells % 4]
+
+
 def cell_means(ventricle: Ventricle) -> sparse.csr_matrix:
     """Build the weights (cells, nodes) that average node values in each cell."""
     cells = ventricle.tetrahedra
@@ -236,7 +241,7 @@ def bullseye_values(wall: WallSamples, name: str, layer: str | None = None) -> n
 
     Segments between the slices have the field's value there: show them marked, by `covered_segments`.
     """
-    wall = wall.only("helix_angle" if name == "helix_slope" else name).layer(layer)
+    wall = wall.only("helix_angle" if name in FROM_HELIX else name).layer(layer)
     if name != "coverage":
         wall = wall.favouring_measured()
     return wall.grouped(wall.segment, PARTS).average(name)[SEGMENTS]

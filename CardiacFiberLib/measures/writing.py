@@ -7,7 +7,7 @@ import numpy as np
 
 from ..anatomy.ventricle import Ventricle
 from ..field.field import nearest_nodes
-from ..files.tables import write_rows
+from ..files.tables import as_plain_text, write_rows
 from ..meshes.locator import Locator, fill_cells, node_weights
 from ..scan.formats.nifti import write_nifti
 from ..scan.planes import regular_stacks
@@ -24,6 +24,7 @@ MAX_VOXELS = 20_000_000
 _VOXELS_PER_AXIS = 96  # for an anatomy that came as a mesh
 
 SEGMENTS_FILE = "segments.csv"
+ROIS_FILE = "rois.csv"
 
 
 def write_maps(measures: Measures, folder: Path) -> None:
@@ -110,8 +111,10 @@ def _write_volumes(folder: Path, prefix: str, grid: Grid, voxels: np.ndarray, ma
 
 
 def write_measures(measures: Measures, folder: Path) -> None:
-    """Write segments.csv, maps/ and, if any pixel has a tensor of its own, slices.csv into an existing folder."""
+    """Write segments.csv, maps/ and, if they have rows, rois.csv and slices.csv into an existing folder."""
     write_rows(folder / SEGMENTS_FILE, measures.segment_rows)
+    if measures.roi_rows:
+        write_rows(folder / ROIS_FILE, [row | {"name": as_plain_text(str(row["name"]))} for row in measures.roi_rows])
     if measures.slice_rows:
         write_rows(folder / "slices.csv", measures.slice_rows)
     write_maps(measures, folder / "maps")

@@ -25,11 +25,14 @@ from .slices import SliceFit, fit_slice_poses
 
 def is_drawn_on(ventricle: Ventricle, scan: Scan) -> bool:
     """Whether the anatomy's label image lies on the scan's own pixels, or on a subdivision of them."""
-    if ventricle.grid is None:
-        return False
+    return ventricle.grid is not None and is_on_pixels(ventricle.grid[1], scan)
+
+
+def is_on_pixels(affine: np.ndarray, scan: Scan) -> bool:
+    """Whether the grid of this affine (4, 4) is that of the scan's pixels, or a subdivision of it."""
     for image in scan.images[:: len(scan.images) // 8 + 1]:
         # The corner of the image's first pixel, and the pixels' two sides, in the label image's voxels.
-        in_voxels = np.linalg.solve(ventricle.grid[1], image.affine)[:3]
+        in_voxels = np.linalg.solve(affine, image.affine)[:3]
         sides = in_voxels[:, :2]
         in_plane = np.abs(sides).max(axis=1) > 0.5
         corner = (in_voxels[:, 3] - sides.sum(axis=1) / 2 + 0.5)[in_plane]

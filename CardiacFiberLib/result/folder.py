@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ..anatomy.ventricle import Roi
 from ..errors import InputError, check_matplotlib
 from ..field.field import FIBERS_FILE, FORMAT_VERSION, field_from_mesh, field_to_mesh, landmarks_to_json
 from ..files.staging import PROGRAM, FolderKind, check_file, whole_file, whole_folder
@@ -17,7 +18,7 @@ from ..files.text import write_json
 from ..measures.samples import transmural_profile
 from ..measures.study import Measures
 from ..measures.wall import covered_segments
-from ..measures.writing import SEGMENTS_FILE, write_measures
+from ..measures.writing import ROIS_FILE, SEGMENTS_FILE, write_measures
 from ..meshes.files import read_mesh, write_mesh
 from ..messages import UNCODED, Note
 from ..motion.alignment import Alignment, crop_to_heart
@@ -141,18 +142,25 @@ def load_with_arrays(folder: Path) -> tuple[Result, Mapping[str, np.ndarray]]:
     if (path := folder / SCAN_FIELD_FILE).is_file():
         result = replace(result, scan_field=field_from_mesh(read_mesh(path), str(path)))
     # The fit saw the whole images, so its messages and tables are not worked out again from the cropped ones.
-    vars(result).update(messages=result.notes, **_saved_tables(folder, description))
+    vars(result).update(messages=result.notes, **_saved_tables(folder, description, ventricle.rois))
     return result, mesh.point_data
 
 
-def _saved_tables(folder: Path, description: Mapping[str, Any]) -> dict[str, Any]:
-    """Read a result's `summary` and `segments`; neither if segments.csv is gone, or was saved again in another form."""
+def _saved_tables(folder: Path, description: Mapping[str, Any], rois: Sequence[Roi]) -> dict[str, Any]:
+    """Read a result's `summary`, `segments` and `rois`, as far as their files are there and in their own form."""
+    segments, rows = _saved_rows(folder / SEGMENTS_FILE), _saved_rows(folder / ROIS_FILE)
+    tables: dict[str, Any] = {"summary": description["summary"], "segments": segments} if segments else {}
+    if [row.get("roi") for row in rows] == [roi.number for roi in rois]:
+        tables["rois"] = [row | {"name": roi.name} for row, roi in zip(rows, rois, strict=True)]
+    return tables
+
+
+def _saved_rows(path: Path) -> list[dict[str, Any]]:
     try:
-        with (folder / SEGMENTS_FILE).open(encoding="utf-8-sig", newline="") as file:
-            rows = [{name: _typed(name, cell) for name, cell in row.items()} for row in csv.DictReader(file)]
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            return [{name: _typed(name, cell) for name, cell in row.items()} for row in csv.DictReader(file)]
     except (OSError, ValueError, TypeError, csv.Error):
-        return {}
-    return {"summary": description["summary"], "segments": rows} if rows else {}
+        return []
 
 
 def _typed(column: str, cell: str) -> str | float | None:

@@ -1,12 +1,14 @@
 """A finished fit."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ..anatomy.rois import merged, read_rois
+from ..anatomy.ventricle import Roi
 from ..errors import InputError, check_matplotlib
 from ..field.field import FiberField
 from ..measures.quantities import COLUMNS, key_figures
@@ -18,10 +20,13 @@ from ..plotting.scales import checked_ranges, colour_scales
 from ..progress import Progress, silent
 from ..scan.scan import Scan, counted
 from ..version import __version__
+from .rois import placed_rois
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from nibabel.spatialimages import SpatialImage
 
+_WITHOUT_ROIS = ("summary", "segments", "messages")
 _FLAT_SLOPE = -0.3  # degrees per % of depth, a quarter of a healthy heart's
 
 
@@ -60,6 +65,28 @@ class Result:
     def segments(self) -> list[Row]:
         """The rows of segments.csv, which `pandas.DataFrame` takes as they are. A blank cell is None."""
         return self.measures.segment_rows
+
+    @cached_property
+    def rois(self) -> list[Row]:
+        """The rows of rois.csv, one for each region of interest. A blank cell is None."""
+        return self.measures.roi_rows
+
+    def measure(self, roi: "Path | str | SpatialImage") -> "Result":
+        """Measure the regions in a label image or a .seg.nrrd, without a new fit. Returns a result that has them.
+
+        They come first in its `rois`, before any that this result has.
+        """
+        name = roi if isinstance(roi, Path | str) else "the label image"
+        return self.with_rois(merged(placed_rois(read_rois(roi), self.measures, name), self.field.ventricle.rois))
+
+    def with_rois(self, rois: Sequence[Roi]) -> "Result":
+        """Return the same fit with these regions in place of its own."""
+        field = replace(self.field, ventricle=replace(self.field.ventricle, rois=tuple(rois)))
+        result = replace(self, field=field)
+        # Nothing but the regions' rows depends on them, so what is known already is kept.
+        vars(result).update({name: value for name, value in vars(self).items() if name in _WITHOUT_ROIS})
+        vars(result)["measures"] = self.measures.with_rois_of(field)
+        return result
 
     @property
     def method(self) -> str:

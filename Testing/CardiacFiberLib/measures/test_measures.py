@@ -11,7 +11,7 @@ from CardiacFiberLib.estimators.baselines.rule import fit_rule
 from CardiacFiberLib.estimators.wall_noise import Component, WallNoise
 from CardiacFiberLib.field.correspondence import WallLayout
 from CardiacFiberLib.field.field import INFERRED
-from CardiacFiberLib.measures.quantities import COLUMNS, MEASURES, key_figures
+from CardiacFiberLib.measures.quantities import COLUMNS, MEASURES, SHARES, key_figures
 from CardiacFiberLib.measures.samples import Groups
 from CardiacFiberLib.measures.study import Measures
 from CardiacFiberLib.measures.wall import column_values, covered_segments
@@ -32,7 +32,9 @@ def test_grouped_averages_are_those_of_each_group_alone(seed):
 def test_every_measure_of_the_table_has_its_columns_and_maps(plain, result_folder):
     assert all(plain.wall_row[name] is not None for name in COLUMNS)
     assert list(plain.segment_rows[0]) == list(plain.wall_row)
-    assert {path.name.split(".")[0] for path in (result_folder / "maps").glob("slices*/*")} >= set(MEASURES)
+    assert {path.name.split(".")[0] for path in (result_folder / "maps").glob("slices*/*")} >= set(MEASURES) - set(
+        SHARES
+    )
     assert key_figures({"fa": 0.361, "md": None, "e2a": 24.6, "snr": 20}) == {"FA": "0.36", "|E2A|": "25°"}
 
 
