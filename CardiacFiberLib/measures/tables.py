@@ -61,7 +61,7 @@ def roi_row(roi: Roi, held: np.ndarray, wall: WallSamples, angles: AngleErrors, 
     row = _rows(wall, angles, 1 - seen, np.array([seen.any(), False]), images, pixel_label)[0]
     whole = wall.grouped(1 - held, 2)
     size = {"volume_ml": whole.total_weight[0] / 1000, "coverage": np.nan_to_num(whole.average("coverage")[0])}
-    return {"roi": roi.number, "name": roi.name} | row | {name: float(value) for name, value in size.items()}
+    return {"roi": roi.number, "name": roi.name, **row, **{name: float(value) for name, value in size.items()}}
 
 
 def slice_rows(images: ScanMeasures) -> list[Row]:
