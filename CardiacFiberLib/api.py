@@ -19,6 +19,7 @@ from .meshes.files import SMALL_HEART, is_mesh_file, read_mesh, unit_by_size
 from .progress import Progress, silent, within
 from .result.folder import RESULT, write_result
 from .result.result import Result
+from .scan.reading import as_paths
 from .scan.scan import Scan
 from .settings import SCAN_SETTINGS, AnatomyKeywords, FitKeywords, FitSettings, keywords
 
@@ -51,7 +52,7 @@ def fit(
     options: fields of `FitSettings`, such as `method="rule"`. They override those of `settings`.
     """
     settings = replace(settings or FitSettings(), **dict[str, Any](options))
-    source = scans if isinstance(scans, Scan) else _scan_paths(scans)
+    source = scans if isinstance(scans, Scan) else [] if scans is None else as_paths(scans)
     if isinstance(scans, Scan):
         _refuse_unused(settings, [name for name in SCAN_SETTINGS if name != "phase"], "Scan", "read_scan")
     if isinstance(anatomy, Ventricle):
@@ -92,22 +93,12 @@ def load_ventricle(
     slice_thickness: in mm, of the slices on which a mask was drawn. `fit` takes it from the scan.
     options: as for `fit`.
     """
-    from .anatomy import building
+    from .inputs import read_anatomy
 
     settings = FitSettings(slice_thickness=slice_thickness, **dict[str, Any](options))
-    given = {name: getattr(settings, name) for name in ("slice_thickness", *options)}
+    progress("Reading the anatomy", 0.0)
     with _as_file(anatomy) as path:
-        return building.load_ventricle(path, progress=progress, **given)
-
-
-def _scan_paths(scans: Any) -> list[Path]:
-    try:
-        return [] if scans is None else [Path(scans)] if isinstance(scans, str | PathLike) else list(map(Path, scans))
-    except TypeError:
-        raise InputError(
-            f"A scan is a Scan, a path or a list of paths, not this {type(scans).__name__}. For images in memory, "
-            "use Scan.from_arrays."
-        ) from None
+        return read_anatomy(path, settings, None).ventricle(progress)
 
 
 def _refuse_unused(settings: FitSettings, names: Iterable[str], kind: str, reader: str) -> None:

@@ -46,8 +46,6 @@ MAX_CASE_LENGTH = 200
 
 SCAN_SETTINGS = ("slice_thickness", "group", "sequence", "phase")
 """The settings by which a scan is read."""
-SEGMENT_SETTINGS = ("sequence", "slice_thickness", "group", "images", "gradients")
-"""The settings that `segment` takes."""
 ESTIMATOR_SETTINGS = {"case", "roi", "method", "atlas", "check_slices"}.union(
     *(each.settings for each in ESTIMATORS.values())
 )
@@ -243,15 +241,23 @@ class AnatomyKeywords(TypedDict, total=False):
     anatomy_space: str | None
 
 
-class FitKeywords(AnatomyKeywords, total=False):
-    """The fields of `FitSettings` as keywords, in all the types that it converts."""
+class SegmentKeywords(TypedDict, total=False):
+    """The settings that `segment` takes, as keywords."""
 
-    case: str | None
     sequence: str | None
     slice_thickness: float | None
     group: int | None
     images: Path | str | None
     gradients: str | None
+
+
+SEGMENT_SETTINGS = tuple(SegmentKeywords.__annotations__)
+
+
+class FitKeywords(AnatomyKeywords, SegmentKeywords, total=False):
+    """The fields of `FitSettings` as keywords, in all the types that it converts."""
+
+    case: str | None
     accept_mirrored_helix: bool
     scan_base: "ArrayLike | None"
     scan_apex: "ArrayLike | None"

@@ -101,11 +101,6 @@ class VentricleBuilder:
         with naming(self._name):
             return self._surfaces_and_landmarks(self._options)[1]
 
-    def axis_notes(self, base: Point | None, apex: Point | None) -> tuple[str, ...]:
-        """Return the notes that question a user's long axis, without the work of meshing."""
-        with naming(self._name):
-            return axis_notes(*self._surfaces_and_landmarks(replace(self._options, base=base, apex=apex)))
-
     def ventricle(self, progress: Progress = silent, **changes: Any) -> Ventricle:
         """Return the ventricle. `changes` are `LANDMARK_OPTIONS`, which replace those given at first for this call."""
         if unknown := set(changes) - set(LANDMARK_OPTIONS):
@@ -180,12 +175,6 @@ class VentricleBuilder:
         return self._surfaces
 
 
-def load_ventricle(path: Path | str, *, progress: Progress = silent, **options: Any) -> Ventricle:
-    """Mesh the ventricle in a label image, a .seg.nrrd or a mesh file. `options` are those of `AnatomyOptions`."""
-    progress("Reading the anatomy", 0.0)
-    return VentricleBuilder.from_file(path, **options).ventricle(progress)
-
-
 def ventricle_from_labels(
     labels: np.ndarray, affine: np.ndarray, *, progress: Progress = silent, **options: Any
 ) -> Ventricle:
@@ -202,11 +191,6 @@ def ventricle_from_mesh(mesh: Mesh, *, progress: Progress = silent, **options: A
     `options` are those of `AnatomyOptions`.
     """
     return VentricleBuilder(mesh, AnatomyOptions(**options)).ventricle(progress)
-
-
-def propose_landmarks(path: Path | str, **options: Any) -> Landmarks:
-    """Return the landmarks that `load_ventricle` would use, without the work of meshing."""
-    return VentricleBuilder.from_file(path, **options).landmarks()
 
 
 def _read(path: Path, options: AnatomyOptions) -> LabelImage | Mesh:

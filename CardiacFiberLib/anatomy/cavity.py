@@ -14,7 +14,7 @@ import numpy as np
 from scipy import ndimage
 
 from ..errors import InputError
-from ..meshes.grid import Grid, bounds, largest_part, sample, unit
+from ..meshes.grid import Grid, bounds, largest_part, principal_axis, sample, unit
 from ..messages import Note
 from .ends import ENDS
 
@@ -97,7 +97,7 @@ def find_opening(wall: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray, 
     escapes = directions[~along_rays(wall, grid, centre, directions).any(axis=1)]
     if len(escapes) < 3:
         return centre, _towards_broader_end(wall, grid, points), False
-    axis = np.linalg.eigh(escapes.T @ escapes)[1][:, -1]
+    axis = principal_axis(escapes)
     if np.linalg.norm(escapes.mean(axis=0)) > 0.6:
         axis = escapes.mean(axis=0)
     forward = escapes @ axis > 0

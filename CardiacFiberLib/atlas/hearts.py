@@ -10,8 +10,9 @@ from typing import Any, TypedDict
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..anatomy.building import load_ventricle, ventricle_from_mesh
+from ..anatomy.building import ventricle_from_mesh
 from ..anatomy.ventricle import Ventricle
+from ..api import load_ventricle
 from ..errors import InputError, RepairableError
 from ..estimators.lowrank.heart import Heart, heart_from_field, heart_from_points
 from ..field.field import FiberField, field_to_mesh

@@ -23,7 +23,11 @@ def local_components(frame: np.ndarray, fiber: np.ndarray) -> np.ndarray:
 
 def angles_from_fibers(frame: np.ndarray, fiber: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the helix angle and Nagler's transverse angle, each (n,) in radians from -π/2 to π/2."""
-    local = local_components(frame, fiber)
+    return angles_from_components(local_components(frame, fiber))
+
+
+def angles_from_components(local: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return those angles of components (n, 3) along c, l and r. Their sign is kept, so the helix runs on past ±π/2."""
     return np.arctan2(local[:, 1], local[:, 0]), np.arctan2(local[:, 2], np.hypot(local[:, 0], local[:, 1]))
 
 

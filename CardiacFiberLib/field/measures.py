@@ -110,10 +110,10 @@ def rule_sheets(frame: np.ndarray, fiber: np.ndarray, angle: float = RULE_SHEET_
     return np.cos(np.radians(angle)) * x + np.sin(np.radians(angle)) * np.cross(forward, x)
 
 
-def sheet_directions(field: FiberField, rule_angle: float = RULE_SHEET_ANGLE) -> tuple[np.ndarray, np.ndarray]:
+def sheet_directions(field: FiberField) -> tuple[np.ndarray, np.ndarray]:
     """Return sheetlet directions (nodes, 3) for any field, and whether each is measured (nodes,) or assumed."""
     frame = field.ventricle.frame
-    sheet, measured = rule_sheets(frame, field.fiber, rule_angle), has_tensor(field)
+    sheet, measured = rule_sheets(frame, field.fiber), has_tensor(field)
     if field.tensor is not None:
         sheet[measured] = measured_sheets(frame[measured], field.fiber[measured], field.tensor[measured])
     return sheet, measured

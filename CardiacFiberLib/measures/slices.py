@@ -79,7 +79,7 @@ def measure_scan(
     """
     # A saved result keeps only this part of the images, and must give the same measures.
     cropped = crop_to_heart(scan, alignment, field.ventricle)[0]
-    noise = ScanNoise.of(cropped, set(np.flatnonzero(~alignment.used).tolist()))
+    noise = ScanNoise.of(cropped, alignment.left_out)
     if scan_field is None:
         return _measure_wall(field, scan, alignment, noise, probe)
     scan_field = replace(scan_field, parameters=field.parameters)

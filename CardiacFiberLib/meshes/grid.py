@@ -92,6 +92,11 @@ def unit(vectors: np.ndarray) -> np.ndarray:
     return np.divide(vectors, lengths, out=np.zeros(np.shape(vectors), lengths.dtype), where=known)
 
 
+def principal_axis(vectors: np.ndarray) -> np.ndarray:
+    """Return the unit vector (3,), of either sign, along which vectors (n, 3) have the largest mean square."""
+    return np.linalg.eigh(vectors.T @ vectors)[1][:, -1]
+
+
 def axes_about(axis: np.ndarray) -> np.ndarray:
     """Return a rotation (3, 3) whose last column is the unit vector `axis`."""
     first = unit(np.cross(np.eye(3)[np.argmin(np.abs(axis))], axis))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ..anatomy.ventricle import Ventricle
+from ..scan.planes import resample_image
 from ..scan.scan import Scan
 
 # Why an image is not used.
@@ -45,6 +46,11 @@ class Alignment:
         """(images,) bool."""
         return np.array([not reason for reason in self.rejected])
 
+    @property
+    def left_out(self) -> set[int]:
+        """The indices of the images that are not used."""
+        return {index for index, reason in enumerate(self.rejected) if reason}
+
     def affine(self, scan: Scan, index: int) -> np.ndarray:
         """Return the affine (4, 4) from an image's (column, row, 0, 1) to the anatomy's RAS mm, without its warp."""
         back = np.eye(4)
@@ -60,6 +66,11 @@ class Alignment:
     def directions(self, scan: Scan) -> np.ndarray:
         """Turn the gradient directions (images, 3) into the anatomy's frame."""
         return scan.directions @ self.rotation
+
+    def mean_image(self, scan: Scan, images: np.ndarray, affine: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+        """Average `images` (indices), without their warps, on a grid in the anatomy. Returns (rows, columns)."""
+        moved = [resample_image(scan.images[k].pixels, self.affine(scan, k), affine, shape) for k in images.tolist()]
+        return np.mean(moved, axis=0)
 
     def _linear(self, index: int) -> np.ndarray:
         return self.rotation.T if self.inplane_transforms is None else self.rotation.T @ self.inplane_transforms[index]

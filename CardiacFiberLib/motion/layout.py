@@ -45,6 +45,12 @@ class Layout:
         return cls(stack[plane], group[plane])
 
 
+def main_shell_of(shells: np.ndarray) -> int:
+    """Choose among the images' `shells` (n,) that with the most images, and of equals the highest."""
+    counts = np.bincount(shells)
+    return int(np.flatnonzero(counts == counts.max())[-1])
+
+
 def image_axes(image: Image) -> np.ndarray:
     """Return orthonormal rows (3, 3) along the image's two sides and its normal, however it is stored."""
     sides = (image.affine[:3, :2] / image.spacing).T

@@ -8,9 +8,10 @@ import numpy as np
 from scipy import fft, ndimage
 
 from ..cores import thread_map
+from ..scan.planes import resample_image
 from ..scan.scan import Image, Scan
 from .alignment import DROPOUT, DROPPED_BY_USER, NO_MATCH
-from .layout import Layout
+from .layout import Layout, main_shell_of
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class AlignedSlice:
     pixels: (k, rows, columns) float32.
     shifts: (k, 3) the heart's displacement within the plane in RAS mm; their mean over the used images is zero.
     rejected: for each image, why it is left out of the means; empty where it is not.
-    main_shell: the shell with the most images, the highest of equals, to which the other shells were aligned.
+    main_shell: `main_shell_of` the images, to which the other shells were aligned.
     """
 
     number: int
@@ -59,10 +60,14 @@ class AlignedSlice:
         """(k,) bool: the images of the main shell."""
         return self.shells == self.main_shell
 
+    def averaged(self, shell: int) -> np.ndarray:
+        """Select a shell's used images, or all its images if none is used. Returns (k,) bool."""
+        members = self.shells == shell
+        return members & self.used if np.any(members & self.used) else members
+
     def mean(self, shell: int | None = None) -> np.ndarray:
-        """Average a shell's used images, or all its images if none is used. Returns (rows, columns)."""
-        members = self.shells == (self.main_shell if shell is None else shell)
-        return self.pixels[members & self.used if np.any(members & self.used) else members].mean(axis=0)
+        """Average those images of a shell, by default of the main one. Returns (rows, columns)."""
+        return self.pixels[self.averaged(self.main_shell if shell is None else shell)].mean(axis=0)
 
     def positions(self) -> np.ndarray:
         """Return the pixel centres (rows, columns, 3) in RAS mm."""
@@ -100,11 +105,13 @@ def align_slice(
     affine = first.affine.copy()
     affine[:3, 3] += affine[:3, :2] @ [window[1].start, window[0].start]
     weights = ndimage.gaussian_filter(mask[window].astype(np.float32), 0.08 * radius)
-    pixels = np.array([_on_grid(scan.images[index], affine, weights.shape) for index in images])
+    # A scanner that follows the breathing gives each image a grid of its own.
+    pixels = np.array(
+        [resample_image(scan.images[k].pixels, scan.images[k].affine, affine, weights.shape) for k in images]
+    )
 
     wanted = ~np.isin(images, list(dropped))
-    counts = np.bincount(shells[wanted] if wanted.any() else shells)
-    main_shell = int(np.flatnonzero(counts == counts.max())[-1])
+    main_shell = main_shell_of(shells[wanted] if wanted.any() else shells)
     main = shells == main_shell
     shifts, match = _find_shifts(pixels, weights, radius, main, wanted | (not wanted.any()))
     brightness = np.array(
@@ -131,12 +138,6 @@ def _window(mask: np.ndarray, margin: float) -> tuple[slice, slice]:
     low = np.maximum(pixels.min(axis=0) - round(margin), 0).tolist()
     high = np.minimum(pixels.max(axis=0) + round(margin) + 1, mask.shape).tolist()
     return slice(low[0], high[0]), slice(low[1], high[1])
-
-
-def _on_grid(image: Image, affine: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """Resample an image to a parallel grid. A scanner that follows the breathing gives each image a grid of its own."""
-    to_image = np.linalg.solve(image.affine, affine)[1::-1]
-    return ndimage.affine_transform(image.pixels, to_image[:, 1::-1], to_image[:, 3], shape, order=1, mode="nearest")
 
 
 def _find_shifts(

@@ -63,14 +63,12 @@ class SliceView:
         """Average the aligned images of one of `Scan.shells`; those in use, if any. Returns (rows, columns)."""
         scan, alignment = self.scan, self.alignment
         own = (scan.slices == self.number) & (scan.shells == shell)
-        used = np.flatnonzero(own & alignment.used).tolist()
-        if not used:  # the poses of rejected images mean nothing
+        used = np.flatnonzero(own & alignment.used)
+        if not len(used):  # the poses of rejected images mean nothing
             return np.mean([scan.images[index].pixels for index in np.flatnonzero(own)], axis=0)
-        reference, moved = alignment.affine(scan, self.reference), []
-        for index in used:
-            to_image = np.linalg.solve(alignment.affine(scan, index), reference)[1::-1][:, [1, 0, 3]]
-            moved.append(ndimage.affine_transform(scan.images[index].pixels, to_image, order=1, mode="nearest"))
-        return np.mean(moved, axis=0)
+        return alignment.mean_image(
+            scan, used, alignment.affine(scan, self.reference), scan.images[used[0]].pixels.shape
+        )
 
     def grey(self, pixels: np.ndarray, mean: np.ndarray) -> np.ndarray:
         """Show an image so that the wall of `mean` is mid-grey. Returns (SIZE, SIZE) from 0 to 1.

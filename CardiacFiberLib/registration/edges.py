@@ -15,6 +15,7 @@ from functools import cache
 import numpy as np
 from scipy import ndimage, special
 
+from ..meshes.grid import principal_axis
 from ..motion.slices import AlignedSlice
 from ..scan.scan import Scan
 from ..signal.attenuation import COMPONENTS
@@ -68,7 +69,7 @@ def anisotropy_image(scan: Scan, aligned: AlignedSlice) -> np.ndarray:
     if not members.any():
         return np.zeros((*aligned.pixels.shape[1:], 5), np.float32)
     directions, shifts = scan.directions[aligned.images[members]], aligned.shifts[members]
-    breathing = shifts @ np.linalg.eigh(shifts.T @ shifts)[1][:, -1]
+    breathing = shifts @ principal_axis(shifts)
     design = np.column_stack(
         [-np.einsum("ni,kij,nj->nk", directions, COMPONENTS[1:], directions), breathing / (breathing.std() + 1e-6)]
     )
@@ -195,10 +196,8 @@ def displacements(scale: float) -> np.ndarray:
 
 def slice_points(poses: Poses, group: int, aligned: AlignedSlice) -> np.ndarray:
     """Map the pixels of a slice's mean image to the anatomy, without the warp. Returns (rows * columns, 3)."""
-    centre = poses.geometry.wall.centre
     normal = poses.geometry.axes[aligned.images[0], 2]
-    positions = aligned.positions().reshape(-1, 3) + _levels(poses, aligned).mean() * normal
-    return (positions - poses.offsets[group] - centre) @ poses.rotation + centre
+    return poses.from_slice(group, aligned.positions().reshape(-1, 3) + _levels(poses, aligned).mean() * normal)
 
 
 def measure_edges(poses: Poses, group: int, aligned: AlignedSlice, fractions: np.ndarray, modes: WarpModes) -> Edges:
@@ -270,10 +269,7 @@ def _contrasts(aligned: AlignedSlice) -> list[np.ndarray]:
 
 def _levels(poses: Poses, aligned: AlignedSlice) -> np.ndarray:
     """Return the levels of the images in a slice's main mean, in mm from its plane."""
-    main = aligned.is_main
-    return poses.levels(
-        aligned.images[main & aligned.used if np.any(main & aligned.used) else main], aligned.affine[:3, 3]
-    )
+    return poses.levels(aligned.images[aligned.averaged(aligned.main_shell)], aligned.affine[:3, 3])
 
 
 def _sectors(points: np.ndarray, middle: np.ndarray, size: float) -> tuple[np.ndarray, np.ndarray]:

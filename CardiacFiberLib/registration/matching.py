@@ -147,10 +147,10 @@ def outline_differences(wall: FoundWall, poses: Poses) -> tuple[float, float]:
     lookup, groups, scan = poses.geometry.wall, poses.geometry.layout.slice_groups, poses.geometry.scan
     differences = []
     for outline in wall.outlines:
-        offset = poses.offsets[groups[np.argmax(scan.slices == outline.slice)]]
+        group = groups[np.argmax(scan.slices == outline.slice)]
         outside = []
         for surface, curve in enumerate((outline.endocardium, outline.epicardium)):
-            node, depth = lookup.nearest((curve - offset - lookup.centre) @ poses.rotation + lookup.centre)
+            node, depth = lookup.nearest(poses.from_slice(group, curve))
             outside.append((depth - surface) * lookup.thickness(node))
         differences.append([outside[1].mean() - outside[0].mean(), np.sqrt(np.mean(np.concatenate(outside) ** 2))])
     thicker, apart = np.median(differences, axis=0)

@@ -3,12 +3,13 @@
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from ..anatomy.ventricle import Landmarks
 from ..errors import InputError
+from ..meshes.grid import principal_axis
 from ..motion.alignment import Alignment
+from ..scan.planes import sample_image
 from ..scan.scan import Scan
 from ..signal.geometry import ScanGeometry
 from ..signal.pixels import Pixels
@@ -39,17 +40,9 @@ class LandmarkTransform:
     def undone(self, alignment: Alignment) -> Alignment:
         """Express the moved scan's `alignment` as one of the scan itself."""
         shifts = (alignment.centre + alignment.shifts - self.offset) @ self.rotation - alignment.centre
-        inplane_transforms = (
-            None
-            if alignment.inplane_transforms is None
-            else self.rotation.T @ alignment.inplane_transforms @ self.rotation
-        )
-        return replace(
-            alignment,
-            shifts=shifts,
-            rotation=self.rotation.T @ alignment.rotation,
-            inplane_transforms=inplane_transforms,
-        )
+        rotation, inplane = self.rotation.T @ alignment.rotation, alignment.inplane_transforms
+        inplane = None if inplane is None else self.rotation.T @ inplane @ self.rotation
+        return replace(alignment, shifts=shifts, rotation=rotation, inplane_transforms=inplane)
 
 
 UNMOVED = LandmarkTransform(np.eye(3), np.zeros(3))
@@ -75,15 +68,13 @@ class WarpImage:
     displacement: np.ndarray
 
     def at(self, positions: np.ndarray) -> np.ndarray:
-        """Interpolate at RAS positions (n, 3) of the mean image. Returns (n, 3)."""
-        index = np.linalg.inv(self.affine[:3, :3])[1::-1] @ (positions - self.affine[:3, 3]).T
-        parts = np.moveaxis(self.displacement, -1, 0)
-        return np.column_stack([ndimage.map_coordinates(part, index, order=1, mode="nearest") for part in parts])
+        """Interpolate at RAS positions (..., 3) of the mean image. Returns (..., 3)."""
+        return sample_image(self.displacement, self.affine, positions)
 
 
 @dataclass(frozen=True, eq=False)
 class Poses:
-    """Lengths are RAS mm.
+    """The unknowns of the registration, in RAS mm. Its outcome, which results store, is an `Alignment`.
 
     motion: (images, 5) each image's shift from its slice's mean position, and the heart's turn and squeeze within the
         slice, both in mm at `HUMAN_RADIUS`.
@@ -118,22 +109,20 @@ class Poses:
         """Build the matrices (images, 3, 3) of `Alignment.inplane_transforms`."""
         return np.eye(3) + np.einsum("nk,nkij->nij", self.motion[:, TURN:], self.inplane_modes())
 
-    def rigid(self, rejected: tuple[str, ...] = ()) -> Alignment:
-        """Express the poses, without their warps, as an alignment."""
-        return Alignment(
-            self.shifts,
-            rejected,
-            self.rotation,
-            self.geometry.wall.centre,
-            inplane_transforms=self.inplane_transforms(),
-        )
+    def rigid(self, images: np.ndarray | slice = slice(None), rejected: tuple[str, ...] = ()) -> Alignment:
+        """Express the poses of some `images` (indices), without their warps, as an alignment."""
+        centre, transforms = self.geometry.wall.centre, self.inplane_transforms()[images]
+        return Alignment(self.shifts[images], rejected, self.rotation, centre, inplane_transforms=transforms)
+
+    def from_slice(self, group: int, positions: np.ndarray) -> np.ndarray:
+        """Map positions (n, 3) in a slice group's mean image into the anatomy, without the warp."""
+        centre = self.geometry.wall.centre
+        return (positions - self.offsets[group] - centre) @ self.rotation + centre
 
     def points(self, pixels: Pixels) -> np.ndarray:
         """Map pixels into the anatomy. Returns (n, 3) float32."""
-        centre, linear = (
-            self.geometry.wall.centre,
-            (self.inplane_transforms().swapaxes(1, 2) @ self.rotation).astype(np.float32),
-        )
+        centre = self.geometry.wall.centre
+        linear = (self.inplane_transforms().swapaxes(1, 2) @ self.rotation).astype(np.float32)
         origins, points = (self.shifts + centre).astype(np.float32), np.empty_like(pixels.positions)
         for index, run in pixels.runs.items():
             points[run] = (pixels.positions[run] - origins[index]) @ linear[index]
@@ -152,7 +141,7 @@ class Poses:
     def breathing(self, used: np.ndarray) -> np.ndarray:
         """Project the shifts on the direction in which the `used` images move most. Returns (images,) mm."""
         shifts = self.motion[:, SHIFT]
-        return shifts @ np.linalg.eigh(shifts[used].T @ shifts[used])[1][:, -1]
+        return shifts @ principal_axis(shifts[used])
 
     def levels(self, images: np.ndarray, plane: np.ndarray) -> np.ndarray:
         """Measure how far past the point `plane` (3,) the heart's section in `images` lies. Returns (k,) mm."""

@@ -153,11 +153,7 @@ class RegisteredScan:
 
     def alignment(self, *, with_warps: bool = True) -> Alignment:
         """Say where each image of `source` lies."""
-        rigid, owner = self.poses.rigid(self.rejected), self.coarse.owner
-        inplane_transforms = np.asarray(rigid.inplane_transforms)[owner]
-        alignment = self.transform.undone(
-            replace(rigid, shifts=rigid.shifts[owner], inplane_transforms=inplane_transforms)
-        )
+        alignment = self.transform.undone(self.poses.rigid(self.coarse.owner, self.rejected))
         # A deformation far below a pixel is not worth storing.
         if not with_warps or self.slices.mismatch < EDGES.min_warp_mm * self.wall.scale:
             return alignment
@@ -185,8 +181,8 @@ class RegisteredScan:
                 continue
             shift = np.rint(self.poses.motion[own, SHIFT] / self.wall.scale) * self.wall.scale
             if (key := (image.slice, *shift)) not in shared:
-                positions = image.positions().reshape(-1, 3) @ self.transform.rotation.T + self.transform.offset
-                shared[key] = warp.at(positions - shift).reshape(*image.pixels.shape, 3)
+                positions = image.positions() @ self.transform.rotation.T + self.transform.offset
+                shared[key] = warp.at(positions - shift)
             warps[index] = shared[key]
         return warps
 

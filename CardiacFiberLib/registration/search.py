@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import fft, ndimage, special
 
+from ..meshes.grid import principal_axis
 from ..motion.slices import AlignedSlice, edge_field
 from ..scan.scan import Scan
 from ..signal.footprint import Contents, Footprint
@@ -240,7 +241,7 @@ def search_levels(poses: Poses, templates: Sequence[Templates], slices: Sequence
         groups = [group for group, each in enumerate(slices) if geometry.layout.stacks[each.images[0]] == stack]
         images = np.concatenate([slices[group].images for group in groups])
         used = np.concatenate([slices[group].images[slices[group].used] for group in groups])
-        direction = np.linalg.eigh(motion[used, SHIFT].T @ motion[used, SHIFT])[1][:, -1]
+        direction = principal_axis(motion[used, SHIFT])
         factors = np.tan(np.linspace(-1, 1, 61) * np.arctan(SEARCH.steepest_breathing))
         offsets = np.linspace(-3, 3, 25) * SEARCH.level_sd_mm * geometry.wall.scale
         total = -np.log1p(factors**2)

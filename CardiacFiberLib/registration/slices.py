@@ -20,6 +20,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import ndimage
 
+from ..meshes.grid import principal_axis
 from ..motion.breathing import images_per_breath, resting_offsets
 from ..motion.slices import AlignedSlice
 from .edges import EDGES, EVEN, HELIX, KINDS, Edges, WarpModes, displacements, measure_edges, slice_points
@@ -96,7 +97,7 @@ class SlicePriors:
         shifts = [poses.motion[each.images[each.used], SHIFT] for each in slices]
         pooled = np.concatenate(shifts)
         breathing = pooled.T @ pooled / max(len(pooled), 1)
-        images = images_per_breath([own @ np.linalg.eigh(breathing)[1][:, -1] for own in shifts])
+        images = images_per_breath([own @ principal_axis(pooled) for own in shifts])
         mean_breaths = np.array([breathing * images / max(len(own), images) for own in shifts])
         axes = geometry.axes[[each.images[0] for each in slices], :2]
         in_plane = axes.swapaxes(1, 2) @ axes

@@ -14,7 +14,7 @@ import numpy as np
 from scipy import ndimage
 
 from ..messages import Note
-from .planes import find_slices, slab_distances
+from .planes import find_slices, resample_image, slab_distances
 from .scan import SLICES, Image
 from .series import Series, with_note
 
@@ -260,10 +260,7 @@ class _Rings:
 def mean_on_grid(images: Sequence[Image], grid: Image) -> np.ndarray:
     """Average the images of one slice, and project the mean onto the pixels (rows, columns) of a slice near it."""
     mean = np.mean([image.pixels for image in images], axis=0)
-    columns, rows, _ = np.linalg.solve(
-        images[0].affine[:3, :3], (grid.positions() - images[0].affine[:3, 3]).reshape(-1, 3).T
-    )
-    return ndimage.map_coordinates(mean, [rows, columns], order=1, mode="nearest").reshape(grid.pixels.shape)
+    return resample_image(mean, images[0].affine, grid.affine, grid.pixels.shape)
 
 
 def cavity_radii(means: Sequence[np.ndarray], spacing: np.ndarray) -> np.ndarray:

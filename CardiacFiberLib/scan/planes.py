@@ -1,14 +1,36 @@
-"""Which images show the same slice, in what order the slices lie, and which form evenly spaced stacks."""
+"""Sampling an image by position; which images show the same slice, their order, and evenly spaced stacks."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
 import numpy as np
+from scipy import ndimage
 
 from .scan import SLICES, WEIGHTING, Image, Scan
 
 _TOLERANCE = 1e-3  # mm
+
+
+def pixel_indices(affine: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Project points (..., 3) on the plane of an `Image.affine`. Returns fractional rows and columns (2, ...)."""
+    return np.moveaxis((points - affine[:3, 3]) @ np.linalg.inv(affine[:3, :3])[1::-1].T, -1, 0)
+
+
+def sample_image(values: np.ndarray, affine: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Interpolate an image (rows, columns), or one of vectors (rows, columns, k), linearly at points (..., 3)."""
+    if values.ndim == 3:
+        return np.stack([sample_image(part, affine, points) for part in np.moveaxis(values, -1, 0)], axis=-1)
+    return ndimage.map_coordinates(values, pixel_indices(affine, points), order=1, mode="nearest")
+
+
+def resample_image(
+    pixels: np.ndarray, affine: np.ndarray, onto: np.ndarray, shape: tuple[int, ...], *, cubic: bool = False
+) -> np.ndarray:
+    """Interpolate `pixels` on the grid `affine` to the `shape` (rows, columns) of the nearly parallel grid `onto`."""
+    matrix = np.linalg.solve(affine, onto)[1::-1]
+    order, mode = (3, "mirror") if cubic else (1, "nearest")
+    return ndimage.affine_transform(pixels, matrix[:, 1::-1], matrix[:, 3], shape, order=order, mode=mode)
 
 
 def find_planes(images: Sequence[Image]) -> np.ndarray:

@@ -55,15 +55,20 @@ def read_scan(
     return scan
 
 
-def read_groups(paths: Paths, progress: Progress = silent) -> tuple[str, groups.Groups]:
-    """Read the files. Returns a name for them in messages, and their images by group."""
+def as_paths(paths: Paths) -> list[Path]:
+    """List a scan's files and folders, given one or several."""
     try:
-        given = [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(path) for path in paths]
+        return [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(path) for path in paths]
     except TypeError:
         raise InputError(
             f"A scan is read from a path or a list of paths, not from this {type(paths).__name__}. "
             "For images in memory, use Scan.from_arrays."
         ) from None
+
+
+def read_groups(paths: Paths, progress: Progress = silent) -> tuple[str, groups.Groups]:
+    """Read the files. Returns a name for them in messages, and their images by group."""
+    given = as_paths(paths)
     if not given:
         raise InputError("No scan was given. Give a NIfTI file, a diffusion NRRD or a DICOM folder.")
     name = str(given[0]) if len(given) == 1 else f"the scan ({given[0]} and {len(given) - 1} more)"

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..anatomy import indi
-from ..anatomy.building import propose_landmarks
+from ..anatomy.building import VentricleBuilder
 from ..anatomy.label_files import read_labels, read_outline_sd
 from ..anatomy.label_image import label_image
 from ..api import fit
@@ -65,7 +65,7 @@ class PanelTasks:
 
     def find_landmarks(self, folder: Path, progress: Progress, file: str, options: dict[str, Any]) -> dict[str, Any]:
         progress("Finding the long axis", 0.3)
-        return asdict(propose_landmarks(file, **options))
+        return asdict(VentricleBuilder.from_file(file, **options).landmarks())
 
     def find_outlines(self, folder: Path, progress: Progress, settings: dict[str, Any]) -> dict[str, Any]:
         """Write the outlines. Returns by slice the `offsets` in RAS mm from its mean image to the heart at rest."""

@@ -9,7 +9,6 @@ import numpy as np
 from scipy import ndimage
 
 from ..anatomy.building import LANDMARK_OPTIONS, VentricleBuilder, naming
-from ..anatomy.landmarks import Point
 from ..anatomy.ventricle import Landmarks, Ventricle
 from ..anatomy.voxelising import BLOOD, RIGHT_BLOOD, WALL, labels_from_contours, polygon_interior, slice_planes
 from ..errors import InputError
@@ -39,11 +38,6 @@ class FoundAnatomy:
 
     ventricle: Ventricle
     wall: FoundWall
-
-    @property
-    def notes(self) -> tuple[str, ...]:
-        """What the user should know, including each slice that was left out."""
-        return self.ventricle.notes
 
     def records(self) -> list[dict[str, Any]]:
         """Describe each slice for a result's `checks["outlines"]`."""
@@ -108,10 +102,6 @@ class OutlinedWall:
         """Return the landmarks that `anatomy` would use, without the work of meshing."""
         return self._builder.landmarks()
 
-    def axis_notes(self, base: Point | None, apex: Point | None) -> tuple[str, ...]:
-        """Return the notes that question a user's long axis, without the work of meshing."""
-        return self._builder.axis_notes(base, apex)
-
     def anatomy(self, settings: FitSettings, progress: Progress = silent) -> FoundAnatomy:
         """Mesh the wall. Only the `LANDMARK_OPTIONS` are taken from these settings."""
         ventricle = self._builder.ventricle(progress, **{name: getattr(settings, name) for name in LANDMARK_OPTIONS})
@@ -128,10 +118,10 @@ def wall_of(scan: Scan, settings: FitSettings, progress: Progress = silent) -> F
 
 
 def anatomy_from_outlines(
-    wall: FoundWall, scan: Scan, settings: FitSettings, progress: Progress = silent, notes: tuple[str, ...] = ()
+    wall: FoundWall, scan: Scan, settings: FitSettings, notes: tuple[str, ...] = ()
 ) -> FoundAnatomy:
     """Mesh the wall through outlines, with the user's landmarks and slice levels where the settings have them."""
-    return OutlinedWall(wall, scan, settings, notes).anatomy(settings, progress)
+    return OutlinedWall(wall, scan, settings, notes).anatomy(settings)
 
 
 def left_out_notes(wall: FoundWall) -> tuple[str, ...]:

@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from ..anatomy.label_files import describe_outline_sd
 from ..files.staging import FolderKind, check_folder, whole_folder
 from ..inputs import load_scan
 from ..progress import Progress, silent, within
 from ..scan.formats.nifti import write_nifti
-from ..settings import SEGMENT_SETTINGS, FitSettings, keywords
+from ..scan.reading import as_paths
+from ..settings import SEGMENT_SETTINGS, FitSettings, SegmentKeywords, keywords
 from .anatomy import left_out_notes, stack_grid, wall_of, wall_volumes
 from .outlines import OUTLINES_FILE, FoundWall, write_outlines
 
@@ -41,17 +41,16 @@ def segment(
     *,
     overwrite: bool = False,
     progress: Progress = silent,
-    **options: Any,
+    **options: Unpack[SegmentKeywords],
 ) -> Segmentation:
     """Find the left ventricle in a scan and, if `out` is given, write that folder whole or not at all.
 
     options: how to read the scan, as for `fit`: sequence, slice_thickness, group, images and gradients.
     """
-    settings = FitSettings(**options)
+    settings = FitSettings(**dict[str, Any](options))
     if out is not None:
         check_folder(out, _SEGMENTATION, overwrite)
-    paths = [Path(scans)] if isinstance(scans, str | PathLike) else [Path(scan) for scan in scans]
-    scan = load_scan(paths, settings, within(progress, 0, 0.2))
+    scan = load_scan(as_paths(scans), settings, within(progress, 0, 0.2))
     wall = wall_of(scan, settings, within(progress, 0.2, 0.95))
     found = Segmentation(wall, (*left_out_notes(wall), *scan.notes))
     if out is None:

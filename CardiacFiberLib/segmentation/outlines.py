@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
+from ..meshes.grid import principal_axis
 from ..scan.scan import Scan
 from .slice_maps import SliceMaps
 
@@ -134,7 +135,7 @@ class FoundWall:
 def stacked(outlines: Sequence[Outline]) -> list[Outline]:
     """Tilt each outline about its centre into the mean orientation, and keep the surest of those at one level."""
     normals = np.array([outline.normal for outline in outlines])
-    normal = np.linalg.eigh(normals.T @ normals)[1][:, -1]
+    normal = principal_axis(normals)
     size = max(outline.radius for outline in outlines)
     kept: list[Outline] = []
     for outline in sorted(outlines, key=lambda outline: outline.position_sd):

@@ -7,6 +7,7 @@ from scipy import ndimage
 
 from ..motion.layout import image_axes
 from ..motion.slices import AlignedSlice
+from ..scan.planes import resample_image
 from ..scan.scan import Scan
 from .network import B_STEP, anisotropy_terms, network_input, predict
 
@@ -150,8 +151,5 @@ def _uncropped(scan: Scan, aligned: AlignedSlice) -> np.ndarray:
     for index, shift in zip(aligned.images, aligned.shifts, strict=True):
         image, affine = scan.images[index], first.affine.copy()
         affine[:3, 3] += shift
-        matrix = np.linalg.solve(image.affine, affine)[1::-1]
-        moved.append(
-            ndimage.affine_transform(image.pixels, matrix[:, 1::-1], matrix[:, 3], first.pixels.shape, mode="mirror")
-        )
+        moved.append(resample_image(image.pixels, image.affine, affine, first.pixels.shape, cubic=True))
     return np.array(moved)

@@ -10,6 +10,7 @@ from functools import cached_property, reduce
 import numpy as np
 from scipy import sparse, special
 
+from ..meshes.grid import unit
 from .constants import APPEARANCE
 from .wall import WallLookup
 
@@ -47,8 +48,8 @@ class Contents:
         """Unpack the two arrays of `VoxelTable.sample`."""
         fractions = means[:, :-_MOMENTS]
         moments = means[:, -_MOMENTS:].T / np.maximum(fractions[:, 0], 1e-6)
-        radial = _unit(moments[_RADIAL])
-        long = _unit(moments[_LONG] - radial * (radial * moments[_LONG]).sum(axis=0))
+        radial = unit(moments[_RADIAL].T).T
+        long = unit((moments[_LONG] - radial * (radial * moments[_LONG]).sum(axis=0)).T).T
         return cls(
             fractions,
             slopes,
@@ -189,7 +190,3 @@ def _box_filter(size: int, width: float) -> np.ndarray:
     narrowed = np.interp(width**2 / 12 - 1 / 4, kernels @ offsets**2 / kernels.sum(axis=1), widths)
     matrix = np.clip(narrowed / 2 + 0.5 - np.abs(np.arange(size)[:, None] - np.arange(size)), 0, 1)
     return (matrix / matrix.sum(axis=1, keepdims=True)).astype(np.float32)
-
-
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.maximum(np.sqrt((vectors**2).sum(axis=0)), 1e-6)

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ..cores import thread_map
-from ..motion.layout import Layout, image_axes
+from ..motion.layout import Layout, image_axes, main_shell_of
 from ..scan.scan import Scan
 from .attenuation import VoxelDepths, traceless_weights
 from .constants import APPEARANCE
@@ -59,10 +59,10 @@ class ScanGeometry:
 
     @cached_property
     def main_groups(self) -> np.ndarray:
-        """(images,) the shell group with the most images in each image's slice group, the highest shell of equals."""
-        shells, groups = self.scan.shells.max() + 1, self.layout.slice_groups
-        counts = np.bincount(self.shell_groups, minlength=(groups.max() + 1) * shells).reshape(-1, shells)
-        return groups * shells + (shells - 1 - counts[:, ::-1].argmax(axis=1))[groups]
+        """(images,) the shell group of the main shell in each image's slice group."""
+        shells, groups = self.scan.shells, self.layout.slice_groups
+        main = np.array([main_shell_of(shells[groups == group]) for group in range(groups.max() + 1)])
+        return groups * (shells.max() + 1) + main[groups]
 
     @cached_property
     def group_b(self) -> np.ndarray:

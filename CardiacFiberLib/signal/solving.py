@@ -8,12 +8,14 @@ from scipy.sparse.linalg import LinearOperator, cg
 Operator = Callable[[np.ndarray], np.ndarray]
 
 
-def conjugate_gradients(apply: Operator, right: np.ndarray, precondition: Operator, steps: int) -> np.ndarray:
-    """Solve `apply(x) = right` in at most `steps` steps. Both operators keep the shape of `right`."""
+def conjugate_gradients(
+    apply: Operator, right: np.ndarray, precondition: Operator | None = None, rtol: float = 1e-4, **stop: float
+) -> np.ndarray:
+    """Solve `apply(x) = right`. Both operators keep the shape of `right`. `stop` is SciPy's `maxiter` or `atol`."""
 
     def operator(function: Operator) -> LinearOperator:
         shape = (right.size, right.size)
         return LinearOperator(shape, lambda x: function(x.reshape(right.shape)).ravel(), dtype=right.dtype)
 
-    solution, _ = cg(operator(apply), right.ravel(), rtol=1e-4, maxiter=steps, M=operator(precondition))
+    solution, _ = cg(operator(apply), right.ravel(), rtol=rtol, M=precondition and operator(precondition), **stop)
     return solution.reshape(right.shape)

@@ -105,7 +105,8 @@ class TextureBasis:
             return spread(weights * change) + prior * step
 
         gradient = spread(weights * residual) - prior * start
-        coefficients = start + conjugate_gradients(apply, gradient, lambda x: x / mass, APPEARANCE.texture_steps)
+        step = conjugate_gradients(apply, gradient, lambda x: x / mass, maxiter=APPEARANCE.texture_steps)
+        coefficients = start + step
         return coefficients, np.array(
             [_most_probable_sd(*each) for each in zip(coefficients, mass - prior, prior_sd, strict=True)]
         )

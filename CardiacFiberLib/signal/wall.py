@@ -127,18 +127,10 @@ class WallLookup:
         self.centre = self.points.mean(axis=0)
         self._tree = KDTree(self.points, balanced_tree=False, compact_nodes=False)
         turn = 2 * np.pi * ventricle.circumferential
-        columns = [
-            ventricle.depth,
-            np.sin(turn),
-            np.cos(turn),
-            ventricle.longitudinal,
-            ventricle.frame[:, 1],
-            ventricle.frame[:, 2],
-        ]
-        self._values = np.column_stack(columns).astype(np.float32)
+        columns = [ventricle.depth, np.sin(turn), np.cos(turn), ventricle.longitudinal]
+        self._values = np.column_stack([*columns, ventricle.frame[:, 1], ventricle.frame[:, 2]]).astype(np.float32)
         cells = ventricle.tetrahedra[(ventricle.region[ventricle.tetrahedra] == region).all(axis=1)]
         self._gradients = LinearElements(ventricle.points, cells).gradient(self._values)
-        self._depth_gradient = np.ascontiguousarray(self._gradients[..., 0])
         self._ends = [_end_plane(ventricle, end) for end in (0, 1) if self._volumes.open_ends[end]]
 
     def distances(self, points: np.ndarray, tissues: int | None = None) -> np.ndarray:
@@ -159,7 +151,7 @@ class WallLookup:
         distance, found = self._tree.query(points, eps=0.2, distance_upper_bound=reach)
         node = self.nodes[np.minimum(found, len(self.nodes) - 1)]
         offset = points - self.ventricle.points[node]
-        depth = self.ventricle.depth[node] + np.einsum("ij,ij->i", offset, self._depth_gradient[node])
+        depth = self.ventricle.depth[node] + np.einsum("ij,ij->i", offset, self.ventricle.depth_gradient[node])
         return np.where(np.isfinite(distance), node, -1), depth
 
     def coordinates(self, points: np.ndarray) -> np.ndarray:
@@ -174,7 +166,7 @@ class WallLookup:
 
     def thickness(self, nodes: np.ndarray) -> np.ndarray:
         """Return the wall's thickness (n,) in mm at some of its nodes, from the gradient of the depth."""
-        return 1 / np.maximum(np.linalg.norm(self._depth_gradient[nodes], axis=1), 0.01 / self.scale)
+        return 1 / np.maximum(np.linalg.norm(self.ventricle.depth_gradient[nodes], axis=1), 0.01 / self.scale)
 
     def overhang(self, points: np.ndarray) -> np.ndarray:
         """Measure the mm (n,) by which points lie past an open end. They are negative within the ends."""

@@ -1,7 +1,8 @@
 """The protocol of a simulated scan, with its motion and its artefacts."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -146,6 +147,57 @@ class Acquisition:
             )
         if not any(self.turn_axis) or (self.breathing_direction is not None and not any(self.breathing_direction)):
             raise InputError("The scan's turn_axis and breathing_direction must not be zero vectors.")
+
+
+class AcquisitionKeywords(TypedDict, total=False):
+    """The fields of `Acquisition` as keywords, in all the types that `make_acquisition` converts."""
+
+    slices: int | Sequence[float] | None
+    long_axis_slices: int
+    pixel: float
+    thickness: float
+    field_of_view: float | None
+    b_values: Sequence[float]
+    directions: int | Sequence[int]
+    repeats: int
+    noise: float
+    partial_volume: bool
+    breathing: float
+    breathing_direction: Sequence[float] | None
+    breath_holds: bool
+    free_breathing: float
+    jitter: float
+    slice_jitter: float
+    blood: bool
+    organs: bool
+    shading: float
+    dropouts: float
+    offset: Sequence[float]
+    turn: float
+    turn_axis: Sequence[float]
+    thickening: float
+    narrowing: float
+    distortion: float
+    texture: float
+    muscles: bool
+    neighbours: bool
+    ringing: bool
+    blood_variation: float
+    beat_turn: float
+    beat_squeeze: float
+    beat_warp: float
+    noise_variation: float
+    ghost: float
+    eddy_currents: float
+    masked: bool
+    zero_filling: int
+    coils: int
+    averages: int
+    axial_loss: float
+    residual_fat: float
+    fat_shift: float
+    local_distortion: float
+    seed: int
 
 
 _CLINIC = Acquisition(

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from ..meshes.mesh import Mesh
 from ..progress import Progress, silent, within
 from ..scan.formats.nifti import write_nifti, write_scan
 from ..settings import keywords
-from .acquisition import Acquisition, make_acquisition
+from .acquisition import Acquisition, AcquisitionKeywords, make_acquisition
 from .field_heart import FieldHeart, LabelImage
 from .heart import label_image
 from .phantom import IN_VIVO_DIFFUSIVITIES, Phantom, healthy_diffusivities, make_phantom
@@ -53,7 +53,7 @@ def simulate(
     preset: str = "paper",
     overwrite: bool = False,
     progress: Progress = silent,
-    **options: Any,
+    **options: Unpack[AcquisitionKeywords],
 ) -> SimulatedCase:
     """Scan a fiber field or a phantom, and write the folder `out`, whole or not at all.
 

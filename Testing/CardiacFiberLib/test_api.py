@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 
 import CardiacFiberLib as cf
 from CardiacFiberLib.settings import FitKeywords
+from CardiacFiberLib.simulation.acquisition import Acquisition, AcquisitionKeywords
 
 
 def test_a_nibabel_image_gives_the_ventricle_of_its_file(phantom_labels, phantom_ventricle):
@@ -49,6 +50,7 @@ def test_a_mistyped_keyword_is_answered_with_the_right_one(function, typed, mean
 
 def test_type_checkers_see_every_setting_and_every_public_name():
     assert set(FitKeywords.__annotations__) == {field.name for field in fields(cf.FitSettings)}
+    assert set(AcquisitionKeywords.__annotations__) == {field.name for field in fields(Acquisition)}
     imports = [node for node in ast.walk(ast.parse(Path(cf.__file__).read_text())) if isinstance(node, ast.ImportFrom)]
     seen = {name.asname: f"{node.module}.{name.name}" for node in imports for name in node.names if name.asname}
     assert seen == cf._PUBLIC

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from CardiacFiberLib.anatomy.building import load_ventricle, ventricle_from_labels
+from CardiacFiberLib.anatomy.building import ventricle_from_labels
 from CardiacFiberLib.anatomy.label_files import read_labels
 from CardiacFiberLib.anatomy.ventricle import Ventricle
+from CardiacFiberLib.api import load_ventricle
 from CardiacFiberLib.field.angles import angle_between
 from CardiacFiberLib.field.field import interpolate_lines
 from CardiacFiberLib.field.samples import load_samples

@@ -15,6 +15,7 @@ from ...messages import Note
 from ...motion.alignment import Alignment
 from ...progress import Progress, silent, within
 from ...scan.noise import Noise, ScanNoise
+from ...scan.planes import pixel_indices
 from ...scan.scan import Scan
 from ...signal.tensor_fit import TensorModel, to_tensors, to_vectors
 from ..wall_grid import mean_coordinates, wall_coordinates
@@ -78,7 +79,7 @@ def fit_slices(scan: Scan, ventricle: Ventricle, alignment: Alignment, progress:
     """Fit the voxels' tensors. A slice lies at its images' mean position, and each is moved only within the plane."""
     wall = ventricle.locator
     directions, numbers = alignment.directions(scan), np.unique(scan.slices)
-    noise = ScanNoise.of(scan, set(np.flatnonzero(~alignment.used).tolist()))
+    noise = ScanNoise.of(scan, alignment.left_out)
     slices, undetermined = [], []
     for done, number in enumerate(numbers):
         progress("Registering within the slices", 0.5 * done / len(numbers))
@@ -118,11 +119,9 @@ def fit_slices(scan: Scan, ventricle: Ventricle, alignment: Alignment, progress:
     rises = np.einsum("nij,nj->ni", edges, at @ ventricle.depth_gradient)
     coordinates = mean_coordinates(at, wall_coordinates(ventricle))
     coordinates[:, 0], share = _wall_part(coordinates[:, 0], np.linalg.norm(rises, axis=1) / np.sqrt(12))
-    notes = (
-        []
-        if measured_md
-        else [Note("single_b_value", "The scan has a single b-value, which gives fibers but no MD or FA.")]
-    )
+    notes = []
+    if not measured_md:
+        notes.append(Note("single_b_value", "The scan has a single b-value, which gives fibers but no MD or FA."))
     if undetermined:
         notes.append(
             Note(
@@ -178,7 +177,7 @@ def _registered(scan: Scan, alignment: Alignment, images: np.ndarray, wall: Loca
     near[near] = wall.cells(positions[near]) >= 0
     signals = np.empty((near.sum(), len(images)), dtype=np.float32)
     for column, (index, affine, warp) in enumerate(zip(images, affines, warps, strict=True) if near.any() else ()):
-        places = (positions[near] - warp[near] - affine[:3, 3]) @ np.linalg.inv(affine[:3, :3])[[1, 0]].T
+        places = pixel_indices(affine, positions[near] - warp[near]).T
         values = map_coordinates(scan.images[index].pixels, places.T, order=3, mode="nearest")
         shown = np.all((places > -0.5) & (places < np.array(near.shape) - 0.5), axis=1)
         signals[:, column] = np.where(shown, values, np.nan)

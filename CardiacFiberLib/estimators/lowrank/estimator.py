@@ -12,13 +12,13 @@ from scipy import linalg
 
 from ...anatomy.ventricle import LEFT_WALL, Ventricle
 from ...errors import InputError
-from ...field.angles import angle_between, fibers_from_angles
+from ...field.angles import angle_between, angles_from_components, fibers_from_angles
 from ...field.field import FiberField
 from ...messages import Note
 from ...progress import Progress, silent
 from ...registration.registered_scan import RegisteredScan
 from ...signal.equations import CellEquations
-from ...signal.wall import DEGREES, SurfaceGrid, depth_basis, depth_quadrature
+from ...signal.wall import DEGREES, NodeProfiles, SurfaceGrid, depth_quadrature
 from ..baselines.rule import fit_rule
 from ..fiber_fit import fit_fibers
 from ..mlfe.patches import matern
@@ -136,10 +136,9 @@ def fit_atlas_to_scan(atlas: Atlas, registered: RegisteredScan, progress: Progre
 
     wall = ventricle.region == LEFT_WALL
     to_nodes = grid.interpolation(ventricle.circumferential[wall], ventricle.longitudinal[wall])
-    profiles = (to_nodes @ model.departure.reshape(len(grid), -1)).reshape(-1, 2, DEGREES)
-    helix, transverse = np.einsum("naj,nj->an", profiles, depth_basis(ventricle.depth[wall]))
+    helix, transverse = NodeProfiles(registered.wall, grid).values(model.departure).T
     frame, fiber = ventricle.frame[wall], field.fiber.copy()
-    own_helix, own_transverse = _angles(np.einsum("nij,nj->ni", frame, fiber[wall]))
+    own_helix, own_transverse = angles_from_components(np.einsum("nij,nj->ni", frame, fiber[wall]))
     fiber[wall] = fibers_from_angles(frame, own_helix + helix, own_transverse + transverse)
     measured = np.zeros(len(wall), bool)
     measured[wall] = to_nodes @ (model.information > 0.02 * model.information.max()) > 0
@@ -240,7 +239,7 @@ class AtlasAngles:
 
     def _table(self, field: np.ndarray) -> np.ndarray:
         """Convert components (cells x depths, 3) to a table of angles (cells, 2, DEGREES)."""
-        angles = np.stack(_angles(field)).reshape(2, -1, self._to_profile.shape[1])
+        angles = np.stack(angles_from_components(field)).reshape(2, -1, self._to_profile.shape[1])
         return (angles @ self._to_profile.T).swapaxes(0, 1)
 
     def _table_jacobian(self, field: np.ndarray, jacobian: np.ndarray) -> np.ndarray:
@@ -254,11 +253,6 @@ class AtlasAngles:
         transverse = np.stack([-c * r, -l * r, plane]) / (np.sqrt(plane) * (plane + r**2))
         by_weights = np.einsum("acn,cnp->ancp", np.stack([helix, transverse]), jacobian)
         return (self._to_profile @ by_weights.reshape(2, -1, self._to_profile.shape[1], self._count)).swapaxes(0, 1)
-
-
-def _angles(field: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Helix and transverse angle of components (n, 3). The sign is kept, so the helix runs on smoothly past ±90°."""
-    return np.arctan2(field[:, 1], field[:, 0]), np.arctan2(field[:, 2], np.hypot(field[:, 0], field[:, 1]))
 
 
 def _departure_shapes(grid: SurfaceGrid) -> np.ndarray:

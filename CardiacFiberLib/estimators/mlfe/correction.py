@@ -170,7 +170,7 @@ class Correction:
         def precondition(scores: np.ndarray) -> np.ndarray:
             return np.einsum("mij,mj->mi", self._covariances, scores)
 
-        return self._modes @ conjugate_gradients(apply, modes.T @ gradient, precondition, steps=25)
+        return self._modes @ conjugate_gradients(apply, modes.T @ gradient, precondition, maxiter=25)
 
 
 def _linearised(signal: SignalModel) -> CellEquations:

@@ -7,15 +7,17 @@ both walls and their junctions, with as much smoothing as predicts held-out voxe
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage, sparse
-from scipy.sparse import linalg
+from scipy import sparse
 
 from ...anatomy.ventricle import Ventricle
 from ...cores import thread_map
+from ...meshes.grid import sample
 from ...motion.alignment import Alignment
 from ...motion.coarsening import Coarsening
 from ...scan.noise import estimate_noise
+from ...scan.planes import sample_image
 from ...scan.scan import Scan
+from ...signal.solving import conjugate_gradients
 from ...signal.tensor_fit import TensorModel, to_tensors, to_vectors
 from ...signal.wall import WallLookup
 
@@ -99,7 +101,7 @@ def _voxel_tensors(
 
     Returns positions (n, 3) in the anatomy, tensors (n, 3, 3), and the summed variance (n,) of their anisotropic parts.
     """
-    coarse = Coarsening.of(scan, size, set(np.flatnonzero(~alignment.used).tolist()))
+    coarse = Coarsening.of(scan, size, alignment.left_out)
     images, source = coarse.scan.images, coarse.first_members()
     used = np.bincount(coarse.owner, alignment.used) > 0
     directions = coarse.scan.directions @ alignment.rotation
@@ -117,10 +119,7 @@ def _voxel_tensors(
         points = first.positions().reshape(-1, 3)
         places = (points - middle - alignment.centre) @ alignment.rotation + alignment.centre
         if (warp := alignment.warps.get(int(source[members[0]]))) is not None:
-            index = (points - scan.images[source[members[0]]].affine[:3, 3]) @ np.linalg.inv(
-                scan.images[source[members[0]]].affine[:3, :3]
-            ).T
-            places += np.column_stack([_sampled(warp[..., axis], index[:, 1::-1].T) for axis in range(3)])
+            places += sample_image(warp, scan.images[source[members[0]]].affine, points)
         inside = (
             np.min([wall.distances(places, 1)[0] for wall in walls], axis=0) < -DETAIL.min_depth * first.spacing.max()
         )
@@ -128,9 +127,7 @@ def _voxel_tensors(
         # A shift far below a pixel is more likely the registration's noise, and not worth the blur of resampling.
         offsets[np.abs(offsets) < DETAIL.min_shift] = 0
         if pixels.size:
-            signals = [
-                _sampled(images[k].pixels, pixels + o[1::-1, None]) for k, o in zip(members, offsets, strict=True)
-            ]
+            signals = [sample(images[k].pixels, pixels.T + o[1::-1]) for k, o in zip(members, offsets, strict=True)]
             parts.append((model, places[inside], np.column_stack(signals), noises[number][*pixels]))
     if sum(len(places) for _, places, *_ in parts) < DETAIL.min_voxels:
         return None
@@ -138,10 +135,6 @@ def _voxel_tensors(
     fits = thread_map(lambda p: p[0].fit(p[2] / level, p[3].with_sd(p[3].sd / level), typical_md), parts)
     tensors, variances = zip(*fits, strict=True)
     return np.concatenate([places for _, places, *_ in parts]), np.concatenate(tensors), np.concatenate(variances)
-
-
-def _sampled(image: np.ndarray, places: np.ndarray) -> np.ndarray:
-    return ndimage.map_coordinates(image, places, order=1, mode="nearest")
 
 
 def _neighbours(ventricle: Ventricle) -> sparse.csr_array:
@@ -155,7 +148,5 @@ def _regress(at: sparse.csr_array, weights: np.ndarray, values: np.ndarray, pena
     """Find the node values (nodes, k) whose interpolation `at` the voxels best fits their `values` (n, k)."""
     weighted = sparse.csr_array(at.T * weights)
     system = sparse.csr_array(weighted @ at + penalty)
-    jacobi = sparse.diags_array(1 / system.diagonal())
-    return np.column_stack(
-        [linalg.cg(system, load, rtol=1e-3, maxiter=60, M=jacobi)[0] for load in (weighted @ values).T]
-    )
+    jacobi, loads = sparse.diags_array(1 / system.diagonal()), (weighted @ values).T
+    return np.column_stack([conjugate_gradients(system.dot, load, jacobi.dot, 1e-3, maxiter=60) for load in loads])

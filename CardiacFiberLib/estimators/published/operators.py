@@ -8,13 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 from scipy.linalg import block_diag
-from scipy.sparse.linalg import LinearOperator, cg
 
 from ...anatomy.ventricle import LEFT_WALL, Ventricle
 from ...meshes.laplace import LinearElements
 from ...meshes.locator import Locator
 from ...motion.alignment import Alignment
 from ...scan.scan import Scan
+from ...signal.solving import conjugate_gradients
 from ..mlfe.patches import aicc, corner_coordinates, patch_basis
 
 _ON_SURFACE = 1e-6
@@ -105,9 +105,8 @@ class Lifting:
 
         A wall is few nodes thick, so this takes few steps. Factorising a thick one would take half a gigabyte.
         """
-        shape, size = right_sides.shape, right_sides.size
-        system = LinearOperator((size, size), lambda x: self._laplacian @ x.reshape(shape), dtype=np.float32)
-        return cg(system, right_sides.ravel(), rtol=0, atol=_TOLERANCE * shape[0] ** 0.5)[0].reshape(shape)
+        tolerance = _TOLERANCE * len(right_sides) ** 0.5
+        return conjugate_gradients(self._laplacian.dot, right_sides, rtol=0, atol=tolerance)
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,13 +17,13 @@ from .anatomy_nodes import to_world
 _PROPOSED = "CardiacFiber.Proposed"
 
 
-def start_placing(markups: Any, *, repeat: bool = False) -> None:
-    """Empty a markups node, and let the next clicks in a view fill it. With `repeat`, until a right click."""
+def start_placing(markups: Any) -> None:
+    """Empty a markups node, and let the next clicks in a view fill it."""
     markups.RemoveAllControlPoints()
     markups.GetDisplayNode().SetVisibility(True)
     slicer.modules.markups.logic().SetActiveList(markups)
     interaction = slicer.app.applicationLogic().GetInteractionNode()
-    interaction.SetPlaceModePersistence(int(repeat))
+    interaction.SetPlaceModePersistence(0)
     interaction.SetCurrentInteractionMode(interaction.Place)
 
 

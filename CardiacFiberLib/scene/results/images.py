@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import slicer
-from scipy import ndimage
 from vtkmodules.vtkCommonDataModel import vtkPlane
 from vtkmodules.vtkFiltersCore import vtkCutter
 
@@ -14,6 +13,7 @@ from ...field.field import interpolate_lines
 from ...measures.quantities import MEASURES
 from ...meshes.mesh import boundary_triangles
 from ...motion.alignment import Alignment
+from ...scan.planes import sample_image
 from ...scan.scan import Image, Scan
 from ..views import polydata
 from ..views.layout import IMAGE, MAPS, View, pixel_ratio, view_size
@@ -138,11 +138,8 @@ class ImageView:
         if index in self.alignment.warps and outline.GetNumberOfPoints():
             # The image is never resampled, so the outline is bent the other way.
             wall = shown = polydata.points_of(outline)
-            warp = np.moveaxis(self.alignment.warps[index], -1, 0)
             for _ in range(20):  # half steps, since the warp to another cardiac phase is too steep for whole ones
-                pixels = np.linalg.solve(affine[:3, :3], (shown - affine[:3, 3]).T)[1::-1]
-                moved = np.transpose([ndimage.map_coordinates(part, pixels, order=1, mode="nearest") for part in warp])
-                shown = (shown + wall - moved) / 2
+                shown = (shown + wall - sample_image(self.alignment.warps[index], affine, shown)) / 2
             polydata.set_points(outline, shown)
         display = show_model(self.group, role, outline, [view.node for view in views], colour)
         display.SetSliceIntersectionThickness(round(width * pixel_ratio(views[0].node)))

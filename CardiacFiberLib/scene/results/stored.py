@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import ndimage
 
 from ...files.staging import whole_folder
 from ...files.text import plain
@@ -15,8 +14,10 @@ from ...measures.quantities import MEASURES
 from ...measures.slices import SliceMeasures
 from ...measures.study import Measures
 from ...motion.alignment import Alignment
+from ...motion.layout import main_shell_of
 from ...result.folder import RESULT, load_with_arrays
 from ...result.result import Result
+from ...scan.planes import pixel_indices
 from ...scan.scan import Scan
 from ..amendments import UNCROPPED_FILE, Amendments, save_amended
 from ..packing import pack, scratch_folder, unpack
@@ -57,7 +58,7 @@ def slice_maps(measures: Measures) -> dict[int, SliceMaps]:
 def _maps(own: SliceMeasures, scan: Scan, alignment: Alignment, wall: np.ndarray) -> SliceMaps:
     reference = int(own.images[0])
     affine, shape = alignment.affine(scan, reference), np.array(scan.images[reference].pixels.shape)
-    seen = np.linalg.solve(affine[:3, :3], (wall - affine[:3, 3]).T)[1::-1]
+    seen = pixel_indices(affine, wall)
     margin = _MARGIN * np.ptp(seen, axis=1)
     low = np.clip(seen.min(axis=1) - margin, 0, shape - 1).astype(int)
     high = np.clip(seen.max(axis=1) + margin + 2, low + 1, shape).astype(int)
@@ -65,17 +66,8 @@ def _maps(own: SliceMeasures, scan: Scan, alignment: Alignment, wall: np.ndarray
     for layer, name in zip(values, MAPPED, strict=True):
         layer[own.pixels[:, 1], own.pixels[:, 0]] = own.samples.values.get(name, np.nan)
     affine[:3, 3] += affine[:3, :2] @ low[::-1]
-
-    rows, columns = np.indices(high - low)
-    pixels = np.stack([columns, rows, np.zeros_like(rows), np.ones_like(rows)], dtype=float).reshape(4, -1)
     shells = scan.shells[own.images]
-    images = own.images[shells == np.bincount(shells).argmax()]
-    to_images = np.linalg.solve([alignment.affine(scan, index) for index in images], affine)[:, 1::-1]
-    total = sum(
-        ndimage.map_coordinates(scan.images[index].pixels, matrix @ pixels, order=1, mode="nearest")
-        for index, matrix in zip(images, to_images, strict=True)
-    )
-    mean = np.reshape(total / len(images), rows.shape)
+    mean = alignment.mean_image(scan, own.images[shells == main_shell_of(shells)], affine, tuple(high - low))
     return SliceMaps(reference, affine, mean, values[:, low[0] : high[0], low[1] : high[1]])
 
 

@@ -151,10 +151,6 @@ def restore_users_layout() -> None:
         slicer.app.layoutManager().setLayout(users_layout())
 
 
-def is_result_layout() -> bool:
-    return any(layout.is_shown for layout in RESULT_LAYOUTS)
-
-
 def standard_3d_views() -> list[Any]:
     """Return the nodes of the 3D views in Slicer's own layouts."""
     return [view for view in _standard_views() if view.IsA("vtkMRMLViewNode")]

@@ -8,8 +8,8 @@ import pytest
 import SimpleITK
 from benchmarks.anatomies import between_slices, cine_stack, hexahedra, mask_on_slices
 
-from CardiacFiberLib.anatomy.building import load_ventricle, ventricle_from_labels, ventricle_from_mesh
-from CardiacFiberLib.api import fit
+from CardiacFiberLib.anatomy.building import ventricle_from_labels, ventricle_from_mesh
+from CardiacFiberLib.api import fit, load_ventricle
 from CardiacFiberLib.errors import InputError, RepairableError
 from CardiacFiberLib.meshes.files import write_mesh
 from CardiacFiberLib.meshes.mesh import Mesh, boundary_triangles

@@ -7,8 +7,9 @@ import pytest
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
-from CardiacFiberLib.anatomy.building import VentricleBuilder, load_ventricle, ventricle_from_labels
+from CardiacFiberLib.anatomy.building import VentricleBuilder, ventricle_from_labels
 from CardiacFiberLib.anatomy.label_files import read_labels
+from CardiacFiberLib.api import load_ventricle
 from CardiacFiberLib.errors import InputError, RepairableError
 from CardiacFiberLib.field.angles import angle_between
 from CardiacFiberLib.meshes.locator import Locator

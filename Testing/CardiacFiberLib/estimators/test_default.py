@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from CardiacFiberLib.anatomy.building import load_ventricle, ventricle_from_labels
+from CardiacFiberLib.anatomy.building import ventricle_from_labels
+from CardiacFiberLib.api import load_ventricle
 from CardiacFiberLib.estimators.baselines.rule import fit_rule
 from CardiacFiberLib.field.angles import angle_between
 from CardiacFiberLib.pipeline import fit_scan

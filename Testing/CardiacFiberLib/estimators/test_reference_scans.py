@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from benchmarks.cases import Truth, scan_files, shift_error, truth_file
 
-from CardiacFiberLib.anatomy.building import load_ventricle
 from CardiacFiberLib.anatomy.ventricle import RIGHT_WALL
+from CardiacFiberLib.api import load_ventricle
 from CardiacFiberLib.field.samples import load_samples
 from CardiacFiberLib.measures.study import Measures
 from CardiacFiberLib.pipeline import fit_scan

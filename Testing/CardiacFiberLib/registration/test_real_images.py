@@ -8,8 +8,9 @@ import pytest
 from benchmarks.patients import TRUE_MD, figures, moved_labels, plain_mask
 
 import CardiacFiberLib as cf
-from CardiacFiberLib.anatomy.building import load_ventricle, ventricle_from_labels
+from CardiacFiberLib.anatomy.building import ventricle_from_labels
 from CardiacFiberLib.anatomy.label_files import read_labels
+from CardiacFiberLib.api import load_ventricle
 from CardiacFiberLib.errors import MismatchError
 from CardiacFiberLib.field.angles import angle_between
 from CardiacFiberLib.pipeline import fit_scan

@@ -81,7 +81,7 @@ def test_uneven_and_tilted_slices_keep_their_places_and_the_users_levels(folder,
         assert np.linalg.norm(centre - outline.centre) < 1.2
     found = anatomy_from_outlines(wall, scan, replace(COARSE, slice_levels=("apical", "mid", "mid", "basal")))
     assert [record["level"] for record in found.records()] == [None, "mid", "mid", "basal"]
-    assert "Slice 0 was left out: it is blurred" in found.notes[0]
+    assert "Slice 0 was left out: it is blurred" in found.ventricle.notes[0]
 
 
 @pytest.mark.parametrize(
@@ -144,10 +144,13 @@ def test_the_levels_of_the_short_axis_slices_are_enough_after_a_long_axis_slice(
 def test_a_tilted_long_axis_is_questioned_and_the_true_one_is_not(folder, phantom_scan, phantom):
     wall = OutlinedWall.from_file(folder / "outlines.json", phantom_scan.scan, COARSE)
     base, apex, aside = np.array(phantom.base), phantom.apex, phantom.pose[:3, 1]
-    assert wall.axis_notes(base, apex) == ()
-    assert "outside the cavity" in wall.axis_notes(base + 17 * aside, apex + 17 * aside)[0]
-    tilted = replace(COARSE, base=tuple(base + 22 * aside), apex=tuple(apex - 22 * aside))
-    assert any("is tilted by 2" in note for note in wall.anatomy(tilted).notes)
+
+    def notes(base, apex):
+        return wall.anatomy(replace(COARSE, base=base, apex=apex)).ventricle.notes
+
+    assert "axis_questioned" not in [note.code for note in notes(base, apex)]
+    assert any("outside the cavity" in note for note in notes(base + 17 * aside, apex + 17 * aside))
+    assert any("is tilted by 2" in note for note in notes(base + 22 * aside, apex - 22 * aside))
 
 
 def test_an_uncertain_insertion_is_named_until_the_user_gives_one(folder, phantom_scan, phantom):
@@ -155,6 +158,6 @@ def test_an_uncertain_insertion_is_named_until_the_user_gives_one(folder, phanto
     assert 3 < clear.outlines[-2].insertion_sd < 15
     blurred = replace(clear, outlines=tuple(replace(one, insertion_sd=25.0) for one in clear.outlines))
     wall = OutlinedWall(blurred, phantom_scan.scan, COARSE)
-    assert any("(±25°)" in note for note in wall.anatomy(COARSE).notes)
+    assert any("(±25°)" in note for note in wall.anatomy(COARSE).ventricle.notes)
     given = replace(COARSE, rv_insertion=tuple(phantom.rv_insertion))
-    assert not any("RV insertion" in note for note in wall.anatomy(given).notes)
+    assert not any("RV insertion" in note for note in wall.anatomy(given).ventricle.notes)

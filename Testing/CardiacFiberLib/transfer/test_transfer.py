@@ -15,7 +15,7 @@ from pyfebio.mesh import Mesh as FebioMesh
 from scipy.spatial.transform import Rotation
 
 import CardiacFiberLib as cf
-from CardiacFiberLib.anatomy.building import propose_landmarks
+from CardiacFiberLib.anatomy.building import VentricleBuilder
 from CardiacFiberLib.field.angles import angle_between
 from CardiacFiberLib.field.field import field_to_mesh
 from CardiacFiberLib.meshes.files import read_mesh, write_mesh
@@ -215,7 +215,7 @@ def test_an_abaqus_mesh_is_a_target(tmp_path, phantom_field, mesh, check):
 @pytest.mark.parametrize("suffix", [".xdmf", ".inp"])
 def test_xdmf_and_abaqus_meshes_are_anatomies(tmp_path, phantom, mesh, suffix):
     meshio.Mesh(mesh.points, mesh.cells).write(tmp_path / f"heart{suffix}")
-    landmarks = propose_landmarks(tmp_path / f"heart{suffix}")
+    landmarks = VentricleBuilder.from_file(tmp_path / f"heart{suffix}").landmarks()
     assert np.linalg.norm([landmarks.apex - phantom.apex, landmarks.base - phantom.base], axis=1).max() < 2
 
 

@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 
-from CardiacFiberLib.anatomy.building import load_ventricle
+from CardiacFiberLib.api import load_ventricle
 from CardiacFiberLib.field.samples import load_samples
 from CardiacFiberLib.pipeline import fit_scan
 from CardiacFiberLib.settings import FitSettings

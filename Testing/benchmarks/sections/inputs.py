@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from CardiacFiberLib.anatomy.building import load_ventricle, ventricle_from_labels, ventricle_from_mesh
+from CardiacFiberLib.anatomy.building import ventricle_from_labels, ventricle_from_mesh
 from CardiacFiberLib.anatomy.label_files import read_labels
-from CardiacFiberLib.api import fit
+from CardiacFiberLib.api import fit, load_ventricle
 from CardiacFiberLib.errors import InputError
 from CardiacFiberLib.estimators.baselines.rule import fit_rule
 from CardiacFiberLib.field.angles import angle_between
