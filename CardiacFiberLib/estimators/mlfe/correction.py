@@ -72,7 +72,7 @@ class Correction:
 
     def __init__(self, signal: SignalModel) -> None:
         self._equations = equations = _linearised(signal)
-        amount = np.einsum("cii->c", equations.hessian[:, _ANGLES, _ANGLES])
+        self._amount = amount = np.einsum("cii->c", equations.hessian[:, _ANGLES, _ANGLES])
         self._seen = seen = amount > 1e-3 * np.quantile(amount[amount > 0], 0.75)
         self._hessians = equations.hessian[seen].astype(np.float32)
         self._mean_hessian = equations.hessian[seen].mean(axis=0)
@@ -105,6 +105,16 @@ class Correction:
         """Map (cells,) how diseased the tissue is: its relative rise in diffusivity plus its loss of anisotropy."""
         axial, md = (self._alone[:, np.argmax(QUANTITIES.index(name) == _QUANTITY)] for name in ("axial", "md"))
         return md / max(self._tensor[0], 0.1) - axial / max(self._tensor[1], 0.1)
+
+    def scatter(self) -> float:
+        """Measure the variance of the flat component, beyond what a lesion's scaling explains, over the anisotropy's.
+
+        A helix that scatters within voxels spreads the anisotropy in the wall's plane, whereas a lesion only scales it.
+        """
+        axial, flat = (self._alone[:, QUANTITIES.index(name) == _QUANTITY] for name in ("axial", "flat"))
+        mean_axial, mean_flat = max(self._tensor[1], 0.1), self._tensor[2]
+        spread = np.cov((flat - axial * mean_flat / mean_axial).T, aweights=self._amount, bias=True)
+        return float(np.trace(spread) / (mean_axial**2 + mean_flat**2))
 
     def beside(self, step: np.ndarray) -> np.ndarray:
         """Fit the fields to what a `step` (cells, 2, DEGREES) in the patches leaves.

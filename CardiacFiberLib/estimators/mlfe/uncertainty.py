@@ -13,7 +13,7 @@ from ...registration.slices import SliceFit
 from ...signal.attenuation import Myocardium
 from ...signal.model import SignalModel
 from ...signal.wall import NodeProfiles
-from .correction import QUANTITIES, Correction
+from .correction import Correction
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,7 @@ class ConeConstants:
     """Fitted so that cones hold about 94 % of the wall on the phantoms, the dog, the rabbit and the tuning patients."""
 
     finer_share: float = 0.5  # of the finest field's variance, which lies below the voxels again
+    scatter_factor: float = 4.0  # from the variance of the flat component to that of the fibers within a voxel
     registration_factor: float = 1.25  # on the slices' posterior SD
     flat_texture: float = 0.15  # SD of a texture, over that of the noise, below which tissues count as flat
     surface_share: float = 0.2  # of a surface's error that moves the fibers; in the slices, the fit follows the rest
@@ -68,14 +69,11 @@ def error_correlation(variances: dict[str, np.ndarray], scale: float) -> list[di
 
 def _unresolved_variance(myocardium: Myocardium, correction: Correction, profiles: NodeProfiles) -> np.ndarray:
     """Estimate the variance (nodes, 1) in rad² of the fibers within a voxel."""
-    variances = correction.deviations() ** 2
-    axial, flat = max(myocardium.tensor[1], 0.1), myocardium.tensor[2]
+    axial = max(myocardium.tensor[1], 0.1)
     # Variation at the finest length goes on below it, and turns the fibers further where their anisotropy is weak.
     weakness = axial / np.clip(profiles.values(myocardium.anisotropy[:, :1, None]), axial / 3, 2 * axial)
-    finer = CONES.finer_share * variances[-1, :2].mean() * weakness**2
-    # A helix that scatters within voxels spreads the anisotropy in the wall's plane, whereas a lesion only scales it.
-    total = dict(zip(QUANTITIES, variances.sum(axis=0), strict=True))
-    return finer + max(total["flat"] - total["axial"] * (flat / axial) ** 2, 0) / (axial**2 + flat**2)
+    finer = CONES.finer_share * np.mean(correction.deviations()[-1, :2] ** 2) * weakness**2
+    return finer + CONES.scatter_factor * correction.scatter()
 
 
 def _position_variance(signal: SignalModel, slices: SliceFit) -> np.ndarray:
