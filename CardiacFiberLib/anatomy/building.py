@@ -220,21 +220,17 @@ def _notes(options: AnatomyOptions, named: NamedSlices | None, landmarks: Landma
     """Return notes on the options that were not used, and on an insertion that was assumed."""
     notes = []
     if options.slice_levels and named is None:
-        notes.append(
-            Note("levels_unused", "The slice levels were not used, since the wall was not drawn on those slices.")
-        )
+        text = "The slice levels were not used, since the wall was not drawn on those slices."
+        notes.append(Note("levels_unused", text))
     if named and options.levels is not None:
-        notes.append(
-            Note("levels_unused", "The levels of the ring's ends were not used, since the slice levels were given.")
-        )
+        text = "The levels of the ring's ends were not used, since the slice levels were given."
+        notes.append(Note("levels_unused", text))
     if landmarks.rv_source == "orientation":
-        notes.append(
-            Note(
-                "rv_insertion_guessed",
-                "The anatomy shows no right ventricle, so the RV insertion comes from the patient's orientation and "
-                "the AHA segments may be turned. Give `rv_insertion=` to fix them.",
-            )
+        text = (
+            "The anatomy shows no right ventricle, so the RV insertion comes from the patient's orientation and "
+            "the AHA segments may be turned. Give `rv_insertion=` to fix them."
         )
+        notes.append(Note("rv_insertion_guessed", text))
     return tuple(notes)
 
 
@@ -281,9 +277,8 @@ def _levels(
 ) -> tuple[tuple[float, float] | None, tuple[str, ...]]:
     """Return the levels of a ring's ends in the ventricle, and a note on how they are known."""
     if surfaces.floor is None:
-        return None, () if options.levels is None else (
-            Note("levels_unused", "The levels were not used, since the wall has its apex."),
-        )
+        unused = Note("levels_unused", "The levels were not used, since the wall has its apex.")
+        return None, () if options.levels is None else (unused,)
     if options.levels is not None:
         if len(options.levels) != 2 or not 0 <= options.levels[0] < options.levels[1] <= 1:
             raise InputError(
@@ -300,17 +295,13 @@ def _levels(
         return (float(min(low, 0.99)), float(min(high, 1))), ()
     remedy = "`slice_levels=`" if surfaces.slices else "`levels=`"
     if surfaces.levels is not None:
-        return surfaces.levels, (
-            Note(
-                "levels_estimated",
-                "The wall has no apex, so its AHA levels were estimated from its shape, taking it to lie near the "
-                f"middle of the ventricle where the shape says little. Give {remedy} to fix them.",
-            ),
+        text = (
+            "The wall has no apex, so its AHA levels were estimated from its shape, taking it to lie near the "
+            f"middle of the ventricle where the shape says little. Give {remedy} to fix them."
         )
-    return None, (
-        Note(
-            "levels_unknown",
-            "The wall is a ring whose level in the ventricle is unknown, so it has no AHA segments. "
-            f"Give {remedy}, or the ventricle's base and apex, to have them.",
-        ),
+        return surfaces.levels, (Note("levels_estimated", text),)
+    text = (
+        "The wall is a ring whose level in the ventricle is unknown, so it has no AHA segments. "
+        f"Give {remedy}, or the ventricle's base and apex, to have them."
     )
+    return None, (Note("levels_unknown", text),)

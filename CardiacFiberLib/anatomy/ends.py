@@ -161,7 +161,7 @@ class UpsideDownError(InputError):
 
 @dataclass(frozen=True)
 class Profile:
-    """A usual ventricle placed along a wall's axis: the height of its apex, its length and its largest outer radius."""
+    """A usual ventricle laid along a wall's axis: the height of its apex, its length and its largest outer radius."""
 
     tip: float
     length: float
@@ -215,15 +215,11 @@ class Taper:
             notes = (_UNUSUAL_POSE,) if opposed and abs(odds) > ENDS.sure_odds else ()
             return float(np.copysign(np.inf, hint @ axis)), notes
         if abs(shape) > abs(pose):
-            code, note = (
-                "base_from_shape",
-                "The wall has no apex and narrows little; its wider end was taken as the base.",
-            )
+            code = "base_from_shape"
+            note = "The wall has no apex and narrows little; its wider end was taken as the base."
         else:
-            code, note = (
-                "base_from_orientation",
-                "The wall's shape does not show which end is the base, so the patient's orientation was used.",
-            )
+            code = "base_from_orientation"
+            note = "The wall's shape does not show which end is the base, so the patient's orientation was used."
         return odds, (Note(code, f"{note} Give `base=` and `apex=` if the heart lies otherwise."),)
 
 

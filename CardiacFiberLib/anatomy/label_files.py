@@ -34,9 +34,8 @@ def read_labels(path: Path, frame: int | None = None) -> tuple[np.ndarray, np.nd
     if names or len(layers) == 1:
         raise InputError(f"{path} has no time frames. Leave out `frame=`.")
     frame = _choose_frame(path, layers, frame)
-    note = Note(
-        "anatomy_frame", f"The anatomy is frame {frame} (counted from 0) of the label image's {len(layers)} frames."
-    )
+    text = f"The anatomy is frame {frame} (counted from 0) of the label image's {len(layers)} frames."
+    note = Note("anatomy_frame", text)
     return layers[frame : frame + 1], affine, names, (*notes, note)
 
 

@@ -29,9 +29,7 @@ class LandmarkThresholds:
     insertion_band: float = 0.2  # the insertion is sought within this share of the length from the middle
     max_tilt: float = 45.0  # degrees between the user's axis and the wall's own
     usual_tilt: float = 10.0  # degrees, likewise; an axis that is tilted more is questioned
-    outside_cavity: float = (
-        0.25  # so is one that has this much more of its length outside the cavity than the wall's own
-    )
+    outside_cavity: float = 0.25  # so is one with this much more of its length outside the cavity than the wall's own
     max_miss: float = 0.7  # radii between the user's axis and the wall's middle
     farthest_end: float = 5.0  # radii between that middle and the user's base or apex
     insertion_bounds: tuple[float, ...] = (0.25, 3.0, 4.0)  # radii: least and most from the axis, and most along it
@@ -120,13 +118,11 @@ def axis_notes(surfaces: WallSurfaces, landmarks: Landmarks) -> tuple[str, ...]:
         faults.append(f"runs outside the cavity over {outside:.0%} of the wall's length")
     if not faults:
         return ()
-    return (
-        Note(
-            "axis_questioned",
-            f"The given long axis {' and '.join(faults)}, which changes the helix angles and the segments. "
-            "Check the base and the apex in two long-axis views, or leave them out.",
-        ),
+    text = (
+        f"The given long axis {' and '.join(faults)}, which changes the helix angles and the segments. "
+        "Check the base and the apex in two long-axis views, or leave them out."
     )
+    return (Note("axis_questioned", text),)
 
 
 def find_centreline(surfaces: WallSurfaces, landmarks: Landmarks) -> Centreline:
@@ -209,9 +205,7 @@ def _check_axis(
     if axis @ own >= 0:
         miss = max(miss, (apex - own_base) @ axis, (own_apex - base) @ axis)
     tilt = np.degrees(np.arccos(np.clip(axis @ own, -1, 1)))
-    proposal = Note(
-        "own_axis", f"The anatomy's own axis runs from the base at {_text(own_base)} to the apex at {_text(own_apex)}."
-    )
+    proposal = f"The anatomy's own axis runs from the base at {_text(own_base)} to the apex at {_text(own_apex)}."
     reach = max(np.linalg.norm(end - middle) for end in (base, apex))
     if miss > LANDMARKS.max_miss * radius or reach > LANDMARKS.farthest_end * radius:
         raise InputError(

@@ -112,13 +112,11 @@ def surfaces_from_stack(
         for part, found in zip(slices[first:], inner[first:], strict=True)
     ]
     if tips is not None and first == 0:
-        notes += (
-            Note(
-                "apical_cap",
-                "The slices end short of the apex, so an apical cap was added. For the true apex, give an `anatomy=` "
-                "that has it.",
-            ),
+        text = (
+            "The slices end short of the apex, so an apical cap was added. For the true apex, give an `anatomy=` "
+            "that has it."
         )
+        notes += (Note("apical_cap", text),)
 
     def surface(at: np.ndarray, outlines: list[np.ndarray], tip: float | None) -> np.ndarray:
         if tip is not None:

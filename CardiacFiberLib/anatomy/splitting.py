@@ -60,10 +60,8 @@ def isolate_left_wall(regions: Regions, *, planar: bool) -> Regions:
     wall = wall if planar else largest_part(wall, corners=True)
     left, rest = (coarsened(mask[box], grid, ROLES.voxels_across, planar=planar)[0] for mask in (wall, attached))
     if closes_cavity(left, rest, planar=planar):
-        note = Note(
-            "walls_separated",
-            "The wall came in one piece with the right ventricle's; the two were told apart by shape.",
-        )
+        text = "The wall came in one piece with the right ventricle's; the two were told apart by shape."
+        note = Note("walls_separated", text)
         return replace(regions, wall=wall, right_wall=attached, notes=(*regions.notes, note))
     note = Note("thin_parts_left_out", "Thin parts that stand far out from the left wall were left out.")
     return replace(regions, wall=wall, notes=(*regions.notes, note))

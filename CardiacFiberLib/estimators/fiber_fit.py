@@ -38,10 +38,8 @@ def improve_fibers(signal: SignalModel, angles: AngleModel) -> tuple[SignalModel
     before, equations = signal.myocardium, angle_equations(signal)
     step = angles.update(before.angles, equations) - before.angles
     flat = step.reshape(len(step), -1)
-    curvature, slope = (
-        np.einsum("ci,cij,cj", flat, equations.hessian, flat, optimize=True),
-        np.sum(flat * equations.gradient),
-    )
+    curvature = np.einsum("ci,cij,cj", flat, equations.hessian, flat, optimize=True)
+    slope = np.sum(flat * equations.gradient)
     size = np.degrees(np.sqrt(np.average(np.sum(flat**2, axis=1), weights=equations.hessian[:, 0, 0] + 1e-30)))
     for share in 0.5 ** np.arange(4):
         trial = signal.with_myocardium(replace(before, angles=before.angles + share * step))

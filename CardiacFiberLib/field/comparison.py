@@ -124,10 +124,8 @@ def compare_fields(first: Source, second: Source, *, angles: bool = True) -> Com
     try:
         field = _first_with_coordinates(*fields)
     except InputError as error:
-        return replace(
-            comparison,
-            notes=(Note("no_wall_coordinates", f"Helix and transverse angles and segments are left out. {error}"),),
-        )
+        text = f"Helix and transverse angles and segments are left out. {error}"
+        return replace(comparison, notes=(Note("no_wall_coordinates", text),))
     ventricle = field.ventricle
     if weights is not None and other.field is not None and other.field.ventricle is ventricle:
         weights = weights[kept]

@@ -255,11 +255,9 @@ def pose_equations(model: SignalModel, poses: Poses, slopes: np.ndarray) -> tupl
     root = np.sqrt(model.own_weights / IMAGES.overdispersion)
     # In the scanner's axes, and by the pixel's position there.
     slopes = slopes @ poses.rotation.T.astype(np.float32)
-    origins, transforms, modes = (
-        poses.shifts + geometry.wall.centre,
-        poses.inplane_transforms(),
-        poses.inplane_modes().reshape(-1, 2, 9),
-    )
+    origins = poses.shifts + geometry.wall.centre
+    transforms = poses.inplane_transforms()
+    modes = poses.inplane_modes().reshape(-1, 2, 9)
     uniform = uniform_jacobian(model, with_angles=True)
     size = _POSE.stop + len(uniform) + 1
     sums = np.zeros((len(poses.motion), size, size))

@@ -115,10 +115,8 @@ class SlicePriors:
 
     def start(self, offsets: np.ndarray) -> Unknowns:
         """Start at the slices' `offsets` (groups, 3), with the widest priors."""
-        scan, slices = (
-            np.zeros(len(_OF_SCAN) + 3 * len(_ORDERS)),
-            np.zeros((len(offsets), len(_OF_SLICE) + 3 * len(_ORDERS))),
-        )
+        scan = np.zeros(len(_OF_SCAN) + 3 * len(_ORDERS))
+        slices = np.zeros((len(offsets), len(_OF_SLICE) + 3 * len(_ORDERS)))
         scan[OFFSET] = offsets.mean(axis=0)
         slices[:, OFFSET] = offsets - scan[OFFSET]
         return Unknowns(scan, slices, self._bounded(self.widest), np.full(3, self.scale), np.full(3, self.scale))

@@ -41,7 +41,7 @@ def assemble(
     kept = [one for one in slices if any(image in factors for image in one.volumes)]
     numbered = [
         [
-            _placed(image, one.affine, number, volume, factors[image])
+            _positioned(image, one.affine, number, volume, factors[image])
             for image, volume in one.volumes.items()
             if image in factors
         ]
@@ -72,21 +72,13 @@ def _found_slices(images: list[Image], origin: dict[Image, Series], notes: list[
         members[images[lead]].append(image)
     offset = max(np.linalg.norm(image.affine[:, 3] - lead.affine[:, 3]) for lead in members for image in members[lead])
     if offset > SLICES.rounding * images[0].spacing.max():
-        notes.append(
-            Note(
-                "positions_merged",
-                f"Images whose positions are up to {offset:.1f} mm from a slice were taken as images of that slice.",
-            )
-        )
+        text = f"Images whose positions are up to {offset:.1f} mm from a slice were taken as images of that slice."
+        notes.append(Note("positions_merged", text))
     reference = _reference_b(images)
     leads = [lead for lead, own in members.items() if max(image.b for image in own) > reference] or [*members]
     if stray := len(images) - sum(len(members[lead]) for lead in leads):
-        notes.append(
-            Note(
-                "stray_references",
-                f"Reference images left out, as no weighted images share their position and grid: {stray}.",
-            )
-        )
+        text = f"Reference images left out, as no weighted images share their position and grid: {stray}."
+        notes.append(Note("stray_references", text))
     source = origin[images[0]].source
     order = spatial_order(leads, stored=source.form == "DICOM" or source.number is not None)
     return [
@@ -108,7 +100,7 @@ def _without_copies(origin: dict[Image, Series], notes: list[str]) -> list[Image
     return kept
 
 
-def _placed(image: Image, affine: np.ndarray, number: int, volume: int, factor: float) -> Image:
+def _positioned(image: Image, affine: np.ndarray, number: int, volume: int, factor: float) -> Image:
     direction = image.direction if image.b > 0 else np.zeros(3)
     pixels = image.pixels if factor == 1 else image.pixels * np.float32(factor)
     return replace(image, pixels=pixels, affine=affine, direction=direction, slice=number, volume=volume)
@@ -121,12 +113,8 @@ def _with_thickness(images: list[Image], given: float | None, notes: list[str]) 
     if not 0 < given <= thickest:
         raise InputError(f"The slice thickness must be above 0 and at most {thickest:g} mm, not {given:g}.")
     if stated := {image.thickness for image in images if abs(image.thickness - given) > 0.01 * given}:
-        notes.append(
-            Note(
-                "thickness_overridden",
-                f"The slice thickness was set to {given:g} mm, though the scan states {max(stated):g} mm.",
-            )
-        )
+        text = f"The slice thickness was set to {given:g} mm, though the scan states {max(stated):g} mm."
+        notes.append(Note("thickness_overridden", text))
     return [replace(image, thickness=float(given)) for image in images]
 
 
@@ -147,13 +135,11 @@ def _directed(name: str, images: list[Image], notes: list[str]) -> set[Image]:
         )
     if lacking:
         values = ", ".join(sorted({f"{image.b:.0f}" for image in lacking})[:4])
-        notes.append(
-            Note(
-                "no_direction",
-                f"{len(lacking)} images with a zero gradient vector at b = {values} s/mm² were left out: "
-                "they are trace images, or their directions are lost.",
-            )
+        text = (
+            f"{len(lacking)} images with a zero gradient vector at b = {values} s/mm² were left out: "
+            "they are trace images, or their directions are lost."
         )
+        notes.append(Note("no_direction", text))
     return set(images) - set(lacking)
 
 
@@ -191,21 +177,15 @@ def common_scale(
             lost += [image for image in images if image not in own]
             causes |= set(differences)
     if lost:
-        notes.append(
-            Note(
-                "incomparable_scales",
-                f"{counted(len(lost), 'image')} at b = {b_values(Scan(tuple(lost)))} s/mm² could not be compared with "
-                f"the others, because the series differ in {' and in '.join(sorted(causes))}. They were left out. A "
-                "slice that is left with one b-value gives fibers, but no MD or FA.",
-            )
+        text = (
+            f"{counted(len(lost), 'image')} at b = {b_values(Scan(tuple(lost)))} s/mm² could not be compared with "
+            f"the others, because the series differ in {' and in '.join(sorted(causes))}. They were left out. A "
+            "slice that is left with one b-value gives fibers, but no MD or FA."
         )
+        notes.append(Note("incomparable_scales", text))
     if any(factor != 1 for factor in factors.values()):
-        notes.append(
-            Note(
-                "scales_matched",
-                "Series on different intensity scales were brought to one, by the b-value that they share.",
-            )
-        )
+        text = "Series on different intensity scales were brought to one, by the b-value that they share."
+        notes.append(Note("scales_matched", text))
     return factors
 
 
@@ -284,21 +264,13 @@ def mend_pixels(name: str, slices: list[list[Image]], notes: list[str]) -> list[
             "Give the magnitude images."
         )
     if mended:
-        notes.append(
-            Note(
-                "pixels_filled",
-                f"{mended} images have NaN or infinite pixels: lone ones were filled, masked regions set to 0.",
-            )
-        )
+        text = f"{mended} images have NaN or infinite pixels: lone ones were filled, masked regions set to 0."
+        notes.append(Note("pixels_filled", text))
     if dropped:
         places = "; ".join(f"slice {image.slice}, volume {image.volume}" for image in dropped[:10])
         more = "; …" if len(dropped) > 10 else ""
-        notes.append(
-            Note(
-                "images_with_holes",
-                f"{len(dropped)} images with regions of NaN or infinite pixels were left out ({places}{more}).",
-            )
-        )
+        text = f"{len(dropped)} images with regions of NaN or infinite pixels were left out ({places}{more})."
+        notes.append(Note("images_with_holes", text))
     return kept
 
 

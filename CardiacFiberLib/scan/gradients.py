@@ -112,10 +112,8 @@ def apply_lengths(series: Sequence[Series]) -> list[Series]:
                 "The gradient vectors differ in length, so each b-value was multiplied by its vector's squared length.",
             )
         else:
-            note = Note(
-                "vectors_normalised",
-                "The gradient vectors were not of unit length and were normalised; the b-values are as given.",
-            )
+            text = "The gradient vectors were not of unit length and were normalised; the b-values are as given."
+            note = Note("vectors_normalised", text)
     scaled, start = [], 0
     for one in series:
         own = slice(start, start := start + len(one.images))

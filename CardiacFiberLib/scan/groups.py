@@ -75,10 +75,8 @@ def choose(name: str, groups: Groups, number: int | None, phase: str | None = No
         pooled = [series for group in groups for series in group] + own
         if len(groups) == 1 and not own:
             return pooled
-        return with_note(
-            pooled,
-            Note("groups_pooled", "Images that differ in study, sequence or cardiac phase were pooled on request."),
-        )
+        text = "Images that differ in study, sequence or cardiac phase were pooled on request."
+        return with_note(pooled, Note("groups_pooled", text))
     if (len(groups) == 1 and number is None) or (number is not None and 1 <= number <= len(groups)):
         group = groups[(number or 1) - 1]
         if phase and (evidence := phases.contradiction(groups, group, phase)):

@@ -137,10 +137,8 @@ def find_series(name: str, paths: Sequence[Path], progress: Progress) -> list[Se
             if not series:
                 raise
     if found.without_table:
-        return with_note(
-            series,
-            Note("no_gradient_table", f"NIfTI files left out for want of a gradient table: {found.without_table}."),
-        )
+        text = f"NIfTI files left out for want of a gradient table: {found.without_table}."
+        return with_note(series, Note("no_gradient_table", text))
     return series
 
 
@@ -220,10 +218,8 @@ def _read_volumes(name: str, files: list[tuple[Path, str]], progress: Progress) 
     if skipped and not found:
         raise InputError(f"{name} holds only phase images, traces, maps or other series. Give the diffusion images.")
     if skipped:
-        found = with_note(
-            found,
-            Note("other_images_left_out", f"Files left out as phase images, traces, maps or other series: {skipped}."),
-        )
+        text = f"Files left out as phase images, traces, maps or other series: {skipped}."
+        found = with_note(found, Note("other_images_left_out", text))
     return sorted(found, key=lambda series: series.source.number or 0)
 
 

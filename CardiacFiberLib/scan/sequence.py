@@ -111,10 +111,8 @@ def _with_sequence(series: Series, sequence: str) -> Series:
     if sequence != STEAM:
         if series.source.echo != STEAM:
             return series
-        note = Note(
-            "sequence_overridden",
-            "The b-values were left as they are for `sequence='spin-echo'`, although the files say STEAM.",
-        )
+        text = "The b-values were left as they are for `sequence='spin-echo'`, although the files say STEAM."
+        note = Note("sequence_overridden", text)
         return replace(series, notes=(*series.notes, note))
     if series.steam is None:
         return replace(series, exact_b=False, notes=(*series.notes, NO_INTERVALS))
@@ -167,38 +165,22 @@ def scale_by_heartbeat(
     notes = []
     if clocks is not None and np.isnan(beats).mean() > 0.5:
         beats = np.where(np.isnan(beats), _intervals_from_clocks(clocks), beats)
-        notes.append(
-            Note(
-                "steam_time_stamps",
-                "STEAM: no RR intervals were recorded, so they were taken from the images' time stamps.",
-            )
-        )
+        text = "STEAM: no RR intervals were recorded, so they were taken from the images' time stamps."
+        notes.append(Note("steam_time_stamps", text))
     missing = np.isnan(beats)
     if missing.mean() > 0.5:
         return None
     beats[missing] = np.nanmedian(beats)
     stated = np.array([_protocol(comment) for comment in comments], float)
     spoiler, assumed = np.where(np.isnan(stated), [SIEMENS.spoiler_b, SIEMENS.assumed_interval], stated).T
-    notes.append(
-        Note(
-            "steam_scaled",
-            f"STEAM: each b-value was scaled by its RR interval over the protocol's {np.median(assumed):.0f} ms.",
-        )
-    )
+    text = f"STEAM: each b-value was scaled by its RR interval over the protocol's {np.median(assumed):.0f} ms."
+    notes.append(Note("steam_scaled", text))
     if np.any(spoiler[nominal == 0] > 0):
-        notes.append(
-            Note(
-                "steam_spoiler",
-                f"STEAM: the images marked b = 0 count as b = {np.median(spoiler):.0f} s/mm² before scaling.",
-            )
-        )
+        text = f"STEAM: the images marked b = 0 count as b = {np.median(spoiler):.0f} s/mm² before scaling."
+        notes.append(Note("steam_spoiler", text))
     if missing.any():
-        notes.append(
-            Note(
-                "steam_median_interval",
-                "Some STEAM images have no usable RR interval, and take the median of their series.",
-            )
-        )
+        text = "Some STEAM images have no usable RR interval, and take the median of their series."
+        notes.append(Note("steam_median_interval", text))
     return SteamValues(tuple((np.where(nominal == 0, spoiler, nominal) * beats / assumed).tolist()), tuple(notes))
 
 
@@ -228,9 +210,8 @@ def read_scmr_table(series: Series, path: Path, comment: str, siemens: bool) -> 
         )
     if np.allclose(ratio, 1) and _still_nominal(b, intervals, weighted):
         return scale_by_heartbeat(b, intervals.tolist(), [comment] * len(b)) if siemens else None
-    return SteamValues(
-        tuple(b.tolist()), (Note("steam_table", "STEAM: each image's b-value comes from the export's table."),)
-    )
+    text = "STEAM: each image's b-value comes from the export's table."
+    return SteamValues(tuple(b.tolist()), (Note("steam_table", text),))
 
 
 class _TableRow(NamedTuple):

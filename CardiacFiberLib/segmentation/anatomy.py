@@ -130,12 +130,8 @@ def left_out_notes(wall: FoundWall) -> tuple[str, ...]:
     for reason in dict.fromkeys(wall.left_out.values()):
         numbers = [str(number) for number, own in sorted(wall.left_out.items()) if own == reason]
         subject = f"Slice {numbers[0]} was" if len(numbers) == 1 else f"Slices {', '.join(numbers)} were"
-        notes.append(
-            Note(
-                "slices_left_out",
-                f"{subject} left out: {reason}. To use more slices, outline them and give that as `anatomy=`.",
-            )
-        )
+        text = f"{subject} left out: {reason}. To use more slices, outline them and give that as `anatomy=`."
+        notes.append(Note("slices_left_out", text))
     return tuple(notes)
 
 
@@ -144,14 +140,12 @@ def _insertion_notes(wall: FoundWall, landmarks: Landmarks) -> tuple[str, ...]:
     nearest = min(wall.outlines, key=lambda one: abs((one.centre - landmarks.rv_insertion) @ landmarks.axis))
     if landmarks.rv_source != "anatomy" or nearest.insertion_sd <= CONSTANTS.usual_insertion_sd:
         return ()
-    return (
-        Note(
-            "rv_insertion_guessed",
-            "The RV insertion comes from a right ventricle that the images show poorly "
-            f"(±{nearest.insertion_sd:.0f}°), so the AHA segments may be turned. Check it on the outlines, and give "
-            "`rv_insertion=` to correct it.",
-        ),
+    text = (
+        "The RV insertion comes from a right ventricle that the images show poorly "
+        f"(±{nearest.insertion_sd:.0f}°), so the AHA segments may be turned. Check it on the outlines, and give "
+        "`rv_insertion=` to correct it."
     )
+    return (Note("rv_insertion_guessed", text),)
 
 
 def _check_settings(scan: Scan, settings: FitSettings) -> None:

@@ -129,13 +129,11 @@ def describe(
     mirrored = correspondence is not None and (plan.mesh_frame.mirrored or correspondence.is_mirror_image)
     warnings = _reading_warnings(plan, mirrored) + _source_warnings(sources, directions.fiber[written], places)
     if NONE in sources and output.format in ("svmultiphysics", "febio"):
-        warnings.append(
-            Note(
-                "bath_placeholder",
-                f"{np.sum(sources == NONE)} elements are openCARP's bath, which has no fibers. They get the same "
-                "placeholder axes, since the simulator stops on a zero vector. Give them an isotropic material.",
-            )
+        text = (
+            f"{np.sum(sources == NONE)} elements are openCARP's bath, which has no fibers. They get the same "
+            "placeholder axes, since the simulator stops on a zero vector. Give them an isotropic material."
         )
+        warnings.append(Note("bath_placeholder", text))
     if correspondence is not None:
         warnings += [*correspondence.notes, _shape_warning(plan, change, phase)]
     if plan.source is not None and plan.source.has_sheets:
@@ -167,53 +165,43 @@ def describe(
 def _reading_warnings(plan: TransferPlan, mirrored: bool) -> list[Note]:
     warnings, space = [], plan.target.mesh.space
     if plan.mesh_frame.flipped:
-        warnings.append(
-            Note(
-                "mesh_space_flipped",
-                f"The mesh fits the field only if its coordinates are {'RAS' if space == 'LPS' else 'LPS'}, not "
-                f"{space}, and was read so. The directions are written in the mesh's own axes.",
-            )
+        text = (
+            f"The mesh fits the field only if its coordinates are {'RAS' if space == 'LPS' else 'LPS'}, not "
+            f"{space}, and was read so. The directions are written in the mesh's own axes."
         )
+        warnings.append(Note("mesh_space_flipped", text))
     if mirrored:
-        warnings.append(
-            Note(
-                "mesh_mirrored",
-                "The mesh is a mirror image of the measured wall, as when one of its coordinates was negated. The "
-                "fibers keep the measured handedness in the mesh's axes, so its anterior and inferior walls get each "
-                "other's fibers. Mirror the mesh back, and give that to `to=`.",
-            )
+        text = (
+            "The mesh is a mirror image of the measured wall, as when one of its coordinates was negated. The "
+            "fibers keep the measured handedness in the mesh's axes, so its anterior and inferior walls get each "
+            "other's fibers. Mirror the mesh back, and give that to `to=`."
         )
+        warnings.append(Note("mesh_mirrored", text))
     return warnings
 
 
 def _source_warnings(sources: np.ndarray, fibers: np.ndarray, places: str) -> list[Note]:
     warnings, kept = [], fibers[sources == KEPT]
     if len(kept) > 1 and not np.ptp(kept, axis=0).any():
-        warnings.append(
-            Note(
-                "uniform_own_fibers",
-                f"The mesh's own fibers, kept at {len(kept)} {places} outside the measured wall, all point one way. "
-                "If they are only a mesher's placeholder, `replace_fibers=True` lays the rule there.",
-            )
+        text = (
+            f"The mesh's own fibers, kept at {len(kept)} {places} outside the measured wall, all point one way. "
+            "If they are only a mesher's placeholder, `replace_fibers=True` lays the rule there."
         )
+        warnings.append(Note("uniform_own_fibers", text))
     if np.isin(sources, FROM_FIELD).any() and RULED in sources:
-        warnings.append(
-            Note(
-                "rule_stands_in",
-                f"Nothing was measured at {np.sum(sources == RULED)} of the {places}, so a rule stands in there. "
-                "`endo_angle=` and `epi_angle=` set it.",
-            )
+        text = (
+            f"Nothing was measured at {np.sum(sources == RULED)} of the {places}, so a rule stands in there. "
+            "`endo_angle=` and `epi_angle=` set it."
         )
+        warnings.append(Note("rule_stands_in", text))
     return warnings
 
 
 def _shape_warning(plan: TransferPlan, change: Deformation | None, phase: str | None) -> Note:
     measured = f"The cardiac phase that was measured: {phase or 'not stated'}."
     if change is None or not change.is_other_phase:
-        return Note(
-            "other_shape",
-            f"The mesh differs from the measured wall in pose or shape, so the fibers keep their angles. {measured}",
-        )
+        text = f"The mesh differs from the measured wall in pose or shape, so the fibers keep their angles. {measured}"
+        return Note("other_shape", text)
     ratios = (
         f"its cavity holds {change.other.cavity_ratio:.2g} times its wall's volume, and the measured one "
         f"{change.source.cavity_ratio:.2g} times"
@@ -242,25 +230,12 @@ def _sheet_warnings(plan: TransferPlan, settings: TransferSettings, other_phase:
     if settings.sheets == "rule":
         return []
     if reason and plan.measured_sheets:
-        return [
-            Note(
-                "measured_sheets_kept",
-                f"{reason}, but the sheets keep their measured angles. `sheets='rule'` replaces them.",
-            )
-        ]
+        text = f"{reason}, but the sheets keep their measured angles. `sheets='rule'` replaces them."
+        return [Note("measured_sheets_kept", text)]
     if reason:
-        return [
-            Note(
-                "ruled_sheets",
-                f"{reason}, so the sheets come from the rule. `sheets='measured'` keeps the measured ones.",
-            )
-        ]
+        text = f"{reason}, so the sheets come from the rule. `sheets='measured'` keeps the measured ones."
+        return [Note("ruled_sheets", text)]
     if settings.sheet_angle is not None and settings.sheets is None:
-        return [
-            Note(
-                "sheet_angle_partial",
-                "`sheet_angle=` holds only where no sheetlets were measured. To use it everywhere, give "
-                "`sheets='rule'`.",
-            )
-        ]
+        text = "`sheet_angle=` holds only where no sheetlets were measured. To use it everywhere, give `sheets='rule'`."
+        return [Note("sheet_angle_partial", text)]
     return []

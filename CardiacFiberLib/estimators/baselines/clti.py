@@ -81,9 +81,8 @@ def fit_clti(scan: Scan, ventricle: Ventricle, alignment: Alignment, progress: P
         progress("Choosing the kernel", 0.6 + 0.4 * done / len(regions))
         name, chosen = "left" if region == LEFT_WALL else "right", np.flatnonzero(voxels.region == region)
         if len(chosen) < (1 if region == LEFT_WALL else min(VOXELS.min_right_voxels, len(voxels.region))):
-            notes += (
-                Note("wall_ruled", f"The slices show too little of the {name} wall, so its fibers come from the rule."),
-            )
+            text = f"The slices show too little of the {name} wall, so its fibers come from the rule."
+            notes += (Note("wall_ruled", text),)
             continue
         table, widths = _interpolate(voxels, chosen)
         nodes = ventricle.region == region

@@ -123,12 +123,8 @@ def fit_slices(scan: Scan, ventricle: Ventricle, alignment: Alignment, progress:
     if not measured_md:
         notes.append(Note("single_b_value", "The scan has a single b-value, which gives fibers but no MD or FA."))
     if undetermined:
-        notes.append(
-            Note(
-                "slices_left_out",
-                f"Slices with too few directions for a tensor per voxel are left out: {', '.join(undetermined)}.",
-            )
-        )
+        text = f"Slices with too few directions for a tensor per voxel are left out: {', '.join(undetermined)}."
+        notes.append(Note("slices_left_out", text))
     return SliceTensors(
         positions,
         np.repeat([part.number for part in slices], counts),
@@ -231,10 +227,8 @@ def fit_voxelwise(scan: Scan, ventricle: Ventricle, alignment: Alignment, progre
     logarithm[measured] = np.einsum("nk,nkj->nj", weights / weights.sum(axis=1)[:, None], voxels.logarithm[nearest])
     field = tensor_field(ventricle, voxels, logarithm, measured)
     ruled = np.average(~measured, weights=ventricle.node_volumes())
-    note = Note(
-        "wall_ruled",
-        f"The voxelwise method measures only within the slices: {ruled:.0%} of the wall has the rule's fibers.",
-    )
+    text = f"The voxelwise method measures only within the slices: {ruled:.0%} of the wall has the rule's fibers."
+    note = Note("wall_ruled", text)
     return replace(field, notes=(*field.notes, note)) if ruled >= 0.01 else field
 
 

@@ -115,21 +115,15 @@ def _notes(members: Sequence[Member]) -> tuple[str, ...]:
         own = member.training.smooth
         apart = np.median(angle_between(own.reshape(3, -1).T, (total - own).reshape(3, -1).T))
         if apart > LIMITS.outlier_angle:
-            notes.append(
-                Note(
-                    "atlas_outlier",
-                    f"Heart {number} lies {apart:.0f}° from the others' mean. Check its landmarks and its fibers.",
-                )
-            )
+            text = f"Heart {number} lies {apart:.0f}° from the others' mean. Check its landmarks and its fibers."
+            notes.append(Note("atlas_outlier", text))
     guessed = sum(member.origin.rv_source == "orientation" for member in members)
     if guessed:
-        notes.append(
-            Note(
-                "atlas_rv_insertion_guessed",
-                f"In {guessed} of the atlas's {len(members)} hearts the RV insertion comes from the patient's "
-                "orientation, so they may be turned against each other about the long axis.",
-            )
+        text = (
+            f"In {guessed} of the atlas's {len(members)} hearts the RV insertion comes from the patient's "
+            "orientation, so they may be turned against each other about the long axis."
         )
+        notes.append(Note("atlas_rv_insertion_guessed", text))
     return tuple(notes)
 
 

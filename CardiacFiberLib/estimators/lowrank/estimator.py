@@ -121,9 +121,8 @@ def _misfit_notes(atlas: Atlas, misfit: float) -> list[str]:
             "mirrored, or fit it without an atlas."
         )
     if misfit > max(2 * usual, usual + 5):
-        return [
-            Note("unlike_atlas", f"This heart is unlike the atlas's: {finding}. The uncertainty is widened to match.")
-        ]
+        text = f"This heart is unlike the atlas's: {finding}. The uncertainty is widened to match."
+        return [Note("unlike_atlas", text)]
     return []
 
 

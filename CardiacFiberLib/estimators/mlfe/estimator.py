@@ -81,10 +81,8 @@ def fit_mlfe(
         progress("Fitting the right wall", 0.3)
         walls.append(wall := WallLookup(ventricle, RIGHT_WALL))
         right, measured[wall.nodes] = fit_right_wall(registered, wall, myocardium, patches, phi_max)
-        tensor[wall.nodes], variances[wall.nodes] = (
-            joined(right.tensor, wall, left.tensor, registered.wall),
-            right.variances,
-        )
+        tensor[wall.nodes] = joined(right.tensor, wall, left.tensor, registered.wall)
+        variances[wall.nodes] = right.variances
     if registered.coarse.is_volume:
         progress("Adding the volume's detail", 0.6)
         if detail := add_detail(registered.source, registered.alignment(), walls, tensor, variances):
@@ -132,10 +130,8 @@ def held_out_slices(
         progress("Leaving out each slice in turn", done / len(tried))
         members = (geometry.layout.slice_groups == group) & signal.trusted
         index = np.flatnonzero(members)[0]
-        image, middle = (
-            geometry.scan.images[index],
-            signal.samples.points[members[signal.samples.pixels.image]].mean(axis=0),
-        )
+        image = geometry.scan.images[index]
+        middle = signal.samples.points[members[signal.samples.pixels.image]].mean(axis=0)
         away = np.abs((wall.points - middle) @ (image.normal @ registered.poses.rotation))
         weights = volumes * (away <= max(image.thickness / 2, 2 * wall.scale))
         if not weights.any():

@@ -25,10 +25,8 @@ def is_confirmed(loss: float, registered: RegisteredScan) -> bool:
     by_loss = -samples.b * nearness[samples.pixels.image] * amplitude * model.attenuation.mean
     own = np.vstack([model.attenuation.amplitude_jacobian(4) * amplitude, by_loss])
     jacobian = np.vstack([uniform_jacobian(model, with_angles=True), own])
-    prior, values = (
-        np.r_[uniform_prior(), np.ones(len(own))],
-        np.r_[uniform_values(model.myocardium), np.zeros(len(own))],
-    )
+    prior = np.r_[uniform_prior(), np.ones(len(own))]
+    values = np.r_[uniform_values(model.myocardium), np.zeros(len(own))]
     weighted = jacobian * (model.weights * samples.is_main * (samples.contents.fractions[:, 0] > 0.5))
     step = np.linalg.solve(weighted @ jacobian.T + np.diag(prior), weighted @ model.residual - prior * values)
     return bool(step[-1] > _MIN_SHARE * loss)

@@ -27,10 +27,7 @@ class PatchConstants:
 
     level: int = 9  # at which the signal model is fitted: patches about 2 cm wide, as the default Π gives
     local_degrees: int = 3  # of each angle's Legendre profile vary between corners; voxels do not show more
-    lengths_mm: tuple[float, float] = (
-        22.0,
-        55.0,
-    )  # around the ventricle and along it; chosen on the dog and the rabbit
+    lengths_mm: tuple[float, float] = (22.0, 55.0)  # around the ventricle and along it; chosen on the dog and rabbit
     # What the strengths fall back on where the scan says little, as along the ventricle with one slice: SDs in degrees
     # by angle and degree, after a measured dog and rabbit; each field's share of that variance; and how many
     # observations that guess is worth.

@@ -134,22 +134,15 @@ def _finite(value: float) -> float | None:
 def _notes(at_edge: bool, patches: int, share: float, left_only: bool) -> tuple[str, ...]:
     notes = []
     if at_edge:
-        notes.append(
-            Note(
-                "finest_patches",
-                f"The AICc is least at the finest patch level, Π = {patches}, so finer patches may fit better. "
-                "Raise `patches=` to see.",
-            )
+        text = (
+            f"The AICc is least at the finest patch level, Π = {patches}, so finer patches may fit better. "
+            "Raise `patches=` to see."
         )
+        notes.append(Note("finest_patches", text))
     if share < 1:
-        notes.append(
-            Note("voxel_subset", f"The published method fitted a random {100 * share:.2g} % of the wall's voxels.")
-        )
+        text = f"The published method fitted a random {100 * share:.2g} % of the wall's voxels."
+        notes.append(Note("voxel_subset", text))
     if not left_only:
-        notes.append(
-            Note(
-                "right_wall_ruled",
-                "The published method fits the left wall only. The right wall's fibers come from the rule.",
-            )
-        )
+        text = "The published method fits the left wall only. The right wall's fibers come from the rule."
+        notes.append(Note("right_wall_ruled", text))
     return tuple(notes)

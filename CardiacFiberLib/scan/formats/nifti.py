@@ -336,19 +336,11 @@ def _affine(path: Path, header: Any, unit: float, subject: str) -> tuple[np.ndar
     # Some tools write a matrix of directions alone. Slicer then takes the voxel size from the header, too.
     if np.allclose(steps, 1, atol=1e-3) and not np.allclose(steps, spacings, rtol=0.01):
         affine[:3, :3] *= spacings
-        notes.append(
-            Note(
-                "voxel_size_contradicted",
-                f"The {subject}'s position matrix contradicts its voxel size; the voxel size was used.",
-            )
-        )
+        text = f"The {subject}'s position matrix contradicts its voxel size; the voxel size was used."
+        notes.append(Note("voxel_size_contradicted", text))
     if not np.allclose(affine, forms[-1], atol=0.05 * np.abs(affine[:3, :3]).max(), equal_nan=True):
-        notes.append(
-            Note(
-                "two_positions",
-                f"The {subject}'s NIfTI header holds two different positions; the sform was used, not the qform.",
-            )
-        )
+        text = f"The {subject}'s NIfTI header holds two different positions; the sform was used, not the qform."
+        notes.append(Note("two_positions", text))
     return np.diag([unit, unit, unit, 1]) @ affine, tuple(notes)
 
 
