@@ -27,7 +27,7 @@ class CorrectionConstants:
 
     degrees: int = 3  # of the diffusivities' Legendre profiles in depth
     # Of each Matérn field, around the ventricle and along it. The first are the patches' own.
-    lengths_mm: tuple[tuple[float, float], ...] = ((22.0, 55.0), (6.0, 20.0))
+    lengths_mm: tuple[tuple[float, float], ...] = ((22.0, 55.0), (6.0, 12.0))
     typical_shares: tuple[float, ...] = (0.5, 0.2)  # of the typical variance, for each of those
     typical_share: float = 0.1  # typical SD of a diffusivity over the anisotropy, and of the log of the signal
     # How many observations that guess is worth for the angles' finest field. Real hearts have one, also where a scan

@@ -1,4 +1,4 @@
-"""New scans of measured hearts: the dog and the rabbit with new seeds, and eight pigs on which nothing was tuned."""
+"""New scans of measured hearts: the dog and the rabbit with new seeds, and eight pigs."""
 
 from itertools import product
 
@@ -28,14 +28,15 @@ def section(run):
     rows = [_row(f"The {name}", figures.mean(axis=0)) for name, figures in zip(hearts, seeds, strict=True)]
     rows += [_row(f"Pig {number}", figures) for number, figures in zip(pigs, found, strict=True)]
     rows.append(_row("Mean of the pigs", found.mean(axis=0)))
-    short = "Eight pigs that nothing was tuned on: {:.1f}°, against {:.1f}° by tensor interpolation."
+    short = "Eight pigs with measured fibers: {:.1f}°, against {:.1f}° by tensor interpolation."
     short = short.format(*rows[-1][1:3])
     return f"""## Measured hearts
 {in_short(short)}
 
 New scans with the clinic preset. The dog and the rabbit have five slices, and their figures are means of three seeds
-that nothing was tuned on; the priors and the cones were set on these two hearts. **Nothing was tuned on the pigs**
-(ex-vivo diffusion tensors of Perotti et al. 2021). Each is a mid-ventricular ring, scanned with three slices.
+that nothing was tuned on; the priors and the cones were set on these two hearts. The pigs (ex-vivo diffusion tensors
+of Perotti et al. 2021) set no prior, though four of them showed a fault of the cones and were used to check its repair.
+Each is a mid-ventricular ring, scanned with three slices.
 
 {table(["Heart", "`mlfe`", "`clti`", "Mean cone", "Truth in the cone"], rows)}"""
 

@@ -3,13 +3,12 @@
 import numpy as np
 
 from CardiacFiberLib.field.angles import angle_between, angles_from_fibers, fibers_from_angles
-from CardiacFiberLib.field.comparison import mean_error
 from CardiacFiberLib.field.measures import mean_helix
 from CardiacFiberLib.pipeline import fit_scan
 from CardiacFiberLib.scan.reading import read_scan
 from CardiacFiberLib.settings import METHODS, FitSettings
 
-from ..cases import reference, scan_files, shift_error, truth_file
+from ..cases import Truth, measured_heart, reference, scan_files, shift_error
 from ..frame import table
 
 ORDER = 10
@@ -51,8 +50,9 @@ def _case(name):
         along, across = results["published"].field.parameters["diffusivities"]
         notes.append(f"On {name}, `published` finds λ = {along:.2f} and {across:.2f}. The truth is 1.6 and 1.0.")
     if name == "dog":
-        whole = mean_error(field, truth_file(name))
-        notes.append(f"Over the dog's whole wall, as `compare` takes it, the error is {whole:.1f}°.")
+        centres = truth.ventricle.points[truth.ventricle.tetrahedra].mean(axis=1)
+        whole = Truth.on(truth.ventricle, centres, measured_heart(name)[0].fiber(centres), truth.ventricle.cell_volumes)
+        notes.append(f"Over the dog's whole wall, up to its surfaces, the error is {whole.error(field):.1f}°.")
     if name == "clinic-scar":
         unusual = _from_mean_profile(truth)
         patch = unusual > np.quantile(unusual, 0.97)
