@@ -138,5 +138,5 @@ def test_a_heart_without_anisotropy_is_not_passed_off_as_measured(phantom, phant
 
 @pytest.mark.parametrize("settings", [{"phi_max": 100}, {"patches": 0}, {"base": (0, 0, 0)}, {"method": "best"}])
 def test_impossible_settings_are_refused(settings):
-    with pytest.raises(InputError, match=next(iter(settings)).replace("_", "-")):
+    with pytest.raises(InputError, match=f"`{next(iter(settings))}="):
         FitSettings(**settings)
