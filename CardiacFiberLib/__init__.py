@@ -26,6 +26,7 @@ _PUBLIC = {
     "demo": "api.demo",
     "fit": "api.fit",
     "report": "result.folder.redraw_report",
+    "export": "result.export.export",
     "inspect": "scan.inspection.inspect_scan",
     "segment": "segmentation.api.segment",
     "simulate": "simulation.api.simulate",
@@ -55,6 +56,7 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
     from .estimators.lowrank.atlas import load_atlas as load_atlas
     from .field.field import FiberField as FiberField
     from .result.comparison import compare as compare
+    from .result.export import export as export
     from .result.folder import load_result as load_result
     from .result.folder import redraw_report as report  # noqa: F401
     from .result.result import Result as Result

@@ -162,7 +162,9 @@ def _estimate(
         checks["held_out_slices"] = held_out_slices(registered, field, settings.phi_max, within(progress, 0.3, 1))
     notes = [*warnings, *_warnings(checked, field), *field.notes, *registered.source.notes, *field.ventricle.notes]
     alignment = cache.get("alignment", [registered], registered.alignment)
-    return Result(field, registered.source, alignment, settings.recorded(), plain(checks), tuple(notes))
+    result = Result(field, registered.source, alignment, settings.recorded(), plain(checks), tuple(notes))
+    # Outlines in the frame of a CT would not lie on the scan.
+    return replace(result, outlines=checked.outlined.wall) if checked.outlined and not settings.scan_base else result
 
 
 def _field(source: Any, settings: FitSettings, progress: Progress) -> FiberField:

@@ -21,6 +21,7 @@ ROI_TAGS = "roi"
 MAX_ROIS = 64
 
 _RENUMBERING = 100
+_COLOURS = ("#d55e00", "#e6a700", "#0072b2", "#009e73", "#cc79a7", "#56b4e9", "#7a4fc2", "#8c6d31")
 
 
 def read_rois(source: Any) -> LabelImage:
@@ -109,6 +110,11 @@ def merged(first: Sequence[Roi], second: Sequence[Roi]) -> tuple[Roi, ...]:
             number += _RENUMBERING
         rois.append(replace(roi, number=number))
     return tuple(rois)
+
+
+def roi_colours(rois: Sequence[Roi]) -> list[str]:
+    """Choose the colour in which every figure and view shows each region."""
+    return [_COLOURS[place % len(_COLOURS)] for place in range(len(rois))]
 
 
 def roi_tags(rois: Sequence[Roi]) -> np.ndarray:

@@ -60,6 +60,11 @@ class Roi:
     name: str
     nodes: np.ndarray
 
+    @property
+    def title(self) -> str:
+        """Its name with its number, such as "2 Scar" or "label 2"."""
+        return self.name if self.name.lower() == f"label {self.number}" else f"{self.number} {self.name}"
+
 
 @dataclass(frozen=True, eq=False)
 class Ventricle:

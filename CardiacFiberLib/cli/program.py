@@ -20,12 +20,13 @@ from .cancelling import CANCELLED, cancellable
 from .console import PLAIN_SPELLING, Console, JsonConsole
 from .field_commands import add_compare, add_simulate, add_transfer
 from .options import Parser, UsageError
-from .scan_commands import add_batch, add_demo, add_fit, add_inspect, add_report, add_segment
+from .scan_commands import add_batch, add_demo, add_export, add_fit, add_inspect, add_report, add_segment
 
 _COMMANDS = (
     add_demo,
     add_fit,
     add_report,
+    add_export,
     add_inspect,
     add_segment,
     add_simulate,

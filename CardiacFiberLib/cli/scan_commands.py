@@ -1,4 +1,4 @@
-"""The commands that work on scans and their results: demo, fit, report, inspect, segment and batch."""
+"""The commands that work on scans and their results: demo, fit, report, export, inspect, segment and batch."""
 
 import argparse
 from pathlib import Path
@@ -62,6 +62,7 @@ def _fit(args: argparse.Namespace, console: Console) -> dict[str, Any]:
 def describe_result(folder: Path, console: Console) -> dict[str, Any]:
     """Print a saved result's warnings and key figures. Returns the outcome for `--json`."""
     from ..measures.quantities import key_figures
+    from ..measures.writing import ROIS_FILE
     from ..result.folder import REPORT_FILE, read_description, saved_warnings
 
     description = read_description(folder)
@@ -74,6 +75,8 @@ def describe_result(folder: Path, console: Console) -> dict[str, Any]:
         rows["Outlines"] = "found automatically; look at them in the report"
     rows |= key_figures(summary)
     rows["Result"] = str(folder)
+    if (folder / ROIS_FILE).exists():
+        rows["Regions"] = str(folder / ROIS_FILE)
     if (folder / REPORT_FILE).exists():
         rows["Report"] = str(folder / REPORT_FILE)
     console.table(rows)
@@ -107,6 +110,22 @@ def _report(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     path = redraw_report(args.folder, args.out, ranges=ranges_from(args), overwrite=args.overwrite)
     console.say(f"Report: {path}")
     return {"out": path}
+
+
+def add_export(commands: Any) -> None:
+    """Add the command `export`."""
+    summary = "write each slice's aligned images, mask and tensors for DIPY, MRtrix or FSL"
+    parser = add_command(commands, "export", _export, summary, "cardiacfiber export result --out slices")
+    parser.add_argument("folder", type=Path, metavar="RESULT", help="a result folder")
+    add_out(parser, "DIR", "the folder for the slices")
+
+
+def _export(args: argparse.Namespace, console: Console) -> dict[str, Any]:
+    from ..result.export import export
+
+    folders = export(args.folder, args.out, **common_keywords(args, console))
+    console.say(f"Wrote {', '.join(folder.name for folder in folders)} in {args.out}")
+    return {"out": args.out, "slices": folders}
 
 
 def add_inspect(commands: Any) -> None:

@@ -54,7 +54,7 @@ class ScanMeasures:
     """All slices that have an image in use.
 
     pixels: a sample for each acquired pixel. Beside the measures, the values hold its `slice`, its column and row in
-        the scan (`pixel`) and as acquired (`cell`), its nearest `node`, and
+        the scan (`pixel`) and as acquired (`cell`), its nearest `node`, its `tensor` in the wall's `frame`, and
         what `find_artefacts` and `shows_sheetlets` read and return.
     scan: the images that were measured, with any signal loss restored.
     loss: the apparent diffusivity of that loss in 10⁻³ mm²/s, or 0.
@@ -173,7 +173,7 @@ def _measure_slice(
         around, along = ventricle.circumferential[nodes], ventricle.longitudinal[nodes]
         labels = ventricle.aha_segment[nodes], ventricle.region[nodes]
         place = {"node": nodes, "slice": np.full(len(nodes), first.slice), "pixel": pixels[-1]}
-        place |= {"cell": cells[own[fit.kept]], "wall_thickness": probe.thickness[nodes]}
+        place |= {"cell": cells[own[fit.kept]], "wall_thickness": probe.thickness[nodes], "frame": probe.frame[nodes]}
         values = _pixel_values(fit, Neighbourhoods([place["cell"]], [spacing], breadth=2.5), scan.exact_b) | place
         samples.append(WallSamples(weights, fit.depth, around, along, *labels, values))
     return SliceMeasures(first.slice, images, wall, positions[inside], np.concatenate(pixels), joined(samples))
@@ -198,6 +198,7 @@ def _pixel_values(fit: PixelTensors, around: Neighbourhoods, exact_b: bool) -> d
             WallTensors(fit.tensor, fiber, _noise_in_anisotropy(fit, eigenvalues, around)), exact_b=exact_b
         ),
         "snr": fit.signal / fit.sigma,
+        "sigma": fit.sigma,
         "weighted_signal": fit.weighted_signal,
         "md_error": fit.md_error,
         "md_weight": np.clip(fit.reference_purity / fit.purity, 1e-3, 1) ** 2,

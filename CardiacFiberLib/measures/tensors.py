@@ -116,7 +116,7 @@ def sample_voxels(
 
     stack = np.stack([scan.images[index].pixels for index in images])
     order = np.broadcast_to(np.arange(len(images)), depth.shape)
-    signal = _interpolated(stack, np.clip(places, 0, last))
+    signal = interpolated(stack, np.clip(places, 0, last))
     other, ringing, exposure = np.zeros((3, *signal.shape))
     shells = scan.shells[images][:, None] == np.unique(scan.shells[images])
     for share, distance, side in ((inner, depth, -1), (outer, 1 - depth, 1)):
@@ -174,7 +174,7 @@ def track_pixels(
     return places.swapaxes(0, 1), (places @ axes.mT + origins[:, None] + warps).swapaxes(0, 1)
 
 
-def _interpolated(stack: np.ndarray, places: np.ndarray) -> np.ndarray:
+def interpolated(stack: np.ndarray, places: np.ndarray) -> np.ndarray:
     """Sample images (images, rows, columns) by cubic splines at columns and rows (n, images, 2)."""
     low = np.maximum(places.min(axis=(0, 1)).astype(int) - _SPLINE_MARGIN, 0)
     high = places.max(axis=(0, 1)).astype(int) + _SPLINE_MARGIN + 1

@@ -93,6 +93,7 @@ class Mesh:
             and values.dtype.kind in "iuf"
             and np.all(np.round(values) == values)
             and name not in ("measured", "fiber_source")
+            and not (name == "roi" and "fiber_source" in self.cell_data)
             and np.any(values[self.solid] != UNTAGGED)
             and (name == TAGS or len(np.unique(values)) <= 255)
         ]

@@ -61,6 +61,15 @@ class SliceView:
 
     def mean_of_shell(self, shell: float) -> np.ndarray:
         """Average the aligned images of one of `Scan.shells`; those in use, if any. Returns (rows, columns)."""
+        if shell not in self._means:
+            self._means[shell] = self._aligned_mean(shell)
+        return self._means[shell]
+
+    @cached_property
+    def _means(self) -> dict[float, np.ndarray]:
+        return {}
+
+    def _aligned_mean(self, shell: float) -> np.ndarray:
         scan, alignment = self.scan, self.alignment
         own = (scan.slices == self.number) & (scan.shells == shell)
         used = np.flatnonzero(own & alignment.used)
@@ -71,15 +80,19 @@ class SliceView:
         )
 
     def grey(self, pixels: np.ndarray, mean: np.ndarray) -> np.ndarray:
-        """Show an image so that the wall of `mean` is mid-grey. Returns (SIZE, SIZE) from 0 to 1.
+        """Show an image so that the wall of `mean` is mid-grey. Returns (SIZE, SIZE) from 0 to 1."""
+        return self.toned(self.resampled(pixels), self.wall_level(mean))
 
-        Fat and blood can be several times as bright as the wall, so the scale flattens towards white.
-        """
+    def wall_level(self, mean: np.ndarray) -> float:
+        """Find the wall's typical value in a mean image (rows, columns)."""
         if self.measured is None:
-            level = np.percentile(self.resampled(mean), 75)
-        else:
-            level = np.median(mean[self.measured.wall[:, 1], self.measured.wall[:, 0]])
-        return np.tanh(0.5 * np.maximum(self.resampled(pixels), 0) / max(level, 1e-30))
+            return float(np.percentile(self.resampled(mean), 75))
+        return float(np.median(mean[self.measured.wall[:, 1], self.measured.wall[:, 0]]))
+
+    @staticmethod
+    def toned(values: np.ndarray, level: float) -> np.ndarray:
+        """Map values to greys from 0 to 1. Fat and blood can be far above the wall's `level`, so the scale flattens."""
+        return np.tanh(0.5 * np.maximum(values, 0) / max(level, 1e-30))
 
     @cached_property
     def image(self) -> np.ndarray:

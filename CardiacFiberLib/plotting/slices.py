@@ -38,7 +38,7 @@ def draw_outlines(views: Sequence[SliceView], remarks: Mapping[int, str]) -> Fig
 
 def plot_outlines(axes: Axes, views: Sequence[SliceView]) -> None:
     """Show the slices' mean images side by side, each with the endocardium and the epicardium."""
-    _show_tiles(axes, [view.image[..., None] for view in views])
+    show_tiles(axes, [view.image[..., None] for view in views])
     steps = np.arange(0, SIZE, 2)
     for place, view in enumerate(views):
         if np.isfinite(view.depth).any():
@@ -50,14 +50,11 @@ def draw_rejected(views: Sequence[SliceView], rejected: Sequence[int]) -> Figure
     """Draw each of these images of the scan beside the mean of its slice and b-value, with the same grey scale."""
     scan, alignment, by_number = views[0].scan, views[0].alignment, {view.number: view for view in views}
     figure = new_figure((WIDTH / _PAIRS_ACROSS / 2 + 0.5) * np.ceil(len(rejected) / _PAIRS_ACROSS))
-    means: dict[tuple[int, float], np.ndarray] = {}
     for axes, index in zip(add_grid(figure, len(rejected), _PAIRS_ACROSS), rejected, strict=True):
         image, shell = scan.images[index], scan.shells[index]
         view = by_number[image.slice]
-        if (image.slice, shell) not in means:
-            means[image.slice, shell] = view.mean_of_shell(shell)
-        mean = means[image.slice, shell]
-        _show_tiles(axes, [view.grey(pixels, mean)[..., None] for pixels in (image.pixels, mean)])
+        mean = view.mean_of_shell(shell)
+        show_tiles(axes, [view.grey(pixels, mean)[..., None] for pixels in (image.pixels, mean)])
         axes.set_title(f"Slice {image.slice}, volume {image.volume}, b = {image.b:.0f}", loc="left", size=8, pad=4)
         reason = "\n".join(wrap(shorten(alignment.rejected[index], 76, placeholder="…"), 42))
         axes.text(0, 1.03 * SIZE, reason, va="top", color=RED, size=7.5)
@@ -65,10 +62,10 @@ def draw_rejected(views: Sequence[SliceView], rejected: Sequence[int]) -> Figure
 
 
 def draw_maps(views: Sequence[SliceView], scales: Scales) -> Figure:
-    """Draw a column of maps for each slice, all of which were measured. One or two slices are laid out in rows."""
+    """Draw a column of maps for each slice, all of which were measured. Up to three slices are laid out in rows."""
     maps = [_maps(view) for view in views]
     rows = [row for row in maps[0] if any(np.isfinite(own[row]).any() for own in maps)]
-    across = {1: 4, 2: 2}.get(len(views), 1)
+    across = {1: 4, 2: 2, 3: 2}.get(len(views), 1)
     side = min((WIDTH / across - 0.95) / len(views), 1.6)
     figure = new_figure(0.28 + (side + 0.06) * np.ceil((1 + len(rows)) / across))
     panels = add_grid(figure, 1 + len(rows), across)
@@ -80,19 +77,24 @@ def draw_maps(views: Sequence[SliceView], scales: Scales) -> Figure:
             np.where(np.isfinite(own[row])[..., None], colours(scale, own[row]), 0.35 * view.image[..., None])
             for view, own in zip(views, maps, strict=True)
         ]
-        _show_tiles(axes, tiles)
+        show_tiles(axes, tiles)
         add_colorbar([axes], scale, 0.76 * side, side, "right")
     titles = ["Mean image\nand anatomy", *(f"{scales[name].label}\n{source}" for source, name in rows)]
     for axes, title in zip(panels, titles, strict=True):
         axes.set_anchor("E")  # next to its colour bar
         axes.text(-6, SIZE / 2, title, rotation=90, ha="right", va="center", ma="center", size=8)
     for axes in panels[: across if len(views) > 1 else 1]:
-        for place, view in enumerate(views):
-            axes.text(place * _STEP + SIZE / 2, -6, f"Slice {view.number}", ha="center", size=9.5, weight="bold")
+        name_slices(axes, views)
     return figure
 
 
-def _show_tiles(axes: Axes, tiles: Sequence[np.ndarray]) -> None:
+def name_slices(axes: Axes, views: Sequence[SliceView]) -> None:
+    """Write each slice's number above its tile."""
+    for place, view in enumerate(views):
+        axes.text(place * _STEP + SIZE / 2, -6, f"Slice {view.number}", ha="center", size=9.5, weight="bold")
+
+
+def show_tiles(axes: Axes, tiles: Sequence[np.ndarray]) -> None:
     """Show grey (SIZE, SIZE, 1) or coloured (SIZE, SIZE, 3) tiles side by side, `_STEP` points apart."""
     strip = np.ones((SIZE, (len(tiles) - 1) * _STEP + SIZE, 3))
     for place, tile in enumerate(tiles):

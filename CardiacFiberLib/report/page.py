@@ -7,17 +7,20 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..measures.quantities import COLUMNS, LAYERS, MAIN_COLUMNS, PLOTTED, SUMMARY_COLUMNS
+from ..measures.quantities import COLUMNS, LAYERS, MAIN_COLUMNS, PLOTTED, SHARES, SUMMARY_COLUMNS
 from ..measures.study import Measures
+from ..measures.tables import Row
 from ..measures.wall import bullseye_values, covered_segments
 from ..plotting.bullseyes import THIRDS, Bullseye, column_bullseye, draw_bullseyes
 from ..plotting.curves import draw_aicc, draw_motion, draw_profiles, draw_uncertainty
 from ..plotting.fibers import DEPTHS, draw_fibers
+from ..plotting.images import MAX_IN_MONTAGE, draw_alignment, draw_residuals, montage
+from ..plotting.regions import MAX_DRAWN_ROIS, draw_histograms, draw_rois
 from ..plotting.scales import Ranges, Scales, colour_scales
 from ..plotting.slice_view import SliceView, evenly, slice_views
 from ..plotting.slices import MAX_OUTLINES, MAX_REJECTED, MAX_SLICES, draw_maps, draw_outlines, draw_rejected
 from ..plotting.style import house_style
-from .markup import Gallery, Html, document, section, table, tag
+from .markup import Gallery, Html, document, image, section, table, tag
 from .methods import TITLES, left_out_table, methods, outline_remarks
 from .tables import acquisition_table, check_table, held_out_table, key_figures, measure_table, rejected_table, verdict
 
@@ -38,11 +41,15 @@ def write_report(result: "Result", path: Path, *, figures: Path | None = None, r
             verdict(result, measures),
             key_figures(measures),
             section("Outlines", *page.outlines()),
+            section("Regions of interest", *page.rois()),
             section("Fibers in 3D", page.fibers()),
             section("Acquisition and motion", *page.acquisition()),
+            section("All images", *page.montages()),
             section("Rejected images", *page.rejected()),
+            section("Alignment and residuals", *page.alignment()),
             section("Maps per slice", *page.maps()),
             section("AHA segments", *page.bullseyes(), *page.segment_tables()),
+            section("Histograms", page.histograms()),
             section("Transmural profiles", page.profiles()),
             section("Uncertainty and coverage", *page.uncertainty()),
             section("Choice of patches", *page.aicc()),
@@ -69,6 +76,11 @@ class _Page:
     def views(self) -> list[SliceView]:
         return slice_views(self.measures)
 
+    @cached_property
+    def measured_views(self) -> list[SliceView]:
+        """Those of the slices in use for which a figure has room."""
+        return evenly([view for view in self.views if view.measured], MAX_SLICES)
+
     def outlines(self) -> list[Html]:
         if not self.views:
             return []
@@ -81,10 +93,66 @@ class _Page:
         if "outlines" in checks:
             caption += (
                 " These outlines were found automatically, and ± gives the SD of each. To correct one, edit the "
-                "labels that the command segment writes, and give them as `anatomy=`."
+                "labels in the result's folder outlines, and give them as `anatomy=`."
             )
         figure = draw_outlines(shown, outline_remarks(checks))
         return [self.gallery.show("outlines", figure, "The wall's outlines", caption), left_out_table(checks)]
+
+    def rois(self) -> list[Html]:
+        if not (rois := self.result.field.ventricle.rois):
+            return []
+        rows, parts = self.measures.roi_rows, []
+        if self.measured_views:
+            caption = "The pixels that were measured in each region. Where regions overlap, the smaller one is on top."
+            figure = draw_rois(self.measured_views, rois[:MAX_DRAWN_ROIS])
+            parts.append(self.gallery.show("rois", figure, "The regions on the slices", caption))
+        names = {"Region": [roi.title for roi in rois]}
+        sizes = {"Volume (ml)": [f"{row['volume_ml']:.3g}" for row in rows]}
+        return parts + self._part_tables(rows, names, sizes, "region", "rois.csv")
+
+    def montages(self) -> list[Html]:
+        scan, parts = self.result.scan, []
+        if scan is None or not (shown := evenly(self.views, MAX_SLICES)):
+            return []
+        for view in shown:
+            images = np.flatnonzero(scan.slices == view.number)
+            caption = f"Slice {view.number}: {np.sum(~view.alignment.used[images])} of {len(images)} images rejected."
+            if len(images) > MAX_IN_MONTAGE:
+                caption += f" The first {MAX_IN_MONTAGE} are shown."
+            sheet = image(montage(view, images[:MAX_IN_MONTAGE].tolist()), f"The images of slice {view.number}", "jpeg")
+            parts.append(tag("figure", sheet, tag("figcaption", caption)))
+        note = _share_shown(len(shown), len(self.views), "slices") + (
+            "The images are as acquired, and numbered by their volume from 0. A red frame marks a rejected one. Each "
+            "b-value has its own grey scale."
+        )
+        return [tag("p", note, kind="note"), *parts]
+
+    def alignment(self) -> list[Html]:
+        if not (shown := self.measured_views):
+            return []
+        caption = _share_shown(len(shown), len(self.views), "slices") + (
+            "The images in use at the highest b-value, before and after they were aligned. Each column of a line "
+            "picture is one image's line through the heart, from top to bottom. Afterwards the walls should run level."
+        )
+        parts = [self.gallery.show("alignment", draw_alignment(shown), "The alignment, before and after", caption)]
+        if fitted := [view for view in shown if view.measured and len(view.measured.pixels)]:
+            caption = (
+                "What each pixel's own tensor leaves unexplained in the aligned images: as a map in noise SDs, and for "
+                "each image. Noise alone gives about 1. Motion, blood and artefacts give more."
+            )
+            parts.append(self.gallery.show("residuals", draw_residuals(fitted), "The residuals", caption))
+        return parts
+
+    def histograms(self) -> Html:
+        figure = draw_histograms(self.measures, self.result.field.ventricle.rois[:MAX_DRAWN_ROIS], self.scales)
+        if figure is None:
+            return Html()
+        caption = (
+            "The unsmoothed pixels of all slices, each weighted by the wall that it holds. The dotted lines at ±30° "
+            "part left-handed, circumferential and right-handed fibers. The tables' shares come from the 3D field, "
+            "which has less noise and reaches the wall's surfaces."
+        )
+        return self.gallery.show("histograms", figure, "Histograms of the main measures", caption)
 
     def fibers(self) -> Html:
         depths = "{:.0f} %, {:.0f} % and {:.0f} %".format(*np.multiply(DEPTHS, 100))
@@ -106,19 +174,21 @@ class _Page:
             return []
         parts = [rejected_table(scan, alignment)]
         rejected = np.flatnonzero(~alignment.used)
-        # A slice that was left out as a whole has been shown with the outlines.
-        within_slices = rejected[np.isin(scan.slices[rejected], scan.slices[alignment.used])]
-        if shown := evenly(within_slices.tolist(), MAX_REJECTED):
-            caption = _share_shown(len(shown), len(rejected), "rejected images") + (
-                "Each rejected image is on the left, and the mean of its slice and b-value on the right. To overrule a "
-                "choice, edit the column used in images.csv, and give that file as `images=`."
+        if len(rejected):
+            advice = "To overrule a choice, edit the column used in images.csv, and give that file as `images=`."
+            parts.append(tag("p", advice, kind="note"))
+        # The others are in a montage, or in a slice that was left out as a whole and has been shown with the outlines.
+        unseen = np.setdiff1d(scan.slices[alignment.used], [view.number for view in evenly(self.views, MAX_SLICES)])
+        if shown := evenly(rejected[np.isin(scan.slices[rejected], unseen)].tolist(), MAX_REJECTED):
+            caption = (
+                "Rejected images of the slices that have no montage. Each is on the left, and the mean of its slice "
+                "and b-value on the right."
             )
             parts.append(self.gallery.show("rejected", draw_rejected(self.views, shown), "Rejected images", caption))
         return parts
 
     def maps(self) -> list[Html]:
-        shown = evenly([view for view in self.views if view.measured], MAX_SLICES)
-        if not shown:
+        if not (shown := self.measured_views):
             return []
         caption = _share_shown(len(shown), len(self.views), "slices")
         caption += "Unsmoothed maps leave out pixels that hold too little wall."
@@ -126,7 +196,8 @@ class _Page:
         numbers = [view.number for view in shown]
         if rows := [row for row in self.measures.slice_rows if row["slice"] in numbers and not row["segment"]]:
             leading = {"Unsmoothed": [f"Slice {row['slice']}, {row['name']}" for row in rows]}
-            parts.append(measure_table(rows, leading | {"Pixels": [str(row["pixels"]) for row in rows]}))
+            leading["Pixels"] = [str(row["pixels"]) for row in rows]
+            parts.append(measure_table(rows, leading, MAIN_COLUMNS | {name: COLUMNS[name] for name in SHARES}))
         return parts
 
     def bullseyes(self) -> list[Html]:
@@ -157,18 +228,25 @@ class _Page:
     def segment_tables(self) -> list[Html]:
         rows = self.measures.segment_rows
         names = {"Segment": [f"{row['segment'] or ''} {row['name']}".strip() for row in rows]}
-        leading, notes = dict(names), []
+        return self._part_tables(rows, names, {}, "segment", "segments.csv")
+
+    def _part_tables(
+        self, rows: list[Row], names: dict[str, list[str]], sizes: dict[str, list[str]], part: str, file: str
+    ) -> list[Html]:
+        """Tabulate the main measures, the further ones and the cautions. `names` has the one column that names rows."""
+        leading, notes, ((heading, titles),) = names | sizes, [], names.items()
         if any(value is not None for row in rows for key, value in row.items() if key.endswith("_ci95")):
-            notes.append("± gives the 95 % interval of the segment's average.")
+            notes.append(f"± gives the 95 % interval of the {part}'s average.")
         if self.measures.scan is not None:
             leading["Coverage"] = [f"{row['coverage']:.0%}".replace("%", " %") for row in rows]
-            notes.append(f"Segments that no slice covers are blank. Diffusivities are in {self.scales['md'].unit}.")
-        notes.append("segments.csv has every measure by layer.")
-        further = {name: column for name, column in SUMMARY_COLUMNS.items() if name not in MAIN_COLUMNS}
-        parts = [measure_table(rows, leading), measure_table(rows, names, further)]
-        cautions = [(name, str(row.get("caution") or "")) for name, row in zip(names["Segment"], rows, strict=True)]
+            notes.append(f"{heading}s that no slice covers are blank. Diffusivities are in {self.scales['md'].unit}.")
+        notes.append(f"{file} has every measure by layer.")
+        shares = {name: COLUMNS[name] for name in SHARES}
+        further = {name: column for name, column in SUMMARY_COLUMNS.items() if name not in MAIN_COLUMNS | shares}
+        parts = [measure_table(rows, leading), measure_table(rows, names, shares | further)]
+        cautions = [(name, str(row.get("caution") or "")) for name, row in zip(titles, rows, strict=True)]
         if cautions := [line for line in cautions if line[1]]:
-            parts.append(table(("Segment", "Reason for caution"), cautions, "facts"))
+            parts.append(table((heading, "Reason for caution"), cautions, "facts"))
         return [*parts, tag("p", " ".join(notes), kind="note")]
 
     def profiles(self) -> Html:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..measures.quantities import LAYERS, MAIN_COLUMNS, MEASURES, TENSOR_MEASURES, Column, Measure, Quantity
+from ..measures.quantities import LAYERS, MAIN_COLUMNS, MEASURES, SHARES, TENSOR_MEASURES, Column, Measure, Quantity
 from ..measures.study import Measures
 from ..measures.tables import Row
 from ..motion.alignment import Alignment
@@ -87,6 +87,9 @@ def key_figures(measures: Measures) -> Html:
     covered = f"{100 * measures.wall.typical('coverage'):.0f} % covered by slices" if measures.scan else "as meshed"
     figures.append(("Wall volume", size, covered))
     scope = "Averages over the left wall" + (", without segments that no slice covers." if measures.scan else ".")
+    if None not in (shares := [row.get(name) for name in SHARES]):
+        text = " Of its fibers, {:.0%} are right-handed, {:.0%} circumferential and {:.0%} left-handed."
+        scope += text.format(*shares).replace("%", " %")
     if measures.field.tensor is None:
         scope += " This method measures no tensor in 3D, so its sheetlet directions in an export come from a rule."
     return tag("div", cards(figures), tag("p", scope, kind="note"))

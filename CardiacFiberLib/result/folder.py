@@ -38,6 +38,7 @@ IMAGES_FILE = "images.npz"
 SUMMARY_FILE = "summary.json"
 THUMBNAIL_FILE = "outlines.jpg"
 FIGURES_FOLDER = "figures"
+OUTLINES_FOLDER = "outlines"
 
 _BEFORE_CODES = {"rv insertion comes from": "rv_insertion_guessed", "synthetic": "synthetic"}
 """Migrates results that were saved before notes had codes: the two notes that the program acts on, as worded then."""
@@ -79,6 +80,11 @@ def write_result(result: Result, folder: Path, *, report: bool = True, progress:
     if scan is not None and alignment is not None:
         write_images(*crop_to_heart(scan, alignment, field.ventricle), folder / IMAGES_FILE)
         write_table(folder / "images.csv", scan, _alignment_columns(alignment))
+    if scan is not None and result.outlines is not None:
+        from ..segmentation.api import write_wall
+
+        (folder / OUTLINES_FOLDER).mkdir()
+        write_wall(result.outlines, scan, folder / OUTLINES_FOLDER)
     write_description(result, folder)
     write_summary(result, {}, folder)
     if report:

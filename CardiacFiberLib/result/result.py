@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from nibabel.spatialimages import SpatialImage
 
+    from ..segmentation.outlines import FoundWall
+
 _WITHOUT_ROIS = ("summary", "segments", "messages")
 _FLAT_SLOPE = -0.3  # degrees per % of depth, a quarter of a healthy heart's
 
@@ -40,6 +42,7 @@ class Result:
     notes: what the scan, the anatomy, the checks and the method have to say. Users are shown `warnings`.
     program_version: the version that made the fit.
     scan_field: the field in the scan's own wall, if `field` was carried from there to an anatomy of another shape.
+    outlines: those that the wall was made from, if any. A loaded result has none.
     """
 
     field: FiberField
@@ -50,6 +53,7 @@ class Result:
     notes: tuple[str, ...]
     program_version: str = __version__
     scan_field: FiberField | None = None
+    outlines: "FoundWall | None" = None
 
     @cached_property
     def measures(self) -> Measures:

@@ -27,8 +27,8 @@ _FOR_OTHER_ANATOMIES = ("myocardium", "right_wall", "frame", "anatomy_unit", "an
 
 AUTOMATIC_NOTE = Note(
     "outlines_automatic",
-    "The wall was found automatically. Look at its outlines in the report. To correct them, run "
-    "`cardiacfiber segment`, edit its labels and give them as `anatomy=`.",
+    "The wall was found automatically. Look at its outlines in the report. To correct them, edit the labels in the "
+    "result's folder outlines, save them under a new name, and give that as `anatomy=`.",
 )
 
 

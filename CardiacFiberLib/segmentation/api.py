@@ -11,6 +11,7 @@ from ..inputs import load_scan
 from ..progress import Progress, silent, within
 from ..scan.formats.nifti import write_nifti
 from ..scan.reading import as_paths
+from ..scan.scan import Scan
 from ..settings import SEGMENT_SETTINGS, FitSettings, SegmentKeywords, keywords
 from .anatomy import left_out_notes, stack_grid, wall_of, wall_volumes
 from .outlines import OUTLINES_FILE, FoundWall, write_outlines
@@ -56,12 +57,19 @@ def segment(
     if out is None:
         return found
     progress("Writing the labels", 0.95)
-    grid = stack_grid(scan, wall.outlines)
     with whole_folder(out, _SEGMENTATION, overwrite) as folder:
-        labels, low, high = wall_volumes(wall, grid)
-        write_nifti(folder / LABELS_FILE, labels, grid.affine, remark=describe_outline_sd(wall.outline_sd))
-        write_nifti(folder / LOW_MEAN_FILE, low, grid.affine)
-        write_nifti(folder / MEAN_FILE, high, grid.affine)
-        write_outlines(folder / OUTLINES_FILE, wall)
+        write_wall(wall, scan, folder)
     out = Path(out)
     return replace(found, labels=out / LABELS_FILE, mean=out / MEAN_FILE, outlines=out / OUTLINES_FILE)
+
+
+def write_wall(wall: FoundWall, scan: Scan, folder: Path) -> None:
+    """Write the outlines into a folder that exists. A wall that was just found also gets labels and mean images."""
+    write_outlines(folder / OUTLINES_FILE, wall)
+    if not wall.slices:
+        return
+    grid = stack_grid(scan, wall.outlines)
+    labels, low, high = wall_volumes(wall, grid)
+    write_nifti(folder / LABELS_FILE, labels, grid.affine, remark=describe_outline_sd(wall.outline_sd))
+    write_nifti(folder / LOW_MEAN_FILE, low, grid.affine)
+    write_nifti(folder / MEAN_FILE, high, grid.affine)

@@ -157,6 +157,8 @@ def describe(
         "seed": settings.seed,
         "warnings": warnings,
     }
+    if plan.source is not None and (rois := plan.source.field.ventricle.rois):
+        info["rois"] = [{"roi": roi.number, "name": roi.name} for roi in rois]
     if output.format == "svmultiphysics" and output.path is not None:
         info["input_lines"] = svmultiphysics_lines(output.path)
     return plain(info)

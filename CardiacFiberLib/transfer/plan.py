@@ -70,7 +70,9 @@ class TransferPlan:
         has_own = (np.count_nonzero(own_fiber, axis=1) > 0) & self.keep
         # Surface and line cells with fibers of their own, such as a Purkinje network, are not the wall's.
         wall = self.mesh_frame.wall & (mesh.solid | ~has_own) if per_cell else self.mesh_frame.wall & mesh.solid
-        out = Directions.empty(len(points), per_cell)
+        out = Directions.empty(
+            len(points), per_cell, with_rois=self.source is not None and self.source.roi_tags is not None
+        )
         rows = np.flatnonzero(target.spread(wall, per_cell))
         reach = WALL_REACH * self.wall.radius
         # Points are located much faster when each lies close to the one before.
@@ -151,7 +153,10 @@ class TransferPlan:
         """
         assert self.source is not None
         field, in_place = self.source.field, self.correspondence is None
-        origins = self.source.origins[nearest_nodes(weights)]
+        nearest = nearest_nodes(weights)
+        origins = self.source.origins[nearest]
+        if out.roi is not None and self.source.roi_tags is not None:
+            out.roi[rows] = self.source.roi_tags[nearest]
         if self.correspondence is not None and not self.correspondence.is_copy:
             origins = np.where(origins == MEASURED, MAPPED, origins)
         source_frames = frames if in_place else interpolate_frames(weights, field.ventricle)

@@ -14,8 +14,9 @@ from typing import IO
 
 import numpy as np
 
+from ..anatomy.rois import ROI_TAGS
 from ..errors import InputError
-from ..field.field import MEASURED, SOURCES
+from ..field.field import MEASURED
 from ..files.text import write_numbers
 from ..meshes.files import converted, write_mesh
 from ..meshes.mesh import HEXAHEDRON, MIRRORED_WEDGE, PYRAMID, TETRAHEDRON, VOXEL, WEDGE, Mesh
@@ -37,6 +38,7 @@ _FEBIO_ELEMENTS = {
     24: ("tet10", 3, range(10), (0, 2, 1, 3, 6, 5, 4, 7, 9, 8)),
     25: ("hex20", 4, range(20), (0, 3, 2, 1, 4, 7, 6, 5, 11, 10, 9, 8, 15, 14, 13, 12, 16, 19, 18, 17)),
 }
+_FIRST_ROI_TAG = 100  # clear of the walls' tags
 _ELEMENTS_AT_ONCE = 100_000
 _PLACEHOLDER = "<density>1</density><E>1</E><v>0.3</v>"
 
@@ -49,7 +51,7 @@ def write_opencarp(target: Target, directions: Directions, path: Path, millimetr
 
     millimetres: in one unit of the mesh.
     """
-    mesh = _carp_elements(target, {"tag": target.tags, **directions.marks()})
+    mesh = _carp_elements(target, {"tag": _element_tags(target, directions), **directions.marks()})
     if not target.is_carp:
         _write_geometry(mesh.with_oriented_wedges(), path, 1000 * millimetres, target.name)
     elif geometry and target.path:
@@ -60,6 +62,13 @@ def write_opencarp(target: Target, directions: Directions, path: Path, millimetr
         pattern = "%.4g\n" if values.dtype.kind == "f" else "%d\n"
         with path.with_name(f"{path.stem}_{name}.dat").open("w", newline="\n") as file:
             write_numbers(file, pattern, np.nan_to_num(mesh.cell_data[name], nan=-1)[:, None])
+
+
+def _element_tags(target: Target, directions: Directions) -> np.ndarray:
+    """Return the tags (cells,) by which a simulator assigns materials. Those of a user's mesh are never changed."""
+    if target.ventricle is None or directions.roi is None:
+        return target.tags
+    return np.where(directions.roi != 0, _FIRST_ROI_TAG + directions.roi, target.tags)
 
 
 def write_lon(target: Target, directions: Directions, path: Path) -> None:
@@ -105,7 +114,12 @@ def _write_geometry(mesh: Mesh, path: Path, scale: float, name: str) -> None:
 def write_febio(target: Target, directions: Directions, path: Path) -> None:
     """Write a .feb file. Nodes and volume elements keep their order, and each region gets a placeholder material."""
     directions = directions.without_zeros()
-    arrays = {"a": directions.fiber, "d": directions.sheet, "tag": target.tags, **directions.marks()}
+    arrays = {
+        "a": directions.fiber,
+        "d": directions.sheet,
+        "tag": _element_tags(target, directions),
+        **directions.marks(),
+    }
     mesh = converted(replace(target.mesh, cell_data=arrays)).only(target.mesh.solid)
     if not np.isin(mesh.cell_types, list(_FEBIO_ELEMENTS)).all():
         known = ", ".join(dict.fromkeys(name for name, *_ in _FEBIO_ELEMENTS.values()))
@@ -164,7 +178,7 @@ def _write_data(file: IO[str], mesh: Mesh, name: str, cells: np.ndarray) -> None
     file.write(f'<ElementData type="mat_axis" elem_set="{name}">\n')
     axes = _numbered(np.hstack([mesh.cell_data["a"][cells], mesh.cell_data["d"][cells]]))
     write_numbers(file, '<e lid="%d"><a>%.8f,%.8f,%.8f</a><d>%.8f,%.8f,%.8f</d></e>\n', axes)
-    for mark in ("measured", "fiber_source"):
+    for mark in (mark for mark in ("measured", "fiber_source", ROI_TAGS) if mark in mesh.cell_data):
         file.write(f'</ElementData>\n<ElementData name="{mark}" elem_set="{name}">\n')
         write_numbers(file, '<e lid="%d">%d</e>\n', _numbered(mesh.cell_data[mark][cells].astype(int)))
     file.write("</ElementData>\n")
@@ -177,7 +191,7 @@ def with_directions(mesh: Mesh, places: Sequence[Directions], names: Sequence[st
         vectors = dict(zip(names, (directions.fiber, directions.sheet, directions.normal), strict=True))
         arrays[directions.per_cell] |= vectors | directions.marks()
     if not any(directions.per_cell for directions in places):
-        arrays[True] |= _cell_marks(mesh, places[0].source)
+        arrays[True] |= _cell_marks(mesh, places[0])
     return replace(mesh, point_data=arrays[False], cell_data=arrays[True])
 
 
@@ -201,7 +215,13 @@ def _unmarked(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     return {name: values for name, values in arrays.items() if name not in stale}
 
 
-def _cell_marks(mesh: Mesh, node_sources: np.ndarray) -> Mapping[str, np.ndarray]:
-    """Give each cell the source that most of its nodes have."""
-    source = mesh.cell_means((node_sources[:, None] == list(SOURCES)).astype(np.float32)).argmax(axis=1)
-    return {"measured": (source == MEASURED).astype(np.uint8), "fiber_source": source.astype(np.uint8)}
+def _cell_marks(mesh: Mesh, at_nodes: Directions) -> Mapping[str, np.ndarray]:
+    """Give each cell the source and the region of interest that most of its nodes have."""
+
+    def commonest(labels: np.ndarray) -> np.ndarray:
+        values = np.unique(labels)
+        return values[mesh.cell_means((labels[:, None] == values).astype(np.float32)).argmax(axis=1)]
+
+    source = commonest(at_nodes.source)
+    marks = {"measured": (source == MEASURED).astype(np.uint8), "fiber_source": source}
+    return marks if at_nodes.roi is None else marks | {ROI_TAGS: commonest(at_nodes.roi)}

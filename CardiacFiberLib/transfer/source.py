@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
+from ..anatomy.rois import ROI_TAGS, roi_tags
 from ..field.angles import local_components
 from ..field.field import (
     FIBERS_FILE,
@@ -30,8 +31,8 @@ from ..result.folder import IMAGES_FILE, RESULTS_FILE, read_description, read_im
 from ..result.result import Result
 
 FROM_FIELD = (MEASURED, INFERRED, MAPPED)
-MARKS = ("measured", "fiber_source", "uncertainty")
-"""The names of the arrays that say how well each fiber is known."""
+MARKS = ("measured", "fiber_source", "uncertainty", ROI_TAGS)
+"""The names of the arrays that say how well each fiber is known, and in which region of interest it lies."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +46,7 @@ class Directions:
     outward: (n, 3) the wall's unit normal; zero where the fiber is kept.
     place: (n, 4) the circumferential and longitudinal coordinates, the depth and the region: in the mesh's own wall
         where the fiber is ruled, else in the field's.
+    roi: the number of the region of interest, or 0; None if the field has no regions.
     """
 
     fiber: np.ndarray
@@ -54,9 +56,10 @@ class Directions:
     outward: np.ndarray
     place: np.ndarray
     per_cell: bool
+    roi: np.ndarray | None = None
 
     @classmethod
-    def empty(cls, count: int, per_cell: bool) -> "Directions":
+    def empty(cls, count: int, per_cell: bool, *, with_rois: bool = False) -> "Directions":
         """Make `count` rows without a direction, to be filled."""
         return cls(
             fiber=np.zeros((count, 3)),
@@ -66,6 +69,7 @@ class Directions:
             outward=np.zeros((count, 3), np.float32),
             place=np.zeros((count, 4), np.float32),
             per_cell=per_cell,
+            roi=np.zeros(count, np.int32) if with_rois else None,
         )
 
     @property
@@ -86,11 +90,11 @@ class Directions:
         return replace(self, fiber=np.where(bath, [1, 0, 0], self.fiber), sheet=np.where(bath, [0, 1, 0], self.sheet))
 
     def marks(self) -> dict[str, np.ndarray]:
-        """Return the arrays of `MARKS`, each (n,). The cones are left out if there are none."""
+        """Return the arrays of `MARKS`, each (n,). The cones and the regions are left out if there are none."""
         marks = {"measured": (self.source == MEASURED).astype(np.uint8), "fiber_source": self.source}
         if np.isfinite(self.uncertainty).any():
             marks["uncertainty"] = self.uncertainty
-        return marks
+        return marks if self.roi is None else marks | {ROI_TAGS: self.roi}
 
 
 def across_fiber(outward: np.ndarray, fiber: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -143,6 +147,11 @@ class SourceField:
         if field.measured is not None:
             origins[~field.measured.astype(bool)] = RULED
         return cls(field, samples, origins)
+
+    @cached_property
+    def roi_tags(self) -> np.ndarray | None:
+        """(nodes,) the number of each node's region of interest; None if there are no regions."""
+        return roi_tags(rois) if (rois := self.field.ventricle.rois) else None
 
     @property
     def has_sheets(self) -> bool:

@@ -194,6 +194,12 @@ def test_measures(example):
     assert np.mean(np.abs(md - 1.45) <= interval) > 0.8
 
 
+def test_regions(example):
+    measured = example("regions").variables["measured"]
+    assert [row["name"] for row in rows("measured/rois.csv")] == ["label 1", "label 2"]
+    assert [row["md"] for row in measured.rois] == pytest.approx([1.45, 1.45], abs=0.08)
+
+
 def test_simulators(example):
     example("simulators")
     with h5py.File("fibers.h5") as file:

@@ -12,6 +12,7 @@ import CardiacFiberLib as cf
 from CardiacFiberLib.anatomy.building import ventricle_from_labels
 from CardiacFiberLib.measures.quantities import SHARES
 from CardiacFiberLib.measures.study import Measures
+from CardiacFiberLib.meshes.mesh import Mesh
 from CardiacFiberLib.result.result import Result
 from CardiacFiberLib.scan.formats.nifti import write_nifti
 
@@ -107,3 +108,17 @@ def test_labels_that_cannot_be_meant_are_refused_by_name(phantom_ventricle, cut,
     with pytest.raises(cf.InputError, match=cause) as refusal:
         cf.fit(anatomy=phantom_ventricle, out=tmp_path / "out", method="rule", roi=tmp_path / "wrong.nii.gz")
     assert "wrong.nii.gz" in str(refusal.value) and not (tmp_path / "out").exists()
+
+
+def test_regions_reach_a_simulators_mesh_as_tags(phantom_result, cut, tmp_path):
+    (centre, normal), ventricle = cut, phantom_result.field.ventricle
+    measured = phantom_result.measure(nibabel.Nifti1Image(*halves(centre, normal)))
+    wanted = np.where((ventricle.points[ventricle.tetrahedra].mean(axis=1) - centre) @ normal > 0, 1, 7)
+    done = cf.transfer(measured)
+    assert np.mean(done.mesh.cell_data["roi"] == wanted) > 0.97
+    assert done.info["rois"] == [{"roi": 1, "name": "label 1"}, {"roi": 7, "name": "label 7"}]
+    cf.transfer(measured, out=tmp_path / "own.lon")
+    assert np.mean(np.loadtxt(tmp_path / "own.elem", skiprows=1, usecols=5) == 100 + wanted) > 0.95
+    cf.transfer(measured, to=Mesh.from_cells(ventricle.points, ventricle.tetrahedra), out=tmp_path / "users.lon")
+    assert np.all(np.loadtxt(tmp_path / "users.elem", skiprows=1, usecols=5) == 1)
+    assert np.mean(np.loadtxt(tmp_path / "users_roi.dat") == wanted) > 0.95
