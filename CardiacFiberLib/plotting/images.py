@@ -79,11 +79,12 @@ def draw_residuals(views: Sequence[SliceView]) -> Figure:
     side = min((WIDTH - 0.95) / len(views), 1.6)
     if len(views) <= 3:
         figure, width = new_figure(side + 0.35), len(views) * side + 0.7
-        parts = figure.subfigures(1, 2, width_ratios=(width, WIDTH - width))
+        figure.subfigures(1, 2, width_ratios=(width, WIDTH - width))
     else:
         figure = new_figure(side + 2)
-        parts = figure.subfigures(2, height_ratios=(side + 0.3, 1.7))
-    maps, plot, tiles, ticks, start = parts[0].add_subplot(), parts[1].add_subplot(), [], [], 0
+        figure.subfigures(2, height_ratios=(side + 0.3, 1.7))
+    maps, plot = (part.add_subplot() for part in figure.subfigs)
+    tiles, ticks, start = [], [], 0
     for place, view in enumerate(views):
         assert view.measured is not None
         squares = AlignedImages.of(view.measures, view.measured).residuals() ** 2

@@ -93,7 +93,8 @@ class _Page:
         if "outlines" in checks:
             caption += (
                 " These outlines were found automatically, and ± gives the SD of each. To correct one, edit the "
-                "labels in the result's folder outlines, and give them as `anatomy=`."
+                "labels in the result's folder outlines, or those that the command segment writes, and give them as "
+                "`anatomy=`."
             )
         figure = draw_outlines(shown, outline_remarks(checks))
         return [self.gallery.show("outlines", figure, "The wall's outlines", caption), left_out_table(checks)]

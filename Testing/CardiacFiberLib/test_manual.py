@@ -109,6 +109,7 @@ def example(run_command, tmp_path, monkeypatch):
 def test_command_line(example):
     (error,) = printed_errors(example("command-line"))
     assert error < 9
+    assert np.unique(nibabel.load("automatic/outlines/labels.nii.gz").dataobj).tolist() == [0, 1, 2, 3]
 
 
 def test_python(example):

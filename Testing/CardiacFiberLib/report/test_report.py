@@ -1,6 +1,8 @@
 """A result's report and its figures."""
 
+import base64
 import html
+import io
 import json
 import re
 import shutil
@@ -44,10 +46,13 @@ def figure_texts(monkeypatch):
     return texts
 
 
-def test_the_report_shows_its_case_its_outlines_and_its_rejected_images(tmp_path, phantom_result, figure_texts):
+def test_the_report_shows_its_case_its_outlines_and_its_rejected_images(
+    tmp_path, phantom_result, figure_texts, monkeypatch
+):
     scan = phantom_result.scan
     reasons = ["no wall" if image.slice == 0 else "" for image in scan.images]
-    reasons[-1] = "signal dropout"
+    reasons[44] = reasons[-1] = "signal dropout"
+    monkeypatch.setattr(sys.modules[write_report.__module__], "MAX_SLICES", 2)  # slices 1 and 3 get a montage
     outlines = [{"slice": 0, "reason": "No ring of tissue was seen."}, {"slice": 1, "level": "mid", "doubt_mm": 0.62}]
     result = replace(
         phantom_result,
@@ -60,7 +65,11 @@ def test_the_report_shows_its_case_its_outlines_and_its_rejected_images(tmp_path
     assert "<h1>Cardiac fiber report: &lt;b&gt;7&lt;/b&gt;</h1>" in page
     assert all(words in page for words in ("found automatically", "carried to the anatomy", "No ring of tissue"))
     assert figure_texts["outlines"][:4] == ["Slice 0", "not used", "Slice 1", "mid, ±0.6 mm"]
-    assert figure_texts["rejected"] == [f"Slice 3, volume {scan.images[-1].volume}, b = 450", "signal dropout"]
+    assert figure_texts["rejected"] == [f"Slice 2, volume {scan.images[44].volume}, b = 450", "signal dropout"]
+    assert "Slice 3: 1 of 15 images rejected" in page
+    sheet = Image.open(io.BytesIO(base64.b64decode(re.findall('jpeg;base64,([^"]*)', page)[-1])))
+    kept, rejected = (sheet.getpixel((40, y)) for y in (1, sheet.height - 2))
+    assert rejected[0] > rejected[1] + 100 and abs(kept[0] - kept[1]) < 20
 
 
 def test_a_report_is_redrawn_with_the_users_ranges_as_svg_and_png(tmp_path, result_folder, figure_texts):
