@@ -31,6 +31,7 @@ _PUBLIC = {
     "segment": "segmentation.api.segment",
     "simulate": "simulation.api.simulate",
     "compare": "result.comparison.compare",
+    "z_scores": "result.reference.z_scores",
     "transfer": "transfer.api.transfer",
     "build_atlas": "atlas.api.build_atlas",
     "fit_atlas": "atlas.api.fit_atlas",
@@ -59,6 +60,7 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
     from .result.export import export as export
     from .result.folder import load_result as load_result
     from .result.folder import redraw_report as report  # noqa: F401
+    from .result.reference import z_scores as z_scores
     from .result.result import Result as Result
     from .scan.inspection import inspect_scan as inspect  # noqa: F401
     from .scan.reading import read_scan as read_scan

@@ -69,6 +69,7 @@ _COLUMNS = {
     "transverse_bias": "transv.",
     "sheet_mean": "sheet",
 }
+_CHANGES = {"md_difference": ("MD", 3), "fa_difference": ("FA", 3), "e2a_difference": ("|E2A|", 1)}
 
 TRANSFER_OPTIONS: dict[str, dict[str, tuple[Any, str]]] = {
     "output": {
@@ -158,18 +159,23 @@ def _compare(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     comparison = compare(args.first, args.second, args.out, **common_keywords(args, console))
     console.warn(*comparison.notes)
     rows = comparison.rows()
-    columns = [name for name in _COLUMNS if name in rows[0]]
     lines = [
         f"Mean fiber difference: {comparison.mean:.2f}°",
         "Compared: {:.0%} of the first wall and {:.0%} of the second".format(*comparison.overlap),
-        "",
-        f"{'Degrees, by volume':<24}" + "".join(f"{_COLUMNS[name]:>10}" for name in columns),
+        *_table("Degrees, by volume", rows, {name: (title, 1) for name, title in _COLUMNS.items() if name in rows[0]}),
+        *(_table("First minus second", rows, _CHANGES) if comparison.changes else ()),
     ]
-    for row in rows:
-        cells = "".join(f"{'-':>10}" if row[name] is None else f"{row[name]:z10.1f}" for name in columns)
-        lines.append(f"{row['segment'] or '':>2} {row['name']:<21}{cells}")
     console.say("\n".join(lines))
     return {"out": args.out, "mean": comparison.mean, "overlap": comparison.overlap, "rows": rows}
+
+
+def _table(title: str, rows: list[dict[str, Any]], columns: dict[str, tuple[str, int]]) -> list[str]:
+    """Lay out the columns of a comparison, each given by its heading and its decimals."""
+    lines = ["", f"{title:<24}" + "".join(f"{heading:>10}" for heading, _ in columns.values())]
+    for row in rows:
+        cells = ("-" if row[name] is None else f"{row[name]:z.{decimals}f}" for name, (_, decimals) in columns.items())
+        lines.append(f"{row['segment'] or '':>2} {row['name']:<21}" + "".join(f"{cell:>10}" for cell in cells))
+    return lines
 
 
 def add_transfer(commands: Any) -> None:

@@ -89,6 +89,9 @@ def add_report(commands: Any) -> None:
     parser = add_command(commands, "report", _report, summary, "cardiacfiber report result --range md 1 2")
     parser.add_argument("folder", type=Path, metavar="DIR", help="a result folder")
     add_out(parser, "FILE", "write the page alone here, instead of into the folder", required=False)
+    summary = "a batch's folder: show each segment's z-score against its reference group"
+    parser.add_argument("--reference", type=Path, metavar="STUDY", help=summary)
+    parser.add_argument("--phase", metavar="TEXT", help="with it: the result's cardiac phase, if the fit was not told")
     add_ranges(parser)
 
 
@@ -107,7 +110,8 @@ def _report(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     from ..result.folder import redraw_report
 
     console.progress("Drawing the report", 0.0)
-    path = redraw_report(args.folder, args.out, ranges=ranges_from(args), overwrite=args.overwrite)
+    options = {name: getattr(args, name) for name in ("reference", "phase", "overwrite")}
+    path = redraw_report(args.folder, args.out, ranges=ranges_from(args), **options)
     console.say(f"Report: {path}")
     return {"out": path}
 
@@ -174,16 +178,18 @@ def _segment(args: argparse.Namespace, console: Console) -> dict[str, Any]:
 
 def add_batch(commands: Any) -> None:
     """Add the command `batch`."""
-    summary = "fit every case of a cohort, pair the phases and compare the groups"
+    summary = "fit every case of a cohort, pair the phases and visits, and compare the groups"
     parser = add_command(commands, "batch", _batch, summary, "cardiacfiber batch cohort.csv --out study")
     parser.usage = "%(prog)s COHORT.csv --out DIR [options]"
-    columns = "a row for each case, with the columns case, scan, anatomy, group, subject, phase and fit's options"
+    columns = "CSV or .xlsx: a row for each case, with case, scan, anatomy, group, subject, phase, visit, fit's options"
     parser.add_argument("cohort", type=Path, metavar="COHORT.csv", help=columns)
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the study's folder; a rerun resumes")
     parser.add_argument("--overwrite", action="store_true", help="fit again the cases whose files or settings changed")
     parser.add_argument("--jobs", type=int, metavar="N", help="cases at a time (default: one for each core)")
     parser.add_argument("--task", type=int, metavar="N", help="fit only the Nth case, from 1, as in a job array")
     parser.add_argument("--keep", nargs="+", default=(), metavar="COLUMN", help="copy these columns to the tables")
+    adjust = "also adjust the groups' differences for these columns, such as age sex"
+    parser.add_argument("--adjust", nargs="+", default=(), metavar="COLUMN", help=adjust)
     parser.add_argument("--reference-group", metavar="NAME", help="compare the others with it (default: the first)")
     add_ranges(parser)
     add_no_report(parser, "each case's report.html and figures")
@@ -192,9 +198,9 @@ def add_batch(commands: Any) -> None:
 
 def _batch(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     from ..study.batch import batch
-    from ..study.tables import CASES_FILE, GROUPS_FILE, SUBJECTS_FILE
+    from ..study.tables import AGREEMENT_FILE, CASES_FILE, CHANGES_FILE, GROUPS_FILE, SUBJECTS_FILE
 
-    options = {name: getattr(args, name) for name in ("jobs", "task", "keep", "reference_group")}
+    options = {name: getattr(args, name) for name in ("jobs", "task", "keep", "adjust", "reference_group")}
     options |= {**common_keywords(args, console), "warn": console.warn}
     done = batch(args.cohort, args.out, settings=settings_from(args), ranges=ranges_from(args), **options)
     statuses = [outcome.status for outcome in done.outcomes]
@@ -203,6 +209,8 @@ def _batch(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     if done.table:
         rows |= {"Segments": str(done.table), "Cases and their warnings": str(args.out / CASES_FILE)}
         rows |= {"Subjects": str(args.out / SUBJECTS_FILE), "Groups": str(args.out / GROUPS_FILE)}
+        further = {"Paired changes": args.out / CHANGES_FILE, "Agreement": args.out / AGREEMENT_FILE}
+        rows |= {title: str(path) for title, path in further.items() if path.exists()}
     if done.page:
         rows["Study page"] = str(done.page)
     console.table(rows)

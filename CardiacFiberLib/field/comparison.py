@@ -1,5 +1,6 @@
 """How two fiber fields of one heart differ, averaged over the wall's volume."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -29,6 +30,7 @@ class Comparison:
     field: the first field, on the ventricle that gave those.
     All from `helix` on are None where neither field has wall coordinates; `notes` then says why.
     overlap: the compared volume, as a fraction of the first and of the second field's.
+    changes: for two results, further columns of `rows` by the row's name, such as the first's MD minus the second's.
     """
 
     positions: np.ndarray
@@ -45,6 +47,7 @@ class Comparison:
     field: FiberField | None = None
     notes: tuple[str, ...] = ()
     sheet: np.ndarray | None = None
+    changes: Mapping[str, Mapping[str, float]] | None = None
 
     def __repr__(self) -> str:
         return f"<Comparison: fibers {self.mean:.1f}° apart on average, in {self.volumes.sum() / 1000:.3g} ml of wall>"
@@ -82,6 +85,9 @@ class Comparison:
         parts += [(number, NAMES[number - 1], row) for number, row in self.segments().items()]
         if self.region is not None and RIGHT_WALL in self.region:
             parts.append((0, "right wall", self.summary(self.region == RIGHT_WALL)))
+        if self.changes:
+            blank = dict.fromkeys(next(iter(self.changes.values())), np.nan)
+            parts = [(number, name, {**row, **self.changes.get(name, blank)}) for number, name, row in parts]
         return [
             {"segment": number, "name": name} | {key: None if np.isnan(value) else value for key, value in row.items()}
             for number, name, row in parts

@@ -3,16 +3,21 @@
 import csv
 import io
 import re
+import zipfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from xml.etree.ElementTree import ParseError
 
-from ..errors import InputError
-from .text import parse_number, read_text
+from ..errors import InputError, MissingPackageError
+from .text import MAX_TEXT_BYTES, parse_number, read_text
 
 Column = str | tuple[str, ...] | re.Pattern[str]
 """A column's name, several names of which any one will do, or a pattern for its name."""
+
+WORKBOOKS = (".xlsx", ".xlsm")
+_MAX_CELLS = 2_000_000
 
 # A spreadsheet saves TRUE and FALSE in its user's language.
 _YES = re.compile(
@@ -59,10 +64,12 @@ class _Record:
 
 
 def read_rows(path: Path, required: Sequence[Column]) -> list[Row]:
-    """Read the rows under the first line that names all `required` columns, whichever separator it uses.
+    """Read the rows under the first line that names all `required` columns, of a workbook or a text with any separator.
 
     Titles above that line, empty rows, comment lines and repeats of the header are passed over.
     """
+    if path.suffix.lower() in WORKBOOKS:
+        return _workbook_rows(path, required)
     lines = io.StringIO(read_text(path)).readlines()
     for separator in ",;\t|":
         records = _records(path, lines, separator)
@@ -75,8 +82,62 @@ def read_rows(path: Path, required: Sequence[Column]) -> list[Row]:
     for number, line in enumerate(lines, 1):
         if line.count('"') % 2:
             raise _open_quote(path, number)
+    raise _no_header(path, required)
+
+
+def _no_header(path: Path, required: Sequence[Column]) -> InputError:
     wanted = [" or ".join(one) if isinstance(one, tuple) else str(getattr(one, "pattern", one)) for one in required]
-    raise InputError(f"{path} has no header line with the columns {', '.join(wanted)}. Add it, and save as CSV.")
+    return InputError(f"{path} has no header line with the columns {', '.join(wanted)}. Add it, and save as CSV.")
+
+
+def _workbook_rows(path: Path, required: Sequence[Column]) -> list[Row]:
+    """Read the one sheet that has the `required` columns."""
+    tables = {}
+    for title, lines in _read_sheets(path).items():
+        for start, cells in enumerate(lines):
+            if all(_has_column(_names(cells), column) for column in required):
+                tables[title] = _rows(path, cells, list(enumerate(lines, 1))[start + 1 :])
+                break
+    if len(tables) > 1:
+        raise InputError(f"{path} has such a table on several sheets: {', '.join(tables)}. Hide all but one.")
+    if not tables:
+        raise _no_header(path, required)
+    return next(iter(tables.values()))
+
+
+def _read_sheets(path: Path) -> dict[str, list[list[str]]]:
+    """Read each visible sheet's cells as text. A formula gives the value that was last saved with it."""
+    try:
+        import openpyxl
+    except ImportError:
+        raise MissingPackageError.reading(path, "openpyxl") from None
+    try:
+        with zipfile.ZipFile(path) as archive:
+            size = sum(entry.file_size for entry in archive.infolist())
+        if size <= MAX_TEXT_BYTES:
+            values, formulas = (openpyxl.load_workbook(path, data_only=saved) for saved in (True, False))
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror or error}.") from error
+    except (zipfile.BadZipFile, ParseError, KeyError, ValueError, TypeError) as error:
+        raise InputError(f"{path} is damaged, has a password, or is no workbook. Save it again, or as CSV.") from error
+    if size > MAX_TEXT_BYTES:
+        raise InputError(f"{path} unpacks to more than {MAX_TEXT_BYTES // 10**6} MB, the limit. Save it as CSV.")
+    sheets = {}
+    for sheet in (sheet for sheet in values.worksheets if sheet.sheet_state == "visible"):
+        if sheet.max_row * sheet.max_column > _MAX_CELLS:
+            raise InputError(f"The sheet {sheet.title} of {path} spans over {_MAX_CELLS:,} cells. Save it as CSV.")
+        for merged in list(sheet.merged_cells.ranges):  # a cell that spans several rows holds for each of them
+            sheet.unmerge_cells(merged.coord)
+            for row in range(merged.min_row, merged.max_row):
+                sheet.cell(row + 1, merged.min_col, sheet.cell(row, merged.min_col).value)
+        for cell in (cell for row in formulas[sheet.title] for cell in row if cell.data_type == "f"):
+            if (saved := sheet[cell.coordinate]).value is None and saved.data_type == "n":
+                raise InputError(
+                    f"The formula in cell {cell.coordinate} of {path} has no value yet. Open the workbook in a "
+                    "spreadsheet, and save it."
+                )
+        sheets[sheet.title] = [["" if cell is None else str(cell).strip() for cell in row] for row in sheet.values]
+    return sheets
 
 
 def _records(path: Path, lines: list[str], separator: str) -> list[_Record]:

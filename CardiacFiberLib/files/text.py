@@ -31,6 +31,11 @@ def read_text(path: Path) -> str:
     return text
 
 
+def name_key(text: str) -> str:
+    """Normalise a name for comparisons, which ignore letter case, spacing and a final full stop."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".")
+
+
 def parse_number(text: str) -> float:
     """Parse a number with a decimal point or comma, and any thousands separators. Raises ValueError."""
     text = unicodedata.normalize("NFKC", text).strip().replace("−", "-")

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..estimators.table import ESTIMATORS
+from ..files.tables import WORKBOOKS
 from ..files.text import plain
 from ..scene.parameters import chosen_nodes
 from ..scene.steps import Steps, command, task
@@ -135,10 +136,18 @@ class FitLogic(InputLogic):
             "save", lambda scratch: stored.save_steps(scratch, Path(folder), overwrite), Path(folder)
         )
 
-    def start_report(self, path: Path | str, *, overwrite: bool = False) -> Job:
-        """Write the present result's report, an HTML file."""
+    def start_report(
+        self,
+        path: Path | str,
+        *,
+        reference: Path | str | None = None,
+        phase: str | None = None,
+        overwrite: bool = False,
+    ) -> Job:
+        """Write the present result's report, an HTML file. `reference` and `phase` are those of `report`."""
         require("matplotlib")
-        view, options = self._required(), as_options({"out": Path(path), "overwrite": overwrite})
+        view, study = self._required(), Path(reference) if reference else None
+        options = as_options({"out": Path(path), "reference": study, "phase": phase, "overwrite": overwrite})
 
         def steps(folder: Path) -> Steps:
             return (yield command("report", (yield from view.stored.readable_folder(folder)), *options))
@@ -159,7 +168,9 @@ class FitLogic(InputLogic):
         return self.worker.start("transfer", steps, Path(out))
 
     def start_batch(self, cohort: Path | str, out: Path | str, **options: Any) -> Job:
-        """Fit every case of a CSV file. `options` are those of the command `batch`."""
+        """Fit every case of a cohort's table. `options` are those of the command `batch`."""
+        if Path(cohort).suffix.lower() in WORKBOOKS:
+            require("openpyxl")
 
         def steps(_: Path) -> Steps:
             return (yield command("batch", Path(cohort).absolute(), *as_options({"out": Path(out), **options})))

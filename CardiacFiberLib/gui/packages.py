@@ -21,6 +21,7 @@ PACKAGES = {
     "h5py": ("h5py", "3.11"),
     "dcm2niix": ("dcm2niix", "1.0.20250506"),
     "matplotlib": ("matplotlib", "3.8"),
+    "openpyxl": ("openpyxl", "3.1"),
 }
 """The name on PyPI and the oldest version that works, by the name that is imported."""
 

@@ -159,9 +159,14 @@ class Column:
         return MEASURES[self.measure_name]
 
     @property
+    def short_title(self) -> str:
+        """Such as "HA endo"."""
+        return f"{self.measure.short or self.measure.title} {self.layer or ''}".strip()
+
+    @property
     def heading(self) -> str:
         """A short title, such as "HA endo (°)". It leaves out a unit that is too long for a narrow column."""
-        title = f"{self.measure.short or self.measure.title} {self.layer or ''}".strip()
+        title = self.short_title
         unit = self.measure.unit.replace(" per % of depth", "/%")
         return f"{title} ({unit})" if 0 < len(unit) <= 3 else title
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -27,7 +28,7 @@ _ACROSS = 4
 class Bullseye:
     """A value for each AHA segment.
 
-    values: (17,), NaN for a blank segment.
+    values: (17,), NaN for a blank segment, which is hatched so that it is not taken for a pale colour.
     inferred: (17,) True where no slice covers a segment, which is then pale and in brackets.
     starred: (17,) True where the number gets a star.
     """
@@ -113,3 +114,7 @@ def _plot_segments(axes: Axes, plot: Bullseye) -> None:
         )  # fmt: skip
     patches = PatchCollection(wedges, facecolors=fills, edgecolors="white", transform=axes.transAxes, in_layout=False)
     axes.add_collection(patches, autolim=False)
+    if not known.all():
+        blank = [wedge for wedge, is_known in zip(wedges, known, strict=True) if not is_known]
+        style: dict[str, Any] = {"facecolors": "none", "edgecolors": "#a3acb7", "linewidths": 0, "hatch": "////"}
+        axes.add_collection(PatchCollection(blank, transform=axes.transAxes, in_layout=False, **style), autolim=False)

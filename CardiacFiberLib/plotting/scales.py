@@ -1,4 +1,4 @@
-"""Colour scales. They never follow a case's values, so a colour means the same in every report and in the study."""
+"""Colour scales. They never follow a case's values, so a colour means the same in every report."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -15,8 +15,21 @@ Scales = Mapping[str, Quantity]
 
 _DIVERGING = QUANTITIES["helix_difference"].colours
 _MOBILITY = Quantity("E2A mobility", "°", (0, 60), QUANTITIES["md"].colours)
-# A difference's scale reaches a quarter of the measure's to either side of zero. Sheetlets differ by more in disease.
-_DIFFERENCE_SHARES = {"e2a": 4 / 9, "e2a_mobility": 0.5}
+# A difference's scale reaches this share of the measure's to either side of zero; a quarter for the others.
+_DIFFERENCE_SHARES = {"e2a": 4 / 9, "e2a_mobility": 0.5, "fa": 0.5, "md": 0.5}
+# Normal MD and FA depend on the sequence, so a study's scales reach this share of its own normal value to either side.
+_ABOUT_NORMAL = {"md": 0.28, "fa": 0.5}
+_USUAL = {"md": 1.4, "fa": 0.4}
+
+Z_SCORE = Quantity("z-score", "", (-4, 4), _DIVERGING, 1)
+Z_LEVEL = 0.05
+"""The p-value below which a z-score gets a star."""
+
+Z_COLUMNS = {
+    "MD, FA and |E2A|": ("md", "fa", "e2a"),
+    "Helix angle by layer": ("helix_angle_endo", "helix_angle_mid", "helix_angle_epi"),
+}
+"""The rows of bullseyes in which z-scores are shown, by title."""
 
 STUDY_RANGES = ("e2a_mobility", *(f"{name}_difference" for name in (*MEASURES, "e2a_mobility")))
 """The names that take a range in a study, beside the measures'."""
@@ -53,9 +66,17 @@ def _rescaled(quantity: Quantity, low: float, high: float) -> Quantity:
     return replace(quantity, range=(low, high), colours=colours)
 
 
-def study_scales(ranges: Ranges) -> Scales:
-    """Give a scale for each measure and each of `STUDY_RANGES`, with the user's range where there is one."""
-    plain = colour_scales(ranges, {**MEASURES, "e2a_mobility": _MOBILITY})
+def study_scales(ranges: Ranges, normal: Mapping[str, float]) -> Scales:
+    """Give a scale for each measure and each of `STUDY_RANGES`, with the user's range where there is one.
+
+    normal: the reference group's whole wall by column, on which the scales of MD and FA are centred.
+    """
+    centred = {}
+    for name, share in _ABOUT_NORMAL.items():
+        middle = normal[name] if normal.get(name, 0) > 0.1 else _USUAL[name]
+        middle, reach = round(20 * middle) / 20, max(round(share * middle, 1), 0.1)
+        centred[name] = middle - reach, middle + reach
+    plain = colour_scales({**centred, **ranges}, {**MEASURES, "e2a_mobility": _MOBILITY})
     differences = {f"{name}_difference": _difference(quantity, name) for name, quantity in plain.items()}
     return {**plain, **colour_scales(ranges, differences)}
 

@@ -11,8 +11,9 @@ from ..field.angles import doubled, halved
 from ..field.comparison import Comparison
 from ..measures.quantities import QUANTITIES
 from ..measures.samples import LAYERS, WallSamples
-from ..measures.wall import bullseye_values
+from ..measures.wall import bullseye_values, column_values
 from ..plotting.bullseyes import THIRDS, Bullseye, UnrolledWall, draw_bullseyes
+from ..plotting.scales import study_scales
 from ..plotting.style import house_style
 from .markup import Gallery, Html, cards, document, section, table, tag, warnings_box
 
@@ -42,6 +43,7 @@ def write_comparison(comparison: Comparison, path: Path) -> None:
             _key_figures(comparison),
             section("Difference maps", *_maps(wall.where(wall.region == LEFT_WALL), ring)),
             section("By segment", *_bullseyes(wall), *_table(comparison)),
+            section("Change in MD, FA and E2A", *_changes(comparison)),
         ]
     subtitle = "Signed differences are the first field minus the second."
     Path(path).write_text(document("Comparison of two fiber fields", subtitle, [], *sections), encoding="utf-8")
@@ -126,6 +128,20 @@ def _table(comparison: Comparison) -> list[Html]:
         [f"{row['segment'] or ''} {row['name']}".strip(), *(_degrees(row[key]) for key in columns)] for row in rows
     ]
     return [table(["Segment", *columns.values()], lines), tag("p", "All values are degrees.", kind="note")]
+
+
+def _changes(comparison: Comparison) -> list[Html]:
+    rows = comparison.rows()
+    scales = {name: one for name, one in study_scales({}, {}).items() if name.endswith("_difference")}
+    changed = {name: QUANTITIES[name.removesuffix("_difference")] for name in scales if rows[0].get(name) is not None}
+    if not changed:
+        return []
+    plots = [Bullseye(one.title, scales[name], column_values(rows, name)) for name, one in changed.items()]
+    caption = "The first result's value minus the second's. Hatched segments were not measured in both."
+    return [
+        cards((f"Change in {one.label}", one.text(rows[0][name]), "whole wall") for name, one in changed.items()),
+        Gallery().show("changes", draw_bullseyes(plots), "Bullseyes of the changes", caption),
+    ]
 
 
 def _degrees(value: float | None) -> str:

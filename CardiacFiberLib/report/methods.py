@@ -36,6 +36,21 @@ REFERENCES = {
     "aha": "Cerqueira MD et al. Standardized myocardial segmentation and nomenclature for tomographic imaging of the "
     "heart. Circulation 105, 539–542, 2002.",
 }
+REGISTRATION = (
+    "The images of each slice were aligned to each other by the orientations of their edges, and each slice was placed "
+    "in the anatomy by the wall's surfaces and the helix. Each image's 3D shift, turn and squeeze were then refined "
+    "against a signal model whose brightness was learnt pixel by pixel."
+)
+FRAME = (
+    "Angles refer to a frame that follows the wall; the helix angle (HA) is positive for a right-handed helix. Layers "
+    "are thirds of the wall's depth, and the helix slope is fitted between 10 % and 90 % of it."
+)
+PIXEL_MEASURES = (
+    "Mean diffusivity (MD), fractional anisotropy (FA), the eigenvalues and the second eigenvector's angle (E2A) come "
+    "from a robust tensor fit in each pixel that is at least 70 % wall, corrected for partial volume, for the helix's "
+    "turn within the voxel and for noise. |E2A| is a median in which pixels count less if noise could explain the gap "
+    "between their second and third eigenvalues. Helix and transverse angles come from the 3D field."
+)
 _INSERTION = {
     "anatomy": "found in the anatomy",
     "orientation": "inferred from the patient's orientation",
@@ -89,11 +104,7 @@ def _registration(alignment: Alignment) -> list[str]:
     if alignment.inplane_transforms is None:  # as in results of the first version
         sentences = ["Each diffusion image was registered to the anatomy in three dimensions."]
     else:
-        sentences = [
-            "The images of each slice were aligned to each other by the orientations of their edges, and each slice "
-            "was placed in the anatomy by the wall's surfaces and the helix. Each image's 3D shift, turn and squeeze "
-            "were then refined against a signal model whose brightness was learnt pixel by pixel."
-        ]
+        sentences = [REGISTRATION]
     if alignment.warps:
         sentences.append("Slices were deformed smoothly to match the anatomy's shape.")
     return [*sentences, f"Of {len(alignment.used)} images, {np.sum(~alignment.used)} were left out."]
@@ -139,18 +150,9 @@ def _estimation(result: "Result") -> list[str]:
 
 
 def _measuring(measures: Measures) -> list[str]:
-    sentences = [
-        "Angles refer to a frame that follows the wall; the helix angle (HA) is positive for a right-handed helix. "
-        "Layers are thirds of the wall's depth, and the helix slope is fitted between 10 % and 90 % of it."
-    ]
+    sentences = [FRAME]
     if measures.pixels:
-        sentences.append(
-            "Mean diffusivity (MD), fractional anisotropy (FA), the eigenvalues and the second eigenvector's angle "
-            "(E2A) come from a robust tensor fit in each pixel that is at least 70 % wall, corrected for partial "
-            "volume, for the helix's turn within the voxel and for noise. |E2A| is a median in which pixels count less "
-            "if noise could explain the gap between their second and third eigenvalues. Helix and transverse angles "
-            "come from the 3D field."
-        )
+        sentences.append(PIXEL_MEASURES)
     elif measures.field.tensor is not None:
         sentences.append(
             "Mean diffusivity (MD), fractional anisotropy (FA) and the absolute angle of the second eigenvector "

@@ -22,17 +22,27 @@ from ..plotting.slices import MAX_OUTLINES, MAX_REJECTED, MAX_SLICES, draw_maps,
 from ..plotting.style import house_style
 from .markup import Gallery, Html, document, image, section, table, tag
 from .methods import TITLES, left_out_table, methods, outline_remarks
+from .reference import z_score_parts
 from .tables import acquisition_table, check_table, held_out_table, key_figures, measure_table, rejected_table, verdict
 
 if TYPE_CHECKING:
+    from ..result.reference import ZScores
     from ..result.result import Result
 
 
-def write_report(result: "Result", path: Path, *, figures: Path | None = None, ranges: Ranges | None = None) -> None:
+def write_report(
+    result: "Result",
+    path: Path,
+    *,
+    figures: Path | None = None,
+    ranges: Ranges | None = None,
+    scores: "ZScores | None" = None,
+) -> None:
     """Write one self-contained page.
 
     figures: a folder in which to save each figure as SVG and PNG too.
     ranges: the ends of the colour scales, where they are not the usual ones.
+    scores: the result's z-scores in a reference group.
     """
     measures = result.measures
     page = _Page(result, measures, Gallery(figures), colour_scales(ranges or {}))
@@ -50,6 +60,7 @@ def write_report(result: "Result", path: Path, *, figures: Path | None = None, r
             section("Maps per slice", *page.maps()),
             section("AHA segments", *page.bullseyes(), *page.segment_tables()),
             section("Histograms", page.histograms()),
+            section("Against the reference group", *z_score_parts(scores, page.gallery)),
             section("Transmural profiles", page.profiles()),
             section("Uncertainty and coverage", *page.uncertainty()),
             section("Choice of patches", *page.aicc()),
@@ -219,7 +230,7 @@ class _Page:
         plots = [column_bullseye(self.measures.segment_rows, COLUMNS[name], scales[name]) for name in PLOTTED]
         plots = [plot for plot in plots if np.isfinite(plot.values).any()]
         if plots and self.measures.scan is not None:
-            caption = "Averages over the whole depth. Grey segments were not measured."
+            caption = "Averages over the whole depth. Hatched segments were not measured."
             if np.any(plots[0].starred):
                 caption += " A star marks a segment whose values need caution; see the last table."
             figure = draw_bullseyes(plots)

@@ -95,30 +95,42 @@ def write_result(result: Result, folder: Path, *, report: bool = True, progress:
 
 @keywords()
 def redraw_report(
-    folder: Path | str, out: Path | str | None = None, *, ranges: Ranges | None = None, overwrite: bool = False
+    folder: Path | str,
+    out: Path | str | None = None,
+    *,
+    ranges: Ranges | None = None,
+    reference: Path | str | None = None,
+    phase: str | None = None,
+    overwrite: bool = False,
 ) -> Path:
     """Draw a saved result's report, and return the page's path.
 
     out: a file for the page alone. Without it, the folder's own report.html and figures are written anew.
     ranges: the ends of the colour scales by measure, such as {"md": (1, 2)}.
+    reference: a study's folder, against whose reference group the report shows z-scores.
+    phase: the result's cardiac phase, for choosing that group's values, if the fit was not told.
     """
     from ..report.page import write_report
+    from .reference import z_scores
 
     check_matplotlib()
     ranges, result = checked_ranges(ranges), load_result(folder)
+    if phase and reference is None:
+        raise InputError("`phase=` only chooses the values of a reference. Also give `reference=`, or leave it out.")
+    scores = None if reference is None else z_scores(result, reference, phase=phase)
     if out is None:
         with whole_folder(folder, _REPORT, overwrite=True) as partial:
             write_summary(result, ranges, partial)
-            _draw_report(result, ranges, partial)
+            write_report(result, partial / REPORT_FILE, figures=partial / FIGURES_FOLDER, ranges=ranges, scores=scores)
         return Path(folder) / REPORT_FILE
     out = Path(out)
     if out.name == REPORT_FILE and RESULT.marks(out.parent):  # it becomes one of that folder's own files
         check_file(out, overwrite)
         with whole_folder(out.parent, replace(RESULT, replaces=""), overwrite=True) as partial:
-            write_report(result, partial / REPORT_FILE, ranges=ranges)
+            write_report(result, partial / REPORT_FILE, ranges=ranges, scores=scores)
     else:
         with whole_file(out, overwrite) as partial:
-            write_report(result, partial, ranges=ranges)
+            write_report(result, partial, ranges=ranges, scores=scores)
     return out
 
 

@@ -134,7 +134,7 @@ class Result:
     ) -> "Axes":
         """Draw a column of `segments`, such as "md" or "helix_angle_endo", and return the axes.
 
-        Blank segments are grey, and a star marks one with a `caution`.
+        Blank segments are hatched, and a star marks one with a `caution`.
 
         ax: by default those of a new pyplot figure. limits: the values at the ends of the colour scale.
         """

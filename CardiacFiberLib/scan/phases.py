@@ -64,6 +64,11 @@ def phase_named(text: str) -> str | None:
     return next((phase for phase, words in _WORDS.items() if re.fullmatch(words, letters)), None)
 
 
+def plain_phase(text: str) -> str:
+    """Return `SYSTOLE` or `DIASTOLE` for any time within it, such as "Mid-systole", and else the text in lower case."""
+    return phase_named(re.sub(r"^(early|mid|late)", "", text.lower())) or text.lower()
+
+
 def phases_in(label: str) -> set[str]:
     """Find the phases that a series' description names, as in "cDTI_sys_mid"."""
     return set(filter(None, map(phase_named, re.findall(r"[a-zA-Z]+", label))))

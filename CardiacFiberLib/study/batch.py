@@ -12,19 +12,24 @@ from ..errors import InputError, check_matplotlib
 from ..files.staging import PROGRAM, FolderKind, check_folder, whole_folder
 from ..files.text import write_json
 from ..measures.quantities import MEASURES
+from ..messages import Note
 from ..plotting.scales import STUDY_RANGES, Ranges, checked_ranges
 from ..progress import Progress, silent
 from ..result.folder import FIGURES_FOLDER
+from ..result.reference import REFERENCE_FILE
 from ..settings import FitKeywords, FitSettings, keywords
 from .cases import SEGMENTS_FILE, Outcome
-from .cohort import read_cohort
+from .cohort import column_names, read_cohort
+from .comparisons import compare_groups
 from .fitter import Fitter, Subprocesses
-from .subjects import Study, compare_groups, make_study, ordered_groups
-from .tables import STUDY_PAGE, TABLES, write_tables
+from .subjects import Study, make_study, ordered_groups
+from .tables import STUDY_PAGE, TABLES, write_reference, write_tables
 
 _FORMAT_VERSION = 1
 _MARKER = "batch.json"
-_STUDY = FolderKind(_MARKER, (*TABLES, STUDY_PAGE), r"batch\.json|(cases|segments|slices)\.csv", f"(?!{_MARKER}).*")
+_STUDY = FolderKind(
+    _MARKER, (*TABLES, STUDY_PAGE, REFERENCE_FILE), r"batch\.json|(cases|segments|slices)\.csv", f"(?!{_MARKER}).*"
+)
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,7 @@ def batch(
     jobs: int | None = None,
     task: int | None = None,
     keep: Sequence[str] = (),
+    adjust: Sequence[str] = (),
     reference_group: str | None = None,
     ranges: Ranges | None = None,
     settings: FitSettings | None = None,
@@ -67,7 +73,8 @@ def batch(
 
     jobs: cases at a time; by default one for each core.
     task: fit only the case with this number, from 1, and write no tables: one task of a job array.
-    keep: columns of the cohort to copy into the tables, beside `group` and `phase`.
+    keep: columns of the cohort to copy into the tables, beside `group`, `phase` and `visit`.
+    adjust: columns, such as age and sex, for which the differences between groups are also adjusted. They are kept.
     reference_group: the group that the others are compared with; by default the first.
     ranges: the ends of colour scales by measure, such as {"md": (1, 2)}, for the study and every report.
     report: draw each case's report.
@@ -77,7 +84,7 @@ def batch(
     """
     cohort, out = Path(cohort), Path(out)
     settings = replace(settings or FitSettings(), **dict[str, Any](options))
-    cases, notes = read_cohort(cohort, settings, [keep] if isinstance(keep, str) else keep)
+    cases, notes = read_cohort(cohort, settings, keep, adjust)
     ranges = checked_ranges(ranges, STUDY_RANGES)
     ordered_groups((case.group for case in cases), reference_group)  # refuses a wrong name before hours of fitting
     if jobs is not None and jobs < 1:
@@ -99,7 +106,7 @@ def batch(
         return Batch(outcomes, None, tuple(notes))
 
     progress("Writing the study", 1.0)
-    study = make_study([outcome.for_study() for outcome in outcomes], reference_group)
+    study = make_study([outcome.for_study() for outcome in outcomes], reference_group, column_names(adjust))
     page = _write_study(outcomes, study, ranges, out)
     remarks = _remarks(study, page)
     for note in remarks:
@@ -122,6 +129,7 @@ def _write_study(outcomes: Sequence[Outcome], study: Study, ranges: Ranges, out:
     comparisons, can_draw = compare_groups(study), find_spec("matplotlib") is not None
     with whole_folder(out, _STUDY, overwrite=True) as partial:
         write_tables(outcomes, study, comparisons, partial)
+        write_reference(study, comparisons, partial / REFERENCE_FILE)
         if can_draw:
             from .page import write_study_page
 
@@ -135,7 +143,11 @@ def _remarks(study: Study, page: Path | None) -> list[str]:
     for case in study.cases:
         if case.result and case.name in study.left_out:
             by_reason.setdefault(study.left_out[case.name], []).append(case.name)
-    remarks = [f"Left out of the comparisons: {', '.join(names)}. {reason}" for reason, names in by_reason.items()]
+    remarks = [
+        Note("cases_left_out", f"Left out of the comparisons: {', '.join(names)}. {reason}")
+        for reason, names in by_reason.items()
+    ]
     if page is None:
-        remarks.append(f"{STUDY_PAGE} needs matplotlib. Install it with `pip install matplotlib`, and run this again.")
+        text = f"{STUDY_PAGE} needs matplotlib. Install it with `pip install matplotlib`, and run this again."
+        remarks.append(Note("no_study_page", text))
     return [*remarks, *study.notes]

@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from ..anatomy.label_files import label_files
 from ..errors import InputError
 from ..files.staging import digest, fingerprint
 from ..files.text import write_json
@@ -54,6 +55,8 @@ def read_inputs(case: Case) -> Inputs:
     for role, path in (("images", case.settings.images), ("atlas", case.settings.atlas)):
         if path:
             inputs[role] = Input(_text_digest(path.name), [_fingerprint(path, lambda file: [file])])
+    if roi := case.settings.roi:
+        inputs["roi"] = Input(_text_digest(roi.name), [_fingerprint(roi, label_files)])
     return inputs
 
 

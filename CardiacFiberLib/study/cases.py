@@ -4,6 +4,7 @@ import csv
 import os
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,13 +12,25 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
-from ..measures.quantities import COLUMNS, TENSOR_MEASURES
-from ..measures.tables import FEW_PIXELS
+from ..files.text import name_key
+from ..measures.quantities import COLUMNS
 from ..measures.wall import column_values
-from ..measures.writing import SEGMENTS_FILE
-from ..result.folder import PROFILE_DEPTHS, REPORT_FILE, THUMBNAIL_FILE, read_description, read_summary, saved_warnings
+from ..measures.writing import ROIS_FILE, SEGMENTS_FILE
+from ..result.comparison import comparable
+from ..result.folder import (
+    IMAGES_FILE,
+    PROFILE_DEPTHS,
+    REPORT_FILE,
+    THUMBNAIL_FILE,
+    read_description,
+    read_images,
+    read_summary,
+    saved_warnings,
+)
+from ..scan.protocol import Protocol, protocol_of
 from ..version import __version__
 from .cohort import Case
+from .covariates import Covariates
 
 WALL = 0
 """The row of the whole left wall in an array of measures. Row n is AHA segment n."""
@@ -25,9 +38,6 @@ WALL = 0
 COLUMN_INDEX = {name: place for place, name in enumerate(COLUMNS)}
 IS_AXIAL = np.array([column.measure.average == "axial" for column in COLUMNS.values()])
 """(columns,) True for the angle of a line, for which 90° and -90° are the same."""
-
-_TENSOR_COLUMNS = [name for name, column in COLUMNS.items() if column.measure_name in TENSOR_MEASURES]
-
 
 SLICES_FILE = "slices.csv"
 
@@ -41,6 +51,9 @@ class CaseResult:
     images, images_used: None for a method that reads no scan, whose fibers are assumed.
     report: its report's path from the study's folder, or "".
     thumbnail: a JPEG file of its outlines.
+    regions: like `values`, with a region's averages in the wall's row, by its name in lower case.
+    protocol: None if the folder holds no images.
+    warped: its slices were deformed to match the anatomy.
     """
 
     values: np.ndarray
@@ -54,6 +67,9 @@ class CaseResult:
     synthetic: bool = False
     report: str = ""
     thumbnail: Path | None = None
+    regions: Mapping[str, np.ndarray] = field(default_factory=dict)
+    protocol: Protocol | None = None
+    warped: bool = False
 
     def wall(self, column: str) -> float:
         """Look up the whole wall's value in one of `COLUMNS`."""
@@ -62,12 +78,13 @@ class CaseResult:
 
 @dataclass(frozen=True, eq=False)
 class StudyCase:
-    """A row of the cohort. `group`, `subject` and `phase` are as typed, and may be empty.
+    """A row of the cohort. `group`, `subject`, `phase` and `visit` are as typed, and may be empty.
 
     subject: only pairs the cases. It may identify a person, so no output shows it unasked.
     result: None if the fit failed, for the reason in `problem`.
     excluded: the user has taken the case out of the statistics.
     scan: is the same for cases that were fitted to the same images; empty if that is unknown.
+    labels: its cells in the columns that the user keeps.
     """
 
     name: str
@@ -78,17 +95,14 @@ class StudyCase:
     problem: str = ""
     excluded: bool = False
     scan: str = ""
+    visit: str = ""
+    labels: Mapping[str, str] = field(default_factory=dict)
+    covariates: Covariates = field(default_factory=dict)
 
 
 def measure_array(wall_row: Mapping[str, Any], segment_rows: Sequence[Mapping[str, Any]]) -> np.ndarray:
-    """Gather a result's summary and its rows of segments.csv. Returns `CaseResult.values`.
-
-    Where pixels are few, a row has the smoothed field's tensor measures, which cannot be compared with the others.
-    """
-    wall_row, *segment_rows = (
-        {**row, **dict.fromkeys(_TENSOR_COLUMNS)} if FEW_PIXELS in (row.get("caution") or "") else row
-        for row in (wall_row, *segment_rows)
-    )
+    """Gather a result's summary and its rows of segments.csv. Returns `CaseResult.values`."""
+    wall_row, *segment_rows = map(comparable, (wall_row, *segment_rows))
     wall = np.array([wall_row.get(name) for name in COLUMNS], float)
     return np.vstack([wall, np.transpose([column_values(segment_rows, name) for name in COLUMNS])])
 
@@ -115,12 +129,27 @@ class Outcome:
         """Convert to the study's form of a case, whose message names no file."""
         case, scan = self.case, self.scan
         problem = _without_paths(self.message, case) if self.message else ""
-        return StudyCase(case.name, case.group, case.subject, case.phase, self.result, problem, case.excluded, scan)
+        return StudyCase(
+            case.name,
+            case.group,
+            case.subject,
+            case.phase,
+            self.result,
+            problem,
+            case.excluded,
+            scan,
+            case.visit,
+            case.labels,
+            case.covariates,
+        )
 
 
 def read_result(folder: Path) -> tuple[CaseResult, dict[str, Any]]:
-    """Read a result's small files, and none of its meshes or images. Returns `Outcome.result` and `.summary`."""
+    """Read a result's tables and cropped images, but no mesh. Returns `Outcome.result` and `.summary`."""
     description, summary = read_description(folder), read_summary(folder)
+    scan = alignment = None
+    with suppress(InputError):  # they only describe the acquisition, and may have been archived
+        scan, alignment = read_images(folder / IMAGES_FILE)
     try:
         read_table(folder / SLICES_FILE)
         header, rows = read_table(folder / SEGMENTS_FILE)
@@ -137,6 +166,9 @@ def read_result(folder: Path) -> tuple[CaseResult, dict[str, Any]]:
             synthetic=summary.get("synthetic", False),
             report=f"{folder.name}/{REPORT_FILE}" if (folder / REPORT_FILE).is_file() else "",
             thumbnail=folder / THUMBNAIL_FILE if (folder / THUMBNAIL_FILE).is_file() else None,
+            regions=_read_regions(folder / ROIS_FILE),
+            protocol=None if scan is None else protocol_of(scan),
+            warped=alignment is not None and bool(alignment.warps),
         )
     except (KeyError, TypeError, ValueError, csv.Error) as error:
         raise InputError(
@@ -146,13 +178,25 @@ def read_result(folder: Path) -> tuple[CaseResult, dict[str, Any]]:
     return result, description["summary"]
 
 
+def _read_regions(path: Path) -> dict[str, np.ndarray]:
+    header, lines = read_table(path)
+    rows = [dict(zip(header, line, strict=True)) for line in lines]
+    names = [name_key(row["name"].removeprefix("'")) for row in rows]
+    return {
+        name if names.count(name) == 1 else f"{name} {row['roi']}": measure_array(
+            {column: cell or None for column, cell in row.items()}, []
+        )
+        for name, row in zip(names, rows, strict=True)
+    }
+
+
 def read_table(path: Path) -> tuple[list[str], list[list[str]]]:
-    """Read a result's segments.csv or slices.csv as it was written. Returns its header and rows; none if absent."""
+    """Read one of a result's tables as it was written. Returns its header and rows; none if absent."""
     if not path.is_file():
         return [], []
     with path.open(encoding="utf-8-sig", newline="") as file:
         header, *rows = csv.reader(file)
-    if "segment" not in header or any(len(row) != len(header) for row in rows):
+    if {"segment", "roi"}.isdisjoint(header) or any(len(row) != len(header) for row in rows):
         raise ValueError(f"{path.name} is not as it was written")
     return header, rows
 

@@ -1,4 +1,4 @@
-"""A cohort's CSV file: a row for each case, with its files and any settings of its own."""
+"""A cohort's table: a row for each case, with its files and any settings of its own."""
 
 import difflib
 import glob
@@ -13,8 +13,10 @@ from pathlib import Path
 from ..errors import InputError
 from ..files.staging import is_system_file
 from ..files.tables import Row, parse_path, read_rows, yes_or_no
+from ..messages import Note
 from ..scan.phases import DIASTOLE, SYSTOLE, phase_named
 from ..settings import MAX_CASE_LENGTH, FitSettings, parse_setting, setting_types
+from .covariates import Covariates, read_covariates
 
 MAX_CASES = 100_000
 
@@ -25,9 +27,11 @@ SETTING_COLUMNS = {
 
 _NAME_COLUMNS = ("case", "case_id")  # one named name or id is likely to identify a person
 _SUBJECT_COLUMNS = ("subject", "subject_id")
-_STUDY_COLUMNS = ("group", "exclude", *_SUBJECT_COLUMNS)
+_STUDY_COLUMNS = ("group", "visit", "exclude", *_SUBJECT_COLUMNS)
 # Ignoring a column with such a name would fit automatic outlines, although the user has drawn the wall.
-_LIKE_ANATOMY = re.compile(r"(labels?|masks?|seg|segmentations?|mesh(es)?|contours?|roi)(_?(file|path|image|map))?")
+_LIKE_ANATOMY = re.compile(r"(labels?|masks?|seg|segmentations?|mesh(es)?|contours?)(_?(file|path|image|map))?")
+_LIKE_ROI = re.compile(r"(rois?|regions)(_?(file|path|image|map))?")
+_DATE = re.compile(r"\d{1,4}([-./])\w{1,9}\1\d{1,4}([ T].*)?|(19|20)\d{6}")
 _SCAN_COLUMN = re.compile(r"scans?_?\d*")
 _UNIT = re.compile(r"_?([(\[](mm|°|deg|degrees)[)\]]|_mm|_deg)$")
 _NO_LABEL = {"", "-", "na", "n/a", "#n/a", "nan", "null"}  # but "none" can be a group, such as that with no treatment
@@ -60,10 +64,13 @@ class Case:
     phase: str = ""
     excluded: bool = False
     shares_scan: bool = False
+    visit: str = ""
+    covariates: Covariates = field(default_factory=dict)
 
     @property
     def files(self) -> list[Path]:
-        return [path for path in (*self.scans, self.anatomy, self.settings.images, self.settings.atlas) if path]
+        settings = self.settings
+        return [path for path in (*self.scans, self.anatomy, settings.images, settings.atlas, settings.roi) if path]
 
     @property
     def group(self) -> str:
@@ -75,27 +82,36 @@ class Case:
         return any(column in self.labels for column in _SUBJECT_COLUMNS)
 
 
-def read_cohort(path: Path, settings: FitSettings, keep: Sequence[str] = ()) -> tuple[list[Case], list[str]]:
+def read_cohort(
+    path: Path, settings: FitSettings, keep: Sequence[str] = (), adjust: Sequence[str] = ()
+) -> tuple[list[Case], list[str]]:
     """Read the cases, whose empty cells take `settings`. Returns them, and notes on how the columns were read.
 
     keep: columns to copy beside `group` and `phase`. The others may identify a patient, and go no further.
+    adjust: columns to read as covariates. They are copied too.
     """
     rows = read_rows(path, [("scan", "scans", "scan1", "scan_1", "anatomy")])
     if not 0 < len(rows) <= MAX_CASES:
         raise InputError(f"{path} has {len(rows)} cases under its header. Give from 1 to {MAX_CASES:,}, one a row.")
     columns = list(rows[0].cells)
-    keep = [re.sub(r"[\s_-]+", "_", name.strip().lower()) for name in keep]
+    adjust = column_names(adjust)
+    keep = [*column_names(keep), *adjust]
     if absent := [name for name in keep if name not in columns]:
-        raise InputError(f"{path} has no column {absent[0]} to keep. It has: {', '.join(columns)}.")
+        use = "adjust for" if absent[0] in adjust else "keep"
+        raise InputError(f"{path} has no column {absent[0]} to {use}. It has: {', '.join(columns)}.")
+    if fixed := [name for name in adjust if name in (*_NAME_COLUMNS, *_STUDY_COLUMNS, "phase")]:
+        raise InputError(f"The column {fixed[0]} lays out the study, and is no covariate. Leave it out of `adjust=`.")
     name_column = next((name for name in _NAME_COLUMNS if name in columns), None)
-    kept = [name for name in columns if name in ("group", *keep) and name not in (name_column, "phase")]
+    kept = [name for name in columns if name in ("group", "visit", *keep) and name not in (name_column, "phase")]
     unused = [name for name in columns if name not in (name_column, *kept, *_STUDY_COLUMNS) and not _is_input(name)]
     _check_columns(path, columns, unused, settings)
 
     cases: dict[str, Case] = {}
-    for number, row in enumerate(rows, 1):
+    for number, (row, covariates) in enumerate(zip(rows, read_covariates(rows, adjust), strict=True), 1):
         name = row.cells[name_column] if name_column else _made_up_name(row, number, kept)
-        case = _case(row, name, kept, settings)
+        if not name_column and _folder_name(name).casefold() in cases:
+            name = f"{name}-{row.cells.get('visit', '')}".removesuffix("-")
+        case = replace(_case(row, name, kept, settings), covariates=covariates)
         # Windows and macOS take names that differ in letter case for one folder.
         if (other := cases.setdefault(case.folder.casefold(), case)) is not case:
             raise row.error(f"'{case.name}' would share a folder with the earlier '{other.name}'. Rename one of them.")
@@ -104,21 +120,28 @@ def read_cohort(path: Path, settings: FitSettings, keep: Sequence[str] = ()) -> 
             f"{path} excludes every case, as any text but no counts as a reason in the column exclude. "
             "Empty the cells of the cases that are to be compared."
         )
-    notes = []
+    notes: list[str] = []
     if unused:
-        notes.append(f"These columns were not used: {', '.join(unused)}. `keep=` copies them to the tables.")
+        text = f"These columns were not used: {', '.join(unused)}. `keep=` copies them to the tables."
+        notes.append(Note("columns_unused", text))
     if not name_column and not any(name in kept for name in _SUBJECT_COLUMNS):
         advice = "; with `keep='subject'`, their subjects name them" if set(_SUBJECT_COLUMNS) & set(columns) else ""
-        notes.append(
+        text = (
             f"There is no column case, so the cases are numbered in the order of their rows{advice}. If a column "
             "holds pseudonyms, rename it to case."
         )
+        notes.append(Note("cases_numbered", text))
     nameless = [case.name for case in cases.values() if not case.subject]
     if 0 < len(nameless) < len(cases):
-        notes.append(
-            f"Each of these counts as a subject of its own: {', '.join(nameless)}. Fill in the column subject."
-        )
+        text = f"Each of these counts as a subject of its own: {', '.join(nameless)}. Fill in the column subject."
+        notes.append(Note("subjects_missing", text))
     return _mark_shared_scans(list(cases.values())), notes
+
+
+def column_names(typed: Sequence[str]) -> list[str]:
+    """Spell one or several columns as a `Row` does."""
+    names = [typed] if isinstance(typed, str) else typed
+    return list(dict.fromkeys(re.sub(r"[\s_-]+", "_", name.strip().lower()) for name in names))
 
 
 def _mark_shared_scans(cases: list[Case]) -> list[Case]:
@@ -133,11 +156,13 @@ def _mark_shared_scans(cases: list[Case]) -> list[Case]:
 
 def _check_columns(path: Path, columns: list[str], unused: list[str], settings: FitSettings) -> None:
     """Refuse a table whose unused columns look like misspelt names, or that lacks the scans."""
-    lacking = [name for name in ("anatomy", "group", "subject", "exclude") if name not in columns]
+    lacking = [name for name in ("anatomy", "group", "subject", "visit", "exclude") if name not in columns]
     for name in unused:
         meant = difflib.get_close_matches(name, ["scan", *lacking, *SETTING_COLUMNS], 1, 0.85)
         if "anatomy" in lacking and (_LIKE_ANATOMY.fullmatch(name) or name.startswith("anatom")):
             meant = ["anatomy"]
+        if "roi" not in columns and _LIKE_ROI.fullmatch(name):
+            meant = ["roi"]
         if meant:
             raise InputError(
                 f"{path} has a column {name}. Rename it to {meant[0]} if that is meant, or else name it in `keep=`."
@@ -171,6 +196,12 @@ def _case(row: Row, name: str, kept: list[str], settings: FitSettings) -> Case:
     labels = {column: row.cells[column] for column in kept}
     if any("\ufffd" in cell for cell in (name, _subject(row), *given.values(), *labels.values())):
         raise row.error("a letter with an accent is not stored as UTF-8. Save the table as 'CSV UTF-8'.")
+    visit = _filled(row.cells.get("visit", ""))
+    if _DATE.fullmatch(visit):
+        raise row.error(
+            "the visit is a date, which may identify a patient and matches no other subject's. Name the visits, as "
+            "in baseline and follow-up or 1 and 2, or give the column another name."
+        )
     scans = [cell for column, cell in given.items() if _SCAN_COLUMN.fullmatch(column)]
     folder = _folder_name(name or f"line-{row.line}")
     case = Case(
@@ -179,6 +210,7 @@ def _case(row: Row, name: str, kept: list[str], settings: FitSettings) -> Case:
         labels,
         (*scans, given.get("anatomy", "")),
         subject=_subject(row),
+        visit=visit,
         phase=given.get("phase", settings.phase or "").removeprefix("'"),
         # Any other text is taken for the reason to exclude the case.
         excluded=yes_or_no(_filled(row.cells.get("exclude", "")) or "no") is not False,

@@ -23,6 +23,7 @@ from typing import Any
 from ..errors import InputError
 from ..field.field import FIBERS_FILE
 from ..files.staging import check_folder, whole_folder
+from ..messages import Note
 from ..plotting.scales import Ranges
 from ..progress import Progress, silent
 from ..result.folder import FIGURES_FOLDER, REPORT_FILE, RESULT, RESULTS_FILE, read_description, read_summary
@@ -84,7 +85,7 @@ class Fitter:
                 done += 1
                 fractions.pop(outcome.case.folder, None)
                 if outcome.status == "failed":
-                    warn(f"{outcome.case.name} failed. {outcome.message}")
+                    warn(Note("case_failed", f"{outcome.case.name} failed. {outcome.message}"))
             return tuple(future.result() for future in futures)
         finally:
             self.subprocesses.stop()

@@ -1,7 +1,9 @@
 """The study's page."""
 
 import re
-from dataclasses import dataclass
+import zlib
+from dataclasses import dataclass, replace
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -13,17 +15,27 @@ from ..plotting.style import house_style
 from ..report.markup import Gallery, Html, anchor, document, section, table, tag, warnings_box
 from ..scan.scan import counted
 from .cases import COLUMN_INDEX, WALL
-from .plots import brief, draw_dots, draw_mobility, draw_pairs, draw_profiles, shown_groups
+from .comparisons import Comparisons, GroupResult, corrected_p
+from .conditions import Condition
+from .methods import methods
+from .page_tables import agreement_table, group_table
+from .plots import brief, draw_agreement, draw_dots, draw_mobility, draw_profiles, draw_series, shown_groups
+from .quality import quality_sheet
 from .statistics import LEVEL
-from .subjects import MOBILITY, Comparisons, Condition, GroupResult, Study
-from .text import group_table, methods, quality_sheet
+from .subjects import Study
 
 _SEGMENT_MEASURES = ("helix_slope", *PLOTTED)
+_CHANGED_MEASURES = ("md", "fa", "e2a")
+_OPEN_TABLES = 3  # of more, only the first is unfolded
+_MARKS = f"A star marks p < {LEVEL} after correction for the number of segments. Hatched segments were not measured."
 
 
 def write_study_page(study: Study, comparisons: Comparisons, path: Path, figures: Path, ranges: Ranges) -> None:
     """Write one self-contained page, and save its figures in the folder `figures`."""
-    page = _Page(study, comparisons, Gallery(figures), study_scales(ranges))
+    first = next((results[0].description.mean[WALL] for results in comparisons.values()), ())
+    page = _Page(
+        study, comparisons, Gallery(figures), study_scales(ranges, dict(zip(COLUMN_INDEX, first, strict=False)))
+    )
     with house_style():
         parts = {
             "Quality sheet": quality_sheet(study),
@@ -31,7 +43,10 @@ def write_study_page(study: Study, comparisons: Comparisons, path: Path, figures
             "Groups": page.group_tables(),
             "Sheetlet mobility": page.mobility(),
             "Every subject": page.dots(),
-            "Paired phases": page.pairs(),
+            "Paired phases": page.series("phase"),
+            "Visits": [*page.series("visit"), *page.visit_changes()],
+            "Agreement between visits": page.agreement(),
+            "Regions": page.series("region"),
             "Segments": page.bullseyes(),
             "Helix profiles": page.profiles(),
             "Methods": methods(study, comparisons),
@@ -58,12 +73,11 @@ class _Page:
         parts = []
         if self.study.left_out:
             parts.append(table(("Case", "Why it is in no comparison"), self.study.left_out.items(), "reasons"))
-        for pair in self._differences():
-            single = [one.label for one in self.study.subjects if one.group and one.values and pair not in one.values]
-            if single:
-                text = (
-                    f"These subjects lack {pair.baseline} or {pair.phase}, and count only in the phase that they have"
-                )
+        pairs = [one for one in self.comparisons if one.factor and not (one.region or one.terms[0].factor)]
+        for pair in pairs:
+            members = [one for one in self.study.subjects if one.group and pair not in one.values]
+            if single := [one.label for one in members if any(term in one.values for term in pair.terms)]:
+                text = f"These subjects have only one side of “{pair.name}”, and are not in that difference"
                 parts.append(tag("p", f"{text}: {', '.join(single)}."))
         return parts
 
@@ -71,26 +85,36 @@ class _Page:
         if not self.comparisons:
             return []
         text = "Mean ± SD over the subjects."
+        if any(condition.factor for condition in self.comparisons):
+            text += " “Paired” tests whether a change within the group is zero."
         if len(self.study.groups) > 1:
-            text += (
-                f" Below it stands the difference from the group {self.study.groups[0]}, with its 95 % interval and "
-                f"the p-value of a t-test. It is shaded where p < {LEVEL}, which one test in twenty reaches by chance "
-                "alone. A test needs two subjects in each group. To choose another reference, use `reference_group=`."
-            )
-        parts = [tag("p", f"{text} groups.csv also has the medians, the layers and the segments.")]
-        for condition, results in self.comparisons.items():
-            if condition.name:
-                parts.append(tag("h3", condition.name.capitalize()))
-            parts.append(group_table(condition, results))
+            text += f" “Difference” is that from the group {self.study.groups[0]}; `reference_group=` chooses another."
+            if self.study.adjusted_for:
+                text += f" “Adjusted” allows for {' and '.join(self.study.adjusted_for)}."
+        text += (
+            f" Each test has its 95 % interval, and is shaded where p < {LEVEL}, which one test in twenty reaches by "
+            "chance alone. groups.csv and changes.csv also have the medians, the layers and the segments."
+        )
+        parts = [tag("p", text)]
+        for number, (condition, results) in enumerate(self.comparisons.items()):
+            title, own = condition.name.capitalize(), group_table(condition, results)
+            if number and len(self.comparisons) > _OPEN_TABLES:
+                parts.append(tag("details", tag("summary", title), own))
+            else:
+                parts += [tag("h3", title), own] if title else [own]
         return parts
 
     def mobility(self) -> list[Html]:
-        results = self._shown(MOBILITY)
-        if not _has(results, "e2a"):
-            return []
-        caption = "The median |E2A| of the wall in each subject. Black marks give each group's mean, and its SD."
-        parts = [self.gallery.show("e2a_mobility", draw_mobility(self.study, results), "E2A mobility", caption)]
-        return parts + self._bullseyes("e2a", [MOBILITY])
+        conditions = [one for one in self._differences("phase") if one.is_mobility and _has(self._shown(one), "e2a")]
+        caption = "The median |E2A| of the wall in each subject. Heavy marks give each group's mean, and its SD."
+        parts = []
+        for one in conditions:
+            figure, name = (
+                draw_mobility(self.study, one, self._shown(one)),
+                self._file("e2a_mobility", replace(one, phase=())),
+            )
+            parts.append(self.gallery.show(name, figure, "E2A mobility", caption))
+        return parts + self._bullseyes("e2a", conditions)
 
     def dots(self) -> list[Html]:
         parts = []
@@ -103,16 +127,56 @@ class _Page:
             parts.append(tag("p", f"The figures show the first {count} groups; the tables have all.", kind="note"))
         return parts
 
-    def pairs(self) -> list[Html]:
+    def series(self, factor: str) -> list[Html]:
+        """Plot each subject over the phases, the visits or the regions, in each condition of the other two."""
+        figures: dict[Condition, dict[str, Condition]] = {}
+        for pair in self.comparisons:
+            if pair.factor == factor and not pair.terms[0].factor and (factor == "region" or not pair.region):
+                series = figures.setdefault(replace(pair, **{factor: ()}), {})
+                series |= {term.cells[factor]: term for term in pair.terms}
         parts = []
-        for pair in self._differences():
-            if columns := self._main_columns(pair):
-                caption = (
-                    f"Each subject from {pair.baseline} (left) to {pair.phase} (right). Black lines join the means."
-                )
-                figure = draw_pairs(self.study, pair, columns)
-                parts.append(self.gallery.show(self._file("paired", pair), figure, "Paired plots", caption))
+        for common, series in figures.items():
+            if columns := self._main_columns(next(iter(series.values()))):
+                figure = draw_series(self.study, series, columns, common.name)
+                caption = f"Each subject with more than one {factor}{_in(common)}. Heavy lines join each group's means."
+                name = self._file(f"paired_{factor}s", common)
+                parts.append(self.gallery.show(name, figure, f"Paired {factor}s", caption))
         return parts
+
+    def visit_changes(self) -> list[Html]:
+        parts = []
+        for pair in (one for one in self._differences("visit") if not one.is_mobility):
+            rows = [
+                [
+                    Bullseye(
+                        f"{brief(one.group, 16)}, {self.scales[name].title}",
+                        self.scales[f"{name}_difference"],
+                        one.change.difference[1:, COLUMN_INDEX[name]],
+                        starred=corrected_p(one.change)[1:, COLUMN_INDEX[name]] < LEVEL,
+                    )
+                    for name in _CHANGED_MEASURES
+                ]
+                for one in self._shown(pair)
+                if one.change
+            ]
+            caption = f"{pair.name.capitalize()}: each group's mean change. {_MARKS}"
+            if rows:
+                parts.append(self.gallery.show(self._file("change", pair), draw_bullseyes(*rows), "Changes", caption))
+        return parts
+
+    def agreement(self) -> list[Html]:
+        parts = []
+        for pair in self._differences("visit"):
+            parts += [tag("h3", pair.name.capitalize()), agreement_table(pair, self.comparisons[pair])]
+            if not pair.is_mobility and (columns := self._main_columns(pair)):
+                figure = draw_agreement(self.study, pair, self._shown(pair), columns)
+                caption = "Bland-Altman plots of the whole wall, with each group's bias and its 95 % limits (dashed)."
+                parts.append(self.gallery.show(self._file("agreement", pair), figure, "Bland-Altman plots", caption))
+        text = (
+            "These figures describe repeatability only if the hearts did not change between the visits. CoV is the SD "
+            "within a subject over the mean. agreement.csv also has the layers, the segments and the regions."
+        )
+        return [tag("p", text), *parts] if parts else []
 
     def bullseyes(self) -> list[Html]:
         return [part for name in _SEGMENT_MEASURES for part in self._bullseyes(name, self._phases())]
@@ -130,35 +194,41 @@ class _Page:
         return [self.gallery.show("helix_profiles", draw_profiles(self.study, profiles), "Helix profiles", caption)]
 
     def _bullseyes(self, column: str, conditions: list[Condition]) -> list[Html]:
+        visits = groupby(conditions, lambda condition: condition.visit)
+        return [part for _, own in visits for part in self._bullseyes_of_visit(column, list(own))]
+
+    def _bullseyes_of_visit(self, column: str, conditions: list[Condition]) -> list[Html]:
         """Draw one figure, with each group's means and its differences from the reference in each condition."""
-        name, place = conditions[0].measure_name(column) if conditions else column, np.s_[1:, COLUMN_INDEX[column]]
+        name, place = conditions[0].measure_name(column), np.s_[1:, COLUMN_INDEX[column]]
         rows = []
         for condition in conditions:
             results = [one for one in self._shown(condition) if one.description.n[place].any()]
             # A single subject has its own report.
             results = [one for one in results if len(one.values) > 1] or results
-            phase = f", {brief(condition.name, 10)}" if condition.baseline is None and condition.name else ""
+            own = replace(condition, phase=()) if condition.is_mobility else condition
+            phase = f"\n{brief(own.name, 26)}" if own.name else ""
             means, differences = [], []
             for one in results:
                 means.append(Bullseye(brief(one.group, 18) + phase, self.scales[name], one.description.mean[place]))
-                if one.contrast is not None and one.p_corrected is not None:
-                    title = f"{brief(one.group, 15)} − {brief(self.study.groups[0], 12)}"
-                    scale, found = self.scales[f"{name}_difference"], one.p_corrected[place] < LEVEL
+                if one.contrast is not None:
+                    title = f"{brief(one.group, 15)} − {brief(self.study.groups[0], 12)}{phase}"
+                    scale, found = self.scales[f"{name}_difference"], corrected_p(one.contrast)[place] < LEVEL
                     differences.append(Bullseye(title, scale, one.contrast.difference[place], None, found))
             rows += [means + differences] if len(means) <= 2 else [means, differences]
         if not any(rows):
             return []
         title = self.scales[name].title
         caption = f"{title}: each group's mean over the subjects that have the segment"
-        if len(self.study.groups) > 1:
-            caption += f", and its difference. A star marks p < {LEVEL} after correction for the number of segments"
-        return [self.gallery.show(f"bullseyes_{name}", draw_bullseyes(*rows), f"Bullseyes of {title}", caption + ".")]
+        caption += f", and its unadjusted difference. {_MARKS}" if len(self.study.groups) > 1 else "."
+        file = self._file(f"bullseyes_{name}", Condition(visit=conditions[0].visit))
+        return [self.gallery.show(file, draw_bullseyes(*rows), f"Bullseyes of {title}", caption)]
 
     def _phases(self) -> list[Condition]:
-        return [condition for condition in self.comparisons if condition.baseline is None]
+        """List the whole wall's conditions that are no differences."""
+        return self._differences(None)
 
-    def _differences(self) -> list[Condition]:
-        return [condition for condition in self.comparisons if condition.baseline is not None]
+    def _differences(self, factor: str | None) -> list[Condition]:
+        return [condition for condition in self.comparisons if condition.factor == factor and not condition.region]
 
     def _shown(self, condition: Condition) -> list[GroupResult]:
         return [result for result in self.comparisons.get(condition, ()) if result.group in shown_groups(self.study)]
@@ -167,10 +237,10 @@ class _Page:
         return [column for name, column in MAIN_COLUMNS.items() if _has(self._shown(condition), name)]
 
     def _file(self, kind: str, condition: Condition) -> str:
-        """Name a figure's file after its phase if that is plain enough, or else after its number."""
-        if re.fullmatch(r"[a-z0-9 ]{0,30}", condition.phase):
-            return "_".join([kind, *condition.phase.split()])
-        return f"{kind}_phase-{self.study.conditions.index(Condition(condition.phase)) + 1}"
+        """Name a figure's file after its condition if that is plain enough, or else after a digest of it."""
+        if re.fullmatch(r"[a-z0-9 ,-]{0,60}", condition.name):
+            return "_".join([kind, *condition.name.replace(",", "").split()])
+        return f"{kind}_{zlib.crc32(condition.name.encode()):08x}"
 
 
 def _has(results: list[GroupResult], column: str) -> bool:

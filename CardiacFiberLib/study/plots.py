@@ -1,4 +1,4 @@
-"""A study's dot plots, paired plots and transmural profiles. Each dot or thin line is one subject."""
+"""A study's dot, paired and Bland-Altman plots, and its profiles. Each dot or thin line is one subject."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,15 +7,17 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from ..field.angles import wrapped
 from ..measures.quantities import COLUMNS, Column
 from ..plotting.style import INK, PALE, WIDTH, add_grid, new_figure
 from ..result.folder import PROFILE_DEPTHS
 from .cases import COLUMN_INDEX, IS_AXIAL, WALL
-from .statistics import describe, unwrapped
-from .subjects import MOBILITY, Condition, GroupResult, Study
+from .comparisons import GroupResult, paired_values
+from .conditions import Condition
+from .statistics import LIMITS_OF_AGREEMENT, describe, unwrapped
+from .subjects import Study
 
 # Okabe and Ito's colours, which people with a colour vision deficiency can tell apart.
 GROUP_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555", "#b8a900")
@@ -45,21 +47,45 @@ def draw_dots(study: Study, phase: Condition, results: Sequence[GroupResult], co
     return figure
 
 
-def draw_pairs(study: Study, condition: Condition, columns: Sequence[Column]) -> Figure:
-    """Join each subject's values in the two phases of a difference. One panel for each column."""
-    figure, panels = _grid(len(columns), _paired_groups(study, condition))
-    _add_title(figure, f"{condition.baseline} (left) and {condition.phase} (right)")
+def draw_series(study: Study, series: Mapping[str, Condition], columns: Sequence[Column], title: str) -> Figure:
+    """Join each subject's values over phases, visits or regions, given by name. One panel for each column."""
+    figure, panels = _grid(len(columns), list(series))
+    _add_title(figure, title)
     for axes, column in zip(panels, columns, strict=True):
-        _plot_pairs(axes, study, condition, column)
+        _plot_series(axes, study, list(series.values()), column)
+    _add_legend(figure, study)
     return figure
 
 
-def draw_mobility(study: Study, results: Sequence[GroupResult]) -> Figure:
+def draw_agreement(
+    study: Study, change: Condition, results: Sequence[GroupResult], columns: Sequence[Column]
+) -> Figure:
+    """Plot each subject's difference between two visits against their mean, with each group's bias and limits."""
+    figure, panels = _grid(len(columns), ())
+    _add_title(figure, change.name)
+    for result in results:
+        pairs, colour = paired_values(study, result.group, change)[:, :, WALL], shown_groups(study)[result.group]
+        for axes, column in zip(panels, columns, strict=True):
+            index = COLUMN_INDEX[column.name]
+            axes.plot(pairs[..., index].mean(axis=1), result.values[:, WALL, index], "o", color=colour, mew=0, ms=4)
+            bias, sd = result.description.mean[WALL, index], result.description.sd[WALL, index]
+            if np.isfinite(sd):
+                for side, line in ((-1, "--"), (0, "-"), (1, "--")):
+                    axes.axhline(bias + side * LIMITS_OF_AGREEMENT * sd, color=colour, lw=0.9, ls=line)
+            axes.set(title=_label(column), xlabel="Mean of the visits", ylabel="Difference")
+    _add_legend(figure, study)
+    return figure
+
+
+def draw_mobility(study: Study, mobility: Condition, results: Sequence[GroupResult]) -> Figure:
     """Plot |E2A| from diastole to systole, and beside it the difference."""
     figure, (pairs, dots) = _grid(2, [result.group for result in results], height=2.8)
-    _plot_pairs(pairs, study, MOBILITY, COLUMNS["e2a"])
+    _plot_series(pairs, study, mobility.terms, COLUMNS["e2a"])
+    pairs.set_xticks([0, 1], ["diastole", "systole"], color=INK, rotation=0, ha="center")
     _plot_dots(dots, study, results, COLUMNS["e2a"])
-    pairs.set(title="Diastole (left) and systole (right)", ylim=(0, 90), yticks=range(0, 91, 15))
+    pairs.set(
+        title=brief(mobility.cells["visit"]).capitalize(), xlim=(-0.55, 1.55), ylim=(0, 90), yticks=range(0, 91, 15)
+    )
     dots.set(title="Systole minus diastole", ylabel="E2A mobility (°)")
     low, high = dots.get_ylim()
     dots.set_ylim(min(low, 0), high + 3)
@@ -82,7 +108,9 @@ def draw_profiles(study: Study, profiles: Mapping[Condition, Mapping[str, np.nda
             )
             axes.plot(depth, summary.mean, color=colour, label=f" {brief(group)} (n = {len(own)})")
         axes.axhline(0, color=PALE, zorder=0)
-        axes.set(title=brief(phase.name).capitalize(), xlim=(0, 100), ylim=(-reach, reach), ylabel="Helix angle (°)")
+        axes.set(
+            title=brief(phase.name, 36).capitalize(), xlim=(0, 100), ylim=(-reach, reach), ylabel="Helix angle (°)"
+        )
         axes.set_xlabel("Depth (%), from endocardium to epicardium")
         axes.yaxis.set_major_locator(MaxNLocator(7, steps=[1, 1.5, 3, 10]))
         axes.legend(loc="upper right")
@@ -125,30 +153,29 @@ def _plot_dots(axes: Axes, study: Study, results: Sequence[GroupResult], column:
     _widen(axes, column)
 
 
-def _plot_pairs(axes: Axes, study: Study, condition: Condition, column: Column) -> None:
+def _plot_series(axes: Axes, study: Study, series: Sequence[Condition], column: Column) -> None:
     place, colours = (WALL, COLUMN_INDEX[column.name]), shown_groups(study)
-    groups = _paired_groups(study, condition)
-    members = [study.members(group, condition) for group in groups]
-    phases = (Condition(condition.baseline or ""), Condition(condition.phase))
-    pairs = np.array([[one.values[phase][place] for phase in phases] for own in members for one in own])
-    if IS_AXIAL[place[1]]:
-        first = unwrapped(pairs[:, :1], np.array([True]))
-        pairs = first + wrapped(pairs - first)
-    for position, own in enumerate(np.split(pairs, np.cumsum([len(own) for own in members])[:-1])):
-        own = own[np.isfinite(own).all(axis=1)]
+    subjects = [one for one in study.subjects if one.group in colours]
+    values = np.array([[one.values[key][place] if key in one.values else np.nan for key in series] for one in subjects])
+    values = unwrapped(values.reshape(-1, 1), IS_AXIAL[place[1:],]).reshape(values.shape)
+    paired = np.isfinite(values).sum(axis=1) > 1
+    for number, (group, colour) in enumerate(colours.items()):
+        own = values[paired & [one.group == group for one in subjects]]
         if not len(own):
             continue
-        x, colour, few = position + np.array([-0.27, 0.27]), colours[groups[position]], len(own) <= _MANY
-        lines = np.stack([np.broadcast_to(x, own.shape), own], axis=-1)
-        axes.add_collection(LineCollection(list(lines), colors=colour, linewidths=0.8, alpha=0.6 if few else 0.12))
-        axes.plot(*lines.reshape(-1, 2).T, "o", color=colour, markersize=4 if few else 1.5, mew=0)
-        axes.plot(x, own.mean(axis=0), color=INK, linewidth=1.8)
+        x, few = np.arange(len(series)) + 0.3 * (number - (len(colours) - 1) / 2) / len(colours), len(own) <= _MANY
+        lines = [np.column_stack([x, row])[np.isfinite(row)] for row in own]
+        axes.add_collection(LineCollection(lines, colors=colour, linewidths=0.7, alpha=0.35 if few else 0.08))
+        axes.plot(*np.concatenate(lines).T, "o", color=colour, markersize=3 if few else 1.2, mew=0)
+        axes.plot(x, describe(own).mean, "o-", color=colour, linewidth=2.4, mec=INK, zorder=3)
     axes.set_ylabel(_label(column))
     _widen(axes, column)
 
 
-def _paired_groups(study: Study, condition: Condition) -> list[str]:
-    return [group for group in shown_groups(study) if study.members(group, condition)]
+def _add_legend(figure: Figure, study: Study) -> None:
+    if len(groups := shown_groups(study)) > 1:
+        handles = [Line2D([], [], color=colour, marker="o") for colour in groups.values()]
+        figure.legend(handles, [f" {brief(group)}" for group in groups], loc="outside lower center", ncols=4)
 
 
 def _label(column: Column) -> str:

@@ -16,7 +16,7 @@ import builtins, sys
 
 BUNDLED = {"numpy", "scipy", "vtk", "vtkmodules", "SimpleITK", "pydicom", "PIL"}
 BUNDLED |= {"slicer", "qt", "ctk", "SampleData", "DICOMLib"}
-sys.modules |= dict.fromkeys(["nibabel", "nrrd", "meshio", "h5py", "dcm2niix", "matplotlib"])  # as if not installed
+sys.modules |= dict.fromkeys(["nibabel", "nrrd", "meshio", "h5py", "dcm2niix", "matplotlib", "openpyxl"])  # absent
 usual = builtins.__import__
 
 def guarded(name, globals=None, locals=None, fromlist=(), level=0):

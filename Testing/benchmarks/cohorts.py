@@ -3,6 +3,7 @@
 import csv
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 
@@ -44,10 +45,40 @@ def simulated_cases(rng, sizes, spreads=(1, 1), e2a=None, missing=0.1):
     return cases
 
 
+def aged_cases(rng, sizes, spreads):
+    """Like `simulated_cases`, but the second group is 12 years older, and every measure rises with age and with sex."""
+    cases, people = [], {}
+    for case in simulated_cases(rng, sizes, spreads, missing=0):
+        person = {"age": round(rng.normal(45 if case.group == "group 0" else 57, 10)), "sex": str(rng.choice([*"fm"]))}
+        person = people.setdefault(case.subject, person)
+        values = case.result.values + _SD * ((person["age"] - 50) / 10 + 0.5 * (person["sex"] == "m"))
+        result = replace(case.result, values=np.where(IS_AXIAL, wrapped(values), values))
+        cases.append(replace(case, result=result, covariates=person))
+    return cases
+
+
+def followed_cases(rng, sizes):
+    """Like `aged_cases`, at two visits. The second group has an infarct whose MD is a fifth above the remote wall's."""
+    cases = []
+    for case in aged_cases(rng, sizes, (1, 1)):
+        for visit in ("baseline", "follow-up"):
+            values = case.result.values + 0.5 * _SD * rng.normal(size=case.result.values.shape)
+            regions = {}
+            if case.group == "group 1":
+                values[[7, 8], COLUMN_INDEX["md"]] *= 1.2
+                regions = {"infarct": values[[7]], "remote": values[[11]]}
+            result = replace(case.result, values=np.where(IS_AXIAL, wrapped(values), values), regions=regions)
+            cases.append(replace(case, name=f"{case.name}-{visit}", visit=visit, result=result))
+    return cases
+
+
 def write_finished_study(cases, result_folder, folder):
     """Write `folder`/cohort.csv, and in `folder`/study a copy of a result's small files with each case's numbers."""
-    rows = [("case", "group", "subject", "phase", "scan")]
-    rows += [(case.name, case.group, case.subject, case.phase, f"gone/{n}.nii") for n, case in enumerate(cases)]
+    visit = ["visit"] if cases[0].visit else []
+    rows = [("case", "group", "subject", "phase", "scan", *visit, *cases[0].covariates)]
+    for n, case in enumerate(cases):
+        further = [*[case.visit][: len(visit)], *case.covariates.values()]
+        rows.append((case.name, case.group, case.subject, case.phase, f"gone/{n}.nii", *further))
     _write_csv(folder / "cohort.csv", rows)
     description, summary = (json.loads((result_folder / name).read_text()) for name in ("results.json", "summary.json"))
     with (result_folder / "segments.csv").open(newline="") as file:
@@ -65,6 +96,12 @@ def write_finished_study(cases, result_folder, folder):
         (own / "summary.json").write_text(json.dumps(summary | {"helix_profile": case.result.profile.tolist()}))
         for name in ("slices.csv", "outlines.jpg"):
             shutil.copy(result_folder / name, own)
+        if regions := [
+            {"roi": number, "name": name} | dict(zip(COLUMNS, values[0].round(4).tolist(), strict=True))
+            for number, (name, values) in enumerate(case.result.regions.items(), 1)
+        ]:
+            _write_csv(own / "rois.csv", [regions[0], *(row.values() for row in regions)])
+        (own / "images.npz").hardlink_to(result_folder / "images.npz")
         for name in ("fibers.vtu", "report.html"):
             (own / name).touch()
         write_record(listed, read_inputs(listed), own)

@@ -38,7 +38,10 @@ class BatchSection(Section):
         ui.batchButton.enabled = not (wanted or self.status.is_running)
         ui.batchButton.text = f"Choose {wanted}" if wanted else "Fit all cases"
         ui.studyRow.visible = bool(self._cases)
-        set_items(ui.caseBox, [", ".join(filter(None, (case.name, case.group, case.phase))) for case in self._cases])
+        set_items(
+            ui.caseBox,
+            [", ".join(filter(None, (case.name, case.group, case.phase, case.visit))) for case in self._cases],
+        )
 
     @property
     def _folder(self) -> Path:
@@ -66,7 +69,7 @@ class BatchSection(Section):
             self.status.attempt(lambda: self.logic.open_result(folder, case.name))
 
     def _choose_cohort(self) -> None:
-        if path := dialogs.open_file("The cohort", "Tables (*.csv *.tsv *.txt)"):
+        if path := dialogs.open_file("The cohort", "Tables (*.csv *.xlsx *.tsv *.txt)"):
             self.ui.cohortEdit.text = str(path)
 
     def _choose_folder(self) -> None:
@@ -80,6 +83,7 @@ class BatchSection(Section):
         options = {name: self.logic.setting(name) for name in sorted(_METHOD)}
         options |= {"jobs": value_of(ui.jobsBox), "overwrite": ui.overwriteCheck.checked}
         options["reference_group"] = value_of(ui.referenceEdit)
+        options["adjust"] = [name for name in (value_of(ui.adjustEdit) or "").split(",") if name.strip()] or None
         options["no_report"] = not ui.reportCheck.checked
         cohort, out = value_of(ui.cohortEdit), value_of(ui.outEdit)
         self.status.run(lambda: self.logic.start_batch(cohort, out, **options), self._describe)

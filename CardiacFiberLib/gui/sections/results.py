@@ -20,6 +20,7 @@ from ..jobs import Job
 from ..packages import require
 from ..panel import Panel, Section
 from ..status import Status, set_items, set_value, show_text, show_warnings, value_of
+from .reference import ReferenceSection
 
 _MAX_WARNING_HEIGHT = 100  # pixels; more warnings scroll
 
@@ -32,6 +33,7 @@ class ResultsSection(Section):
         ui = self.ui
         self.status, self.compare_status = Status(panel, ui.resultStatus), Status(panel, ui.compareStatus)
         self.transfer = TransferSection(panel, ui.transferSection)
+        self.reference = ReferenceSection(panel, ui.referenceSection)
         self._colours: list[str] = []
         self._described: Any = None
         for selector in (ui.resultSelector, ui.otherSelector):
@@ -69,6 +71,7 @@ class ResultsSection(Section):
             self.status.clear()
             self.compare_status.clear()
             self.transfer.status.clear()
+            self.reference.forget_result()
             self.logic.parameters.refer("Other")
         if view is not None:
             self.panel.watch(view.node, vtkCommand.ModifiedEvent)
@@ -138,7 +141,10 @@ class ResultsSection(Section):
         if view is None or not self.status.attempt(lambda: require("matplotlib")):
             return
         if path := dialogs.save_file("Save the report", f"{_file_name(view)}.html", "Web pages (*.html)"):
-            self.status.run(lambda: self.logic.start_report(path, overwrite=True), lambda _: self._show_report(path))
+            self.status.run(
+                lambda: self.logic.start_report(path, overwrite=True, **self.reference.options),
+                lambda _: self._show_report(path),
+            )
 
     def _show_report(self, path: Path) -> None:
         self.status.say(f"The report is in {path}")

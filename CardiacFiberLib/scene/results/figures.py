@@ -1,6 +1,6 @@
 """A result's numbers as its key figures, its table, its AHA bullseyes and its map of the AICc."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,8 @@ from ...measures import quantities
 from ...measures.quantities import COLUMNS, QUANTITIES, Quantity
 from ...measures.samples import WallSamples
 from ...measures.wall import bullseye_values, column_values
+from ...plotting.scales import Z_LEVEL, Z_SCORE
+from ...result.reference import ZScores
 from ...result.result import Result
 from ..nodes import NodeGroup
 from ..views.flat import Figure
@@ -96,6 +98,19 @@ def bullseyes(
     return figure
 
 
+def z_score_bullseyes(scores: ZScores, columns: Sequence[str]) -> Figure:
+    """Draw the z-scores of up to three columns of segments.csv."""
+    figure = Figure(Z_SCORE)
+    for place, name in enumerate(columns):
+        centre, z = np.array([PITCH * (place - (len(columns) - 1) / 2), 0.0]), scores.z[name][1:]
+        _add_bullseye(figure, centre, z, np.isfinite(z), None, np.flatnonzero(scores.p[name][1:] < Z_LEVEL) + 1)
+        figure.write(COLUMNS[name].short_title, centre[0], 1.12)
+    figure.write("Standard deviations from normal", 0, 1.36)
+    figure.write("* Outside the reference group's 95 % prediction interval.", 0, -1.15)
+    figure.write("Hatched: not measured.", 0, -1.34)
+    return figure
+
+
 def _segment_at(x: float, y: float) -> int | None:
     radius, angle = np.hypot(x, y), np.degrees(np.arctan2(y, x))
     for number, (inner, outer, first, last) in enumerate(BULLSEYE, 1):
@@ -105,7 +120,12 @@ def _segment_at(x: float, y: float) -> int | None:
 
 
 def _add_bullseye(
-    figure: Figure, centre: np.ndarray, values: np.ndarray, covered: np.ndarray, marked: int | None
+    figure: Figure,
+    centre: np.ndarray,
+    values: np.ndarray,
+    covered: np.ndarray,
+    marked: int | None,
+    starred: Container[int] = (),
 ) -> None:
     outlines = []
     for (inner, outer, first, last), value, is_covered in zip(BULLSEYE, values, covered, strict=True):
@@ -121,7 +141,8 @@ def _add_bullseye(
             figure.draw(centre + np.stack([inner * spokes, outer * spokes], axis=1), white=True, width=1)
         else:
             x, y = centre + ((inner + outer) / 2 * arc[len(arc) // 2] if inner else 0)
-            figure.write(figure.quantity.text(value) if np.isfinite(value) else "n/a", x, y, value, outer - inner)
+            text = figure.quantity.text(value) if np.isfinite(value) else "n/a"
+            figure.write(text + "*" * (len(outlines) in starred), x, y, value, outer - inner)
     if marked:
         figure.draw(outlines[marked - 1][None], width=2.5)
 

@@ -1,7 +1,7 @@
 """One result in the scene: its nodes, and what the views show of it."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
@@ -21,6 +21,7 @@ from ...measures.samples import WallSamples, transmural_profile
 from ...measures.wall import sample_wall
 from ...meshes.mesh import Mesh
 from ...meshes.vtk_files import to_vtk
+from ...result.reference import ZScores, z_scores
 from ...result.result import Result
 from .. import packing
 from ..inputs.anatomy_nodes import world_mesh
@@ -30,7 +31,7 @@ from ..views.charts import Curve, show_chart, show_table
 from ..views.flat import Figure
 from ..views.slices import empty_views
 from .fibers import SHAPES, VIEWS, Colouring, FiberView, Style, WallGeometry
-from .figures import BOUNDS, bullseyes, key_figures, rows_with_numbers, segment_columns, show_aicc
+from .figures import BOUNDS, bullseyes, key_figures, rows_with_numbers, segment_columns, show_aicc, z_score_bullseyes
 from .images import ImageView
 from .stored import FolderContents, StoredResult
 
@@ -224,6 +225,18 @@ class ResultView:
         self.add_arrays(node_differences(self.result.field, source))
         self.restyle(colour="fiber_difference")
         return comparison
+
+    def show_z_scores(
+        self, reference: Path | str, *, phase: str | None = None, columns: Sequence[str] = ("md", "fa", "e2a")
+    ) -> ZScores:
+        """Show the z-scores of up to three columns in the bullseyes, until the colour or the segment changes."""
+        scores = z_scores(self.stored.measured, reference, phase=phase)
+        if not self.is_shown:
+            self.show()
+        if self.is_shown:
+            self.figure = z_score_bullseyes(scores, columns)
+            self.figure.show(self.group, "Bullseyes", layout.BULLSEYES, BOUNDS)
+        return scores
 
     def save(self, folder: Path | str, *, overwrite: bool = False) -> None:
         """Write the result folder, whole or not at all."""

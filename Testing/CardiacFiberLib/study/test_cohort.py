@@ -1,5 +1,9 @@
 """Reading a cohort's table."""
 
+from dataclasses import replace
+from datetime import datetime
+
+import openpyxl
 import pytest
 
 import CardiacFiberLib as cf
@@ -99,3 +103,60 @@ def test_only_rows_that_leave_the_choice_of_images_to_their_phase_share_a_scan(t
     (tmp_path / "cohort.csv").write_text("\n".join(["phase,scan,scan_group", *rows]))
     cases, _ = read_cohort(tmp_path / "cohort.csv", cf.FitSettings())
     assert [case.shares_scan for case in cases] == [True] * 2 + [False] * 6
+
+
+def workbook(path, **sheets):
+    book = openpyxl.Workbook()
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+    return book
+
+
+def test_a_workbook_gives_what_its_csv_file_gives(tmp_path):
+    (tmp_path / "c.csv").write_text("case,group,visit,scan,age,exclude\n7,A,1,a.nii,51.5,no\n8,A,2,b.nii,,yes\n")
+    rows = [["Study"], [], ["Case", "Group", "Visit", "Scan", "Age", "Exclude"], [7, "A", 1.0, "a.nii", 51.5, False]]
+    book = workbook(tmp_path / "c.xlsx", notes=[["x"]], cohort=[*rows, [8, None, 2, " b.nii", None, True]])
+    book["cohort"].merge_cells("B4:B5")
+    book.save(tmp_path / "c.xlsx")
+    text, sheet = (read_cohort(tmp_path / name, cf.FitSettings(), adjust=["age"]) for name in ("c.csv", "c.xlsx"))
+    assert sheet[1] == text[1]
+    assert [replace(case, labels={}) for case in sheet[0]] == [replace(case, labels={}) for case in text[0]]
+    assert [(case.group, case.visit, case.covariates) for case in sheet[0]] == [
+        ("A", "1", {"age": 51.5}),
+        ("A", "2", {}),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("sheets", "cause"),
+    [
+        ({"a": [["scan"], ["x"]], "b": [["scan"], ["y"]]}, "several sheets: a, b"),
+        ({"a": [["scan", "exclude"], ["x", "=1>0"]]}, "cell B2"),
+        ({"a": [["scan", "visit"], ["x", datetime(2020, 3, 4)]]}, "line 2: the visit is a date"),
+        (None, "no workbook"),
+    ],
+)
+def test_a_workbook_in_doubt_is_refused(tmp_path, sheets, cause):
+    (tmp_path / "c.xlsx").write_text("scan\nx\n")
+    if sheets:
+        workbook(tmp_path / "c.xlsx", **sheets)
+    with pytest.raises(cf.InputError, match=cause):
+        read_cohort(tmp_path / "c.xlsx", cf.FitSettings())
+
+
+@pytest.mark.parametrize(
+    ("cells", "cause"),
+    [
+        (["51", "fifty", "48"], "line 3: age is 'fifty'"),
+        (["51 y", "50 y", "48 y"], "without a unit"),
+        (["M", "male", "F"], "both 'm' and 'male'"),
+        (["", "NA", "-"], "is empty"),
+    ],
+)
+def test_a_covariate_is_numbers_or_categories(tmp_path, cells, cause):
+    (tmp_path / "c.csv").write_text("scan,age\n" + "".join(f"x,{cell}\n" for cell in cells))
+    with pytest.raises(cf.InputError, match=cause):
+        read_cohort(tmp_path / "c.csv", cf.FitSettings(), adjust="age")

@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 
 from CardiacFiberLib import InputError
+from CardiacFiberLib.messages import Note
 from CardiacFiberLib.study.cases import COLUMN_INDEX, CaseResult, StudyCase, measure_array
-from CardiacFiberLib.study.subjects import compare_groups, make_study
+from CardiacFiberLib.study.comparisons import compare_groups
+from CardiacFiberLib.study.quality import trouble
+from CardiacFiberLib.study.subjects import make_study
 from CardiacFiberLib.study.tables import group_rows, subject_rows
-from CardiacFiberLib.study.text import trouble
 
 
 def case(name, group="", subject="", phase="", images=60, used=60, warnings=(), excluded=False, **measures):
@@ -97,10 +99,11 @@ def test_cases_that_were_analysed_in_different_ways_are_noticed():
 def test_the_worst_cases_come_first():
     cases = [
         StudyCase("failed"),
+        case("doubtful", warnings=(Note("flat_helix", "Look."),), snr=20, uncertainty=6),
         case("noisy", snr=4, uncertainty=20),
         case("rejected", used=45, snr=20, uncertainty=6),
-        case("warned", warnings=("Look.",), snr=20, uncertainty=6),
-        case("good", snr=20, uncertainty=6),
+        case("warned", warnings=tuple(Note("own_axis", text) for text in "abcdefgh"), snr=20, uncertainty=6),
+        case("good", warnings=(Note("steam_scaled", "A remark."),) * 9, snr=20, uncertainty=6),
     ]
     assert np.all(np.diff([trouble(one) for one in cases]) < 0)
 

@@ -3,10 +3,11 @@
 import numpy as np
 
 from CardiacFiberLib.result.folder import save_result
-from CardiacFiberLib.study.subjects import compare_groups, make_study
+from CardiacFiberLib.study.comparisons import compare_groups, corrected_p
+from CardiacFiberLib.study.subjects import make_study
 
 from ..cases import scan_and_fit
-from ..cohorts import simulated_cases, write_finished_study
+from ..cohorts import aged_cases, simulated_cases, write_finished_study
 from ..frame import cardiacfiber, measure, table
 
 ORDER = 55
@@ -30,6 +31,7 @@ def section(run):
         for (sizes, spreads), own in zip(DESIGNS, rates, strict=True)
     ]
     head = ["Subjects", "SD of the second group / the first", "Whole wall, p < 0.05", "Any segment, corrected p < 0.05"]
+    head += ["Paired change", "Older group, unadjusted", "Older group, adjusted"]
 
     result_folder, folder = run.scratch / "study-case", run.scratch / "study"
     save_result(scan_and_fit("clinic", "clinic", slices=5, seed=0)[0], result_folder, report=False)
@@ -44,6 +46,10 @@ of {cohorts} simulated cohorts. These are tables of normally distributed numbers
 segments are correlated, a tenth of the segments is missing, and the endocardial helix angle straddles 90°. Welch's test
 is approximate, and gives too many positives where a small group also varies more than the other.
 
+The paired change is that between the phases, in the whole wall. For the last two columns, the second group is 12 years
+older, and every measure rises by about one SD in ten years and differs between the sexes. The whole wall is then
+compared in each phase, without and with `--adjust age sex`.
+
 {table(head, rows)}
 
 For {len(cases):,} finished cases in two groups and two phases, `batch` wrote the tables, the page and its figures in
@@ -54,9 +60,17 @@ detect changes adds to the time."""
 
 def _false_positives(job):
     sizes, spreads, cohorts = job
-    rng, walls, families = np.random.default_rng([*sizes, *spreads]), [], []
+    rng, positives = np.random.default_rng([*sizes, *spreads]), [[] for _ in range(5)]
+    walls, families, paired, unadjusted, adjusted = positives
     for _ in range(cohorts):
         for _, second in compare_groups(make_study(simulated_cases(rng, sizes, spreads))).values():
             walls.append(second.contrast.p[0] < 0.05)
-            families.append((second.p_corrected[1:] < 0.05).any(axis=0))
-    return np.mean(walls), np.mean(families)
+            families.append((corrected_p(second.contrast)[1:] < 0.05).any(axis=0))
+            if second.change:
+                paired.append(second.change.p[0] < 0.05)
+        study = make_study(aged_cases(rng, sizes, spreads), adjust=["age", "sex"])
+        for condition, (_, second) in compare_groups(study).items():
+            if not condition.factor:
+                unadjusted.append(second.contrast.p[0] < 0.05)
+                adjusted.append(second.adjusted.p[0] < 0.05)
+    return [np.mean(own) for own in positives]
