@@ -25,7 +25,8 @@ if TYPE_CHECKING:
 TRUTH_MARK = "CardiacFiber.Truth"
 """The attribute of a model that holds an example's true fibers."""
 
-SETTINGS = [field.name for field in fields(FitSettings)]
+SETTINGS = [field.name for field in fields(FitSettings) if field.name != "roi"]
+"""Those that the scene keeps. Regions belong to one result, and must not pass to the next patient."""
 
 _LANDMARK_SETTINGS = {"myocardium", "right_wall", "base", "anatomy_unit", "anatomy_space"}
 

@@ -55,10 +55,20 @@ class FitLogic(InputLogic):
     def uses_atlas(self) -> bool:
         return bool(self.setting("atlas"))
 
-    def fit(self, **settings: Any) -> "ResultView":
-        """Change these settings, fit, wait, and show the result."""
+    def fit(self, *, roi: Any = None, **settings: Any) -> "ResultView":
+        """Change these settings, fit, wait, and show the result. `roi` is as for `add_rois`."""
         self.configure(**settings)
-        return self.start_fit().wait()
+        view = self.start_fit().wait()
+        if roi is not None:
+            self.add_rois(roi)
+        return view
+
+    def add_rois(self, source: Any) -> None:
+        """Measure the regions of a segmentation or a label map, as a node or a file, in the present result."""
+        from ..scene.results.rois import with_labels
+
+        view = self._required()
+        view.set_rois(with_labels(view.result, source))
 
     def start_fit(self, name: str = "") -> Job:
         """Start a fit. name: of the result's folder in the scene, after the case's."""
@@ -207,6 +217,10 @@ class FitLogic(InputLogic):
         before, fitted = self.result, self._fitted_inputs()
         style = asdict(before.style) if before and fitted else {}
         is_same_view = before is not None and before.is_shown and fitted.get("anatomy") == inputs["anatomy"]
+        if before is not None and fitted and before.stored.amendments.rois is not None:
+            old, new = (one.result.field.ventricle for one in (before, view))
+            if np.array_equal(old.points, new.points):  # regions are sets of nodes
+                view.set_rois(old.rois)
         self.case.claim(view.node, inputs)
         self.parameters.set(anatomy_is_next=None)
         self.show_result(view, aim=not is_same_view, **view.usable(style))

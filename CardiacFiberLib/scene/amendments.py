@@ -1,12 +1,16 @@
 """A result as the scene keeps it, and what the user can change in it without a fit. Needs no Slicer."""
 
+import zlib
+from base64 import b64decode, b64encode
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ..anatomy import aha
-from ..anatomy.ventricle import LEFT_WALL, Ventricle
+from ..anatomy.ventricle import LEFT_WALL, Roi, Ventricle
 from ..errors import InputError
 from ..messages import code_of
 from ..result.folder import (
@@ -29,10 +33,14 @@ _LEVEL_OF_SEGMENT = np.array([np.nan, *[5 / 6] * 6, *[1 / 2] * 6, *[1 / 6] * 4, 
 
 @dataclass(frozen=True)
 class Amendments:
-    """What the user has changed since the fit: the case's name, and the RV insertion in RAS mm."""
+    """What the user has changed since the fit: the case's name, the RV insertion in RAS mm, and all regions.
+
+    rois: as `packed_rois` gives them.
+    """
 
     case: str | None = None
     rv_insertion: list[float] | None = None
+    rois: list[dict[str, Any]] | None = None
 
     def applied_to(self, result: Result) -> Result:
         field, settings = result.field, dict(result.settings)
@@ -41,9 +49,22 @@ class Amendments:
         if self.rv_insertion is not None:
             settings["rv_insertion"] = self.rv_insertion
             field = replace(field, ventricle=with_insertion(field.ventricle, np.array(self.rv_insertion)))
+        if self.rois is not None:
+            rois = tuple(_unpacked_roi(len(field.fiber), **roi) for roi in self.rois)
+            field = replace(field, ventricle=replace(field.ventricle, rois=rois))
         gone = set(result.field.ventricle.notes) - set(field.ventricle.notes)
         notes = tuple(note for note in result.notes if note not in gone)
         return replace(result, field=field, settings=settings, notes=notes)
+
+
+def packed_rois(rois: Sequence[Roi]) -> list[dict[str, Any]]:
+    """Convert regions to JSON's types, small enough for a node's attribute."""
+    texts = (b64encode(zlib.compress(np.packbits(roi.nodes).tobytes())).decode() for roi in rois)
+    return [{"number": roi.number, "name": roi.name, "nodes": text} for roi, text in zip(rois, texts, strict=True)]
+
+
+def _unpacked_roi(count: int, number: int, name: str, nodes: str) -> Roi:
+    return Roi(number, name, np.unpackbits(np.frombuffer(zlib.decompress(b64decode(nodes)), np.uint8), count=count) > 0)
 
 
 def write_for_scene(result: Result, folder: Path) -> None:

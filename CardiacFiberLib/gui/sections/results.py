@@ -21,6 +21,7 @@ from ..packages import require
 from ..panel import Panel, Section
 from ..status import Status, set_items, set_value, show_text, show_warnings, value_of
 from .reference import ReferenceSection
+from .rois import RoiSection
 
 _MAX_WARNING_HEIGHT = 100  # pixels; more warnings scroll
 
@@ -35,6 +36,7 @@ class ResultsSection(Section):
         self.transfer = TransferSection(panel, ui.transferSection)
         self.reference = ReferenceSection(panel, ui.referenceSection)
         self._colours: list[str] = []
+        self.rois = RoiSection(panel, ui.roiSection)
         self._described: Any = None
         for selector in (ui.resultSelector, ui.otherSelector):
             selector.addAttribute("vtkMRMLTextNode", RESULT_MARK)
@@ -69,6 +71,7 @@ class ResultsSection(Section):
         if (view and view.node) is not self._described:
             self._described = view and view.node
             self.status.clear()
+            self.rois.status.clear()
             self.compare_status.clear()
             self.transfer.status.clear()
             self.reference.forget_result()

@@ -36,7 +36,7 @@ def segment_columns(rows: Sequence[Mapping[str, Any]]) -> dict[str, list[str]]:
     texts = {"Segment": [f"{row['segment']} {row['name']}".removeprefix("0 ") for row in rows]}
     if any(row.get("caution") for row in rows):
         texts["Caution"] = [row.get("caution") or "" for row in rows]
-    for name, column in quantities.MAIN_COLUMNS.items():
+    for name, column in (quantities.MAIN_COLUMNS | {name: COLUMNS[name] for name in quantities.SHARES}).items():
         cells = [[value for key in (name, f"{name}_ci95") if (value := row.get(key)) is not None] for row in rows]
         if any(cells):
             texts[column.heading] = [" ± ".join(map(column.measure.text, cell)) for cell in cells]

@@ -6,9 +6,12 @@ from typing import Any
 
 import numpy as np
 import slicer
+from PIL import ImageColor
 from vtkmodules.vtkCommonDataModel import vtkPlane
 from vtkmodules.vtkFiltersCore import vtkCutter
 
+from ...anatomy.rois import roi_colours
+from ...anatomy.ventricle import Roi
 from ...field.field import interpolate_lines
 from ...measures.quantities import MEASURES
 from ...meshes.mesh import boundary_triangles
@@ -25,6 +28,7 @@ from .stored import MAPPED, SliceMaps
 _MAX_ACROSS = 48  # glyphs across the heart, beyond which they could not be told apart
 _ANY_VALUE = (-1e6, 1e6)  # a threshold that leaves only NaN transparent
 _WHITE, _YELLOW = (1.0, 1.0, 1.0), (1.0, 0.95, 0.1)
+_ROI_OUTLINE = "Outline of region"
 _LEGEND_WIDTH = 56  # logical pixels
 
 
@@ -40,6 +44,7 @@ class ImageView:
         self.fibers, self.scan, self.alignment, self._show_image = fibers, scan, alignment, show_image
         self.group, self.ventricle = fibers.group, fibers.ventricle
         self._skin = fibers.geometry.skin
+        self._roi_skins: dict[Roi, Any] = {}
         # A slice is represented by an image in use, at the highest b-value, and nearest the heart's usual place.
         away = np.linalg.norm(alignment.shifts - np.median(alignment.shifts, axis=0), axis=1)
         order = np.lexsort((away, -scan.shells, ~alignment.used))
@@ -84,10 +89,9 @@ class ImageView:
         aim_views(refit=zoom)
         caption(MAPS[0], f"Slice {number}" if number in maps else f"Slice {number}, not used")
         self._show_outline("Wall on the maps", own.image, MAPS, self._skin, _WHITE, 1)
-        skin, tetrahedra = np.empty((0, 3), int), self.ventricle.tetrahedra
-        if segment and (inside := (self.ventricle.aha_segment[tetrahedra] == segment).sum(axis=1) >= 2).any():
-            skin = boundary_triangles(tetrahedra[inside])
-        self._show_outline("Segment", own.image, MAPS, polydata.polygons(self.ventricle.points, skin), _YELLOW, 2)
+        self._show_rois(own.image)
+        marked = self._skin_of(self.ventricle.aha_segment == (segment or -1))
+        self._show_outline("Segment", own.image, MAPS, marked, _YELLOW, 2)
         self._stack.browse(MAPS, mean, number, lambda other: self._show_image(self._images[other]), aim_views)
 
     def draw_image(self, index: int, colouring: Colouring, *, zoom: bool) -> None:
@@ -109,6 +113,21 @@ class ImageView:
             round(3 * pixel_ratio(IMAGE.node))
         )
         self._stack.browse([IMAGE], volume, image.slice, lambda other: self._show_image(self._images[other]))
+
+    def _show_rois(self, index: int) -> None:
+        """Outline each region of interest on the maps, and delete the outlines of those that are gone."""
+        rois = self.ventricle.rois
+        self._roi_skins = {roi: self._roi_skins.get(roi) or self._skin_of(roi.nodes) for roi in rois}
+        roles = [f"{_ROI_OUTLINE} {place + 1}" for place in range(len(rois))]
+        self.group.keep_only([role for role in self.group.members() if role in roles or _ROI_OUTLINE not in role])
+        for role, roi, colour in zip(roles, rois, roi_colours(rois), strict=True):
+            self._show_outline(role, index, MAPS, self._roi_skins[roi], np.divide(ImageColor.getrgb(colour), 255), 2)
+
+    def _skin_of(self, nodes: np.ndarray) -> Any:
+        """Return the surface of the part of the wall that has these nodes (nodes,)."""
+        tetrahedra = self.ventricle.tetrahedra
+        inside = tetrahedra[nodes[tetrahedra].sum(axis=1) >= 2] if nodes.any() else tetrahedra[:0]
+        return polydata.polygons(self.ventricle.points, boundary_triangles(inside) if len(inside) else inside[:, :3])
 
     def _overlay(self, view: View, name: str, number: int, values: np.ndarray, affine: np.ndarray) -> Any:
         """Return a volume of a measure's own values, so that Slicer's data probe reads them out."""

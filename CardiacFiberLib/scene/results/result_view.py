@@ -12,6 +12,8 @@ import slicer
 from vtkmodules.util.numpy_support import vtk_to_numpy
 
 from ...anatomy.aha import NAMES
+from ...anatomy.rois import ROI_TAGS, roi_tags
+from ...anatomy.ventricle import Roi
 from ...errors import InputError
 from ...field.comparison import Comparison, compare_fields, node_differences
 from ...field.samples import load_samples
@@ -33,6 +35,7 @@ from ..views.slices import empty_views
 from .fibers import SHAPES, VIEWS, Colouring, FiberView, Style, WallGeometry
 from .figures import BOUNDS, bullseyes, key_figures, rows_with_numbers, segment_columns, show_aicc, z_score_bullseyes
 from .images import ImageView
+from .rois import with_curve
 from .stored import FolderContents, StoredResult
 
 RESULT_MARK = "CardiacFiber.Result"
@@ -117,7 +120,7 @@ class ResultView:
         low, high = self._mesh().GetMesh().GetPointData().GetArray(name).GetFiniteRange()
         if low > high:
             low, high = 0.0, 1.0
-        title = name.replace("_", " ").capitalize().replace("Aha", "AHA")
+        title = "Region" if name == ROI_TAGS else name.replace("_", " ").capitalize().replace("Aha", "AHA")
         decimals = 0 if high - low > 10 else 2
         return Quantity(title, "", (low, high if high > low else low + 1), QUANTITIES["depth"].colours, decimals)
 
@@ -214,6 +217,23 @@ class ResultView:
         if self.is_shown:
             self._draw({"segment", "colour"} if self.style.colour == "aha_segment" else {"segment"})
 
+    def set_rois(self, rois: Sequence[Roi]) -> None:
+        """Measure and show these regions in place of the result's own."""
+        style = self.style
+        self.stored.set_rois(rois)
+        if rois:
+            self._set_arrays({ROI_TAGS: roi_tags(rois)})
+        else:
+            self._mesh().GetMesh().GetPointData().RemoveArray(ROI_TAGS)
+        if self._images is not None:
+            self._images.ventricle = self.result.field.ventricle
+        if self.is_shown:
+            self._draw({"segment", "colour"} if style.colour == ROI_TAGS else {"segment"})
+
+    def draw_roi(self, name: str, curve: np.ndarray) -> None:
+        """Add to the region of this name the wall within a closed curve (n, 3), in RAS mm on a slice's maps."""
+        self.set_rois(with_curve(self.result, name, np.asarray(curve, float)))
+
     def compare(self, other: Any) -> Comparison:
         """Map this result minus another, or a node, folder or file with fibers."""
         if isinstance(other, ResultView):
@@ -291,7 +311,9 @@ class ResultView:
                 images.draw_image(image, colouring, zoom="views" in changed)
         if changed & {"colour", "segment"}:
             self._draw_statistics(colouring, style.segment)
-            rows = rows_with_numbers(self.stored.measured.segments)
+            rois = zip(self.result.field.ventricle.rois, self.stored.roi_rows, strict=True)
+            rows: list[Mapping[str, Any]] = [row | {"segment": 0, "name": f"Region: {roi.title}"} for roi, row in rois]
+            rows += rows_with_numbers(self.stored.measured.segments)
             marked = next((index for index, row in enumerate(rows) if row["segment"] == style.segment), None)
             show_table(self.group, "Segments", layout.TABLE, segment_columns(rows), marked)
 
@@ -323,6 +345,7 @@ class ResultView:
         if model is None or model.GetMesh() is None or model.GetMesh().GetNumberOfPoints() != len(ventricle.points):
             arrays = self.stored.node_measures | {"transverse_angle": field.transverse_angle}
             arrays |= {"depth": ventricle.depth, "aha_segment": ventricle.aha_segment}
+            arrays |= {ROI_TAGS: roi_tags(ventricle.rois)} if ventricle.rois else {}
             arrays |= {name: values for name, values in field.arrays.items() if values.ndim == 1}
             mesh = Mesh.from_cells(ventricle.points, ventricle.tetrahedra, point_data=arrays | {"fiber": field.fiber})
             model = self.group.node(_MESH, "vtkMRMLModelNode")

@@ -1,6 +1,7 @@
 """A result's data in the scene: its packed folder, the user's amendments, and the maps of its slices."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -8,18 +9,20 @@ from typing import Any
 
 import numpy as np
 
+from ...anatomy.ventricle import Roi
 from ...files.staging import whole_folder
 from ...files.text import plain
 from ...measures.quantities import MEASURES
 from ...measures.slices import SliceMeasures
 from ...measures.study import Measures
+from ...measures.tables import Row
 from ...motion.alignment import Alignment
 from ...motion.layout import main_shell_of
 from ...result.folder import RESULT, load_with_arrays
 from ...result.result import Result
 from ...scan.planes import pixel_indices
 from ...scan.scan import Scan
-from ..amendments import UNCROPPED_FILE, Amendments, save_amended
+from ..amendments import UNCROPPED_FILE, Amendments, packed_rois, save_amended
 from ..packing import pack, scratch_folder, unpack
 from ..steps import Steps, task
 from ..tasks import RESULT_FOLDER
@@ -105,7 +108,25 @@ class StoredResult:
             self.result = amendments.applied_to(self._contents.result)
         elif "result" in vars(self):
             self.result = Amendments(case=amendments.case).applied_to(self.result)
+        self._store(amendments)
+
+    def set_rois(self, rois: Sequence[Roi]) -> None:
+        """Give the result these regions in place of its own."""
+        self.result = self.result.with_rois(rois)
+        self._store(replace(self.amendments, rois=packed_rois(rois)))
+
+    def _store(self, amendments: Amendments) -> None:
         self.node.SetAttribute(_AMENDMENTS, json.dumps(plain(asdict(amendments))))
+
+    @property
+    def is_read(self) -> bool:
+        """Whether the archive has been read without an error."""
+        return "_contents" in vars(self)
+
+    @property
+    def roi_rows(self) -> list[Row]:
+        """The rows of rois.csv: the saved ones, unless the regions were changed."""
+        return (self._contents.result if self.amendments.rois is None else self.result).rois
 
     @cached_property
     def result(self) -> Result:
