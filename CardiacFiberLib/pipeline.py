@@ -26,7 +26,7 @@ from .progress import Progress, silent, within
 from .registration.checks import TABLE, describe_registration
 from .registration.matching import CheckedScan, register
 from .result.result import Result
-from .result.rois import is_in_scan, placed_rois, touching_rois
+from .result.rois import is_in_scan, placed_rois, rois_in_wall
 from .scan.inspection import read_choices
 from .scan.reading import scan_files
 from .scan.scan import Scan
@@ -63,7 +63,7 @@ def fit_scan(
 
     ventricle, outlined = _wall(anatomy, scan, settings, cache, within(progress, 0.05, 0.25))
     if labels is not None and not is_in_scan(labels, ventricle, scan):
-        touching_rois(labels, ventricle.points, settings.roi)  # refuses the wrong file before the long work
+        rois_in_wall(labels, ventricle, ventricle.points, settings.roi)  # refuses the wrong file before the long work
     if scan is None or not needs_scan:
         field = _field(ventricle, settings, silent)
         result = Result(field, None, None, settings.recorded(), {}, (*ventricle.notes, *field.notes))

@@ -115,7 +115,8 @@ class _Page:
             return []
         rows, parts = self.measures.roi_rows, []
         if self.measured_views:
-            caption = "The pixels that were measured in each region. Where regions overlap, the smaller one is on top."
+            caption = _share_shown(MAX_DRAWN_ROIS, len(rois), "regions")
+            caption += "The pixels that were measured in each region. Where regions overlap, the smaller one is on top."
             figure = draw_rois(self.measured_views, rois[:MAX_DRAWN_ROIS])
             parts.append(self.gallery.show("rois", figure, "The regions on the slices", caption))
         names = {"Region": [roi.title for roi in rois]}
@@ -150,7 +151,7 @@ class _Page:
         if fitted := [view for view in shown if view.measured and len(view.measured.pixels)]:
             caption = (
                 "What each pixel's own tensor leaves unexplained in the aligned images: as a map in noise SDs, and for "
-                "each image. Noise alone gives about 1. Motion, blood and artefacts give more."
+                "each image. Noise alone gives 1 or a little less. Motion, blood and artefacts give more."
             )
             parts.append(self.gallery.show("residuals", draw_residuals(fitted), "The residuals", caption))
         return parts

@@ -1,11 +1,12 @@
 """Placing regions of interest in a fit's wall, from the anatomy's frame or from the scan's."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from scipy.spatial import KDTree
 
-from ..anatomy.label_image import LabelImage
+from ..anatomy.label_image import LabelImage, Segment
 from ..anatomy.rois import rois_at
 from ..anatomy.ventricle import Roi, Ventricle
 from ..errors import InputError
@@ -14,6 +15,7 @@ from ..registration.registered_scan import is_drawn_on, is_on_pixels
 from ..scan.scan import Scan
 
 _SKIN = 0.12  # of the wall's depth: about 1 mm, by which a label's voxels and the smooth surface may differ
+_NEIGHBOURS_SHARE = 0.1  # of a label's volume; a thin rim of scar has more than this in the wall
 
 
 def is_in_scan(image: LabelImage, ventricle: Ventricle, scan: Scan | None) -> bool:
@@ -21,9 +23,23 @@ def is_in_scan(image: LabelImage, ventricle: Ventricle, scan: Scan | None) -> bo
     return scan is not None and is_on_pixels(image.uncropped.affine, scan) and not is_drawn_on(ventricle, scan)
 
 
-def touching_rois(image: LabelImage, points: np.ndarray, name: object) -> tuple[Roi, ...]:
-    """Find the `rois_at` a wall's nodes, and refuse labels of which none touches it. `name` is for that message."""
-    rois = rois_at(image, points)
+def rois_in_wall(image: LabelImage, ventricle: Ventricle, points: np.ndarray, name: object) -> tuple[Roi, ...]:
+    """Find the `rois_at` a wall's nodes, which lie at `points` in the labels' frame. Refuse labels that all miss it.
+
+    A neighbour of the wall, such as the blood pool, overlaps its surface a little. Its region is left empty.
+    """
+    volumes = ventricle.node_volumes()
+    sizes = np.bincount(image.codes.ravel("K")) * abs(np.linalg.det(image.grid.affine[:3, :3]))
+
+    def is_neighbour(roi: Roi, segment: Segment) -> bool:
+        if not roi.nodes.any() or volumes[roi.nodes].sum() > _NEIGHBOURS_SHARE * sizes[list(segment.codes)].sum():
+            return False
+        return not _SKIN < np.median(ventricle.depth[roi.nodes]) < 1 - _SKIN
+
+    rois = tuple(
+        replace(roi, nodes=np.zeros_like(roi.nodes)) if is_neighbour(roi, segment) else roi
+        for roi, segment in zip(rois_at(image, points), image.segments, strict=True)
+    )
     if not any(roi.nodes.any() for roi in rois):
         raise InputError(
             f"No label of {name} lies in the wall. Draw the regions on the anatomy's image, on another image of the "
@@ -36,8 +52,8 @@ def placed_rois(image: LabelImage, measures: Measures, name: object) -> tuple[Ro
     """Find the nodes of a fit's wall that each label holds. `name` is for messages."""
     ventricle, scan = measures.field.ventricle, measures.scan
     if scan is None or not is_in_scan(image, ventricle, scan):
-        return touching_rois(image, _below_surfaces(measures), name)
-    return touching_rois(image, nodes_on_maps(measures, lambda index: scan.images[index].affine), name)
+        return rois_in_wall(image, ventricle, _below_surfaces(measures), name)
+    return rois_in_wall(image, ventricle, nodes_on_maps(measures, lambda index: scan.images[index].affine), name)
 
 
 def nodes_on_maps(measures: Measures, affine_of: Callable[[int], np.ndarray]) -> np.ndarray:

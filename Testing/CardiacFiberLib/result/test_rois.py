@@ -101,6 +101,14 @@ def test_a_scars_label_in_the_anatomy_is_a_region(phantom_labels, phantom_ventri
     assert np.mean(scar.nodes == ((ventricle.points - centre) @ normal > 20)) > 0.98
 
 
+def test_a_blood_pool_that_overlaps_the_walls_surface_is_not_measured(phantom_result, phantom_labels):
+    labels, affine = phantom_labels
+    moved = affine + np.outer([0.7, 0.7, 0.7, 0], [0, 0, 0, 1])
+    wall, blood, _ = phantom_result.measure(nibabel.Nifti1Image(labels, moved)).rois
+    assert wall["md"] == pytest.approx(1.45, abs=0.05)
+    assert (blood["volume_ml"], blood["md"], blood["source"]) == (0, None, "not covered")
+
+
 @pytest.mark.parametrize(("value", "away", "cause"), [(0, 0, "is empty"), (1, 500, "No label of")])
 def test_labels_that_cannot_be_meant_are_refused_by_name(phantom_ventricle, cut, tmp_path, value, away, cause):
     labels, affine = halves(cut[0] + away, cut[1])
