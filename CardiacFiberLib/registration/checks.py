@@ -91,14 +91,16 @@ def may_have_wrong_table(slices: SliceFit) -> bool:
     )
 
 
-def is_doubtful(slices: SliceFit) -> bool:
-    """Whether the slices were registered as those of another cardiac phase, or of another heart, would be."""
+def fits_badly(slices: SliceFit) -> bool:
+    """Whether the anatomy's shape suits the images as badly as another phase's, or another heart's, would."""
     scale = slices.poses.geometry.wall.scale
-    return bool(
-        slices.match < LIMITS.doubtful_match
-        or slices.mismatch > LIMITS.doubtful_mismatch_mm * scale
-        or np.linalg.norm(slices.poses.offsets.mean(axis=0)) > LIMITS.doubtful_slide_mm * scale
-    )
+    return slices.match < LIMITS.doubtful_match or slices.mismatch > LIMITS.doubtful_mismatch_mm * scale
+
+
+def has_slid(slices: SliceFit) -> bool:
+    """Whether the slices lie so far from their place that they may resemble another level of the anatomy."""
+    scale = slices.poses.geometry.wall.scale
+    return bool(np.linalg.norm(slices.poses.offsets.mean(axis=0)) > LIMITS.doubtful_slide_mm * scale)
 
 
 def describe_registration(registered: RegisteredScan) -> tuple[dict[str, Any], list[Note]]:

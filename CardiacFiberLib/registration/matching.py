@@ -30,7 +30,8 @@ from .checks import (
     check_gradients,
     check_other_readings,
     check_right_ventricle,
-    is_doubtful,
+    fits_badly,
+    has_slid,
     is_turned,
     may_have_wrong_table,
     mismatch_of,
@@ -115,7 +116,7 @@ def _in_own_wall(start: RegisteredSlices, settings: FitSettings) -> tuple[Regist
     A contracted heart looks much like a relaxed one nearer the apex, but its wall is thicker.
     """
     poses, turned = start.slices.poses, is_turned(start)
-    if not turned and not is_doubtful(start.slices):
+    if not (turned or fits_badly(start.slices) or has_slid(start.slices)):
         return None
 
     scan = start.transform.moved(start.source)
@@ -126,7 +127,9 @@ def _in_own_wall(start: RegisteredSlices, settings: FitSettings) -> tuple[Regist
     if turned:
         check_right_ventricle(wall, start, settings)
     thicker, apart = np.divide(outline_differences(wall, poses), poses.geometry.wall.scale)
-    if not mismatch_of(start.slices) and apart < LIMITS.apart_mm and abs(thicker) < LIMITS.thickness_mm:
+    # Outlines err by about a millimetre, which alone says nothing against an anatomy that fits at another breath.
+    is_apart = fits_badly(start.slices) and apart >= LIMITS.apart_mm
+    if not mismatch_of(start.slices) and not is_apart and abs(thicker) < LIMITS.thickness_mm:
         return None
     own = own_anatomy(wall, scan, poses.geometry.wall, settings)
     if own is None:

@@ -80,6 +80,13 @@ def test_patients_that_nothing_was_tuned_on(shared, tmp_path, name, anatomy, lim
     assert found["md"] == pytest.approx(TRUE_MD, rel=0.05)
 
 
+def test_an_anatomy_from_another_breath_is_not_taken_for_another_shape(shared, tmp_path):
+    path, move = moved_labels("p52-systole", tmp_path)
+    result = cf.fit(shared / "patients" / "p52-systole" / "dwi.nii.gz", path)
+    assert "carried" not in result.checks
+    assert figures("p52-systole", result, move)["error"] < 6
+
+
 @pytest.mark.parametrize("numbers", [[0, 1, 2], [0], [1], [2]], ids=str)
 def test_real_images_give_their_helix(shared, numbers):
     folder = shared / "in-vivo-images"

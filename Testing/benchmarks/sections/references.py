@@ -4,11 +4,12 @@ import numpy as np
 
 from CardiacFiberLib.field.angles import angle_between, angles_from_fibers, fibers_from_angles
 from CardiacFiberLib.field.measures import mean_helix
+from CardiacFiberLib.field.samples import load_samples
 from CardiacFiberLib.pipeline import fit_scan
 from CardiacFiberLib.scan.reading import read_scan
 from CardiacFiberLib.settings import METHODS, FitSettings
 
-from ..cases import Truth, measured_heart, reference, scan_files, shift_error
+from ..cases import Truth, reference, scan_files, shift_error, truth_file
 from ..frame import table
 
 ORDER = 10
@@ -51,7 +52,8 @@ def _case(name):
         notes.append(f"On {name}, `published` finds λ = {along:.2f} and {across:.2f}. The truth is 1.6 and 1.0.")
     if name == "dog":
         centres = truth.ventricle.points[truth.ventricle.tetrahedra].mean(axis=1)
-        whole = Truth.on(truth.ventricle, centres, measured_heart(name)[0].fiber(centres), truth.ventricle.cell_volumes)
+        fibers = load_samples(truth_file(name)).at(centres)[0]
+        whole = Truth.on(truth.ventricle, centres, fibers, truth.ventricle.cell_volumes)
         notes.append(f"Over the dog's whole wall, up to its surfaces, the error is {whole.error(field):.1f}°.")
     if name == "clinic-scar":
         unusual = _from_mean_profile(truth)
