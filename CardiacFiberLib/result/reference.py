@@ -15,7 +15,7 @@ from ..measures.quantities import COLUMNS
 from ..measures.wall import column_values
 from ..messages import Note
 from ..scan.phases import plain_phase
-from ..scan.protocol import SEQUENCE_TITLES, protocol_of
+from ..scan.protocol import B_RATIO, SEQUENCE_TITLES, protocol_of
 from ..scan.scan import counted
 from ..scan.series import STEAM
 from ..settings import keywords
@@ -28,7 +28,6 @@ REFERENCE_VERSION = 1
 
 MIN_SUBJECTS = 3
 _USUAL_SUBJECTS = 20  # with fewer, an SD is uncertain by more than a sixth
-_B_RATIO = 1.2  # past the reference's b-values by this factor, a scan has another protocol
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,7 +136,7 @@ def _check(result: Result, group: Mapping[str, Any], study: Path | str) -> list[
             "sequence, so choose a study with the same one."
         )
     # Files often do not name their sequence. STEAM's b-values follow the heart rate, and so cannot be compared.
-    if protocol.sequence != STEAM and not low / _B_RATIO <= protocol.b_values[-1] <= high * _B_RATIO:
+    if protocol.sequence != STEAM and not low / B_RATIO <= protocol.b_values[-1] <= high * B_RATIO:
         raise InputError(
             f"The result's scan has b = {protocol.b_values[-1]:.0f} s/mm², but those of the reference {study} have "
             f"{' to '.join(dict.fromkeys(f'{b:.0f}' for b in (low, high)))}, so its sequence or protocol is another. "

@@ -10,6 +10,9 @@ from .series import SPIN_ECHO, STEAM
 
 SEQUENCE_TITLES = {STEAM: "STEAM", SPIN_ECHO: "spin echo"}
 
+B_RATIO = 1.2
+"""Scans whose highest b-values differ by more than this factor have different protocols, unless they are STEAM."""
+
 _STEAM_CODES = {"steam_scaled", "steam_table", "nominal_b", "sequence_overridden"}
 
 

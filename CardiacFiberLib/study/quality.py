@@ -101,16 +101,9 @@ def _card(study: Study, case: StudyCase, common: list[str], pictured: bool) -> H
     if reason:
         parts.append(tag("p", f"Left out. {reason}", kind="problem"))
     warnings = [warning for warning in result.warnings if warning not in common]
-    if serious := [warning for warning in warnings if code_of(warning) in _SERIOUS]:
-        parts.append(bullets(serious))
-    if others := [warning for warning in warnings if warning not in serious]:
-        parts.append(
-            tag(
-                "details",
-                tag("summary", counted(len(others), "other warning" if serious else "warning")),
-                bullets(others),
-            )
-        )
+    serious = [warning for warning in warnings if code_of(warning) in _SERIOUS]
+    if warnings:
+        parts.append(bullets([*serious, *(tag("small", warning) for warning in warnings if warning not in serious)]))
     return tag("div", *parts, kind="serious" if serious else "")
 
 

@@ -10,6 +10,8 @@ from ..errors import InputError
 from ..field.angles import wrapped
 from ..files.text import name_key
 from ..messages import Note
+from ..scan.protocol import B_RATIO
+from ..scan.series import STEAM
 from ..version import __version__
 from .cases import IS_AXIAL, CaseResult, StudyCase
 from .conditions import (
@@ -298,6 +300,12 @@ def _mixture_notes(results: list[CaseResult]) -> dict[str, str]:
         notes["mixed_sequences"] = (
             "Some scans were read as STEAM and others as spin echo, whose MD and FA differ in any heart. The column "
             "read_as of cases.csv tells which. Make a study of each sequence."
+        )
+    highest = [own.b_values[-1] for one in results if (own := one.protocol) and own.sequence != STEAM]
+    if highest and max(highest) > B_RATIO * min(highest):
+        notes["mixed_b_values"] = (
+            f"The scans' highest b-values range from {min(highest):.0f} to {max(highest):.0f} s/mm², so their "
+            "protocols or sequences differ, and MD and FA with them. Make a study of each protocol."
         )
     return notes
 

@@ -7,6 +7,7 @@ import pytest
 
 from CardiacFiberLib import InputError
 from CardiacFiberLib.messages import Note
+from CardiacFiberLib.scan.protocol import Protocol
 from CardiacFiberLib.study.cases import COLUMN_INDEX, CaseResult, StudyCase, measure_array
 from CardiacFiberLib.study.comparisons import compare_groups
 from CardiacFiberLib.study.quality import trouble
@@ -94,6 +95,16 @@ def test_cases_that_were_analysed_in_different_ways_are_noticed():
     methods, versions, outlines = make_study([usual, StudyCase("b", result=other)]).notes
     assert ("clti, mlfe" in methods, "0.0.1 fitted 1 of the 2" in versions, "in 1 of 2" in outlines) == (True,) * 3
     assert not make_study([usual]).notes
+
+
+@pytest.mark.parametrize(
+    ("sequence", "b", "codes"),
+    [("spin-echo", 500, []), ("spin-echo", 600, ["mixed_b_values"]), ("steam", 450, ["mixed_sequences"])],
+)
+def test_cases_with_different_protocols_are_noticed(sequence, b, codes):
+    protocols = [Protocol("spin-echo", 3, 2.3, 8, (100, 450), 18), Protocol(sequence, 3, 2.3, 8, (100, b), 18)]
+    cases = [StudyCase(str(n), result=replace(case("").result, protocol=one)) for n, one in enumerate(protocols)]
+    assert [note.code for note in make_study(cases).notes] == codes
 
 
 def test_the_worst_cases_come_first():
