@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..measures.quantities import MAIN_COLUMNS, PLOTTED, Column
+from ..measures.quantities import COLUMNS, MAIN_COLUMNS, PLOTTED, SHARES, Column
 from ..plotting.bullseyes import Bullseye, draw_bullseyes
 from ..plotting.scales import Ranges, Scales, study_scales
 from ..plotting.style import house_style
@@ -234,7 +234,8 @@ class _Page:
         return [result for result in self.comparisons.get(condition, ()) if result.group in shown_groups(self.study)]
 
     def _main_columns(self, condition: Condition) -> list[Column]:
-        return [column for name, column in MAIN_COLUMNS.items() if _has(self._shown(condition), name)]
+        names = [*MAIN_COLUMNS, *(SHARES if condition.region else ())]  # an infarct loses its right-handed fibers
+        return [COLUMNS[name] for name in names if _has(self._shown(condition), name)]
 
     def _file(self, kind: str, condition: Condition) -> str:
         """Name a figure's file after its condition if that is plain enough, or else after a digest of it."""

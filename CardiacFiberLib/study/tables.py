@@ -190,7 +190,7 @@ def subject_rows(study: Study, *, named: bool = False) -> Iterator[Row]:
         row: Row = {"subject": subject.cases[0].subject} if named else {}
         row |= {"cases": subject.label, "group": subject.group}
         used = [one.cells for one in study.conditions if one in subject.used]
-        for name in ("phase", "visit") if study.conditions[0].visit else ("phase",):
+        for name in ("phase", "visit"):
             row[name] = " + ".join(filter(None, dict.fromkeys(cells[name] for cells in used)))
         first = next((subject.cases_for(one) for one in study.conditions if one in subject.used), subject.cases)
         row |= _kept(first, {*row, *columns, "left_out"})
