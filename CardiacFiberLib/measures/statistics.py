@@ -155,7 +155,14 @@ class AngleErrors:
 
     def _half_width(self, sums: np.ndarray, totals: np.ndarray) -> np.ndarray:
         """Return 1.96 SDs (count,) of weighted sums over `totals`, from weights times SDs (count, places, depths)."""
-        variance = sum(np.sum(sums * (along @ sums @ through), axis=(1, 2)) for along, through in self._correlations)
+        variance = np.zeros(len(sums))
+        for group, everywhere in enumerate(sums):
+            places = np.flatnonzero(everywhere.any(axis=1))
+            own = everywhere[places]
+            for along, through in self._correlations:
+                # A segment holds few of the places, and only their rows of the correlation are needed.
+                spread = along[places] @ everywhere if 2 * len(places) < len(along) else (along @ everywhere)[places]
+                variance[group] += np.sum(own * (spread @ through))
         return 1.96 * np.sqrt(np.maximum(variance, 0)) / np.where(totals > 0, totals, np.nan)
 
 
