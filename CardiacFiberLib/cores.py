@@ -5,11 +5,12 @@ import os
 import sys
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
 
+_M_ARENA_MAX = -8  # from glibc's malloc.h
 _MAX_THREADS = 4  # each holds a slice's work in memory
 
 
@@ -27,6 +28,15 @@ def limit_blas_threads() -> None:
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
+def share_one_heap() -> None:
+    """Let all threads reuse each other's freed arrays. This affects the whole process, so only our own call it.
+
+    Linux's C library would keep a heap for each thread, and a fit would need a fifth more memory.
+    """
+    if sys.platform == "linux" and (set_option := getattr(ctypes.CDLL(None), "mallopt", None)):
+        set_option(_M_ARENA_MAX, 1)
+
+
 def release_memory() -> None:
     """Return freed arrays' memory to the system. Linux's C library keeps it, where no library that loads can use it."""
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
@@ -41,3 +51,10 @@ def thread_map(function: Callable[[Item], Value], items: Iterable[Item]) -> list
         return list(pool.map(function, items))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def side_by_side(first: Callable[[], Item], second: Callable[[], Value]) -> tuple[Item, Value]:
+    """Call two independent functions at once, as far as `thread_map` allows, and return both values."""
+    calls: list[Callable[[], Any]] = [first, second]
+    one, other = thread_map(lambda call: call(), calls)
+    return one, other

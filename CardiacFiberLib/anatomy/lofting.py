@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import ndimage
 
+from ..cores import side_by_side
 from ..errors import InputError
 from ..meshes.grid import REACH, Grid, axes_about, edge_indices, gradient_norm
 from ..messages import Note
@@ -127,8 +128,11 @@ def surfaces_from_stack(
 
     outer_tip, inner_tip = tips or (None, None)
     thread = _thread(heights[first:], lumen, count, closed=tips is not None)
-    endocardium = np.minimum(surface(heights[first:], lumen, inner_tip), thread)
-    epicardium = with_min_thickness(endocardium, surface(heights, outer, outer_tip))
+    inside, outside = side_by_side(
+        lambda: surface(heights[first:], lumen, inner_tip), lambda: surface(heights, outer, outer_tip)
+    )
+    endocardium = np.minimum(inside, thread)
+    epicardium = with_min_thickness(endocardium, outside)
 
     low, high = heights[0] - half, heights[-1] + half
     below_slices = np.broadcast_to(np.float32(low) - np.arange(count, dtype=np.float32), grid.shape)

@@ -5,6 +5,7 @@ from functools import reduce
 
 import numpy as np
 
+from ..cores import thread_map
 from ..errors import InputError
 from ..meshes.grid import Grid, sample, unit
 from ..meshes.laplace import LinearElements
@@ -102,7 +103,7 @@ def mesh_wall(surfaces: WallSurfaces, *, both: bool, mesh_size: float | None, pr
     blur = MESH.frame_blur
     if surfaces.slices is not None:
         # Slices show each surface's tilt poorly, so the mean of the two surfaces' normals is mixed in.
-        across = unit(endocardium.nearest_normals(points) + epicardium.nearest_normals(points))
+        across = unit(np.add(*thread_map(lambda one: one.nearest_normals(points), (endocardium, epicardium))))
         outward[~right] = unit(outward + across)[~right]
         outward, blur = _without_shifts(outward, indices[:, 2], surfaces.slices, surfaces.grid), MESH.slice_frame_blur
     rounds = int(np.clip(np.round(3 * (blur * surfaces.grid.spacing / elements.size) ** 2), 1, 100))

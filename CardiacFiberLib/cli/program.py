@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import redirect_stdout, suppress
 from typing import Any
 
-from ..cores import limit_blas_threads
+from ..cores import limit_blas_threads, share_one_heap
 from ..errors import InputError, RepairableError
 from ..settings import as_options
 from ..version import __version__
@@ -61,6 +61,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # Looking for cycles among the libraries' objects, while they load and again on exit, takes a tenth of a fit.
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
+        share_one_heap()
     arguments = list(map(str, sys.argv[1:] if arguments is None else arguments))
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

@@ -7,15 +7,17 @@ import numpy as np
 from scipy import ndimage
 
 from ..anatomy.ventricle import Ventricle
+from ..cores import side_by_side
 from ..errors import InputError, MismatchError
 from ..motion.alignment import DROPPED_BY_USER, MISSES_HEART, NO_OUTLINE, Alignment
 from ..motion.coarsening import Coarsening
+from ..motion.layout import Layout
 from ..motion.slices import AlignedSlice, align_slices
 from ..progress import Progress, silent
 from ..scan.scan import Scan
 from ..signal.geometry import Samples, ScanGeometry
 from ..signal.model import SignalModel
-from ..signal.wall import WallLookup
+from ..signal.wall import WallLookup, heart_scale
 from .edges import EDGES
 from .images import IMAGES, refine_images, sample_wall, start_images
 from .poses import SHIFT, UNMOVED, LandmarkTransform, Poses
@@ -43,18 +45,24 @@ def is_on_pixels(affine: np.ndarray, scan: Scan) -> bool:
 
 
 def _align_and_fit(
-    geometry: ScanGeometry, dropped: Collection[int], drawn_on_scan: bool
+    scan: Scan, wall: WallLookup, dropped: Collection[int], drawn_on_scan: bool
 ) -> tuple[Sequence[AlignedSlice], SliceFit]:
     """Align each slice group's images, and find the group's pose."""
-    _check_overlap(geometry)
-    scale = geometry.wall.scale
-    templates = [Templates(footprint, scale) for footprint in geometry.footprints]
-    offsets = np.zeros((geometry.layout.slice_groups.max() + 1, 3))
-    slices = align_slices(geometry.scan, _focus(geometry, offsets), dropped)
+    _check_overlap(scan, wall)
+    offsets = np.zeros((Layout.of(scan).slice_groups.max() + 1, 3))
+
+    def aligned() -> Sequence[AlignedSlice]:
+        return align_slices(scan, _focus(scan, wall, offsets), dropped)
+
+    def tabulated() -> tuple[ScanGeometry, list[Templates]]:
+        geometry = ScanGeometry.of(scan, wall)
+        return geometry, [Templates(footprint, wall.scale) for footprint in geometry.footprints]
+
+    slices, (geometry, templates) = side_by_side(aligned, tabulated)
     if not drawn_on_scan:
         offsets = search_offsets(geometry, templates, slices)
-        if np.linalg.norm(offsets, axis=1).max() > SEARCH.focus_mm / 2 * scale:
-            slices = align_slices(geometry.scan, _focus(geometry, offsets), dropped)
+        if np.linalg.norm(offsets, axis=1).max() > SEARCH.focus_mm / 2 * wall.scale:
+            slices = aligned()
             offsets = search_offsets(geometry, templates, slices)
     motion = np.zeros((len(geometry.scan.images), 5))
     for each in slices:
@@ -65,11 +73,11 @@ def _align_and_fit(
     return slices, fit_slice_poses(poses, slices, drawn_on_scan)
 
 
-def _focus(geometry: ScanGeometry, offsets: np.ndarray) -> dict[int, np.ndarray]:
+def _focus(scan: Scan, wall: WallLookup, offsets: np.ndarray) -> dict[int, np.ndarray]:
     """Mark the ventricle and its margin in the first image of each slice group, by slice number."""
-    wall, masks = geometry.wall, {}
-    for group, index in enumerate(np.unique(geometry.layout.slice_groups, return_index=True)[1]):
-        image = geometry.scan.images[index]
+    masks = {}
+    for group, index in enumerate(np.unique(Layout.of(scan).slice_groups, return_index=True)[1]):
+        image = scan.images[index]
         place = (wall.points + offsets[group] - image.affine[:3, 3]) @ np.linalg.inv(image.affine[:3, :3]).T
         # A slice beyond the wall takes the outline of the nearest end.
         away = np.abs(place[:, 2])
@@ -83,8 +91,8 @@ def _focus(geometry: ScanGeometry, offsets: np.ndarray) -> dict[int, np.ndarray]
     return masks
 
 
-def _check_overlap(geometry: ScanGeometry) -> None:
-    wall, images = geometry.wall, geometry.scan.images
+def _check_overlap(scan: Scan, wall: WallLookup) -> None:
+    images = scan.images
     distance = min(
         np.linalg.norm(image.positions() - wall.centre, axis=-1).min() for image in images[:: len(images) // 50 + 1]
     )
@@ -201,11 +209,11 @@ def register_slices(
     """
     if len(dropped) == len(scan.images):
         raise InputError("No image is left to fit, since all are dropped. Keep some in the table of `images=`.")
-    wall = WallLookup(ventricle)
-    coarse = Coarsening.of(scan, IMAGES.finest_voxel_mm * wall.scale, dropped)
+    voxel = IMAGES.finest_voxel_mm * heart_scale(ventricle)
+    wall, coarse = side_by_side(lambda: WallLookup(ventricle), lambda: Coarsening.of(scan, voxel, dropped))
     # A coarse image is dropped only if all that went into it is.
     empty = np.setdiff1d(coarse.owner, np.delete(coarse.owner, list(dropped))).tolist()
-    aligned, slices = _align_and_fit(ScanGeometry.of(transform.moved(coarse.scan), wall), empty, drawn_on_scan)
+    aligned, slices = _align_and_fit(transform.moved(coarse.scan), wall, empty, drawn_on_scan)
     return RegisteredSlices(scan, dropped, coarse, transform, aligned, slices)
 
 

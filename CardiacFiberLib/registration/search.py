@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import fft, ndimage, special
 
+from ..cores import thread_map
 from ..meshes.grid import principal_axis
 from ..motion.slices import AlignedSlice, edge_field
 from ..scan.scan import Scan
@@ -192,7 +193,7 @@ def search_offsets(
     """Find each slice group's offset (groups, 3) in RAS mm: one for the whole scan, and a small one of its own."""
     scale, scan = geometry.wall.scale, geometry.scan
     slack = SEARCH.slice_offset_sd_mm * scale
-    scores = [templates[geometry.layout.stacks[each.images[0]]].slice_scores(scan, each) for each in slices]
+    scores = thread_map(lambda each: templates[geometry.layout.stacks[each.images[0]]].slice_scores(scan, each), slices)
     _, handedness, common = _common_offset(geometry, scores[:: len(scores) // 16 + 1])
     offsets = []
     for each, (normal, mirrored) in zip(slices, scores, strict=True):

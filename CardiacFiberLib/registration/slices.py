@@ -20,6 +20,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import ndimage
 
+from ..cores import thread_map
 from ..meshes.grid import principal_axis
 from ..motion.breathing import images_per_breath, resting_offsets
 from ..motion.slices import AlignedSlice
@@ -192,14 +193,14 @@ def fit_slice_poses(poses: Poses, slices: Sequence[AlignedSlice], drawn_on_scan:
     aside = normals * np.sum(normals * (poses.offsets - np.median(poses.offsets, axis=0)), axis=1, keepdims=True)
     expected = aside - priors.rest
     unknowns = priors.start(poses.offsets - expected)
+
+    def measured(group: int) -> tuple[WarpModes, Edges]:
+        each, stack = slices[group], geometry.layout.stacks[firsts[group]]
+        modes = WarpModes.at(wall, slice_points(poses, group, each), wall.centre, geometry.footprints[stack].axes)
+        return modes, measure_edges(poses, group, each, fractions[stack], modes)
+
     for _ in range(EDGES.passes):
-        modes, edges = [], []
-        for group, each in enumerate(slices):
-            stack = geometry.layout.stacks[each.images[0]]
-            modes.append(
-                WarpModes.at(wall, slice_points(poses, group, each), wall.centre, geometry.footprints[stack].axes)
-            )
-            edges.append(measure_edges(poses, group, each, fractions[stack], modes[-1]))
+        modes, edges = zip(*thread_map(measured, range(len(slices))), strict=True)
         before = unknowns.poses()
         if not any(len(each.likelihood) for each in edges):
             return SliceFit(poses, drawn_on_scan, 0.0, 0.0, 0.0, 0.0)

@@ -20,6 +20,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft, ndimage
 
+from ..cores import thread_map
 from .scan import Image, Scan
 
 _RICIAN_FLOOR, _RICIAN_SHARE = (np.pi / 2) ** 0.5, 2 / np.pi
@@ -266,7 +267,7 @@ def interpolation_factors(images: list[np.ndarray]) -> np.ndarray:
     if not runs:
         return np.ones(2)
     stacks = [np.array(run, float) for run in runs[:: -(-len(runs) // _MAX_RUNS)]]
-    spectra = (sum(_noise_spectrum(stack.swapaxes(axis, 2)) for stack in stacks) for axis in (1, 2))
+    spectra = thread_map(lambda axis: sum(_noise_spectrum(stack.swapaxes(axis, 2)) for stack in stacks), (1, 2))
     return np.array([_band_ratio(np.asarray(spectrum)) for spectrum in spectra])
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..cores import thread_map
 from .attenuation import Myocardium, traceless_weights
 from .constants import APPEARANCE
 from .geometry import Samples
@@ -45,29 +46,35 @@ def _fit_levels(model: SignalModel, target: np.ndarray, weights: np.ndarray) -> 
     """
     samples, appearance, count = model.samples, model.appearance, APPEARANCE.sectors
     ring = 2 * np.eye(count) - np.roll(np.eye(count), 1, 0) - np.roll(np.eye(count), -1, 0)
-    levels = appearance.levels.copy()
-    for group, run in samples.pixels.runs_by(samples.geometry.shell_groups).items():
+    runs = samples.pixels.runs_by(samples.geometry.shell_groups)
+    groups = [group for group, run in runs.items() if weights[run].any()]
+    sectors, flat_amounts, all_amounts = samples.pixels.sectors, model.flat_amounts, model.amounts
+
+    def fitted(group: int) -> np.ndarray:
+        run = runs[group]
         own = weights[run]
-        if not own.any():
-            continue
         if samples.is_main[run.start]:
-            amounts = model.flat_amounts[:, run]
+            amounts = flat_amounts[:, run]
             # To the levels the texture is noise.
             own = own / (1 + own * robust_deviation(model.texture[run]) ** 2)
         else:
-            amounts = model.amounts[:, run]
+            amounts = all_amounts[:, run]
         rows = len(amounts)
         amounts = amounts * appearance.gains.T[model.kinds[:rows]].take(samples.pixels.image[run], axis=1)
         root = np.sqrt(own)
-        design = ((amounts * root)[:, None] * samples.pixels.sectors[:, run]).reshape(rows * count, -1)
+        design = ((amounts * root)[:, None] * sectors[:, run]).reshape(rows * count, -1)
         normal, right = (design @ design.T).astype(float), (design @ (root * target[run])).astype(float)
         wall = max(right[:count].sum() / max(normal[:count, :count].sum(), 1e-30), 0.02 * appearance.typical)
-        units = np.r_[[wall] * len(model.flat_amounts), 1, 1][:rows]
+        units = np.r_[[wall] * len(flat_amounts), 1, 1][:rows]
         steps = units * np.r_[APPEARANCE.wall_step, [APPEARANCE.other_step] * (rows - 1)]
         # A tissue that these images hardly show keeps the level that it had.
         damping = np.repeat(0.25 / units**2, count)
         normal += np.kron(np.diag(steps**-2), ring) + np.diag(damping)
-        levels[group, :rows] = np.linalg.solve(normal, right + damping * levels[group, :rows].ravel()).reshape(rows, -1)
+        return np.linalg.solve(normal, right + damping * appearance.levels[group, :rows].ravel()).reshape(rows, -1)
+
+    levels = appearance.levels.copy()
+    for group, own in zip(groups, thread_map(fitted, groups), strict=True):
+        levels[group, : len(own)] = own
     levels[:, 0] = np.maximum(levels[:, 0], 0)
     return model.with_appearance(levels=levels)
 

@@ -1,6 +1,6 @@
 """A scan's voxel shapes on one wall, and its pixels at their places in that wall."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 
 import numpy as np
@@ -120,8 +120,8 @@ class Samples:
     def contents(self) -> Contents:
         runs = self.pixels.runs_by(self.geometry.layout.stacks)
         pieces = [(stack, piece) for stack, run in runs.items() for piece in np.array_split(self.points[run], 4)]
-        parts = thread_map(lambda each: self.tables[each[0]].sample(each[1]), pieces)
-        return Contents.from_means(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
+        parts = thread_map(lambda each: Contents.from_means(*self.tables[each[0]].sample(each[1])), pieces)
+        return Contents(*(np.concatenate([getattr(part, each.name) for part in parts]) for each in fields(Contents)))
 
     @cached_property
     def cell(self) -> np.ndarray:

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from ..cores import side_by_side
 from .attenuation import Attenuation, Myocardium
 from .geometry import Samples
 from .likelihood import student_loss, student_weights
@@ -62,7 +63,10 @@ class SignalModel:
 
     def with_samples(self, samples: Samples) -> "SignalModel":
         """Move the same pixels to other places."""
-        attenuation = attenuation_at(samples, self.myocardium)
+        # Every prediction needs the texture's matrix too, which `samples` keeps.
+        attenuation, _ = side_by_side(
+            lambda: attenuation_at(samples, self.myocardium), lambda: samples.texture_basis.matrix
+        )
         return self._replaced(["_at_pixels", "levels"], samples=samples, attenuation=attenuation)
 
     def with_appearance(self, **changes: np.ndarray) -> "SignalModel":

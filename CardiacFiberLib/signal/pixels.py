@@ -76,8 +76,8 @@ class Pixels:
     def sectors(self) -> np.ndarray:
         """(sectors, n) weights that interpolate linearly between the sectors around the wall."""
         count = APPEARANCE.sectors
-        away = (self.bearing * count - np.arange(count, dtype=np.float32)[:, None] + count / 2) % count
-        return np.maximum(1 - np.abs(away - count / 2), 0)
+        away = np.abs(self.bearing * count - np.arange(count, dtype=np.float32)[:, None])
+        return np.maximum(1 - np.minimum(away, count - away), 0)
 
     @cached_property
     def runs(self) -> dict[int, slice]:
