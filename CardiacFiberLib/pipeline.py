@@ -25,6 +25,7 @@ from .messages import Note
 from .progress import Progress, silent, within
 from .registration.checks import TABLE, describe_registration
 from .registration.matching import CheckedScan, register
+from .result.completing import completed_anatomy, completed_result
 from .result.result import Result
 from .result.rois import is_in_scan, placed_rois, rois_in_wall
 from .scan.inspection import read_choices
@@ -65,13 +66,16 @@ def fit_scan(
     if labels is not None and not is_in_scan(labels, ventricle, scan):
         rois_in_wall(labels, ventricle, ventricle.points, settings.roi)  # refuses the wrong file before the long work
     if scan is None or not needs_scan:
+        ventricle = completed_anatomy(ventricle, settings) if settings.whole_ventricle else ventricle
         field = _field(ventricle, settings, silent)
         result = Result(field, None, None, settings.recorded(), {}, (*ventricle.notes, *field.notes))
     else:
         result = _fit_in_wall(scan, ventricle, outlined, settings, cache, progress)
+        if settings.whole_ventricle:
+            result = completed_result(result, settings, within(progress, 1, 1))
     if labels is None:
         return result
-    return result.with_rois(merged(placed_rois(labels, result.measures, settings.roi), ventricle.rois))
+    return result.with_rois(merged(placed_rois(labels, result.measures, settings.roi), result.field.ventricle.rois))
 
 
 def _fit_in_wall(

@@ -46,7 +46,7 @@ MAX_CASE_LENGTH = 200
 
 SCAN_SETTINGS = ("slice_thickness", "group", "sequence", "phase")
 """The settings by which a scan is read."""
-ESTIMATOR_SETTINGS = {"case", "roi", "method", "atlas", "check_slices"}.union(
+ESTIMATOR_SETTINGS = {"case", "roi", "method", "atlas", "check_slices", "whole_ventricle"}.union(
     *(each.settings for each in ESTIMATORS.values())
 )
 """The settings that do not affect the registration."""
@@ -177,6 +177,7 @@ class FitSettings:
     apex: Point | None = None
     rv_insertion: Point | None = None
     levels: tuple[float, float] | None = None  # where a ring's ends lie, from 0 at the apex to 1 at the base
+    whole_ventricle: bool = False  # complete a ring to its apex and its base
     mesh_size: float | None = None  # mm
     anatomy_unit: str | None = None  # of a mesh; by default mm, unless its size shows m or um
     anatomy_space: str | None = None  # of a mesh; by default LPS, unless it is tagged RAS
@@ -259,6 +260,7 @@ class FitKeywords(AnatomyKeywords, SegmentKeywords, total=False):
 
     case: str | None
     accept_mirrored_helix: bool
+    whole_ventricle: bool
     scan_base: "ArrayLike | None"
     scan_apex: "ArrayLike | None"
     scan_rv_insertion: "ArrayLike | None"

@@ -142,6 +142,7 @@ def with_coordinates(
         landmarks=landmarks,
         closed_apex=surfaces.floor is None,
         tissues=wall.tissues,
+        surfaces=surfaces,
         levels=levels,
     )
 

@@ -3,11 +3,15 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..meshes.locator import Locator
 from ..meshes.mesh import signed_volumes
+
+if TYPE_CHECKING:
+    from .surfaces import WallSurfaces
 
 LEFT_WALL = 1
 RIGHT_WALL = 2
@@ -54,11 +58,15 @@ class Tissues:
 
 @dataclass(frozen=True, eq=False)
 class Roi:
-    """A region of interest: its label's `number`, its `name`, and the mask (nodes,) of the nodes that it holds."""
+    """A region of interest: its label's `number`, its `name`, and the mask (nodes,) of the nodes that it holds.
+
+    ring_nodes: in a completed fit, the same mask for the ring in which the region is measured.
+    """
 
     number: int
     name: str
     nodes: np.ndarray
+    ring_nodes: np.ndarray | None = None
 
     @property
     def title(self) -> str:
@@ -86,6 +94,8 @@ class Ventricle:
     grid: the label image's shape (i, j, k) and its affine from (i, j, k, 1) to RAS mm; None for a mesh.
     outline_sd: in mm, of surfaces that were found automatically; 0 where the anatomy does not state it.
     rois: the regions of interest, which may overlap. A wall that was drawn with several labels has one for each.
+    surfaces: those that were meshed; None once read back from a result.
+    added: the mask of the nodes by which a ring was completed to a whole ventricle; None if it was not.
     """
 
     points: np.ndarray
@@ -104,6 +114,8 @@ class Ventricle:
     grid: tuple[tuple[int, ...], np.ndarray] | None = None
     outline_sd: float = 0.0
     rois: tuple[Roi, ...] = ()
+    surfaces: "WallSurfaces | None" = None
+    added: np.ndarray | None = None
 
     def __repr__(self) -> str:
         shape = "with its apex" if self.closed_apex else "a ring"

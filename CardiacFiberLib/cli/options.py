@@ -39,6 +39,7 @@ SETTINGS: dict[str, dict[str, tuple[Any, str]]] = {
         "apex": (POINT, "the apical end of the long axis"),
         "rv_insertion": (POINT, "the anterior insertion of the right ventricle"),
         "levels": (("FROM", "TO"), "where the ends of a partial wall lie, from 0 at the apex to 1 at the base"),
+        "whole_ventricle": (None, "complete a ring to its apex and its base; what is added is marked as inferred"),
         "mesh_size": ("MM", "spacing of the mesh's nodes"),
         "anatomy_unit": ("UNIT", "of a mesh: mm, cm, m or um; by default mm, unless its size shows m or um"),
         "anatomy_space": ("SPACE", "of a mesh: LPS or RAS; by default LPS, unless the file is tagged RAS"),

@@ -52,3 +52,8 @@ def doubled(angle: np.ndarray) -> np.ndarray:
 def halved(number: np.ndarray) -> np.ndarray:
     """Invert `doubled`."""
     return np.degrees(np.angle(number)) / 2
+
+
+def cone(variances: np.ndarray) -> np.ndarray:
+    """Compute the 95 % radius (nodes,) in degrees of a normal error with `variances` (nodes, 2) in rad²."""
+    return np.minimum(np.degrees(np.sqrt(3.84 * variances.max(axis=1) + 2.15 * variances.min(axis=1))), 90)

@@ -43,7 +43,8 @@ class FiberField:
     fiber: (nodes, 3) unit vectors in RAS, of arbitrary sign.
     tensor: (nodes, 3, 3) measured diffusion tensors in RAS, in 10⁻³ mm²/s; None if the method measures none.
     uncertainty: (nodes,) half-angle in degrees of the cone that holds the true fiber with 95 % probability.
-    measured: (nodes,) bool, False where the fiber comes from a rule or an atlas alone; None means all True.
+    measured: (nodes,) bool, False where the fiber comes from a rule or an atlas alone, or lies in added wall;
+        None means all True.
     arrays: further point arrays by name, such as the unweighted signal.
     parameters: what the method fitted, in JSON's types. The patch methods give "aicc_map" (a list of rows, one per
         helix level k_h from 1, with a column per transverse level k_t, and None for a cell not fitted), "patches"
@@ -167,6 +168,7 @@ def field_to_mesh(field: FiberField, derived: Mapping[str, np.ndarray] | None = 
         "aha_segment": ventricle.aha_segment.astype(np.int32),
         "uncertainty": field.uncertainty,
         "measured": field.measured,
+        "added_wall": ventricle.added,
         **(derived or {}),
         **field.arrays,
         "tensor": None if field.tensor is None else field.tensor.reshape(-1, 9),
@@ -252,6 +254,7 @@ def _field(mesh: Mesh, description: dict) -> FiberField:
         levels=levels and tuple(levels),
         grid=grid and (tuple(grid["shape"]), np.array(grid["affine"])),
         rois=tuple(_stored_roi(arrays, roi["number"], roi["name"]) for roi in description.get("rois", ())),
+        added=arrays["added_wall"].astype(bool) if "added_wall" in arrays else None,
     )
     return FiberField(
         ventricle,

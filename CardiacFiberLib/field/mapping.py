@@ -89,24 +89,25 @@ def carry_field(field: FiberField, ventricle: Ventricle, rule: Rule | None = Non
 
     tensor = None
     if field.tensor is not None:
-        tensor = _carried(field.tensor, weights, reached)
+        tensor = carried_values(field.tensor, weights, reached)
         tensor[reached] = rotations @ tensor[reached] @ rotations.transpose(0, 2, 1)
     uncertainty = None
     if field.uncertainty is not None:
-        uncertainty = np.where(reached, _carried(field.uncertainty, weights, reached), RULE_SPREAD.cone(target.depth))
+        cones = carried_values(field.uncertainty, weights, reached)
+        uncertainty = np.where(reached, cones, RULE_SPREAD.cone(target.depth))
     return replace(
         field,
         ventricle=ventricle,
         fiber=fiber,
         tensor=tensor,
         uncertainty=uncertainty,
-        measured=reached if field.measured is None else _carried(field.measured.astype(bool), weights, reached),
-        arrays={name: _carried(values, weights, reached) for name, values in field.arrays.items()},
+        measured=reached if field.measured is None else carried_values(field.measured.astype(bool), weights, reached),
+        arrays={name: carried_values(values, weights, reached) for name, values in field.arrays.items()},
         notes=field.notes + notes + target_notes,
     )
 
 
-def _carried(values: np.ndarray, weights: sparse.csr_matrix, reached: np.ndarray) -> np.ndarray:
+def carried_values(values: np.ndarray, weights: sparse.csr_matrix, reached: np.ndarray) -> np.ndarray:
     """Interpolate node values at the places `reached`. Whole numbers are labels, and take the nearest node's value."""
     carried = np.zeros((len(reached), *values.shape[1:]), values.dtype)
     if values.dtype.kind == "f":

@@ -212,7 +212,7 @@ class FitLogic(InputLogic):
         if view.stored.case != self.case.name:  # it was renamed during the fit
             view.rename_case(self.case.name)
         if self.anatomy.node is None and inputs == self._inputs():  # edited outlines have other landmarks
-            self.anatomy.take_proposal(vars(view.result.field.ventricle.landmarks))
+            self.anatomy.take_proposal(vars(view.result.measures.field.ventricle.landmarks))
             inputs = self._inputs()
         before, fitted = self.result, self._fitted_inputs()
         style = asdict(before.style) if before and fitted else {}

@@ -12,7 +12,17 @@ from .quantities import TENSOR_MEASURES
 from .samples import WallSamples
 from .slices import ScanMeasures, SliceMeasures, measure_scan
 from .statistics import AngleErrors
-from .tables import MIN_PIXELS, Row, caution_notes, roi_row, segment_rows, slice_rows, wall_row, widened_cones
+from .tables import (
+    MIN_PIXELS,
+    Row,
+    caution_notes,
+    roi_row,
+    segment_rows,
+    slice_rows,
+    wall_row,
+    widened_cones,
+    with_volumes_of,
+)
 from .wall import (
     PARTS,
     Probe,
@@ -33,12 +43,19 @@ class Measures:
     """`scan` and `alignment` are None for a method that reads no scan.
 
     scan_field: the field in the scan's own wall, if `field` was carried from there by the `alignment`'s warps.
+    whole_field: `field`, completed to a whole ventricle. Of the tables, it changes only the segments' sizes.
     """
 
     field: FiberField
     scan: Scan | None = None
     alignment: Alignment | None = None
     scan_field: FiberField | None = None
+    whole_field: FiberField | None = None
+
+    @cached_property
+    def whole(self) -> "Measures":
+        """The measures at the nodes and cells of the `whole_field`; without one, these measures themselves."""
+        return self if self.whole_field is None else _Completed(self.whole_field, self.scan, self.alignment, ring=self)
 
     @cached_property
     def points(self) -> dict[str, np.ndarray]:
@@ -97,7 +114,8 @@ class Measures:
     @cached_property
     def segment_rows(self) -> list[Row]:
         """The rows of segments.csv."""
-        return segment_rows(self._tabled, self._angle_errors, self.images)
+        rows = segment_rows(self._tabled, self._angle_errors, self.images)
+        return rows if self.whole_field is None else with_volumes_of(self.whole_field.ventricle, rows)
 
     @cached_property
     def wall_row(self) -> Row:
@@ -123,10 +141,11 @@ class Measures:
         """Warnings about the artefacts that the column `caution` marks."""
         return () if self.images is None else caution_notes(self.images, self.segment_rows)
 
-    def with_rois_of(self, field: FiberField) -> "Measures":
-        """Return the measures of a field that differs from this one only in its regions, without repeating work."""
-        measures = replace(self, field=field)
-        vars(measures).update({name: value for name, value in vars(self).items() if name not in ("field", "roi_rows")})
+    def with_fields(self, field: FiberField, whole_field: FiberField | None) -> "Measures":
+        """Return the measures with other regions in `field`, and another `whole_field`, without repeating work."""
+        measures = replace(self, field=field, whole_field=whole_field)
+        stale = {"field", "whole_field", "whole", "roi_rows", *(["segment_rows"] if whole_field else [])}
+        vars(measures).update({name: value for name, value in vars(self).items() if name not in stale})
         return measures
 
     def field_with_wider_cones(self) -> FiberField:
@@ -161,3 +180,23 @@ class Measures:
     def _sampled(self, nodes: dict[str, np.ndarray]) -> WallSamples:
         values = interpolate(cell_means(self.field.ventricle), nodes)
         return replace(self.cells, values={**self.cells.values, **values})
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Completed(Measures):
+    """The measures in a completed wall. What the images show is taken from the `ring` that it was completed from."""
+
+    ring: Measures
+
+    @cached_property
+    def points(self) -> dict[str, np.ndarray]:
+        ventricle = self.field.ventricle
+        assert ventricle.added is not None
+        source = np.full(len(ventricle.points), INFERRED, np.uint8)
+        nearest = self.ring.probe.nearest(ventricle.points[~ventricle.added], np.inf)
+        source[~ventricle.added] = self.ring.points["fiber_source"][nearest]
+        return self._point_measures | {"fiber_source": source}
+
+    @cached_property
+    def _scan_measures(self) -> ScanMeasures | None:
+        return self.ring._scan_measures

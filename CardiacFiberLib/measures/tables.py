@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from ..anatomy.aha import NAMES
-from ..anatomy.ventricle import Roi
+from ..anatomy.ventricle import Roi, Ventricle
 from ..field.field import FiberField
 from ..messages import Note
 from ..signal.wall import heart_scale
@@ -17,7 +17,7 @@ from .quantities import LAYERS, MEASURES, TENSOR_MEASURES
 from .samples import WallSamples
 from .slices import ScanMeasures
 from .statistics import WITH_INTERVALS, AngleErrors, Columns, averages, centred_helix, sampling_errors
-from .wall import PARTS, RIGHT_PART, covered_parts, part_numbers
+from .wall import PARTS, RIGHT_PART, covered_parts, label_corners, part_numbers
 
 Row = dict[str, int | float | str | None]
 
@@ -40,6 +40,19 @@ def segment_rows(wall: WallSamples, angles: AngleErrors, images: ScanMeasures | 
     rows = _rows(wall, angles, label, covered, images, pixel_label)
     parts = [*(range(1, RIGHT_PART) if wall.segment.any() else [0]), *([RIGHT_PART] if RIGHT_PART in label else [])]
     return [_head(part) | rows[part] for part in parts]
+
+
+def with_volumes_of(whole: Ventricle, rows: Sequence[Row]) -> list[Row]:
+    """Give a ring's `segment_rows` the `volume_ml` and the `coverage` of the same parts in the completed ventricle."""
+    parts = part_numbers(whole.aha_segment, whole.region)[label_corners(whole)]
+    volumes = np.bincount(parts, whole.cell_volumes, PARTS) / 1000
+    volumes[0] = volumes[:RIGHT_PART].sum()
+    sized = []
+    for row in rows:
+        volume = float(volumes[_PART_NAMES.index(str(row["name"]))])
+        covered = float(row["volume_ml"] or 0) * float(row["coverage"] or 0)
+        sized.append(row | {"volume_ml": volume, "coverage": min(covered / volume, 1.0) if volume else 0.0})
+    return sized
 
 
 def wall_row(wall: WallSamples, angles: AngleErrors, images: ScanMeasures | None) -> Row:

@@ -29,9 +29,8 @@ ROIS_FILE = "rois.csv"
 
 def write_maps(measures: Measures, folder: Path) -> None:
     """Write `anatomy/`, and with a scan `slices/` and `slices_unsmoothed/`: a float32 map per measure, NaN outside."""
-    ventricle = measures.field.ventricle
-    grid = anatomy_grid(ventricle)
-    _write_volumes(folder / "anatomy", "", grid, *_rasterised(measures, grid))
+    grid = anatomy_grid(measures.whole.field.ventricle)
+    _write_volumes(folder / "anatomy", "", grid, *_rasterised(measures.whole, grid))
     if measures.scan is None or not measures.slices:
         return
 

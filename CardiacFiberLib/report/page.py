@@ -111,7 +111,7 @@ class _Page:
         return [self.gallery.show("outlines", figure, "The wall's outlines", caption), left_out_table(checks)]
 
     def rois(self) -> list[Html]:
-        if not (rois := self.result.field.ventricle.rois):
+        if not (rois := self.measures.field.ventricle.rois):
             return []
         rows, parts = self.measures.roi_rows, []
         if self.measured_views:
@@ -157,7 +157,7 @@ class _Page:
         return parts
 
     def histograms(self) -> Html:
-        figure = draw_histograms(self.measures, self.result.field.ventricle.rois[:MAX_DRAWN_ROIS], self.scales)
+        figure = draw_histograms(self.measures, self.measures.field.ventricle.rois[:MAX_DRAWN_ROIS], self.scales)
         if figure is None:
             return Html()
         caption = (

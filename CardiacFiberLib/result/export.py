@@ -42,7 +42,7 @@ def export(
         for place, own in enumerate(slices):
             progress("Writing the slices", 0.5 + 0.5 * place / len(slices))
             images = AlignedImages.of(fitted.measures, own)
-            _write_slice(images, fitted.field.ventricle.rois, partial / f"slice_{own.number}")
+            _write_slice(images, fitted.measures.field.ventricle.rois, partial / f"slice_{own.number}")
             listed[f"slice_{own.number}"] = {"volumes": [images.scan.images[index].volume for index in images.indices]}
         versions = {"program": PROGRAM, "program_version": __version__, "format_version": _FORMAT_VERSION}
         write_json(partial / EXPORT_FILE, {**versions, "slices": listed})

@@ -33,6 +33,7 @@ from .result import Result
 
 RESULTS_FILE = "results.json"
 SCAN_FIELD_FILE = "fibers_in_scan.vtu"
+RING_FIELD_FILE = "fibers_in_ring.vtu"
 REPORT_FILE = "report.html"
 IMAGES_FILE = "images.npz"
 SUMMARY_FILE = "summary.json"
@@ -76,9 +77,9 @@ def write_result(result: Result, folder: Path, *, report: bool = True, progress:
     progress("Writing the result", 0.0)
     field, scan, alignment = result.field, result.scan, result.alignment
     write_measures(result.measures, folder)
-    write_mesh(field_to_mesh(field, result.measures.points), folder / FIBERS_FILE)
+    write_mesh(field_to_mesh(field, result.measures.whole.points), folder / FIBERS_FILE)
     if scan is not None and alignment is not None:
-        write_images(*crop_to_heart(scan, alignment, field.ventricle), folder / IMAGES_FILE)
+        write_images(*crop_to_heart(scan, alignment, result.measures.field.ventricle), folder / IMAGES_FILE)
         write_table(folder / "images.csv", scan, _alignment_columns(alignment))
     if scan is not None and result.outlines is not None:
         from ..segmentation.api import write_wall
@@ -159,9 +160,23 @@ def load_with_arrays(folder: Path) -> tuple[Result, Mapping[str, np.ndarray]]:
         raise InputError(f"{folder / RESULTS_FILE} was changed after the fit, and lacks {error}. Refit.") from error
     if (path := folder / SCAN_FIELD_FILE).is_file():
         result = replace(result, scan_field=field_from_mesh(read_mesh(path), str(path)))
+    if field.ventricle.added is not None and description["images"]:
+        result = _with_ring(result, folder / RING_FIELD_FILE)
     # The fit saw the whole images, so its messages and tables are not worked out again from the cropped ones.
     vars(result).update(messages=result.notes, **_saved_tables(folder, description, ventricle.rois))
     return result, mesh.point_data
+
+
+def _with_ring(result: Result, path: Path) -> Result:
+    """Give a completed result the stored field of its ring."""
+    if not path.is_file():
+        raise InputError(f"{path} is missing. Copy the whole result folder again, or refit.")
+    field, ring = result.field, field_from_mesh(read_mesh(path), str(path))
+    pairs = zip(field.ventricle.rois, ring.ventricle.rois, strict=True)
+    rois = tuple(replace(roi, ring_nodes=own.nodes) for roi, own in pairs)
+    wall = replace(ring.ventricle, notes=field.ventricle.notes)
+    ring = replace(ring, ventricle=wall, parameters=field.parameters, notes=field.notes)
+    return replace(result, field=replace(field, ventricle=replace(field.ventricle, rois=rois)), ring_field=ring)
 
 
 def _saved_tables(folder: Path, description: Mapping[str, Any], rois: Sequence[Roi]) -> dict[str, Any]:
@@ -228,9 +243,10 @@ def _alignment_columns(alignment: Alignment) -> dict[str, list]:
 
 
 def write_description(result: Result, folder: Path) -> None:
-    """Write results.json, and for a carried fit the field in whose wall its measures were taken."""
-    if result.scan_field is not None:
-        write_mesh(field_to_mesh(result.scan_field), folder / SCAN_FIELD_FILE)
+    """Write results.json, and for a carried or completed fit the fields in whose walls its measures were taken."""
+    for own, name in ((result.scan_field, SCAN_FIELD_FILE), (result.ring_field, RING_FIELD_FILE)):
+        if own is not None:
+            write_mesh(field_to_mesh(own), folder / name)
     field, ventricle, measures = result.field, result.field.ventricle, result.measures
     images = result.alignment and {"count": len(result.alignment.used), "used": result.alignment.used.sum()}
     description = {

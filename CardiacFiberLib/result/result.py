@@ -20,7 +20,7 @@ from ..plotting.scales import checked_ranges, colour_scales
 from ..progress import Progress, silent
 from ..scan.scan import Scan, counted
 from ..version import __version__
-from .rois import placed_rois
+from .rois import placed_rois, with_regions
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -43,6 +43,8 @@ class Result:
     program_version: the version that made the fit.
     scan_field: the field in the scan's own wall, if `field` was carried from there to an anatomy of another shape.
     outlines: those that the wall was made from, if any. A loaded result has none.
+    ring_field: the field as it was fitted, if `field` was completed from it to a whole ventricle. The slices' measures
+        are taken in this one.
     """
 
     field: FiberField
@@ -54,11 +56,14 @@ class Result:
     program_version: str = __version__
     scan_field: FiberField | None = None
     outlines: "FoundWall | None" = None
+    ring_field: FiberField | None = None
 
     @cached_property
     def measures(self) -> Measures:
         """The tables' rows and the maps' values, each worked out when it is first wanted."""
-        return Measures(self.field, self.scan, self.alignment, self.scan_field)
+        if self.ring_field is None:
+            return Measures(self.field, self.scan, self.alignment, self.scan_field)
+        return Measures(self.ring_field, self.scan, self.alignment, self.scan_field, self.field)
 
     @cached_property
     def summary(self) -> Row:
@@ -85,11 +90,11 @@ class Result:
 
     def with_rois(self, rois: Sequence[Roi]) -> "Result":
         """Return the same fit with these regions in place of its own."""
-        field = replace(self.field, ventricle=replace(self.field.ventricle, rois=tuple(rois)))
-        result = replace(self, field=field)
+        field, ring = with_regions(self.field, self.ring_field, rois)
+        result = replace(self, field=field, ring_field=ring)
         # Nothing but the regions' rows depends on them, so what is known already is kept.
         vars(result).update({name: value for name, value in vars(self).items() if name in _WITHOUT_ROIS})
-        vars(result)["measures"] = self.measures.with_rois_of(field)
+        vars(result)["measures"] = self.measures.with_fields(ring or field, ring and field)
         return result
 
     @property

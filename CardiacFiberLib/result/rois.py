@@ -1,6 +1,6 @@
 """Placing regions of interest in a fit's wall, from the anatomy's frame or from the scan's."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +10,7 @@ from ..anatomy.label_image import LabelImage, Segment
 from ..anatomy.rois import rois_at
 from ..anatomy.ventricle import Roi, Ventricle
 from ..errors import InputError
+from ..field.field import FiberField
 from ..measures.study import Measures
 from ..registration.registered_scan import is_drawn_on, is_on_pixels
 from ..scan.scan import Scan
@@ -24,22 +25,8 @@ def is_in_scan(image: LabelImage, ventricle: Ventricle, scan: Scan | None) -> bo
 
 
 def rois_in_wall(image: LabelImage, ventricle: Ventricle, points: np.ndarray, name: object) -> tuple[Roi, ...]:
-    """Find the `rois_at` a wall's nodes, which lie at `points` in the labels' frame. Refuse labels that all miss it.
-
-    A neighbour of the wall, such as the blood pool, overlaps its surface a little. Its region is left empty.
-    """
-    volumes = ventricle.node_volumes()
-    sizes = np.bincount(image.codes.ravel("K")) * abs(np.linalg.det(image.grid.affine[:3, :3]))
-
-    def is_neighbour(roi: Roi, segment: Segment) -> bool:
-        if not roi.nodes.any() or volumes[roi.nodes].sum() > _NEIGHBOURS_SHARE * sizes[list(segment.codes)].sum():
-            return False
-        return not _SKIN < np.median(ventricle.depth[roi.nodes]) < 1 - _SKIN
-
-    rois = tuple(
-        replace(roi, nodes=np.zeros_like(roi.nodes)) if is_neighbour(roi, segment) else roi
-        for roi, segment in zip(rois_at(image, points), image.segments, strict=True)
-    )
+    """Find the `rois_at` a wall's nodes, which lie at `points` in the labels' frame. Refuse labels that all miss it."""
+    rois = _without_neighbours(image, ventricle, points)
     if not any(roi.nodes.any() for roi in rois):
         raise InputError(
             f"No label of {name} lies in the wall. Draw the regions on the anatomy's image, on another image of the "
@@ -48,12 +35,64 @@ def rois_in_wall(image: LabelImage, ventricle: Ventricle, points: np.ndarray, na
     return rois
 
 
+def _without_neighbours(image: LabelImage, ventricle: Ventricle, points: np.ndarray) -> tuple[Roi, ...]:
+    """Find the `rois_at` the nodes. That of a neighbour which only overlaps the surface, as blood does, is empty."""
+    volumes = ventricle.node_volumes()
+    sizes = np.bincount(image.codes.ravel("K")) * abs(np.linalg.det(image.grid.affine[:3, :3]))
+
+    def is_neighbour(roi: Roi, segment: Segment) -> bool:
+        if not roi.nodes.any() or volumes[roi.nodes].sum() > _NEIGHBOURS_SHARE * sizes[list(segment.codes)].sum():
+            return False
+        return not _SKIN < np.median(ventricle.depth[roi.nodes]) < 1 - _SKIN
+
+    return tuple(
+        replace(roi, nodes=np.zeros_like(roi.nodes)) if is_neighbour(roi, segment) else roi
+        for roi, segment in zip(rois_at(image, points), image.segments, strict=True)
+    )
+
+
 def placed_rois(image: LabelImage, measures: Measures, name: object) -> tuple[Roi, ...]:
     """Find the nodes of a fit's wall that each label holds. `name` is for messages."""
     ventricle, scan = measures.field.ventricle, measures.scan
     if scan is None or not is_in_scan(image, ventricle, scan):
-        return rois_in_wall(image, ventricle, _below_surfaces(measures), name)
-    return rois_in_wall(image, ventricle, nodes_on_maps(measures, lambda index: scan.images[index].affine), name)
+        rois, everywhere = rois_in_wall(image, ventricle, _below_surfaces(measures), name), True
+    else:
+        points = nodes_on_maps(measures, lambda index: scan.images[index].affine)
+        rois, everywhere = rois_in_wall(image, ventricle, points, name), False
+    if measures.whole_field is None:
+        return rois
+    whole = measures.whole_field.ventricle
+    rois = completed_rois(rois, ventricle, whole)
+    if not everywhere:
+        return rois
+    # Labels in the anatomy's frame, as of an infarct, may go on into the added wall.
+    pairs = zip(rois, _without_neighbours(image, whole, _below_surfaces(measures.whole)), strict=True)
+    return tuple(replace(roi, nodes=roi.nodes | (own.nodes & whole.added)) for roi, own in pairs)
+
+
+def completed_rois(rois: Sequence[Roi], ring: Ventricle, whole: Ventricle) -> tuple[Roi, ...]:
+    """Lay a ring's regions on the ventricle that was completed from it. They end where the ring does."""
+    if not rois:
+        return ()
+    assert whole.added is not None
+    nearest = KDTree(ring.points).query(whole.points, eps=0.1)[1]
+    return tuple(replace(roi, nodes=roi.nodes[nearest] & ~whole.added, ring_nodes=roi.nodes) for roi in rois)
+
+
+def with_regions(
+    field: FiberField, ring: FiberField | None, rois: Sequence[Roi]
+) -> tuple[FiberField, FiberField | None]:
+    """Return a field with these regions, and likewise the `ring` that it was completed from, if any."""
+    field = replace(field, ventricle=replace(field.ventricle, rois=tuple(rois)))
+    if ring is None:
+        return field, None
+    own = []
+    for roi in rois:
+        nodes = roi.ring_nodes
+        if nodes is None:
+            nodes = roi.nodes[KDTree(field.ventricle.points).query(ring.ventricle.points)[1]]
+        own.append(Roi(roi.number, roi.name, nodes))
+    return field, replace(ring, ventricle=replace(ring.ventricle, rois=tuple(own)))
 
 
 def nodes_on_maps(measures: Measures, affine_of: Callable[[int], np.ndarray]) -> np.ndarray:

@@ -21,6 +21,7 @@ from ..result.folder import (
     write_result,
 )
 from ..result.result import Result
+from ..result.rois import with_regions
 
 UNCROPPED_FILE = "draft.json"
 """It marks the folder of a fit in the scene, which must be saved anew since its images may be uncropped."""
@@ -43,28 +44,37 @@ class Amendments:
     rois: list[dict[str, Any]] | None = None
 
     def applied_to(self, result: Result) -> Result:
-        field, settings = result.field, dict(result.settings)
+        field, ring, settings = result.field, result.ring_field, dict(result.settings)
         if self.case is not None:
             settings["case"] = self.case
         if self.rv_insertion is not None:
             settings["rv_insertion"] = self.rv_insertion
-            field = replace(field, ventricle=with_insertion(field.ventricle, np.array(self.rv_insertion)))
+            insertion = np.array(self.rv_insertion)
+            field = replace(field, ventricle=with_insertion(field.ventricle, insertion))
+            ring = ring and replace(ring, ventricle=with_insertion(ring.ventricle, insertion))
         if self.rois is not None:
-            rois = tuple(_unpacked_roi(len(field.fiber), **roi) for roi in self.rois)
-            field = replace(field, ventricle=replace(field.ventricle, rois=rois))
+            counts = len(field.fiber), len((ring or field).fiber)
+            field, ring = with_regions(field, ring, [_unpacked_roi(*counts, **roi) for roi in self.rois])
         gone = set(result.field.ventricle.notes) - set(field.ventricle.notes)
         notes = tuple(note for note in result.notes if note not in gone)
-        return replace(result, field=field, settings=settings, notes=notes)
+        return replace(result, field=field, ring_field=ring, settings=settings, notes=notes)
 
 
 def packed_rois(rois: Sequence[Roi]) -> list[dict[str, Any]]:
     """Convert regions to JSON's types, small enough for a node's attribute."""
-    texts = (b64encode(zlib.compress(np.packbits(roi.nodes).tobytes())).decode() for roi in rois)
-    return [{"number": roi.number, "name": roi.name, "nodes": text} for roi, text in zip(rois, texts, strict=True)]
+
+    def masks(roi: Roi) -> dict[str, str]:
+        given = {name: mask for name in ("nodes", "ring_nodes") if (mask := getattr(roi, name)) is not None}
+        return {name: b64encode(zlib.compress(np.packbits(mask).tobytes())).decode() for name, mask in given.items()}
+
+    return [{"number": roi.number, "name": roi.name, **masks(roi)} for roi in rois]
 
 
-def _unpacked_roi(count: int, number: int, name: str, nodes: str) -> Roi:
-    return Roi(number, name, np.unpackbits(np.frombuffer(zlib.decompress(b64decode(nodes)), np.uint8), count=count) > 0)
+def _unpacked_roi(count: int, ring_count: int, number: int, name: str, nodes: str, ring_nodes: str = "") -> Roi:
+    def mask(text: str, count: int) -> np.ndarray:
+        return np.unpackbits(np.frombuffer(zlib.decompress(b64decode(text)), np.uint8), count=count) > 0
+
+    return Roi(number, name, mask(nodes, count), mask(ring_nodes, ring_count) if ring_nodes else None)
 
 
 def write_for_scene(result: Result, folder: Path) -> None:

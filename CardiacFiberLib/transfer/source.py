@@ -146,6 +146,8 @@ class SourceField:
             origins[~covered] = INFERRED
         if field.measured is not None:
             origins[~field.measured.astype(bool)] = RULED
+            if field.ventricle.added is not None and field.measured.any():
+                origins[field.ventricle.added] = INFERRED
         return cls(field, samples, origins)
 
     @cached_property
@@ -173,12 +175,14 @@ class SourceField:
 
         frames, local_fibers: the wall frames (n, 3, 3) there, and the fibers (n, 3) in them.
         Two angles half a turn apart give the same sheet. The one nearer the field's usual angle is taken, since
-        simulators interpolate sheets as vectors.
+        simulators interpolate sheets as vectors. Added wall gets that usual angle.
         """
         sheets = np.einsum("nij,nj->ni", frames, interpolate_lines(weights, self._sheets))
         usual = _nearest_line(self._usual_sheet_angle, ruled)
         measured = _nearest_line(_sheet_angles(local_fibers, sheets), usual)
-        return np.where(self._has_tensor[nearest_nodes(weights)], measured, ruled)
+        nearest, added = nearest_nodes(weights), self.field.ventricle.added
+        assumed = ruled if added is None or not self.has_sheets else np.where(added[nearest], usual, ruled)
+        return np.where(self._has_tensor[nearest], measured, assumed)
 
     @cached_property
     def _has_tensor(self) -> np.ndarray:
@@ -211,7 +215,7 @@ def load_source(field: Source) -> tuple[SourceField, str | None]:
     """Load the field. Also returns the cardiac phase that its result names."""
     samples = load_samples(field)
     if isinstance(field, Result):
-        return _fitted(samples, field.measures.points), field.settings.get("phase")
+        return _fitted(samples, field.measures.whole.points), field.settings.get("phase")
     if samples.field is None or not isinstance(field, str | Path):
         return SourceField.of(samples), None
 

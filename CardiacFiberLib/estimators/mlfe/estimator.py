@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...anatomy.ventricle import RIGHT_WALL, Ventricle
-from ...field.angles import angle_between
+from ...field.angles import angle_between, cone
 from ...field.field import FiberField
 from ...messages import Note
 from ...progress import Progress, silent
@@ -19,7 +19,6 @@ from ..fiber_fit import fit_fibers, improve_appearance
 from .detail import add_detail
 from .right_wall import fit_right_wall, joined
 from .smooth_patches import SmoothPatches
-from .uncertainty import cone
 from .wall_fit import PatchLevels, finish_wall
 
 _MIN_DIFFUSIVITY = 0.01

@@ -93,8 +93,3 @@ def _position_variance(signal: SignalModel, slices: SliceFit) -> np.ndarray:
             gap = np.abs(index - np.rint(index)) * spacings.max()
     surfaces = CONES.surface_share**2 * (outline_sd**2 + slices.mismatch**2)
     return registration + surfaces + (CONES.drift * gap) ** 2
-
-
-def cone(variances: np.ndarray) -> np.ndarray:
-    """Compute the 95 % radius (nodes,) in degrees of a normal error with `variances` (nodes, 2) in rad²."""
-    return np.minimum(np.degrees(np.sqrt(3.84 * variances.max(axis=1) + 2.15 * variances.min(axis=1))), 90)

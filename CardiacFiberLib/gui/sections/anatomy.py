@@ -35,11 +35,13 @@ class AnatomySection(Section):
         for name in self._boxes:
             self._connect_box(name)
         bind(self.status, levels=(ui.levelsCheck, ui.lowLevelBox, ui.highLevelBox), mesh_size=ui.meshSizeBox)
+        bind(self.status, whole_ventricle=ui.wholeCheck)
         bind(self.status, self._show, anatomy_unit=ui.unitBox, anatomy_space=ui.spaceBox, frame=ui.frameBox)
 
     def summary(self) -> str:
         node = self.logic.anatomy.node
-        return title_of(node) if node is not None else self.outlines.summary()
+        source = title_of(node) if node is not None else self.outlines.summary()
+        return ", ".join(filter(None, [source, self.logic.setting("whole_ventricle") and "whole ventricle"]))
 
     def needs_user(self) -> bool:
         statuses = (self.status, self.outlines.status)

@@ -6,7 +6,7 @@ from typing import Any
 import qt
 
 from ...errors import InputError
-from ...estimators.table import ESTIMATORS
+from ...settings import ESTIMATOR_SETTINGS
 from ...study.tables import STUDY_PAGE, ListedCase, list_cases
 from .. import dialogs
 from ..jobs import Job
@@ -15,7 +15,7 @@ from ..panel import Panel, Section
 from ..status import Status, set_items, value_of
 
 # The others describe the scan and the anatomy in the scene, and would be wrong for another patient's.
-_METHOD = {"method", "atlas", "check_slices", *(name for one in ESTIMATORS.values() for name in one.settings)}
+_METHOD = ESTIMATOR_SETTINGS - {"case", "roi"}
 
 
 class BatchSection(Section):

@@ -12,7 +12,7 @@ from ...anatomy.ventricle import Roi
 from ...anatomy.voxelising import polygon_interior
 from ...errors import InputError
 from ...result.result import Result
-from ...result.rois import nodes_on_maps
+from ...result.rois import completed_rois, nodes_on_maps
 from ..inputs.anatomy_nodes import segment_names, write_anatomy
 from ..nodes import title_of
 from ..packing import scratch_folder
@@ -52,13 +52,21 @@ def with_curve(result: Result, name: str, curve: np.ndarray) -> tuple[Roi, ...]:
     mask = polygon_interior((pixels - low) / step, np.array([_SIDE, _SIDE]))
     to_pixels = np.diag([step, step, thickness, 1])
     to_pixels[:2, 3] = low
-    nodes = np.zeros(len(result.field.fiber), bool)
+    fitted = result.measures.field.ventricle
+    nodes = np.zeros(len(fitted.points), bool)
     if mask.any():
         drawn = label_image(mask, affines[index] @ to_pixels)
         nodes = rois_at(drawn, nodes_on_maps(result.measures, affines.__getitem__))[0].nodes
     if not nodes.any():
         raise InputError("The curve holds none of the wall. Draw it around a part of the wall.")
     rois, name = result.field.ventricle.rois, " ".join(name.split()) or "Region"
-    if any(roi.name == name for roi in rois):
-        return tuple(replace(roi, nodes=roi.nodes | nodes) if roi.name == name else roi for roi in rois)
-    return *rois, Roi(1 + max((roi.number for roi in rois), default=0), name, nodes)
+    new = Roi(1 + max((roi.number for roi in rois), default=0), name, nodes)
+    if result.ring_field is not None:
+        (new,) = completed_rois([new], fitted, result.field.ventricle)
+    if all(roi.name != name for roi in rois):
+        return *rois, new
+
+    def joined(roi: Roi, own: Roi) -> Roi:
+        return replace(roi, nodes=roi.nodes | new.nodes, ring_nodes=result.ring_field and own.nodes | nodes)
+
+    return tuple(joined(roi, own) if roi.name == name else roi for roi, own in zip(rois, fitted.rois, strict=True))

@@ -154,7 +154,7 @@ class StoredResult:
     @property
     def node_measures(self) -> dict[str, np.ndarray]:
         """The field's scalar measures (nodes,), by name."""
-        return self._contents.measures or self.result.measures.nodes
+        return self._contents.measures or self.result.measures.whole.nodes
 
     def save(self, folder: Path | str, *, overwrite: bool = False) -> None:
         """Write the result folder, whole or not at all."""
