@@ -7,9 +7,10 @@ The ring's own surfaces stay as they are. Beyond each end, its last outlines are
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import ndimage
 
 from ..errors import InputError
-from ..meshes.grid import REACH, gradient_norm, sample, unit
+from ..meshes.grid import REACH, gradient_norm, sample, smooth_distance, unit
 from ..progress import Progress, silent
 from . import aha
 from .ends import ENDS, PROFILE, SECTORS, Profile, around, distance_above, fit_profile
@@ -26,11 +27,13 @@ class CompletionPriors:
     slope_length: over which a ring that narrows faster or slower than usual goes on doing so.
     outline_length: over which the last outline's form gives way to the mean form of the ring.
     shortest_cap: the cavity's tip lies at least this share of its last radius beyond the ring.
+    right_tip: the level at which the right cavity ends, from 0 at the apex to 1 at the base.
     """
 
     slope_length: float = 6.0
     outline_length: float = 15.0
     shortest_cap: float = 0.5
+    right_tip: float = 0.2
 
 
 COMPLETION = CompletionPriors()
@@ -92,7 +95,7 @@ def usual_ends(ring: Ventricle) -> Ends:
     start, end = surfaces.grid.indices(np.array([marks.apex, marks.base]))
     shares = (np.array([tip, tip + length]) - start[2]) / (end[2] - start[2])
     apex, base = marks.apex + shares[:, None] * (marks.base - marks.apex)
-    return Ends(marks.apex if ring.closed_apex else apex, base)
+    return Ends(apex, base)
 
 
 def completed_ventricle(
@@ -193,6 +196,29 @@ class _End:
         centres = start + shares[:, None] * (end[:2] - start)
         return _Sections(centres, self.squares(solid, profile, heights), self.forms(solid, heights))
 
+    def right_ventricle(
+        self, outer: _Sections, widths: np.ndarray, thickness: float, pixels: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Lay the right ventricle's last section against each section of the left epicardium, `outer`.
+
+        widths: (heights,) the right cavity's width, as a share of its last. thickness: the right wall's.
+        Returns the distances (i, j, heights) to that cavity and to the epicardium of both ventricles.
+        """
+        own, last = self.surfaces, self.outline(self.surfaces.solid)
+        assert own.right_cavity is not None and own.whole is not None
+        cavity, whole = np.full((2, *pixels.shape[1:], len(widths)), REACH, np.float32)
+        for row in np.flatnonzero(widths > 0):
+            radius, angle = outer.polar(row, pixels)
+            beyond = radius - around(outer.radii[row], angle)
+            turn = 2 * np.pi * angle / SECTORS
+            rays = np.stack([np.cos(turn), np.sin(turn)], axis=-1)
+            for target, source, wall in ((cavity, own.right_cavity, 0), (whole, own.whole, thickness)):
+                # Only the blood narrows; the wall around it keeps its thickness.
+                reach = around(last.radii, angle) + beyond + np.maximum(beyond - wall, 0) * (1 / widths[row] - 1)
+                places = last.centre + np.maximum(reach, 0)[..., None] * rays
+                target[:, :, row] = sample(source[:, :, self.plane], places.reshape(-1, 2)).reshape(radius.shape)
+        return cavity, whole
+
     def cavity_offset(self) -> np.ndarray:
         """Return the way (2,) from the epicardium's centre to the cavity's."""
         return self.outline(self.surfaces.cavity).centre - self.outline(self.surfaces.solid).centre
@@ -205,6 +231,8 @@ def _continued(ring: Ventricle, ends: Ends) -> tuple[WallSurfaces, Ends]:
     first, last = int(np.ceil(low)), int(high)
     apex, base = own.grid.indices(np.array([ends.apex, ends.base]))
     base[2] = max(base[2], high)
+    if ring.closed_apex:
+        apex = own.grid.indices(ring.landmarks.apex)
     # A closed wall's form is taken from its basal half.
     planes = np.arange((first + last) // 2 if ring.closed_apex else first, last + 1)
     apical, basal = _End(own, first, planes, -1), _End(own, last, planes[::-1], 1)
@@ -212,8 +240,7 @@ def _continued(ring: Ventricle, ends: Ends) -> tuple[WallSurfaces, Ends]:
     below: tuple[_Sections, _Sections] | None = None
     start = 0
     if not ring.closed_apex:
-        thickness = np.median(1 / np.linalg.norm(ring.depth_gradient[ring.region == LEFT_WALL], axis=1))
-        cap = max(ENDS.cap_thickness * thickness / own.grid.spacing, ENDS.min_cap_thickness)
+        cap = max(ENDS.cap_thickness * _thickness(ring, LEFT_WALL), ENDS.min_cap_thickness)
         apex[2] = min(apex[2], low - cap - max(COMPLETION.shortest_cap * apical.outline(own.cavity).radius, 2))
         start = int(apex[2]) - MARGIN
         below = _apical_sections(apical, apex, cap, base[2] - apex[2], np.arange(start, first + 1))
@@ -245,11 +272,44 @@ def _continued(ring: Ventricle, ends: Ends) -> tuple[WallSurfaces, Ends]:
         with_min_thickness(cavity, solid),
         top=distance_above(np.full(shape[:2], base[2] - start), shape[2]),
     )
+    if RIGHT_WALL in ring.region:
+        assert own.right_cavity is not None and own.whole is not None
+        thickness = _thickness(ring, RIGHT_WALL)
+        over = basal.right_ventricle(above[0], np.ones(stop - last), thickness, pixels)
+        under = None
+        if below is not None:
+            tip = min(apex[2] + COMPLETION.right_tip * (base[2] - apex[2]), first - 2 * thickness)
+            heights = np.arange(start, first + 1)
+            widths = np.sqrt(np.maximum(heights - tip, 0) / (first - tip))
+            under = _closed(*apical.right_ventricle(below[0], widths, thickness, pixels), thickness)
+        right_cavity, whole = (
+            joined(distance, under and under[side], over[side])
+            for side, distance in enumerate((own.right_cavity, own.whole))
+        )
+        surfaces = replace(surfaces, right_cavity=right_cavity, whole=np.minimum(whole, surfaces.solid))
     if own.slices is not None:
         rows = np.clip(np.arange(start, stop), first, last)
         slices = replace(own.slices, centres=own.slices.centres[rows] + margin, shifts=own.slices.shifts[rows])
         surfaces = replace(surfaces, slices=slices)
     return surfaces, Ends(*own.grid.world(np.array([apex, base])))
+
+
+def _thickness(ring: Ventricle, region: int) -> float:
+    """Return the median thickness of one wall."""
+    slopes = np.linalg.norm(ring.depth_gradient[ring.region == region], axis=1)
+    return float(1 / np.median(slopes) / _surfaces_of(ring).grid.spacing)
+
+
+def _closed(cavity: np.ndarray, whole: np.ndarray, thickness: float) -> tuple[np.ndarray, np.ndarray]:
+    """Smooth the right cavity's tip below a ring, and lay a wall of this thickness around it.
+
+    The distances (i, j, heights) pass into the given ones at the last height, which is the ring's.
+    """
+    near = np.exp(-((np.arange(cavity.shape[2], dtype=np.float32)[::-1] / COMPLETION.slope_length) ** 2))
+    around_cavity = ndimage.distance_transform_edt(cavity >= 0) < thickness + 0.5 if np.any(cavity < 0) else cavity < 0
+    own = (smooth_distance(mask.astype(np.float32), 1.0) for mask in (cavity < 0, around_cavity))
+    right, outer = (near * given + (1 - near) * new for given, new in zip((cavity, whole), own, strict=True))
+    return right, outer
 
 
 def _apical_sections(

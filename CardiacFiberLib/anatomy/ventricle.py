@@ -144,6 +144,11 @@ class Ventricle:
         regions = self.region[self.tetrahedra.T]
         return LinearElements(self.points, self.tetrahedra[np.all(regions == regions[0], axis=0)]).gradient(self.depth)
 
+    @cached_property
+    def added_share(self) -> float:
+        """The share of the wall's volume that was `added`."""
+        return 0.0 if self.added is None else float(np.average(self.added, weights=self.node_volumes()))
+
     def node_volumes(self) -> np.ndarray:
         """Return each node's share (nodes,) of the wall in mm³. These are the weights of any mean over the wall."""
         return np.bincount(self.tetrahedra.ravel(), np.repeat(self.cell_volumes / 4, 4), len(self.points))

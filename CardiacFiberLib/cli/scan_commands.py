@@ -73,6 +73,8 @@ def describe_result(folder: Path, console: Console) -> dict[str, Any]:
         rows["Data"] = "synthetic"
     if "outlines" in description["checks"]:
         rows["Outlines"] = "found automatically; look at them in the report"
+    if added := description["anatomy"].get("added_share"):
+        rows["Added wall"] = f"{100 * added:.0f} %, inferred"
     rows |= key_figures(summary)
     rows["Result"] = str(folder)
     if (folder / ROIS_FILE).exists():

@@ -22,14 +22,19 @@ DEPTHS = (0.15, 0.5, 0.85)
 
 _CELLS = 34  # across the heart's longest side; there is a streamline in about every other one
 _STEPS = 3  # of a streamline to either side of its seed
+_PALE = 0.5  # the share of white in wall that was added
 _PANEL = (WIDTH / 4 - 0.15, 3.2)
 
 
 @dataclass(frozen=True, eq=False)
 class _Layer:
-    """A coarse surface's corners and outward normals (triangles, 3, 3), and its streamlines (lines, points, 3)."""
+    """A coarse surface's corners and outward normals (triangles, 3, 3), and its streamlines (lines, points, 3).
+
+    paleness: (triangles, 3, 1) for each corner, from 0 to 1 in wall that was added.
+    """
 
     corners: np.ndarray
+    paleness: np.ndarray
     normals: np.ndarray
     lines: np.ndarray
     line_normals: np.ndarray
@@ -84,12 +89,15 @@ def _layer(field: FiberField, depth: float, cell: float, scale: Quantity) -> _La
     halves = [_trace(tree, fibers, normals, seeds, sign * 0.8 * cell) for sign in (-1, 1)]
     lines, nearest = (np.concatenate([back[:, :0:-1], on], axis=1) for back, on in zip(*halves, strict=True))
     helix = halved(surface.point_data["helix"] @ [1, 1j])
+    added, painted = surface.point_data["added"], colours(scale, helix[nearest])
+    painted[..., :3] += _PALE * added[nearest, None] * (1 - painted[..., :3])
     return _Layer(
         centres[coarse],
+        (np.bincount(group, added) / sizes)[coarse, None],
         unit(facing)[coarse],
         lines,
         normals[nearest],
-        colours(scale, helix[nearest]),
+        painted,
     )
 
 
@@ -104,6 +112,7 @@ def _surface(field: FiberField, depth: float) -> Mesh:
     helix = doubled(field.helix_angle)
     arrays = {
         "depth": ventricle.depth,
+        "added": np.zeros(len(helix)) if ventricle.added is None else ventricle.added.astype(float),
         "normal": ventricle.frame[:, 2],
         "dyad": (field.fiber[:, :, None] * field.fiber[:, None]).reshape(-1, 9),
         "helix": np.column_stack([helix.real, helix.imag]),
@@ -157,6 +166,7 @@ def _paint(layer: _Layer, view: np.ndarray, cell: float) -> tuple[np.ndarray, np
     seen = np.flatnonzero(_may_be_seen(triangles.mean(axis=1) / cell, len(surface)))
     order = seen[np.argsort(nearness[seen])]
     ground = light(layer.normals) * [0.9, 0.89, 0.88]
+    ground += _PALE * layer.paleness * (1 - ground)
     return triangles[order, :, :2], np.concatenate([ground, tints])[order]
 
 

@@ -51,6 +51,10 @@ PIXEL_MEASURES = (
     "turn within the voxel and for noise. |E2A| is a median in which pixels count less if noise could explain the gap "
     "between their second and third eigenvalues. Helix and transverse angles come from the 3D field."
 )
+COMPLETION = (
+    "The wall was then completed to a whole ventricle along a truncated spheroid. In the added wall, the helix angle "
+    "passes from that at the ring's end to the ring's mean at each depth. No measure includes that wall."
+)
 _INSERTION = {
     "anatomy": "found in the anatomy",
     "orientation": "inferred from the patient's orientation",
@@ -62,6 +66,7 @@ def methods(result: "Result", measures: Measures) -> list[Html]:
     """Write the paragraph, the notes that are no warnings, the table of settings and the references."""
     cited: list[str] = []
     text = " ".join([_anatomy(result), *origin_of_wall(result.checks), *_estimation(result), *_measuring(measures)])
+    text += "" if result.ring_field is None else f" {COMPLETION}"
     for key in sorted((key for key in REFERENCES if f"[{key}]" in text), key=lambda key: text.index(f"[{key}]")):
         cited.append(REFERENCES[key])
         text = text.replace(f"[{key}]", f"[{len(cited)}]")
@@ -87,7 +92,7 @@ def _settings(result: "Result") -> list[tuple[str, str]]:
 
 
 def _anatomy(result: "Result") -> str:
-    ventricle = result.field.ventricle
+    ventricle = result.measures.field.ventricle
     wall = "The left ventricular wall" if ventricle.closed_apex else "A ring of the left ventricular wall"
     wall += " and the right free wall were" if RIGHT_WALL in ventricle.region else " was"
     insertion = _INSERTION.get(ventricle.landmarks.rv_source, "given")

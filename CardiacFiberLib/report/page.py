@@ -1,6 +1,6 @@
 """The report of one result."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -170,6 +170,8 @@ class _Page:
     def fibers(self) -> Html:
         depths = "{:.0f} %, {:.0f} % and {:.0f} %".format(*np.multiply(DEPTHS, 100))
         caption = f"Fiber paths at {depths} of the wall's depth. The septum is on the left."
+        if self.result.field.ventricle.added is not None:
+            caption += " The pale wall was added to the slices' ring: its shape and its fibers are inferred."
         figure = draw_fibers(self.result.field, self.scales["helix_angle"])
         return self.gallery.show("fibers", figure, "Fibers in three layers of the wall", caption)
 
@@ -218,11 +220,15 @@ class _Page:
         if not wall.segment.any():
             return []
         inferred = ~covered_segments(wall) if "coverage" in wall.values else np.zeros(17, bool)
-        plots = [
-            Bullseye(title, scales["helix_angle"], bullseye_values(wall, "helix_angle", layer), inferred)
-            for title, layer in zip(THIRDS, LAYERS, strict=True)
-        ]
-        plots.append(Bullseye("Slope", scales["helix_slope"], bullseye_values(wall, "helix_slope"), inferred))
+
+        def plot(title: str, name: str, layer: str | None = None) -> Bullseye:
+            values = bullseye_values(wall, name, layer)
+            if self.measures.whole is not self.measures:
+                values = np.where(inferred, bullseye_values(self.measures.whole.wall, name, layer), values)
+            return Bullseye(title, scales[name], values, inferred)
+
+        plots = [plot(title, "helix_angle", layer) for title, layer in zip(THIRDS, LAYERS, strict=True)]
+        plots.append(plot("Slope", "helix_slope"))
         caption = "The mean helix angle in each third of the wall, and its slope."
         if np.any(inferred & np.isfinite(plots[1].values)):
             caption += " No slice covers the pale segments in brackets: their values are inferred."
@@ -270,7 +276,9 @@ class _Page:
         return self.gallery.show("profiles", figure, "Measures against depth in the wall", caption)
 
     def uncertainty(self) -> list[Html]:
-        wall = self.measures.wall
+        wall = self.measures.whole.wall
+        if self.result.ring_field is not None:  # the added wall counts in full, as its cones are what is to be shown
+            wall = replace(wall, values={name: values for name, values in wall.values.items() if name != "measured"})
         captions = {
             "uncertainty": "Uncertainty is the half-angle of the cone that holds the true fiber with 95 % probability.",
             "coverage": "Coverage is the share of the wall that lies within the slices.",

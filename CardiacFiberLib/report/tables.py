@@ -8,6 +8,7 @@ import numpy as np
 from ..measures.quantities import LAYERS, MAIN_COLUMNS, MEASURES, SHARES, TENSOR_MEASURES, Column, Measure, Quantity
 from ..measures.study import Measures
 from ..measures.tables import Row
+from ..messages import COMPLETED, code_of
 from ..motion.alignment import Alignment
 from ..scan.scan import Scan, counted
 from .markup import Html, bullets, cards, facts, table, tag
@@ -61,6 +62,7 @@ def _findings(result: "Result", measures: Measures) -> list[str]:
             covered = sum(row["source"] == "scan" for row in segments)
             findings.append(f"Slices pass through {'all' if covered == 17 else f'{covered} of the'} 17 AHA segments.")
     findings += origin_of_wall(result.checks)
+    findings += [note for note in result.notes if code_of(note) == COMPLETED]
     if not measures.wall.segment.any():
         findings.append(
             "The wall's level in the ventricle is unknown, so there are no AHA segments. `slice_levels=` gives it."
@@ -70,9 +72,12 @@ def _findings(result: "Result", measures: Measures) -> list[str]:
         findings.append(f"In {100 * ruled:.0f} % of the wall they follow a rule.")
     cone = measures.wall.typical("uncertainty")
     if np.isfinite(cone):
-        findings.append(
-            f"Over the whole wall, on average, the true fiber lies within {cone:.0f}° with 95 % probability."
-        )
+        added = result.field.ventricle.added
+        where = "Over the whole wall" if result.ring_field is None else "In the slices' ring"
+        findings.append(f"{where}, on average, the true fiber lies within {cone:.0f}° with 95 % probability.")
+        if added is not None and added.any() and result.field.uncertainty is not None:
+            cone = np.average(result.field.uncertainty, weights=result.field.ventricle.node_volumes() * added)
+            findings.append(f"In the added wall it lies within {cone:.0f}°.")
     else:
         findings.append("This method gives no uncertainty.")
     return findings

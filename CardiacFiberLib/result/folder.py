@@ -263,6 +263,7 @@ def write_description(result: Result, folder: Path) -> None:
             "nodes": len(ventricle.points),
             "tetrahedra": len(ventricle.tetrahedra),
             "volume_ml": ventricle.cell_volumes.sum() / 1000,
+            "added_share": ventricle.added_share,
             "notes": ventricle.notes,
         },
         "images": images,

@@ -86,7 +86,10 @@ class ResultsSection(Section):
 
     def _describe(self, view: ResultView) -> None:
         ui, style, result = self.ui, view.style, view.result
-        rows = (map(html.escape, row) for row in ({"Case": view.stored.case or "Not named"} | view.key_figures).items())
+        facts = {"Case": view.stored.case or "Not named"}
+        if added := result.field.ventricle.added_share:
+            facts["Added wall"] = f"{100 * added:.0f} %, inferred"
+        rows = (map(html.escape, row) for row in (facts | view.key_figures).items())
         cells = "".join(f"<tr><td>{label}&nbsp;&nbsp;</td><td><b>{value}</b></td></tr>" for label, value in rows)
         ui.figuresLabel.text = f"<table>{cells}</table>"
         self._show_warnings([*self._remarks(view), *view.stored.warnings])

@@ -345,6 +345,7 @@ class ResultView:
         if model is None or model.GetMesh() is None or model.GetMesh().GetNumberOfPoints() != len(ventricle.points):
             arrays = self.stored.node_measures | {"transverse_angle": field.transverse_angle}
             arrays |= {"depth": ventricle.depth, "aha_segment": ventricle.aha_segment}
+            arrays |= {} if ventricle.added is None else {"added_wall": ventricle.added.astype(np.float32)}
             arrays |= {ROI_TAGS: roi_tags(ventricle.rois)} if ventricle.rois else {}
             arrays |= {name: values for name, values in field.arrays.items() if values.ndim == 1}
             mesh = Mesh.from_cells(ventricle.points, ventricle.tetrahedra, point_data=arrays | {"fiber": field.fiber})
