@@ -208,11 +208,14 @@ def _transfer(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     }
     if info["mapping"] != "rule":
         rows["Measured phase"] = info["measured_phase"] or "not stated (give --phase)"
+    if "surfaces" in info:
+        rows["Surfaces"] = ", ".join(f"{name} {tag}" for name, tag in info["surfaces"].items())
+        rows["Dihedral angles"] = "{min_dihedral_angle}° to {max_dihedral_angle}°".format_map(info["elements"])
     samples = [file for file in done.files if file.name.startswith(f"{done.files[0].stem}_sample")]
     rows["Files"] = ", ".join(str(file) for file in done.files if file not in samples)
     if samples:
         rows["Samples"] = f"{info['samples']}, from {samples[0]} on"
     console.table(rows)
     if "input_lines" in info:
-        console.say("\n".join(["Put these two lines in <Add_mesh> of svMultiPhysics's input:", *info["input_lines"]]))
+        console.say("\n".join(["Put these lines in <Add_mesh> of svMultiPhysics's input:", *info["input_lines"]]))
     return {"out": args.out, "files": done.files, "info": info}

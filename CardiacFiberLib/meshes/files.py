@@ -17,7 +17,7 @@ from typing import IO, Any
 import numpy as np
 
 from ..errors import InputError, MissingPackageError
-from .mesh import Mesh
+from .mesh import TRIANGLE, Mesh
 from .opencarp import CARP_SUFFIXES, read_carp
 
 _PACKAGES = {".msh": ("meshio",), ".inp": ("meshio",), ".xdmf": ("meshio", "h5py"), ".xmf": ("meshio", "h5py")}
@@ -141,15 +141,19 @@ def _read_as_stored(path: Path) -> tuple[Mesh, str]:
 
 
 def write_mesh(mesh: Mesh, path: Path | str) -> None:
-    """Write a RAS mesh to a .vtu or .vtk file, in the space that `mesh.space` names. May raise OSError."""
+    """Write a RAS mesh to a .vtu or .vtk file, in the space that `mesh.space` names. May raise OSError.
+
+    A mesh of triangles may also be written to a .vtp file.
+    """
     path = Path(path)
-    if path.suffix.lower() not in (".vtu", ".vtk"):
+    is_surface = path.suffix.lower() == ".vtp" and np.all(mesh.cell_types == TRIANGLE)
+    if path.suffix.lower() not in (".vtu", ".vtk") and not is_surface:
         raise InputError(f"{path} cannot hold a volume mesh. End its name in .vtu or .vtk.")
     stored = converted(mesh)
     if mesh.space == "RAS":  # LPS goes without saying, and meshio cannot open a file that holds a text
         stored = replace(stored, field_data={**mesh.field_data, "SPACE": mesh.space})
-    if path.suffix.lower() == ".vtu":
-        _write_vtu(stored, path)
+    if path.suffix.lower() != ".vtk":
+        _write_xml(stored, path)
     else:
         from .vtk_files import write_legacy_vtk
 
@@ -191,29 +195,28 @@ def _flipped(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     }
 
 
-def _write_vtu(mesh: Mesh, path: Path) -> None:
+def _write_xml(mesh: Mesh, path: Path) -> None:
     """Write the mesh as it is, with its arrays in base64. Compression would save a third, at ten times the time.
 
     VTK's own writer ends the process on a full disk. Into memory it needs several times the file's size, and is slow.
     """
     ids = np.int32 if len(mesh.connectivity) < 2**31 else np.int64
-    cells = {
-        "connectivity": mesh.connectivity.astype(ids),
-        "offsets": mesh.offsets[1:].astype(ids),
-        "types": mesh.cell_types.astype(np.uint8),
-    }
+    cells = {"connectivity": mesh.connectivity.astype(ids), "offsets": mesh.offsets[1:].astype(ids)}
+    kind, group = "PolyData", "Polys"
+    if path.suffix.lower() == ".vtu":
+        kind, group, cells["types"] = "UnstructuredGrid", "Cells", mesh.cell_types.astype(np.uint8)
     with path.open("wb") as file:
         file.write(b'<?xml version="1.0"?>\n')
-        file.write(b'<VTKFile type="UnstructuredGrid" version="1.0" byte_order="LittleEndian" header_type="UInt64">\n')
-        file.write(b"<UnstructuredGrid>\n")
+        file.write(f'<VTKFile type="{kind}" version="1.0" byte_order="LittleEndian" header_type="UInt64">\n'.encode())
+        file.write(f"<{kind}>\n".encode())
         if mesh.field_data:
             _write_group(file, "FieldData", mesh.field_data)
-        file.write(f'<Piece NumberOfPoints="{len(mesh.points)}" NumberOfCells="{len(mesh.cell_types)}">\n'.encode())
+        file.write(f'<Piece NumberOfPoints="{len(mesh.points)}" NumberOf{group}="{len(mesh.cell_types)}">\n'.encode())
         _write_group(file, "PointData", mesh.point_data)
         _write_group(file, "CellData", mesh.cell_data)
         _write_group(file, "Points", {"Points": mesh.points})
-        _write_group(file, "Cells", cells)
-        file.write(b"</Piece>\n</UnstructuredGrid>\n</VTKFile>\n")
+        _write_group(file, group, cells)
+        file.write(f"</Piece>\n</{kind}>\n</VTKFile>\n".encode())
 
 
 def _write_group(file: IO[bytes], group: str, arrays: Mapping[str, Any]) -> None:

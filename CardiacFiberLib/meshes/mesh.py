@@ -230,6 +230,11 @@ def face_hashes(tetrahedra: np.ndarray) -> np.ndarray:
 
 def boundary_triangles(tetrahedra: np.ndarray) -> np.ndarray:
     """Return the faces (n, 3) that only one of the positive tetrahedra has, with outward normals."""
+    return boundary_faces(tetrahedra)[0]
+
+
+def boundary_faces(tetrahedra: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the `boundary_triangles` (n, 3), and the tetrahedron (n,) that each belongs to."""
     keys = face_hashes(tetrahedra)
     ordered = np.sort(keys)
     starts = np.r_[True, ordered[1:] != ordered[:-1], True]
@@ -239,7 +244,7 @@ def boundary_triangles(tetrahedra: np.ndarray) -> np.ndarray:
     possible[single & (2**24 - 1)] = True
     faces = np.flatnonzero(possible[keys & (2**24 - 1)])
     cells, corners = np.divmod(faces[np.isin(keys[faces], single)], 4)
-    return tetrahedra[cells[:, None], TETRAHEDRON_FACES[corners]]
+    return tetrahedra[cells[:, None], TETRAHEDRON_FACES[corners]], cells
 
 
 def _fan(polygons: np.ndarray) -> list[np.ndarray]:

@@ -6,6 +6,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from ..anatomy.facets import Facets
 from ..anatomy.ventricle import Ventricle
 from ..errors import InputError
 from ..field.field import FIBERS_FILE, FORMAT_VERSION, KEPT, NONE, RULED, SOURCES, FiberField
@@ -15,6 +16,7 @@ from ..files.staging import PROGRAM, check_file, whole_file
 from ..files.text import plain, write_json
 from ..meshes.files import mesh_path
 from ..meshes.mesh import Mesh
+from ..meshes.quality import dihedral_angles
 from ..messages import Note
 from ..progress import Progress, silent
 from ..settings import keywords
@@ -34,6 +36,7 @@ class Transfer:
 
     mesh: the user's, as `read_mesh` gives it, with the new arrays. info: the content of NAME_info.json.
     samples: the random fields that were asked for, each like `directions`; None if none were.
+    facets: the tagged surfaces of a result's own mesh; None for the user's.
     """
 
     mesh: Mesh
@@ -41,6 +44,7 @@ class Transfer:
     info: dict[str, Any]
     files: tuple[Path, ...]
     samples: FieldSamples | None = None
+    facets: Facets | None = None
 
     def __repr__(self) -> str:
         counts = ", ".join(f"{count:,} {name}" for name, count in self.info["counts"].items() if count)
@@ -89,7 +93,8 @@ def transfer(
     places = [plan.directions(per_cell) for per_cell in output.places(target)]
     samples = [FieldSamples(plan, given, settings.samples, settings.seed) for given in places if settings.samples]
     info = describe(plan, places[0], output, settings, settings.phase or phase)
-    done = Transfer(output.mesh(target, places, info), places[0], info, (), samples[0] if samples else None)
+    mesh = output.mesh(target, places, info)
+    done = Transfer(mesh, places[0], info, (), samples[0] if samples else None, target.facets)
     if path is None:
         return done
 
@@ -159,8 +164,16 @@ def describe(
     }
     if plan.source is not None and (rois := plan.source.field.ventricle.rois):
         info["rois"] = [{"roi": roi.number, "name": roi.name} for roi in rois]
+    if facets := plan.target.facets:
+        angles = dihedral_angles(plan.target.mesh.points, plan.target.mesh.connectivity.reshape(-1, 4))
+        info["surfaces"] = {name: surface.tags[0] for name, surface in facets.surfaces()}
+        info["elements"] = {
+            "count": len(angles),
+            "min_dihedral_angle": round(float(angles.min()), 1),
+            "max_dihedral_angle": round(float(angles.max()), 1),
+        }
     if output.format == "svmultiphysics" and output.path is not None:
-        info["input_lines"] = svmultiphysics_lines(output.path)
+        info["input_lines"] = svmultiphysics_lines(output.path, facets)
     return plain(info)
 
 

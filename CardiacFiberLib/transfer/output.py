@@ -108,7 +108,8 @@ class Output:
         self, plan: TransferPlan, mesh: Mesh, directions: Directions, path: Path, *, sample: bool = False
     ) -> None:
         """Write one field to `path`. A sample does not repeat the files that hold no direction."""
-        target = plan.target
+        target, facets_path = plan.target, path.with_stem(f"{path.stem}_facets")
+        facets = None if sample else target.facets
         if self.format == "opencarp" and sample:
             write_lon(target, directions, path)
         elif self.format == "opencarp":
@@ -118,15 +119,17 @@ class Output:
         elif self.format == "febio":
             write_febio(target, directions, path)
         elif self.format == "svmultiphysics":
-            write_svmultiphysics(replace(target.mesh, field_data=mesh.field_data), directions, path)
+            write_svmultiphysics(replace(target.mesh, field_data=mesh.field_data), directions, facets, path)
         elif self.format == "gmsh" and target.path:
             write_gmsh(target.path, mesh, [*PLAIN_NAMES, *MARKS], path)
         elif path.suffix.lower() == ".xdmf":
             write_xdmf(mesh, path)
             if not sample:
-                write_facet_tags(mesh, path.with_stem(f"{path.stem}_facets"), MARKS)
+                write_facet_tags(facets.mesh(mesh.points) if facets else mesh, facets_path, MARKS)
         else:
             write_mesh(mesh.only(mesh.solid) if self.format == "fenics" else mesh, path)
+            if facets:
+                write_mesh(facets.mesh(mesh.points), facets_path)
 
 
 def info_path(path: Path) -> Path:

@@ -1,7 +1,8 @@
 """The simulators' own formats.
 
-- openCARP: the text files NAME.pts, NAME.elem and NAME.lon, with the marks as element data in .dat files.
-- FEBio 4: the mesh, a domain for each region and type of element, and each element's material axes.
+- openCARP: the text files NAME.pts, NAME.elem and NAME.lon, with the marks as element data in .dat files, and a .surf
+  and a .vtx file for each surface.
+- FEBio 4: the mesh with its surfaces, a domain for each region and type of element, and each element's material axes.
 - VTK: arrays for any viewer, for FEniCS and for svMultiPhysics.
 """
 
@@ -14,12 +15,13 @@ from typing import IO
 
 import numpy as np
 
+from ..anatomy.facets import Facets
 from ..anatomy.rois import ROI_TAGS
 from ..errors import InputError
 from ..field.field import MEASURED
 from ..files.text import write_numbers
 from ..meshes.files import converted, write_mesh
-from ..meshes.mesh import HEXAHEDRON, MIRRORED_WEDGE, PYRAMID, TETRAHEDRON, VOXEL, WEDGE, Mesh
+from ..meshes.mesh import HEXAHEDRON, MIRRORED_WEDGE, PYRAMID, TETRAHEDRON, TRIANGLE, VOXEL, WEDGE, Mesh
 from ..meshes.opencarp import CARP_ELEMENTS
 from .source import MARKS, Directions
 from .target import Target
@@ -62,6 +64,19 @@ def write_opencarp(target: Target, directions: Directions, path: Path, millimetr
         pattern = "%.4g\n" if values.dtype.kind == "f" else "%d\n"
         with path.with_name(f"{path.stem}_{name}.dat").open("w", newline="\n") as file:
             write_numbers(file, pattern, np.nan_to_num(mesh.cell_data[name], nan=-1)[:, None])
+    for name, surface in target.facets.surfaces() if target.facets else ():
+        _write_carp_surface(surface, path.with_stem(f"{path.stem}_{name}"))
+
+
+def _write_carp_surface(surface: Facets, path: Path) -> None:
+    """Write the triangles to a .surf file, and their nodes to a .vtx file, as a stimulus or a support takes them."""
+    with path.with_suffix(".surf").open("w", newline="\n") as file:
+        file.write(f"{len(surface.triangles)}\n")
+        write_numbers(file, "Tr %d %d %d\n", surface.triangles)
+    nodes = np.unique(surface.triangles)
+    with path.with_suffix(".vtx").open("w", newline="\n") as file:
+        file.write(f"{len(nodes)}\nextra\n")  # "extra": numbered as in the whole mesh
+        write_numbers(file, "%d\n", nodes[:, None])
 
 
 def _element_tags(target: Target, directions: Directions) -> np.ndarray:
@@ -141,6 +156,10 @@ def write_febio(target: Target, directions: Directions, path: Path) -> None:
         file.write("</Nodes>\n")
         for name, cells in domains.items():
             _write_elements(file, mesh, name, cells)
+        for name, surface in target.facets.surfaces() if target.facets else ():
+            file.write(f'<Surface name="{name}">\n')
+            write_numbers(file, '<tri3 id="%d">%d,%d,%d</tri3>\n', _numbered(surface.triangles + 1))
+            file.write("</Surface>\n")
         file.write("</Mesh>\n<MeshDomains>\n")
         file.writelines(f'<SolidDomain name="{name}" mat="{name.split("_")[0]}"/>\n' for name in domains)
         file.write("</MeshDomains>\n<MeshData>\n")
@@ -195,18 +214,42 @@ def with_directions(mesh: Mesh, places: Sequence[Directions], names: Sequence[st
     return replace(mesh, point_data=arrays[False], cell_data=arrays[True])
 
 
-def write_svmultiphysics(mesh: Mesh, directions: Directions, path: Path) -> None:
-    """Write the fiber to `path`, and the sheet and the normal to a file each beside it, all as Float64 `FIB_DIR`."""
+def write_svmultiphysics(mesh: Mesh, directions: Directions, facets: Facets | None, path: Path) -> None:
+    """Write the fiber to `path`, and the sheet and the normal to a file each beside it, all as Float64 `FIB_DIR`.
+
+    Each surface gets a .vtp file, which names its nodes and elements in the volume mesh by Int32 numbers from 1.
+    """
     directions = directions.without_zeros()
+    if facets:
+        node_ids, cell_ids = (np.arange(1, len(rows) + 1, dtype=np.int32) for rows in (mesh.points, mesh.cell_types))
+        cell_data = {**mesh.cell_data, "GlobalElementID": cell_ids}
+        mesh = replace(mesh, point_data={"GlobalNodeID": node_ids}, cell_data=cell_data)
+        for name, surface in facets.surfaces():
+            nodes, corners = np.unique(surface.triangles, return_inverse=True)
+            face = Mesh.from_cells(
+                mesh.points[nodes],
+                corners.reshape(-1, 3),
+                TRIANGLE,
+                point_data={"GlobalNodeID": node_ids[nodes]},
+                cell_data={"GlobalElementID": cell_ids[surface.cells], "ModelFaceID": surface.tags},
+            )
+            write_mesh(face, path.with_name(f"{path.stem}_{name}.vtp"))
     for ending, vectors in (("", directions.fiber), ("_sheet", directions.sheet), ("_normal", directions.normal)):
         arrays = {**_unmarked(mesh.cell_data), "FIB_DIR": vectors, **directions.marks()}
         write_mesh(replace(mesh, cell_data=arrays).only(mesh.solid), path.with_stem(path.stem + ending))
 
 
-def svmultiphysics_lines(path: Path) -> list[str]:
+def svmultiphysics_lines(path: Path, facets: Facets | None) -> list[str]:
     """Return the lines for `Add_mesh` in the solver's input file. Its materials take only the fiber and the sheet."""
     names = (escape(path.with_stem(path.stem + ending).name) for ending in ("", "_sheet"))
-    return [f"<Fiber_direction_file_path> {name} </Fiber_direction_file_path>" for name in names]
+    lines = [f"<Fiber_direction_file_path> {name} </Fiber_direction_file_path>" for name in names]
+    if facets is None:
+        return lines
+    faces = [
+        f'<Add_face name="{name}"> <Face_file_path> {escape(path.stem)}_{name}.vtp </Face_file_path> </Add_face>'
+        for name, _ in facets.surfaces()
+    ]
+    return [f"<Mesh_file_path> {escape(path.name)} </Mesh_file_path>", *faces, *lines]
 
 
 def _unmarked(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
+from ..anatomy.facets import Facets, tag_facets
 from ..anatomy.ventricle import LEFT_WALL, Ventricle
 from ..errors import InputError
 from ..field.field import field_from_mesh, interpolate_lines, is_stored_field
@@ -81,6 +82,11 @@ class Target:
         """The cells' region tags (cells,); all 1 if the mesh has none."""
         name = self.tags_name or self.mesh.tags_name()
         return np.ones(len(self.mesh.cell_types), int) if name is None else self.mesh.cell_data[name].astype(int)
+
+    @cached_property
+    def facets(self) -> Facets | None:
+        """The tagged surfaces of a result's mesh; None for the user's, which has its own."""
+        return None if self.ventricle is None else tag_facets(self.ventricle)
 
     @cached_property
     def split(self) -> tuple[np.ndarray, np.ndarray]:

@@ -243,6 +243,10 @@ class TransferSection(Section):
         if len(files) > _MAX_NAMES:
             names += f" and {len(files) - _MAX_NAMES} more files"
         lines = [f"{info['at'].capitalize()}: {counts}.", f"Wrote {names} in {files[0].parent}"]
+        if "surfaces" in info:
+            tags = ", ".join(f"{name} {tag}" for name, tag in info["surfaces"].items())
+            angles = "{min_dihedral_angle}° to {max_dihedral_angle}°".format_map(info["elements"])
+            lines.insert(1, f"Surfaces: {tags}. Dihedral angles: {angles}.")
         if info.get("input_lines"):
             lines += ["Add these lines to the solver's input file:", *info["input_lines"]]
         self.status.say("\n".join(lines), job.warnings)
