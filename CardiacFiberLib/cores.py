@@ -3,9 +3,12 @@
 import ctypes
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any, TypeVar
+
+from .progress import Progress
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
@@ -45,10 +48,28 @@ def release_memory() -> None:
 
 def thread_map(function: Callable[[Item], Value], items: Iterable[Item]) -> list[Value]:
     """Apply the function to each item, in at most OMP_NUM_THREADS threads, which a batch sets for its cases."""
+    with _thread_pool() as pool:
+        return list(pool.map(function, items))
+
+
+def staged_map(
+    function: Callable[[Item], Value], items: Iterable[Item], stages: Sequence[str], progress: Progress
+) -> list[Value]:
+    """Do as `thread_map`, and report each item's stage from the caller's thread while waiting for its value."""
+    with _thread_pool() as pool:
+        values, done = pool.map(function, items), []
+        for index, stage in enumerate(stages):
+            progress(stage, index / len(stages))
+            done.append(next(values))
+        return done
+
+
+@contextmanager
+def _thread_pool() -> Iterator[ThreadPoolExecutor]:
     limit = os.environ.get("OMP_NUM_THREADS", "")
     pool = ThreadPoolExecutor(max(min(int(limit) if limit.isdecimal() else available_cores(), _MAX_THREADS), 1))
     try:
-        return list(pool.map(function, items))
+        yield pool
     finally:
         pool.shutdown(cancel_futures=True)
 

@@ -1,20 +1,22 @@
 """The commands `atlas build`, `fit`, `evaluate` and `coordinates`, and the synthetic hearts of `atlas example`."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, TypeVar, Unpack
 
 import numpy as np
 
 from ..anatomy.building import ventricle_from_labels
+from ..cores import staged_map
 from ..errors import InputError, check_matplotlib
 from ..estimators.lowrank.atlas import Atlas, load_atlas, save_atlas
-from ..estimators.lowrank.building import METHODS, ModelSettings, atlas_of, check_count, member_of
+from ..estimators.lowrank.building import METHODS, Member, ModelSettings, atlas_of, check_count, member_of
 from ..estimators.lowrank.estimator import fit_heart
 from ..estimators.lowrank.evaluation import Evaluation, Score, coarse_scans, leave_one_out
 from ..estimators.lowrank.heart import Heart, field_of_heart
+from ..estimators.lowrank.training import WallSamples
 from ..field.field import FiberField
 from ..files.staging import PROGRAM, FolderKind, check_file, check_folder, whole_file, whole_folder
 from ..files.tables import write_rows
@@ -25,6 +27,7 @@ from ..messages import Note
 from ..progress import Progress, silent, within
 from ..result.folder import RESULT, save_result
 from ..result.result import Result
+from ..scan.scan import counted
 from ..settings import FitSettings, keywords
 from ..simulation.api import SIMULATION, SimulatedCase, write_case
 from ..simulation.heart import label_image
@@ -40,7 +43,11 @@ from .hearts import (
     listed_hearts,
     one_heart,
     read_heart,
+    with_studies,
 )
+from .studies import StudyHearts
+
+Value = TypeVar("Value")
 
 EVALUATION_FILE = "evaluation.json"
 EVALUATION_PAGE = "evaluation.html"
@@ -61,6 +68,9 @@ def build_atlas(
     fields: Sequence[Source] | Source,
     out: Path | str | None = None,
     *,
+    group: str | None = None,
+    phase: str | None = None,
+    visit: str | None = None,
     method: str = ModelSettings.method,
     modes: int = ModelSettings.modes,
     svd_modes: int = ModelSettings.svd_modes,
@@ -73,26 +83,34 @@ def build_atlas(
 ) -> Atlas:
     """Build an atlas from two or more hearts and, if `out` is given, write it.
 
-    fields: result folders, meshes with fibers, tensor volumes, `HeartFile`s, a .csv of those, or results in memory.
+    fields: a study's folder, result folders, meshes with fibers, tensor volumes, `HeartFile`s, a .csv of those, or
+        results in memory.
+    group, phase, visit: which of a study's cases to take, one for each subject. By default those of all groups, at the
+        first visit, in the commonest phase. The returned atlas's `notes` say what was left out.
     description: where the hearts came from; it is stored in the atlas.
     synthetic: label the hearts as synthetic, even if their files do not.
     anatomy: a segmentation for each tensor volume, in order.
     landmarks: fields of `HeartFile`, for every heart that does not give its own.
     """
     settings = ModelSettings(method.lower(), modes, svd_modes)
+    fields, studies = with_studies(fields, group=group, phase=phase, visit=visit)
     sources = listed_hearts(fields, anatomy, **landmarks)
-    check_count(len(sources), 2, "An atlas")
+    _check_count(len(sources), 2, "An atlas", studies)
     if out is not None:
         if Path(out).suffix.lower() != ".npz":
             raise InputError(f"{out} cannot be an atlas's name. End it in .npz.")
         check_file(out, overwrite)
-    hearts = _read(sources, synthetic, within(progress, 0, 0.7))
-    members = [member_of(heart, with_grid=settings.method == "pod") for heart in hearts]
+    with_grid = settings.method == "pod"
+    members = _reduced(
+        sources, lambda heart: member_of(heart, with_grid=with_grid), synthetic, within(progress, 0, 0.7)
+    )
+    description = description or " ".join(dict.fromkeys(study.description for study in studies))
     atlas = atlas_of(members, settings, description, within(progress, 0.7, 0.98))
     if out is not None:
         with whole_file(out, overwrite) as partial:
             save_atlas(atlas, partial)
-    return atlas
+    # How the hearts were chosen concerns the builder, and not each later fit.
+    return replace(atlas, notes=(*_notes_of(studies), *atlas.notes))
 
 
 @keywords(HeartFile, HeartKeywords.__annotations__)
@@ -117,7 +135,7 @@ def fit_atlas(
             check_matplotlib()
     atlas = atlas if isinstance(atlas, Atlas) else load_atlas(atlas)
     progress("Reading the field", 0.0)
-    heart = read_heart(source, "the field", measured_only=True)
+    heart = read_heart(source, "the field")
     progress("Fitting the atlas", 0.5)
     fitted = fit_heart(atlas, heart)
     settings = FitSettings(atlas=Path(), **(source.anatomy_settings() if isinstance(source, HeartFile) else {}))
@@ -133,6 +151,9 @@ def evaluate_atlas(
     fields: Sequence[Source] | Source,
     out: Path | str | None = None,
     *,
+    group: str | None = None,
+    phase: str | None = None,
+    visit: str | None = None,
     method: str | None = None,
     modes: int = ModelSettings.modes,
     svd_modes: int = ModelSettings.svd_modes,
@@ -145,17 +166,20 @@ def evaluate_atlas(
 ) -> Evaluation:
     """Leave each of three or more hearts out in turn, for one `method` or both. The rest is as in `build_atlas`."""
     models = [ModelSettings(name, modes, svd_modes) for name in ([method.lower()] if method else METHODS)]
+    fields, studies = with_studies(fields, group=group, phase=phase, visit=visit)
     sources = listed_hearts(fields, anatomy, **landmarks)
-    check_count(len(sources), 3, "An evaluation")
+    _check_count(len(sources), 3, "An evaluation", studies)
     if out is not None:
         check_folder(out, EVALUATION_FOLDER, overwrite)
         if report:
             check_matplotlib()
-    members, scans = [], []
-    for heart in _read(sources, synthetic, within(progress, 0, 0.3)):
-        members.append(member_of(heart, with_grid=models[-1].method == "pod"))
-        scans.append(coarse_scans(heart))
+
+    def reduce(heart: Heart) -> tuple[Member, list[WallSamples]]:
+        return member_of(heart, with_grid=models[-1].method == "pod"), coarse_scans(heart)
+
+    members, scans = zip(*_reduced(sources, reduce, synthetic, within(progress, 0, 0.3)), strict=True)
     evaluation = leave_one_out(members, scans, models, within(progress, 0.3, 0.95))
+    evaluation = replace(evaluation, notes=(*_notes_of(studies), *evaluation.notes))
     if out is not None:
         progress("Writing the evaluation", 0.95)
         with whole_folder(out, EVALUATION_FOLDER, overwrite) as folder:
@@ -202,12 +226,31 @@ def load_evaluation(folder: Path | str) -> Evaluation:
     raise InputError(f"{path} was written by a newer {PROGRAM}. Update {PROGRAM} to open it.")
 
 
-def _read(sources: Sequence[Any], synthetic: bool, progress: Progress) -> Iterator[Heart]:
-    """Read one heart at a time, so that only one is ever whole in memory."""
-    for index, source in enumerate(sources):
-        progress(f"Reading heart {index + 1} of {len(sources)}", index / len(sources))
-        heart = read_heart(source, f"heart {index + 1}")
-        yield replace(heart, synthetic=True) if synthetic else heart
+def _check_count(count: int, fewest: int, purpose: str, studies: Sequence[StudyHearts]) -> None:
+    """Refuse too few or too many hearts, and say how a study's were chosen."""
+    try:
+        check_count(count, fewest, purpose)
+    except InputError as error:
+        chosen = [f"The study gives {counted(len(one.folders), 'heart')} of {one.title}." for one in studies]
+        raise InputError(" ".join([*chosen, *_notes_of(studies), str(error)])) from None
+
+
+def _notes_of(studies: Sequence[StudyHearts]) -> list[str]:
+    return [note for study in studies for note in study.notes]
+
+
+def _reduced(
+    sources: Sequence[Any], reduce: Callable[[Heart], Value], synthetic: bool, progress: Progress
+) -> list[Value]:
+    """Read and reduce the hearts side by side. Only those being read are whole in memory."""
+
+    def reduced(index: int) -> Value:
+        heart = read_heart(sources[index], f"heart {index + 1}")
+        return reduce(replace(heart, synthetic=True) if synthetic else heart)
+
+    names = [f": {source.field.name}" if isinstance(source, HeartFile) else "" for source in sources]
+    stages = [f"Reading heart {number} of {len(names)}{name}" for number, name in enumerate(names, 1)]
+    return staged_map(reduced, range(len(sources)), stages, progress)
 
 
 def _write_evaluation(evaluation: Evaluation, folder: Path, report: bool) -> None:

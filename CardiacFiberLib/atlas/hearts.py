@@ -1,6 +1,6 @@
 """The hearts for the atlas commands: results, meshes and tensor volumes, one by one or listed in a table."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from os import PathLike
@@ -11,22 +11,27 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..anatomy.building import ventricle_from_mesh
-from ..anatomy.ventricle import Ventricle
+from ..anatomy.ventricle import LEFT_WALL, Ventricle
 from ..api import load_ventricle
 from ..errors import InputError, RepairableError
-from ..estimators.lowrank.heart import Heart, heart_from_field, heart_from_points
-from ..field.field import FiberField, field_to_mesh
+from ..estimators.lowrank.heart import SLICES, Heart, heart_from_field, heart_from_points
+from ..field.field import MEASURED, FiberField, field_to_mesh
 from ..field.samples import FIBER_NAMES, Samples, load_samples, vector_name
 from ..files.tables import Row, read_rows, write_rows
 from ..meshes.files import is_mesh_file, read_mesh
 from ..meshes.grid import unit
 from ..meshes.mesh import Mesh
-from ..result.folder import RESULTS_FILE, load_result
+from ..result.folder import RESULTS_FILE, load_with_arrays
 from ..result.result import Result
+from ..scan.scan import Scan
 from ..settings import FitSettings, Point, coerce_fields, parse_setting, setting_types
+from .studies import StudyHearts, is_study, study_hearts
 from .tensors import AXES, heart_from_tensors, is_tensor_file
 
 ANATOMY_SETTINGS = ("myocardium", "base", "apex", "rv_insertion", "levels", "mesh_size", "frame")
+
+_FEW_SLICES = 12
+_GAP_SHARE = 0.1  # of a wall's nodes, from which its scan has gaps
 
 
 @dataclass(frozen=True)
@@ -129,6 +134,28 @@ def _check_columns(row: Row) -> None:
 Source = HeartFile | FiberField | Result | Path | str
 
 
+def with_studies(sources: Source | Sequence[Source], **choice: str | None) -> tuple[list[Source], list[StudyHearts]]:
+    """Replace each study's folder by the results of its hearts, and say which those are.
+
+    choice: the group, phase and visit, as `study_hearts` takes them.
+    """
+    found: list[Source] = []
+    studies = []
+    for source in [sources] if isinstance(sources, Source | PathLike) else sources:
+        if isinstance(source, str | PathLike) and is_study(Path(source)):
+            studies.append(
+                study_hearts(Path(source), **{name: None if one is None else str(one) for name, one in choice.items()})
+            )
+            found += studies[-1].folders
+        else:
+            found.append(source)
+    if not studies and (given := [name for name, one in choice.items() if one is not None]):
+        raise InputError(f"`{given[0]}=` chooses among a study's cases. Give the folder of a batch, or leave it out.")
+    if len(phases := {study.phase for study in studies} - {""}) > 1:
+        raise InputError(f"The studies are of different phases: {', '.join(sorted(phases))}. Pick one with `phase=`.")
+    return found, studies
+
+
 def listed_hearts(
     sources: Source | Sequence[Source], anatomies: Path | str | Sequence[Path | str] = (), **shared: Any
 ) -> list[HeartFile | FiberField | Result]:
@@ -178,17 +205,16 @@ def labelled_mesh(field: FiberField, synthetic: bool) -> Mesh:
     return replace(mesh, field_data={**mesh.field_data, "synthetic": np.array([1])}) if synthetic else mesh
 
 
-def read_heart(source: HeartFile | FiberField | Result, name: str, *, measured_only: bool = False) -> Heart:
-    """Read a heart's fibers in its wall coordinates. `name` is what messages call one that has no path.
-
-    measured_only: leave out the nodes that a result marks as not measured.
-    """
+def read_heart(source: HeartFile | FiberField | Result, name: str) -> Heart:
+    """Read a heart's measured fibers in its wall coordinates. `name` is what messages call one that has no path."""
     if isinstance(source, FiberField):
-        return heart_from_field(source, name, measured_only=measured_only)
+        return heart_from_field(source, name)
     if isinstance(source, Result):
-        return replace(read_heart(source.field, name, measured_only=measured_only), synthetic=source.synthetic)
+        return replace(
+            _fitted_heart(source.field, source.measures.whole.points, source.scan, name), synthetic=source.synthetic
+        )
     try:
-        return _read_tensors(source) if is_tensor_file(source.field) else _read_field(source, measured_only)
+        return _read_tensors(source) if is_tensor_file(source.field) else _read_field(source)
     except RepairableError as error:
         # Its repair is a setting of a fit, and would change every heart or the wrong one.
         raise InputError(str(error)) from error
@@ -198,6 +224,8 @@ def _existing(heart: HeartFile) -> HeartFile:
     for path in (heart.field, heart.anatomy):
         if path is not None and not path.exists():
             raise InputError(f"{path} does not exist. Check the path.")
+    if is_study(heart.field):
+        raise InputError(f"{heart.field} is a study, and one heart is wanted here. Give one of its cases' folders.")
     return heart
 
 
@@ -208,19 +236,29 @@ def _read_tensors(source: HeartFile) -> Heart:
     return heart_from_tensors(source.field, ventricle, source.tensor_axes)
 
 
-def _read_field(source: HeartFile, measured_only: bool) -> Heart:
+def _fitted_heart(field: FiberField, arrays: Mapping[str, np.ndarray], scan: Scan | None, name: str) -> Heart:
+    """Take a fit's fibers where its slices passed, which `fiber_source` among the `arrays` of its fibers.vtu says."""
+    if (source := arrays.get("fiber_source")) is None:
+        return heart_from_field(field, name)
+    heart = heart_from_field(replace(field, measured=source == MEASURED), name)
+    has_gaps = np.mean(source[field.ventricle.region == LEFT_WALL] != MEASURED) > _GAP_SHARE
+    is_few = scan is not None and len(np.unique(scan.slices)) <= _FEW_SLICES
+    return replace(heart, kind=SLICES) if has_gaps or is_few else heart
+
+
+def _read_field(source: HeartFile) -> Heart:
     path, name, settings = source.field, str(source.field), source.anatomy_settings()
     ventricle = None if source.anatomy is None else load_ventricle(source.anatomy, **settings)
     if ventricle is not None and is_mesh_file(path) and not (mesh := read_mesh(path)).solid.any():
         return _read_points(mesh, ventricle, name)
     if (path / RESULTS_FILE).is_file():
-        result = load_result(path)
-        samples, synthetic = load_samples(result.field), result.synthetic
+        result, arrays = load_with_arrays(path)
+        samples, scan, synthetic = load_samples(result.field), result.scan, result.synthetic
     else:
         samples = load_samples(path)
-        synthetic = "synthetic" in samples.mesh.field_data
+        arrays, scan, synthetic = samples.mesh.point_data, None, "synthetic" in samples.mesh.field_data
 
-    own = None if samples.field is None else heart_from_field(samples.field, name, measured_only=measured_only)
+    own = None if samples.field is None else _fitted_heart(samples.field, arrays, scan, name)
     if own is not None and ventricle is None and not settings.keys() & {"base", "rv_insertion", "levels"}:
         return replace(own, synthetic=synthetic)
     if ventricle is None:
@@ -229,7 +267,7 @@ def _read_field(source: HeartFile, measured_only: bool) -> Heart:
         heart = heart_from_points(ventricle, samples.positions, samples.fibers, samples.volumes, name)
         return replace(heart, synthetic=synthetic)
     heart = heart_from_points(ventricle, own.positions, own.fibers, own.samples.weights, name)
-    return replace(heart, kind=own.kind, synthetic=synthetic)
+    return replace(heart, kind=own.kind, cone=own.cone, synthetic=synthetic)
 
 
 def _own_ventricle(samples: Samples, settings: dict[str, Any], name: str) -> Ventricle:

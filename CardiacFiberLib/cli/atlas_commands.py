@@ -25,9 +25,9 @@ def add_atlas(commands: Any) -> None:
     atlas = commands.add_parser("atlas", help="build, fit and evaluate low-rank fiber atlases")
     subcommands = atlas.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
-    example = "cardiacfiber atlas build heart1 heart2 heart3.vtu --method pgd --out atlas.npz"
+    example = "cardiacfiber atlas build study --group control --phase systole --out atlas.npz"
     parser = add_command(
-        subcommands, "build", _build, "build an atlas from the fiber fields of several hearts", example
+        subcommands, "build", _build, "build an atlas from a study, or from the fiber fields of several hearts", example
     )
     add_out(parser, "FILE.npz", "the atlas to write")
     _add_population(parser, "pgd (default) or pod")
@@ -63,7 +63,14 @@ def add_atlas(commands: Any) -> None:
 
 def _add_population(parser: argparse.ArgumentParser, methods: str) -> None:
     table = "or a .csv with a row per heart: `field`, and any of the options that differ between hearts"
-    parser.add_argument("fields", nargs="+", type=Path, metavar="FIELD", help=f"{_FIELD}; {table}")
+    parser.add_argument("fields", nargs="+", type=Path, metavar="FIELD", help=f"a study's folder, {_FIELD}; {table}")
+    parser.add_argument("--group", dest="study_group", metavar="NAME", help="take this group of a study (default: all)")
+    parser.add_argument(
+        "--phase", dest="study_phase", metavar="NAME", help="take this cardiac phase of it (default: the commonest)"
+    )
+    parser.add_argument(
+        "--visit", dest="study_visit", metavar="NAME", help="take this visit of it (default: the first)"
+    )
     parser.add_argument("--method", dest="model", metavar="NAME", help=methods)
     parser.add_argument("--modes", type=int, metavar="N", help="PGD or POD modes per component (default: 5)")
     parser.add_argument("--svd-modes", type=int, metavar="K", help="PGD's SVD modes (default: 3, at most hearts - 1)")
@@ -83,6 +90,7 @@ def _options(args: argparse.Namespace, console: Console, *names: str) -> dict[st
     """Collect the keywords that all atlas commands take, and those of `names`. Options not given are left out."""
     options = {name: getattr(args, name) for name in ("anatomy", "tensor_axes", *names)}
     options |= {"method": getattr(args, "model", None), **common_keywords(args, console), **given_settings(args)}
+    options |= {name: getattr(args, f"study_{name}", None) for name in ("group", "phase", "visit")}
     return {name: value for name, value in options.items() if value is not None}
 
 
@@ -92,7 +100,7 @@ def _build(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     options = _options(args, console, "modes", "svd_modes", "synthetic", "description")
     atlas = build_atlas(args.fields, args.out, **options)
     console.warn(*atlas.notes)
-    console.say(f"{atlas.summary()}\nAtlas: {args.out}")
+    console.say("\n".join(filter(None, (atlas.summary(), atlas.description, f"Atlas: {args.out}"))))
     return {"out": args.out, "errors": atlas.held_out.errors}
 
 

@@ -4,6 +4,7 @@ Only `read_mesh`, `write_mesh` and `converted` convert between the two. The form
 """
 
 import io
+import threading
 import warnings
 from base64 import b64encode
 from collections.abc import Iterator, Mapping, Sequence
@@ -52,6 +53,8 @@ _VTK_TYPES = {
     "quad9": 28,
     "hexahedron27": 29,
 }
+
+_READING = threading.Lock()  # the readers catch their libraries' messages by redirecting those of the whole process
 
 
 def is_mesh_file(path: Path | str) -> bool:
@@ -107,7 +110,8 @@ def read_mesh(path: Path | str, space: str | None = None) -> Mesh:
         if part.is_file() and part.stat().st_size > MAX_FILE_BYTES:
             raise InputError(f"{part} is larger than the limit of {MAX_FILE_BYTES >> 30} GB. Use a coarser mesh.")
     check_packages(path)
-    mesh, header = _read_as_stored(path)
+    with _READING:
+        mesh, header = _read_as_stored(path)
     if not mesh.is_consistent():
         raise InputError(f"{path} has cells whose nodes are missing. Export the mesh again.")
     if not np.isfinite(mesh.points).all():

@@ -23,12 +23,14 @@ from .cohort import column_names, read_cohort
 from .comparisons import compare_groups
 from .fitter import Fitter, Subprocesses
 from .subjects import Study, make_study, ordered_groups
-from .tables import STUDY_PAGE, TABLES, write_reference, write_tables
+from .tables import STUDY_MARKER, STUDY_PAGE, TABLES, write_reference, write_tables
 
 _FORMAT_VERSION = 1
-_MARKER = "batch.json"
 _STUDY = FolderKind(
-    _MARKER, (*TABLES, STUDY_PAGE, REFERENCE_FILE), r"batch\.json|(cases|segments|slices)\.csv", f"(?!{_MARKER}).*"
+    STUDY_MARKER,
+    (*TABLES, STUDY_PAGE, REFERENCE_FILE),
+    r"batch\.json|(cases|segments|slices)\.csv",
+    f"(?!{STUDY_MARKER}).*",
 )
 
 
@@ -93,7 +95,7 @@ def batch(
         raise InputError(f"`task=` must be from 1 to {len(cases)}, the number of cases in {cohort}, not {task}.")
     if report:
         check_matplotlib()
-    _claim(out, cohort, _STUDY if task is None else FolderKind(_MARKER, replaces=""))
+    _claim(out, cohort, _STUDY if task is None else FolderKind(STUDY_MARKER, replaces=""))
     for note in notes:
         warn(note)
     chosen = cases if task is None else [cases[task - 1]]
@@ -120,8 +122,8 @@ def _claim(out: Path, cohort: Path, kind: FolderKind) -> None:
         raise InputError(f"The batch would write its own {cohort.name} over {cohort}. Choose another `out=`.")
     check_folder(out, kind, overwrite=True)
     out.mkdir(parents=True, exist_ok=True)
-    if not (out / _MARKER).exists():
-        write_json(out / _MARKER, {"program": PROGRAM, "format_version": _FORMAT_VERSION})
+    if not (out / STUDY_MARKER).exists():
+        write_json(out / STUDY_MARKER, {"program": PROGRAM, "format_version": _FORMAT_VERSION})
 
 
 def _write_study(outcomes: Sequence[Outcome], study: Study, ranges: Ranges, out: Path) -> Path | None:

@@ -28,6 +28,7 @@ from .conditions import Condition
 from .statistics import LIMITS_OF_AGREEMENT, PAIRED, STUDENT, WELCH, Contrast
 from .subjects import Study
 
+STUDY_MARKER = "batch.json"
 STUDY_PAGE = "study.html"
 CASES_FILE = "cases.csv"
 SUBJECTS_FILE = "subjects.csv"
@@ -312,7 +313,10 @@ def _number(value: float) -> float | None:
 
 @dataclass(frozen=True)
 class ListedCase:
-    """A row of cases.csv. `folder` is None if the case failed, for the reason in `problem`."""
+    """A row of cases.csv. `folder` is None if the case failed, for the reason in `problem`.
+
+    left_out: why it does not count in the statistics; empty if it does.
+    """
 
     name: str
     group: str
@@ -320,6 +324,7 @@ class ListedCase:
     folder: Path | None
     problem: str
     visit: str = ""
+    left_out: str = ""
 
 
 def list_cases(study: Path | str) -> list[ListedCase]:
@@ -334,6 +339,22 @@ def list_cases(study: Path | str) -> list[ListedCase]:
 
 def _listed(study: Path, row: dict[str, str]) -> ListedCase:
     # The table has an apostrophe before text that a spreadsheet would take for a formula.
-    name, group, phase, own = (row.get(key, "").removeprefix("'") for key in ("case", "group", "phase", "folder"))
+    name, group, phase, own, visit = (
+        row.get(key, "").removeprefix("'") for key in ("case", "group", "phase", "folder", "visit")
+    )
     folder = study / Path(own).name if row["status"] == "done" else None
-    return ListedCase(name, group, phase, folder, row["problem"], row.get("visit", "").removeprefix("'"))
+    return ListedCase(name, group, phase, folder, row["problem"], visit, row.get("left_out", ""))
+
+
+def list_subjects(study: Path) -> dict[str, tuple[str, str]]:
+    """Read each case's subject, as `Subject.label` names it, and its group. Empty if the study has no subjects.csv."""
+    if not (study / SUBJECTS_FILE).is_file():
+        return {}
+    try:
+        with (study / SUBJECTS_FILE).open(encoding="utf-8-sig", newline="") as file:
+            rows = [
+                [row[key].removeprefix("'") for key in ("cases", "group")] for row in csv.DictReader(file, restval="")
+            ]
+    except (OSError, KeyError, ValueError, csv.Error) as error:
+        raise InputError(f"{study / SUBJECTS_FILE} is not as the batch wrote it. Run the batch again.") from error
+    return {name: (label, group) for label, group in rows for name in label.split(" + ")}

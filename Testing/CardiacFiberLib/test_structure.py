@@ -15,7 +15,7 @@ ROOT = Path(__file__).resolve().parents[2]
 LIBRARY = ROOT / "CardiacFiberLib"
 ORDER = [
     "files", "scan", "meshes", "anatomy", "field", "motion", "segmentation", "signal", "registration", "estimators",
-    "simulation", "measures", "plotting", "report", "result", "transfer", "atlas", "study", "scene", "gui", "cli",
+    "simulation", "measures", "plotting", "report", "result", "transfer", "study", "atlas", "scene", "gui", "cli",
 ]  # fmt: skip
 
 

@@ -3,7 +3,7 @@
 import json
 import zipfile
 import zlib
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -19,9 +19,9 @@ from ...signal.wall import axis_distances
 from ...version import __version__
 from ..wall_grid import cell_numbers, knots
 from .fitting import RESIDUAL_KNOTS, HeldOutError
-from .heart import LIMITS, Heart
+from .heart import LIMITS, SLICES, Heart
 from .models import VARIATIONS, Model, PgdModel, PodModel
-from .training import GRID, KNOTS
+from .training import GRID, KNOTS, LENGTH, RADIUS, WallSamples, meridian
 
 BOXES = (1, 8, 6)
 """The boxes in depth, around and along the wall in which the hearts' coverage is counted."""
@@ -31,7 +31,7 @@ FORMAT_VERSION = 1
 MAX_MODES = 20
 MAX_BYTES = 64 * 2**20
 
-_HELD_OUT_NUMBERS = ("misfit", "spread", "noise")
+_HELD_OUT_NUMBERS = ("misfit", "spread", "noise", "measurement")
 
 _DAMAGE = (
     zipfile.BadZipFile, zlib.error, OSError, EOFError, RuntimeError, MemoryError, ValueError, LookupError, TypeError,
@@ -39,7 +39,8 @@ _DAMAGE = (
 )  # fmt: skip
 
 _TEMPLATE_NODES = (5, 48, 24)
-_RADIUS, _LENGTH, _THICKNESS = 28.0, 78.0, 10.0  # mm, of the middle of the template's wall
+_THICKNESS = 10.0  # mm, of the template's wall
+_MID_LEVEL = 0.55  # where a single slice is usually planned
 
 
 @dataclass(frozen=True)
@@ -96,10 +97,27 @@ class Extent:
         return coordinates * [1, 1, span[1] - span[0]] + [0, 0, span[0]]
 
 
-def covered_boxes(heart: Heart) -> np.ndarray:
-    """Return the mask (8, 6) of the boxes around and along the wall that hold any of the heart's fibers."""
-    counts = np.bincount(cell_numbers(BOXES, heart.samples.coordinates), minlength=np.prod(BOXES))
-    return (counts > 0).reshape(BOXES[1:]) | heart.complete
+WHOLE = Extent(True, (0.0, 1.0), LENGTH / RADIUS)
+
+
+def with_level(ventricle: Ventricle) -> Ventricle:
+    """Take a ring whose level is unknown as mid-ventricular, where slices are planned."""
+    if ventricle.closed_apex or ventricle.levels:
+        return ventricle
+    half = Extent.of(ventricle).height / WHOLE.height / 2
+    return replace(ventricle, levels=(max(_MID_LEVEL - half, 0.0), min(_MID_LEVEL + half, 1.0)))
+
+
+def training_samples(heart: Heart) -> WallSamples:
+    """Return a heart's samples in an atlas's coordinates. Slices are placed in a whole ventricle by their levels."""
+    if not heart.in_slices:
+        return heart.samples
+    return replace(heart.samples, coordinates=WHOLE.place(with_level(heart.ventricle), heart.samples.coordinates))
+
+
+def covered_boxes(samples: WallSamples) -> np.ndarray:
+    """Return the mask (8, 6) of the boxes around and along the wall that hold any of the samples."""
+    return np.bincount(cell_numbers(BOXES, samples.coordinates), minlength=np.prod(BOXES)).reshape(BOXES[1:]) > 0
 
 
 def _along_wall(levels: np.ndarray) -> np.ndarray:
@@ -114,7 +132,7 @@ def _along_wall(levels: np.ndarray) -> np.ndarray:
 class Origin:
     """One training heart, without its name or path.
 
-    kind: "result", "mesh" or "tensors".
+    kind: that of its `Heart`.
     fingerprint: of its samples, to tell whether two atlases share a heart.
     rv_source: where its RV insertion came from.
     """
@@ -149,6 +167,11 @@ class Atlas:
     def synthetic(self) -> bool:
         return any(heart.synthetic for heart in self.hearts)
 
+    @property
+    def from_slices(self) -> bool:
+        """Whether any of its hearts was measured in a few slices only."""
+        return any(heart.kind == SLICES for heart in self.hearts)
+
     def __repr__(self) -> str:
         return f"<Atlas: {self.summary()}>"
 
@@ -157,9 +180,10 @@ class Atlas:
         model, made = self.model, sum(heart.synthetic for heart in self.hearts)
         hearts = {0: "hearts", len(self.hearts): "SYNTHETIC hearts"}.get(made, f"hearts ({made} SYNTHETIC)")
         variations = f" x {model.svd_modes} SVD modes" if isinstance(model, PgdModel) else ""
+        scope = f"{self.extent} from slices" if self.from_slices else self.extent
         return (
             f"{model.method.upper()} atlas of {len(self.hearts)} {hearts}, {model.modes} modes{variations}, covering "
-            f"{self.extent}. Median error on a heart left out: {self.held_out.errors.mean():.1f}° fitted, "
+            f"{scope}. Median error on a heart left out: {self.held_out.errors.mean():.1f}° fitted, "
             f"{self.held_out.mean_errors.mean():.1f}° unfitted."
         )
 
@@ -236,16 +260,19 @@ def _atlas(described: dict[str, Any], file: Any) -> Atlas:
 
     hearts = tuple(Origin(**heart) for heart in described["hearts"])
     extent = described["extent"]
-    misfit, spread, noise = (float(described[name]) for name in _HELD_OUT_NUMBERS)
+    # Earlier versions built no atlas from slices, and stored no cone of their measurement.
+    misfit, spread, noise, cone = (float(({"measurement": 0} | described)[name]) for name in _HELD_OUT_NUMBERS)
     height = float(extent["height"])
     levels = extent["levels"] and (float(extent["levels"][0]), float(extent["levels"][1]))
     rising = not levels or levels[0] < levels[1]
-    if not (0 <= misfit <= 90 and 1 <= spread < np.inf and 0 <= noise < 1 and height > 0 and rising):
+    if not (
+        0 <= misfit <= 90 and 1 <= spread < np.inf and 0 <= noise < 1 and 0 <= cone <= 90 and height > 0 and rising
+    ):
         raise ValueError("its description holds impossible numbers")
     errors = array("errors", len(hearts)), array("mean_errors", len(hearts))
     return Atlas(
         model,
-        HeldOutError(array("residual", *RESIDUAL_KNOTS.values()), *errors, misfit, spread, noise),
+        HeldOutError(array("residual", *RESIDUAL_KNOTS.values()), *errors, misfit, spread, noise, cone),
         Extent(bool(extent["closed_apex"]), levels, height),
         array("coverage", *BOXES[1:]).astype(int),
         hearts,
@@ -282,7 +309,7 @@ def template_ventricle(extent: Extent, centre: tuple[float, float, float] = (0.0
         frame=np.stack([circumferential, longitudinal, radial], axis=1),
         aha_segment=np.zeros(len(points), int),
         region=np.full(len(points), LEFT_WALL),
-        landmarks=Landmarks(base, base + height.min() * up, base + np.array([_RADIUS, 0, 0]), "anatomy"),
+        landmarks=Landmarks(base, base + height.min() * up, base + np.array([RADIUS, 0, 0]), "anatomy"),
         closed_apex=extent.closed_apex,
         levels=None if extent.closed_apex else extent.levels,
     )
@@ -290,11 +317,6 @@ def template_ventricle(extent: Extent, centre: tuple[float, float, float] = (0.0
 
 def _meridian(extent: Extent, along: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the mid-wall's radius and height (n,) at longitudinal coordinates (n,), and their slopes (n, 2)."""
-    if not extent.closed_apex:
-        return np.full(len(along), _RADIUS), extent.height * _RADIUS * (along - 1), np.tile([0.0, 1.0], (len(along), 1))
-    # It starts a hair from the axis, where the cells would have no volume.
-    angles = np.linspace(0.002, np.pi / 2, 200)
-    path = np.cumsum(np.hypot(_RADIUS * np.cos(angles), _LENGTH * np.sin(angles)))
-    angle = np.interp(along, (path - path[0]) / np.ptp(path), angles)
-    slope = np.column_stack([_RADIUS * np.cos(angle), _LENGTH * np.sin(angle)])
-    return _RADIUS * np.sin(angle), -_LENGTH * np.cos(angle), slope
+    if extent.closed_apex:
+        return meridian(along)
+    return np.full(len(along), RADIUS), extent.height * RADIUS * (along - 1), np.tile([0.0, 1.0], (len(along), 1))

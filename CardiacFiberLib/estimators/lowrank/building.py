@@ -1,18 +1,21 @@
 """From training hearts, checked to belong together, to an atlas."""
 
 import hashlib
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import ChainMap
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
 
+from ...cores import staged_map
 from ...errors import InputError
 from ...field.angles import angle_between
 from ...messages import Note
 from ...progress import Progress, silent
-from .atlas import MAX_MODES, Atlas, Extent, Origin, covered_boxes
-from .fitting import HeldOutError, measure_held_out_error
+from .atlas import MAX_MODES, WHOLE, Atlas, Extent, Origin, covered_boxes, training_samples
+from .completion import completed
+from .fitting import Trial, measure_held_out_error
 from .heart import LIMITS, Heart
 from .models import Model, PgdModel, PodModel, build_pgd, build_pod
 from .training import KNOTS, TrainingHeart, prepare_heart
@@ -25,18 +28,22 @@ FOLDS = 8
 
 @dataclass(frozen=True, eq=False)
 class Member:
-    """A training heart, reduced to what building an atlas needs."""
+    """A training heart, reduced to what building an atlas needs.
+
+    level_assumed: it is a ring of unknown level, which was taken as mid-ventricular.
+    """
 
     training: TrainingHeart
     extent: Extent
     covered: np.ndarray
     origin: Origin
     name: str
+    level_assumed: bool
 
 
 def member_of(heart: Heart, *, with_grid: bool) -> Member:
     """Reduce a heart to a `Member`. `with_grid` is needed for POD."""
-    samples = heart.samples
+    samples, extent = training_samples(heart), Extent.of(heart.ventricle)
     depths = np.quantile(samples.coordinates[:, 0], [0.02, 0.98])
     if np.ptp(depths) < LIMITS.min_depth_span:
         raise InputError(
@@ -47,8 +54,10 @@ def member_of(heart: Heart, *, with_grid: bool) -> Member:
     signature = np.sort(np.round(samples.local**2, 4), axis=0).astype(np.float32)
     fingerprint = hashlib.sha256(signature.tobytes()).hexdigest()[:16]
     origin = Origin(heart.kind, len(samples), heart.synthetic, heart.ventricle.landmarks.rv_source, fingerprint)
-    training = prepare_heart(samples, with_grid=with_grid)
-    return Member(training, Extent.of(heart.ventricle), covered_boxes(heart), origin, heart.name)
+    training = replace(prepare_heart(samples, with_grid=with_grid), cone=heart.cone, in_slices=heart.in_slices)
+    if heart.in_slices:
+        return Member(training, WHOLE, covered_boxes(samples), origin, heart.name, extent.levels is None)
+    return Member(training, extent, covered_boxes(samples) | heart.complete, origin, heart.name, False)
 
 
 def check_count(count: int, fewest: int, purpose: str) -> None:
@@ -78,7 +87,7 @@ def check_population(members: Sequence[Member]) -> tuple[str, ...]:
     anywhere = np.any([member.covered for member in members], axis=0)
     for member in members:
         share = member.covered.sum() / anywhere.sum()
-        if share < LIMITS.min_shared_coverage:
+        if share < LIMITS.min_shared_coverage and not member.training.in_slices:
             raise InputError(
                 f"The hearts' coverage does not match: {member.name} has fibers in only {share:.0%} of the wall that "
                 "the others cover. Leave it out, or give its whole field."
@@ -110,10 +119,11 @@ def _check_handedness(members: Sequence[Member]) -> None:
 
 def _notes(members: Sequence[Member]) -> tuple[str, ...]:
     notes = []
-    total = sum(member.training.smooth for member in members)
-    for number, member in enumerate(members, 1):
-        own = member.training.smooth
-        apart = np.median(angle_between(own.reshape(3, -1).T, (total - own).reshape(3, -1).T))
+    hearts = completed([member.training for member in members])
+    total = sum(heart.weight * heart.smooth for heart in hearts)
+    for number, heart in enumerate(hearts, 1):
+        others = total - heart.weight * heart.smooth
+        apart = np.median(angle_between(heart.smooth.reshape(3, -1).T, others.reshape(3, -1).T))
         if apart > LIMITS.outlier_angle:
             text = f"Heart {number} lies {apart:.0f}° from the others' mean. Check its landmarks and its fibers."
             notes.append(Note("atlas_outlier", text))
@@ -124,6 +134,12 @@ def _notes(members: Sequence[Member]) -> tuple[str, ...]:
             "orientation, so they may be turned against each other about the long axis."
         )
         notes.append(Note("atlas_rv_insertion_guessed", text))
+    if assumed := sum(member.level_assumed for member in members):
+        text = (
+            f"In {assumed} of the atlas's {len(members)} hearts the slices' level is unknown, and was taken as "
+            "mid-ventricular. To name it, fit those scans with `slice_levels=`."
+        )
+        notes.append(Note("atlas_level_assumed", text))
     return tuple(notes)
 
 
@@ -149,16 +165,18 @@ class ModelSettings:
     def model(self, hearts: Sequence[TrainingHeart]) -> Model:
         """Build the model from these hearts."""
         if self.method == PodModel.method:
-            return build_pod(hearts, self.modes)
-        return build_pgd(hearts, self.modes, self.svd_modes)
+            return build_pod(completed(hearts), self.modes)
+        return build_pgd(completed(hearts), self.modes, self.svd_modes)
 
-    def cross_validate(self, hearts: Sequence[TrainingHeart], progress: Progress = silent) -> HeldOutError:
-        """Fit each heart with a model of the others. Past `FOLDS` hearts, several are left out together."""
-        models = []
-        for fold in range(min(FOLDS, len(hearts))):
-            progress("Leaving each heart out in turn", fold / min(FOLDS, len(hearts)))
-            models.append(self.model([heart for index, heart in enumerate(hearts) if index % FOLDS != fold]))
-        return measure_held_out_error([(models[index % FOLDS], heart.samples) for index, heart in enumerate(hearts)])
+    def trials(self, hearts: Sequence[TrainingHeart], folds: Collection[int]) -> dict[int, Trial]:
+        """Fit the hearts of these folds with a model of all the others. Returns the trials by the hearts' indices."""
+        model = self.model([heart for index, heart in enumerate(hearts) if fold_of(index) not in folds])
+        return {index: Trial.of(model, heart) for index, heart in enumerate(hearts) if fold_of(index) in folds}
+
+
+def fold_of(index: int) -> int:
+    """Return the fold with which a heart is left out. Up to `FOLDS` hearts, each has its own."""
+    return index % FOLDS
 
 
 def atlas_of(
@@ -168,7 +186,10 @@ def atlas_of(
     check_count(len(members), 2, "An atlas")
     notes = check_population(members)
     hearts = [member.training for member in members]
-    held_out = settings.cross_validate(hearts, progress)
+    folds = range(min(FOLDS, len(hearts)))
+    stages = ["Leaving each heart out in turn"] * len(folds)
+    trials = ChainMap(*staged_map(lambda fold: settings.trials(hearts, [fold]), folds, stages, progress))
+    held_out = measure_held_out_error([trials[index] for index in range(len(hearts))])
     progress("Building the atlas", 1.0)
     coverage = np.sum([member.covered for member in members], axis=0)
     origins = tuple(member.origin for member in members)

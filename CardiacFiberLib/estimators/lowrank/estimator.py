@@ -23,14 +23,16 @@ from ..baselines.rule import fit_rule
 from ..fiber_fit import fit_fibers
 from ..mlfe.patches import matern
 from ..wall_grid import cell_numbers, wall_coordinates
-from .atlas import BOXES, Atlas
-from .fitting import Posterior, directions, fit_samples, misfit
+from .atlas import BOXES, Atlas, with_level
+from .fitting import WALL_SIZE, Posterior, directions, fit_samples, misfit
 from .heart import LIMITS, Heart, field_of_heart
 from .training import quantile
 
 DEPARTURE_LENGTH = 25.0
 """The departure's Matérn length, in mm of a human-sized heart."""
 _ANCHORS = 48
+_GAP_CONE = 80.0
+"""Degrees by which a cone grows per length of the ventricle, away from the slices of an atlas's hearts."""
 _LOCAL_SHARES = np.array([0.55, 0.25, 0.1])
 """The departure's variance by Legendre degree in depth. Higher degrees share the rest, alike all over the wall."""
 _VARIANCE_PSEUDOCOUNT = 4.0
@@ -85,13 +87,15 @@ def atlas_field(atlas: Atlas, ventricle: Ventricle, posterior: Posterior, misfit
     fiber, uncertainty = fit_rule(ventricle).fiber, np.full(len(wall), 90.0)
     fiber[wall] = np.einsum("ni,nij->nj", directions(model, posterior.weights, coordinates), ventricle.frame[wall])
     known = atlas.coverage.ravel()[cell_numbers(BOXES, coordinates)] >= 2
-    uncertainty[wall] = np.where(known, held_out.cones(model, posterior, coordinates, misfit), 90)
+    gaps = _GAP_CONE * _distance_to_slices(atlas, coordinates) if atlas.from_slices else 90 * ~known
+    uncertainty[wall] = np.minimum(np.hypot(held_out.cones(model, posterior, coordinates, misfit), gaps), 90)
     if not known.all():
+        cones = "with wider cones" if atlas.from_slices else "and their uncertainty is 90°"
         notes.append(
             Note(
                 "atlas_extrapolated",
                 f"Fewer than two of the atlas's hearts had fibers in {1 - known.mean():.0%} of this wall. The fibers "
-                "there are extrapolated, and their uncertainty is 90°.",
+                f"there are extrapolated, {cones}.",
             )
         )
     if not wall.all():
@@ -112,6 +116,17 @@ def atlas_field(atlas: Atlas, ventricle: Ventricle, posterior: Posterior, misfit
     return FiberField(ventricle, fiber, uncertainty=uncertainty, parameters=parameters, notes=tuple(notes))
 
 
+def _distance_to_slices(atlas: Atlas, coordinates: np.ndarray) -> np.ndarray:
+    """Return the distance (n,) to the nearest box in which two hearts were measured, in lengths of the ventricle."""
+    distance, boxes = np.ones(len(coordinates)), np.array(BOXES[1:])
+    for box in np.argwhere(atlas.coverage >= 2):
+        apart = np.abs(coordinates[:, 1:] - (box + 0.5) / boxes)
+        apart[:, 0] = np.minimum(apart[:, 0], 1 - apart[:, 0])
+        outside = np.maximum(apart - 0.5 / boxes, 0) * WALL_SIZE[1:] / WALL_SIZE[2]
+        distance = np.minimum(distance, np.linalg.norm(outside, axis=1))
+    return distance
+
+
 def _misfit_notes(atlas: Atlas, misfit: float) -> list[str]:
     usual = atlas.held_out.misfit
     finding = f"its best fit stays {misfit:.0f}° from the measured fibers, against {usual:.0f}° for its own hearts"
@@ -129,9 +144,13 @@ def _misfit_notes(atlas: Atlas, misfit: float) -> list[str]:
 def fit_atlas_to_scan(atlas: Atlas, registered: RegisteredScan, progress: Progress = silent) -> FiberField:
     """Fit the atlas's weights, and a smooth departure from its angles, to a registered scan."""
     ventricle, grid = registered.wall.ventricle, registered.poses.geometry.surface_grid
-    model = AtlasAngles(atlas, ventricle, grid)
+    placed = with_level(ventricle) if atlas.from_slices else ventricle
+    model = AtlasAngles(atlas, placed, grid)
     signal = fit_fibers(registered.model, model, progress)
-    field = atlas_field(atlas, ventricle, model.posterior, model.misfit)
+    field = replace(atlas_field(atlas, placed, model.posterior, model.misfit), ventricle=ventricle)
+    if placed is not ventricle:
+        text = "The slices' level is unknown, so the atlas was fitted at mid-ventricle. Give `slice_levels=` to fix it."
+        field = replace(field, notes=(*field.notes, Note("atlas_level_assumed", text)))
 
     wall = ventricle.region == LEFT_WALL
     to_nodes = grid.interpolation(ventricle.circumferential[wall], ventricle.longitudinal[wall])

@@ -1,23 +1,30 @@
 """Leave-one-heart-out errors against the number of modes and of slices: the paper's figures 3 and 5."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain, combinations
 
 import numpy as np
 
+from ...cores import staged_map, thread_map
 from ...field.angles import angle_between, fibers_from_angles
-from ...progress import Progress, silent
-from .building import Member, ModelSettings, check_count, check_population
-from .fitting import Posterior, directions, fit_samples, misfit
+from ...messages import Note
+from ...progress import Progress, silent, within
+from .atlas import training_samples
+from .building import FOLDS, Member, ModelSettings, check_count, check_population, fold_of
+from .completion import completed
+from .fitting import HeldOutError, Posterior, directions, fit_samples, measure_held_out_error, misfit
 from .heart import Heart
 from .models import PgdModel
-from .training import WallSamples, quantile
+from .training import TrainingHeart, WallSamples, quantile
 
 VOXEL = np.array([2.5, 2.5, 8.0])
 SCORED_MODES = 8
 SCORED_SVD_MODES = 5
 SCORED_SLICES = 11
 SCORED_SAMPLES = 10_000
+_STRAY_SHARE = 0.1
 LABELS = {"pgd": "PGD", "pod": "POD", "mean": "Training mean", "rule": "Rule, 60° to −60°"}
 BASELINES = ("mean", "rule")
 SERIES = {"modes": "Modes", "svd_modes": "SVD modes of PGD", "slices": "Slices of 2.5 x 2.5 x 8 mm"}
@@ -77,13 +84,23 @@ class Evaluation:
 
 
 def coarse_scans(heart: Heart) -> list[WallSamples]:
-    """Sample the heart as 1, 2, ... evenly spread short-axis slices of `VOXEL` mm would, as long as they fit."""
+    """Sample the heart as 1, 2, ... evenly spread short-axis slices of `VOXEL` mm would, as long as they fit.
+
+    A heart that was measured in slices gives its own instead, from the middle one outwards.
+    """
     landmarks = heart.ventricle.landmarks
     across = np.cross(landmarks.axis, landmarks.rv_insertion - landmarks.apex)
     across /= np.linalg.norm(across)
     axes = np.column_stack([across, np.cross(landmarks.axis, across), landmarks.axis])
     places = (heart.positions - landmarks.apex) @ axes
     pixel = np.unique(np.floor(places[:, :2] / VOXEL[:2]) @ [1, 1e6], return_inverse=True)[1]
+    if heart.in_slices:
+        samples, number = training_samples(heart), _slice_numbers(places[:, 2])
+        voxel = pixel * SCORED_SLICES + number
+        return [
+            samples.take(number <= last).merged(voxel[number <= last])
+            for last in np.unique(number[number < SCORED_SLICES])
+        ]
     heights = (heart.ventricle.points - landmarks.apex) @ landmarks.axis
     scans = []
     for count in range(1, int(np.clip(np.ptp(heights) // VOXEL[2], 1, SCORED_SLICES)) + 1):
@@ -96,6 +113,19 @@ def coarse_scans(heart: Heart) -> list[WallSamples]:
     return scans
 
 
+def _slice_numbers(heights: np.ndarray) -> np.ndarray:
+    """Number the slices that samples at these heights (n,) lie in, from the middle. Stray ones get `SCORED_SLICES`."""
+    numbers = np.full(len(heights), SCORED_SLICES)
+    for number in range(SCORED_SLICES):
+        left = numbers == SCORED_SLICES
+        if left.mean() < _STRAY_SHARE:
+            break
+        middle = np.quantile(heights[left], 0.5, method="lower")
+        middle = np.median(heights[left & (np.abs(heights - middle) <= VOXEL[2])])
+        numbers[left & (np.abs(heights - middle) <= 0.6 * VOXEL[2])] = number
+    return numbers
+
+
 def leave_one_out(
     members: Sequence[Member],
     scans: Sequence[Sequence[WallSamples]],
@@ -106,35 +136,72 @@ def leave_one_out(
     check_count(len(members), 3, "An evaluation")
     notes = check_population(members)
     slices = min(map(len, scans))
-    scores: list[Score] = []
-    for index, member in enumerate(members):
-        others = [other for other in members if other is not member]
-        trial = _Trial(index + 1, member.training.samples)
-        scores += trial.baselines(others)
-        for step, settings in enumerate(models):
-            done = (index + step / len(models)) / len(members)
-            progress(f"{settings.method.upper()} without heart {index + 1} of {len(members)}", done)
-            scores += trial.fits(others, settings, scans[index][:slices])
+    hearts = [member.training for member in members]
+    held_out = _errors_of_the_others(hearts, models, within(progress, 0, 0.5))
+
+    def scored(index: int) -> list[Score]:
+        scorer, others = _Scorer(index + 1, hearts[index].samples), [*hearts[:index], *hearts[index + 1 :]]
+        found = list(scorer.baselines(others))
+        for settings in models:
+            found += scorer.fits(others, settings, held_out[settings, fold_of(index)], scans[index][:slices])
+        return found
+
+    stages = [f"Scoring heart {index + 1} of {len(hearts)}" for index in range(len(hearts))]
+    scores = chain(*staged_map(scored, range(len(hearts)), stages, within(progress, 0.5, 1)))
+    if any(member.training.in_slices for member in members):
+        text = (
+            "Hearts from scans are scored only within their slices, and against their own fit, which is smoother than "
+            "the true fibers. These errors rank the methods, and are lower than those against the truth."
+        )
+        notes += (Note("scored_in_slices", text),)
     return Evaluation(tuple(scores), any(member.origin.synthetic for member in members), notes)
 
 
-class _Trial:
+def _errors_of_the_others(
+    hearts: Sequence[TrainingHeart], models: Sequence[ModelSettings], progress: Progress
+) -> dict[tuple[ModelSettings, int], HeldOutError]:
+    """Cross-validate each model among the hearts outside each fold, for the priors and cones of that fold's fits.
+
+    A model without two folds serves both of them.
+    """
+    folds = range(min(FOLDS, len(hearts)))
+    jobs = [(settings, pair) for pair in combinations(folds, 2) for settings in models]
+    stages = ["Calibrating the cones"] * len(jobs)
+    trials = defaultdict(list)
+    done = staged_map(lambda job: job[0].trials(hearts, job[1]), jobs, stages, progress)
+    for (settings, pair), found in zip(jobs, done, strict=True):
+        for index, trial in found.items():
+            trials[settings, sum(pair) - fold_of(index)].append(trial)
+    errors = thread_map(measure_held_out_error, trials.values())
+    # The held-out fibers are as noisy as the others', so the cones that should hold them keep that noise.
+    return {key: replace(error, noise=0.0, measurement=0.0) for key, error in zip(trials, errors, strict=True)}
+
+
+class _Scorer:
     """Scores the estimates of one held-out heart."""
 
     def __init__(self, number: int, samples: WallSamples) -> None:
         self.number, self.samples, self.truth = number, samples, samples.thinned(SCORED_SAMPLES)
 
-    def baselines(self, others: Sequence[Member]) -> Iterator[Score]:
-        at = self.truth.coordinates
-        yield self._score("unfitted", "mean", 0, np.mean([other.training.smooth_at(at) for other in others], axis=0))
+    def baselines(self, others: Sequence[TrainingHeart]) -> Iterator[Score]:
+        at, hearts = self.truth.coordinates, completed(others)
+        yield self._score("unfitted", "mean", 0, sum(heart.weight * heart.smooth_at(at) for heart in hearts))
         frames = np.broadcast_to(np.eye(3), (len(at), 3, 3))
         yield self._score("unfitted", "rule", 0, fibers_from_angles(frames, np.radians(60 - 120 * at[:, 0])))
 
-    def fits(self, others: Sequence[Member], settings: ModelSettings, scans: Sequence[WallSamples]) -> Iterator[Score]:
+    def fits(
+        self,
+        others: Sequence[TrainingHeart],
+        settings: ModelSettings,
+        held_out: HeldOutError,
+        scans: Sequence[WallSamples],
+    ) -> Iterator[Score]:
         """Score an atlas of the others: unfitted, fitted to the whole field and to each scan, and with fewer modes."""
-        hearts, at, method = [other.training for other in others], self.truth.coordinates, settings.method
-        # The held-out fibers are as noisy as the others', so the cones that should hold them keep that noise.
-        model, held_out = settings.model(hearts), replace(settings.cross_validate(hearts), noise=0.0)
+        at, method = self.truth.coordinates, settings.method
+        # Modes are found one after another, so a model of fewer is the start of a model of more.
+        most = max(SCORED_MODES, settings.modes)
+        wide = replace(settings, modes=most, svd_modes=max(SCORED_SVD_MODES, settings.svd_modes)).model(others)
+        model = wide.truncated(settings.modes, settings.svd_modes)
         prior = Posterior.prior(model)
         yield self._score("unfitted", method, 0, directions(model, prior.weights, at), held_out.cones(model, prior, at))
         for count, data in enumerate([self.samples, *scans]):
@@ -142,14 +209,9 @@ class _Trial:
             cones = held_out.cones(model, fit, at, misfit(model, fit.weights, data))
             yield self._score("slices" if count else "whole", method, count, directions(model, fit.weights, at), cones)
 
-        # Modes are found one after another, so a model of fewer is the start of a model of more.
-        most = max(SCORED_MODES, settings.modes)
-        wide = replace(settings, modes=most, svd_modes=max(SCORED_SVD_MODES, settings.svd_modes)).model(hearts)
+        smaller = [("modes", n, wide.truncated(n, settings.svd_modes)) for n in range(1, most + 1)]
         if isinstance(wide, PgdModel):
-            smaller = [("modes", n, wide.truncated(n, settings.svd_modes)) for n in range(1, most + 1)]
             smaller += [("svd_modes", k, wide.truncated(settings.modes, k)) for k in range(1, wide.svd_modes + 1)]
-        else:
-            smaller = [("modes", n, wide.truncated(n)) for n in range(1, most + 1)]  # type: ignore[misc]
         for series, count, part in smaller:
             weights = fit_samples(part, self.samples, held_out.unexplained).weights
             yield self._score(series, method, count, directions(part, weights, at))
@@ -158,6 +220,6 @@ class _Trial:
         truth, volumes = self.truth.local, self.truth.weights
         error = angle_between(local, truth)
         helix = angle_between(local * [1, 1, 0], truth * [1, 1, 0])
-        within = None if cones is None else float(np.average(error <= cones, weights=volumes))
+        held = None if cones is None else float(np.average(error <= cones, weights=volumes))
         median, mean = quantile(error, volumes, 0.5), float(np.average(error, weights=volumes))
-        return Score(series, method, count, self.number, median, mean, quantile(helix, volumes, 0.5), within)
+        return Score(series, method, count, self.number, median, mean, quantile(helix, volumes, 0.5), held)

@@ -14,7 +14,7 @@ from ...field.angles import angle_between
 from ...meshes.grid import unit
 from ..wall_grid import cell_numbers, grid_hats
 from .models import Model, Sampled
-from .training import WallSamples, quantile
+from .training import TrainingHeart, WallSamples, heart_shares, quantile
 
 STEPS = 12
 CHUNK = 8192
@@ -81,7 +81,7 @@ def angular_variance(model: Model, posterior: Posterior, coordinates: np.ndarray
 def fit_samples(model: Model, samples: WallSamples, unexplained: float = 0.0) -> Posterior:
     """Fit a model's weights to samples by robust Gauss-Newton steps. For POD this is the gappy fit.
 
-    Each component y minimises Σ_i p_i (y_i - y(x_i; w))² + |w|², with the precisions p of `_precision`.
+    Each component y minimises Σ_i p_i (y_i - y(x_i; w))² + |w|², with the precisions p of `_box_precision`.
 
     unexplained: the variance in rad², per direction, that the model is known to miss in a new heart. The samples'
         own scatter about the fit is measured here, and takes its place where it is larger.
@@ -91,29 +91,34 @@ def fit_samples(model: Model, samples: WallSamples, unexplained: float = 0.0) ->
     samples = samples.binned(FIT.averaged_boxes)
     sampled = model.at(samples.coordinates)
     box = np.unique(cell_numbers(FIT.correlated_boxes, samples.coordinates), return_inverse=True)[1]
+    box_volumes, members = np.bincount(box, samples.weights), np.bincount(box)[box]
+    # Boxes near the apex hold little wall, and those at a slice's edge little of the slice.
+    shares = np.minimum(box_volumes / np.median(box_volumes), 1)[box] * samples.weights / box_volumes[box]
     weights = np.zeros((3, model.size))
+    field = sampled.components(weights)
     for _ in range(STEPS):
-        field = sampled.components(weights)
         target = samples.facing(field).local
-        precision = _precision(target - unit(field), samples.weights, box, unexplained)
-        scaled = sampled.jacobian(weights) * np.sqrt(precision)[:, None]
+        precision = shares * _box_precision(target - unit(field), samples.weights, box, members, unexplained)
+        scaled = sampled.jacobian(weights)
+        scaled *= np.sqrt(precision)[:, None]
         curvature = scaled.swapaxes(1, 2) @ scaled + np.eye(model.size)
-        slope = np.einsum("cnp,nc->cp", scaled, np.sqrt(precision)[:, None] * (target - field)) - weights
+        slope = ((np.sqrt(precision) * (target - field).T)[:, None] @ scaled)[:, 0] - weights
         step = np.linalg.solve(curvature, slope[..., None])[..., 0]
-        weights = _descend(sampled, target, precision, weights, step)
+        weights, field = _descend(sampled, target, precision, weights, field, step)
         if np.sum(step * slope) < 0.05:
             break
     return Posterior(weights, linalg.block_diag(*np.linalg.inv(curvature)))
 
 
-def _precision(residual: np.ndarray, volumes: np.ndarray, box: np.ndarray, unexplained: float) -> np.ndarray:
-    """Compute each sample's precision (n,), in 1 / rad², from the residuals (n, 3).
+def _box_precision(
+    residual: np.ndarray, volumes: np.ndarray, box: np.ndarray, members: np.ndarray, unexplained: float
+) -> np.ndarray:
+    """Compute the precision (n,) of each sample's box, in 1 / rad², from the residuals (n, 3).
 
-    A sample's error has a part of its own and a part that its box shares. The m samples of a box therefore have the
+    A sample's error has a part of its own and a part that its box shares. The m `members` of a box therefore have the
     total weight 1 / (own variance / m + shared variance). Student-t weights then lower that of outliers.
     """
-    members = np.bincount(box)[box]
-    squared = np.sum(residual**2, axis=1)
+    squared = np.einsum("ni,ni->n", residual, residual)
     # The median of a squared error in two directions is 2 ln 2 times the variance in each.
     variance = quantile(squared, volumes, 0.5) / np.log(4) + 1e-8
     robust = (FIT.student_t_dof + 2) / (FIT.student_t_dof + squared / max(variance, unexplained))
@@ -123,27 +128,31 @@ def _precision(residual: np.ndarray, volumes: np.ndarray, box: np.ndarray, unexp
     several = members > 1
     own = min(quantile(apart[several], volumes[several], 0.5) / np.log(4), variance) if several.any() else variance
     shared = max(variance - own, unexplained, 1e-6)
-    box_volumes = np.bincount(box, volumes)
-    # Boxes near the apex hold little wall, and those at a slice's edge little of the slice.
-    size = np.minimum(box_volumes / np.median(box_volumes), 1)[box]
-    return robust * size * volumes / box_volumes[box] / (own / members + shared)
+    return robust / (own / members + shared)
 
 
 def _descend(
-    sampled: Sampled, target: np.ndarray, precision: np.ndarray, weights: np.ndarray, step: np.ndarray
-) -> np.ndarray:
-    """Take each component's step, halved until it lowers that component's cost."""
+    sampled: Sampled,
+    target: np.ndarray,
+    precision: np.ndarray,
+    weights: np.ndarray,
+    field: np.ndarray,
+    step: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Take each component's step, halved until it lowers that component's cost. Returns the weights and their field."""
 
-    def cost(trial: np.ndarray) -> np.ndarray:
-        return precision @ (target - sampled.components(trial)) ** 2 + np.sum(trial**2, axis=1)
+    def cost(weights: np.ndarray, field: np.ndarray) -> np.ndarray:
+        return precision @ (target - field) ** 2 + np.sum(weights**2, axis=1)
 
-    before, length = cost(weights), np.ones((3, 1))
-    for _ in range(10):
-        worse = cost(weights + length * step) > before + 1e-9
+    before, length = cost(weights, field), np.ones((3, 1))
+    for _ in range(11):
+        trial = weights + length * step
+        field = sampled.components(trial)
+        worse = cost(trial, field) > before + 1e-9
         if not worse.any():
             break
         length[worse] /= 2
-    return weights + length * step
+    return trial, field
 
 
 def _chunks(coordinates: np.ndarray) -> list[np.ndarray]:
@@ -160,6 +169,7 @@ class HeldOutError:
     misfit: the hearts' mean `misfit`.
     spread: at least 1; how much wider than the prior's the cones must be to hold these hearts with no fit.
     noise: the share of the error's variance that is the hearts' own noise from sample to sample, and not the atlas's.
+    measurement: the hearts' own typical 95 % cone. The errors above are against fibers that are only so well known.
     """
 
     residual: np.ndarray
@@ -168,6 +178,7 @@ class HeldOutError:
     misfit: float
     spread: float
     noise: float
+    measurement: float = 0.0
 
     @property
     def unexplained(self) -> float:
@@ -177,8 +188,8 @@ class HeldOutError:
     def cones(self, model: Model, posterior: Posterior, coordinates: np.ndarray, misfit: float = 0.0) -> np.ndarray:
         """Return the half-angles (n,) in degrees of the 95 % cones at coordinates (n, 3).
 
-        cone² = (held-out residual)² + (cone of the weights' posterior)². Both parts widen for a heart unlike the
-        atlas's: the first with the fit's `misfit`, and the second with the size of the fitted weights.
+        cone² = (held-out residual)² + (cone of the weights' posterior)² + `measurement`². Two parts widen for a heart
+        unlike the atlas's: the first with the fit's `misfit`, and the second with the size of the fitted weights.
         """
         determined = posterior.weights.size - np.trace(posterior.covariance)
         inflation = (np.sum(posterior.weights**2) + 3) / (determined + 3)
@@ -186,7 +197,7 @@ class HeldOutError:
         widening = max(1, misfit / max(self.misfit, 0.1))
         residual = _residual_at(self.residual, coordinates) * np.sqrt(1 - self.noise) * widening
         residual = np.maximum(residual, misfit * np.sqrt(CONE / np.log(2)))
-        return np.minimum(np.sqrt(residual**2 + weights_part), 90)
+        return np.minimum(np.sqrt(residual**2 + weights_part + self.measurement**2), 90)
 
 
 def misfit(model: Model, weights: np.ndarray, samples: WallSamples) -> float:
@@ -196,35 +207,68 @@ def misfit(model: Model, weights: np.ndarray, samples: WallSamples) -> float:
     return quantile(angle_between(measured.local, fitted.binned(FIT.misfit_boxes).local), measured.weights, 0.5)
 
 
-def measure_held_out_error(trials: Sequence[tuple[Model, WallSamples]]) -> HeldOutError:
-    """Measure the errors from each heart's samples, paired with a model that has not seen that heart."""
-    checked, misfits, mean_squares, after, before, prior_cones = [], [], [], [], [], []
-    for model, samples in trials:
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """A heart, fitted with a model that has not seen it.
+
+    checked: some of its samples. At those, `before` and `after` (n,) are the errors in degrees of the model's mean and
+        of the fit, and `prior_cones` (n,) the squared cones of the mean.
+    mean_squares: as `_residual_mean_squares` gives them.
+    """
+
+    heart: TrainingHeart
+    checked: WallSamples
+    before: np.ndarray
+    after: np.ndarray
+    prior_cones: np.ndarray
+    misfit: float
+    mean_squares: tuple[float, float]
+
+    @classmethod
+    def of(cls, model: Model, heart: TrainingHeart) -> "Trial":
+        """Fit the heart, and measure its errors."""
+        samples, few = heart.samples, heart.samples.thinned(CHECKED_SAMPLES)
         weights, prior = fit_samples(model, samples).weights, Posterior.prior(model)
-        misfits.append(misfit(model, weights, samples))
-        mean_squares.append(_residual_mean_squares(model, weights, samples))
-        few = samples.thinned(CHECKED_SAMPLES)
-        checked.append(few)
-        after.append(angle_between(few.local, directions(model, weights, few.coordinates)))
-        before.append(angle_between(few.local, directions(model, prior.weights, few.coordinates)))
-        prior_cones.append(_weights_cone_squared(model, prior, few.coordinates))
+        before, after = (
+            angle_between(few.local, directions(model, w, few.coordinates)) for w in (prior.weights, weights)
+        )
+        cones = _weights_cone_squared(model, prior, few.coordinates)
+        return cls(
+            heart,
+            few,
+            before,
+            after,
+            cones,
+            misfit(model, weights, samples),
+            _residual_mean_squares(model, weights, samples),
+        )
+
+
+def measure_held_out_error(trials: Sequence[Trial]) -> HeldOutError:
+    """Gather the trials of an atlas's hearts, each of which counts by its weight."""
+    hearts, checked = [trial.heart for trial in trials], [trial.checked for trial in trials]
+    shares, after, before = heart_shares(hearts), [trial.after for trial in trials], [trial.before for trial in trials]
 
     def medians(errors: list[np.ndarray]) -> np.ndarray:
         return np.array([quantile(error, few.weights, 0.5) for error, few in zip(errors, checked, strict=True)])
 
     coordinates = np.concatenate([few.coordinates for few in checked])
-    volumes = np.concatenate([few.weights / few.weights.sum() for few in checked])
+    volumes = np.concatenate(
+        [share * few.weights / few.weights.sum() for share, few in zip(shares, checked, strict=True)]
+    )
     # A little of the whole wall in every knot's weights stands in where a knot has no samples.
     nearness = grid_hats(RESIDUAL_KNOTS, coordinates.T).toarray().T + 1e-3
     residual = np.array([quantile(np.concatenate(after), volumes * near, 0.95) for near in nearness])
     residual = residual.reshape(tuple(RESIDUAL_KNOTS.values()))
     missing = np.concatenate(before) ** 2 - _residual_at(residual, coordinates) ** 2
     # With two hearts, each trial's model has one heart and no variance: the residual is then the whole error.
-    needed = quantile(missing / np.maximum(np.concatenate(prior_cones), 1e-9), volumes, 0.95) if len(trials) > 2 else 1
-    total, continuous = np.sum(mean_squares, axis=0)
+    prior_cones = np.concatenate([trial.prior_cones for trial in trials])
+    needed = quantile(missing / np.maximum(prior_cones, 1e-9), volumes, 0.95) if len(trials) > 2 else 1
+    total, continuous = shares @ [trial.mean_squares for trial in trials]
     noise = float(np.clip(1 - continuous / max(total, 1e-12), 0, FIT.max_noise))
     spread = float(np.sqrt(max(needed, 1)))
-    return HeldOutError(residual, medians(after), medians(before), float(np.mean(misfits)), spread, noise)
+    usual, cone = (shares @ [(trial.misfit, trial.heart.cone) for trial in trials]).tolist()
+    return HeldOutError(residual, medians(after), medians(before), usual, spread, noise, cone)
 
 
 def _residual_mean_squares(model: Model, weights: np.ndarray, samples: WallSamples) -> tuple[float, float]:

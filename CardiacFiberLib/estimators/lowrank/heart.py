@@ -9,9 +9,10 @@ from scipy.spatial import KDTree
 from ...anatomy.ventricle import LEFT_WALL, Ventricle
 from ...errors import InputError
 from ...field.field import FiberField, interpolate_frames, interpolate_lines, nearest_nodes
+from ...meshes.locator import CellWalker, node_weights
 from ...signal.wall import heart_scale
 from ..wall_grid import mean_coordinates, wall_coordinates
-from .training import WallSamples
+from .training import TRAINING, WallSamples, cone_weights
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,11 @@ class AtlasLimits:
 
 LIMITS = AtlasLimits()
 
+SLICES = "slices"
+
+_BOXES_ACROSS = 64
+_INSIDE = 1e-4  # mm by which rounding can put a point outside its cell
+
 
 @dataclass(frozen=True, eq=False)
 class Heart:
@@ -43,9 +49,10 @@ class Heart:
 
     positions, fibers: (n, 3) the same samples in RAS mm.
     complete: whether the samples fill the wall.
-    kind: "result", "mesh" or "tensors".
+    kind: "result", "mesh" or "tensors"; "slices" for the fit of a scan that has only a few.
     synthetic: whether its source says that it was simulated.
     name: what messages call it. It can be a path, so it reaches no output.
+    cone: the 95 % cone in degrees that has its fibers' mean weight; 0 if they have no cones.
     """
 
     ventricle: Ventricle
@@ -56,19 +63,32 @@ class Heart:
     kind: str = "mesh"
     synthetic: bool = False
     name: str = "the field"
+    cone: float = 0.0
+
+    @property
+    def in_slices(self) -> bool:
+        return self.kind == SLICES
 
 
-def heart_from_field(field: FiberField, name: str = "the field", *, measured_only: bool = False) -> Heart:
-    """Sample a field at the left wall's nodes; with `measured_only`, at those marked as measured, if any are."""
+def heart_from_field(field: FiberField, name: str = "the field") -> Heart:
+    """Sample a field at the left wall's measured nodes, weighted by their volumes and their cones."""
     ventricle, volumes = field.ventricle, field.ventricle.node_volumes()
     wall = (ventricle.region == LEFT_WALL) & (volumes > 0)
     kept = wall & (np.linalg.norm(field.fiber, axis=1) > 0.5)
-    if measured_only and field.measured is not None and field.measured[kept].any():
+    if field.measured is not None:
         kept &= field.measured
+        if not kept.any():
+            raise InputError(f"{name} has no measured fibers in the left ventricle's wall. Give the fit of a scan.")
+    weights, cone = volumes[kept], 0.0
+    if field.uncertainty is not None and kept.any():
+        trust = cone_weights(np.nan_to_num(field.uncertainty[kept], nan=90))
+        mean = np.average(trust, weights=weights)
+        weights, cone = weights * trust / mean, float(TRAINING.population_cone * np.sqrt(max(1 / mean - 1, 0)))
     local = np.einsum("nij,nj->ni", ventricle.frame[kept], field.fiber[kept])
-    samples = WallSamples(wall_coordinates(ventricle)[kept], local, volumes[kept])
+    samples = WallSamples(wall_coordinates(ventricle)[kept], local, weights)
     complete = bool(kept[wall].all())
-    return _checked(Heart(ventricle, samples, ventricle.points[kept], field.fiber[kept], complete, "result", name=name))
+    heart = Heart(ventricle, samples, ventricle.points[kept], field.fiber[kept], complete, "result", False, name, cone)
+    return _checked(heart)
 
 
 def heart_from_points(
@@ -78,7 +98,7 @@ def heart_from_points(
 
     positions: (n, 3) in RAS mm. fibers: (n, 3) unit vectors. volumes: (n,) what each stands for, in mm³.
     """
-    weights, distance = ventricle.locator.matrix(positions)
+    weights, distance = _located(ventricle, positions)
     in_left_wall = ventricle.region[nearest_nodes(weights)] == LEFT_WALL
     kept = in_left_wall & (distance <= LIMITS.outside_mm * heart_scale(ventricle))
     weights = weights[kept]
@@ -87,6 +107,27 @@ def heart_from_points(
     heart = _checked(Heart(ventricle, samples, positions[kept], fibers[kept], name=name))
     wall = ventricle.node_volumes()[ventricle.region == LEFT_WALL].sum()
     return replace(heart, complete=bool(samples.weights.sum() > 0.9 * wall))
+
+
+def _located(ventricle: Ventricle, positions: np.ndarray) -> tuple[sparse.csr_matrix, np.ndarray]:
+    """Do as `Locator.matrix`. Of dense samples, one in each small box is searched for, and the others walk from it."""
+    locator, points, tetrahedra = ventricle.locator, ventricle.points, ventricle.tetrahedra
+    if len(positions) < len(tetrahedra):
+        return locator.matrix(positions)
+    scaled = (positions - points.min(axis=0)) * (_BOXES_ACROSS / np.ptp(points, axis=0))
+    box = np.ravel_multi_index(scaled.astype(np.intp).T, 3 * [_BOXES_ACROSS], mode="clip")
+    start = np.full(_BOXES_ACROSS**3, -1)
+    start[box] = np.arange(len(box))
+    start[start >= 0] = locator.cells(positions[start[start >= 0]])
+    walked = np.flatnonzero(start[box] >= 0)
+    cells, found, beyond = CellWalker(points, tetrahedra).walk(start[box[walked]], positions[walked])
+
+    corners, shares, distance = np.empty((len(box), 4), np.intp), np.empty((len(box), 4)), np.full(len(box), np.inf)
+    corners[walked], shares[walked], distance[walked] = tetrahedra[cells], found, np.where(beyond < _INSIDE, 0, np.inf)
+    missed = np.isinf(distance)
+    searched, distance[missed] = locator.matrix(positions[missed])
+    corners[missed], shares[missed] = searched.indices.reshape(-1, 4), searched.data.reshape(-1, 4)
+    return node_weights(corners, shares, len(points)), distance
 
 
 def field_of_heart(heart: Heart) -> FiberField:

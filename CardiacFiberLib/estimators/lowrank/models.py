@@ -18,8 +18,8 @@ import numpy as np
 from scipy import linalg
 
 from ..mlfe.patches import matern
-from ..wall_grid import grid_hats, hats, knots, roughness
-from .training import GRID, KNOTS, TRAINING, TrainingHeart, roughness_weight
+from ..wall_grid import bracket, grid_hats, knots, roughness
+from .training import GRID, KNOTS, TRAINING, TrainingHeart, heart_shares, roughness_weight
 
 SWEEPS = 8
 
@@ -83,10 +83,13 @@ class SampledPgd:
 
     def __init__(self, model: PgdModel, coordinates: np.ndarray) -> None:
         self.model = model
-        self.hats = [hats(axis, count, coordinates[:, axis]).toarray().T for axis, count in enumerate(KNOTS)]
+        self.hats = [_dense_hats(axis, count, coordinates[:, axis]) for axis, count in enumerate(KNOTS)]
 
     def _factors(self, weights: np.ndarray) -> list[np.ndarray]:
-        return [values @ basis for values, basis in zip(self.model.functions(weights), self.hats, strict=True)]
+        return [
+            (values.reshape(-1, len(basis)) @ basis).reshape(3, self.model.modes, -1)
+            for values, basis in zip(self.model.functions(weights), self.hats, strict=True)
+        ]
 
     def components(self, weights: np.ndarray) -> np.ndarray:
         """Return the field (n, 3) along c, l and r. Only its direction has meaning."""
@@ -102,12 +105,19 @@ class SampledPgd:
         return jacobian.reshape(3, model.size, count).transpose(0, 2, 1)
 
 
+def _dense_hats(axis: int, count: int, coordinate: np.ndarray) -> np.ndarray:
+    """Evaluate the hat functions at coordinates (n,). Returns (count, n)."""
+    below, above, fraction = bracket(axis, count, coordinate)
+    values, place = np.zeros((count, len(coordinate))), np.arange(len(coordinate))
+    values[below, place], values[above, place] = 1 - fraction, fraction
+    return values
+
+
 def build_pgd(hearts: Sequence[TrainingHeart], modes: int, svd_modes: int) -> PgdModel:
     """Decompose every heart and keep the main variations of each function; at most one fewer than there are hearts."""
     functions = decompose(hearts, modes)
-    mean = functions.mean(axis=0)
+    mean, deviations = _mean_and_deviations(np.moveaxis(functions, 0, 2), heart_shares(hearts))
     kept = min(svd_modes, len(hearts) - 1)
-    deviations = np.moveaxis(functions - mean, 0, 2) / np.sqrt(max(len(hearts) - 1, 1))
     variations = []
     for span in _SPANS:
         _, spread, directions = np.linalg.svd(deviations[..., span], full_matrices=False)
@@ -115,6 +125,13 @@ def build_pgd(hearts: Sequence[TrainingHeart], modes: int, svd_modes: int) -> Pg
         largest = np.take_along_axis(scaled, np.abs(scaled).argmax(axis=-1, keepdims=True), axis=-1)
         variations.append(np.where(largest < 0, -scaled, scaled))
     return PgdModel(mean, np.concatenate(variations, axis=-1))
+
+
+def _mean_and_deviations(values: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the weighted mean of values (..., hearts, n), and deviations D whose DᵀD is their unbiased covariance."""
+    mean = shares @ values
+    scale = np.sqrt(shares / max(1 - shares @ shares, 1e-9))
+    return mean, (values - mean[..., None, :]) * scale[:, None]
 
 
 def decompose(hearts: Sequence[TrainingHeart], modes: int) -> np.ndarray:
@@ -126,12 +143,11 @@ def decompose(hearts: Sequence[TrainingHeart], modes: int) -> np.ndarray:
     bands = np.stack([heart.bands for heart in hearts])
     moments = np.stack([heart.moments for heart in hearts])
     penalties = np.array([roughness_weight(heart.count) for heart in hearts])
-    found = []
+    shares, found = heart_shares(hearts)[None], []
+    pooled_bands = np.tensordot(shares, bands, 1)
     for _ in range(modes):
-        residual = moments.mean(axis=0, keepdims=True)
-        pooled = _alternate(
-            bands.mean(axis=0, keepdims=True), residual, _start(residual), penalties.mean(keepdims=True), 0
-        )
+        residual = np.tensordot(shares, moments, 1)
+        pooled = _alternate(pooled_bands, residual, _start(residual), shares @ penalties, 0)
         factors = _alternate(
             bands, moments, [np.repeat(f, len(hearts), axis=0) for f in pooled], penalties, TRAINING.pooled_weight
         )
@@ -159,7 +175,7 @@ def _alternate(
     With r the residual, B the hat functions, W the samples' weights and q = G H, the values a of F solve
     Bᵀ diag(W q²) B a = Bᵀ W q r, plus the penalties. G and H follow in the same way.
     """
-    factors = list(start)
+    factors, rough = list(start), [penalties[:, None, None, None] * roughness(axis, n) for axis, n in enumerate(KNOTS)]
     systems = [
         (np.ascontiguousarray(np.moveaxis(bands, 1 + axis, 1)), np.ascontiguousarray(np.moveaxis(moments, 2 + axis, 2)))
         for axis in range(3)
@@ -176,7 +192,7 @@ def _alternate(
         matrix[..., own, following] = matrix[..., following, own] = entries[..., count:]
         # A component that is zero throughout leaves the matrix empty, and G and H then stay as they started.
         scale = entries[..., :count].mean(axis=-1)[..., None, None] + 1e-18
-        matrix += scale * penalties[:, None, None, None] * roughness(axis, count)
+        matrix += scale * rough[axis]
         drawn = (pooled_weight if axis else 0) + 1e-7
         if axis:
             right += scale * drawn * start[axis][..., None]
@@ -190,7 +206,8 @@ def _alternate(
 
 def _pairs(values: np.ndarray) -> np.ndarray:
     """Return the coefficients of a piecewise linear function's square, in the order of `TrainingHeart.bands`."""
-    return np.concatenate([values**2, 2 * values * np.roll(values, -1, axis=-1)], axis=-1)
+    partners = np.concatenate([values, 2 * values[..., 1:], 2 * values[..., :1]], axis=-1)
+    return np.concatenate([values, values], axis=-1) * partners
 
 
 def _outer(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -228,7 +245,7 @@ class PodModel:
     def at(self, coordinates: np.ndarray) -> "SampledPod":
         return SampledPod(self, coordinates)
 
-    def truncated(self, modes: int) -> "PodModel":
+    def truncated(self, modes: int, svd_modes: int | None = None) -> "PodModel":
         return PodModel(self.patterns[:, :modes], self.mean[:, :modes], self.variations[:, :modes])
 
     def along(self, component: int, mode: int, variation: int = 0) -> np.ndarray:
@@ -242,7 +259,7 @@ class SampledPod:
 
     def __init__(self, model: PodModel, coordinates: np.ndarray) -> None:
         self.model = model
-        self.hats = hats(0, GRID[0], coordinates[:, 0]).toarray().T
+        self.hats = _dense_hats(0, GRID[0], coordinates[:, 0])
         surface = grid_hats({1: GRID[1], 2: GRID[2]}, coordinates.T)
         self.patterns = (surface @ model.patterns.reshape(3 * model.modes, -1).T).T.reshape(3, model.modes, -1)
 
@@ -262,23 +279,25 @@ Sampled = SampledPgd | SampledPod
 def build_pod(hearts: Sequence[TrainingHeart], modes: int) -> PodModel:
     """Find the leading modes of all hearts' layers by the method of snapshots, with a prior for their profiles."""
     root_area = np.sqrt(_area(hearts)).astype(np.float32)
-    patterns, profiles = [], []
+    shares, patterns, profiles = heart_shares(hearts), [], []
+    root_weight = np.repeat(np.sqrt(len(hearts) * shares), GRID[0])
     for component in range(3):
         snapshots = np.concatenate([heart.layers(component) for heart in hearts])
         snapshots *= root_area
         snapshots = snapshots.reshape(len(snapshots), -1)
-        overlaps = (snapshots @ snapshots.T).astype(float)
+        overlaps = (snapshots @ snapshots.T) * np.outer(root_weight, root_weight)
         energy, mixes = linalg.eigh(overlaps, subset_by_index=(len(overlaps) - modes, len(overlaps) - 1))
         # A mode as weak as single precision's rounding is left zero.
         real = energy[::-1] > max(1e-6 * energy[-1], 1e-12)
         strength = np.sqrt(np.where(real, energy[::-1], 1))
         mixes = mixes[:, ::-1] * real
-        found = ((mixes / strength).T.astype(np.float32) @ snapshots).reshape(modes, *GRID[1:]) / root_area
+        found = ((mixes / strength).T * root_weight).astype(np.float32) @ snapshots
+        found = found.reshape(modes, *GRID[1:]) / root_area
         sign = np.where(found.sum(axis=(1, 2)) < 0, -1, 1).astype(np.float32)
         patterns.append(found * sign[:, None, None])
-        profiles.append((mixes * strength * sign).T.reshape(modes, len(hearts), GRID[0]))
-    stacked = np.stack(profiles)
-    return PodModel(np.stack(patterns), stacked.mean(axis=2), _variations(stacked))
+        profiles.append(((mixes * strength * sign).T / root_weight).reshape(modes, len(hearts), GRID[0]))
+    mean, deviations = _mean_and_deviations(np.stack(profiles), shares)
+    return PodModel(np.stack(patterns), mean, _variations(deviations))
 
 
 def _area(hearts: Sequence[TrainingHeart]) -> np.ndarray:
@@ -289,14 +308,12 @@ def _area(hearts: Sequence[TrainingHeart]) -> np.ndarray:
     return area / (area.sum() * GRID[1])
 
 
-def _variations(profiles: np.ndarray) -> np.ndarray:
-    """Return the principal variations (3, modes, VARIATIONS, 20) of the profiles (3, modes, hearts, 20).
+def _variations(deviations: np.ndarray) -> np.ndarray:
+    """Return the principal variations (3, modes, VARIATIONS, 20) from the profiles' deviations (3, modes, hearts, 20).
 
     A few hearts span few shapes of profile, so their covariance is blended with a Matérn one of the same variance.
     """
-    hearts = profiles.shape[2]
-    deviations = profiles - profiles.mean(axis=2, keepdims=True)
-    seen = deviations.swapaxes(-1, -2) @ deviations / max(hearts - 1, 1)
+    hearts, seen = deviations.shape[2], deviations.swapaxes(-1, -2) @ deviations
     depth = knots(0, GRID[0])[:, None]
     smooth = np.einsum("cmii->cm", seen)[..., None, None] / GRID[0] * matern(depth, depth, TRAINING.depth_correlation)
     sample_share = (hearts - 1) / (hearts - 1 + TRAINING.prior_hearts)

@@ -3,8 +3,9 @@
 A training heart is reduced to its normal equations, so that building does not grow with its samples.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 from scipy import linalg, ndimage, sparse
@@ -20,6 +21,9 @@ GRID = (20, 200, 120)
 KEPT_SAMPLES = 60_000
 SIGN_LAYERS = 9
 
+RADIUS, LENGTH = 28.0, 78.0
+"""In mm, of half an ellipsoid like the middle of a usual ventricle's wall."""
+
 
 @dataclass(frozen=True)
 class TrainingPriors:
@@ -33,6 +37,10 @@ class TrainingPriors:
     # POD's profiles vary as the hearts' do, blended with a Matérn covariance for the shapes that few hearts lack.
     depth_correlation: float = 0.6  # its length, as a share of the wall's depth
     prior_hearts: int = 4  # how many hearts it counts for
+    # A fiber weighs 1 / (1 + (cone / population_cone)²), since even an exact one is that far from the population's.
+    population_cone: float = 15.0  # degrees
+    filling_weight: float = 0.2  # of what fills the gaps between a heart's slices
+    filling_mm: float = 4.0  # the distance within which that filling follows the slices; half a slice
 
 
 TRAINING = TrainingPriors()
@@ -44,7 +52,7 @@ class WallSamples:
 
     coordinates: (n, 3) depth, circumferential and longitudinal, each from 0 to 1.
     local: (n, 3) unit fibers along c, l and r, of arbitrary sign.
-    weights: (n,) the volume that each stands for, in any unit.
+    weights: (n,) the volume that each stands for, in any unit; less where its cone is wide.
     """
 
     coordinates: np.ndarray
@@ -75,7 +83,29 @@ class WallSamples:
 
     def binned(self, shape: tuple[int, int, int]) -> "WallSamples":
         """Average the samples in each box of a grid in wall coordinates."""
-        return self.merged(cell_numbers(shape, self.coordinates))
+        if shape not in self._binned:
+            self._binned[shape] = self.merged(cell_numbers(shape, self.coordinates))
+        return self._binned[shape]
+
+    @cached_property
+    def _binned(self) -> dict[tuple[int, int, int], "WallSamples"]:
+        """Kept, since a heart is fitted many times in a cross-validation."""
+        return {}
+
+
+def cone_weights(cones: np.ndarray | float) -> np.ndarray:
+    """Return the weight, from 0 to 1, of fibers with these 95 % cones in degrees."""
+    return 1 / (1 + np.square(np.divide(cones, TRAINING.population_cone)))
+
+
+def meridian(along: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return a usual mid-wall's radius and height (n,) at longitudinal coordinates (n,), and their slopes (n, 2)."""
+    # It starts a hair from the axis, where a mesh's cells would have no volume.
+    angles = np.linspace(0.002, np.pi / 2, 200)
+    path = np.cumsum(np.hypot(RADIUS * np.cos(angles), LENGTH * np.sin(angles)))
+    angle = np.interp(along, (path - path[0]) / np.ptp(path), angles)
+    slope = np.column_stack([RADIUS * np.cos(angle), LENGTH * np.sin(angle)])
+    return RADIUS * np.sin(angle), -LENGTH * np.cos(angle), slope
 
 
 def quantile(values: np.ndarray, weights: np.ndarray, level: float) -> float:
@@ -93,6 +123,8 @@ class TrainingHeart:
     count: how many samples went in.
     samples: at most `KEPT_SAMPLES` of them, with consistent signs.
     detail: (3, *GRID) what the samples add to `smooth`, or None where POD is not wanted.
+    cone: its fibers' typical 95 % cone in degrees; 0 if they have none.
+    in_slices: it was measured in a few slices of a whole ventricle.
     """
 
     gram: sparse.csr_array
@@ -101,6 +133,13 @@ class TrainingHeart:
     count: int
     samples: WallSamples
     detail: np.ndarray | None
+    cone: float = 0.0
+    in_slices: bool = False
+
+    @property
+    def weight(self) -> float:
+        """How much it counts among the hearts, from 0 to 1."""
+        return float(cone_weights(self.cone))
 
     def layers(self, component: int) -> np.ndarray:
         """Return one component on POD's grid, as (20, 200, 120) float32."""
@@ -140,6 +179,12 @@ def prepare_heart(samples: WallSamples, *, with_grid: bool = True) -> TrainingHe
         samples.thinned(KEPT_SAMPLES),
         detail,
     )
+
+
+def heart_shares(hearts: Sequence[TrainingHeart]) -> np.ndarray:
+    """Return the hearts' weights (hearts,), summing to 1."""
+    weights = np.array([heart.weight for heart in hearts])
+    return weights / weights.sum()
 
 
 def roughness_weight(count: int) -> float:
@@ -182,11 +227,14 @@ class _Smoother:
         return values
 
 
+@cache
+def _refinements() -> list[np.ndarray]:
+    return [hats(axis, KNOTS[axis], knots(axis, GRID[axis])).toarray().astype(np.float32) for axis in range(3)]
+
+
 def _refined(values: np.ndarray) -> np.ndarray:
     """Interpolate values on `KNOTS` to `GRID`."""
-    depth, around, along = (
-        hats(axis, KNOTS[axis], knots(axis, GRID[axis])).toarray().astype(np.float32) for axis in range(3)
-    )
+    depth, around, along = _refinements()
     return around @ np.tensordot(depth, values.astype(np.float32), 1) @ along.T
 
 

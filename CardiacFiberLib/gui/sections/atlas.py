@@ -1,15 +1,19 @@
 """The sections of the atlas module: its hearts, building and exploring an atlas, and fitting it."""
 
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ...atlas.api import EVALUATION_FILE
 from ...atlas.hearts import cell_text, parse_cell
+from ...atlas.studies import StudyHearts, is_study, study_choices
 from ...atlas.tensors import AXES
 from ...errors import InputError
 from ...estimators.lowrank.building import METHODS
 from ...estimators.lowrank.evaluation import LABELS
+from ...messages import code_of
+from ...scan.scan import counted
 from ...scene.atlas.comparisons import EvaluationView, has_measured_field
 from ...scene.atlas.hearts import HeartList
 from ...scene.atlas.modes import ATLAS_MARK, COMPONENTS, AtlasView
@@ -48,10 +52,11 @@ class HeartsSection(Section):
         if single:
             ui.filesButton.text, ui.folderButton.text, ui.exampleButton.visible = "File…", "Result folder…", False
             ui.filesButton.toolTip = "A mesh with a fiber array, or a tensor volume."
+            ui.folderButton.toolTip = "The folder of an earlier fit."
         ui.nodeSelector.addAttribute("vtkMRMLTextNode", RESULT_MARK)
         panel.pick(ui.nodeSelector, lambda: None, self._add)
         self.on_click(ui.filesButton, self._choose_files)
-        self.on_click(ui.folderButton, lambda: self._add(dialogs.choose_folder("A result folder")))
+        self.on_click(ui.folderButton, self._choose_folder)
         self.on_click(ui.exampleButton, self.load_example)
         self.on_click(ui.removeButton, lambda: self.status.attempt(lambda: hearts.remove(self._row)))
         self.on_click(ui.coordinatesButton, self._show_coordinates)
@@ -115,6 +120,34 @@ class HeartsSection(Section):
         kinds = f"Fiber fields ({dialogs.MESHES} {_IMAGES}{'' if self._single else ' *.csv'})"
         ask = dialogs.open_file if self._single else dialogs.open_files
         self._add(ask("Meshes with fibers, or tensor volumes", kinds))
+
+    def _choose_folder(self) -> None:
+        folder = dialogs.choose_folder("A result folder" if self._single else "A study, or a result folder")
+        if folder is None or self._single or not is_study(folder):
+            self._add(folder)
+        else:
+            self.panel.clear_messages()
+            self.status.attempt(lambda: self._offer_study(folder))
+
+    def _offer_study(self, study: Path) -> None:
+        """Add a study's hearts, or ask for which group, phase and visit."""
+        choices = study_choices(study)
+        if len(choices) == 1:
+            self._add_study(study, choices[0])
+            return
+        offers = [
+            (
+                f"{one.title}: {counted(len(one.folders), 'heart')}",
+                partial(self.status.attempt, partial(self._add_study, study, one)),
+            )
+            for one in choices
+        ]
+        self.status.say("Which of the study's hearts should be added?", offers=offers)
+
+    def _add_study(self, study: Path, chosen: StudyHearts) -> None:
+        notes = self.hearts.add(study, group=chosen.group or None, phase=chosen.phase, visit=chosen.visit)
+        left_out = [note for note in notes if code_of(note) != "atlas_groups_pooled"]
+        self.status.say(f"Added {counted(len(chosen.folders), 'heart')}: {chosen.title}.", left_out)
 
     def _add(self, sources: Any) -> None:
         if sources is None:

@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from ...atlas.hearts import HeartFile, read_heart_table
+from ...atlas.hearts import HeartFile, read_heart_table, with_studies
 from ...atlas.tensors import is_tensor_file
 from ...errors import InputError
 from ...field.field import FIBERS_FILE, field_from_mesh
@@ -69,13 +69,24 @@ class HeartList:
     def __len__(self) -> int:
         return len(self.all())
 
-    def add(self, sources: Any, *, alone: bool = False, **landmarks: Any) -> None:
-        """Add one or a list of: result folders, meshes, tensor volumes, .csv tables, results and model nodes.
+    def add(
+        self,
+        sources: Any,
+        *,
+        alone: bool = False,
+        group: str | None = None,
+        phase: str | None = None,
+        visit: str | None = None,
+        **landmarks: Any,
+    ) -> tuple[str, ...]:
+        """Add one or a list of: studies, result folders, meshes, tensor volumes, .csv tables, results and model nodes.
 
-        alone: they replace the list. landmarks: fields of `HeartFile`, for each of them.
+        alone: they replace the list. group, phase, visit: which cases of a study, as for `build_atlas`.
+        landmarks: fields of `HeartFile`, for each of them. Returns notes on the cases that a study did not give.
         """
         several = isinstance(sources, Sequence) and not isinstance(sources, str)
-        found = [pair for source in (sources if several else [sources]) for pair in _files_and_nodes(source)]
+        sources, studies = with_studies(sources if several else [sources], group=group, phase=phase, visit=visit)
+        found = [pair for source in sources for pair in _files_and_nodes(source)]
         if alone and len(found) > 1:
             raise InputError(f"A fit takes one field, and got {len(found)}. Choose one.")
         hearts, last = [] if alone else self.all(), self._parameters.get(f"{self.name}Count", 0)
@@ -86,6 +97,7 @@ class HeartList:
             hearts.append(heart)
         self._parameters.set(**{f"{self.name}Count": last + len(found)})
         self._store(hearts)
+        return tuple(note for study in studies for note in study.notes)
 
     def change(self, index: int, **landmarks: Any) -> None:
         """Set fields of `HeartFile` for the heart at this place in the list. None restores a default."""
@@ -141,7 +153,9 @@ def _files_and_nodes(source: Any) -> list[tuple[HeartFile, Any]]:
         if not source.field.exists():
             raise InputError(f"{source.field} does not exist. Check the path.")
         if source.field.is_dir() and not (source.field / FIBERS_FILE).is_file():
-            raise InputError(f"{source.field} is not a result folder: it has no {FIBERS_FILE}. Choose a fit's folder.")
+            raise InputError(
+                f"{source.field} is neither a result nor a study. Choose the folder that a fit or a batch wrote."
+            )
         return [(replace(source, field=source.field.absolute()), None)]
     node = source.node if isinstance(source, ResultView) else source
     if node.IsA("vtkMRMLModelNode"):
