@@ -5,6 +5,7 @@ dependencies:
   - mpich
   - h5py
   - matplotlib-base
+  - scifem
   - scipy
   - pip
-  - pip: [fenicsx-ldrb==0.2.0, gmsh]
+  - pip: [fenicsx-ldrb==0.2.0, fenicsx-pulse==0.12.0, gmsh]
