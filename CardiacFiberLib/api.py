@@ -17,7 +17,7 @@ from .files.cache import StageCache
 from .files.staging import check_folder, whole_folder
 from .meshes.files import SMALL_HEART, is_mesh_file, read_mesh, unit_by_size
 from .progress import Progress, silent, within
-from .result.folder import RESULT, write_result
+from .result.folder import RESULT, report_process, write_result
 from .result.result import Result
 from .scan.reading import as_paths
 from .scan.scan import Scan
@@ -64,20 +64,28 @@ def fit(
         check_folder(out, RESULT, overwrite)
         if report:
             check_matplotlib()
+    share = 1.0 if out is None else 0.8 if report else 0.93
+    with report_process(out is not None and report):
+        result = _fit_anatomy(source, anatomy, settings, within(progress, 0, share), cache)
+        if out is not None:
+            release_memory()
+            result.save(out, overwrite=overwrite, report=report, progress=within(progress, share, 1))
+    return result
+
+
+def _fit_anatomy(
+    source: Scan | Sequence[Path], anatomy: Any, settings: FitSettings, progress: Progress, cache: StageCache | None
+) -> Result:
+    """Fit on any kind of anatomy that `fit` takes."""
     from .pipeline import fit_scan
 
-    share = 1.0 if out is None else 0.8 if report else 0.93
     with nullcontext(anatomy) if anatomy is None or isinstance(anatomy, Ventricle) else _as_file(anatomy) as wall:
         try:
-            result = fit_scan(source, wall, settings, within(progress, 0, share), cache)
+            return fit_scan(source, wall, settings, progress, cache)
         except MismatchError as error:
             if not isinstance(wall, Path) or not is_mesh_file(wall):
                 raise
             raise _misread_mesh(error, wall, settings) from error
-    if out is not None:
-        release_memory()
-        result.save(out, overwrite=overwrite, report=report, progress=within(progress, share, 1))
-    return result
 
 
 @keywords(FitSettings, AnatomyKeywords.__annotations__)
@@ -169,7 +177,7 @@ def demo(
 
     if report:
         check_matplotlib()
-    with whole_folder(out, replace(RESULT, replaces=".*"), overwrite) as partial:
+    with whole_folder(out, replace(RESULT, replaces=".*"), overwrite) as partial, report_process(report):
         case = write_example(partial / EXAMPLE_FOLDER, progress=within(progress, 0, 0.1))
         result = fit(case.scans, case.anatomy, method=method, progress=within(progress, 0.1, 0.75))
         progress("Comparing with the truth", 0.75)

@@ -22,6 +22,12 @@ def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def allowed_cores() -> int:
+    """Count the cores that one command may keep busy: all, unless a batch or the user has set OMP_NUM_THREADS."""
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    return max(int(limit) if limit.isdecimal() else available_cores(), 1)
+
+
 def limit_blas_threads() -> None:
     """Keep OpenBLAS to one thread, unless the user has set its number. This must precede the import of NumPy.
 
@@ -47,7 +53,7 @@ def release_memory() -> None:
 
 
 def thread_map(function: Callable[[Item], Value], items: Iterable[Item]) -> list[Value]:
-    """Apply the function to each item, in at most OMP_NUM_THREADS threads, which a batch sets for its cases."""
+    """Apply the function to each item, in as many threads as there are `allowed_cores`."""
     with _thread_pool() as pool:
         return list(pool.map(function, items))
 
@@ -66,8 +72,7 @@ def staged_map(
 
 @contextmanager
 def _thread_pool() -> Iterator[ThreadPoolExecutor]:
-    limit = os.environ.get("OMP_NUM_THREADS", "")
-    pool = ThreadPoolExecutor(max(min(int(limit) if limit.isdecimal() else available_cores(), _MAX_THREADS), 1))
+    pool = ThreadPoolExecutor(min(allowed_cores(), _MAX_THREADS))
     try:
         yield pool
     finally:

@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from ..processes import second_process
 from ..settings import SEGMENT_SETTINGS, FitSettings, setting_types
 from .console import Console
 from .options import (
@@ -109,11 +110,12 @@ def ranges_from(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def _report(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    from ..result.folder import redraw_report
-
     console.progress("Drawing the report", 0.0)
     options = {name: getattr(args, name) for name in ("reference", "phase", "overwrite")}
-    path = redraw_report(args.folder, args.out, ranges=ranges_from(args), **options)
+    with second_process("report.page"):  # which loads the libraries while this one does
+        from ..result.folder import redraw_report
+
+        path = redraw_report(args.folder, args.out, ranges=ranges_from(args), **options)
     console.say(f"Report: {path}")
     return {"out": path}
 

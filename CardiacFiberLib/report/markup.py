@@ -2,9 +2,9 @@
 
 import base64
 import io
-from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from html import escape
 from pathlib import Path
 
@@ -12,7 +12,10 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
+from ..cores import side_by_side
 from ..messages import in_words
+from ..plotting.style import house_style
+from ..processes import share_calls
 from ..version import __version__
 
 RESEARCH_USE = "For research use only. Not a medical device, and not for diagnosis or treatment."
@@ -107,6 +110,20 @@ def document(title: str, subtitle: str, badges: Sequence[str], *sections: str) -
     )
 
 
+Drawing = Callable[[], list[Html]]
+"""Draws some parts of a page."""
+
+
+def draw_all(drawings: Sequence[Drawing]) -> dict[Drawing, list[Html]]:
+    """Make the drawings in the house style. A `second_process` takes its share, from the front."""
+    return dict(zip(drawings, share_calls([partial(_in_house_style, one) for one in drawings]), strict=True))
+
+
+def _in_house_style(drawing: Drawing) -> list[Html]:
+    with house_style():
+        return drawing()
+
+
 @dataclass(frozen=True)
 class Gallery:
     """Turns figures into parts of a page.
@@ -122,14 +139,16 @@ class Gallery:
             return picture(_png(_render(figure, PAGE_DPI)), description, caption)
         self.folder.mkdir(exist_ok=True)
         image = _render(figure, PRINT_DPI)
-        # Pillow compresses without Python's lock, so a second core does that while the first writes the SVG.
-        with ThreadPoolExecutor(1) as pool:
-            saved = pool.submit(image.save, self.folder / f"{name}.png", dpi=(PRINT_DPI, PRINT_DPI), compress_level=1)
-            embedded = pool.submit(_png, image.reduce(PRINT_DPI // PAGE_DPI))  # quicker than drawing once more
-            figure.savefig(self.folder / f"{name}.svg", dpi=_SVG_DPI, metadata={"Date": None, "Title": description})
-        saved.result()
+        png, svg = (self.folder / f"{name}.{ending}" for ending in ("png", "svg"))
+
+        def compress() -> bytes:  # Pillow does so without Python's lock
+            image.save(png, dpi=(PRINT_DPI, PRINT_DPI), compress_level=1)
+            return _png(image.reduce(PRINT_DPI // PAGE_DPI))  # quicker than drawing once more
+
+        metadata = {"Date": None, "Title": description}
+        embedded, _ = side_by_side(compress, lambda: figure.savefig(svg, dpi=_SVG_DPI, metadata=metadata))
         FigureCanvasAgg(figure)  # frees the pixels now, and not when the figure is garbage-collected
-        return picture(embedded.result(), description, caption)
+        return picture(embedded, description, caption)
 
 
 def _render(figure: Figure, dpi: int) -> Image.Image:

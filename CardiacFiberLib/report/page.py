@@ -19,8 +19,8 @@ from ..plotting.regions import MAX_DRAWN_ROIS, draw_histograms, draw_rois
 from ..plotting.scales import Ranges, Scales, colour_scales
 from ..plotting.slice_view import SliceView, evenly, slice_views
 from ..plotting.slices import MAX_OUTLINES, MAX_REJECTED, MAX_SLICES, draw_maps, draw_outlines, draw_rejected
-from ..plotting.style import house_style
-from .markup import Gallery, Html, document, image, section, table, tag
+from ..processes import second_process
+from .markup import Gallery, Html, document, draw_all, image, section, table, tag
 from .methods import TITLES, left_out_table, methods, outline_remarks
 from .reference import z_score_parts
 from .tables import acquisition_table, check_table, held_out_table, key_figures, measure_table, rejected_table, verdict
@@ -45,28 +45,32 @@ def write_report(
     scores: the result's z-scores in a reference group.
     """
     measures = result.measures
-    page = _Page(result, measures, Gallery(figures), colour_scales(ranges or {}))
-    with house_style():
-        sections = [
-            verdict(result, measures),
-            key_figures(measures),
-            section("Outlines", *page.outlines()),
-            section("Regions of interest", *page.rois()),
-            section("Fibers in 3D", page.fibers()),
-            section("Acquisition and motion", *page.acquisition()),
-            section("All images", *page.montages()),
-            section("Rejected images", *page.rejected()),
-            section("Alignment and residuals", *page.alignment()),
-            section("Maps per slice", *page.maps()),
-            section("AHA segments", *page.bullseyes(), *page.segment_tables()),
-            section("Histograms", page.histograms()),
-            section("Against the reference group", *z_score_parts(scores, page.gallery)),
-            section("Transmural profiles", page.profiles()),
-            section("Uncertainty and coverage", *page.uncertainty()),
-            section("Choice of patches", *page.aicc()),
-            section("Checks of the input", check_table(result.checks)),
-            section("Methods", *methods(result, measures)),
-        ]
+    page = _Page(result, measures, Gallery(figures), ranges or {}, scores)
+    # Two processes work from the ends of this list, so the slowest stand there. The slices' share their views.
+    plots = [page.fibers, page.bullseyes, page.z_scores, page.profiles, page.uncertainty, page.aicc, page.histograms]
+    slices = [page.acquisition, page.rejected, page.montages, page.outlines, page.rois, page.alignment, page.maps]
+    with second_process("report.page"):
+        top = [verdict(result, measures), key_figures(measures)]  # first, so that both get the measures ready-made
+        drawn = draw_all(plots + slices)
+    sections = [
+        *top,
+        section("Outlines", *drawn[page.outlines]),
+        section("Regions of interest", *drawn[page.rois]),
+        section("Fibers in 3D", *drawn[page.fibers]),
+        section("Acquisition and motion", *drawn[page.acquisition]),
+        section("All images", *drawn[page.montages]),
+        section("Rejected images", *drawn[page.rejected]),
+        section("Alignment and residuals", *drawn[page.alignment]),
+        section("Maps per slice", *drawn[page.maps]),
+        section("AHA segments", *drawn[page.bullseyes], *page.segment_tables()),
+        section("Histograms", *drawn[page.histograms]),
+        section("Against the reference group", *drawn[page.z_scores]),
+        section("Transmural profiles", *drawn[page.profiles]),
+        section("Uncertainty and coverage", *drawn[page.uncertainty]),
+        section("Choice of patches", *drawn[page.aicc]),
+        section("Checks of the input", check_table(result.checks)),
+        section("Methods", *methods(result, measures)),
+    ]
     case, phase = result.settings.get("case"), result.settings.get("phase")
     title = f"Cardiac fiber report: {case}" if case else "Cardiac fiber report"
     subtitle = TITLES.get(result.method, result.method) + (f". Cardiac phase: {phase}" if phase else "")
@@ -81,7 +85,12 @@ class _Page:
     result: "Result"
     measures: Measures
     gallery: Gallery
-    scales: Scales
+    ranges: Ranges
+    scores: "ZScores | None"
+
+    @property
+    def scales(self) -> Scales:
+        return colour_scales(self.ranges)
 
     @cached_property
     def views(self) -> list[SliceView]:
@@ -156,24 +165,27 @@ class _Page:
             parts.append(self.gallery.show("residuals", draw_residuals(fitted), "The residuals", caption))
         return parts
 
-    def histograms(self) -> Html:
+    def histograms(self) -> list[Html]:
         figure = draw_histograms(self.measures, self.measures.field.ventricle.rois[:MAX_DRAWN_ROIS], self.scales)
         if figure is None:
-            return Html()
+            return []
         caption = (
             "The unsmoothed pixels of all slices, each weighted by the wall that it holds. The dotted lines at ±30° "
             "part left-handed, circumferential and right-handed fibers. The tables' shares come from the 3D field, "
             "which has less noise and reaches the wall's surfaces."
         )
-        return self.gallery.show("histograms", figure, "Histograms of the main measures", caption)
+        return [self.gallery.show("histograms", figure, "Histograms of the main measures", caption)]
 
-    def fibers(self) -> Html:
+    def z_scores(self) -> list[Html]:
+        return z_score_parts(self.scores, self.gallery)
+
+    def fibers(self) -> list[Html]:
         depths = "{:.0f} %, {:.0f} % and {:.0f} %".format(*np.multiply(DEPTHS, 100))
         caption = f"Fiber paths at {depths} of the wall's depth. The septum is on the left."
         if self.result.field.ventricle.added is not None:
             caption += " The pale wall was added to the slices' ring: its shape and its fibers are inferred."
         figure = draw_fibers(self.result.field, self.scales["helix_angle"])
-        return self.gallery.show("fibers", figure, "Fibers in three layers of the wall", caption)
+        return [self.gallery.show("fibers", figure, "Fibers in three layers of the wall", caption)]
 
     def acquisition(self) -> list[Html]:
         scan, alignment = self.result.scan, self.result.alignment
@@ -268,12 +280,12 @@ class _Page:
             parts.append(table((heading, "Reason for caution"), cautions, "facts"))
         return [*parts, tag("p", " ".join(notes), kind="note")]
 
-    def profiles(self) -> Html:
+    def profiles(self) -> list[Html]:
         caption = "Medians over the left wall, with the band between the quartiles."
         if self.measures.pixels:
             caption += " Dots are the medians of the unsmoothed pixels on the slices."
         figure = draw_profiles(self.measures.wall, self.measures.pixels, self.scales)
-        return self.gallery.show("profiles", figure, "Measures against depth in the wall", caption)
+        return [self.gallery.show("profiles", figure, "Measures against depth in the wall", caption)]
 
     def uncertainty(self) -> list[Html]:
         wall = self.measures.whole.wall

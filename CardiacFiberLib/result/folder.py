@@ -4,6 +4,7 @@ import csv
 import json
 import zipfile
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,7 @@ from ..messages import UNCODED, Note
 from ..motion.alignment import Alignment, crop_to_heart
 from ..plotting.scales import Ranges, checked_ranges
 from ..plotting.slice_view import slice_views, write_thumbnail
+from ..processes import second_process
 from ..progress import Progress, silent
 from ..scan.formats.archive import read_archive, save_scan
 from ..scan.inspection import write_table
@@ -68,8 +70,13 @@ def save_result(
     result: Result, folder: Path | str, *, overwrite: bool = False, report: bool = True, progress: Progress = silent
 ) -> None:
     """Write the result folder, whole or not at all."""
-    with whole_folder(folder, RESULT, overwrite) as partial:
+    with whole_folder(folder, RESULT, overwrite) as partial, report_process(report):
         write_result(result, partial, report=report, progress=progress)
+
+
+def report_process(report: bool) -> AbstractContextManager[None]:
+    """Start the process that helps to draw a report, if one is wanted, so that it is ready by then."""
+    return second_process("report.page") if report else nullcontext()
 
 
 def write_result(result: Result, folder: Path, *, report: bool = True, progress: Progress = silent) -> None:

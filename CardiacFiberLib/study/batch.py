@@ -14,6 +14,7 @@ from ..files.text import write_json
 from ..measures.quantities import MEASURES
 from ..messages import Note
 from ..plotting.scales import STUDY_RANGES, Ranges, checked_ranges
+from ..processes import second_process
 from ..progress import Progress, silent
 from ..result.folder import FIGURES_FOLDER
 from ..result.reference import REFERENCE_FILE
@@ -108,8 +109,9 @@ def batch(
         return Batch(outcomes, None, tuple(notes))
 
     progress("Writing the study", 1.0)
-    study = make_study([outcome.for_study() for outcome in outcomes], reference_group, column_names(adjust))
-    page = _write_study(outcomes, study, ranges, out)
+    with second_process("study.page"):
+        study = make_study([outcome.for_study() for outcome in outcomes], reference_group, column_names(adjust))
+        page = _write_study(outcomes, study, ranges, out)
     remarks = _remarks(study, page)
     for note in remarks:
         warn(note)

@@ -3,6 +3,7 @@
 import re
 import zlib
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 
@@ -11,8 +12,7 @@ import numpy as np
 from ..measures.quantities import COLUMNS, MAIN_COLUMNS, PLOTTED, SHARES, Column
 from ..plotting.bullseyes import Bullseye, draw_bullseyes
 from ..plotting.scales import Ranges, Scales, study_scales
-from ..plotting.style import house_style
-from ..report.markup import Gallery, Html, anchor, document, section, table, tag, warnings_box
+from ..report.markup import Drawing, Gallery, Html, anchor, document, draw_all, section, table, tag, warnings_box
 from ..scan.scan import counted
 from .cases import COLUMN_INDEX, WALL
 from .comparisons import Comparisons, GroupResult, corrected_p
@@ -32,25 +32,25 @@ _MARKS = f"A star marks p < {LEVEL} after correction for the number of segments.
 
 def write_study_page(study: Study, comparisons: Comparisons, path: Path, figures: Path, ranges: Ranges) -> None:
     """Write one self-contained page, and save its figures in the folder `figures`."""
-    first = next((results[0].description.mean[WALL] for results in comparisons.values()), ())
-    page = _Page(
-        study, comparisons, Gallery(figures), study_scales(ranges, dict(zip(COLUMN_INDEX, first, strict=False)))
-    )
-    with house_style():
-        parts = {
-            "Quality sheet": quality_sheet(study),
-            "Left out": page.left_out(),
-            "Groups": page.group_tables(),
-            "Sheetlet mobility": page.mobility(),
-            "Every subject": page.dots(),
-            "Paired phases": page.series("phase"),
-            "Visits": [*page.series("visit"), *page.visit_changes()],
-            "Agreement between visits": page.agreement(),
-            "Regions": page.series("region"),
-            "Segments": page.bullseyes(),
-            "Helix profiles": page.profiles(),
-            "Methods": methods(study, comparisons),
-        }
+    page = _Page(study, comparisons, Gallery(figures), ranges)
+    drawings: dict[str, list[Drawing]] = {
+        "Sheetlet mobility": [page.mobility],
+        "Every subject": [page.dots],
+        "Paired phases": [partial(page.series, "phase")],
+        "Visits": [partial(page.series, "visit"), page.visit_changes],
+        "Agreement between visits": [page.agreement],
+        "Regions": [partial(page.series, "region")],
+        "Segments": [partial(page.bullseyes, name) for name in _SEGMENT_MEASURES],
+        "Helix profiles": [page.profiles],
+    }
+    drawn = draw_all([one for own in drawings.values() for one in own])
+    parts = {
+        "Quality sheet": quality_sheet(study),
+        "Left out": page.left_out(),
+        "Groups": page.group_tables(),
+        **{title: [part for one in own for part in drawn[one]] for title, own in drawings.items()},
+        "Methods": methods(study, comparisons),
+    }
     links = tag("nav", *(tag("a", title, href=f"#{anchor(title)}") for title, own in parts.items() if own))
     notes = warnings_box(study.notes)
     sizes = zip((study.cases, study.subjects, study.groups), ("case", "subject", "group"), strict=True)
@@ -67,7 +67,12 @@ class _Page:
     study: Study
     comparisons: Comparisons
     gallery: Gallery
-    scales: Scales
+    ranges: Ranges
+
+    @property
+    def scales(self) -> Scales:
+        first = next((results[0].description.mean[WALL] for results in self.comparisons.values()), ())
+        return study_scales(self.ranges, dict(zip(COLUMN_INDEX, first, strict=False)))
 
     def left_out(self) -> list[Html]:
         parts = []
@@ -178,8 +183,8 @@ class _Page:
         )
         return [tag("p", text), *parts] if parts else []
 
-    def bullseyes(self) -> list[Html]:
-        return [part for name in _SEGMENT_MEASURES for part in self._bullseyes(name, self._phases())]
+    def bullseyes(self, column: str) -> list[Html]:
+        return self._bullseyes(column, self._phases())
 
     def profiles(self) -> list[Html]:
         profiles: dict[Condition, dict[str, np.ndarray]] = {}

@@ -14,13 +14,13 @@ BASE_SPRINGS = 1.0
 
 _QUADRATURE_DEGREE = 4
 _NEWTON = {"snes_linesearch_type": "basic", "snes_rtol": 1e-3, "snes_max_it": 8}
-_STEP, _SMALLEST_STEP = 0.25, 0.005
+_STEPS, _SMALLEST_STEP = (1 / 4, 1 / 8), 0.005
 
 
 def loads(time: float) -> tuple[float, float]:
     """Give the pressure and the active stress. The ventricle fills from the time 0 to 1, and contracts from 1 to 2."""
-    contraction = max(time - 1, 0)
-    return FILLING * min(time, 1) ** 2 + (EJECTION - FILLING) * contraction, TENSION * contraction**2
+    filled, contracted = min(time, 1) ** 2, max(time - 1, 0) ** 2  # the wall gives way most under the first loads
+    return FILLING * filled + (EJECTION - FILLING) * contracted, TENSION * contracted
 
 
 class Ventricle:
@@ -68,8 +68,8 @@ class Ventricle:
         return self._geometry.volume("lv_endocardium", displacement) / 1000
 
     def _advance(self, start: int) -> dolfinx.fem.Function:
-        """Raise the loads from the time `start` to the next whole one, in steps that halve where Newton's method fails."""
-        problem, time, step = self._problem, float(start), _STEP
+        """Raise the loads from the time `start` to the next, in steps that halve where Newton's method fails."""
+        problem, time, step = self._problem, float(start), _STEPS[start]
         rates = [np.zeros_like(state.x.array) for state in problem.states]
         while time < start + 1:
             step = min(step, start + 1 - time)
@@ -81,7 +81,7 @@ class Ventricle:
             if problem.solve(update_old_states=False):
                 pairs = zip(problem.states, problem.old_states, strict=True)
                 rates = [(new.x.array - old.x.array) / step for new, old in pairs]
-                time, step = time + step, min(2 * step, _STEP)
+                time, step = time + step, min(2 * step, _STEPS[start])
             elif (step := step / 2) >= _SMALLEST_STEP:
                 problem.reset_states()
             else:
