@@ -1,8 +1,10 @@
-"""The picture of the activation times."""
+"""The pictures of the activation times and of the twist."""
 
 from pathlib import Path
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.tri import Triangulation
 
@@ -35,3 +37,55 @@ def draw(
         axes.set_axis_off()
         figure.colorbar(filled, ax=axes, location="bottom", label=label, shrink=0.85)
     figure.savefig(path, dpi=110)
+
+
+def draw_twist(
+    triangles: np.ndarray,
+    shapes: dict[str, list[np.ndarray]],
+    levels: np.ndarray,
+    rotations: dict[str, np.ndarray],
+    path: Path,
+) -> None:
+    """Draw the first filled ventricle, each contracted one, and their rotations in degrees at these levels.
+
+    triangles: (n, 3) of the whole surface. shapes: the filled and the contracted points, with z towards the base.
+    """
+    views = {"Filled": 2 * next(iter(shapes.values()))[:1]} | {f"Contracted: {name}": shapes[name] for name in shapes}
+    figure = Figure((2.5 * len(views) + 4.2, 3.9), layout="constrained")
+    *panels, plot = figure.subplots(1, len(views) + 1, width_ratios=[1] * len(views) + [1.6])
+    filled = views["Filled"][0]
+    for axes, (title, (before, after)) in zip(panels, views.items(), strict=True):
+        _plot_striped(axes, triangles, before, after)
+        xlim, ylim = np.column_stack([filled.min(axis=0) - 3, filled.max(axis=0) + 3])[::2]
+        axes.set(title=title, aspect="equal", xlim=xlim, ylim=ylim)
+        axes.set_axis_off()
+    for name, turns in rotations.items():
+        plot.plot(turns, 100 * levels, "o-", markersize=4, label=f"{name}: a twist of {turns[0] - turns[-1]:.1f}°")
+    plot.axvline(0, color="0.8", zorder=0)
+    plot.set(
+        xlabel="Rotation (°), counterclockwise from the apex", ylabel="Level (%), from apex to base", ylim=(0, 100)
+    )
+    plot.spines[["top", "right"]].set_visible(False)
+    plot.legend(loc="lower center", bbox_to_anchor=(0.5, 1), frameon=False)
+    figure.savefig(path, dpi=110)
+
+
+def _plot_striped(axes: Axes, triangles: np.ndarray, before: np.ndarray, after: np.ndarray) -> None:
+    """Show the surface `after` from -y, with lines that ran straight from apex to base on it `before`."""
+    corners = after[triangles]
+    normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
+    light = 0.55 + 0.45 * np.abs(normals[:, 1]) / np.linalg.norm(normals, axis=1)
+    pieces = [*corners]
+    colours = [*(light[:, None] * [0.93, 0.62, 0.58])]
+    nearness = [*-corners[..., 1].mean(axis=1)]
+    for angle in np.radians(np.arange(0, 180, 22.5)):
+        side = (before[:, :2] @ [np.cos(angle), np.sin(angle)])[triangles]
+        crossed = (side > 0) != np.roll(side > 0, 1, axis=1)
+        share = (side[crossed] / (side - np.roll(side, 1, axis=1))[crossed])[:, None]
+        lines = ((1 - share) * corners[crossed] + share * np.roll(corners, 1, axis=1)[crossed]).reshape(-1, 2, 3)
+        pieces += [*lines]
+        colours += [(0.2, 0.1, 0.1)] * len(lines)
+        nearness += [*(3 - lines[..., 1].mean(axis=1))]
+    order = np.argsort(nearness)
+    painted = np.array(colours)[order]
+    axes.add_collection(PolyCollection([pieces[index][:, ::2] for index in order], color=painted, linewidths=0.8))
