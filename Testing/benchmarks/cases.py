@@ -13,7 +13,9 @@ from CardiacFiberLib.api import load_ventricle
 from CardiacFiberLib.field.angles import angle_between
 from CardiacFiberLib.field.field import interpolate_lines
 from CardiacFiberLib.field.samples import load_samples
+from CardiacFiberLib.meshes.files import write_mesh
 from CardiacFiberLib.meshes.locator import Locator
+from CardiacFiberLib.meshes.mesh import Mesh
 from CardiacFiberLib.pipeline import fit_scan
 from CardiacFiberLib.settings import FitSettings
 from CardiacFiberLib.simulation.field_heart import FieldHeart
@@ -102,6 +104,15 @@ def scan_files(name) -> list[Path]:
     folder = SHARED / "scans" / name
     files = [path for path in sorted(folder.iterdir()) if path.name.endswith((".nii.gz", ".nrrd")) or path.is_dir()]
     return [path for path in files if path.name != "labels.nii.gz"]
+
+
+def write_phantom_mesh(heart, cells, path, *, with_fibers=False):
+    """Write a phantom's wall as at least so many tetrahedra. Returns their number."""
+    size = 4.0 * np.cbrt(len(heart.mesh(4.0)[1]) / cells)
+    while len((mesh := heart.mesh(size))[1]) < cells:
+        size *= 0.97
+    write_mesh(Mesh.from_cells(*mesh, point_data={"fiber": heart.fiber(mesh[0])} if with_fibers else {}), path)
+    return len(mesh[1])
 
 
 def scan_and_fit(name, preset, method="mlfe", **acquisition):
