@@ -13,6 +13,7 @@ import numpy as np
 from scipy import ndimage
 
 from ..anatomy.ventricle import LEFT_WALL, Ventricle
+from ..cores import thread_map
 from ..field.angles import doubled, halved, wrapped
 from ..field.measures import mean_helix
 from ..scan.scan import Scan
@@ -82,9 +83,8 @@ class Neighbourhoods:
         hollow: leave out the pixel and its eight neighbours, with which interpolation makes it share its noise.
         """
         parts = np.split(np.array(values, float), np.cumsum([len(own) for own in self.pixels])[:-1], axis=1)
-        return np.hstack(
-            [_sums(*slice_, self.breadth, hollow) for slice_ in zip(parts, self.pixels, self.spacings, strict=True)]
-        )
+        slices = zip(parts, self.pixels, self.spacings, strict=True)
+        return np.hstack(thread_map(lambda one: _sums(*one, self.breadth, hollow), slices))
 
 
 def _sums(values: np.ndarray, pixels: np.ndarray, spacing: np.ndarray, breadth: float, hollow: bool) -> np.ndarray:

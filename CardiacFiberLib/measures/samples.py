@@ -144,8 +144,8 @@ class WallSamples:
         """Select the samples for which `chosen` (n,) is True."""
         return self if chosen.all() else self.at(np.flatnonzero(chosen))
 
-    def at(self, rows: np.ndarray) -> Self:
-        """Select samples by their indices."""
+    def at(self, rows: np.ndarray | slice) -> Self:
+        """Select samples by their indices. A `slice` of them shares their memory."""
         places = {name: getattr(self, name)[rows] for name in _PLACES}
         return replace(self, **places, values={name: values[rows] for name, values in self.values.items()})
 

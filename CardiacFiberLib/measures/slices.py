@@ -1,10 +1,11 @@
 """The unsmoothed measures on each slice of the scan."""
 
 from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
 
 import numpy as np
 
-from ..cores import thread_map
+from ..cores import release_memory, thread_map
 from ..field.angles import angles_from_fibers
 from ..field.field import FiberField
 from ..field.measures import WallTensors, clinical_transverse_angle, mean_helix
@@ -77,6 +78,7 @@ def measure_scan(
 
     probe: of the `field`'s ventricle. scan_field: as in `Measures`; the pixels are then measured in its wall.
     """
+    release_memory()
     # A saved result keeps only this part of the images, and must give the same measures.
     cropped = crop_to_heart(scan, alignment, field.ventricle)[0]
     noise = ScanNoise.of(cropped, alignment.left_out)
@@ -111,6 +113,7 @@ def _measure_wall(field: FiberField, scan: Scan, alignment: Alignment, noise: Sc
         own = ventricle.region == region
         helices[region] = mean_helix(field.helix_angle[own], ventricle.depth[own], np.ones(own.sum()))
     slices, pixels = _measure_slices(scan, alignment, noise, probe, helices)
+    release_memory()
     if not len(pixels):
         return ScanMeasures(slices, pixels, scan)
 
@@ -129,7 +132,7 @@ def _measure_wall(field: FiberField, scan: Scan, alignment: Alignment, noise: Sc
     values["squared_sheet_gap"] = squared_sheet_gaps(pixels, around)
     has_sheetlets = wall_has_sheetlets(replace(pixels, values=values))
     pixels = replace(pixels, values=values if has_sheetlets else without_sheetlets(values))
-    slices = [_on_scan_grid(own, pixels.where(pixels.values["slice"] == own.number), scan, noise) for own in slices]
+    slices = [_on_scan_grid(own, scan, noise) for own in _sharing(slices, pixels)]
     # Adding k a aᵀ turns the first eigenvector by at most asin(k / (λ1 - λ2)) / 2.
     left_in = abs(loss - restored) / max(np.median(values["fiber_gap"] - values["sheet_gap"]), 1e-12)
     angle = np.degrees(np.arcsin(min(np.hypot(left_in, DETECTION.min_loss), 1))) / 2 if loss else 0.0
@@ -143,7 +146,14 @@ def _measure_slices(
     used = alignment.used
     members = [np.flatnonzero(used & (scan.slices == number)) for number in np.unique(scan.slices[used])]
     slices = thread_map(lambda images: _measure_slice(scan, alignment, noise, probe, images, helices), members)
-    return slices, joined([own.samples for own in slices])
+    pixels = joined([own.samples for own in slices])
+    return _sharing(slices, pixels), pixels
+
+
+def _sharing(slices: list[SliceMeasures], pixels: WallSamples) -> list[SliceMeasures]:
+    """Give each slice its part of the `pixels` of all, without a copy."""
+    ends = pairwise(accumulate((len(own.samples) for own in slices), initial=0))
+    return [replace(own, samples=pixels.at(slice(*rows))) for own, rows in zip(slices, ends, strict=True)]
 
 
 def _measure_slice(
@@ -175,16 +185,22 @@ def _measure_slice(
         place = {"node": nodes, "slice": np.full(len(nodes), first.slice), "pixel": pixels[-1]}
         place |= {"cell": cells[own[fit.kept]], "wall_thickness": probe.thickness[nodes], "frame": probe.frame[nodes]}
         values = _pixel_values(fit, Neighbourhoods([place["cell"]], [spacing], breadth=2.5), scan.exact_b) | place
+        # A dense volume has millions of pixels, whose images had no more digits than these.
+        values = {name: own.astype(np.int32 if own.dtype.kind == "i" else np.float32) for name, own in values.items()}
         samples.append(WallSamples(weights, fit.depth, around, along, *labels, values))
     return SliceMeasures(first.slice, images, wall, positions[inside], np.concatenate(pixels), joined(samples))
 
 
-def _on_scan_grid(own: SliceMeasures, samples: WallSamples, scan: Scan, noise: ScanNoise) -> SliceMeasures:
+def _on_scan_grid(own: SliceMeasures, scan: Scan, noise: ScanNoise) -> SliceMeasures:
     """Give each of the wall's pixels the sample of the acquired pixel that it lies in."""
-    rows = {tuple(cell): row for row, cell in enumerate(samples.values["cell"].tolist())}
     cells = np.rint(noise.places(scan.images[own.images[0]], own.wall)).astype(int)
-    found = np.array([rows.get(tuple(cell), -1) for cell in cells.tolist()], int)
-    return replace(own, pixels=own.wall[found >= 0], samples=samples.at(found[found >= 0]))
+    corner = cells.min(axis=0, initial=0)
+    rows = np.full(cells.max(axis=0, initial=0) - corner + 1, -1)
+    rows[*(own.samples.values["cell"] - corner).T] = np.arange(len(own.samples))
+    found = rows[*(cells - corner).T]
+    if np.count_nonzero(found >= 0) == len(own.samples):  # as acquired, so each sample has its one pixel already
+        return own
+    return replace(own, pixels=own.wall[found >= 0], samples=own.samples.at(found[found >= 0]))
 
 
 def _pixel_values(fit: PixelTensors, around: Neighbourhoods, exact_b: bool) -> dict[str, np.ndarray]:

@@ -103,11 +103,12 @@ def sample_voxels(
     # A ring's wall goes on past its ends, where the anatomy merely stops.
     margin = 0.0 if probe.ventricle.closed_apex else first.thickness
     node = np.repeat(probe.nearest(points[:, 0], margin)[:, None], len(images), axis=1)
-    moved = np.sum((points - points[:, :1]) ** 2, axis=-1) > probe.spacing**2
+    travel = points - points[:, :1]
+    moved = np.einsum("nij,nij->ni", travel, travel) > probe.spacing**2
     node[moved] = probe.nearest(points[moved], margin)
     depth = np.nan_to_num(probe.depth(points, node), nan=-1.0).astype(np.float32)
     edges = (alignment.affine(scan, images[0])[:3, :3] * [*size, first.thickness]).astype(np.float32)
-    rises = probe.ventricle.depth_gradient[node] @ edges
+    rises = (probe.ventricle.depth_gradient @ edges).take(node, axis=0)
     per_pixel = np.maximum(np.hypot(rises[..., 0], rises[..., 1]), 1e-3)
     across, through = per_pixel / 2, np.maximum(np.abs(rises[..., 2]) / 2, 1e-3)
     inner, outer = _share_below(-depth, across, through), _share_below(depth - 1, across, through)
@@ -141,7 +142,7 @@ def sample_voxels(
     usable &= signal > np.maximum(other, 0)
     reach = np.hypot(across, through)
     # Halfway between two pixels, a cubic spline keeps 76 % of white noise's variance, and all of smooth noise's.
-    noise_gain = np.sqrt(np.mean(np.prod(1 - 0.244 / size**6 * np.sin(np.pi * places) ** 2, axis=-1)))
+    kept = 1 - 0.244 / size**6 * np.sin(np.pi * places, dtype=np.float32) ** 2
     return Voxels(
         signal=np.where(usable, signal, np.nan),
         wall=np.where(usable, wall, 1),
@@ -151,7 +152,7 @@ def sample_voxels(
         depth=depth + (inner - outer) * reach,
         depth_variance=(1 - inner - outer) ** 2 * ((VOXEL.turn_width * per_pixel / 2) ** 2 + through**2) / 3,
         node=node,
-        noise_gain=float(noise_gain),
+        noise_gain=float(np.sqrt(np.mean(kept[..., 0] * kept[..., 1]))),
     )
 
 
@@ -176,8 +177,8 @@ def track_pixels(
 
 def interpolated(stack: np.ndarray, places: np.ndarray) -> np.ndarray:
     """Sample images (images, rows, columns) by cubic splines at columns and rows (n, images, 2)."""
-    low = np.maximum(places.min(axis=(0, 1)).astype(int) - _SPLINE_MARGIN, 0)
-    high = places.max(axis=(0, 1)).astype(int) + _SPLINE_MARGIN + 1
+    low = np.maximum(places.min(axis=0).min(axis=0).astype(int) - _SPLINE_MARGIN, 0)
+    high = places.max(axis=0).max(axis=0).astype(int) + _SPLINE_MARGIN + 1
     splines = stack[:, low[1] : high[1], low[0] : high[0]]
     for axis in (1, 2):
         splines = ndimage.spline_filter1d(splines, axis=axis, mode="mirror")
@@ -262,10 +263,11 @@ def fit_pixels(
     depth, trust = voxels.depth[kept], voxels.trust[kept]
     turning = np.radians(np.gradient(helix[1], helix[0])) if len(helix[0]) > 1 else np.zeros(1)
     spread = np.minimum(np.interp(depth, helix[0], turning) ** 2 * voxels.depth_variance[kept], VOXEL.max_spread)
-    local = (probe.frame[voxels.node[kept]] * gradients[:, None].astype(np.float32)).sum(axis=-1)
+    frames = probe.frame.take(voxels.node[kept], axis=0)
+    local = np.einsum("nkij,kj->nki", frames, gradients.astype(np.float32), optimize=True)
     directions = _turned_directions(local, np.radians(np.interp(depth, *helix)), spread)
     directions[:, ~gradients.any(axis=1), :3] = 1 / 3
-    b_matrices = b[:, None] * directions
+    b_matrices = b[:, None].astype(np.float32) * directions
 
     level = float(np.nanmedian(voxels.signal[kept]))
     fit = TensorModel.from_b_matrices(b_matrices).estimate(

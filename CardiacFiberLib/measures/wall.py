@@ -70,8 +70,9 @@ class Probe:
 
     def depth(self, points: np.ndarray, node: np.ndarray) -> np.ndarray:
         """Return the depth at points: below 0 in the cavity, above 1 outside the heart, and NaN away from the wall."""
-        rise = np.einsum("...j,...j->...", points - self.ventricle.points[node], self.ventricle.depth_gradient[node])
-        return np.where(node >= 0, self.ventricle.depth[node] + rise, np.nan)
+        ventricle = self.ventricle
+        offsets, gradients = points - ventricle.points.take(node, axis=0), ventricle.depth_gradient.take(node, axis=0)
+        return np.where(node >= 0, ventricle.depth[node] + np.einsum("...j,...j->...", offsets, gradients), np.nan)
 
     def past_base(self, points: np.ndarray, node: np.ndarray, edges: np.ndarray | None = None) -> np.ndarray:
         """Whether a point, or a box around it whose `edges` (3, 3) are columns, leaves the ventricle by its base."""

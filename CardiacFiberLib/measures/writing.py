@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from ..anatomy.ventricle import Ventricle
+from ..cores import thread_map
 from ..field.field import nearest_nodes
 from ..files.tables import as_plain_text, write_rows
 from ..meshes.locator import Locator, fill_cells, node_weights
@@ -57,11 +58,14 @@ def write_maps(measures: Measures, folder: Path) -> None:
 def field_at(measures: Measures, points: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """Find which points (n, 3) are in the wall, and at those the field's measures, `depth` and `aha_segment`."""
     ventricle = measures.field.ventricle
-    # A search among the cells around the points is much quicker to set up than one in the whole mesh.
-    near = measures.probe.nodes_around(points)[ventricle.tetrahedra].any(axis=1)
-    locator = Locator(ventricle.points, ventricle.tetrahedra[near] if near.any() else ventricle.tetrahedra)
-    inside = locator.cells(points) >= 0
-    weights = locator.matrix(points[inside])[0]
+    locator = ventricle.locator
+    if len(points) < len(ventricle.points):
+        # A search among the cells around a few points is much quicker to set up than one in the whole mesh.
+        near = measures.probe.nodes_around(points)[ventricle.tetrahedra].any(axis=1)
+        locator = Locator(ventricle.points, ventricle.tetrahedra[near]) if near.any() else locator
+    weights, distance = locator.matrix(points, reach=0)
+    inside = distance == 0
+    weights = weights[inside]
     values = interpolate(weights, _mapped(measures))
     return inside, values | {"aha_segment": ventricle.aha_segment[nearest_nodes(weights)]}
 
@@ -101,12 +105,14 @@ def _rasterised(measures: Measures, grid: Grid) -> tuple[np.ndarray, dict[str, n
 
 def _write_volumes(folder: Path, prefix: str, grid: Grid, voxels: np.ndarray, maps: Mapping[str, np.ndarray]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    volume = np.full(grid[0][::-1], np.nan, np.float32)
-    places = np.ravel_multi_index(tuple(voxels.T[::-1]), volume.shape)
-    for name, values in maps.items():
-        path = folder / f"{prefix}{name}.nii.gz"
-        volume.reshape(-1)[places] = values
-        write_nifti(path, volume.T, grid[1])
+    places = np.ravel_multi_index(tuple(voxels.T[::-1]), grid[0][::-1])
+
+    def write(name: str) -> None:
+        volume = np.full(grid[0][::-1], np.nan, np.float32)
+        volume.reshape(-1)[places] = maps[name]
+        write_nifti(folder / f"{prefix}{name}.nii.gz", volume.T, grid[1])
+
+    thread_map(write, maps)
 
 
 def write_measures(measures: Measures, folder: Path) -> None:

@@ -10,6 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from ..cores import thread_map
 from ..scan.noise import at_acquired_resolution
 from ..scan.scan import Image, Scan
 
@@ -42,15 +43,17 @@ class Coarsening:
                 slabs[-1].append(members)
             else:
                 slabs.append([members])
-        images: list[Image] = []
+        columns = [(number, column) for number, slab in enumerate(slabs) for column in np.transpose(slab)]
         owner = np.empty(len(scan.images), int)
-        for number, slab in enumerate(slabs):
-            for column in np.transpose(slab):
-                owner[column] = len(images)
-                parts = [scan.images[index] for index in column]
-                kept = [scan.images[index] for index in column if index not in left_out] or parts
-                images.append(replace(_merged(parts, kept, size), slice=number))
-        return cls(replace(scan, images=tuple(images)), owner, True)
+        for place, (_, column) in enumerate(columns):
+            owner[column] = place
+
+        def merged(number: int, column: np.ndarray) -> Image:
+            parts = [scan.images[index] for index in column]
+            kept = [scan.images[index] for index in column if index not in left_out] or parts
+            return replace(_merged(parts, kept, size), slice=number)
+
+        return cls(replace(scan, images=tuple(thread_map(lambda one: merged(*one), columns))), owner, True)
 
     def first_members(self) -> np.ndarray:
         """Return for each coarse image the index of one image of the given scan."""
@@ -101,5 +104,5 @@ def _merged(parts: list[Image], kept: list[Image], size: float) -> Image:
     affine = np.mean([image.affine for image in parts], axis=0)
     affine[:3, 3] += affine[:3, :2] @ [(across - 1) / 2, (down - 1) / 2]
     affine[:3, :2] *= [across, down]
-    pixels = np.reshape(mean, (rows, down, columns, across)).mean(axis=(1, 3))
+    pixels = np.reshape(mean, (rows, down, -1)).mean(axis=1).reshape(rows, columns, across).mean(axis=2)
     return replace(first, pixels=pixels, affine=affine, thickness=_step(first, parts[-1]) + first.thickness)

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..anatomy.ventricle import Roi
+from ..cores import side_by_side
 from ..errors import InputError, check_matplotlib
 from ..field.field import FIBERS_FILE, FORMAT_VERSION, field_from_mesh, field_to_mesh, landmarks_to_json
 from ..files.staging import PROGRAM, FolderKind, check_file, whole_file, whole_folder
@@ -83,11 +84,15 @@ def write_result(result: Result, folder: Path, *, report: bool = True, progress:
     """Write a result's files into a folder that exists, such as one from `whole_folder`."""
     progress("Writing the result", 0.0)
     field, scan, alignment = result.field, result.scan, result.alignment
-    write_measures(result.measures, folder)
-    write_mesh(field_to_mesh(field, result.measures.whole.points), folder / FIBERS_FILE)
-    if scan is not None and alignment is not None:
-        write_images(*crop_to_heart(scan, alignment, result.measures.field.ventricle), folder / IMAGES_FILE)
-        write_table(folder / "images.csv", scan, _alignment_columns(alignment))
+    measures = result.measures
+
+    def images() -> None:
+        if scan is not None and alignment is not None:
+            write_images(*crop_to_heart(scan, alignment, measures.field.ventricle), folder / IMAGES_FILE)
+            write_table(folder / "images.csv", scan, _alignment_columns(alignment))
+
+    side_by_side(lambda: write_measures(measures, folder), images)
+    write_mesh(field_to_mesh(field, measures.whole.points), folder / FIBERS_FILE)
     if scan is not None and result.outlines is not None:
         from ..segmentation.api import write_wall
 

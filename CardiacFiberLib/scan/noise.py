@@ -12,7 +12,7 @@ B² ≈ (2N - 1/2) σ² and c B² = (2N - 1) σ². A mean of K magnitudes has B 
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from itertools import groupby
 from typing import Any, Self
 
@@ -27,6 +27,7 @@ _RICIAN_FLOOR, _RICIAN_SHARE = (np.pi / 2) ** 0.5, 2 / np.pi
 _PATCH = 12  # pixels, about 3 cm of a chest, over which the level counts as constant
 _EVENNESS = 0.96  # the least level in a patch, relative to its mean
 _MIN_IMAGES, _MAX_IMAGES = 6, 24
+_MANY_SLICES, _SLAB = 32, 0.25  # with more slices, those within this share of a patch's side have one map
 _FLOOR_ERROR = 0.08  # of B² in tissue, where it follows σ from the dark pixels; σ is known to about 4 %
 _MANY_AVERAGES = 12  # a floor that needs this many is as likely to come from coils
 _DARK_SHARE = 0.1  # of the pixels, in which the floor is measured; lungs and dark blood fill more
@@ -110,10 +111,36 @@ def estimate_noise(scan: Scan, left_out: Collection[int] = ()) -> dict[int, Nois
 
     left_out: the indices of images that take no part. A slice that has no others is not among the results.
     """
-    groups = [_SliceNoise(scan, images) for images in _groups(scan, left_out)]
+    slabs = _slabs(scan, _groups(scan, left_out))
+    # Where a mask leaves little of a slab's first slices, another one shows the noise better.
+    fullest = [max(slab, key=lambda images: np.count_nonzero(scan.images[images[0]].pixels)) for slab in slabs]
+    groups = thread_map(partial(_SliceNoise, scan), fullest)
     kind = _kind_of_noise(groups)
-    noises = [kind.with_sd(group.sd(kind)) for group in groups]
-    return {number: noise for group, noise in zip(groups, noises, strict=True) for number in group.numbers}
+    noises = {}
+    for slab, group in zip(slabs, groups, strict=True):
+        noises |= dict.fromkeys(np.unique(scan.slices[np.concatenate(slab)]).tolist(), kind.with_sd(group.sd(kind)))
+    return noises
+
+
+def _slabs(scan: Scan, groups: list[list[int]]) -> list[list[list[int]]]:
+    """Gather the groups that share one map of the noise: in a volume, slices far closer than a patch is wide."""
+    slabs: list[list[list[int]]] = []
+    for images in groups:
+        image, first = scan.images[images[0]], scan.images[(slabs[-1][0] if slabs else images)[0]]
+        alike = image.pixels.shape == first.pixels.shape and np.allclose(image.affine[:3, :2], first.affine[:3, :2])
+        close = (
+            np.linalg.norm(image.affine[:3, 3] - first.affine[:3, 3]) < _SLAB * _patch_side(first) * first.spacing.min()
+        )
+        if slabs and len(groups) > _MANY_SLICES and alike and close:
+            slabs[-1].append(images)
+        else:
+            slabs.append([images])
+    return slabs
+
+
+def _patch_side(image: Image) -> int:
+    """Choose the patches' side in pixels. Finer pixels need no finer map."""
+    return min(max(_PATCH, min(image.pixels.shape) // 5), *image.pixels.shape)
 
 
 def _groups(scan: Scan, left_out: Collection[int]) -> list[list[int]]:
@@ -142,7 +169,6 @@ class _SliceNoise:
         stack, b, shells = np.array([scan.images[index].pixels for index in order]), scan.b[order], scan.shells[order]
         high, low = shells == shells[0], shells == shells[-1]
         directions = scan.directions[order[high]]
-        self.numbers = np.unique(scan.slices[order]).tolist()
         self.has_repeats = np.count_nonzero(directions @ directions.T > 0.9999) >= 2 * len(directions)
         unmasked = np.mean(stack > 0, axis=0) > 0.8  # whole numbers leave a few zeros in any dark pixel
         shown, highest = ndimage.minimum_filter(unmasked, 3), stack[high].mean(axis=0)
@@ -158,8 +184,7 @@ class _SliceNoise:
             self.dark_pixels = np.array([lowest, highest, variance / highest**2, decay])
 
         stack = stack[:_MAX_IMAGES]
-        # Finer pixels need no finer map.
-        side = min(max(_PATCH, min(unmasked.shape) // 5), *unmasked.shape)
+        side = _patch_side(scan.images[images[0]])
         self._weights = [_interpolation(size, side) for size in unmasked.shape]
         self._means, shown = np.moveaxis(_patches(np.stack([stack.mean(axis=0), unmasked]), (side, side)), 2, 0)
         self._means = self._means[..., :: max(side // 6, 1), :: max(side // 6, 1)]

@@ -141,7 +141,7 @@ class TensorModel:
         weights = seen * np.minimum(student_weights(residual, variance), 1 / variance) * slope**2
         covariance = np.linalg.inv(self._normal(weights) + precision)
         # Noise lowers a fitted logarithm by half its variance on average, which raises MD (Box, 1971).
-        log_variance = np.minimum(np.sum(self._design @ covariance * self._design, axis=-1), 0.25)
+        log_variance = np.minimum(np.vecdot(self._design @ covariance, self._design), 0.25)
         bias = -(covariance @ self._project(weights * log_variance / 2)[..., None])[..., 0]
         parameters -= np.outer(bias @ _ISOTROPIC / 3, _ISOTROPIC)
         return TensorFit(np.exp(np.clip(parameters[:, 0], -30, 30)), parameters[:, 1:], covariance[:, 1:, 1:])
@@ -174,7 +174,9 @@ class TensorModel:
 
 def _design(matrices: np.ndarray) -> np.ndarray:
     """Return the log signal's derivatives (..., 7) by the parameters, from b-matrices (..., 6) in s/mm²."""
-    return np.concatenate([np.ones((*matrices.shape[:-1], 1)), -1e-3 * matrices.astype(float)], axis=-1)
+    design = np.ones((*matrices.shape[:-1], 7))
+    np.multiply(matrices, -1e-3, out=design[..., 1:], dtype=float)
+    return design
 
 
 def _prior(typical_md: float, sd: float | None = None) -> tuple[np.ndarray, np.ndarray]:

@@ -93,3 +93,16 @@ def test_tiny_and_blank_images_have_a_finite_level(shape, level):
         sd = estimate_noise(at_acquired_resolution(part))[0].sd
         assert sd.shape == shape
         assert np.all((sd > 0) & (sd < 0.01))
+
+
+def test_the_shared_maps_of_a_volume_follow_a_level_that_changes_from_slice_to_slice():
+    ring, levels, images = breathing_ring(repeats=1), np.linspace(1, 2, 40), []
+    for number, level in enumerate(levels):
+        affine = ring.images[0].affine.copy()
+        affine[2, 3] = 2.5 * number
+        # The first slice is masked away, and must not speak for its neighbours.
+        gain = np.float32(level * (number > 0))
+        images += [replace(image, pixels=gain * image.pixels, affine=affine, slice=number) for image in ring.images]
+    noises, alone = estimate_noise(Scan(tuple(images))), estimate_noise(ring)[0].sd[WALL].mean()
+    assert [noises[number].sd[WALL].mean() / alone for number in range(1, 40)] == pytest.approx(levels[1:], rel=0.05)
+    assert len({id(noise) for noise in noises.values()}) < 20
