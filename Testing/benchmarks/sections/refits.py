@@ -34,8 +34,8 @@ The example is fitted in the tests' stand-in for Slicer, and then changed in one
 the press of the Fit button until the views and the panel hold the result, and the share compares those times. They
 leave out the graphics card's drawing, and the first fit does not include reading the scan or finding the outlines. The
 columns Worker and Slicer give the processor seconds of the two processes. Each fit from scratch has a new worker.
-The figures are medians of three runs. A dropped image, a moved axis or a changed outline needs a new placement, so it
-costs a whole fit.
+The figures are medians of three runs. A dropped image, a moved axis or a changed outline needs a new registration, so
+it costs a whole fit.
 
 {table(header, rows)}
 

@@ -29,7 +29,7 @@ def section(run):
     rows, everything = [], []
     for name, folders in groups.items():
         scans = run.map(score_patient, folders[2:3] if run.quick else folders)
-        dice, inner, outer, doubt = (np.hstack([scan[key] for scan in scans]) for key in ("dice", "in", "out", "doubt"))
+        dice, inner, outer, sd = (np.hstack([scan[key] for scan in scans]) for key in ("dice", "in", "out", "sd"))
         everything += scans
         rows.append(
             [
@@ -37,7 +37,7 @@ def section(run):
                 f"{sum(scan['found'] for scan in scans)} of {sum(scan['slices'] for scan in scans)}",
                 f"{dice.mean():.3f} ({dice.min():.3f})",
                 *(f"{errors.mean():+.2f} ± {errors.std():.2f}" for errors in (inner, outer)),
-                f"{np.sqrt(np.mean(doubt**2)):.2f}",
+                f"{np.sqrt(np.mean(sd**2)):.2f}",
                 "{:.0f}° ({:.0f}°)".format(*np.quantile([abs(scan["insertion"]) for scan in scans], [0.5, 1])),
             ]
         )
@@ -89,7 +89,7 @@ def score_patient(folder):
         "in": inner,
         "out": outer,
         "core": core > 0,
-        "doubt": [outline.position_sd for outline in wall.outlines],
+        "sd": [outline.position_sd for outline in wall.outlines],
         "insertion": np.degrees(np.arctan2(np.cross(true, own) @ axis, true @ own)),
         "ventricle": ventricle,
     }
