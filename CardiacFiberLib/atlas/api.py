@@ -177,8 +177,8 @@ def evaluate_atlas(
     def reduce(heart: Heart) -> tuple[Member, list[WallSamples]]:
         return member_of(heart, with_grid=models[-1].method == "pod"), coarse_scans(heart)
 
-    members, scans = zip(*_reduced(sources, reduce, synthetic, within(progress, 0, 0.3)), strict=True)
-    evaluation = leave_one_out(members, scans, models, within(progress, 0.3, 0.95))
+    members, scans = zip(*_reduced(sources, reduce, synthetic, within(progress, 0, 0.2)), strict=True)
+    evaluation = leave_one_out(members, scans, models, within(progress, 0.2, 0.95))
     evaluation = replace(evaluation, notes=(*_notes_of(studies), *evaluation.notes))
     if out is not None:
         progress("Writing the evaluation", 0.95)

@@ -45,6 +45,11 @@ def completed_result(result: Result, settings: FitSettings, progress: Progress =
         progress("Finding the ends in the long-axis slices", 0.4)
         ends, shown_by = fit_ends(field, scan, alignment)
         field = completed_to(ends) if shown_by else field
+    if settings.atlas:
+        from ..estimators.lowrank.atlas import load_atlas
+        from ..estimators.lowrank.estimator import in_added_wall
+
+        field = in_added_wall(load_atlas(settings.atlas), field)
     notes = (*result.notes, _note(ring, field.ventricle, shown_by))
     completed = replace(result, field=field, ring_field=result.field, notes=notes)
     vars(completed)["measures"] = result.measures.with_fields(result.field, field)

@@ -2,23 +2,25 @@
 
 Images are fitted through the main estimator's registration and signal model. The angles are then the atlas's, plus a
 smooth departure as large as what the atlas missed in hearts left out. Without that term, thousands of pixels would bend
-the weights to explain what no mode can.
+the weights to explain what no mode can. A shift of the slices across the wall is fitted too, and left out of the field.
+It looks like a helix that varies once around the wall, which the modes would otherwise carry through the whole heart.
 """
 
 from dataclasses import replace
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
+from scipy.spatial import KDTree
 
 from ...anatomy.ventricle import LEFT_WALL, Ventricle
 from ...errors import InputError
 from ...field.angles import angle_between, angles_from_components, fibers_from_angles
-from ...field.field import FiberField
+from ...field.field import FiberField, interpolate_lines
 from ...messages import Note
 from ...progress import Progress, silent
 from ...registration.registered_scan import RegisteredScan
 from ...signal.equations import CellEquations
-from ...signal.wall import DEGREES, NodeProfiles, SurfaceGrid, depth_quadrature
+from ...signal.wall import DEGREES, NodeProfiles, SurfaceGrid, depth_quadrature, heart_scale
 from ..baselines.rule import fit_rule
 from ..fiber_fit import fit_fibers
 from ..mlfe.patches import matern
@@ -30,6 +32,7 @@ from .training import quantile
 
 DEPARTURE_LENGTH = 25.0
 """The departure's Matérn length, in mm of a human-sized heart."""
+_HANDOVER_MM = 10.0
 _ANCHORS = 48
 _GAP_CONE = 80.0
 """Degrees by which a cone grows per length of the ventricle, away from the slices of an atlas's hearts."""
@@ -116,6 +119,28 @@ def atlas_field(atlas: Atlas, ventricle: Ventricle, posterior: Posterior, misfit
     return FiberField(ventricle, fiber, uncertainty=uncertainty, parameters=parameters, notes=tuple(notes))
 
 
+def in_added_wall(atlas: Atlas, field: FiberField) -> FiberField:
+    """Give the wall that was added to a fitted ring the atlas's fibers at the fit's weights, where it has any.
+
+    They take over from the ring's continued fibers within `_HANDOVER_MM`. The wider of the two cones holds.
+    """
+    whole = field.ventricle
+    assert whole.added is not None and field.uncertainty is not None
+    if not atlas.extent.closed_apex:
+        return field
+    posterior = replace(Posterior.prior(atlas.model), weights=np.array(field.parameters["weights"]))
+    own = atlas_field(atlas, whole, posterior, field.parameters["misfit"])
+    assert own.uncertainty is not None
+    taken = np.flatnonzero(whole.added & (own.uncertainty < 90))
+    distance = KDTree(whole.points[~whole.added]).query(whole.points[taken], eps=0.1)[0]
+    share = np.minimum(distance / (_HANDOVER_MM * heart_scale(whole)), 1)
+    mix = sparse.hstack([sparse.diags_array(1 - share), sparse.diags_array(share)])
+    fiber, cones = field.fiber.copy(), field.uncertainty.copy()
+    fiber[taken] = interpolate_lines(mix, np.r_[field.fiber[taken], own.fiber[taken]])
+    cones[taken] += share * np.maximum(own.uncertainty[taken] - cones[taken], 0)
+    return replace(field, fiber=fiber, uncertainty=cones)
+
+
 def _distance_to_slices(atlas: Atlas, coordinates: np.ndarray) -> np.ndarray:
     """Return the distance (n,) to the nearest box in which two hearts were measured, in lengths of the ventricle."""
     distance, boxes = np.ones(len(coordinates)), np.array(BOXES[1:])
@@ -145,7 +170,7 @@ def fit_atlas_to_scan(atlas: Atlas, registered: RegisteredScan, progress: Progre
     """Fit the atlas's weights, and a smooth departure from its angles, to a registered scan."""
     ventricle, grid = registered.wall.ventricle, registered.poses.geometry.surface_grid
     placed = with_level(ventricle) if atlas.from_slices else ventricle
-    model = AtlasAngles(atlas, placed, grid)
+    model = AtlasAngles(atlas, placed, grid, _misplacements(registered))
     signal = fit_fibers(registered.model, model, progress)
     field = replace(atlas_field(atlas, placed, model.posterior, model.misfit), ventricle=ventricle)
     if placed is not ventricle:
@@ -163,16 +188,26 @@ def fit_atlas_to_scan(atlas: Atlas, registered: RegisteredScan, progress: Progre
     return replace(field, fiber=fiber, measured=measured, parameters={**field.parameters, "noise": signal.sigma})
 
 
+def _misplacements(registered: RegisteredScan) -> np.ndarray:
+    """Return each cell's change of depth (cells, 3) if the slices lie one SD off along each axis of space."""
+    wall, grid = registered.wall, registered.poses.geometry.surface_grid
+    ventricle, nodes = wall.ventricle, wall.nodes
+    to_cells = grid.interpolation(ventricle.circumferential[nodes], ventricle.longitudinal[nodes]).T
+    slopes = ventricle.frame[nodes, 2] / np.median(wall.thickness(nodes))
+    # Around a ring, half of a shift's square lies across the wall.
+    return np.sqrt(2) * registered.slices.position_sd * (to_cells @ slopes) / (to_cells.sum(axis=1)[:, None] + 1e-9)
+
+
 class AtlasAngles:
-    """An `AngleModel`. After an update:
+    """An `AngleModel`, for slices whose `misplacements` (cells, 3) are changes of depth. After an update:
 
     posterior: of the atlas's weights, whatever the departure.
     departure: (cells, 2, DEGREES) in radians.
     information: (cells,) how much the images say of each cell's mean helix angle.
     """
 
-    def __init__(self, atlas: Atlas, ventricle: Ventricle, grid: SurfaceGrid) -> None:
-        depths, _, self._to_profile = depth_quadrature()
+    def __init__(self, atlas: Atlas, ventricle: Ventricle, grid: SurfaceGrid, misplacements: np.ndarray) -> None:
+        depths, basis, self._to_profile = depth_quadrature()
         cell = np.repeat(np.arange(len(grid)), len(depths))
         table = np.column_stack([np.tile(depths, len(grid)), grid.circumferential[cell], grid.longitudinal[cell]])
         self._model, self._coordinates = atlas.model, atlas.extent.place(ventricle, table).reshape(len(grid), -1, 3)
@@ -181,8 +216,11 @@ class AtlasAngles:
         self._expected = max(atlas.held_out.unexplained, np.radians(1) ** 2)
         self._variances = np.full(2, self._expected)
         self._count = 3 * atlas.model.size
-        self._unknowns = np.zeros(self._count + 2 * self._shapes.shape[2])
+        self._unknowns = np.zeros(self._count + 2 * self._shapes.shape[2] + 3)
         self.posterior = Posterior.prior(atlas.model)
+        mean = self._table(self._everywhere.components(self.posterior.weights))
+        slopes = np.gradient(mean @ basis.T, depths, axis=-1) @ self._to_profile.T
+        self._by_shift = slopes[..., None] * misplacements[:, None, None]
         self.departure = np.zeros((len(grid), 2, DEGREES))
         self.information = np.zeros(len(grid))
 
@@ -195,6 +233,7 @@ class AtlasAngles:
         self.information = equations.hessian[:, 0, 0]
         seen = equations.hessian.any(axis=(1, 2))
         hessian, gradient, shapes = equations.hessian[seen], equations.gradient[seen], self._shapes[seen]
+        by_shift = self._by_shift[seen]
         sampled = self._model.at(self._coordinates[seen].reshape(-1, 3))
         start = angles[seen].copy()
         # The driver's first helix may be the atlas's turned by 180°, which is the same fiber.
@@ -204,7 +243,7 @@ class AtlasAngles:
         def misfit_of(unknowns: np.ndarray) -> np.ndarray:
             weights, sizes = self._split(unknowns)
             table = self._table(sampled.components(weights)) + (shapes @ sizes.T).swapaxes(1, 2)
-            return (table - start).reshape(len(start), -1)
+            return (table + by_shift @ unknowns[-3:] - start).reshape(len(start), -1)
 
         def cost(unknowns: np.ndarray) -> float:
             off = misfit_of(unknowns)
@@ -213,6 +252,7 @@ class AtlasAngles:
         design = np.zeros((len(start), 2, DEGREES, len(self._unknowns)))
         for angle, span in enumerate(self._spans()):
             design[:, angle, :, span] = shapes
+        design[..., -3:] = by_shift
         rows = design.reshape(len(start), 2 * DEGREES, -1)
         for _ in range(3):
             weights = self._split(self._unknowns)[0]
@@ -234,17 +274,17 @@ class AtlasAngles:
         weights, sizes = self._split(self._unknowns)
         self.posterior = Posterior(weights, covariance[: self._count, : self._count])
         self.departure = (self._shapes @ sizes.T).swapaxes(1, 2)
-        return self._table(self._everywhere.components(weights)) + self.departure
+        return self._table(self._everywhere.components(weights)) + self.departure + self._by_shift @ self._unknowns[-3:]
 
     def _split(self, unknowns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return unknowns[: self._count].reshape(3, -1), unknowns[self._count :].reshape(2, -1)
+        return unknowns[: self._count].reshape(3, -1), unknowns[self._count : -3].reshape(2, -1)
 
     def _spans(self) -> list[slice]:
         size = self._shapes.shape[2]
         return [slice(self._count + angle * size, self._count + (angle + 1) * size) for angle in range(2)]
 
     def _prior(self) -> np.ndarray:
-        return np.r_[np.ones(self._count), np.repeat(1 / self._variances, self._shapes.shape[2])]
+        return np.r_[np.ones(self._count), np.repeat(1 / self._variances, self._shapes.shape[2]), np.ones(3)]
 
     def _learn_variances(self, variances: np.ndarray) -> None:
         """MacKay's update, so that a heart unlike the atlas's departs as far as its images demand."""

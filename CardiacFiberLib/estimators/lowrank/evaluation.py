@@ -1,15 +1,18 @@
 """Leave-one-heart-out errors against the number of modes and of slices: the paper's figures 3 and 5."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain, combinations
+from typing import Any
 
 import numpy as np
 
-from ...cores import staged_map, thread_map
+from ...cores import allowed_cores, thread_map
 from ...field.angles import angle_between, fibers_from_angles
 from ...messages import Note
+from ...processes import second_process, share_calls
 from ...progress import Progress, silent, within
 from .atlas import training_samples
 from .building import FOLDS, Member, ModelSettings, check_count, check_population, fold_of
@@ -137,17 +140,21 @@ def leave_one_out(
     notes = check_population(members)
     slices = min(map(len, scans))
     hearts = [member.training for member in members]
-    held_out = _errors_of_the_others(hearts, models, within(progress, 0, 0.5))
-
-    def scored(index: int) -> list[Score]:
-        scorer, others = _Scorer(index + 1, hearts[index].samples), [*hearts[:index], *hearts[index + 1 :]]
-        found = list(scorer.baselines(others))
-        for settings in models:
-            found += scorer.fits(others, settings, held_out[settings, fold_of(index)], scans[index][:slices])
-        return found
-
-    stages = [f"Scoring heart {index + 1} of {len(hearts)}" for index in range(len(hearts))]
-    scores = chain(*staged_map(scored, range(len(hearts)), stages, within(progress, 0.5, 1)))
+    held_out = _errors_of_the_others(hearts, models, within(progress, 0, 0.55))
+    calls = [
+        partial(
+            _scores,
+            hearts,
+            index,
+            settings,
+            held_out[settings, fold_of(index)],
+            scans[index][:slices],
+            settings is models[0],
+        )
+        for index in range(len(hearts))
+        for settings in models
+    ]
+    scores = chain(*_shared(calls, "Scoring each heart", within(progress, 0.55, 1)))
     if any(member.training.in_slices for member in members):
         text = (
             "Hearts from scans are scored only within their slices, and against their own fit, which is smoother than "
@@ -166,15 +173,52 @@ def _errors_of_the_others(
     """
     folds = range(min(FOLDS, len(hearts)))
     jobs = [(settings, pair) for pair in combinations(folds, 2) for settings in models]
-    stages = ["Calibrating the cones"] * len(jobs)
     trials = defaultdict(list)
-    done = staged_map(lambda job: job[0].trials(hearts, job[1]), jobs, stages, progress)
+    done = _shared(
+        [partial(settings.trials, hearts, pair) for settings, pair in jobs], "Calibrating the cones", progress
+    )
     for (settings, pair), found in zip(jobs, done, strict=True):
         for index, trial in found.items():
             trials[settings, sum(pair) - fold_of(index)].append(trial)
     errors = thread_map(measure_held_out_error, trials.values())
     # The held-out fibers are as noisy as the others', so the cones that should hold them keep that noise.
     return {key: replace(error, noise=0.0, measurement=0.0) for key, error in zip(trials, errors, strict=True)}
+
+
+def _shared(calls: Sequence[Callable[[], Any]], stage: str, progress: Progress) -> list[Any]:
+    """Share the calls with a second process. Their arrays are too small for threads to gain much."""
+    own = len(calls) / min(allowed_cores(), 2)
+    reports = [partial(progress, stage, min(done / own, 1)) for done in reversed(range(len(calls)))]
+    with second_process("estimators.lowrank.evaluation"):
+        return share_calls(list(map(_Reported, calls, reports)))
+
+
+@dataclass(frozen=True)
+class _Reported:
+    """A call that first reports the progress. The second process gets the bare call."""
+
+    call: Callable[[], Any]
+    report: Callable[[], None]
+
+    def __call__(self) -> Any:
+        self.report()
+        return self.call()
+
+    def __reduce__(self) -> tuple[type, tuple[Callable[[], Any]]]:
+        return partial, (self.call,)
+
+
+def _scores(
+    hearts: Sequence[TrainingHeart],
+    index: int,
+    settings: ModelSettings,
+    held_out: HeldOutError,
+    scans: Sequence[WallSamples],
+    with_baselines: bool,
+) -> list[Score]:
+    """Score one heart with an atlas of the others."""
+    scorer, others = _Scorer(index + 1, hearts[index].samples), [*hearts[:index], *hearts[index + 1 :]]
+    return [*(scorer.baselines(others) if with_baselines else ()), *scorer.fits(others, settings, held_out, scans)]
 
 
 class _Scorer:

@@ -14,7 +14,7 @@ from ...field.angles import angle_between
 from ...meshes.grid import unit
 from ..wall_grid import cell_numbers, grid_hats
 from .models import Model, Sampled
-from .training import TrainingHeart, WallSamples, heart_shares, quantile
+from .training import TrainingHeart, WallSamples, cone_shares, quantile
 
 STEPS = 12
 CHUNK = 8192
@@ -211,12 +211,13 @@ def misfit(model: Model, weights: np.ndarray, samples: WallSamples) -> float:
 class Trial:
     """A heart, fitted with a model that has not seen it.
 
+    cone: the heart's own.
     checked: some of its samples. At those, `before` and `after` (n,) are the errors in degrees of the model's mean and
         of the fit, and `prior_cones` (n,) the squared cones of the mean.
     mean_squares: as `_residual_mean_squares` gives them.
     """
 
-    heart: TrainingHeart
+    cone: float
     checked: WallSamples
     before: np.ndarray
     after: np.ndarray
@@ -234,7 +235,7 @@ class Trial:
         )
         cones = _weights_cone_squared(model, prior, few.coordinates)
         return cls(
-            heart,
+            heart.cone,
             few,
             before,
             after,
@@ -246,8 +247,8 @@ class Trial:
 
 def measure_held_out_error(trials: Sequence[Trial]) -> HeldOutError:
     """Gather the trials of an atlas's hearts, each of which counts by its weight."""
-    hearts, checked = [trial.heart for trial in trials], [trial.checked for trial in trials]
-    shares, after, before = heart_shares(hearts), [trial.after for trial in trials], [trial.before for trial in trials]
+    shares, checked = cone_shares([trial.cone for trial in trials]), [trial.checked for trial in trials]
+    after, before = [trial.after for trial in trials], [trial.before for trial in trials]
 
     def medians(errors: list[np.ndarray]) -> np.ndarray:
         return np.array([quantile(error, few.weights, 0.5) for error, few in zip(errors, checked, strict=True)])
@@ -267,7 +268,7 @@ def measure_held_out_error(trials: Sequence[Trial]) -> HeldOutError:
     total, continuous = shares @ [trial.mean_squares for trial in trials]
     noise = float(np.clip(1 - continuous / max(total, 1e-12), 0, FIT.max_noise))
     spread = float(np.sqrt(max(needed, 1)))
-    usual, cone = (shares @ [(trial.misfit, trial.heart.cone) for trial in trials]).tolist()
+    usual, cone = (shares @ [(trial.misfit, trial.cone) for trial in trials]).tolist()
     return HeldOutError(residual, medians(after), medians(before), usual, spread, noise, cone)
 
 

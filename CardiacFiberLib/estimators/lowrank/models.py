@@ -19,7 +19,7 @@ from scipy import linalg
 
 from ..mlfe.patches import matern
 from ..wall_grid import bracket, grid_hats, knots, roughness
-from .training import GRID, KNOTS, TRAINING, TrainingHeart, heart_shares, roughness_weight
+from .training import GRID, KNOTS, TRAINING, TrainingHeart, cone_shares, roughness_weight
 
 SWEEPS = 8
 
@@ -116,7 +116,7 @@ def _dense_hats(axis: int, count: int, coordinate: np.ndarray) -> np.ndarray:
 def build_pgd(hearts: Sequence[TrainingHeart], modes: int, svd_modes: int) -> PgdModel:
     """Decompose every heart and keep the main variations of each function; at most one fewer than there are hearts."""
     functions = decompose(hearts, modes)
-    mean, deviations = _mean_and_deviations(np.moveaxis(functions, 0, 2), heart_shares(hearts))
+    mean, deviations = _mean_and_deviations(np.moveaxis(functions, 0, 2), cone_shares([heart.cone for heart in hearts]))
     kept = min(svd_modes, len(hearts) - 1)
     variations = []
     for span in _SPANS:
@@ -143,7 +143,7 @@ def decompose(hearts: Sequence[TrainingHeart], modes: int) -> np.ndarray:
     bands = np.stack([heart.bands for heart in hearts])
     moments = np.stack([heart.moments for heart in hearts])
     penalties = np.array([roughness_weight(heart.count) for heart in hearts])
-    shares, found = heart_shares(hearts)[None], []
+    shares, found = cone_shares([heart.cone for heart in hearts])[None], []
     pooled_bands = np.tensordot(shares, bands, 1)
     for _ in range(modes):
         residual = np.tensordot(shares, moments, 1)
@@ -279,7 +279,7 @@ Sampled = SampledPgd | SampledPod
 def build_pod(hearts: Sequence[TrainingHeart], modes: int) -> PodModel:
     """Find the leading modes of all hearts' layers by the method of snapshots, with a prior for their profiles."""
     root_area = np.sqrt(_area(hearts)).astype(np.float32)
-    shares, patterns, profiles = heart_shares(hearts), [], []
+    shares, patterns, profiles = cone_shares([heart.cone for heart in hearts]), [], []
     root_weight = np.repeat(np.sqrt(len(hearts) * shares), GRID[0])
     for component in range(3):
         snapshots = np.concatenate([heart.layers(component) for heart in hearts])

@@ -181,9 +181,9 @@ def prepare_heart(samples: WallSamples, *, with_grid: bool = True) -> TrainingHe
     )
 
 
-def heart_shares(hearts: Sequence[TrainingHeart]) -> np.ndarray:
-    """Return the hearts' weights (hearts,), summing to 1."""
-    weights = np.array([heart.weight for heart in hearts])
+def cone_shares(cones: Sequence[float]) -> np.ndarray:
+    """Return the weights (hearts,), summing to 1, of hearts with these typical cones."""
+    weights = cone_weights(np.array(cones))
     return weights / weights.sum()
 
 
