@@ -150,9 +150,10 @@ def test_cohorts(example):
 
 def test_atlases(example):
     example("atlases")
-    fields = "example/synthetic-target.vtu", "denoised", "two-slices"
-    noisy, *fitted = (cf.compare(field, "example/truth.vtu").mean for field in fields)
-    assert max(fitted) < noisy / 2
+    assert cf.load_atlas("atlas.npz").description == "From a study: control, diastole."
+    rule = cf.fit(anatomy="diastole/labels.nii.gz", method="rule")
+    ruled, *errors = (cf.compare(field, "diastole/truth.vtu").mean for field in (rule, "one-slice", "no-scan"))
+    assert max(errors) < ruled
 
 
 def test_scans(example):

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import slicer
+from benchmarks.cohorts import write_listed_study
 from SlicerHost.user import choose, click, open_scene, save_scene, wait_for
 
 import CardiacFiberLib as cf
@@ -81,6 +82,26 @@ def test_an_atlas_is_built_explored_fitted_and_kept_in_the_scene(panel, hearts, 
     run(panel, panel.fit.ui.fitButton)
     assert not panel.logic.result.result.field.measured.any()
     assert error_of(panel.logic.result.result.field) < 3
+
+
+def test_a_study_asks_for_its_group_and_phase_and_lists_those_hearts(panel, phantom_field, tmp_path):
+    rows = [
+        (f"{n}-{phase}", n, group, phase, "", "done")
+        for n, group in zip("abc", ("control", "control", "HCM"), strict=True)
+        for phase in ("ED", "ES")
+    ]
+    rows.append(("d-ES", "d", "control", "ES", "", "failed"))
+    field = replace(phantom_field, tensor=None, measured=phantom_field.ventricle.longitudinal > 0.5)
+    click(panel.hearts.ui.folderButton, write_listed_study(rows, [field] * len(rows), tmp_path / "study"))
+    status = panel.hearts.status
+    assert [button.text for button in status.buttons[:2]] == [
+        "control, diastole: 2 hearts",
+        "control, systole: 2 hearts",
+    ]
+    click(status.buttons[1])
+    assert [heart.file.field.name for heart in panel.logic.hearts.all()] == ["a-ES", "b-ES"]
+    assert "1 case whose fit failed" in status.ui.warningsLabel.text
+    assert panel.atlas.ui.buildButton.enabled
 
 
 def test_a_damaged_atlas_is_named(panel, tmp_path):

@@ -9,11 +9,14 @@ import numpy as np
 
 from CardiacFiberLib import FitSettings
 from CardiacFiberLib.field.angles import wrapped
+from CardiacFiberLib.field.field import FIBERS_FILE, INFERRED, MEASURED, field_to_mesh
 from CardiacFiberLib.measures.quantities import COLUMNS
+from CardiacFiberLib.meshes.files import write_mesh
 from CardiacFiberLib.result.folder import PROFILE_DEPTHS
 from CardiacFiberLib.study.case_record import read_inputs, write_record
 from CardiacFiberLib.study.cases import COLUMN_INDEX, IS_AXIAL, CaseResult, StudyCase
 from CardiacFiberLib.study.cohort import read_cohort
+from CardiacFiberLib.study.subjects import make_study
 
 _LOW, _HIGH = np.transpose([column.measure.range for column in COLUMNS.values()])
 _MEANS = (_LOW + _HIGH) / 2
@@ -107,6 +110,36 @@ def write_finished_study(cases, result_folder, folder):
         write_record(listed, read_inputs(listed), own)
     (folder / "study" / "batch.json").write_text("{}")
     return folder / "cohort.csv", folder / "study"
+
+
+def write_listed_study(rows, fields, folder):
+    """Write a study's tables of cases and subjects, and each case's field with its `measured` nodes as its slices.
+
+    rows: case, subject, group, phase, visit, and "done", "failed" or "excluded".
+    """
+    folder.mkdir()
+    outcomes, blank = [], np.full((18, len(COLUMNS)), np.nan)
+    for (name, subject, group, phase, visit, end), field in zip(rows, fields, strict=True):
+        result = None if end == "failed" else CaseResult(blank, images=100, images_used=100)
+        outcomes.append(
+            (StudyCase(name, group, subject, phase, result, excluded=end == "excluded", visit=visit), field)
+        )
+    study = make_study([case for case, _ in outcomes])
+    table = [("case", "group", "visit", "phase", "status", "problem", "folder", "left_out")]
+    for case, field in outcomes:
+        status = "done" if case.result else "failed"
+        table.append(
+            (case.name, case.group, case.visit, case.phase, status, "", case.name, study.left_out.get(case.name))
+        )
+        (folder / case.name).mkdir()
+        source = np.where(field.measured, MEASURED, INFERRED).astype(np.uint8)
+        write_mesh(
+            field_to_mesh(replace(field, measured=None), {"fiber_source": source}), folder / case.name / FIBERS_FILE
+        )
+    _write_csv(folder / "cases.csv", table)
+    _write_csv(folder / "subjects.csv", [("cases", "group"), *((one.label, one.group) for one in study.subjects)])
+    (folder / "batch.json").write_text("{}")
+    return folder
 
 
 def _write_csv(path, rows):

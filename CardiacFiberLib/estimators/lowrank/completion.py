@@ -1,7 +1,8 @@
 """Completing the hearts that were measured in a few slices, since the models decompose whole fields.
 
 Where a heart was not measured, it is given the mean of the hearts that were measured there, plus its own departure
-from that mean in its nearest slices.
+from that mean in its nearest slices. The departures that fill one place are centred. So they show how hearts vary, and
+the atlas's mean there is that of the measured hearts alone.
 """
 
 from collections.abc import Sequence
@@ -20,22 +21,28 @@ def completed(hearts: Sequence[TrainingHeart]) -> list[TrainingHeart]:
     """Fill the gaps of the hearts that are `in_slices`, from these hearts alone."""
     if not any(heart.in_slices for heart in hearts):
         return list(hearts)
-    seen = [_seen(heart) for heart in hearts]
-    weights = np.array([heart.weight * own for heart, own in zip(hearts, seen, strict=True)])
-    total = sum(own * heart.smooth for heart, own in zip(hearts, weights, strict=True))
-    mean = _spread(total, weights.sum(axis=0))
-    return [_filled(heart, own, mean) if heart.in_slices else heart for heart, own in zip(hearts, seen, strict=True)]
+    seen, smooth = np.array([_seen(heart) for heart in hearts]), np.array([heart.smooth for heart in hearts])
+    weights = np.array([heart.weight for heart in hearts])[:, None, None]
+    mean = _spread(np.einsum("hcdij,hij->cdij", smooth, weights * seen), np.sum(weights * seen, axis=0))
+    departures = np.array([_spread(known * (own - mean), known) for own, known in zip(smooth, seen, strict=True)])
+    unseen = weights * (1 - seen)
+    departures -= np.einsum("hcdij,hij->cdij", departures, unseen / (unseen.sum(axis=0) + 1e-12))
+    return [
+        _filled(heart, known, mean + departure) if heart.in_slices else heart
+        for heart, known, departure in zip(hearts, seen, departures, strict=True)
+    ]
 
 
 def _seen(heart: TrainingHeart) -> np.ndarray:
     """Return how well the heart was measured at the knots (24, 10) of its surface, from 0 to 1."""
+    if not heart.in_slices:
+        return np.ones(KNOTS[1:])
     density = heart.gram.sum(axis=1).reshape(KNOTS).sum(axis=0) / _surface()[0]
     return np.minimum(density / np.quantile(density[density > 0], 0.75), 1)
 
 
-def _filled(heart: TrainingHeart, seen: np.ndarray, mean: np.ndarray) -> TrainingHeart:
+def _filled(heart: TrainingHeart, seen: np.ndarray, filling: np.ndarray) -> TrainingHeart:
     """Fill a heart's smooth field, and add the filling to its normal equations as weak samples at the knots."""
-    filling = mean + _spread(seen * (heart.smooth - mean), seen)
     area = _surface()[0]
     added = np.broadcast_to(TRAINING.filling_weight * (1 - seen) * area / KNOTS[0], KNOTS)
     measured = np.sum(seen * area)

@@ -146,9 +146,9 @@ def _distance_to_slices(atlas: Atlas, coordinates: np.ndarray) -> np.ndarray:
     distance, boxes = np.ones(len(coordinates)), np.array(BOXES[1:])
     for box in np.argwhere(atlas.coverage >= 2):
         apart = np.abs(coordinates[:, 1:] - (box + 0.5) / boxes)
-        apart[:, 0] = np.minimum(apart[:, 0], 1 - apart[:, 0])
-        outside = np.maximum(apart - 0.5 / boxes, 0) * WALL_SIZE[1:] / WALL_SIZE[2]
-        distance = np.minimum(distance, np.linalg.norm(outside, axis=1))
+        # A slice crosses its box's whole width, but takes only a part of its height.
+        apart[:, 0] = np.maximum(np.minimum(apart[:, 0], 1 - apart[:, 0]) - 0.5 / boxes[0], 0)
+        distance = np.minimum(distance, np.linalg.norm(apart * WALL_SIZE[1:] / WALL_SIZE[2], axis=1))
     return distance
 
 

@@ -1,10 +1,13 @@
-"""The low-rank atlases: pigs left out, in-vivo against ex-vivo, two slices of a phantom, and speed."""
+"""The low-rank atlases: of a study, pigs left out, in vivo against ex vivo, two slices of a phantom, and speed."""
+
+from dataclasses import replace
 
 import numpy as np
 
 from CardiacFiberLib.api import fit
 from CardiacFiberLib.atlas.api import NOISE, build_atlas, write_atlas_example
 from CardiacFiberLib.atlas.hearts import HeartFile, read_heart, write_heart_table
+from CardiacFiberLib.estimators.baselines.rule import fit_rule
 from CardiacFiberLib.estimators.lowrank.atlas import load_atlas
 from CardiacFiberLib.estimators.lowrank.building import METHODS, ModelSettings, atlas_of, member_of
 from CardiacFiberLib.estimators.lowrank.estimator import atlas_mean, fit_heart
@@ -12,22 +15,111 @@ from CardiacFiberLib.estimators.lowrank.evaluation import LABELS, coarse_scans, 
 from CardiacFiberLib.estimators.lowrank.training import quantile
 from CardiacFiberLib.field.angles import angle_between
 from CardiacFiberLib.field.comparison import mean_error
+from CardiacFiberLib.field.field import interpolate_lines
 from CardiacFiberLib.field.samples import load_samples
+from CardiacFiberLib.files.cache import StageCache
 from CardiacFiberLib.meshes.files import write_mesh
 from CardiacFiberLib.meshes.grid import unit
 from CardiacFiberLib.meshes.mesh import Mesh
+from CardiacFiberLib.pipeline import fit_scan
 from CardiacFiberLib.scan.formats.nifti import write_nifti
+from CardiacFiberLib.scan.reading import read_scan
+from CardiacFiberLib.settings import FitSettings
+from CardiacFiberLib.simulation.api import simulate
 from CardiacFiberLib.simulation.heart import WALL, label_image, to_world
 from CardiacFiberLib.simulation.phantom import make_family
+from CardiacFiberLib.study.batch import batch
 
 from ..frame import cardiacfiber, measure, table
+from ..patients import case_names, folder_of
 
 ORDER = 60
 SAMPLES = 500_000
+SUBJECTS, UNSEEN = 6, 3
+COHORT_SEEDS = (3, 4)
 
 
 def section(run):
-    return "\n\n".join(["## Fiber atlases", _pigs(run), _two_slices(run), _speed(run)])
+    return "\n\n".join(["## Fiber atlases", _studies(run), _pigs(run), _two_slices(run), _speed(run)])
+
+
+def _studies(run):
+    seeds, subjects, unseen = (COHORT_SEEDS[:1], 2, 1) if run.quick else (COHORT_SEEDS, SUBJECTS, UNSEEN)
+    names = [name for name in case_names() if name.endswith("diastole")] if run.shared else []
+    halves = [(names[:2], names[2:3])] if run.quick else [(names[::2], names[1::2]), (names[1::2], names[::2])]
+    cohorts = run.map(_simulated_cohort, [(run.scratch / f"cohort-{seed}", seed, subjects, unseen) for seed in seeds])
+    patients = run.map(_patients, [(run.scratch / f"patients-{n}", *half) for n, half in enumerate(halves)])
+    scores = {f"Cohort {number}": one for number, one in enumerate(cohorts, 1)} | {
+        "`patients/`": np.concatenate(patients)
+    }
+    rows = []
+    for name, one in scores.items():
+        errors, cones, held = np.transpose(one, (2, 0, 1))
+        wins = f"{np.sum(errors[:, 2] < errors[:, :2].min(axis=1))} of {len(errors)}"
+        shares = (f"{held[:, n].mean():.0%} in {cones[:, n].mean():.0f}°" for n in (2, 4))
+        rows.append([name, *errors.mean(axis=0).tolist(), wins, *shares])
+    header = ["", "Rule", "Plain fit", "PGD fit", "POD fit", "PGD's mean, no scan", "PGD fit beats both"]
+    return f"""### An atlas of a study, and one slice of another heart
+
+Each cohort is {subjects} phantoms of one family, with three slices of the spin-echo preset each. `batch` fits them, and
+`atlas build` takes its folder. {unseen} further hearts of the family have one slice each. The hearts of `patients/`
+share no pattern. Half of its subjects in diastole make the atlas, which is fitted to the middle slice of each of the
+others, and then the halves change places. Figures are the mean error in degrees over the whole wall, or for `patients/`
+between the full scan's outer slices. All fits have the true labels.
+
+{table([*header, "In the fit's cone", "In the mean's cone"], rows)}"""
+
+
+def _simulated_cohort(job):
+    folder, seed, subjects, unseen = job
+    folder.mkdir()
+    cases = []
+    for number, phantom in enumerate(make_family(subjects + unseen, seed, "patient")):
+        slices = {} if number < subjects else {"slices": 1}
+        cases.append(simulate(phantom, folder / str(number), preset="spin-echo", seed=100 * seed + number, **slices))
+    _atlases_of_study([(case.scans[0], case.anatomy) for case in cases[:subjects]], folder)
+    truths = (load_samples(case.truth).quadrature() for case in cases[subjects:])
+    return [
+        _one_slice(read_scan(case.scans), case.anatomy, folder, *(values[::7] for values in truth))
+        for case, truth in zip(cases[subjects:], truths, strict=True)
+    ]
+
+
+def _patients(job):
+    folder, subjects, unseen = job
+    folder.mkdir()
+    _atlases_of_study([(one / "dwi.nii.gz", one / "cine-labels.nii.gz") for one in map(folder_of, subjects)], folder)
+    scores = []
+    for one in map(folder_of, unseen):
+        scan, truth = read_scan(one / "dwi.nii.gz"), np.load(one / "truth.npz")
+        images = tuple(replace(image, slice=0) for image in scan.images if image.slice == scan.slices.max() // 2)
+        scores.append(
+            _one_slice(
+                replace(scan, images=images), one / "cine-labels.nii.gz", folder, truth["points"], truth["fiber"]
+            )
+        )
+    return scores
+
+
+def _atlases_of_study(cases, folder):
+    lines = ["scan,anatomy", *(f"{scan},{anatomy}" for scan, anatomy in cases)]
+    (folder / "cohort.csv").write_text("\n".join(lines), encoding="utf-8")
+    batch(folder / "cohort.csv", folder / "study", jobs=1, report=False)
+    for method in METHODS:
+        build_atlas(folder / "study", folder / f"{method}.npz", method=method)
+
+
+def _one_slice(scan, anatomy, folder, points, fibers, volumes=None):
+    """The mean error, the mean cone and the share in it: of the rule, the plain fit, both atlas fits and PGD's mean."""
+    cache, atlases = StageCache(), [folder / f"{method}.npz" for method in METHODS]
+    fits = [fit_scan(scan, anatomy, FitSettings(atlas=atlas), cache=cache).field for atlas in (None, *atlases)]
+    wall, scores = fits[0].ventricle, []
+    for field in (fit_rule(wall), *fits, atlas_mean(load_atlas(atlases[0]), wall)):
+        weights = field.ventricle.locator.matrix(points)[0]
+        errors = angle_between(interpolate_lines(weights, field.fiber), fibers)
+        cones = 0 * errors if field.uncertainty is None else weights @ field.uncertainty
+        scores.append(np.average([errors, cones, errors <= cones], axis=1, weights=volumes))
+    return scores
 
 
 def _pigs(run):
@@ -117,6 +209,9 @@ def _speed(run):
         atlas = run.scratch / f"dense-{method}.npz"
         cost = measure(cardiacfiber("atlas", "build", run.scratch / "hearts.csv", "--method", method, "--out", atlas))
         rows.append([f"`atlas build --method {method}`", cost.seconds, cost.cpu_seconds, f"{cost.gigabytes:.2f}"])
+    pigs = sorted((run.shared / "hearts").glob("pig*-exvivo.vtu"))[: 3 if run.quick else 8]
+    cost = measure(cardiacfiber("atlas", "evaluate", *pigs, "--out", run.scratch / "pigs"))
+    rows.append([f"`atlas evaluate` of {len(pigs)} pigs", cost.seconds, cost.cpu_seconds, f"{cost.gigabytes:.2f}"])
     fewest = min(heart.samples for heart in load_atlas(atlas).hearts)
     case = run.shared / "scans" / "clinic"
     for method in (None, *METHODS):
@@ -128,8 +223,9 @@ def _speed(run):
     return f"""### Speed of atlases
 
 Whole commands, from start-up to files written. The builds read six synthetic hearts of at least {fewest:,} samples
-each: three meshes with cell fibers, and three tensor volumes. The aim is at most 60 s and 2 GB. The fits are of the
-five-slice clinic scan, without a report; with an atlas they should take no longer than without.
+each: three meshes with cell fibers, and three tensor volumes. The aim is at most 14 s and 2 GB, and 13 s for the
+evaluation. The fits are of the five-slice clinic scan, without a report; with an atlas they should take no longer
+than without.
 
 {table(["Command", "Seconds", "Processor seconds", "GB"], rows)}"""
 
