@@ -14,12 +14,16 @@ from scipy import ndimage, sparse
 from scipy.sparse import csgraph
 
 from .grid import bounds, sample
-from .mesh import signed_volumes
+from .mesh import boundary_triangles, signed_volumes
+from .quality import count_pinches
 
 # These three were chosen by judgement. They trade the number of cells against their shape.
 _SLIDE = 0.36  # of an edge's length; a node that is nearer to a surface slides onto it
 _ON_SURFACE = 0.01  # likewise; a node this near counts as on the surface, even if it cannot slide
 _FLATTEST = 0.2  # of a cell's volume, which must be left after its nodes have slid
+
+# A detail of a cell's size can make the boundary touch itself. The lattice is then laid again, moved by these cubes.
+_SHIFTS = ((0, 0, 0), (0.25, 0.25, 0), (-0.25, 0, 0.25), (0, -0.25, -0.25), (0.5, 0, 0), (0.125, 0.375, 0.25))
 
 # What is left of a cell, by its count of nodes (inside, outside). Nodes are sorted: inside, on the surface, outside,
 # and by number within each. A pair is the cut of an edge. Quadrilaterals are split from their lowest node, as their
@@ -42,8 +46,19 @@ def mesh_region(distances: Sequence[np.ndarray], size: np.ndarray | float) -> tu
     Returns nodes (n, 3) as array indices, positive tetrahedra (m, 4), and (n, distances) whether a node is on each
     surface.
     """
-    size = np.broadcast_to(size, 3)
-    points, cells = _lattice(distances, size)
+    attempts = []
+    for shift in _SHIFTS:
+        mesh = _mesh(distances, np.broadcast_to(size, 3), np.array(shift))
+        if not len(mesh[1]) or not (pinches := count_pinches(boundary_triangles(mesh[1]))):
+            return mesh
+        attempts.append((pinches, mesh))
+    return min(attempts, key=lambda attempt: attempt[0])[1]
+
+
+def _mesh(
+    distances: Sequence[np.ndarray], size: np.ndarray, shift: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    points, cells = _lattice(distances, size, shift)
     surfaces = np.zeros(len(points), np.uint8)
     for number, distance in enumerate(distances):
         points, cells, surfaces = _cut(points, cells, surfaces, distance, 1 << number)
@@ -65,12 +80,12 @@ def _renumbered(cells: np.ndarray, nodes: int) -> tuple[np.ndarray, np.ndarray]:
     return np.flatnonzero(used), (np.cumsum(used) - 1).take(cells)
 
 
-def _lattice(distances: Sequence[np.ndarray], size: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _lattice(distances: Sequence[np.ndarray], size: np.ndarray, shift: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the lattice's nodes, and those of its cells that have a node inside each of the surfaces."""
     box = bounds(reduce(np.maximum, distances) < 0)
     low, high = np.array([[side.start, side.stop - 1] for side in box], float).T
     shape = np.ceil((high - low) / size).astype(int) + 5
-    origins = (low + high - (shape - 1) * size) / 2 + np.outer([0, 0.5], size)
+    origins = (low + high - (shape - 1) * size) / 2 + np.outer([0, 0.5], size) + shift * size
     # For each cube's first corner and its centre, a bit for each surface that the node is inside.
     inside = np.zeros((*shape, 2), np.uint8)
     for (number, distance), kind in product(enumerate(distances), range(2)):

@@ -23,6 +23,7 @@ from ..meshes.grid import unit
 from ..meshes.locator import Locator
 from ..meshes.mesh import TAGS, Mesh, signed_volumes
 from ..meshes.opencarp import CARP_SUFFIXES
+from ..meshes.smoothing import without_slivers
 from .source import SourceField
 
 _PROBES = 3000
@@ -53,13 +54,14 @@ class Target:
     """The mesh that receives the fibers.
 
     mesh: as read, in its own unit. path: None for a mesh in memory. tags_name: its cell array of region tags.
-    ventricle: its wall coordinates, if it is a result's mesh.
+    ventricle, facets: its wall coordinates and its tagged surfaces, if it is a result's mesh.
     """
 
     mesh: Mesh
     path: Path | None = None
     tags_name: str | None = None
     ventricle: Ventricle | None = None
+    facets: Facets | None = None
 
     def __post_init__(self) -> None:
         if not self.mesh.solid.any():
@@ -82,11 +84,6 @@ class Target:
         """The cells' region tags (cells,); all 1 if the mesh has none."""
         name = self.tags_name or self.mesh.tags_name()
         return np.ones(len(self.mesh.cell_types), int) if name is None else self.mesh.cell_data[name].astype(int)
-
-    @cached_property
-    def facets(self) -> Facets | None:
-        """The tagged surfaces of a result's mesh; None for the user's, which has its own."""
-        return None if self.ventricle is None else tag_facets(self.ventricle)
 
     @cached_property
     def split(self) -> tuple[np.ndarray, np.ndarray]:
@@ -154,9 +151,12 @@ def load_target(to: Mesh | Ventricle | Path | None, source: SourceField | None, 
 
 
 def _bare_target(ventricle: Ventricle, path: Path | None = None) -> Target:
-    """Return a result's mesh without its arrays, whose angles and tensors would not be those of the new fibers."""
+    """Return a result's mesh without slivers, and without its arrays, which would not be those of the new fibers."""
     tags = {TAGS: ventricle.region[ventricle.tetrahedra].max(axis=1).astype(np.int32)}
-    return Target(Mesh.from_cells(ventricle.points, ventricle.tetrahedra, cell_data=tags), path, ventricle=ventricle)
+    facets = tag_facets(ventricle)
+    points = without_slivers(ventricle.points, ventricle.tetrahedra, facets.triangles, facets.tags)
+    mesh = Mesh.from_cells(points, ventricle.tetrahedra, cell_data=tags)
+    return Target(mesh, path, ventricle=ventricle, facets=facets)
 
 
 @dataclass(frozen=True, eq=False)

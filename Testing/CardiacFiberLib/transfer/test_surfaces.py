@@ -11,6 +11,8 @@ from benchmarks.tubes import INNER, LENGTH, OUTER, Tube
 from pyfebio.mesh import Mesh as FebioMesh
 
 import CardiacFiberLib as cf
+from CardiacFiberLib.meshes.mesh import boundary_triangles, signed_volumes
+from CardiacFiberLib.meshes.quality import count_pinches, dihedral_angles
 from CardiacFiberLib.meshes.vtk_files import read_vtk
 
 TAGS = {"base": 10, "lv_endocardium": 30, "epicardium": 40, "apical_cut": 50}
@@ -35,7 +37,7 @@ def check(surfaces):
 
 @pytest.fixture(scope="module")
 def field():
-    return Tube().field((48, 4, 3))
+    return Tube().field((48, 11, 3))
 
 
 @pytest.mark.parametrize("suffix", [".xdmf", ".vtu", ".vtk"])
@@ -79,12 +81,16 @@ def test_svmultiphysics_faces_name_their_nodes_and_elements(tmp_path, field):
     check(surfaces)
 
 
-def test_febio_gets_named_surfaces(tmp_path):
-    cf.transfer(Tube().field((48, 2, 2)), out=tmp_path / "lv.feb")
-    mesh = FebioMesh.from_xml(ElementTree.tostring(ElementTree.parse(tmp_path / "lv.feb").find("Mesh")))
-    points = np.loadtxt([node.text for node in mesh.nodes[0].all_nodes], delimiter=",")
-    rows = {surface.name: [face.text for face in surface.all_tri3] for surface in mesh.surfaces}
+def test_febio_gets_named_surfaces(tmp_path, field):
+    cf.transfer(field, out=tmp_path / "lv.feb")
+    mesh = ElementTree.parse(tmp_path / "lv.feb").find("Mesh")
+    points = np.loadtxt([node.text for node in mesh.find("Nodes")], delimiter=",")
+    rows = {surface.get("name"): [face.text for face in surface] for surface in mesh.findall("Surface")}
     check({name: points[np.loadtxt(texts, int, delimiter=",") - 1] for name, texts in rows.items()})
+    for entries in mesh:  # pyfebio's time grows with the square of the entries
+        del entries[5:]
+    read = FebioMesh.from_xml(ElementTree.tostring(mesh)).surfaces
+    assert {surface.name: len(surface.all_tri3) for surface in read} == dict.fromkeys(TAGS, 5)
 
 
 def test_a_stored_result_of_the_first_format_has_its_surfaces():
@@ -99,3 +105,25 @@ def test_a_users_mesh_gets_no_surfaces(tmp_path, field):
     cf.transfer(field, out=tmp_path / "own.vtu")
     done = cf.transfer(field, tmp_path / "own.vtu", tmp_path / "out.xdmf")
     assert "surfaces" not in done.info and not (tmp_path / "out_facets.xdmf").exists()
+
+
+def test_the_export_has_no_slivers_and_keeps_the_walls_shape(phantom_field):
+    wall, done = phantom_field.ventricle, cf.transfer(phantom_field)
+    before, after = (dihedral_angles(points, wall.tetrahedra) for points in (wall.points, done.mesh.points))
+    assert before.min() < 18 < after.min() and after.max() < 162
+    reported = [done.info["elements"][f"{end}_dihedral_angle"] for end in ("min", "max")]
+    assert reported == pytest.approx([after.min(), after.max()], abs=0.051)
+    assert signed_volumes(done.mesh.points, wall.tetrahedra).min() > 0
+    for _, surface in done.facets.surfaces():
+        fluxes = [
+            flux(points[surface.triangles], wall.points.mean(axis=0)) for points in (wall.points, done.mesh.points)
+        ]
+        assert fluxes[1] == pytest.approx(fluxes[0], rel=0.005)
+
+
+def test_the_angles_of_a_cubes_corner_and_the_pinches_of_two_cells():
+    assert sorted(dihedral_angles(np.eye(4, 3), np.array([[0, 1, 2, 3]]))[0]) == pytest.approx(
+        [54.74] * 3 + [90] * 3, 1e-3
+    )
+    apart, node, edge = (boundary_triangles(np.array([[0, 1, 2, 3], [*two, 6, 7]])) for two in ([4, 5], [0, 5], [0, 1]))
+    assert count_pinches(apart) == 0 and count_pinches(node) > 0 and count_pinches(edge) > 0
