@@ -14,7 +14,7 @@ REMARKS = frozenset({
     "copies_left_out", "other_images_left_out", "positions_merged", "scales_matched", "pixels_filled", "groups_pooled",
     "vectors_normalised", "steam_scaled", "steam_spoiler", "steam_table", "steam_median_interval", "voxel_subset",
     "steam_time_stamps", "anatomy_frame", "apical_cap", "base_from_orientation", "papillary_muscles", "walls_separated",
-    "outlines_automatic", COMPLETED, "already_whole",
+    "outlines_automatic", COMPLETED, "already_whole", "right_wall_built",
 })  # fmt: skip
 """The codes of the notes that only say how the input was treated. All others are warnings, which ask for action."""
 

@@ -64,6 +64,7 @@ RANGES = {
     "group": (0, 100_000, ""),
     "frame": (0, 100_000, ""),
     "levels": (0, 1, ""),
+    "right_wall_thickness": (0.05, 30, " mm"),
     "mesh_size": (0.02, 20, " mm"),
     "phi_max": (0, 90, " degrees"),
     "patches": (1, 20, ""),
@@ -173,6 +174,7 @@ class FitSettings:
     frame: int | None = None  # of a 4D label image, from 0
     myocardium: str | None = None  # labels such as "2,3,4", or a segment's name
     right_wall: str | None = None
+    right_wall_thickness: float | None = None  # mm, of a wall that is built around the right blood
     base: Point | None = None
     apex: Point | None = None
     rv_insertion: Point | None = None
@@ -233,6 +235,7 @@ class AnatomyKeywords(TypedDict, total=False):
     frame: int | None
     myocardium: str | int | Sequence[int] | None
     right_wall: str | int | None
+    right_wall_thickness: float | None
     base: "ArrayLike | None"
     apex: "ArrayLike | None"
     rv_insertion: "ArrayLike | None"

@@ -22,12 +22,13 @@ from .label_image import LabelImage, label_image
 from .landmarks import LANDMARKS, Point, as_point, axis_notes, find_landmarks
 from .lofting import surfaces_from_stack
 from .meshing import MeshedWall, mesh_wall, with_coordinates
+from .right_wall import wall_thickness, with_right_wall
 from .rois import wall_rois
 from .roles import ROLES, cut_faces, cut_message, find_regions
 from .splitting import isolate_left_wall
 from .stack import CONTRADICTION, NamedSlices, Stack, find_stack, named_slices
 from .surfaces import WallSurfaces, check_heart_size, surfaces_from_volume
-from .ventricle import Landmarks, Ventricle
+from .ventricle import RIGHT_WALL, Landmarks, Ventricle
 from .voxelising import regions_of_mesh
 
 LANDMARK_OPTIONS = ("base", "apex", "rv_insertion", "levels")
@@ -39,7 +40,8 @@ class AnatomyOptions:
     """The user's settings for an anatomy. Whatever is left out is found automatically.
 
     myocardium, right_wall: label values such as "2,3,4", or segments' names; for a mesh, values of its region tags.
-        The right wall is meshed only if given; "auto" finds it.
+        The right wall is meshed only if given; "auto" finds it, or builds it around the right blood of a label image.
+    right_wall_thickness: in mm, of a wall that is built.
     base, apex, rv_insertion: points in RAS mm.
     levels: where a ring's two ends lie, from 0 at the apex to 1 at the base.
     slice_levels: "apical", "mid" or "basal" for each drawn slice, in the label image's order.
@@ -52,6 +54,7 @@ class AnatomyOptions:
 
     myocardium: str | int | None = None
     right_wall: str | int | None = None
+    right_wall_thickness: float | None = None
     base: Point | None = None
     apex: Point | None = None
     rv_insertion: Point | None = None
@@ -79,7 +82,7 @@ class VentricleBuilder:
         self._source, self._options, self._name = source, options, name
         self._surfaces: WallSurfaces | None = None
         self._hint: np.ndarray | None = None
-        self._wall: MeshedWall | None = None
+        self._wall: tuple[MeshedWall, WallSurfaces] | None = None
         self._wall_codes: frozenset[int] = frozenset()
 
     @classmethod
@@ -109,20 +112,23 @@ class VentricleBuilder:
         with naming(self._name):
             progress("Finding the wall's surfaces", 0.05)
             surfaces, landmarks = self._surfaces_and_landmarks(options)
-            both, named = options.right_wall is not None, self._named
-            if both and (surfaces.whole is None or surfaces.right_cavity is None):
+            named = self._named
+            may_build = options.right_wall == "auto" and isinstance(source, LabelImage) and surfaces.whole is None
+            is_drawn = surfaces.whole is not None and surfaces.right_cavity is not None
+            if options.right_wall is not None and not (is_drawn or may_build):
                 raise InputError(
-                    "No right wall was found that encloses a cavity with the septum. "
-                    "Choose the label of the right ventricle's wall, not of its blood, or leave the right wall out."
+                    "No right wall was found that encloses a cavity with the septum. Choose the label of the right "
+                    "ventricle's wall, or leave the right wall out. Around a label of its blood, `right_wall='auto'` "
+                    "builds one."
                 )
             levels, notes = (surfaces.levels, ()) if named else _levels(surfaces, landmarks, options)
             if self._wall is None:
-                meshing = within(progress, 0.4, 0.8)
-                self._wall = mesh_wall(surfaces, both=both, mesh_size=options.mesh_size, progress=meshing)
+                self._wall = _meshed(surfaces, options, within(progress, 0.4, 0.8))
             progress("Computing wall coordinates", 0.8)
-            ventricle = with_coordinates(self._wall, surfaces, landmarks, levels, named)
+            ventricle = with_coordinates(*self._wall, landmarks, levels, named)
         if options.base is not None or options.apex is not None:
             notes += axis_notes(surfaces, landmarks)
+        notes += _right_wall_notes(ventricle, options)
         if isinstance(source, LabelImage):
             grid = source.uncropped.shape, source.uncropped.affine
             rois = wall_rois(source, self._wall_codes, ventricle)
@@ -232,6 +238,36 @@ def _notes(options: AnatomyOptions, named: NamedSlices | None, landmarks: Landma
         )
         notes.append(Note("rv_insertion_guessed", text))
     return tuple(notes)
+
+
+def _meshed(surfaces: WallSurfaces, options: AnatomyOptions, progress: Progress) -> tuple[MeshedWall, WallSurfaces]:
+    """Mesh the walls that the options ask for. Also returns their surfaces, with a right wall if one was built."""
+    if options.right_wall is None or surfaces.whole is not None:
+        both = options.right_wall is not None
+        return mesh_wall(surfaces, both=both, mesh_size=options.mesh_size, progress=progress), surfaces
+    built = with_right_wall(surfaces, wall_thickness(surfaces, options.right_wall_thickness))
+    wall = mesh_wall(built, both=built.whole is not None, mesh_size=options.mesh_size, progress=progress)
+    # The images are matched to what was drawn, so a built wall moves no slice.
+    return replace(wall, tissues=surfaces.tissues()), built
+
+
+def _right_wall_notes(ventricle: Ventricle, options: AnatomyOptions) -> tuple[str, ...]:
+    if ventricle.built_right_wall:
+        text = (
+            f"The anatomy has no right wall, so one of {ventricle.built_right_wall:g} mm was built around the right "
+            "ventricle's blood. Its fibers follow a rule, and nothing is measured in it."
+        )
+        return (Note("right_wall_built", text),)
+    if options.right_wall is not None and RIGHT_WALL not in ventricle.region:
+        text = (
+            "The right ventricle's cavity has collapsed or has no label, so no wall was built, and the mesh holds the "
+            "left ventricle alone. For both, give an `anatomy=` with the right ventricle's blood, best in diastole."
+        )
+        return (Note("no_right_cavity", text),)
+    if options.right_wall_thickness is not None:
+        text = "`right_wall_thickness=` was not used. It holds only for a wall that `right_wall='auto'` builds."
+        return (Note("right_thickness_unused", text),)
+    return ()
 
 
 def _chosen_labels(options: AnatomyOptions) -> tuple[str | None, str | None]:

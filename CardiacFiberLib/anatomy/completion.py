@@ -16,6 +16,7 @@ from . import aha
 from .ends import ENDS, PROFILE, SECTORS, Profile, around, distance_above, fit_profile
 from .lofting import SLICES, centre_of, mean_radius
 from .meshing import mesh_wall, with_coordinates
+from .right_wall import with_right_wall
 from .surfaces import MARGIN, WallSurfaces, with_min_thickness
 from .ventricle import LEFT_WALL, RIGHT_WALL, Ventricle
 
@@ -106,7 +107,9 @@ def completed_ventricle(
     The AHA levels part where the ring's own do. The result has no regions of interest.
     """
     surfaces, ends = _continued(ring, ends)
-    wall = mesh_wall(surfaces, both=RIGHT_WALL in ring.region, mesh_size=mesh_size, progress=progress)
+    if ring.built_right_wall:
+        surfaces = with_right_wall(replace(surfaces, whole=None), ring.built_right_wall)
+    wall = mesh_wall(surfaces, both=surfaces.whole is not None, mesh_size=mesh_size, progress=progress)
     whole = with_coordinates(wall, surfaces, replace(ring.landmarks, apex=ends.apex, base=ends.base), None, None)
     own = _surfaces_of(ring)
     indices = own.grid.indices(whole.points)

@@ -30,7 +30,7 @@ class MeshSettings:
         scans' errors by less than 0.1°. Stretching the cells of a single slice cost 0.5°, and so did, in a thin wall,
         halving the nodes in all directions.
     cells_across, max_cell_size: a small wall, such as a ring, gets fewer nodes: no more than put this many cells across
-        it, provided that the cells stay under `max_cell_size` voxels.
+        it, provided that the cells stay under `max_cell_size` voxels, and under half of a built right wall.
     max_nodes: the limit, which keeps a fit within a laptop's memory.
     frame_blur, slice_frame_blur: voxels over which the outward direction is averaged, for an anatomy that resolves the
         wall and for one drawn on slices. More blur helps where surfaces are uncertain, but bends a true apex.
@@ -88,7 +88,7 @@ def mesh_wall(surfaces: WallSurfaces, *, both: bool, mesh_size: float | None, pr
     endocardium = side(surfaces.cavity, on["left"])
     if both:
         beyond = sample(surfaces.solid, indices)
-        right = (beyond > 0) & (sample(surfaces.right_wall(), indices) < 1)
+        right = (beyond > 0.05) & (sample(surfaces.right_wall(), indices) < 1)
         epicardium = side(surfaces.solid, (on["outer"] | on["right"]) & ~right)
         past = np.where(right, beyond * surfaces.grid.spacing, 0)
         depth = transmural(elements, endocardium, epicardium, cut, past)
@@ -107,7 +107,9 @@ def mesh_wall(surfaces: WallSurfaces, *, both: bool, mesh_size: float | None, pr
         outward[~right] = unit(outward + across)[~right]
         outward, blur = _without_shifts(outward, indices[:, 2], surfaces.slices, surfaces.grid), MESH.slice_frame_blur
     rounds = int(np.clip(np.round(3 * (blur * surfaces.grid.spacing / elements.size) ** 2), 1, 100))
-    radial = unit(elements.smooth(outward, rounds))
+    radial = unit(elements.smooth(outward * ~right[:, None], rounds))
+    if both:  # the right wall turns into the left where they meet, but does not bend the left wall's frame
+        radial[right] = unit(elements.smooth(outward, rounds))[right]
     return MeshedWall(elements, tetrahedra, on, right, np.clip(depth, 0, 1), radial, surfaces.tissues())
 
 
@@ -144,6 +146,7 @@ def with_coordinates(
         tissues=wall.tissues,
         surfaces=surfaces,
         levels=levels,
+        built_right_wall=surfaces.built_right_wall,
     )
 
 
@@ -170,7 +173,10 @@ def _cell_size(surfaces: WallSurfaces, boundaries: dict[str, np.ndarray], mesh_s
     nodes = 2 * volume / sizes**3 + area / sizes**2
     if mesh_size is None:
         walls = 2 if "right" in boundaries else 1
-        size = max(sizes[nodes <= MESH.usual_nodes * walls][0], min(thickness / MESH.cells_across, MESH.max_cell_size))
+        largest = min(
+            thickness / MESH.cells_across, MESH.max_cell_size, surfaces.built_right_wall / spacing / 2 or np.inf
+        )
+        size = max(sizes[nodes <= MESH.usual_nodes * walls][0], largest)
         length = np.count_nonzero(inside.any(axis=(0, 1)))
         stretch = np.clip(length / (MESH.cells_along * size), 1, MESH.ring_stretch) if surfaces.is_sliced_ring else 1
         return size * np.array([1, 1, stretch])

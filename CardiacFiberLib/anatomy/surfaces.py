@@ -66,6 +66,7 @@ class WallSurfaces:
     top: to the base. floor: to the apical end of a ring; None where the apex is closed.
     right_cavity: where the anatomy shows it.
     whole: to the epicardium of both ventricles together, where it shows the right wall.
+    built_right_wall: as in `Ventricle`.
     levels: where a ring's ends lie, from 0 at the apex to 1 at the base, if its shape shows that.
     open_ends, notes: as in `Tissues` and `Ventricle`.
     slices: None unless the wall was drawn on slices.
@@ -79,6 +80,7 @@ class WallSurfaces:
     floor: np.ndarray | None = None
     right_cavity: np.ndarray | None = None
     whole: np.ndarray | None = None
+    built_right_wall: float = 0.0
     levels: tuple[float, float] | None = None
     open_ends: tuple[bool, bool] = (False, False)
     notes: tuple[str, ...] = ()
@@ -121,7 +123,7 @@ class WallSurfaces:
         beside = np.maximum(-self.solid, ends)
         if self.right_cavity is not None:
             distances["right_cavity"] = np.maximum(self.right_cavity, beside)
-        if self.whole is not None:
+        if self.whole is not None and not self.built_right_wall:
             distances["right_wall"] = np.maximum(self.right_wall(), beside)
         for distance in distances.values():
             np.clip(distance, -REACH, REACH, out=distance)

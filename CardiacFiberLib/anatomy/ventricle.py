@@ -88,6 +88,8 @@ class Ventricle:
     region: LEFT_WALL or RIGHT_WALL. The right wall's depth runs from its own endocardium, and its other two
         coordinates continue the left wall's.
     closed_apex: False for a ring.
+    built_right_wall: the thickness in mm of a right wall that was built around the blood; 0 for one that was drawn, or
+        for none. Its position is assumed, so nothing is measured in it.
     tissues: None once read back from a result, which does not store them.
     notes: what the user should know about the anatomy. They reach the result, so they name no patient or path.
     levels: for a ring, where its ends lie in the ventricle, from 0 at the apex to 1 at the base; None if unknown.
@@ -113,6 +115,7 @@ class Ventricle:
     levels: tuple[float, float] | None = None
     grid: tuple[tuple[int, ...], np.ndarray] | None = None
     outline_sd: float = 0.0
+    built_right_wall: float = 0.0
     rois: tuple[Roi, ...] = ()
     surfaces: "WallSurfaces | None" = None
     added: np.ndarray | None = None
@@ -125,6 +128,11 @@ class Ventricle:
     def locator(self) -> Locator:
         """Finds points in the wall."""
         return Locator(self.points, self.tetrahedra)
+
+    @cached_property
+    def is_built(self) -> np.ndarray:
+        """The mask (nodes,) of a right wall that was built around the blood."""
+        return (self.region == RIGHT_WALL) & (self.built_right_wall > 0)
 
     @cached_property
     def radius(self) -> float:

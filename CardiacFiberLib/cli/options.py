@@ -34,7 +34,11 @@ SETTINGS: dict[str, dict[str, tuple[Any, str]]] = {
     "anatomy (points are RAS mm; each is found automatically unless given)": {
         "frame": ("N", "which frame of a 4D label image, counted from 0"),
         "myocardium": ("LABELS", "the left ventricle's wall: labels such as 2,3,4, or a segment's name"),
-        "right_wall": ("LABEL", "also fit the right ventricle's wall, which has this label or name"),
+        "right_wall": (
+            "LABEL",
+            "add the right wall: its label or name, or auto to find it or build it around the blood",
+        ),
+        "right_wall_thickness": ("MM", "of a right wall that is built; by default 3.5"),
         "base": (POINT, "the basal end of the long axis"),
         "apex": (POINT, "the apical end of the long axis"),
         "rv_insertion": (POINT, "the anterior insertion of the right ventricle"),

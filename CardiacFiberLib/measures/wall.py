@@ -48,7 +48,9 @@ class Probe:
         ends = ventricle.points[ventricle.tetrahedra[::7, :2]]
         self.spacing = float(np.percentile(np.linalg.norm(ends[:, 1] - ends[:, 0], axis=1), 95))
         self._length = np.ptp(ventricle.points @ ventricle.landmarks.axis)
-        self._tree = KDTree(ventricle.points, compact_nodes=False, balanced_tree=False)
+        # The pixels in a built wall are mostly blood, fat or liver, so they belong to no node.
+        self._nodes = np.r_[np.flatnonzero(~ventricle.is_built), -1]
+        self._tree = KDTree(ventricle.points[self._nodes[:-1]], compact_nodes=False, balanced_tree=False)
 
     @cached_property
     def thickness(self) -> np.ndarray:
@@ -59,13 +61,12 @@ class Probe:
 
     def nearest(self, points: np.ndarray, margin: float = 0.0) -> np.ndarray:
         """Find each point's nearest node, or -1 if none is within an edge and `margin` mm."""
-        distance, node = self._tree.query(points, distance_upper_bound=self.spacing + margin)
-        return np.where(np.isfinite(distance), node, -1)
+        return self._nodes[self._tree.query(points, distance_upper_bound=self.spacing + margin)[1]]
 
     def nodes_around(self, points: np.ndarray) -> np.ndarray:
         """Mark (nodes,) the three nodes nearest to each point. The cell that holds a point has one as a corner."""
         around = np.zeros(len(self.ventricle.points), bool)
-        around[self._tree.query(points, 3)[1]] = True
+        around[self._nodes[self._tree.query(points, 3)[1]]] = True
         return around
 
     def depth(self, points: np.ndarray, node: np.ndarray) -> np.ndarray:

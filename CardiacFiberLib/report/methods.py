@@ -95,13 +95,17 @@ def _anatomy(result: "Result") -> str:
     ventricle = result.measures.field.ventricle
     wall = "The left ventricular wall" if ventricle.closed_apex else "A ring of the left ventricular wall"
     wall += " and the right free wall were" if RIGHT_WALL in ventricle.region else " was"
+    built = (
+        f"The right wall was built {ventricle.built_right_wall:g} mm thick around the segmented blood, and given "
+        "rule-based fibers. "
+    )
     insertion = _INSERTION.get(ventricle.landmarks.rv_source, "given")
     version = result.program_version
     if version != __version__:
         version += f"; the measures on this page were computed from its result by version {__version__}"
     return (
         f"The analysis used CardiacFiber {version}. {wall} meshed with {len(ventricle.tetrahedra):,} tetrahedra. "
-        f"The anterior right ventricular insertion was {insertion}."
+        f"{built if ventricle.built_right_wall else ''}The anterior right ventricular insertion was {insertion}."
     )
 
 

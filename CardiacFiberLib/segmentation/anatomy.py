@@ -23,7 +23,15 @@ from ..settings import FitSettings
 from .outlines import CONSTANTS, FoundWall, Outline, read_outlines, stacked
 from .wall import find_wall
 
-_FOR_OTHER_ANATOMIES = ("myocardium", "right_wall", "frame", "anatomy_unit", "anatomy_space", "scan_base")
+_FOR_OTHER_ANATOMIES = (
+    "myocardium",
+    "right_wall",
+    "right_wall_thickness",
+    "frame",
+    "anatomy_unit",
+    "anatomy_space",
+    "scan_base",
+)
 
 AUTOMATIC_NOTE = Note(
     "outlines_automatic",

@@ -12,7 +12,18 @@ from scipy.spatial import distance
 from scipy.spatial.transform import Rotation
 from SlicerHost import application
 from SlicerHost.pythonqt import unwrap
-from SlicerHost.user import choose, click, drop, open_scene, pixel_of, save_scene, use_mouse, view_widget, wait_for
+from SlicerHost.user import (
+    choose,
+    click,
+    drop,
+    open_scene,
+    pixel_of,
+    reach,
+    save_scene,
+    use_mouse,
+    view_widget,
+    wait_for,
+)
 
 from CardiacFiberLib.anatomy.label_files import describe_outline_sd, read_labels, read_outline_sd
 from CardiacFiberLib.field.angles import angle_between
@@ -258,3 +269,15 @@ def test_a_folder_without_a_diffusion_scan_says_so(panel, tmp_path):
     wait_for(panel)
     assert f"{tmp_path} holds no diffusion series" in panel.scan.status.ui.messageLabel.text
     assert not panel.fit.ui.fitButton.enabled
+
+
+def test_a_built_right_wall_offers_its_thickness(panel, case):
+    ui = panel.anatomy.ui
+    panel.logic.set_anatomy(case.labels)
+    assert not ui.rightThicknessBox.visible
+    choose(ui.rightWallBox, "Find or build it")
+    wait_for(panel)
+    reach(ui.rightThicknessBox)
+    ui.rightThicknessBox.value = 5.0
+    wait_for(panel)
+    assert [panel.logic.setting(name) for name in ("right_wall", "right_wall_thickness")] == ["auto", 5.0]

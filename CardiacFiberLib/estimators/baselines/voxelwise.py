@@ -78,6 +78,8 @@ class _Slice:
 def fit_slices(scan: Scan, ventricle: Ventricle, alignment: Alignment, progress: Progress = silent) -> SliceTensors:
     """Fit the voxels' tensors. A slice lies at its images' mean position, and each is moved only within the plane."""
     wall = ventricle.locator
+    if ventricle.built_right_wall:
+        wall = Locator(ventricle.points, ventricle.tetrahedra[~ventricle.is_built[ventricle.tetrahedra].any(axis=1)])
     directions, numbers = alignment.directions(scan), np.unique(scan.slices)
     noise = ScanNoise.of(scan, alignment.left_out)
     slices, undetermined = [], []

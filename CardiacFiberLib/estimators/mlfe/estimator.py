@@ -17,7 +17,7 @@ from ...signal.model import SignalModel
 from ...signal.wall import WallLookup
 from ..fiber_fit import fit_fibers, improve_appearance
 from .detail import add_detail
-from .right_wall import fit_right_wall, joined
+from .right_wall import fit_right_wall, joined, ruled_right_wall
 from .smooth_patches import SmoothPatches
 from .wall_fit import PatchLevels, finish_wall
 
@@ -76,12 +76,15 @@ def fit_mlfe(
     tensor, variances, measured = np.empty((count, 3, 3)), np.empty((count, 2)), np.ones(count, bool)
     walls = [registered.wall]
     tensor[registered.wall.nodes], variances[registered.wall.nodes] = left.tensor, left.variances
-    if np.any(ventricle.region == RIGHT_WALL):
-        progress("Fitting the right wall", 0.3)
-        walls.append(wall := WallLookup(ventricle, RIGHT_WALL))
-        right, measured[wall.nodes] = fit_right_wall(registered, wall, myocardium, patches, phi_max)
-        tensor[wall.nodes] = joined(right.tensor, wall, left.tensor, registered.wall)
-        variances[wall.nodes] = right.variances
+    if np.any(nodes := ventricle.region == RIGHT_WALL):
+        if ventricle.built_right_wall:
+            right, measured[nodes] = ruled_right_wall(ventricle, myocardium), False
+        else:
+            progress("Fitting the right wall", 0.3)
+            walls.append(wall := WallLookup(ventricle, RIGHT_WALL))
+            right, measured[nodes] = fit_right_wall(registered, wall, myocardium, patches, phi_max)
+        tensor[nodes] = joined(right.tensor, ventricle.points[nodes], left.tensor, registered.wall)
+        variances[nodes] = right.variances
     if registered.coarse.is_volume:
         progress("Adding the volume's detail", 0.6)
         if detail := add_detail(registered.source, registered.alignment(), walls, tensor, variances):
@@ -102,7 +105,7 @@ def fit_mlfe(
 
 def _notes(ventricle: Ventricle, measured: np.ndarray, has_diffusivity: bool) -> tuple[str, ...]:
     notes = [] if has_diffusivity else [_ONE_SHELL]
-    if not measured.all():
+    if not measured.all() and not ventricle.built_right_wall:
         ruled = np.average(~measured, weights=ventricle.node_volumes() * (ventricle.region == RIGHT_WALL))
         if ruled > 0.05:
             text = f"The images say too little about {ruled:.0%} of the right wall, which follows a rule there."

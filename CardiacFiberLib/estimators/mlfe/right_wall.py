@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.spatial import KDTree
 
+from ...anatomy.ventricle import RIGHT_WALL, Ventricle
 from ...registration.registered_scan import RegisteredScan
 from ...signal.appearance import first_model
 from ...signal.attenuation import COMPONENTS, Myocardium, fiber_frames
@@ -39,13 +40,10 @@ def fit_right_wall(
     registered: RegisteredScan, wall: WallLookup, left: Myocardium, level: int, phi_max: float
 ) -> tuple[WallFit, np.ndarray]:
     """Fit at patch level `level`. Also returns (nodes,) bool: where the images rather than the rule set the fiber."""
-    rule = np.zeros((2, DEGREES))
-    rule[0, 1] = np.copysign(np.radians(RIGHT.helix_degrees) / 3**0.5, left.angles[:, 0, 1].mean())
-    # The sheetlets of one wall say nothing of the other's, and a thin wall's own anisotropy is too weak a measurement.
-    tensor = left.tensor * [1, 1, 0, 0]
+    rule, tensor = _prior(left)
     samples = registered.samples_of(wall)
     if not len(samples.pixels) or np.sum(samples.contents.fractions[:, 0] * samples.is_main) < RIGHT.min_voxels:
-        return _ruled(wall, rule, tensor), np.zeros(len(wall.nodes), bool)
+        return ruled_right_wall(wall.ventricle, left), np.zeros(len(wall.nodes), bool)
 
     grid = samples.geometry.surface_grid
     signal = first_model(samples, Myocardium(np.tile(rule, (len(grid), 1, 1)), tensor), registered.model.trusted)
@@ -60,17 +58,26 @@ def fit_right_wall(
     return replace(fit, variances=variances), fit.variances[:, 0] < _RULE_VARIANCES[0] / 2
 
 
-def joined(tensor: np.ndarray, wall: WallLookup, left_tensor: np.ndarray, left_wall: WallLookup) -> np.ndarray:
-    """Turn the right wall's tensors (nodes, 3, 3) into the left wall's where the two walls meet."""
-    reach = RIGHT.junction_mm * wall.scale
-    distance, nearest = KDTree(left_wall.points).query(wall.points, 4, distance_upper_bound=3 * reach)
+def joined(tensor: np.ndarray, points: np.ndarray, left_tensor: np.ndarray, left_wall: WallLookup) -> np.ndarray:
+    """Turn the right wall's tensors (nodes, 3, 3) at its points (nodes, 3) into the left wall's where the two meet."""
+    reach = RIGHT.junction_mm * left_wall.scale
+    distance, nearest = KDTree(left_wall.points).query(points, 4, distance_upper_bound=3 * reach)
     share = np.exp(-((distance / reach) ** 2)) / 4
     beside = np.einsum("nk,nkij->nij", share, left_tensor[np.minimum(nearest, len(left_tensor) - 1)])
     return (1 - share.sum(axis=1))[:, None, None] * tensor + beside
 
 
-def _ruled(wall: WallLookup, rule: np.ndarray, tensor: np.ndarray) -> WallFit:
-    ventricle = wall.ventricle
-    frames = fiber_frames(ventricle.frame[wall.nodes], *rule @ depth_basis(ventricle.depth[wall.nodes]).T)
+def ruled_right_wall(ventricle: Ventricle, left: Myocardium) -> WallFit:
+    """Give the right wall its prior alone."""
+    (rule, tensor), nodes = _prior(left), ventricle.region == RIGHT_WALL
+    frames = fiber_frames(ventricle.frame[nodes], *rule @ depth_basis(ventricle.depth[nodes]).T)
     tensors = frames.transpose(0, 2, 1) @ np.tensordot(tensor, COMPONENTS[:4], 1) @ frames
     return WallFit(tensors, np.tile(_RULE_VARIANCES, (len(frames), 1)), {})
+
+
+def _prior(left: Myocardium) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rule's Legendre coefficients (2, `DEGREES`), and the tensor's components (4,)."""
+    rule = np.zeros((2, DEGREES))
+    rule[0, 1] = np.copysign(np.radians(RIGHT.helix_degrees) / 3**0.5, left.angles[:, 0, 1].mean())
+    # The sheetlets of one wall say nothing of the other's, and a thin wall's own anisotropy is too weak a measurement.
+    return rule, left.tensor * [1, 1, 0, 0]

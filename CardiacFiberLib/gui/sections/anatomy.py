@@ -18,7 +18,7 @@ from .scan import ScanSection
 # The entries that stand before an anatomy's own segments, and the settings that they mean.
 _SPECIAL: dict[str, dict[str, str | None]] = {
     "myocardium": {"Find it": None},
-    "right_wall": {"Leave it out": None, "Find it": "auto"},
+    "right_wall": {"Leave it out": None, "Find or build it": "auto"},
 }
 
 
@@ -35,6 +35,7 @@ class AnatomySection(Section):
         for name in self._boxes:
             self._connect_box(name)
         bind(self.status, levels=(ui.levelsCheck, ui.lowLevelBox, ui.highLevelBox), mesh_size=ui.meshSizeBox)
+        bind(self.status, right_wall_thickness=ui.rightThicknessBox)
         bind(self.status, whole_ventricle=ui.wholeCheck)
         bind(self.status, self._show, anatomy_unit=ui.unitBox, anatomy_space=ui.spaceBox, frame=ui.frameBox)
 
@@ -65,6 +66,8 @@ class AnatomySection(Section):
         ui.unitBox.enabled = ui.spaceBox.enabled = node is not None and bool(node.IsA("vtkMRMLModelNode"))
         ui.frameBox.enabled = self.logic.setting("frame") is not None and self.logic.anatomy.file is not None
         ui.labelRows.visible = node is not None
+        builds = self.logic.setting("right_wall") == "auto" or self.logic.setting("right_wall_thickness") is not None
+        ui.rightThicknessBox.visible = ui.rightThicknessBoxTitle.visible = builds
         before = self.logic.anatomy.set_aside_node
         ui.sameButton.visible = before is not None
         if before is not None:

@@ -14,7 +14,7 @@ from .anatomy_nodes import ANATOMY_CLASSES, label_images, labels_of, load_anatom
 from .markups import Landmark
 
 _ROLE, _SET_ASIDE, _PREVIEW = "Anatomy", "SetAsideAnatomy", "AnatomyPreview"
-_OWN_SETTINGS = ("myocardium", "right_wall", "levels", "anatomy_unit", "anatomy_space")
+_OWN_SETTINGS = ("myocardium", "right_wall", "right_wall_thickness", "levels", "anatomy_unit", "anatomy_space")
 """What holds for one anatomy only, and must never carry over to the next."""
 
 _READING = ("myocardium", "right_wall", "slice_thickness", "anatomy_unit", "anatomy_space")
