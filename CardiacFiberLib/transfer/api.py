@@ -85,6 +85,8 @@ def transfer(
     progress("Reading the field and the mesh", 0.0)
     source, phase = (None, None) if field is None else load_source(field)
     target = load_target(to, source, settings.tags)
+    if output.per_cell or output.format != "vtk":  # fibers at VTK's nodes stay exactly the field's own
+        target = target.smoothed()
     progress("Matching the mesh to the field", 0.15)
     plan = plan_transfer(source, target, settings, _rule(settings, output))
     output.check(plan, settings)

@@ -100,6 +100,13 @@ class Target:
             return np.zeros(len(self.mesh.cell_types), bool)
         return np.count_nonzero(self.mesh.cell_data["fiber"], axis=1) == 0
 
+    def smoothed(self) -> "Target":
+        """Return a result's mesh without slivers. The user's stays as it is."""
+        if self.ventricle is None or self.facets is None:
+            return self
+        points = without_slivers(self.mesh.points, self.ventricle.tetrahedra, self.facets.triangles, self.facets.tags)
+        return replace(self, mesh=replace(self.mesh, points=points))
+
     def tags_at(self, per_cell: bool) -> np.ndarray:
         """Return the cells' tags or, at each node, the tag of one of its cells."""
         if per_cell:
@@ -151,12 +158,10 @@ def load_target(to: Mesh | Ventricle | Path | None, source: SourceField | None, 
 
 
 def _bare_target(ventricle: Ventricle, path: Path | None = None) -> Target:
-    """Return a result's mesh without slivers, and without its arrays, which would not be those of the new fibers."""
+    """Return a result's mesh without its arrays, whose angles and tensors would not be those of the new fibers."""
     tags = {TAGS: ventricle.region[ventricle.tetrahedra].max(axis=1).astype(np.int32)}
-    facets = tag_facets(ventricle)
-    points = without_slivers(ventricle.points, ventricle.tetrahedra, facets.triangles, facets.tags)
-    mesh = Mesh.from_cells(points, ventricle.tetrahedra, cell_data=tags)
-    return Target(mesh, path, ventricle=ventricle, facets=facets)
+    mesh = Mesh.from_cells(ventricle.points, ventricle.tetrahedra, cell_data=tags)
+    return Target(mesh, path, ventricle=ventricle, facets=tag_facets(ventricle))
 
 
 @dataclass(frozen=True, eq=False)

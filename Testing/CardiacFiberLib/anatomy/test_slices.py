@@ -133,7 +133,7 @@ def test_wrong_levels_are_refused(names, cause):
 
 
 def test_a_systolic_wall_with_one_pixel_of_cavity_is_told_from_the_right_ventricle():
-    ventricle = build([ring(25, 1.5, right=True)])
+    ventricle = build([ring(25, 1.5, right=True)], mesh_size=3.0)  # no wider than the cavity
     radius = cylindrical(ventricle)[0]
     assert np.abs(ventricle.depth - (radius - 1.6) / 23.4).mean() < 0.03
 

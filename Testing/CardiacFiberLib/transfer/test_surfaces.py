@@ -108,7 +108,7 @@ def test_a_users_mesh_gets_no_surfaces(tmp_path, field):
 
 
 def test_the_export_has_no_slivers_and_keeps_the_walls_shape(phantom_field):
-    wall, done = phantom_field.ventricle, cf.transfer(phantom_field)
+    wall, done = phantom_field.ventricle, cf.transfer(phantom_field, at="cells")
     before, after = (dihedral_angles(points, wall.tetrahedra) for points in (wall.points, done.mesh.points))
     assert before.min() < 18 < after.min() and after.max() < 162
     reported = [done.info["elements"][f"{end}_dihedral_angle"] for end in ("min", "max")]
