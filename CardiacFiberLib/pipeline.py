@@ -70,9 +70,10 @@ def fit_scan(
         field = _field(ventricle, settings, silent)
         result = Result(field, None, None, settings.recorded(), {}, (*ventricle.notes, *field.notes))
     else:
-        result = _fit_in_wall(scan, ventricle, outlined, settings, cache, progress)
+        share = 0.9 if settings.whole_ventricle else 1.0
+        result = _fit_in_wall(scan, ventricle, outlined, settings, cache, within(progress, (1 - share) / 3, share))
         if settings.whole_ventricle:
-            result = completed_result(result, settings, within(progress, 1, 1))
+            result = completed_result(result, settings, within(progress, share, 1))
     if labels is None:
         return result
     return result.with_rois(merged(placed_rois(labels, result.measures, settings.roi), result.field.ventricle.rois))

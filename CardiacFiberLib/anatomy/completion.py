@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from ..errors import InputError
 from ..meshes.grid import REACH, gradient_norm, sample, smooth_distance, unit
-from ..progress import Progress, silent
+from ..progress import silent
 from . import aha
 from .ends import ENDS, PROFILE, SECTORS, Profile, around, distance_above, fit_profile
 from .lofting import SLICES, centre_of, mean_radius
@@ -28,12 +28,16 @@ class CompletionPriors:
     slope_length: over which a ring that narrows faster or slower than usual goes on doing so.
     outline_length: over which the last outline's form gives way to the mean form of the ring.
     shortest_cap: the cavity's tip lies at least this share of its last radius beyond the ring.
+    adult_radius, widening: disease widens a ventricle more than it lengthens it. Past this outer radius in mm, and up
+        to this multiple of it, what is added grows only with the radius's square root.
     right_tip: the level at which the right cavity ends, from 0 at the apex to 1 at the base.
     """
 
     slope_length: float = 6.0
     outline_length: float = 15.0
     shortest_cap: float = 0.5
+    adult_radius: float = 33.0
+    widening: float = 1.5
     right_tip: float = 0.2
 
 
@@ -80,8 +84,11 @@ def is_partial(ventricle: Ventricle) -> bool:
     return not ventricle.closed_apex or (ventricle.tissues is not None and ventricle.tissues.open_ends[1])
 
 
-def usual_ends(ring: Ventricle) -> Ends:
-    """Place the ends on the ring's long axis: by its `levels` if it has any, else by its shape."""
+def usual_ends(ring: Ventricle, *, exact_levels: bool = False) -> Ends:
+    """Place the ends on the ring's long axis: by its `levels` if it has any, else by its shape.
+
+    exact_levels: the user gave those levels, so they hold whatever length they imply.
+    """
     surfaces, marks = _surfaces_of(ring), ring.landmarks
     low, high = _span(ring)
     if ring.levels is None:
@@ -93,15 +100,17 @@ def usual_ends(ring: Ventricle) -> Ends:
     else:
         length = (high - low) / (ring.levels[1] - ring.levels[0])
         tip = low - ring.levels[0] * length
+    beyond = np.array([tip - low, tip + length - high])
+    if not exact_levels:
+        widest = mean_radius(surfaces.solid[:, :, int(high)]) * surfaces.grid.spacing
+        beyond /= np.sqrt(np.clip(widest / COMPLETION.adult_radius, 1, COMPLETION.widening))
     start, end = surfaces.grid.indices(np.array([marks.apex, marks.base]))
-    shares = (np.array([tip, tip + length]) - start[2]) / (end[2] - start[2])
+    shares = (beyond + np.array([low, high]) - start[2]) / (end[2] - start[2])
     apex, base = marks.apex + shares[:, None] * (marks.base - marks.apex)
     return Ends(apex, base)
 
 
-def completed_ventricle(
-    ring: Ventricle, ends: Ends, mesh_size: float | None = None, progress: Progress = silent
-) -> Ventricle:
+def completed_ventricle(ring: Ventricle, ends: Ends, mesh_size: float | None = None) -> Ventricle:
     """Mesh the ring together with the wall that leads on to the `ends`, which its `added` marks.
 
     The AHA levels part where the ring's own do. The result has no regions of interest.
@@ -109,7 +118,7 @@ def completed_ventricle(
     surfaces, ends = _continued(ring, ends)
     if ring.built_right_wall:
         surfaces = with_right_wall(replace(surfaces, whole=None), ring.built_right_wall)
-    wall = mesh_wall(surfaces, both=surfaces.whole is not None, mesh_size=mesh_size, progress=progress)
+    wall = mesh_wall(surfaces, both=surfaces.whole is not None, mesh_size=mesh_size, progress=silent)
     whole = with_coordinates(wall, surfaces, replace(ring.landmarks, apex=ends.apex, base=ends.base), None, None)
     own = _surfaces_of(ring)
     indices = own.grid.indices(whole.points)

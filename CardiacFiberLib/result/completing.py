@@ -17,11 +17,13 @@ from .rois import completed_rois
 _ALREADY_WHOLE = Note("already_whole", "The wall has its apex and its base, so `whole_ventricle=True` added nothing.")
 
 
-def completed_anatomy(ring: Ventricle, settings: FitSettings, progress: Progress = silent) -> Ventricle:
+def completed_anatomy(ring: Ventricle, settings: FitSettings) -> Ventricle:
     """Complete a wall for a method that reads no scan."""
     if not is_partial(ring):
         return replace(ring, notes=(*ring.notes, _ALREADY_WHOLE))
-    whole = completed_ventricle(ring, usual_ends(ring), settings.mesh_size, progress)
+    whole = completed_ventricle(
+        ring, usual_ends(ring, exact_levels=_has_given_ends(ring, settings)), settings.mesh_size
+    )
     rois = tuple(replace(roi, ring_nodes=None) for roi in completed_rois(ring.rois, ring, whole))
     return replace(whole, rois=rois, notes=(*ring.notes, _note(ring, whole)))
 
@@ -33,18 +35,19 @@ def completed_result(result: Result, settings: FitSettings, progress: Progress =
     if not is_partial(ring):
         return replace(result, notes=(*result.notes, _ALREADY_WHOLE))
 
-    def completed_to(ends: Ends) -> FiberField:
+    def completed_to(ends: Ends, *, seen: bool = False) -> FiberField:
         whole = completed_ventricle(ring, ends, settings.mesh_size)
-        return continued_field(result.field, replace(whole, rois=completed_rois(ring.rois, ring, whole)))
+        whole = replace(whole, rois=completed_rois(ring.rois, ring, whole))
+        return continued_field(result.field, whole, ends_seen=seen)
 
     progress("Completing the ventricle", 0)
-    field, shown_by = completed_to(usual_ends(ring)), list[int]()
+    is_given = _has_given_ends(ring, settings)
+    field, shown_by = completed_to(usual_ends(ring, exact_levels=is_given)), list[int]()
     # The slices of a carried fit show another cardiac phase than the wall.
-    is_open = result.scan_field is None and not _has_given_ends(ring, settings)
-    if is_open and long_axis_images(scan, alignment, ring.landmarks.axis):
+    if not is_given and result.scan_field is None and long_axis_images(scan, alignment, ring.landmarks.axis):
         progress("Finding the ends in the long-axis slices", 0.4)
         ends, shown_by = fit_ends(field, scan, alignment)
-        field = completed_to(ends) if shown_by else field
+        field = completed_to(ends, seen=True) if shown_by else field
     if settings.atlas:
         from ..estimators.lowrank.atlas import load_atlas
         from ..estimators.lowrank.estimator import in_added_wall
