@@ -85,6 +85,14 @@ class FiberField:
         return fibers
 
     @cached_property
+    def continued(self) -> np.ndarray:
+        """(nodes,) bool: the added wall whose fibers continue measured ones, rather than a rule."""
+        wall = self.ventricle
+        if wall.added is None or self.measured is None:
+            return np.zeros(len(self.fiber), bool)
+        return wall.added & np.isin(wall.region, wall.region[self.measured.astype(bool)])
+
+    @cached_property
     def helix_angle(self) -> np.ndarray:
         """(nodes,) degrees, positive for a right-handed helix."""
         return np.degrees(angles_from_fibers(self.ventricle.frame, self.fiber)[0])

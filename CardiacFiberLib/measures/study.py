@@ -192,7 +192,7 @@ class _Completed(Measures):
     def points(self) -> dict[str, np.ndarray]:
         ventricle = self.field.ventricle
         assert ventricle.added is not None
-        source = np.full(len(ventricle.points), INFERRED, np.uint8)
+        source = np.where(self.field.continued, INFERRED, RULED).astype(np.uint8)
         nearest = self.ring.probe.nearest(ventricle.points[~ventricle.added], np.inf)
         source[~ventricle.added] = self.ring.points["fiber_source"][nearest]
         source[ventricle.is_built] = RULED

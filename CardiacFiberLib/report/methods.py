@@ -53,7 +53,7 @@ PIXEL_MEASURES = (
 )
 COMPLETION = (
     "The wall was then completed to a whole ventricle along a truncated spheroid. In the added wall, the helix angle "
-    "passes from that at the ring's end to the ring's mean at each depth. No measure includes that wall."
+    "passes from that at the ring's end to the ring's mean at each depth. No measure of the slices includes it."
 )
 _INSERTION = {
     "anatomy": "found in the anatomy",

@@ -146,8 +146,7 @@ class SourceField:
             origins[~covered] = INFERRED
         if field.measured is not None:
             origins[~field.measured.astype(bool)] = RULED
-            if field.ventricle.added is not None and field.measured.any():
-                origins[field.ventricle.added] = INFERRED
+            origins[field.continued] = INFERRED
         return cls(field, samples, origins)
 
     @cached_property
@@ -180,8 +179,8 @@ class SourceField:
         sheets = np.einsum("nij,nj->ni", frames, interpolate_lines(weights, self._sheets))
         usual = _nearest_line(self._usual_sheet_angle, ruled)
         measured = _nearest_line(_sheet_angles(local_fibers, sheets), usual)
-        nearest, added = nearest_nodes(weights), self.field.ventricle.added
-        assumed = ruled if added is None or not self.has_sheets else np.where(added[nearest], usual, ruled)
+        nearest = nearest_nodes(weights)
+        assumed = np.where(self.field.continued[nearest] & self.has_sheets, usual, ruled)
         return np.where(self._has_tensor[nearest], measured, assumed)
 
     @cached_property

@@ -28,7 +28,8 @@ def test_one_tick_completes_the_wall_of_a_scan_alone(panel, case, tmp_path):
     maps = view.stored.maps[2]
     corners = np.array([[0, 0], [0, 1], [1, 1], [1, 0]]) * maps.mean.shape[::-1]
     view.draw_roi("Slice", np.column_stack([corners, np.zeros(4), np.ones(4)]) @ maps.affine[:3].T)
-    view.move_insertion((2 * ring.points.mean(axis=0) - ring.landmarks.rv_insertion).tolist())
+    panel.logic.configure(rv_insertion=2 * ring.points.mean(axis=0) - ring.landmarks.rv_insertion)
+    wait_for(panel)
     save_scene(tmp_path / "scene.mrb")
     open_scene(tmp_path / "scene.mrb")
     panel.logic.result.save(tmp_path / "result")
