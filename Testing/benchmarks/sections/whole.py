@@ -18,10 +18,10 @@ from ..frame import table
 from ..page import in_short
 from ..patients import case_names, folder_of
 
-ORDER = 72
+ORDER = 68
 NEAR_MM = 3.0
-# The scans that were looked at while the shape was built.
-SEEN = ("p12-diastole-se", "p74-diastole-se", "p74-systole-se", "p22-systole", "p36-diastole", "p64-systole", "p68-diastole")  # fmt: skip
+# The patients on whom the shape was developed.
+SEEN = ("p12", "p22", "p36", "p64", "p68", "p74")
 LEVELS = ((0.34, 0.56, 0.78), (0.35, 0.47, 0.59), (0.5, 0.62, 0.74))
 SEEDS = range(100, 106)
 
@@ -33,7 +33,7 @@ def section(run):
     groups = {
         "`routine/`": [name for name in names if folder_of(name).parent.name == "routine"],
         "`patients/`": [name for name in names if folder_of(name).parent.name == "patients"],
-        "Those not used in development": [name for name in names if name not in SEEN],
+        "Without the six patients used in development": [name for name in names if not name.startswith(SEEN)],
     }
     shapes = [[title, *_shape_cells([found[name] for name in own])] for title, own in groups.items() if own]
 
@@ -59,6 +59,7 @@ completed wall is larger. Its nearness to them is counted only between their out
 
 Simulated hearts were scanned in three slices at several levels, with both routine protocols and in both phases. The
 figures are means over the added wall. Where it lies outside the true wall, the truth is the nearest surface's fiber.
+The cones' constants were chosen on other scans of the same dog and rabbit.
 
 {table(["Hearts", "Apex off (mm)", "Base off (mm)", "Error (°)", "Cone (°)", "Held by the cones", "In the worst heart"], fibers)}"""  # noqa: E501
 
