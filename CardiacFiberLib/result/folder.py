@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import zipfile
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -15,7 +16,7 @@ from ..anatomy.ventricle import Roi
 from ..cores import side_by_side
 from ..errors import InputError, check_matplotlib
 from ..field.field import FIBERS_FILE, FORMAT_VERSION, field_from_mesh, field_to_mesh, landmarks_to_json
-from ..files.staging import PROGRAM, FolderKind, check_file, whole_file, whole_folder
+from ..files.staging import PROGRAM, FolderKind, check_file, whole_file, whole_folder, written_files
 from ..files.text import write_json
 from ..measures.samples import transmural_profile
 from ..measures.study import Measures
@@ -43,6 +44,8 @@ SUMMARY_FILE = "summary.json"
 THUMBNAIL_FILE = "outlines.jpg"
 FIGURES_FOLDER = "figures"
 OUTLINES_FOLDER = "outlines"
+
+_OUTLINE_FILES = rf"{OUTLINES_FOLDER}/(outlines\.json|(labels|mean|mean-low-b)\.nii\.gz)"
 
 _BEFORE_CODES = {"rv insertion comes from": "rv_insertion_guessed", "synthetic": "synthetic"}
 """Migrates results that were saved before notes had codes: the two notes that the program acts on, as worded then."""
@@ -98,6 +101,10 @@ def write_result(result: Result, folder: Path, *, report: bool = True, progress:
 
         (folder / OUTLINES_FOLDER).mkdir()
         write_wall(result.outlines, scan, folder / OUTLINES_FOLDER)
+    elif result.outline_files:
+        (folder / OUTLINES_FOLDER).mkdir()
+        for name, content in result.outline_files.items():
+            (folder / OUTLINES_FOLDER / name).write_bytes(content)
     write_description(result, folder)
     write_summary(result, {}, folder)
     if report:
@@ -170,6 +177,8 @@ def load_with_arrays(folder: Path) -> tuple[Result, Mapping[str, np.ndarray]]:
         result = Result(field, scan, alignment, settings, checks, _coded(texts, description), version)
     except (KeyError, TypeError) as error:
         raise InputError(f"{folder / RESULTS_FILE} was changed after the fit, and lacks {error}. Refit.") from error
+    outlines = [folder / name for name in written_files(folder, _OUTLINE_FILES) if re.fullmatch(_OUTLINE_FILES, name)]
+    result = replace(result, outline_files={path.name: path.read_bytes() for path in outlines})
     if (path := folder / SCAN_FIELD_FILE).is_file():
         result = replace(result, scan_field=field_from_mesh(read_mesh(path), str(path)))
     if field.ventricle.added is not None and description["images"]:

@@ -42,9 +42,10 @@ class Result:
     notes: what the scan, the anatomy, the checks and the method have to say. Users are shown `warnings`.
     program_version: the version that made the fit.
     scan_field: the field in the scan's own wall, if `field` was carried from there to an anatomy of another shape.
-    outlines: those that the wall was made from, if any. A loaded result has none.
+    outlines: those that the wall was made from, if any. A loaded result has `outline_files` in their place.
     ring_field: the field as it was fitted, if `field` was completed from it to a whole ventricle. The slices' measures
         are taken in this one.
+    outline_files: the contents of a loaded result's folder outlines, by name. Its cropped images could not make them.
     """
 
     field: FiberField
@@ -57,6 +58,7 @@ class Result:
     scan_field: FiberField | None = None
     outlines: "FoundWall | None" = None
     ring_field: FiberField | None = None
+    outline_files: Mapping[str, bytes] | None = None
 
     @cached_property
     def measures(self) -> Measures:

@@ -64,12 +64,11 @@ def segment(
 
 
 def write_wall(wall: FoundWall, scan: Scan, folder: Path) -> None:
-    """Write the outlines into a folder that exists. A wall that was just found also gets labels and mean images."""
+    """Write outlines and labels into a folder that exists. A wall that was just found also gets its mean images."""
     write_outlines(folder / OUTLINES_FILE, wall)
-    if not wall.slices:
-        return
     grid = stack_grid(scan, wall.outlines)
     labels, low, high = wall_volumes(wall, grid)
     write_nifti(folder / LABELS_FILE, labels, grid.affine, remark=describe_outline_sd(wall.outline_sd))
-    write_nifti(folder / LOW_MEAN_FILE, low, grid.affine)
-    write_nifti(folder / MEAN_FILE, high, grid.affine)
+    if wall.slices:
+        write_nifti(folder / LOW_MEAN_FILE, low, grid.affine)
+        write_nifti(folder / MEAN_FILE, high, grid.affine)

@@ -67,7 +67,7 @@ def test_nodes_under_a_transform_are_taken_where_they_are_shown(panel, shared):
     assert np.median(angle_between(field.fiber, truth @ move[:3, :3].T)) < 12  # the rule is 9° off in this phantom
 
 
-def test_the_outlines_are_found_corrected_and_fitted(panel, case, phantom, phantom_scan, error_of):
+def test_the_outlines_are_found_corrected_and_fitted(panel, case, phantom, phantom_scan, error_of, tmp_path):
     click(panel.scan.ui.filesButton, case.scans)
     wait_for(panel)
     drawing, ui, slider = panel.logic.drawing, panel.anatomy.outlines.ui, panel.scan.ui.sliceSlider
@@ -103,6 +103,8 @@ def test_the_outlines_are_found_corrected_and_fitted(panel, case, phantom, phant
     use_mouse(layout.SCAN, (50, 50), "MouseWheelForward")
     assert slider.value in (0, 2)
     assert error_of(fit(panel).field) < 9
+    panel.logic.result.stored.save(tmp_path / "saved")
+    assert {path.name for path in (tmp_path / "saved/outlines").iterdir()} == {"outlines.json", "labels.nii.gz"}
 
 
 def test_the_segment_editor_changes_only_the_outline_that_is_painted(panel, case):

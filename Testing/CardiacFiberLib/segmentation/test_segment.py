@@ -1,6 +1,7 @@
 """`segment`, and the anatomy of a fit that was given none."""
 
 import json
+import shutil
 from dataclasses import replace
 
 import nibabel
@@ -10,6 +11,7 @@ from scipy.spatial.transform import Rotation
 
 import CardiacFiberLib as cf
 from CardiacFiberLib.cli import main
+from CardiacFiberLib.files.staging import LIST_FILE
 from CardiacFiberLib.inputs import read_anatomy
 from CardiacFiberLib.scan.scan import Scan
 from CardiacFiberLib.segmentation.anatomy import OutlinedWall, anatomy_from_outlines, stack_grid, wall_volumes
@@ -44,6 +46,17 @@ def test_the_labels_lie_on_the_scans_grid_and_show_its_tissues(folder, case, pha
     # The purest pixels of the wall have its signal at b = 450.
     brightest = np.quantile(mean.get_fdata()[:, :, 1:][found == 1], 0.75)
     assert brightest == pytest.approx(100 * np.exp(-0.45 * 1.45), rel=0.1)
+
+
+def test_a_loaded_result_is_saved_with_its_outlines_but_not_with_the_users_files(folder, result_folder, tmp_path):
+    files = {path.name: path.read_bytes() for path in folder.iterdir() if path.name != LIST_FILE}
+    first = replace(cf.load_result(result_folder), outline_files=files).save(tmp_path / "first", report=False)
+    (first / "outlines" / "Smith.txt").write_text("a remark")
+    loaded = cf.load_result(first)
+    shutil.rmtree(first)
+    second = loaded.save(tmp_path / "second", report=False)
+    assert len(files) == 4
+    assert {path.name: path.read_bytes() for path in (second / "outlines").iterdir()} == files
 
 
 def test_the_labels_are_an_anatomy(folder, phantom_scan, phantom):
