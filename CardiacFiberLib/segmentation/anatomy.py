@@ -92,7 +92,7 @@ class OutlinedWall:
             # On the scan's own grid, the fit knows that the wall was drawn on the images, and its maps lie over them.
             self._grid = stack_grid(scan, outlines)
         self._builder = VentricleBuilder.from_labels(labels, affine, name, **options)
-        self._wall, self._notes = wall, (*notes, *left_out_notes(wall))
+        self._wall, self._notes = wall, (*notes, *slice_notes(wall))
 
     @classmethod
     def found_in(cls, scan: Scan, settings: FitSettings, progress: Progress = silent) -> "OutlinedWall":
@@ -132,14 +132,22 @@ def anatomy_from_outlines(
     return OutlinedWall(wall, scan, settings, notes).anatomy(settings)
 
 
-def left_out_notes(wall: FoundWall) -> tuple[str, ...]:
-    """Name the slices that have no outline, with one note for each reason."""
+def slice_notes(wall: FoundWall) -> tuple[str, ...]:
+    """Name the slices that have no outline, with one note for each reason, and those that may cut the outflow tract."""
     notes = []
     for reason in dict.fromkeys(wall.left_out.values()):
         numbers = [str(number) for number, own in sorted(wall.left_out.items()) if own == reason]
         subject = f"Slice {numbers[0]} was" if len(numbers) == 1 else f"Slices {', '.join(numbers)} were"
         text = f"{subject} left out: {reason}. To use more slices, outline them and give that as `anatomy=`."
         notes.append(Note("slices_left_out", text))
+    if numbers := [str(outline.slice) for outline in wall.outlines if outline.may_cut_outflow]:
+        text = (
+            f"Slice{'s' * (len(numbers) > 1)} {', '.join(numbers)} may cut the outflow tract: the thinnest part of the "
+            "outlined wall may be blood and vessel wall, or else a scar. Do not take the values there, usually in the "
+            "basal septal and anterior segments, for muscle's until you have looked at the outline. If it crosses the "
+            "tract, erase that slice from the outlines or labels, and give those as `anatomy=`."
+        )
+        notes.append(Note("outflow_tract", text))
     return tuple(notes)
 
 

@@ -13,7 +13,7 @@ from ..scan.formats.nifti import write_nifti
 from ..scan.reading import as_paths
 from ..scan.scan import Scan
 from ..settings import SEGMENT_SETTINGS, FitSettings, SegmentKeywords, keywords
-from .anatomy import left_out_notes, stack_grid, wall_of, wall_volumes
+from .anatomy import slice_notes, stack_grid, wall_of, wall_volumes
 from .outlines import OUTLINES_FILE, FoundWall, write_outlines
 
 LABELS_FILE = "labels.nii.gz"
@@ -53,7 +53,7 @@ def segment(
         check_folder(out, _SEGMENTATION, overwrite)
     scan = load_scan(as_paths(scans), settings, within(progress, 0, 0.2))
     wall = wall_of(scan, settings, within(progress, 0.2, 0.95))
-    found = Segmentation(wall, (*left_out_notes(wall), *scan.notes))
+    found = Segmentation(wall, (*slice_notes(wall), *scan.notes))
     if out is None:
         return found
     progress("Writing the labels", 0.95)

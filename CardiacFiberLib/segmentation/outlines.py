@@ -58,6 +58,12 @@ class ContourConstants:
     """Pixels of error that every ray's radius has, beside the uncertainty that the network shows."""
     max_gap: float = 0.08
     """The share of the ring in which wall may be unlikely. An outflow tract takes more."""
+    doubtful_outflow: float = -1.0
+    """The `outflow_odds` from which a basal slice gets a warning. One in 20 closed training slices reaches them."""
+    sure_outflow: float = 4.0
+    """Those from which it is left out. Hardly any thinned infarct among the training slices reaches them."""
+    outflow_reach: float = 0.45
+    """In outer radii, or 15 mm in an adult: how far below the most basal ring the tract can still be cut."""
     max_outline_sd: float = 0.12
     """In outer radii. A slice whose surfaces are less sure than this is left out."""
     usual_insertion_sd: float = 15.0
@@ -76,6 +82,7 @@ class Outline:
     position_sd: the SD of both surfaces' position across the wall, in mm.
     right_ventricle: the free side of the right cavity, from one insertion to the other; None if none is seen.
     insertion_sd: of those insertions, in degrees around the wall; 0 if it is not known.
+    may_cut_outflow: a part of its wall may be the outflow tract, and no muscle.
     """
 
     slice: int
@@ -84,6 +91,7 @@ class Outline:
     position_sd: float
     right_ventricle: np.ndarray | None = None
     insertion_sd: float = 0.0
+    may_cut_outflow: bool = False
 
     @property
     def centre(self) -> np.ndarray:
@@ -153,6 +161,7 @@ def write_outlines(path: Path, wall: FoundWall) -> None:
             "slice": outline.slice,
             "doubt_mm": round(outline.position_sd, 3),
             "insertion_sd": round(outline.insertion_sd, 1),
+            "may_cut_outflow": outline.may_cut_outflow,
         }
         | {name: curve.round(3).tolist() for name, curve in zip(_CURVES, outline.curves, strict=False)}
         for outline in wall.outlines
@@ -199,7 +208,9 @@ def _outline(entry: dict[str, Any]) -> Outline:
     position_sd, insertion_sd = (float(entry.get(name, 0.0)) for name in ("doubt_mm", "insertion_sd"))
     if not (0 <= position_sd < np.inf and 0 <= insertion_sd < np.inf):
         raise ValueError
-    return Outline(int(entry["slice"]), inner, outer, position_sd, right, insertion_sd)
+    return Outline(
+        int(entry["slice"]), inner, outer, position_sd, right, insertion_sd, bool(entry.get("may_cut_outflow"))
+    )
 
 
 def _curve(points: list[list[float]]) -> np.ndarray:

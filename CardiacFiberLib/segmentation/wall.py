@@ -12,6 +12,7 @@ from ..motion.slices import AlignedSlice, align_slice, align_slices
 from ..progress import Progress, silent
 from ..scan.noise import at_acquired_resolution
 from ..scan.scan import Scan
+from .outflow import OUTFLOW, checked_for_outflow
 from .outlines import CONSTANTS, FoundWall, Outline
 from .slice_maps import SliceMaps, slice_maps
 from .tracing import NOT_SEEN, Candidate, Tracing, search_stack, trace
@@ -63,6 +64,9 @@ def find_wall(scan: Scan, progress: Progress = silent, dropped: Collection[int] 
             "forms a closed ring, and a gradient table that lists the directions in the images' order: the wall is "
             "known by its helix. If both are right, outline the wall yourself and give that as `anatomy=`."
         )
+    rings = {member: (slices[member], one.outline) for member, one in best.items() if one.outline}
+    for member, checked in zip(rings, checked_for_outflow(list(rings.values())), strict=True):
+        best[member] = Tracing(checked, "" if checked else OUTFLOW)
     outlines = {member: one.outline for member, one in best.items() if one.outline}
     offsets = resting_offsets([aligned[member].shifts[aligned[member].used] for member in outlines])
     for member, offset in zip(outlines, offsets, strict=True):

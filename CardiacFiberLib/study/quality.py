@@ -16,6 +16,7 @@ _OPEN_CASES = 24
 
 _SERIOUS = frozenset({
     "flat_helix", "mirrored_helix", "no_anisotropy", "wide_cones", "many_rejected", "slices_left_out", "signal_loss",
+    "outflow_tract", "interleaved_phases",
     "fat", "distortion", "unusual_pose", "axis_questioned", "gradients_reread", "incomparable_scales", "nominal_b",
     "voxel_size_contradicted", "two_positions", "wall_ruled", "images_with_holes",
 })  # fmt: skip

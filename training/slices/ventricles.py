@@ -17,15 +17,16 @@ class Ventricles:
     septum: 1 in the directions in which the right cavity touches the left wall, else 0.
     """
 
-    def __init__(self, canvas: Canvas) -> None:
-        self._canvas = canvas
+    def __init__(self, canvas: Canvas, *, outflow: bool | None = None, thinned: bool = False) -> None:
+        """`outflow` says if the slice cuts that tract, and None leaves it to chance. `thinned` forces such a scar."""
+        self._canvas, self._is_thinned = canvas, thinned
         self._radius = canvas.uniform(12.5, 16.5) if canvas.chance(0.7) else canvas.uniform(6, 20)
         self._centre = complex(*(SIZE / 2 + canvas.rng.normal(0, 4, 2)))
         self._towards_right = canvas.uniform(-np.pi, np.pi)
         x, y = canvas.x - self._centre.real, canvas.y - self._centre.imag
         self._distance, angle = np.sqrt(x * x + y * y), np.arctan2(y, x)
         self._sector = ((angle + np.pi) * (360 / (2 * np.pi)) + 0.5).astype(np.intp) % 360
-        self._infarct, self._outflow = self._draw_infarct(), self._draw_outflow()
+        self._infarct, self._outflow = self._draw_infarct(), self._draw_outflow(outflow)
         self._inner, self._outer = self._radii()
         self.endocardium, inner_tilt = self._surface(self._inner)
         self.epicardium, outer_tilt = self._surface(self._outer)
@@ -52,15 +53,15 @@ class Ventricles:
     def _draw_infarct(self) -> np.ndarray:
         """Draw the share (360,) of an infarct in each direction. Half of the hearts have none."""
         canvas = self._canvas
-        if canvas.chance(0.5):
+        if canvas.chance(0.5) and not self._is_thinned:
             return np.zeros_like(_ANGLES)
         away = np.arccos(np.cos(_ANGLES - canvas.uniform(-np.pi, np.pi)))
         return inside(away - canvas.uniform(0.4, 1.4), canvas.uniform(0.15, 0.8))
 
-    def _draw_outflow(self) -> np.ndarray:
+    def _draw_outflow(self, is_cut: bool | None) -> np.ndarray:
         """Draw how far (360,) the outflow tract has taken the wall's place in each direction. Few slices cut it."""
         canvas = self._canvas
-        if canvas.chance(0.9):
+        if canvas.chance(0.9) if is_cut is None else not is_cut:
             return np.zeros_like(_ANGLES)
         gap = self._bump(self._towards_right + canvas.uniform(-0.9, 0.9), canvas.uniform(0.3, 0.7))
         return np.clip(2.5 * gap - 0.5, 0, 1)
@@ -78,8 +79,8 @@ class Ventricles:
         if canvas.chance(0.25):
             extra = canvas.uniform(0, 0.7) * thickness * self._bump(self._towards_right + canvas.uniform(-1, 1), 0.8)
             outer, thickness = outer + 0.7 * extra, thickness + extra
-        if canvas.chance(0.5):
-            lost = canvas.uniform(0, 0.7) * self._infarct * thickness
+        if canvas.chance(0.5) or self._is_thinned:
+            lost = canvas.uniform(0.4 * self._is_thinned, 0.7) * self._infarct * thickness
             outer, thickness = outer + canvas.uniform(-0.6, 0.3) * lost, thickness - lost
         inner = outer - np.maximum(thickness, 0.9)
         # A narrow cavity is rounder than the outside less the wall would make it.

@@ -170,7 +170,8 @@ class Drawing:
                 for surface in SURFACES
             )
             right = np.array(found["right_ventricle"]) if found.get("right_ventricle") else None
-            outlines.append(Outline(number, inner, outer, found.get(_SD_KEY, 0.0), right))
+            position_sd, is_doubtful = found.get(_SD_KEY, 0.0), found.get("may_cut_outflow", False)
+            outlines.append(Outline(number, inner, outer, position_sd, right, may_cut_outflow=is_doubtful))
         return outlines
 
     def write(self, folder: Path) -> Path:
