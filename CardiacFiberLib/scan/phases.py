@@ -14,7 +14,7 @@ import numpy as np
 from scipy import ndimage
 
 from ..messages import Note
-from .planes import find_slices, resample_image, slab_distances
+from .planes import find_slices, parallel_sets, resample_image, slab_distances
 from .scan import SLICES, Image
 from .series import Series, with_note
 
@@ -25,6 +25,11 @@ _STAGGERED = Note(
     "overlapping_slices_pooled",
     "Slices of different series overlap in part, and were pooled because their cavities show no clear difference. "
     "A weak ventricle can hide its phase. If they are two phases, give only the files of one.",
+)
+_INTERLEAVED = Note(
+    "interleaved_phases",
+    "A slice shows a clearly smaller cavity than the slices of other series on both sides of it, so the files may hold "
+    "two cardiac phases. They were pooled. Look at the slices, and if the phases differ, give only the files of one.",
 )
 _WORDS = {SYSTOLE: r"(end|peak)?sys(t|tole|tolic)?|es", DIASTOLE: r"(end)?dia(s|st|stole|stolic|stasis)?|ed"}
 
@@ -131,12 +136,14 @@ def split_by_shape(group: list[Series]) -> list[list[Series]]:
     """
     if len(group) < 2 or all(series.source.trigger_time is not None for series in group):
         return [group]
-    sets = _comparable(_acquisitions(group))
+    acquisitions = _acquisitions(group)
+    sets = _comparable(acquisitions)
     steps = [step for places in sets if (step := _largest_step(places))]
     # One slice can mislead, as when breathing moves the apex through it. Contraction shows in most.
     if not steps or np.mean([step.is_clear for step in steps]) < 0.5:
         planned_apart = any(_is_staggered(place) for places in sets for place in places)
-        return [with_note(group, _STAGGERED) if planned_apart else group]
+        pooled = with_note(group, _STAGGERED) if planned_apart else group
+        return [with_note(pooled, _INTERLEAVED) if _has_waist(acquisitions) else pooled]
     shapes = {series: shape for step in steps if step.is_likely for own, shape in step.shapes.items() for series in own}
     parts = defaultdict(list)
     for series in group:
@@ -196,6 +203,33 @@ def _comparable(acquisitions: list[_Acquisition]) -> list[list[_Place]]:
 def _is_staggered(place: _Place) -> bool:
     first, *others = (images[0] for images in place.values())
     return bool(np.any(slab_distances(first, others, SLICES.parallel) > SLICES.same_slice))
+
+
+def _has_waist(acquisitions: list[_Acquisition]) -> bool:
+    """Tell whether a slice's cavity is clearly smaller than those of other acquisitions on both sides of it.
+
+    Slices that do not overlap differ in one phase too, as the cavity narrows towards the apex. But it has no waist.
+    """
+    slices = [(one, images) for one in acquisitions for images in _weighted_slices(one)]
+    if len(acquisitions) < 2 or len(slices) < 3:
+        return False
+    leads = [images[0] for _, images in slices]
+    stack = max(parallel_sets(leads), key=len)
+    normal = leads[stack[0]].normal
+    stack.sort(key=lambda index: leads[index].affine[:3, 3] @ normal)
+    triples = [
+        (middle, below, above)
+        for below, middle, above in zip(stack, stack[1:], stack[2:], strict=False)
+        if slices[middle][0] not in (slices[below][0], slices[above][0])
+        and np.all(slab_distances(leads[middle], [leads[below], leads[above]]) >= SLICES.overlapping)
+    ]
+    skipped = max(len(triples) - LIMITS.max_slices, 0) // 2
+    for triple in triples[skipped : skipped + LIMITS.max_slices]:
+        grid = leads[triple[0]]
+        own, *beside = cavity_radii([mean_on_grid(slices[index][1], grid) for index in triple], grid.spacing)
+        if np.isfinite([own, *beside]).all() and _Step({}, own, min(beside)).is_clear:
+            return True
+    return False
 
 
 def _weighted_slices(acquisition: _Acquisition) -> list[list[Image]]:

@@ -45,6 +45,18 @@ def test_slices_that_were_planned_apart_are_compared_too(volume, tmp_path, offse
     assert groups == 2 or "overlap in part" in found[0][0].notes[0]
 
 
+@pytest.mark.parametrize(("cavities", "warns"), [((25, 16, 24), True), ((10, 17, 25), False), ((16, 25, 16), False)])
+def test_slices_side_by_side_are_one_scan_with_a_warning_if_the_cavity_has_a_waist(volume, tmp_path, cavities, warns):
+    for number, cavity in enumerate(cavities):
+        one = heart(volume, cavity, seed=number)
+        affine = one.affine.copy()
+        affine[:3, 3] += 9 * number * volume.axes[:, 2]
+        one.but(affine=affine).nifti(tmp_path, f"dwi{number * 2 % 3}")
+    scan = read_scan(tmp_path)
+    assert scan.slices.max() == 2
+    assert ("interleaved_phases" in [note.code for note in scan.notes]) == warns
+
+
 def test_dicom_series_without_trigger_times_are_compared_whole(volume, tmp_path):
     def number(data, k, n):
         data.SequenceName = f"ep_b450#{n}"

@@ -15,7 +15,7 @@ from ..frame import table
 from ..patients import TUNED_ON
 
 ORDER = 45
-_KINDS = ("scan", "slice", "false")
+_KINDS = ("scan", "slice", "false", "interleaved", "false waist")
 SUBJECTS = {
     "Used to set the limits": TUNED_ON,
     "Others": ("p63", "p68", "p78", "p22", "p27", "p36", "p15", "p65", "p93"),
@@ -33,17 +33,24 @@ def section(run):
             if len(folders) == 2:
                 _count_two_phases(*folders, counts)
         rows.append([name, *(f"{counts[kind, True]} of {counts[kind, True] + counts[kind, False]}" for kind in _KINDS)])
+    header = ["Subjects", "Found in the whole scan", "Found in one slice", "One phase split in error"]
+    header += ["Warned of interleaved phases", "Warned of one phase in error"]
     return f"""## Cardiac phases without trigger times
 
 Each simulated patient's diastolic and systolic scans were given as two files on one grid, with the cavities 3.5 mm
 apart. To count false alarms, the images of each slice of one phase were dealt into two or more files, in the order of
-acquisition or sorted by breathing, and each file was shifted by a further 3 mm (SD along each axis).
+acquisition or sorted by breathing, and each file was shifted by a further 3 mm (SD along each axis). For the
+last two columns, each slice of a stack was a file of its own, and every second one was systolic, or none.
 
-{table(["Subjects", "Found in the whole scan", "Found in one slice", "One phase split in error"], rows)}"""
+{table(header, rows)}"""
 
 
 def _count_one_phase(folder, counts, random):
     scan, shifts = read_scan(folder / "dwi.nii.gz"), np.load(folder / "truth.npz")["shifts"]
+    if scan.slices.max() > 1:
+        stack = [[image for image in scan.images if image.slice == number] for number in np.unique(scan.slices)]
+        moves = np.random.default_rng(2).normal(0, 1.2, (len(stack), 2))
+        counts["false waist", _is_warned(list(map(_shifted, stack, moves)))] += 1
     for number in np.unique(scan.slices):
         images = [image for image in scan.images if image.slice == number and image.b > 100]
         by_breathing = sorted(images, key=lambda image: shifts[image.slice, image.volume] @ image.normal)
@@ -63,6 +70,13 @@ def _count_two_phases(diastole, systole, counts):
         pairs.append((own, _shifted(other, shift)))
         counts["slice", _told_apart(*pairs[-1])] += 1
     counts["scan", _told_apart(*(sum(images, ()) for images in zip(*pairs, strict=True)))] += 1
+    if len(pairs) > 2:
+        counts["interleaved", _is_warned([pair[number % 2] for number, pair in enumerate(pairs)])] += 1
+
+
+def _is_warned(files):
+    (pooled,) = split_by_shape([Series("", images) for images in files])
+    return any(note.code == "interleaved_phases" for series in pooled for note in series.notes)
 
 
 def _told_apart(diastole, systole):
