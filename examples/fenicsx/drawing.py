@@ -63,7 +63,7 @@ def draw_twist(
         plot.plot(turns, 100 * levels, "o-", markersize=4, label=f"{name}: a twist of {turns[0] - turns[-1]:.1f}°")
     plot.axvline(0, color="0.8", zorder=0)
     plot.set(
-        xlabel="Rotation (°), counterclockwise from the apex", ylabel="Level (%), from apex to base", ylim=(0, 100)
+        xlabel="Counterclockwise rotation (°), seen from the apex", ylabel="Level (%), from apex to base", ylim=(0, 100)
     )
     plot.spines[["top", "right"]].set_visible(False)
     plot.legend(loc="lower center", bbox_to_anchor=(0.5, 1), frameon=False)

@@ -13,13 +13,15 @@ BASE_SPRINGS = 1.0
 """In kPa/mm. They hold the base, and let it narrow."""
 
 _QUADRATURE_DEGREE = 4
-_NEWTON = {"snes_linesearch_type": "basic", "snes_rtol": 1e-3, "snes_max_it": 8}
-_STEPS, _SMALLEST_STEP = (1 / 4, 1 / 8), 0.005
+_NEWTON = {"snes_linesearch_type": "basic", "snes_max_it": 15}
+_STEP_TOLERANCE, _END_TOLERANCE = 3e4, 300.0  # µN of residual force; the loads reach about 10⁶
+_STEPS, _SMALLEST_STEP = (1 / 4, 1 / 12), 0.005
 
 
 def loads(time: float) -> tuple[float, float]:
     """Give the pressure and the active stress. The ventricle fills from the time 0 to 1, and contracts from 1 to 2."""
-    filled, contracted = min(time, 1) ** 2, max(time - 1, 0) ** 2  # the wall gives way most under the first loads
+    # The wall stiffens exponentially, so loads that grow likewise move it in even steps.
+    filled, contracted = (30 ** np.clip([time, time - 1], 0, 1) - 1) / 29
     return FILLING * filled + (EJECTION - FILLING) * contracted, TENSION * contracted
 
 
@@ -71,10 +73,12 @@ class Ventricle:
         """Raise the loads from the time `start` to the next, in steps that halve where Newton's method fails."""
         problem, time, step = self._problem, float(start), _STEPS[start]
         rates = [np.zeros_like(state.x.array) for state in problem.states]
-        while time < start + 1:
+        while time < start + 1 - 1e-9:
             step = min(step, start + 1 - time)
             for variable, value in zip((self._pressure, self._tension), loads(time + step), strict=True):
                 variable.assign(value)
+            is_last = time + step > start + 1 - 1e-9
+            problem.problem.solver.setTolerances(atol=_END_TOLERANCE if is_last else _STEP_TOLERANCE)
             problem.update_old_states()
             for state, rate in zip(problem.states, rates, strict=True):
                 state.x.array[:] += step * rate

@@ -1,7 +1,5 @@
 """The exported fibers in a running simulator, across cardiac phases, and as random fields."""
 
-import json
-import os
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -14,40 +12,32 @@ from CardiacFiberLib.field.mapping import RULE_SPREAD, Rule, carry_field
 from CardiacFiberLib.field.samples import load_field
 from CardiacFiberLib.meshes.mesh import HEXAHEDRON, Mesh
 
-from ..frame import ROOT, Unavailable, cardiacfiber, measure, table
+from ..dolfinx_runs import EXAMPLE, check_dolfinx, run_dolfinx
+from ..frame import ROOT, cardiacfiber, measure, table
 from ..tubes import Tube
 
 ORDER = 70
-EXAMPLE = ROOT / "examples" / "fenicsx"
 SLAB_ANGLE = 35.0
 """Degrees from the y axis towards the z axis of the slab's file."""
 
 
 def section(run):
-    environment = Path(os.environ.get("CARDIACFIBER_DOLFINX", ROOT / "build" / "dolfinx"))
-    if not (environment / "bin" / "mpiexec").exists():
-        raise Unavailable("it needs the environment of examples/fenicsx in build/dolfinx, or in $CARDIACFIBER_DOLFINX")
+    check_dolfinx()
     assert run.shared
     folder = run.scratch / "simulators"
     folder.mkdir()
 
-    def dolfinx(script, *arguments, processes=1):
-        # dolfinx compiles its forms with the environment's own compiler.
-        start = ["env", f"PATH={environment / 'bin'}{os.pathsep}{os.environ['PATH']}", "mpiexec", "-n", processes]
-        lines = measure([*start, "python", script, *arguments]).output.splitlines()
-        return json.loads(lines[-1]) if lines else None
-
     def check(name, processes=1):
-        return dolfinx(Path(__file__).parents[1] / "dolfinx_checks.py", name, folder, processes=processes)
+        return run_dolfinx(Path(__file__).parents[1] / "dolfinx_checks.py", name, folder, processes=processes)
 
     heart, fibers, picture = folder / "heart.xdmf", folder / "fibers.xdmf", folder / "activation.png"
     scan = cf.simulate(None, folder / "scan", phantom="scar", preset="clinic")
     cf.fit(scan.scans, scan.anatomy, folder / "result", report=False)
-    dolfinx(EXAMPLE / "make_mesh.py", heart)
+    run_dolfinx(EXAMPLE / "make_mesh.py", heart)
     measure(
         cardiacfiber("transfer", folder / "result", "--to", heart, "--out", fibers, "--samples", 3 if run.quick else 20)
     )
-    paced = dolfinx(EXAMPLE / "activate.py", heart, fibers, picture, processes=2)
+    paced = run_dolfinx(EXAMPLE / "activate.py", heart, fibers, picture, processes=2)
     if not run.quick:
         shutil.copyfile(picture, ROOT / "Resources" / "Screenshots" / "activation.png")
     serial, parallel = check("load"), check("load", 2)
