@@ -332,7 +332,7 @@ def _levels(
     remedy = "`slice_levels=`" if surfaces.slices else "`levels=`"
     if surfaces.levels is not None:
         text = (
-            "The wall has no apex, so its AHA levels were estimated from its shape, taking it to lie near the "
+            "The ring's AHA levels were estimated from its shape, taking it to lie near the "
             f"middle of the ventricle where the shape says little. Give {remedy} to fix them."
         )
         return surfaces.levels, (Note("levels_estimated", text),)

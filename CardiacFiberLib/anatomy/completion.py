@@ -219,7 +219,7 @@ class _End:
         own, last = self.surfaces, self.outline(self.surfaces.solid)
         assert own.right_cavity is not None and own.whole is not None
         cavity, whole = np.full((2, *pixels.shape[1:], len(widths)), REACH, np.float32)
-        for row in np.flatnonzero(widths > 0):
+        for row in np.flatnonzero(widths > 0).tolist():
             radius, angle = outer.polar(row, pixels)
             beyond = radius - around(outer.radii[row], angle)
             turn = 2 * np.pi * angle / SECTORS

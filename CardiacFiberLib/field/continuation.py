@@ -70,7 +70,7 @@ def continued_field(ring: FiberField, whole: Ventricle, *, ends_seen: bool = Fal
         fiber=fiber,
         tensor=None if ring.tensor is None else carried_values(ring.tensor, weights, kept),
         uncertainty=None if ring.uncertainty is None else cones,
-        measured=measured,
+        measured=measured & ~whole.is_built,
         arrays={name: carried_values(values, weights, kept) for name, values in ring.arrays.items()},
     )
 

@@ -195,6 +195,7 @@ class _Completed(Measures):
         source = np.where(self.field.continued, INFERRED, RULED).astype(np.uint8)
         nearest = self.ring.probe.nearest(ventricle.points[~ventricle.added], np.inf)
         source[~ventricle.added] = self.ring.points["fiber_source"][nearest]
+        source[ventricle.is_built] = RULED
         return self._point_measures | {"fiber_source": source}
 
     @cached_property

@@ -67,6 +67,8 @@ def with_curve(result: Result, name: str, curve: np.ndarray) -> tuple[Roi, ...]:
         return *rois, new
 
     def joined(roi: Roi, own: Roi) -> Roi:
-        return replace(roi, nodes=roi.nodes | new.nodes, ring_nodes=result.ring_field and own.nodes | nodes)
+        return replace(
+            roi, nodes=roi.nodes | new.nodes, ring_nodes=None if new.ring_nodes is None else own.nodes | nodes
+        )
 
     return tuple(joined(roi, own) if roi.name == name else roi for roi, own in zip(rois, fitted.rois, strict=True))
