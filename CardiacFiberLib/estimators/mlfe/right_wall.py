@@ -26,6 +26,7 @@ class RightWallConstants:
     coefficient_sd_degrees: float = 20.0  # of each Legendre coefficient of the wall's mean profile
     angle_sd_degrees: tuple[float, float] = (28.0, 12.0)  # of the helix and the transverse angle at one place
     unresolved_sd_degrees: tuple[float, float] = (10.0, 3.0)  # of the same, since a voxel holds the whole thin wall
+    thickness_sd: float = 0.5  # of a built wall's, as a share; true ones are 2 to 7 mm, by the heart and the phase
     junction_mm: float = 3.5  # over which the fibers turn from one wall's to the other's; by judgement
     min_voxels: float = 20.0  # full of wall, over all images; fewer cannot give a brightness, and the rule is used
 
@@ -72,7 +73,11 @@ def ruled_right_wall(ventricle: Ventricle, left: Myocardium) -> WallFit:
     (rule, tensor), nodes = _prior(left), ventricle.region == RIGHT_WALL
     frames = fiber_frames(ventricle.frame[nodes], *rule @ depth_basis(ventricle.depth[nodes]).T)
     tensors = frames.transpose(0, 2, 1) @ np.tensordot(tensor, COMPONENTS[:4], 1) @ frames
-    return WallFit(tensors, np.tile(_RULE_VARIANCES, (len(frames), 1)), {})
+    variances = np.tile(_RULE_VARIANCES, (len(frames), 1))
+    if ventricle.built_right_wall:
+        # The true wall has another thickness, so the helix turns through it faster or slower.
+        variances[:, 0] += np.radians(2 * RIGHT.helix_degrees * RIGHT.thickness_sd * ventricle.depth[nodes]) ** 2
+    return WallFit(tensors, variances, {})
 
 
 def _prior(left: Myocardium) -> tuple[np.ndarray, np.ndarray]:
