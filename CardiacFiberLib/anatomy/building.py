@@ -29,7 +29,7 @@ from .splitting import isolate_left_wall
 from .stack import CONTRADICTION, NamedSlices, Stack, find_stack, named_slices
 from .surfaces import WallSurfaces, check_heart_size, surfaces_from_volume
 from .ventricle import RIGHT_WALL, Landmarks, Ventricle
-from .voxelising import regions_of_mesh
+from .voxelising import regions_of_mesh, voxelised
 
 LANDMARK_OPTIONS = ("base", "apex", "rv_insertion", "levels")
 """The options that `VentricleBuilder.ventricle` can change without meshing the wall again."""
@@ -131,9 +131,13 @@ class VentricleBuilder:
         notes += _right_wall_notes(ventricle, options)
         if isinstance(source, LabelImage):
             grid = source.uncropped.shape, source.uncropped.affine
-            rois = wall_rois(source, self._wall_codes, ventricle)
-            ventricle = replace(ventricle, grid=grid, outline_sd=source.outline_sd, rois=rois)
-        return replace(ventricle, notes=surfaces.notes + notes + _notes(options, named, landmarks))
+            ventricle = replace(ventricle, grid=grid, outline_sd=source.outline_sd)
+        rois = wall_rois(self._labels, self._wall_codes, ventricle)
+        return replace(ventricle, rois=rois, notes=surfaces.notes + notes + _notes(options, named, landmarks))
+
+    @cached_property
+    def _labels(self) -> LabelImage:
+        return voxelised(self._source) if isinstance(self._source, Mesh) else self._source
 
     @cached_property
     def _stack(self) -> Stack | None:
@@ -174,7 +178,8 @@ class VentricleBuilder:
                 return self._surfaces
         self._surfaces, self._wall, self._hint = None, None, hint
         if isinstance(self._source, Mesh):
-            self._surfaces = surfaces_from_volume(regions_of_mesh(self._source, *_chosen_labels(self._options)), hint)
+            regions = regions_of_mesh(self._labels, *_chosen_labels(self._options))
+            self._surfaces, self._wall_codes = surfaces_from_volume(regions, hint), regions.wall_codes
         else:
             found = _surfaces_from_labels(self._source, self._stack, self._options, hint, self._named)
             self._surfaces, self._wall_codes = found
@@ -194,9 +199,9 @@ def ventricle_from_labels(
 def ventricle_from_mesh(mesh: Mesh, *, progress: Progress = silent, **options: Any) -> Ventricle:
     """Mesh anew the ventricle that a volume mesh fills or a closed surface bounds, in RAS mm.
 
-    `options` are those of `AnatomyOptions`.
+    `options` are those of `AnatomyOptions`. This only gives a mesh its coordinates, so its tags become no regions.
     """
-    return VentricleBuilder(mesh, AnatomyOptions(**options)).ventricle(progress)
+    return replace(VentricleBuilder(mesh, AnatomyOptions(**options)).ventricle(progress), rois=())
 
 
 def _read(path: Path, options: AnatomyOptions) -> LabelImage | Mesh:

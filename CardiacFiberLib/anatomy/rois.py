@@ -88,7 +88,8 @@ def wall_rois(image: LabelImage, wall: frozenset[int], ventricle: Ventricle) -> 
     skin = image.grid.world(np.argwhere(mask & ~ndimage.binary_erosion(mask)))
     outside = ~np.isin(_codes_at(image, points), list(wall))
     points[outside] = skin[KDTree(skin).query(points[outside])[1]]
-    return tuple(replace(roi, nodes=roi.nodes & left) for roi in rois_at(image, points, segments))
+    # A mesh may give its ordinary muscle the tag 0, which stands for no region.
+    return tuple(replace(roi, nodes=roi.nodes & left) for roi in rois_at(image, points, segments) if roi.number > 0)
 
 
 def _codes_at(image: LabelImage, points: np.ndarray) -> np.ndarray:

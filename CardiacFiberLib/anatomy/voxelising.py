@@ -105,13 +105,12 @@ def polygon_interior(polygon: np.ndarray, shape: np.ndarray) -> np.ndarray:
     return np.cumsum(flips, axis=1) % 2 == 1
 
 
-def regions_of_mesh(mesh: Mesh, myocardium: str | None, right_wall: str | None) -> Regions:
-    """Voxelise the left wall of a volume mesh or a closed surface, and the right wall if it has one.
+def regions_of_mesh(image: LabelImage, myocardium: str | None, right_wall: str | None) -> Regions:
+    """Find the left wall in a `voxelised` mesh, and the right wall if it has one.
 
     myocardium, right_wall: values of the mesh's region tags. Unaided, the shape decides, and tags that agree with it
     sharpen its borders.
     """
-    image = _voxelised(mesh)
     tagged = len(image.segments) > 1
     if myocardium is not None or right_wall is not None:
         if not tagged:
@@ -123,6 +122,7 @@ def regions_of_mesh(mesh: Mesh, myocardium: str | None, right_wall: str | None) 
     regions = isolate_left_wall(Regions(image.grid, image.codes > 0), planar=False)
     if not tagged:
         return regions
+    regions = replace(regions, wall_codes=_wall_codes(image, regions.wall))
     left = _agreeing(image, regions.wall)
     if left is None:
         return regions
@@ -140,7 +140,15 @@ def _agreeing(image: LabelImage, mask: np.ndarray) -> np.ndarray | None:
     return image.mask(set(codes.tolist())) if agree else None
 
 
-def _voxelised(mesh: Mesh) -> LabelImage:
+def _wall_codes(image: LabelImage, wall: np.ndarray) -> frozenset[int]:
+    """Return the codes of the tags that lie mostly in a wall, and of the tag that fills most of it."""
+    sizes = np.bincount(image.codes.ravel())
+    within = np.bincount(image.codes[wall], minlength=len(sizes))
+    return frozenset(np.flatnonzero((2 * within > sizes) | (within == within.max())).tolist())
+
+
+def voxelised(mesh: Mesh) -> LabelImage:
+    """Fill a volume mesh or a closed surface with voxels, whose labels are its region tags."""
     if len(mesh.cell_types) > MAX_CELLS:
         raise InputError(
             f"The mesh has {len(mesh.cell_types):,} cells, and the limit is {MAX_CELLS:,}. Give its surface instead."

@@ -109,3 +109,15 @@ def test_an_image_past_the_limit_is_refused_from_its_header(tmp_path):
     (tmp_path / "huge.nrrd").write_text(header)
     with pytest.raises(InputError, match="limit"):
         load_ventricle(tmp_path / "huge.nrrd")
+
+
+@pytest.mark.parametrize(("muscle", "numbers"), [(1, [1, 7]), (0, [7])])
+def test_a_meshs_scar_tag_is_a_region(tmp_path, phantom, muscle, numbers):
+    points, cells = phantom.mesh(3.5)
+    centre = points[np.argmin(np.linalg.norm(points - phantom.rv_insertion, axis=1))]
+    is_scar = np.linalg.norm(points[cells].mean(axis=1) - centre, axis=1) < 20
+    write_mesh(Mesh.from_cells(points, cells, cell_data={"tags": np.where(is_scar, 7, muscle)}), tmp_path / "lv.vtu")
+    ventricle = load_ventricle(tmp_path / "lv.vtu", mesh_size=3.5)
+    assert [roi.number for roi in ventricle.rois] == numbers
+    distance, scar = np.linalg.norm(ventricle.points - centre, axis=1), ventricle.rois[-1].nodes
+    assert scar[distance < 17].all() and not scar[distance > 23].any()
