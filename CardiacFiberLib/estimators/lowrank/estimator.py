@@ -153,7 +153,7 @@ def _distance_to_slices(atlas: Atlas, coordinates: np.ndarray) -> np.ndarray:
 
 
 def _misfit_notes(atlas: Atlas, misfit: float) -> list[str]:
-    usual = atlas.held_out.misfit
+    usual = atlas.held_out.usual_misfit
     finding = f"its best fit stays {misfit:.0f}° from the measured fibers, against {usual:.0f}° for its own hearts"
     if misfit > max(LIMITS.refused_misfit, 2 * usual):
         raise InputError(

@@ -229,7 +229,7 @@ class _Scorer:
 
     def baselines(self, others: Sequence[TrainingHeart]) -> Iterator[Score]:
         at, hearts = self.truth.coordinates, completed(others)
-        yield self._score("unfitted", "mean", 0, sum(heart.weight * heart.smooth_at(at) for heart in hearts))
+        yield self._score("unfitted", "mean", 0, np.sum([one.weight * one.smooth_at(at) for one in hearts], axis=0))
         frames = np.broadcast_to(np.eye(3), (len(at), 3, 3))
         yield self._score("unfitted", "rule", 0, fibers_from_angles(frames, np.radians(60 - 120 * at[:, 0])))
 

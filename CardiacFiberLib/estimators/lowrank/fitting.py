@@ -185,6 +185,11 @@ class HeldOutError:
         """The variance in rad², per direction, of the smooth part of what the atlas misses."""
         return float(np.radians(self.misfit) ** 2 / np.log(4))
 
+    @property
+    def usual_misfit(self) -> float:
+        """The `misfit` to expect of a new heart. Fits of scans are smooth, and lack what their cones stand for."""
+        return float(np.hypot(self.misfit, self.measurement * np.sqrt(np.log(2) / CONE)))
+
     def cones(self, model: Model, posterior: Posterior, coordinates: np.ndarray, misfit: float = 0.0) -> np.ndarray:
         """Return the half-angles (n,) in degrees of the 95 % cones at coordinates (n, 3).
 
@@ -194,7 +199,7 @@ class HeldOutError:
         determined = posterior.weights.size - np.trace(posterior.covariance)
         inflation = (np.sum(posterior.weights**2) + 3) / (determined + 3)
         weights_part = max(self.spread**2, inflation) * _weights_cone_squared(model, posterior, coordinates)
-        widening = max(1, misfit / max(self.misfit, 0.1))
+        widening = max(1, misfit / max(self.usual_misfit, 0.1))
         residual = _residual_at(self.residual, coordinates) * np.sqrt(1 - self.noise) * widening
         residual = np.maximum(residual, misfit * np.sqrt(CONE / np.log(2)))
         return np.minimum(np.sqrt(residual**2 + weights_part + self.measurement**2), 90)
