@@ -53,10 +53,10 @@ def draw_twist(
     views = {"Filled": 2 * next(iter(shapes.values()))[:1]} | {f"Contracted: {name}": shapes[name] for name in shapes}
     figure = Figure((2.5 * len(views) + 4.2, 3.9), layout="constrained")
     *panels, plot = figure.subplots(1, len(views) + 1, width_ratios=[1] * len(views) + [1.6])
-    filled = views["Filled"][0]
+    points = np.concatenate([shape for pair in shapes.values() for shape in pair])
+    xlim, ylim = np.column_stack([points.min(axis=0) - 3, points.max(axis=0) + 3])[::2]
     for axes, (title, (before, after)) in zip(panels, views.items(), strict=True):
         _plot_striped(axes, triangles, before, after)
-        xlim, ylim = np.column_stack([filled.min(axis=0) - 3, filled.max(axis=0) + 3])[::2]
         axes.set(title=title, aspect="equal", xlim=xlim, ylim=ylim)
         axes.set_axis_off()
     for name, turns in rotations.items():

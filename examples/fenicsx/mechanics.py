@@ -7,10 +7,10 @@ import pulse
 
 FILLING, EJECTION = 1.2, 12.0
 """The cavity's pressures in kPa, at the end of diastole and of systole."""
-TENSION = 100.0
-"""The fibers' active stress in kPa at the end of systole."""
-BASE_SPRINGS = 1.0
-"""In kPa/mm. They hold the base, and let it narrow."""
+TENSION, CROSS_FIBER_SHARE = 150.0, 0.3
+"""The fibers' active stress in kPa at the end of systole, and the share of it that also acts across them."""
+BASE_SPRINGS = 10.0, 1.0
+"""In kPa/mm, across the base and within it. They hold the base in its plane, and let it narrow."""
 
 _QUADRATURE_DEGREE = 4
 _NEWTON = {"snes_linesearch_type": "basic", "snes_max_it": 15}
@@ -44,15 +44,15 @@ class Ventricle:
         self._pressure, self._tension = (pulse.Variable(dolfinx.fem.Constant(mesh, 0.0), "kPa") for _ in range(2))
         model = pulse.CardiacModel(
             material=pulse.HolzapfelOgden(f0=self.fiber, **pulse.HolzapfelOgden.transversely_isotropic_parameters()),
-            active=pulse.ActiveStress(self.fiber, activation=self._tension),
+            active=pulse.ActiveStress(self.fiber, activation=self._tension, eta=CROSS_FIBER_SHARE),
             compressibility=pulse.Incompressible(),
         )
-        springs = pulse.Variable(BASE_SPRINGS, "kPa / mm")
+        springs = [pulse.Variable(stiffness, "kPa / mm") for stiffness in BASE_SPRINGS]
         boundary = pulse.BoundaryConditions(
             neumann=[pulse.NeumannBC(self._pressure, surfaces["lv_endocardium"])],
             robin=[
-                pulse.RobinBC(springs, surfaces["base"], perpendicular=sideways, normal="reference")
-                for sideways in (False, True)
+                pulse.RobinBC(spring, surfaces["base"], perpendicular=sideways, normal="reference")
+                for spring, sideways in zip(springs, (False, True), strict=True)
             ],
         )
         options = pulse.StaticProblem.default_parameters()["petsc_options"] | _NEWTON
