@@ -30,7 +30,7 @@ from .result.result import Result
 from .result.rois import is_in_scan, placed_rois, rois_in_wall
 from .scan.inspection import read_choices
 from .scan.reading import scan_files
-from .scan.scan import Scan
+from .scan.scan import Scan, scan_digest
 from .settings import ESTIMATOR_SETTINGS, SCAN_SETTINGS, FitSettings
 
 if TYPE_CHECKING:
@@ -158,6 +158,7 @@ def _estimate(
     field = cache.get("field", key, lambda: _field(source, settings, within(fitting, start, 1)))
 
     checks: dict[str, Any] = {"gradient_table": checked.gradient_table}
+    checks["scan_digest"] = scan_digest(registered.source)
     checks["registration"], warnings = describe_registration(registered)
     if checked.outlined is not None and checked.outlined.ventricle.outline_sd > 0:
         checks["outlines"] = checked.outlined.records()

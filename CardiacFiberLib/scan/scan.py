@@ -3,6 +3,7 @@
 The thresholds are set by judgement, for the reasons given.
 """
 
+import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -257,3 +258,14 @@ def check_fittable(name: str, scan: Scan) -> None:
             f"The slice thickness of {name} is unknown, and the distance between slices does not give it, as cardiac "
             "stacks have gaps. Take it from the protocol and give it in mm with `slice_thickness=`."
         )
+
+
+def scan_digest(scan: Scan) -> str:
+    """Digest a scan's pixels, so that a conversion's other order, orientation and signal units change nothing."""
+    # Multiples of the golden ratio lie far from all fractions, so rounding moves no stored integer across a level.
+    levels = np.arange(1, 5) * (5**0.5 - 1) / 2 % 1
+    counts = []
+    for image in scan.images:
+        low, high = float(image.pixels.min()), float(image.pixels.max())
+        counts.append([int(np.count_nonzero(image.pixels > low + level * (high - low))) for level in levels])
+    return hashlib.sha256(str(sorted(counts)).encode()).hexdigest()

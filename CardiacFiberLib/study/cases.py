@@ -54,6 +54,7 @@ class CaseResult:
     regions: like `values`, with a region's averages in the wall's row, by its name in lower case.
     protocol: None if the folder holds no images.
     warped: its slices were deformed to match the anatomy.
+    scan_digest: is the same for one scan in any file format; empty if the result does not record it.
     """
 
     values: np.ndarray
@@ -70,6 +71,7 @@ class CaseResult:
     regions: Mapping[str, np.ndarray] = field(default_factory=dict)
     protocol: Protocol | None = None
     warped: bool = False
+    scan_digest: str = ""
 
     def wall(self, column: str) -> float:
         """Look up the whole wall's value in one of `COLUMNS`."""
@@ -169,6 +171,7 @@ def read_result(folder: Path) -> tuple[CaseResult, dict[str, Any]]:
             regions=_read_regions(folder / ROIS_FILE),
             protocol=None if scan is None else protocol_of(scan),
             warped=alignment is not None and bool(alignment.warps),
+            scan_digest=description["checks"].get("scan_digest", ""),
         )
     except (KeyError, TypeError, ValueError, csv.Error) as error:
         raise InputError(

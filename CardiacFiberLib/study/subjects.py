@@ -174,12 +174,15 @@ def _copies(subjects: Sequence[Sequence[StudyCase]], condition_of: dict[StudyCas
     The first stays if all agree in group, phase and visit. Otherwise nothing shows which row is right.
     """
     paired = any(case.subject.strip() for own in subjects for case in own)
+    # A result without a digest of its pixels is still known by its files.
+    fitted = [(case.scan, case.result) for own in subjects for case in own if case.result]
+    digests = {files: result.scan_digest for files, result in fitted if result.scan_digest}
     owners, labels = defaultdict(list), defaultdict(set)
     for number, own in enumerate(subjects):
         for case in own:
             if case.scan and case.result and not case.excluded:
                 # Phases that are not paired are never compared, so a scan may then stand in several.
-                key = case.scan, None if paired else condition_of[case]
+                key = digests.get(case.scan, case.scan), None if paired else condition_of[case]
                 owners[key].append((number, case))
                 labels[key].add((*_spellings(other.group for other in own), condition_of[case]))
     reasons = {}

@@ -84,6 +84,7 @@ def write_finished_study(cases, result_folder, folder):
         rows.append((case.name, case.group, case.subject, case.phase, f"gone/{n}.nii", *further))
     _write_csv(folder / "cohort.csv", rows)
     description, summary = (json.loads((result_folder / name).read_text()) for name in ("results.json", "summary.json"))
+    del description["checks"]["scan_digest"]  # the copies stand for different scans
     with (result_folder / "segments.csv").open(newline="") as file:
         segments = list(csv.DictReader(file))
     for case, listed in zip(cases, read_cohort(folder / "cohort.csv", FitSettings())[0], strict=True):

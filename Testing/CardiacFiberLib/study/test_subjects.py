@@ -131,6 +131,15 @@ def test_one_scan_counts_once():
     assert not make_study([of("x", "a", "", "s", "rest"), of("x", "b", "", "s", "rest")]).left_out
 
 
+def test_a_converted_scan_is_known_by_its_pixels_and_an_earlier_result_by_its_files():
+    def of(name, files, pixels):
+        one = case(name, "control", md=1.0)
+        return replace(one, scan=files, result=replace(one.result, scan_digest=pixels))
+
+    cases = [of("a", "dicom", "x"), of("converted", "nifti", "x"), of("earlier", "nifti", ""), of("b", "other", "y")]
+    assert make_study(cases).left_out.keys() == {"converted", "earlier"}
+
+
 def test_tensor_measures_of_few_pixels_are_not_compared():
     rows = [{"segment": 1, "caution": "fat", "md": "1.2"}, {"segment": 2, "caution": "fat; few pixels", "md": "1.9"}]
     values = measure_array({"md": 1.4}, [row | {"helix_angle_endo": "40"} for row in rows])
