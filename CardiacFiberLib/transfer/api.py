@@ -134,7 +134,8 @@ def describe(
     correspondence = plan.correspondence
     change = None if correspondence is None else Deformation.between(correspondence)
     mirrored = correspondence is not None and (plan.mesh_frame.mirrored or correspondence.is_mirror_image)
-    warnings = _reading_warnings(plan, mirrored) + _source_warnings(sources, directions.fiber[written], places)
+    is_own = correspondence is None and plan.target.ventricle is not None
+    warnings = _reading_warnings(plan, mirrored) + _source_warnings(sources, directions.fiber[written], places, is_own)
     if NONE in sources and output.format in ("svmultiphysics", "febio"):
         text = (
             f"{np.sum(sources == NONE)} elements are openCARP's bath, which has no fibers. They get the same "
@@ -197,7 +198,8 @@ def _reading_warnings(plan: TransferPlan, mirrored: bool) -> list[Note]:
     return warnings
 
 
-def _source_warnings(sources: np.ndarray, fibers: np.ndarray, places: str) -> list[Note]:
+def _source_warnings(sources: np.ndarray, fibers: np.ndarray, places: str, is_own: bool) -> list[Note]:
+    """List the warnings about fibers that are not the scan's. `is_own`: the mesh is the field's, as is its rule."""
     warnings, kept = [], fibers[sources == KEPT]
     if len(kept) > 1 and not np.ptp(kept, axis=0).any():
         text = (
@@ -206,11 +208,8 @@ def _source_warnings(sources: np.ndarray, fibers: np.ndarray, places: str) -> li
         )
         warnings.append(Note("uniform_own_fibers", text))
     if np.isin(sources, FROM_FIELD).any() and RULED in sources:
-        text = (
-            f"Nothing was measured at {np.sum(sources == RULED)} of the {places}, so a rule stands in there. "
-            "`endo_angle=` and `epi_angle=` set it."
-        )
-        warnings.append(Note("rule_stands_in", text))
+        text = f"Nothing was measured at {np.sum(sources == RULED)} of the {places}, so a rule stands in there."
+        warnings.append(Note("rule_stands_in", text if is_own else f"{text} `endo_angle=` and `epi_angle=` set it."))
     return warnings
 
 
