@@ -4,6 +4,7 @@ Lengths are in the voxels of `WallSurfaces`, which are about 1 mm in an adult, u
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import ndimage
@@ -112,7 +113,7 @@ def _open_at_base(blood: np.ndarray, top: np.ndarray, solid: np.ndarray) -> np.n
 def _widened(surfaces: WallSurfaces, margin: int) -> WallSurfaces:
     """Add voxels on the four sides of the grid."""
     widths = ((margin, margin), (margin, margin), (0, 0))
-    volumes = {
+    volumes: dict[str, Any] = {
         name: np.pad(volume, widths, "edge")
         for name in ("cavity", "solid", "top", "floor", "right_cavity")
         if (volume := getattr(surfaces, name)) is not None

@@ -209,6 +209,8 @@ def sample_wall(
     means = cell_means(ventricle)
     values = interpolate(means, nodes)
     corner = label_corners(ventricle)
+    if field.measured is not None:
+        values["measured"] *= ~ventricle.is_built[corner]  # even where a cell has nodes of the left wall
     if scan is not None and alignment is not None:
         shares = slice_shares(ventricle.points, scan, alignment)
         values["coverage"], values["crossing"] = (means @ share * values.get("measured", 1) for share in shares)

@@ -36,7 +36,7 @@ def draw_profiles(wall: WallSamples, pixels: WallSamples | None, scales: Scales)
         if chosen.any():
             profile = transmural_profile(helix.where(chosen))
             axes.plot(100 * profile.depth, profile.middle, color=colour, linewidth=1, label=name)
-    if RIGHT_WALL in wall.region:
+    if RIGHT_WALL in helix.measured().region:
         profile = transmural_profile(helix, region=RIGHT_WALL)
         axes.plot(100 * profile.depth, profile.middle, "--", color=GREY, label="right wall")
     axes.axhline(0, color=PALE, zorder=0)

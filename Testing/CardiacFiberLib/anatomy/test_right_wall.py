@@ -88,4 +88,4 @@ def test_nothing_is_measured_in_a_built_wall_and_the_left_wall_is_unharmed(
     stored = cf.load_result(result.save(tmp_path / "result", report=False))
     assert np.all(stored.measures.pixels.region == LEFT_WALL)
     assert np.all(stored.measures.points["fiber_source"][~left] == RULED)
-    assert (result.segments[-1]["name"], result.segments[-1]["md"]) == ("right wall", None)
+    assert [result.segments[-1][column] for column in ("name", "coverage", "md")] == ["right wall", 0, None]
