@@ -31,7 +31,7 @@ from CardiacFiberLib.simulation.phantom import make_family
 from CardiacFiberLib.study.batch import batch
 
 from ..frame import cardiacfiber, measure, table
-from ..patients import case_names, folder_of
+from ..patients import folder_of
 
 ORDER = 60
 SAMPLES = 500_000
@@ -45,7 +45,7 @@ def section(run):
 
 def _studies(run):
     seeds, subjects, unseen = (COHORT_SEEDS[:1], 2, 1) if run.quick else (COHORT_SEEDS, SUBJECTS, UNSEEN)
-    names = [name for name in case_names() if name.endswith("diastole")] if run.shared else []
+    names = sorted(folder.name for folder in (run.shared / "patients").glob("p*-diastole"))
     halves = [(names[:2], names[2:3])] if run.quick else [(names[::2], names[1::2]), (names[1::2], names[::2])]
     cohorts = run.map(_simulated_cohort, [(run.scratch / f"cohort-{seed}", seed, subjects, unseen) for seed in seeds])
     patients = run.map(_patients, [(run.scratch / f"patients-{n}", *half) for n, half in enumerate(halves)])
