@@ -58,7 +58,8 @@ def _align_and_fit(
         geometry = ScanGeometry.of(scan, wall)
         return geometry, [Templates(footprint, wall.scale) for footprint in geometry.footprints]
 
-    slices, (geometry, templates) = side_by_side(aligned, tabulated)
+    slices, tables = side_by_side(aligned, tabulated)
+    geometry, templates = tables
     if not drawn_on_scan:
         offsets = search_offsets(geometry, templates, slices)
         if np.linalg.norm(offsets, axis=1).max() > SEARCH.focus_mm / 2 * wall.scale:

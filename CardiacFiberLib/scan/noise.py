@@ -116,7 +116,7 @@ def estimate_noise(scan: Scan, left_out: Collection[int] = ()) -> dict[int, Nois
     fullest = [max(slab, key=lambda images: np.count_nonzero(scan.images[images[0]].pixels)) for slab in slabs]
     groups = thread_map(partial(_SliceNoise, scan), fullest)
     kind = _kind_of_noise(groups)
-    noises = {}
+    noises: dict[int, Noise] = {}
     for slab, group in zip(slabs, groups, strict=True):
         noises |= dict.fromkeys(np.unique(scan.slices[np.concatenate(slab)]).tolist(), kind.with_sd(group.sd(kind)))
     return noises
