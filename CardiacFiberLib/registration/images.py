@@ -94,9 +94,10 @@ def learn_covariance(precision: np.ndarray, information: np.ndarray, start: np.n
     return root @ root.T + least
 
 
-def rejections(model: SignalModel) -> np.ndarray:
+def rejections(model: SignalModel, is_volume: bool) -> np.ndarray:
     """Say for each image why it should not be used. Returns (images,) reasons, empty for a sound image."""
-    samples, shells = model.samples, model.samples.geometry.scan.shells
+    samples = model.samples
+    shells, slices = samples.geometry.scan.shells, samples.geometry.scan.slices
     image, share, count = samples.pixels.image, samples.contents.fractions[:, 0], len(shells)
     wall = np.bincount(image, share, count)
     if not wall.any():
@@ -108,7 +109,13 @@ def rejections(model: SignalModel) -> np.ndarray:
 
     reasons = np.full(count, "", object)
     for shell in np.unique(shells[shown]):
-        usual = max(np.median(misfit[(shells == shell) & shown]), 0.25)
+        members = (shells == shell) & shown
+        usual = np.full(count, max(np.median(misfit[members]), 0.25))
+        if is_volume:
+            # Averaged voxels have so little noise that the misfit is the smooth model's, which varies with the level.
+            for number in np.unique(slices[members]):
+                own = members & (slices == number)
+                usual[own] = np.maximum(usual[own], np.median(misfit[own]))
         reasons[(shells == shell) & (misfit > usual * (IMAGES.max_misfit + 6 / np.sqrt(np.maximum(wall, 1))))] = (
             NO_MATCH
         )
@@ -188,12 +195,12 @@ def start_images(poses: Poses, slices: Sequence[AlignedSlice]) -> ImageFit:
     )
 
 
-def refine_images(fit: ImageFit) -> ImageFit:
+def refine_images(fit: ImageFit, is_volume: bool) -> ImageFit:
     """Refit the brightness and the noise, judge the images, and take one Gauss-Newton step in their poses."""
     model = fit_gains(fit_texture(fit_levels(_with_regional_helix(fit.model))))
     slopes = model.position_jacobian()
     model = fit_noise(model, slopes)
-    pairs = zip(fit.rejected, rejections(model), strict=True)
+    pairs = zip(fit.rejected, rejections(model, is_volume), strict=True)
     rejected = tuple(old if old == DROPPED_BY_USER else new for old, new in pairs)
     model = model.with_noise(trusted=trusted_images(rejected))
     poses, scale = fit.poses, fit.poses.geometry.wall.scale

@@ -221,10 +221,10 @@ def register_slices(
 def register_images(start: RegisteredSlices, progress: Progress = silent) -> RegisteredScan:
     """Refine each image's pose against the signal model, and reject the images that do not fit it."""
     progress(_STAGE, 0)
-    images = refine_images(start_images(start.slices.poses, start.aligned))
+    images = refine_images(start_images(start.slices.poses, start.aligned), start.coarse.is_volume)
     for step in range(IMAGES.max_steps):
         progress(_STAGE, 1 - 0.6 ** (step + 1))
-        images = refine_images(images)
+        images = refine_images(images, start.coarse.is_volume)
         if images.converged:
             break
     owners = enumerate(start.coarse.owner)
