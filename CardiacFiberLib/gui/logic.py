@@ -164,6 +164,15 @@ class FitLogic(InputLogic):
 
         return self.worker.start("report", steps, Path(path))
 
+    def start_export(self, out: Path | str, *, overwrite: bool = False) -> Job:
+        """Write the present result's aligned images and tensors, a folder for each slice."""
+        view, options = self._required(), as_options({"out": Path(out), "overwrite": overwrite})
+
+        def steps(folder: Path) -> Steps:
+            return (yield command("export", (yield from view.stored.readable_folder(folder)), *options))
+
+        return self.worker.start("export", steps, Path(out))
+
     def start_transfer(self, mesh: Path | str | None, out: Path | str, **options: Any) -> Job:
         """Put the present result on a simulator's mesh, or on its own. `options` are those of `transfer`."""
         require_for(mesh, out)

@@ -69,11 +69,14 @@ class Panel(ScriptedLoadableModuleWidget):
 
     def exit(self) -> None:
         self._left_layout = layout.current()
-        qt.QTimer.singleShot(0, self._offer_way_back)
+        qt.QTimer.singleShot(0, self._yield_to_editor)
 
-    def _offer_way_back(self) -> None:
-        """Put a button that leads back to this module at the top of the Segment Editor, if the user went there."""
+    def _yield_to_editor(self) -> None:
+        """If the user went to the Segment Editor, give it views to work in, and a button that leads back."""
         if self.is_open and self._way_back is None and slicer.util.selectedModule() == "SegmentEditor":
+            if not layout.PAINTING.is_shown:
+                # It puts its own volume in every slice view, and ours show none of the user's segmentations.
+                layout.restore_users_layout()
             self._way_back = qt.QPushButton(f"Back to {slicer.util.getModule(self.moduleName).title}")
             self._way_back.styleSheet = "QPushButton { font-weight: bold; padding: 6px }"
             self._way_back.connect("clicked()", lambda: slicer.util.selectModule(self.moduleName))

@@ -21,7 +21,7 @@ from .result import Result
 
 EXPORT_FILE = "export.json"
 
-_EXPORT = FolderKind(EXPORT_FILE, signed=True)
+EXPORT = FolderKind(EXPORT_FILE, signed=True)
 _FORMAT_VERSION = 1
 _MRTRIX_ORDER = [0, 1, 2, 0, 0, 1], [0, 1, 2, 1, 2, 2]
 
@@ -31,14 +31,14 @@ def export(
     result: Result | Path | str, out: Path | str, *, overwrite: bool = False, progress: Progress = silent
 ) -> list[Path]:
     """Write a folder `slice_N` in `out` for each slice that a result, or its folder, has measured. Returns them."""
-    check_folder(out, _EXPORT, overwrite)
+    check_folder(out, EXPORT, overwrite)
     progress("Reading the result", 0.0)
     name, fitted = ("This result", result) if isinstance(result, Result) else (result, load_result(result))
     slices = [own for own in fitted.measures.slices if len(own.wall)]
     if not slices:
         raise InputError(f"{name} has no images of the wall, since no scan was fitted. Give the result of a scan.")
     listed = {}
-    with whole_folder(out, _EXPORT, overwrite) as partial:
+    with whole_folder(out, EXPORT, overwrite) as partial:
         for place, own in enumerate(slices):
             progress("Writing the slices", 0.5 + 0.5 * place / len(slices))
             images = AlignedImages.of(fitted.measures, own)

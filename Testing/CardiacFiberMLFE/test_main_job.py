@@ -119,6 +119,9 @@ def test_a_result_is_restyled_saved_reported_and_compared(panel, result_folder, 
     wait_for(panel)
     assert dialogs.opened_urls == [str(tmp_path / "report.html")]
     assert "Nagler" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    click(ui.exportButton, tmp_path / "images")
+    wait_for(panel)
+    assert len(list((tmp_path / "images").glob("slice_*/tensor.nii.gz"))) == len(view.result.measures.slices) > 0
 
 
 def test_transfer_and_batch_run_from_the_panel(panel, result_folder, case, tmp_path):

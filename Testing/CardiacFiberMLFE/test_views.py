@@ -181,7 +181,10 @@ def test_the_views_come_back_after_the_segment_editor_and_go_back_with_the_scene
     slicer.mrmlScene.RemoveNode(panel.logic.anatomy.node)
     slicer.util.selectModule("SegmentEditor")
     assert composite_of(layout.MAPS[0]).GetForegroundVolumeID() is None
+    slicer.app.processEvents()
+    assert manager.layout == usual
     slicer.util.selectModule("CardiacFiberMLFE")
+    assert layout.MAP_RESULT.is_shown
     assert [composite_of(one).GetForegroundVolumeID() for one in layout.MAPS] == maps
     slicer.mrmlScene.Clear(False)
     assert manager.layout == usual

@@ -9,6 +9,7 @@ import qt
 from vtkmodules.vtkCommonCore import vtkCommand
 
 from ...errors import InputError
+from ...result.export import EXPORT
 from ...result.folder import RESULT
 from ...scene.results.fibers import SHAPES, VIEWS
 from ...scene.results.images import describe_image
@@ -56,6 +57,7 @@ class ResultsSection(Section):
         self.on_click(ui.openButton, lambda: self.open(dialogs.choose_folder("A result folder")))
         self.on_click(ui.saveButton, self._save)
         self.on_click(ui.reportButton, self._report)
+        self.on_click(ui.exportButton, self._export)
         self.on_click(ui.otherFolderButton, lambda: self._compare(dialogs.choose_folder("The other result's folder")))
         self.on_click(ui.otherMeshButton, self._compare_with_mesh)
 
@@ -103,6 +105,7 @@ class ResultsSection(Section):
         ui.densitySlider.value = 100.0 * style.density
         ui.densitySlider.enabled = style.shape != "surface"
         ui.imageSlider.enabled = view.image is not None
+        ui.exportButton.enabled = view.image is not None and not self.status.is_running
         caption = ""
         if result.scan and result.alignment and view.image is not None:
             ui.imageSlider.maximum = len(result.scan.images) - 1
@@ -140,6 +143,14 @@ class ResultsSection(Section):
         if view and (folder := dialogs.save_folder("result", _file_name(view), RESULT.marks)):
             self.status.run(
                 lambda: self.logic.start_saving(folder, overwrite=True), lambda _: self.status.say(f"Saved in {folder}")
+            )
+
+    def _export(self) -> None:
+        view = self.logic.result
+        if view and (folder := dialogs.save_folder("export", f"{_file_name(view)}-images", EXPORT.marks)):
+            self.status.run(
+                lambda: self.logic.start_export(folder, overwrite=True),
+                lambda _: self.status.say(f"The images are in {folder}"),
             )
 
     def _report(self) -> None:

@@ -14,6 +14,8 @@ from ..nodes import NodeGroup
 from .layout import View
 from .models import Colour, spelled
 
+_TABLE_FONT = 0.85  # of Slicer's own, so that more of the 17 segments fit
+
 
 @dataclass(frozen=True, eq=False)
 class Curve:
@@ -88,6 +90,8 @@ def show_table(
     view.node.SetDoPropagateTableSelection(False)
     view.node.SetTableNodeID(table.GetID())
     widget = view.widget.tableView()
+    widget.styleSheet = f"font-size: {_TABLE_FONT * view.widget.font.pointSizeF():.1f}pt"
+    widget.ensurePolished()
     rows, height = widget.verticalHeader(), widget.fontMetrics().height() + 1
     rows.visible = False
     rows.minimumSectionSize = rows.defaultSectionSize = height
