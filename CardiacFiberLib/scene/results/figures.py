@@ -141,8 +141,9 @@ def _add_bullseye(
             figure.draw(centre + np.stack([inner * spokes, outer * spokes], axis=1), white=True, width=1)
         else:
             x, y = centre + ((inner + outer) / 2 * arc[len(arc) // 2] if inner else 0)
+            along = (first + last) / 2 % 180 - 90 if inner else 0
             text = figure.quantity.text(value) if np.isfinite(value) else "n/a"
-            figure.write(text + "*" * (len(outlines) in starred), x, y, value, outer - inner)
+            figure.write(text + "*" * (len(outlines) in starred), x, y, value, outer - inner, along)
     if marked:
         figure.draw(outlines[marked - 1][None], width=2.5)
 

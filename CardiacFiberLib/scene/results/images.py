@@ -85,7 +85,7 @@ class ImageView:
             overlay, measure = self._overlay(view, name, number, values, own.affine), MEASURES[name]
             set_window(overlay, *measure.range, reset=zoom)
             show_volumes(view, mean, overlay, slider=True)
-            show_legend(overlay, view.node, replace(measure, title=measure.short or measure.title), _WHITE)
+            show_legend(overlay, view.node, replace(measure, title=view.label), _WHITE)
         aim_views(refit=zoom)
         caption(MAPS[0], f"Slice {number}" if number in maps else f"Slice {number}, not used")
         self._show_outline("Wall on the maps", own.image, MAPS, self._skin, _WHITE, 1)

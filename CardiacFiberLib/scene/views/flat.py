@@ -42,7 +42,7 @@ class Figure:
     def __init__(self, quantity: Quantity, on_click: Callable[[float, float], None] | None = None) -> None:
         self.quantity, self._on_click = quantity, on_click
         self.labels: list[tuple[str, float, float, Colour]] = []
-        self._rooms: list[float] = []
+        self._rooms: list[tuple[float, float]] = []
         self._polygons: list[tuple[np.ndarray, np.ndarray]] = []
         self._lines: list[tuple[np.ndarray, Colour, float]] = []
         self._scale, self._origin, self._size = 1.0, np.zeros(2), (0, 0)
@@ -57,11 +57,14 @@ class Figure:
         """Add curves (n, steps, 2), `width` pixels wide."""
         self._lines += [(curve, _WHITE if white else INK, width) for curve in curves]
 
-    def write(self, text: str, x: float, y: float, over: float = np.nan, room: float = np.inf) -> None:
-        """Add a centred label, legible on the colour of the value `over`, and if possible at most `room` wide."""
+    def write(self, text: str, x: float, y: float, over: float = np.nan, room: float = np.inf, turn: float = 0) -> None:
+        """Add a centred label, legible on the colour of the value `over`.
+
+        One that is wider than `room` even in a small font is turned by `turn` degrees, counter-clockwise.
+        """
         is_dark = np.isfinite(over) and colours_of(self.quantity, np.array([over]))[0] @ (0.3, 0.59, 0.11) < 0.5
         self.labels.append((text, x, y, _WHITE if is_dark else INK))
-        self._rooms.append(room)
+        self._rooms.append((room, turn))
 
     def show(self, group: NodeGroup, role: str, view: View, bounds: Bounds) -> None:
         """Fill a slice view with the figure. bounds: left, right, bottom and top of what the view must hold."""
@@ -115,9 +118,11 @@ class Figure:
             pen.line(corners, _bytes(colour), round(_FINE * ratio * thickness), "curve")
         page = page.reduce(_FINE)
         size = int(np.clip(self._scale * (top - bottom) / 22, 10 * ratio, font + 2))
-        for (text, x, y, colour), widest in zip(self.labels, self._rooms, strict=True):
-            fitting = np.clip(self._scale * widest / (_LETTER_WIDTH * len(text)), min(size, 9 * ratio), size)
-            _write(page, text, self.pixel_of(np.array([x, y])), int(fitting), colour)
+        for (text, x, y, colour), (widest, turn) in zip(self.labels, self._rooms, strict=True):
+            fitting = self._scale * widest / (_LETTER_WIDTH * len(text))
+            own = int(np.clip(fitting, min(size, 9 * ratio), size))
+            # A white minus sign that strays onto the white page would vanish.
+            _write(page, text, self.pixel_of(np.array([x, y])), own, colour, turn if fitting < own else 0)
         self._draw_legend(page, font)
         return np.array(page)
 
@@ -138,17 +143,18 @@ def _bytes(colour: Any) -> tuple[int, ...]:
     return tuple(round(255 * part) for part in colour)
 
 
-def _write(page: Image.Image, text: str, centre: Any, size: int, colour: Colour) -> None:
-    mask = _letters(spelled(text), size)
+def _write(page: Image.Image, text: str, centre: Any, size: int, colour: Colour, turn: float = 0) -> None:
+    mask = _letters(spelled(text), size, turn)
     page.paste(_bytes(colour), (round(centre[0] - mask.width / 2), round(centre[1] - mask.height / 2)), mask)
 
 
 @lru_cache(maxsize=1024)
-def _letters(text: str, size: int) -> Image.Image:
+def _letters(text: str, size: int, turn: float) -> Image.Image:
     """Return a text's mask in the font of Slicer's legends. This needs no graphics card."""
     style, image = vtkTextProperty(), vtkImageData()
     style.SetFontSize(size)
     style.SetJustificationToCentered()
+    style.SetOrientation(turn)
     vtkFreeTypeTools.GetInstance().RenderString(style, text, 72, image)
     alpha = vtk_to_numpy(image.GetPointData().GetScalars())[:, 3].reshape(image.GetDimensions()[1::-1])
     mask = Image.fromarray(alpha[::-1].copy())

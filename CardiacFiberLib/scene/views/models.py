@@ -109,7 +109,9 @@ def legend_ticks(quantity: Quantity) -> int:
 def show_legend(node: Any, view: Any, quantity: Quantity, ink: Colour = INK) -> None:
     """Show the colours of a model or a volume at the right of a view, and keep their size when it is resized."""
     legend = _legend_in(view, node)
-    title = textwrap.wrap(spelled(quantity.label), 12, break_long_words=False, break_on_hyphens=False)
+    title = textwrap.wrap(
+        spelled(quantity.label), 12 if ink == INK else 7, break_long_words=False, break_on_hyphens=False
+    )
     padding = 0 if ink == INK else 4  # of the dark ground that light text needs on bright fat
     letters = max(len(quantity.text(end)) for end in quantity.range)
 
@@ -135,6 +137,9 @@ def show_legend(node: Any, view: Any, quantity: Quantity, ink: Colour = INK) -> 
             text.BoldOff()
             text.ItalicOff()
             text.ShadowOff()
+        if padding:  # the title can reach the wall, whose colours a dark ground would falsify
+            legend.GetTitleTextProperty().SetBackgroundOpacity(0.0)
+            legend.GetTitleTextProperty().ShadowOn()
         fit_view()
     if before := _resize_observers.get(view.GetID()):
         before[0].RemoveObserver(before[1])
