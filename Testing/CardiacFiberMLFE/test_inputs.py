@@ -276,10 +276,12 @@ def test_a_folder_without_a_diffusion_scan_says_so(panel, tmp_path):
 def test_a_built_right_wall_offers_its_thickness(panel, case):
     ui = panel.anatomy.ui
     panel.logic.set_anatomy(case.labels)
+    wait_for(panel)
+    reach(ui.rightWallBox)
     assert not ui.rightThicknessBox.visible
     choose(ui.rightWallBox, "Find or build it")
     wait_for(panel)
-    reach(ui.rightThicknessBox)
+    assert ui.rightThicknessBox.visible  # the step, which the user has unfolded, stays so
     ui.rightThicknessBox.value = 5.0
     wait_for(panel)
     assert [panel.logic.setting(name) for name in ("right_wall", "right_wall_thickness")] == ["auto", 5.0]

@@ -130,6 +130,7 @@ class FoldingSteps:
         self._logic, self._steps = panel.logic, list(zip(buttons, steps, strict=True))
         self._titles = [button.text for button in buttons]
         self._needs: list[bool | None] = [None] * len(steps)
+        self._is_kept_open = [False] * len(steps)  # by the user, while a change there is being worked in
         self._case: Any = None
         panel.refreshers.append(self.refresh)
 
@@ -141,7 +142,11 @@ class FoldingSteps:
             if len(text) > _MAX_LETTERS:
                 text = re.sub(r" \S{0,6}$", "", text[: _MAX_LETTERS - 1]) + "…"  # not within a short word
             button.text = text.replace("&", "&&")
+            if case != self._case:
+                self._is_kept_open[number] = False
+            elif self._needs[number] is False:
+                self._is_kept_open[number] = not button.collapsed
             if needs_user != self._needs[number] or case != self._case:
-                button.collapsed = not needs_user
+                button.collapsed = not (needs_user or self._is_kept_open[number])
             self._needs[number] = needs_user
         self._case = case
