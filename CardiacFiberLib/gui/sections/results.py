@@ -8,6 +8,7 @@ from typing import Any
 import qt
 from vtkmodules.vtkCommonCore import vtkCommand
 
+from ...anatomy.ventricle import RIGHT_WALL
 from ...errors import InputError
 from ...result.export import EXPORT
 from ...result.folder import RESULT
@@ -91,6 +92,9 @@ class ResultsSection(Section):
         facts = {"Case": view.stored.case or "Not named"}
         if added := result.field.ventricle.added_share:
             facts["Added wall"] = f"{100 * added:.0f} %, inferred"
+        right, measured = result.field.ventricle.region == RIGHT_WALL, result.field.measured
+        if measured is not None and right.any() and not measured[right].any():
+            facts["Right wall"] = "a rule, not measured"
         rows = (map(html.escape, row) for row in (facts | view.key_figures).items())
         cells = "".join(f"<tr><td>{label}&nbsp;&nbsp;</td><td><b>{value}</b></td></tr>" for label, value in rows)
         ui.figuresLabel.text = f"<table>{cells}</table>"
