@@ -40,7 +40,7 @@ def section(run):
     jobs = {
         "Simulated adults": [(seed, 0) for seed in SEEDS],
         "The same, with a long-axis slice": [(seed, 1) for seed in SEEDS],
-        **{f"The {name}'s measured fibers": [(name, 0)] for name in MEASURED},
+        **{f"The {name}'s measured fibers": [(name, 0)] for name in ("dog", "rabbit")},
     }
     jobs = {title: own[:1] for title, own in list(jobs.items())[:1]} if run.quick else jobs
     every = [job for own in jobs.values() for job in own]
@@ -53,7 +53,8 @@ def section(run):
 
 Every three-slice scan was fitted with `--whole-ventricle` and no anatomy. A sound mesh is closed at the apex, and has
 positive volumes and all 17 segments. The cine's labels lack the apex and any basal slice whose wall is open, so the
-completed wall is larger. Its nearness to them is counted only between their outer slices.
+completed wall is larger. Its nearness to them is counted only between their outer slices. No constant was fitted to
+these labels, but the rule for wide hearts was added after all of them had been seen once.
 
 {table(["Scans", "Sound meshes", "Labels within 3 mm of the wall", "In the worst scan", "Wall within 3 mm of the labels", "Volume, over the labels'"], shapes)}
 
