@@ -131,3 +131,9 @@ def test_a_round_organ_beside_the_apex_is_not_taken_for_the_heart(shared):
     apical = case.scan.slices == 0
     assert alignment.used[apical].mean() > 0.5
     assert np.median(np.linalg.norm(alignment.shifts - case.alignment.shifts, axis=1)[apical]) < 0.8
+
+
+def test_no_image_of_a_flawless_volume_is_rejected(phantom, phantom_ventricle):
+    slices = register_slices(simulate_scan(phantom, "dense", directions=12).scan, phantom_ventricle)
+    assert slices.coarse.is_volume
+    assert "does not match the others" not in register_images(slices).rejected
