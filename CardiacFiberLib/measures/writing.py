@@ -115,11 +115,10 @@ def _write_volumes(folder: Path, prefix: str, grid: Grid, voxels: np.ndarray, ma
     thread_map(write, maps)
 
 
-def write_measures(measures: Measures, folder: Path) -> None:
-    """Write segments.csv, maps/ and, if they have rows, rois.csv and slices.csv into an existing folder."""
+def write_tables(measures: Measures, folder: Path) -> None:
+    """Write segments.csv and, if they have rows, rois.csv and slices.csv into an existing folder."""
     write_rows(folder / SEGMENTS_FILE, measures.segment_rows)
     if measures.roi_rows:
         write_rows(folder / ROIS_FILE, [row | {"name": as_plain_text(str(row["name"]))} for row in measures.roi_rows])
     if measures.slice_rows:
         write_rows(folder / "slices.csv", measures.slice_rows)
-    write_maps(measures, folder / "maps")

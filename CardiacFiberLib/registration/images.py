@@ -12,11 +12,13 @@ Image n has the log-likelihood `information[n]`·m - m·`precision[n]`·m/2 of a
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy import linalg, optimize
 from scipy.spatial.distance import cdist
 
+from ..cores import side_by_side
 from ..errors import InputError, MismatchError
 from ..motion.alignment import DROPOUT, DROPPED_BY_USER, MISSES_HEART, NO_MATCH, TOO_BRIGHT
 from ..motion.slices import AlignedSlice
@@ -198,14 +200,14 @@ def start_images(poses: Poses, slices: Sequence[AlignedSlice]) -> ImageFit:
 def refine_images(fit: ImageFit, is_volume: bool) -> ImageFit:
     """Refit the brightness and the noise, judge the images, and take one Gauss-Newton step in their poses."""
     model = fit_gains(fit_texture(fit_levels(_with_regional_helix(fit.model))))
-    slopes = model.position_jacobian()
+    slopes, by_uniform = side_by_side(model.position_jacobian, partial(uniform_jacobian, model, with_angles=True))
     model = fit_noise(model, slopes)
     pairs = zip(fit.rejected, rejections(model, is_volume), strict=True)
     rejected = tuple(old if old == DROPPED_BY_USER else new for old, new in pairs)
     model = model.with_noise(trusted=trusted_images(rejected))
     poses, scale = fit.poses, fit.poses.geometry.wall.scale
 
-    matrix, vector = pose_equations(model, poses, slopes)
+    matrix, vector = pose_equations(model, poses, slopes, by_uniform)
     precision, coupling = matrix[:, _POSE, _POSE], matrix[:, _POSE, _UNIFORM]
     information = vector[:, _POSE] + np.einsum("nij,nj->ni", precision, poses.motion)
     used, floor = model.trusted, IMAGES.min_sd_mm * scale
@@ -253,10 +255,13 @@ def _with_regional_helix(model: SignalModel) -> SignalModel:
     return model.with_myocardium(replace(model.myocardium, angles=angles))
 
 
-def pose_equations(model: SignalModel, poses: Poses, slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def pose_equations(
+    model: SignalModel, poses: Poses, slopes: np.ndarray, uniform: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Sum each image's Gauss-Newton matrix (images, 30, 30) and gradient (images, 30).
 
     The unknowns are a step in the image's `Poses.motion`, and one in those of `uniform_jacobian`.
+    slopes: the model's `position_jacobian`. uniform: its `uniform_jacobian`, with the angles.
     """
     geometry, pixels = poses.geometry, model.samples.pixels
     root = np.sqrt(model.own_weights / IMAGES.overdispersion)
@@ -265,7 +270,6 @@ def pose_equations(model: SignalModel, poses: Poses, slopes: np.ndarray) -> tupl
     origins = poses.shifts + geometry.wall.centre
     transforms = poses.inplane_transforms()
     modes = poses.inplane_modes().reshape(-1, 2, 9)
-    uniform = uniform_jacobian(model, with_angles=True)
     size = _POSE.stop + len(uniform) + 1
     sums = np.zeros((len(poses.motion), size, size))
     for index, run in pixels.runs.items():

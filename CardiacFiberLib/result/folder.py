@@ -21,7 +21,7 @@ from ..files.text import write_json
 from ..measures.samples import transmural_profile
 from ..measures.study import Measures
 from ..measures.wall import covered_segments
-from ..measures.writing import ROIS_FILE, SEGMENTS_FILE, write_measures
+from ..measures.writing import ROIS_FILE, SEGMENTS_FILE, write_maps, write_tables
 from ..meshes.files import read_mesh, write_mesh
 from ..messages import UNCODED, Note
 from ..motion.alignment import Alignment, crop_to_heart
@@ -89,13 +89,20 @@ def write_result(result: Result, folder: Path, *, report: bool = True, progress:
     field, scan, alignment = result.field, result.scan, result.alignment
     measures = result.measures
 
-    def images() -> None:
+    def tables() -> None:
+        write_tables(measures, folder)
+        write_description(result, folder)
+        write_summary(result, {}, folder)
+
+    def volumes() -> None:
+        write_maps(measures, folder / "maps")
+        write_mesh(field_to_mesh(field, measures.whole.points), folder / FIBERS_FILE)
         if scan is not None and alignment is not None:
             write_images(*crop_to_heart(scan, alignment, measures.field.ventricle), folder / IMAGES_FILE)
             write_table(folder / "images.csv", scan, _alignment_columns(alignment))
 
-    side_by_side(lambda: write_measures(measures, folder), images)
-    write_mesh(field_to_mesh(field, measures.whole.points), folder / FIBERS_FILE)
+    side_by_side(lambda: measures.nodes, lambda: measures.cells)  # first, since both writers need them
+    side_by_side(tables, volumes)
     if scan is not None and result.outlines is not None:
         from ..segmentation.api import write_wall
 
@@ -105,8 +112,6 @@ def write_result(result: Result, folder: Path, *, report: bool = True, progress:
         (folder / OUTLINES_FOLDER).mkdir()
         for name, content in result.outline_files.items():
             (folder / OUTLINES_FOLDER / name).write_bytes(content)
-    write_description(result, folder)
-    write_summary(result, {}, folder)
     if report:
         progress("Drawing the report", 0.3)
         _draw_report(result, {}, folder)

@@ -131,7 +131,7 @@ def test_results(example, tmp_path):
     assert "mid inferolateral" in example("results").printed
     files = named_in(section("results", "Files"))
     assert {path.name for path in Path("result").iterdir()} == {name.rstrip("/") for name in files}
-    arrays = set(named_in(section("results", "Arrays"))) - {"measured", "…_direction"}
+    arrays = set(named_in(section("results", "Arrays"))) - {"measured", "added_wall", "…_direction"}
     assert arrays <= set(meshio.read("result/fibers.vtu").point_data)
     compared = re.findall(r"`(\w+\.\w+)`", section("results", "Compare"))
     assert {path.name for path in Path("difference").iterdir()} == {*compared, "cardiacfiber-files.json"}

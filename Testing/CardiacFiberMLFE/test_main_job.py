@@ -141,7 +141,7 @@ def test_transfer_and_batch_run_from_the_panel(panel, result_folder, case, tmp_p
     transfer.ui.samplesBox.value = 2
     click(transfer.ui.transferButton, tmp_path / "c")
     wait_for(panel)
-    assert {path.name for path in tmp_path.glob("c*.xdmf")} == {"c.xdmf", "c_sample001.xdmf", "c_sample002.xdmf"}
+    assert {path.stem for path in tmp_path.glob("c*.xdmf")} == {"c", "c_facets", "c_sample001", "c_sample002"}
 
     (tmp_path / "cohort.csv").write_text(f"case,anatomy,mesh_size\na,{case.labels},5\nb,none.nii,5\n", encoding="utf-8")
     batch = panel.batch

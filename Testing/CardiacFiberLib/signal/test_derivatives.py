@@ -90,7 +90,7 @@ def test_the_prediction_by_each_images_pose(placed, column):
         return -model.with_samples(replace(model.samples, points=points)).residual
 
     expected = np.bincount(image, model.own_weights / IMAGES.overdispersion * slope(prediction, 0.05) ** 2)
-    matrix, _ = pose_equations(model, poses, model.position_jacobian())
+    matrix, _ = pose_equations(model, poses, model.position_jacobian(), uniform_jacobian(model, with_angles=True))
     assert np.median(matrix[:, column, column] / expected) == pytest.approx(1, abs=0.15)
 
 
