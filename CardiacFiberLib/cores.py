@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any, TypeVar
 
 from .progress import Progress
@@ -35,6 +35,16 @@ def limit_blas_threads() -> None:
     """
     if "numpy" not in sys.modules:
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+def one_blas_thread() -> AbstractContextManager[object]:
+    """Do as `limit_blas_threads` within a `with` block, in a user's process that has already imported NumPy."""
+    if "OPENBLAS_NUM_THREADS" not in os.environ:
+        with suppress(ModuleNotFoundError):  # Slicer does not bundle it, and its panels work in a process of ours
+            from threadpoolctl import threadpool_limits
+
+            return threadpool_limits(1, user_api="blas")
+    return nullcontext()
 
 
 def share_one_heap() -> None:

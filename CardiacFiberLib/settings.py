@@ -11,6 +11,7 @@ from pathlib import Path
 from types import NoneType, UnionType
 from typing import TYPE_CHECKING, Any, ParamSpec, TypedDict, TypeVar, get_args, get_origin, get_type_hints
 
+from .cores import one_blas_thread
 from .errors import InputError, UnknownKeywordError
 from .estimators.table import ESTIMATORS
 from .files.tables import parse_path, yes_or_no
@@ -285,6 +286,8 @@ def keywords(
 ) -> Callable[[Callable[Arguments, Value]], Callable[Arguments, Value]]:
     """Decorate a public function, so that a mistyped keyword is answered with the one that was meant.
 
+    The function runs with `one_blas_thread`, as its command does.
+
     settings: a dataclass whose fields, or those among `names`, the function takes as `**options`. They join its
         signature, which `help` and notebooks show.
     """
@@ -302,7 +305,8 @@ def keywords(
                 meant = difflib.get_close_matches(unknown[0].lower().replace("-", "_"), known, 1)
                 advice = f"Did you mean '{meant[0]}'?" if meant else f"It takes {', '.join(known)}."
                 raise UnknownKeywordError(f"This function has no keyword '{unknown[0]}'. {advice}")
-            return function(*arguments, **given)
+            with one_blas_thread():
+                return function(*arguments, **given)
 
         checked.__signature__ = signature.replace(parameters=list(known.values()))  # type: ignore[attr-defined]
         return checked

@@ -1,5 +1,9 @@
 """The `cardiacfiber` command."""
 
-from .program import main
+from ..cores import limit_blas_threads
+
+limit_blas_threads()  # the commands' modules import NumPy
+
+from .program import main  # noqa: E402
 
 __all__ = ["main"]

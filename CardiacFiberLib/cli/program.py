@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import redirect_stdout, suppress
 from typing import Any
 
-from ..cores import limit_blas_threads, share_one_heap
+from ..cores import share_one_heap
 from ..errors import InputError, RepairableError
 from ..settings import as_options
 from ..version import __version__
@@ -66,7 +66,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors=PLAIN_SPELLING)
-    limit_blas_threads()
     console = JsonConsole() if "--json" in arguments else Console()
     if not arguments:
         build_parser().print_help()

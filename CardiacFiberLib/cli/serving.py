@@ -17,7 +17,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..cores import limit_blas_threads, share_one_heap
+from ..cores import share_one_heap
 from .cancelling import cancellable, stop_request
 from .console import Console, JsonConsole
 from .program import build_parser, run_command
@@ -29,7 +29,6 @@ def serve(mailbox: Path, parent: int) -> None:
     """Answer requests until the process `parent` has ended."""
     console, is_orphan = JsonConsole(wording=str), stop_request(None, parent)
     console.start(os.getpid())
-    limit_blas_threads()
     share_one_heap()
     # Imported only now, so that the panel knows which process to end if the user cancels during the import.
     from ..scene.tasks import PanelTasks

@@ -15,13 +15,14 @@ from CardiacFiberLib.registration import images, registered_scan, slices
 from CardiacFiberLib.scan.reading import read_scan
 from CardiacFiberLib.signal import equations, footprint
 
-from ..cases import reference, scan_files
+from ..cases import reference, scan_and_fit, scan_files
 from ..frame import table
 from ..patients import fit_case
 
 ORDER = 38
 PATIENTS = ("p41-infarct-steam", "p49-dense-scar-se", "p77-diastole-steam", "p79-systole-se", "p70-systole")
 REFERENCES = ("dog", "paper-perturbed")
+DEEP_BREATHING = "paper-smooth, scanned anew"
 _NONE = np.full((3, 3), 1e-4)
 
 
@@ -51,7 +52,9 @@ SWITCHES = {
 
 def section(run):
     assert run.shared
-    switches, names = (list(SWITCHES)[:2], PATIENTS[:1]) if run.quick else (SWITCHES, PATIENTS + REFERENCES)
+    switches, names = list(SWITCHES), (*PATIENTS, *REFERENCES, DEEP_BREATHING)
+    if run.quick:
+        switches, names = switches[:2], names[:1]
     found = np.reshape(run.map(_fit, list(product(switches, names))), (len(switches), len(names), 2))
     rows = []
     for switch, (errors, kept) in zip(switches, found.swapaxes(1, 2), strict=True):
@@ -62,7 +65,7 @@ def section(run):
     return f"""## What each refinement gains
 
 Each is switched off in turn, on {len(names)} scans that were used in tuning: routine scans and a patient with their
-cine labels, the dog and the paper's phantom. The figures are the change in the error. A refinement stays if it gains
+cine labels, the dog and the paper's phantoms. The figures are the change in the error. A refinement stays if it gains
 0.2° on average, guards a worst case or keeps an infarct.
 
 {table(["Without", "Mean", "Worst", "In", "Infarcts' change kept"], rows)}"""
@@ -75,8 +78,11 @@ def _fit(job):
         if name in PATIENTS:
             found = fit_case("cine", name, None) or {}
             return found.get("error", np.nan), found.get("kept", np.nan)
-        truth = reference(name)
         try:
+            if name == DEEP_BREATHING:
+                result, truth = scan_and_fit("smooth", "paper", seed=1)
+                return truth.error(result.field), np.nan
+            truth = reference(name)
             return truth.error(fit_scan(read_scan(scan_files(name)), truth.ventricle).field), np.nan
         except InputError:
             return np.nan, np.nan
