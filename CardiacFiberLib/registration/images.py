@@ -57,7 +57,7 @@ class ImageConstants:
     min_sd_mm: float = 0.05  # of the learnt motion in any direction
     regional_length_mm: float = 8.0  # SD of the kernel within which the helix is taken as alike
     regional_sd_degrees: float = 5.0  # of the helix about the wall's mean
-    max_steps: int = 6
+    max_steps: int = 7
     converged_mm: float = 0.05  # RMS step across the wall; the helix turns by about 1° over it
     converged_degrees: float = 0.45  # RMS step in the mean helix profile, which trades off against the shifts
 
@@ -197,9 +197,14 @@ def start_images(poses: Poses, slices: Sequence[AlignedSlice]) -> ImageFit:
     )
 
 
+def refit_brightness(fit: ImageFit) -> ImageFit:
+    """Refit the regional helix, the levels, the texture and the gains at the present poses."""
+    return replace(fit, model=fit_gains(fit_texture(fit_levels(_with_regional_helix(fit.model)))))
+
+
 def refine_images(fit: ImageFit, is_volume: bool) -> ImageFit:
-    """Refit the brightness and the noise, judge the images, and take one Gauss-Newton step in their poses."""
-    model = fit_gains(fit_texture(fit_levels(_with_regional_helix(fit.model))))
+    """Refit the noise, judge the images, and take one Gauss-Newton step in their poses."""
+    model = fit.model
     slopes, by_uniform = side_by_side(model.position_jacobian, partial(uniform_jacobian, model, with_angles=True))
     model = fit_noise(model, slopes)
     pairs = zip(fit.rejected, rejections(model, is_volume), strict=True)
@@ -208,6 +213,7 @@ def refine_images(fit: ImageFit, is_volume: bool) -> ImageFit:
     poses, scale = fit.poses, fit.poses.geometry.wall.scale
 
     matrix, vector = pose_equations(model, poses, slopes, by_uniform)
+    del slopes, by_uniform  # the trial below sets a fit's peak of memory
     precision, coupling = matrix[:, _POSE, _POSE], matrix[:, _POSE, _UNIFORM]
     information = vector[:, _POSE] + np.einsum("nij,nj->ni", precision, poses.motion)
     used, floor = model.trusted, IMAGES.min_sd_mm * scale

@@ -19,7 +19,7 @@ from ..signal.geometry import Samples, ScanGeometry
 from ..signal.model import SignalModel
 from ..signal.wall import WallLookup, heart_scale
 from .edges import EDGES
-from .images import IMAGES, refine_images, sample_wall, start_images
+from .images import IMAGES, refine_images, refit_brightness, sample_wall, start_images
 from .poses import SHIFT, UNMOVED, LandmarkTransform, Poses
 from .search import SEARCH, Templates, search_levels, search_offsets
 from .slices import SliceFit, fit_slice_poses
@@ -221,12 +221,13 @@ def register_slices(
 def register_images(start: RegisteredSlices, progress: Progress = silent) -> RegisteredScan:
     """Refine each image's pose against the signal model, and reject the images that do not fit it."""
     progress(_STAGE, 0)
-    images = refine_images(start_images(start.slices.poses, start.aligned), start.coarse.is_volume)
+    images = start_images(start.slices.poses, start.aligned)
     for step in range(IMAGES.max_steps):
-        progress(_STAGE, 1 - 0.6 ** (step + 1))
+        images = refit_brightness(images)
         images = refine_images(images, start.coarse.is_volume)
-        if images.converged:
+        if step > 0 and images.converged:
             break
+        progress(_STAGE, 1 - 0.6 ** (step + 1))
     owners = enumerate(start.coarse.owner)
     rejected = tuple(DROPPED_BY_USER if index in start.dropped else images.rejected[own] for index, own in owners)
     slices = replace(start.slices, poses=images.poses)

@@ -29,6 +29,10 @@ def resample_image(
 ) -> np.ndarray:
     """Interpolate `pixels` on the grid `affine` to the `shape` (rows, columns) of the nearly parallel grid `onto`."""
     matrix = np.linalg.solve(affine, onto)[1::-1]
+    corner = np.rint(matrix[:, 3]).astype(int)
+    is_crop = np.abs(matrix[:, [1, 0, 3]] - np.column_stack([np.eye(2), corner])).max() < 1e-9
+    if is_crop and corner.min() >= 0 and np.all(corner + shape <= pixels.shape):
+        return pixels[corner[0] : corner[0] + shape[0], corner[1] : corner[1] + shape[1]].copy()
     order, mode = (3, "mirror") if cubic else (1, "nearest")
     return ndimage.affine_transform(pixels, matrix[:, 1::-1], matrix[:, 3], shape, order=order, mode=mode)
 

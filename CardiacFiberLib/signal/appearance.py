@@ -15,6 +15,8 @@ from .geometry import Samples
 from .likelihood import fit_variance, robust_deviation
 from .model import BLOOD, REST, WALL, Appearance, SignalModel, attenuation_at
 
+_PIXELS_IN_CACHE = 4096
+
 
 def first_model(samples: Samples, myocardium: Myocardium, trusted: np.ndarray) -> SignalModel:
     """Fit levels and a texture to pixels of which nothing is known yet. Their variance is a wide guess."""
@@ -62,8 +64,13 @@ def _fit_levels(model: SignalModel, target: np.ndarray, weights: np.ndarray) -> 
         rows = len(amounts)
         amounts = amounts * appearance.gains.T[model.kinds[:rows]].take(samples.pixels.image[run], axis=1)
         root = np.sqrt(own)
-        design = ((amounts * root)[:, None] * sectors[:, run]).reshape(rows * count, -1)
-        normal, right = (design @ design.T).astype(float), (design @ (root * target[run])).astype(float)
+        amounts, shares, values = amounts * root, sectors[:, run], root * target[run]
+        normal, right = np.zeros((rows * count, rows * count)), np.zeros(rows * count)
+        for start in range(0, len(root), _PIXELS_IN_CACHE):
+            some = slice(start, start + _PIXELS_IN_CACHE)
+            design = (amounts[:, None, some] * shares[:, some]).reshape(rows * count, -1)
+            normal += design @ design.T
+            right += design @ values[some]
         wall = max(right[:count].sum() / max(normal[:count, :count].sum(), 1e-30), 0.02 * appearance.typical)
         units = np.r_[[wall] * len(flat_amounts), 1, 1][:rows]
         steps = units * np.r_[APPEARANCE.wall_step, [APPEARANCE.other_step] * (rows - 1)]
