@@ -4,6 +4,7 @@ A request is a JSON file that appears at the path of the mailbox. It has the job
 `command` line or the name of a `task` with its `arguments`. The answers are the lines of `--json`.
 """
 
+import gc
 import importlib
 import json
 import os
@@ -44,6 +45,7 @@ def serve(mailbox: Path, parent: int) -> None:
         tempfile.tempdir = os.environ["TMPDIR"] = folder = request["folder"]
         importlib.invalidate_caches()  # the panel may have installed a package since the last job
         run_command(partial(_answer, request, tasks, parent, console), console)
+        gc.collect()  # figures and completed walls hold large arrays in cycles, which Python seldom looks for
     if folder is not None:
         shutil.rmtree(folder, ignore_errors=True)
 

@@ -52,10 +52,15 @@ class Measures:
     scan_field: FiberField | None = None
     whole_field: FiberField | None = None
 
-    @cached_property
+    @property  # not cached, since measures that held themselves would keep their arrays until cycles are collected
     def whole(self) -> "Measures":
         """The measures at the nodes and cells of the `whole_field`; without one, these measures themselves."""
-        return self if self.whole_field is None else _Completed(self.whole_field, self.scan, self.alignment, ring=self)
+        return self if self.whole_field is None else self._completed
+
+    @cached_property
+    def _completed(self) -> "Measures":
+        assert self.whole_field is not None
+        return _Completed(self.whole_field, self.scan, self.alignment, ring=self)
 
     @cached_property
     def points(self) -> dict[str, np.ndarray]:
@@ -144,7 +149,7 @@ class Measures:
     def with_fields(self, field: FiberField, whole_field: FiberField | None) -> "Measures":
         """Return the measures with other regions in `field`, and another `whole_field`, without repeating work."""
         measures = replace(self, field=field, whole_field=whole_field)
-        stale = {"field", "whole_field", "whole", "roi_rows", *(["segment_rows"] if whole_field else [])}
+        stale = {"field", "whole_field", "_completed", "roi_rows", *(["segment_rows"] if whole_field else [])}
         vars(measures).update({name: value for name, value in vars(self).items() if name not in stale})
         return measures
 

@@ -1,6 +1,8 @@
 """A refit repeats only the stages whose inputs changed."""
 
+import gc
 import shutil
+import weakref
 from dataclasses import replace
 
 import numpy as np
@@ -96,3 +98,15 @@ def test_a_dropped_image_takes_part_in_no_step(phantom_scan, phantom_ventricle, 
     sound, wrong = (fit_scan(one, phantom_ventricle, settings) for one in (scan, replace(scan, images=tuple(images))))
     assert angle_between(sound.field.fiber, wrong.field.fiber).max() < 0.05
     assert wrong.measures.wall_row["md"] == pytest.approx(sound.measures.wall_row["md"], abs=1e-4)
+
+
+def test_a_saved_result_that_is_dropped_frees_its_measures_at_once(phantom_result, tmp_path):
+    result = replace(phantom_result)
+    gc.disable()
+    try:
+        result.save(tmp_path / "result", report=False)
+        measures = weakref.ref(result.measures)
+        del result
+        assert measures() is None
+    finally:
+        gc.enable()
