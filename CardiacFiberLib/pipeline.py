@@ -158,7 +158,7 @@ def _estimate(
     field = cache.get("field", key, lambda: _field(source, settings, within(fitting, start, 1)))
 
     checks: dict[str, Any] = {"gradient_table": checked.gradient_table}
-    checks["scan_digest"] = scan_digest(registered.source)
+    checks["scan_digest"] = cache.get("digest", [registered.source], lambda: scan_digest(registered.source))
     checks["registration"], warnings = describe_registration(registered)
     if checked.outlined is not None and checked.outlined.ventricle.outline_sd > 0:
         checks["outlines"] = checked.outlined.records()

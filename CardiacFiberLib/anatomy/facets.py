@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from ..meshes.mesh import TRIANGLE, Mesh, boundary_faces
+from ..meshes.mesh import TRIANGLE, Mesh, boundary_faces, triangle_normals
 from .ventricle import RIGHT_WALL, Ventricle
 
 BASE, RV_ENDOCARDIUM, LV_ENDOCARDIUM, EPICARDIUM, APICAL_CUT = 10, 20, 30, 40, 50
@@ -67,8 +67,7 @@ def tag_facets(ventricle: Ventricle) -> Facets:
     tags[all_of(outer | (inner & right))] = EPICARDIUM
     tags[all_of(inner & ~right)] = LV_ENDOCARDIUM
     # A triangle whose nodes all lie on the rim may belong to the side or to the cut.
-    corners = ventricle.points[triangles]
-    normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
+    normals = triangle_normals(ventricle.points[triangles])
     along, across = np.abs(np.einsum("nij,nj->in", ventricle.frame[triangles[:, 0], 1:], normals))
     may_be_cut = (tags == 0) | (along > across)
     tags[may_be_cut & all_of(ventricle.longitudinal > 1 - _EXACT)] = BASE

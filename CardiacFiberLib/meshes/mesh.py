@@ -200,6 +200,11 @@ def signed_volumes(points: np.ndarray, tetrahedra: np.ndarray) -> np.ndarray:
     return volumes / 6
 
 
+def triangle_normals(corners: np.ndarray) -> np.ndarray:
+    """Return the right-handed normals (n, 3) of triangles (n, 3 corners, 3). Each is twice as long as its area."""
+    return np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
+
+
 def face_normals(points: np.ndarray, tetrahedra: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the inward normals (3, cells, 4) of the faces opposite each corner, and six times the cells' volumes.
 

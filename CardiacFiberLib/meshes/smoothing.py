@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from .grid import unit
-from .mesh import signed_volumes
+from .mesh import signed_volumes, triangle_normals
 from .quality import dihedral_angles
 
 # Chosen by judgement.
@@ -64,8 +64,7 @@ def _apart(nodes: np.ndarray, cells_of: sparse.csr_matrix) -> np.ndarray:
 
 def _freedom(points: np.ndarray, triangles: np.ndarray, tags: np.ndarray) -> np.ndarray:
     """Return the matrices (n, 3, 3) that shrink each node's move across the surfaces on which it lies."""
-    corners = points[triangles]
-    areas = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
+    areas = triangle_normals(points[triangles])
     stiffness = np.tile(np.eye(3), (len(points), 1, 1))
     for tag in np.unique(tags):
         normals = np.zeros_like(points)

@@ -18,7 +18,7 @@ from ..motion.alignment import DROPPED_BY_USER, Alignment
 from ..motion.layout import Layout
 from ..motion.slices import align_slice
 from ..scan.scan import Scan
-from ..segmentation.network import anisotropy_terms
+from ..segmentation.network import ANISOTROPY_NORMS, anisotropy_terms
 from ..segmentation.slice_maps import SliceMaps, slice_maps
 from ..signal.wall import heart_scale
 
@@ -44,7 +44,6 @@ class LongAxisPriors:
 
 LONG_AXIS = LongAxisPriors()
 
-_FROBENIUS = np.sqrt([1.5, 2, 2, 2, 2])  # the norms of the tensors of `anisotropy_terms`
 _SLAB = np.array([-1, 0, 1]) / 3  # where a voxel is sampled, in slice thicknesses
 
 
@@ -177,14 +176,14 @@ def _read_slice(
     points = positions[near] + np.multiply.outer(first.thickness * _SLAB, first.normal @ alignment.rotation)[:, None]
     grid = Grid.around(wall.points @ axes, np.eye(3), 1.5 * scale, 6 * scale)
     cell_pixels = max((LONG_AXIS.cell * scale) ** 2 / first.spacing.prod(), 1)
-    anisotropy = _FROBENIUS[:, None] * maps.maps[2:, near] / signal
+    anisotropy = ANISOTROPY_NORMS[:, None] * maps.maps[2:, near] / signal
     predicted = _predicted(usual, maps, alignment.rotation, grid, axes)
     return _Slice(maps.numbers[0], points @ axes, anisotropy, grid, predicted, cell_pixels)
 
 
 def _predicted(usual: FiberField, maps: SliceMaps, rotation: np.ndarray, grid: Grid, axes: np.ndarray) -> np.ndarray:
     """Spread the fibers' dyads, as the slice's five components, over a grid about the long axis. Returns (5, ...)."""
-    terms = anisotropy_terms(*maps.axes @ rotation @ usual.fiber.T) / _FROBENIUS[:, None]
+    terms = anisotropy_terms(*maps.axes @ rotation @ usual.fiber.T) / ANISOTROPY_NORMS[:, None]
     indices, edges = grid.indices(usual.ventricle.points @ axes), [np.arange(size + 1) - 0.5 for size in grid.shape]
     sums = [np.histogramdd(indices, edges, weights=part)[0] for part in terms * usual.ventricle.node_volumes()]
     return np.array([ndimage.gaussian_filter(part, 1.0) for part in sums])

@@ -56,8 +56,8 @@ def _axes(landmarks: Landmarks) -> np.ndarray:
     return np.stack([landmarks.axis, side, np.cross(landmarks.axis, side)])
 
 
-SHIFT, TURN, SQUEEZE = slice(0, 3), 3, 4
-"""The columns of `Poses.motion`."""
+SHIFT, TURN = slice(0, 3), 3
+"""Columns of `Poses.motion`. The last one is the squeeze."""
 
 
 @dataclass(frozen=True, eq=False)

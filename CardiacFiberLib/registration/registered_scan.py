@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy import ndimage
@@ -14,7 +15,7 @@ from ..motion.coarsening import Coarsening
 from ..motion.layout import Layout
 from ..motion.slices import AlignedSlice, align_slices
 from ..progress import Progress, silent
-from ..scan.scan import Scan
+from ..scan.scan import Image, Scan
 from ..signal.geometry import Samples, ScanGeometry
 from ..signal.model import SignalModel
 from ..signal.wall import WallLookup, heart_scale
@@ -49,21 +50,22 @@ def _align_and_fit(
 ) -> tuple[Sequence[AlignedSlice], SliceFit]:
     """Align each slice group's images, and find the group's pose."""
     _check_overlap(scan, wall)
-    offsets = np.zeros((Layout.of(scan).slice_groups.max() + 1, 3))
+    firsts = np.unique(Layout.of(scan).slice_groups, return_index=True)[1]
+    offsets = np.zeros((len(firsts), 3))
 
-    def aligned() -> Sequence[AlignedSlice]:
-        return align_slices(scan, _focus(scan, wall, offsets), dropped)
+    def aligned(around: np.ndarray) -> Sequence[AlignedSlice]:
+        return align_slices(scan, _focus([scan.images[index] for index in firsts], wall, around), dropped)
 
     def tabulated() -> tuple[ScanGeometry, list[Templates]]:
         geometry = ScanGeometry.of(scan, wall)
         return geometry, [Templates(footprint, wall.scale) for footprint in geometry.footprints]
 
-    slices, tables = side_by_side(aligned, tabulated)
+    slices, tables = side_by_side(partial(aligned, offsets), tabulated)
     geometry, templates = tables
     if not drawn_on_scan:
         offsets = search_offsets(geometry, templates, slices)
         if np.linalg.norm(offsets, axis=1).max() > SEARCH.focus_mm / 2 * wall.scale:
-            slices = aligned()
+            slices = aligned(offsets)
             offsets = search_offsets(geometry, templates, slices)
     motion = np.zeros((len(geometry.scan.images), 5))
     for each in slices:
@@ -74,12 +76,11 @@ def _align_and_fit(
     return slices, fit_slice_poses(poses, slices, drawn_on_scan)
 
 
-def _focus(scan: Scan, wall: WallLookup, offsets: np.ndarray) -> dict[int, np.ndarray]:
+def _focus(firsts: Sequence[Image], wall: WallLookup, offsets: np.ndarray) -> dict[int, np.ndarray]:
     """Mark the ventricle and its margin in the first image of each slice group, by slice number."""
     masks = {}
-    for group, index in enumerate(np.unique(Layout.of(scan).slice_groups, return_index=True)[1]):
-        image = scan.images[index]
-        place = (wall.points + offsets[group] - image.affine[:3, 3]) @ np.linalg.inv(image.affine[:3, :3]).T
+    for image, offset in zip(firsts, offsets, strict=True):
+        place = (wall.points + offset - image.affine[:3, 3]) @ np.linalg.inv(image.affine[:3, :3]).T
         # A slice beyond the wall takes the outline of the nearest end.
         away = np.abs(place[:, 2])
         pixels = np.rint(place[away <= away.min() + 10 * wall.scale, 1::-1]).astype(int)

@@ -16,6 +16,7 @@ scanner's positions count for more.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy import ndimage
@@ -194,13 +195,13 @@ def fit_slice_poses(poses: Poses, slices: Sequence[AlignedSlice], drawn_on_scan:
     expected = aside - priors.rest
     unknowns = priors.start(poses.offsets - expected)
 
-    def measured(group: int) -> tuple[WarpModes, Edges]:
+    def measured(poses: Poses, group: int) -> tuple[WarpModes, Edges]:
         each, stack = slices[group], geometry.layout.stacks[firsts[group]]
         modes = WarpModes.at(wall, slice_points(poses, group, each), wall.centre, geometry.footprints[stack].axes)
         return modes, measure_edges(poses, group, each, fractions[stack], modes)
 
     for _ in range(EDGES.passes):
-        modes, edges = zip(*thread_map(measured, range(len(slices))), strict=True)
+        modes, edges = zip(*thread_map(partial(measured, poses), range(len(slices))), strict=True)
         before = unknowns.poses()
         if not any(len(each.likelihood) for each in edges):
             return SliceFit(poses, drawn_on_scan, 0.0, 0.0, 0.0, 0.0)

@@ -1,6 +1,6 @@
 """The methods paragraph, written from what was done, with its settings and references."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -64,19 +64,26 @@ _INSERTION = {
 
 def methods(result: "Result", measures: Measures) -> list[Html]:
     """Write the paragraph, the notes that are no warnings, the table of settings and the references."""
-    cited: list[str] = []
     text = " ".join([_anatomy(result), *origin_of_wall(result.checks), *_estimation(result), *_measuring(measures)])
     text += "" if result.ring_field is None else f" {COMPLETION}"
-    for key in sorted((key for key in REFERENCES if f"[{key}]" in text), key=lambda key: text.index(f"[{key}]")):
-        cited.append(REFERENCES[key])
-        text = text.replace(f"[{key}]", f"[{len(cited)}]")
+    (text,), references = with_citations([text], REFERENCES)
     settings, remarks = _settings(result), [note for note in result.messages if note not in result.warnings]
     return [
         tag("p", text),
         *([tag("h3", "Notes"), bullets(remarks)] if remarks else []),
         *([tag("h3", "Settings"), facts(settings)] if settings else []),
-        *([tag("h3", "References"), tag("ol", *(tag("li", line) for line in cited), kind="note")] if cited else []),
+        *references,
     ]
+
+
+def with_citations(texts: Sequence[str], references: Mapping[str, str]) -> tuple[list[str], list[Html]]:
+    """Number each `[key]` of the references by its first mention. Returns the texts, and the list of those cited."""
+    whole, numbered = " ".join(texts), list(texts)
+    keys = sorted((key for key in references if f"[{key}]" in whole), key=lambda key: whole.index(f"[{key}]"))
+    for number, key in enumerate(keys, 1):
+        numbered = [text.replace(f"[{key}]", f"[{number}]") for text in numbered]
+    cited = [tag("li", references[key]) for key in keys]
+    return numbered, [tag("h3", "References"), tag("ol", *cited, kind="note")] if cited else []
 
 
 def _settings(result: "Result") -> list[tuple[str, str]]:

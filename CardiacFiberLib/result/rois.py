@@ -54,16 +54,17 @@ def _without_neighbours(image: LabelImage, ventricle: Ventricle, points: np.ndar
 def placed_rois(image: LabelImage, measures: Measures, name: object) -> tuple[Roi, ...]:
     """Find the nodes of a fit's wall that each label holds. `name` is for messages."""
     ventricle, scan = measures.field.ventricle, measures.scan
-    if scan is None or not is_in_scan(image, ventricle, scan):
-        rois, everywhere = rois_in_wall(image, ventricle, _below_surfaces(measures), name), True
-    else:
+    on_maps = is_in_scan(image, ventricle, scan)
+    if scan is not None and on_maps:
         points = nodes_on_maps(measures, lambda index: scan.images[index].affine)
-        rois, everywhere = rois_in_wall(image, ventricle, points, name), False
+    else:
+        points = _below_surfaces(measures)
+    rois = rois_in_wall(image, ventricle, points, name)
     if measures.whole_field is None:
         return rois
     whole = measures.whole_field.ventricle
     rois = completed_rois(rois, ventricle, whole)
-    if not everywhere:
+    if on_maps:
         return rois
     # Labels in the anatomy's frame, as of an infarct, may go on into the added wall.
     pairs = zip(rois, _without_neighbours(image, whole, _below_surfaces(measures.whole)), strict=True)

@@ -35,6 +35,9 @@ WIDTHS = (16, 32, 64, 64)
 
 SIZE_MULTIPLE = 2 ** (len(WIDTHS) - 1)
 
+ANISOTROPY_NORMS = np.sqrt([1.5, 2, 2, 2, 2])
+"""The Frobenius norms of the five tensors whose factors `anisotropy_terms` gives."""
+
 
 def anisotropy_terms(x: np.ndarray, y: np.ndarray, z: np.ndarray) -> np.ndarray:
     """Evaluate the factors (5, ...) of the five tensor components in gᵀDg, for unit gradients g = (x, y, z)."""

@@ -12,6 +12,7 @@ from ..motion.slices import AlignedSlice, align_slice, align_slices
 from ..progress import Progress, silent
 from ..scan.noise import at_acquired_resolution
 from ..scan.scan import Scan
+from .network import ANISOTROPY_NORMS
 from .outflow import OUTFLOW, checked_for_outflow
 from .outlines import CONSTANTS, FoundWall, Outline
 from .slice_maps import SliceMaps, slice_maps
@@ -123,7 +124,7 @@ def helix_correlation(maps: SliceMaps, outline: Outline) -> float:
     across = outline.epicardium - outline.endocardium
     indices = maps.indices(outline.endocardium + depths[..., None] * across).reshape(2, -1)
     signal, *components = (ndimage.map_coordinates(one, indices, order=1) for one in maps.maps[1:])
-    tensors = np.transpose(components / (signal + 0.1 * signal.mean() + 1e-20)) * np.sqrt([1.5, 2, 2, 2, 2])
+    tensors = np.transpose(components / (signal + 0.1 * signal.mean() + 1e-20)) * ANISOTROPY_NORMS
     around = across @ maps.axes[:2].T / np.linalg.norm(across, axis=1, keepdims=True)
     patterns = ((depths[..., None] - 0.5) * around).reshape(-1, 2)
     share = np.linalg.norm(np.linalg.qr(patterns)[0].T @ tensors) / (np.linalg.norm(tensors) + 1e-12)

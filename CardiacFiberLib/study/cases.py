@@ -73,6 +73,10 @@ class CaseResult:
     warped: bool = False
     scan_digest: str = ""
 
+    @property
+    def images_rejected(self) -> int:
+        return (self.images or 0) - (self.images_used or 0)
+
     def wall(self, column: str) -> float:
         """Look up the whole wall's value in one of `COLUMNS`."""
         return float(self.values[WALL, COLUMN_INDEX[column]])

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from ..report.markup import Html, tag
-from ..report.methods import FRAME, PIXEL_MEASURES, REFERENCES, REGISTRATION, TITLES
+from ..report.methods import FRAME, PIXEL_MEASURES, REFERENCES, REGISTRATION, TITLES, with_citations
 from ..scan.protocol import Protocol
 from ..scan.scan import counted, span
 from ..scan.series import STEAM
@@ -42,15 +42,11 @@ def methods(study: Study, comparisons: Comparisons) -> list[Html]:
         "Statistics.": _statistics(study, comparisons),
     }
     texts = {title: " ".join(sentences) for title, sentences in paragraphs.items() if sentences}
-    whole = " ".join(texts.values())
-    keys = sorted((key for key in _REFERENCES if f"[{key}]" in whole), key=lambda key: whole.index(f"[{key}]"))
-    for number, key in enumerate(keys, 1):
-        texts = {title: text.replace(f"[{key}]", f"[{number}]") for title, text in texts.items()}
+    numbered, references = with_citations(list(texts.values()), _REFERENCES)
     return [
         tag("p", "Fill in the words in square brackets, which the results do not record.", kind="note"),
-        *(tag("p", tag("b", title), f" {text}") for title, text in texts.items()),
-        tag("h3", "References"),
-        tag("ol", *(tag("li", _REFERENCES[key]) for key in keys), kind="note"),
+        *(tag("p", tag("b", title), f" {text}") for title, text in zip(texts, numbered, strict=True)),
+        *references,
     ]
 
 
@@ -115,7 +111,7 @@ def _analysis(results: Sequence[CaseResult]) -> list[str]:
         sentences.append(REGISTRATION)
         if warped := sum(result.warped for result in results):
             sentences.append(f"In {share(warped)}, slices were deformed smoothly to match the anatomy's shape.")
-        rejected = [(result.images or 0) - (result.images_used or 0) for result in results]
+        rejected = [result.images_rejected for result in results]
         sentences.append(
             f"Of {images:,} images, {sum(rejected):,} ({100 * sum(rejected) / images:.1f} %; {span(rejected)} "
             "per scan) were rejected."

@@ -8,7 +8,7 @@ from urllib.parse import quote
 from ..messages import REMARKS, code_of
 from ..report.markup import Html, bullets, image, tag
 from ..scan.scan import counted
-from .cases import CaseResult, StudyCase
+from .cases import StudyCase
 from .subjects import Study
 
 _MAX_PICTURES = 2000  # about 40 MB of the page
@@ -52,7 +52,7 @@ def trouble(case: StudyCase) -> float:
     points = [
         serious / PENALTIES.serious_warnings,
         min((len(codes) - serious) / PENALTIES.other_warnings, 1),
-        _rejected(result) / (result.images or 1) / PENALTIES.rejected_share,
+        result.images_rejected / (result.images or 1) / PENALTIES.rejected_share,
         result.wall("uncertainty") / PENALTIES.cone_degrees,
         PENALTIES.snr / max(result.wall("snr"), 0.1),
     ]
@@ -95,7 +95,7 @@ def _card(study: Study, case: StudyCase, common: list[str], pictured: bool) -> H
     figures = [
         f"SNR {snr:.0f}" if math.isfinite(snr) else "",
         f"cone {cone:.0f}°" if math.isfinite(cone) else "",
-        f"{_rejected(result)} of {result.images} images rejected" if result.images else "",
+        f"{result.images_rejected} of {result.images} images rejected" if result.images else "",
         "outlined automatically" if result.automatic_outlines else "",
     ]
     parts.append(tag("p", ", ".join(filter(None, figures))))
@@ -106,7 +106,3 @@ def _card(study: Study, case: StudyCase, common: list[str], pictured: bool) -> H
     if warnings:
         parts.append(bullets([*serious, *(tag("small", warning) for warning in warnings if warning not in serious)]))
     return tag("div", *parts, kind="serious" if serious else "")
-
-
-def _rejected(result: CaseResult) -> int:
-    return (result.images or 0) - (result.images_used or 0)

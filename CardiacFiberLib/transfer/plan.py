@@ -28,7 +28,7 @@ from ..field.field import (
 from ..field.mapping import RULE_SPREAD, Deformation, Rule
 from ..meshes.files import unit_by_size
 from ..meshes.grid import axes_about, unit
-from ..meshes.mesh import TAGS, TRIANGLE, Mesh, boundary_triangles
+from ..meshes.mesh import TAGS, TRIANGLE, Mesh, boundary_triangles, triangle_normals
 from .settings import TransferSettings
 from .source import Directions, SourceField, across_fiber
 from .target import OVERLAP, MeshFrame, Target, find_mesh_frame
@@ -273,7 +273,7 @@ def surface_coordinates(
     triangles = boundary_triangles(tetrahedra)
     corners = points[np.random.default_rng(0).permutation(triangles)[:_MAX_FACES]]
     centres = corners.mean(axis=1)
-    normals = unit(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]))
+    normals = unit(triangle_normals(corners))
     facing = np.sum(normals * _outward(centres, landmarks), axis=1)
     outward = _outward(queries, landmarks)
     radial, distances = 1e-3 * outward, np.ones((2, len(queries)))
