@@ -118,14 +118,14 @@ def sample_voxels(
     stack = np.stack([scan.images[index].pixels for index in images])
     order = np.broadcast_to(np.arange(len(images)), depth.shape)
     signal = interpolated(stack, np.clip(places, 0, last))
-    other, ringing, exposure = np.zeros((3, *signal.shape))
+    other, ringing, exposure = np.zeros((3, *signal.shape), np.float32)
     shells = scan.shells[images][:, None] == np.unique(scan.shells[images])
     for share, distance, side in ((inner, depth, -1), (outer, 1 - depth, 1)):
         mixed = usable & (distance < _RINGING_REACH * per_pixel + through)
         steps = np.minimum((distance + across + through)[mixed] / per_pixel[mixed] + 0.5, 5)
         towards = side * size * rises[mixed][:, :2] / per_pixel[mixed, None]
         beyond = np.clip(np.round(places[mixed] + steps[:, None] * towards).astype(int), 0, last)
-        beside, ripple = np.zeros((2, *signal.shape))
+        beside, ripple = np.zeros((2, *signal.shape), np.float32)
         beside[mixed] = stack[order[mixed], beyond[:, 1], beyond[:, 0]]
         ripple[mixed] = _ripple((distance / per_pixel)[mixed], (through / per_pixel)[mixed])
         # One image is too noisy to tell a dark neighbour's signal from the floor, but a shell's mean is not.
@@ -163,28 +163,31 @@ def track_pixels(
     affines = np.stack([alignment.affine(scan, index) for index in images])
     axes, origins = affines[:, :3, :2], affines[:, :3, 3]
     to_pixels = np.linalg.inv(affines[:, :3, :3])[:, :2]
-    offsets = pixels @ axes[0].T + (origins[0] - origins)[:, None]
-    places, warps = offsets @ to_pixels.mT, np.zeros(offsets.shape)
+    # Arrays are (images, coordinates, n), since NumPy is slow along a short last axis.
+    offsets = axes[0] @ pixels.T + (origins[0] - origins)[..., None]
+    places, warps = to_pixels @ offsets, np.zeros(offsets.shape)
     # A warp is smooth and small, so two fixed-point steps invert it.
     for _ in range(2 if alignment.warps else 0):
         for row, index in enumerate(images):
             if (warp := alignment.warps.get(index)) is not None:
-                nearest = np.clip(np.round(places[row, :, ::-1]).astype(int), 0, np.array(warp.shape[:2]) - 1)
-                warps[row] = warp[nearest[:, 0], nearest[:, 1]]
-        places = (offsets + warps[0] - warps) @ to_pixels.mT
-    return places.swapaxes(0, 1), (places @ axes.mT + origins[:, None] + warps).swapaxes(0, 1)
+                nearest = np.clip(np.round(places[row, ::-1].T).astype(int), 0, np.array(warp.shape[:2]) - 1)
+                warps[row] = warp[nearest[:, 0], nearest[:, 1]].T
+        places = to_pixels @ (offsets + warps[0] - warps)
+    return places.transpose(2, 0, 1), (axes @ places + origins[..., None] + warps).transpose(2, 0, 1)
 
 
 def interpolated(stack: np.ndarray, places: np.ndarray) -> np.ndarray:
     """Sample images (images, rows, columns) by cubic splines at columns and rows (n, images, 2)."""
-    low = np.maximum(places.min(axis=0).min(axis=0).astype(int) - _SPLINE_MARGIN, 0)
-    high = places.max(axis=0).max(axis=0).astype(int) + _SPLINE_MARGIN + 1
-    splines = stack[:, low[1] : high[1], low[0] : high[0]]
+    where = places.transpose(1, 2, 0)[:, ::-1]
+    low = np.maximum(where.min(axis=(0, 2)).astype(int) - _SPLINE_MARGIN, 0)
+    high = where.max(axis=(0, 2)).astype(int) + _SPLINE_MARGIN + 1
+    splines = stack[:, low[0] : high[0], low[1] : high[1]]
     for axis in (1, 2):
         splines = ndimage.spline_filter1d(splines, axis=axis, mode="mirror")
-    where = (places - low).transpose(1, 2, 0)[:, ::-1]
-    pairs = zip(splines, where, strict=True)
-    return np.column_stack([ndimage.map_coordinates(*pair, mode="mirror", prefilter=False) for pair in pairs])
+    pairs = zip(splines, where - low[:, None], strict=True)
+    return np.column_stack(
+        [ndimage.map_coordinates(*pair, np.float32, mode="mirror", prefilter=False) for pair in pairs]
+    )
 
 
 def _ripple(distance: np.ndarray, slant: np.ndarray) -> np.ndarray:
@@ -255,8 +258,11 @@ def fit_pixels(
     first = scan.images[images[0]]
     at_pixels, size = noise.at(first, pixels), noise.acquired[first.slice].spacing / first.spacing
     voxels = sample_voxels(scan, alignment, probe, images, pixels, at_pixels, size)
-    variance = plain.total_variance(np.vstack([np.ones(len(b)), voxels.trust]))
-    kept = np.flatnonzero(variance[1:] < VOXEL.max_variance * variance[0])
+    # Lowering no weight by more than some factor raises no variance by more, so only the other pixels need a test.
+    is_kept = VOXEL.max_variance * voxels.trust.min(axis=1) > 1
+    variance = plain.total_variance(np.vstack([np.ones(len(b)), voxels.trust[~is_kept]]))
+    is_kept[~is_kept] = variance[1:] < VOXEL.max_variance * variance[0]
+    kept = np.flatnonzero(is_kept)
     if not len(kept):
         return _NONE
 

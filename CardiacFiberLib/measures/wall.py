@@ -82,11 +82,11 @@ class Probe:
         if not ventricle.closed_apex and (ventricle.levels is None or ventricle.levels[1] < 0.99):
             return past
         edges = np.zeros((3, 3)) if edges is None else edges
-        room = (1 - ventricle.longitudinal[node]) * self._length
-        near = room < 2 * self.spacing + np.linalg.norm(edges)
+        room = (1 - ventricle.longitudinal) * self._length
+        near = (room < 2 * self.spacing + np.linalg.norm(edges))[node]
         upwards = self.frame[node[near], 1]
         rise = np.sum((points[near] - ventricle.points[node[near]]) * upwards, axis=-1)
-        past[near] = rise + np.abs(upwards @ edges).sum(axis=-1) / 2 > room[near]
+        past[near] = rise + np.abs(upwards @ edges).sum(axis=-1) / 2 > room[node[near]]
         return past
 
 

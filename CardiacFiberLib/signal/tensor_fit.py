@@ -65,7 +65,10 @@ class TensorModel:
 
     @classmethod
     def from_b_matrices(cls, matrices: np.ndarray) -> Self:
-        """Model voxels that each have their own b-matrices (voxels, images, 6), as `to_vectors` has them."""
+        """Model voxels that each have their own b-matrices (voxels, images, 6), as `to_vectors` has them.
+
+        The images' values are computed in the precision of these matrices, and the equations are solved in double.
+        """
         model = cls.__new__(cls)
         model._design = _design(matrices)
         return model
@@ -120,12 +123,14 @@ class TensorModel:
         share, other: (voxels, images) the share of the voxel that has the tensor, and the signal of the rest.
         noise_gain: the factor by which interpolating the images has scaled the noise's SD.
         """
-        seen, measured = np.isfinite(signals), np.nan_to_num(signals)
-        noise = noise[:, None]
-        thermal = (noise_gain * noise.sd.astype(float)) ** 2
+        real = self._design.dtype
+        signals, trust, share, other = (np.asarray(values, real) for values in (signals, trust, share, other))
+        seen = np.isfinite(signals)
+        measured, noise = np.where(seen, signals, 0), noise[:, None]
+        thermal = (noise_gain * noise.sd.astype(real)) ** 2
         parameters = self._linear_fit(np.maximum(signals - other, 0.2 * signals) / share, typical_md)
         centre, precision = _prior(typical_md, prior_sd)
-        freedom = np.maximum(seen.sum(axis=1, keepdims=True) - 7, 0)
+        freedom = np.maximum(seen.sum(axis=1, keepdims=True, dtype=real) - 7, 0)
         variance = thermal
         for _ in range(_STEPS):
             signal = share * np.exp(np.clip(self._log_signal(parameters), -30, 30))
@@ -141,26 +146,28 @@ class TensorModel:
         weights = seen * np.minimum(student_weights(residual, variance), 1 / variance) * slope**2
         covariance = np.linalg.inv(self._normal(weights) + precision)
         # Noise lowers a fitted logarithm by half its variance on average, which raises MD (Box, 1971).
-        log_variance = np.minimum(np.vecdot(self._design @ covariance, self._design), 0.25)
+        log_variance = np.minimum(
+            np.einsum("...ij,...ij->...j", covariance.astype(real) @ self._design.mT, self._design.mT), 0.25
+        )
         bias = -(covariance @ self._project(weights * log_variance / 2)[..., None])[..., 0]
         parameters -= np.outer(bias @ _ISOTROPIC / 3, _ISOTROPIC)
         return TensorFit(np.exp(np.clip(parameters[:, 0], -30, 30)), parameters[:, 1:], covariance[:, 1:, 1:])
 
     def _linear_fit(self, signals: np.ndarray, typical_md: float) -> np.ndarray:
         """Fit the log signal by least squares, weighted by the predicted signal so that noise does not bias it."""
-        usable = np.nan_to_num(signals) > 0
+        usable = signals > 0
         logarithm = np.log(np.where(usable, signals, 1))
         centre, precision = _prior(typical_md)
-        predicted = np.broadcast_to(self._design @ centre, signals.shape)
+        predicted = self._log_signal(np.broadcast_to(centre, (len(signals), 7)))
         for _ in range(2):
-            weights = 1e4 * usable * np.exp(2 * (predicted - predicted.max(axis=1, keepdims=True)))
+            weights = 1e4 * np.exp(2 * (predicted - predicted.max(axis=1, keepdims=True))) * usable
             right_side = self._project(weights * logarithm) + centre @ precision
             parameters = np.linalg.solve(self._normal(weights) + precision, right_side[..., None])[..., 0]
             predicted = self._log_signal(parameters)
         return parameters
 
     def _log_signal(self, parameters: np.ndarray) -> np.ndarray:
-        return (self._design @ parameters[..., None])[..., 0]
+        return (self._design @ parameters[..., None].astype(self._design.dtype))[..., 0]
 
     def _project(self, values: np.ndarray) -> np.ndarray:
         return (values[:, None] @ self._design)[:, 0]
@@ -174,8 +181,9 @@ class TensorModel:
 
 def _design(matrices: np.ndarray) -> np.ndarray:
     """Return the log signal's derivatives (..., 7) by the parameters, from b-matrices (..., 6) in s/mm²."""
-    design = np.ones((*matrices.shape[:-1], 7))
-    np.multiply(matrices, -1e-3, out=design[..., 1:], dtype=float)
+    # The images lie next to each other in memory, since NumPy is slow along an axis as short as the parameters'.
+    design = np.ones((*matrices.shape[:-2], 7, matrices.shape[-2]), matrices.dtype).mT
+    np.multiply(matrices, -1e-3, out=design[..., 1:])
     return design
 
 
