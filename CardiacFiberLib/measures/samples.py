@@ -45,12 +45,15 @@ class Groups:
     def weighted_for(self, name: str) -> Self:
         """Return the same groups, in which a pixel's sheetlet angle counts by its `sheet_weight`.
 
-        A measure that rests on the lowest b-value's signal counts by its `md_weight`.
+        A measure that rests on the lowest b-value's signal counts by its `md_weight`. The thickness of a carried
+        field counts by its `thickness_weight`, which turns the anatomy's volume into that of the scan's wall.
         """
         if name in MEASURES and MEASURES[name].needs_sheetlets and "sheet_weight" in self.values:
             return replace(self, weight=self.weight * self.values["sheet_weight"])
         if name in MEASURES and (MEASURES[name].needs_exact_b or name == "fa") and "md_weight" in self.values:
             return replace(self, weight=self.weight * self.values["md_weight"])
+        if name == "wall_thickness" and "thickness_weight" in self.values:
+            return replace(self, weight=self.weight * self.values["thickness_weight"])
         return self
 
     def mean(self, values: np.ndarray) -> np.ndarray:
