@@ -45,9 +45,7 @@ class MatchLimits:
     off_axis_mm: float = 20.0  # breathing and contraction move and tilt the ventricle by less than these
     tilt: float = 25.0
     corrupt_share: float = 0.2  # of the images, above which there is a warning
-    # Automatic outlines that differ from the anatomy by less, in thickness and in RMS distance, agree with it.
-    thickness_mm: float = 2.5
-    apart_mm: float = 1.2
+    outline_sds: float = 2.0  # automatic outlines agree with an anatomy that lies within so many of their SDs
     turn: float = 70.0  # between two RV insertions, which is more than hearts differ in a chest
 
 

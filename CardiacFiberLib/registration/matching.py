@@ -44,7 +44,7 @@ CARRIED_NOTE = Note(
     "The heart has another shape in the scan than in the anatomy. Either they show different cardiac phases, or the "
     "anatomy is the wrong file, such as another patient's: check that. The fibers and all measures are those of the "
     "wall that the scan shows, which was found automatically, and were carried to the anatomy by wall coordinates. "
-    "To use your own outlines, give them as `anatomy=`.",
+    "If that wall is wrong, correct the automatic outlines and give them as `anatomy=`.",
 )
 
 
@@ -86,7 +86,8 @@ def register(
     start = register_slices(scan, ventricle, dropped, transform, drawn)
     if may_have_wrong_table(start.slices):
         check_other_readings(as_read, start, settings)
-    own = None if drawn else _in_own_wall(start, settings)
+    # A wall that began as automatic outlines of this scan is those, or the user's correction of them.
+    own = None if drawn and (outlined or ventricle.outline_sd) else _in_own_wall(start, settings)
     start, outlined = own or (start, outlined)
     if problem := mismatch_of(start.slices):
         raise MismatchError(problem)
@@ -115,7 +116,8 @@ def _in_own_wall(start: RegisteredSlices, settings: FitSettings) -> tuple[Regist
 
     A contracted heart looks much like a relaxed one nearer the apex, but its wall is thicker.
     """
-    poses, turned = start.slices.poses, is_turned(start)
+    poses, drawn = start.slices.poses, start.slices.drawn_on_scan
+    turned = not drawn and is_turned(start)
     if not (turned or fits_badly(start.slices) or has_slid(start.slices)):
         return None
 
@@ -126,38 +128,36 @@ def _in_own_wall(start: RegisteredSlices, settings: FitSettings) -> tuple[Regist
         return None
     if turned:
         check_right_ventricle(wall, start, settings)
-    thicker, apart = np.divide(outline_differences(wall, poses), poses.geometry.wall.scale)
-    # Outlines err by about a millimetre, which alone says nothing against an anatomy that fits at another breath.
-    is_apart = fits_badly(start.slices) and apart >= LIMITS.apart_mm
-    if not mismatch_of(start.slices) and not is_apart and abs(thicker) < LIMITS.thickness_mm:
+    problem, match = mismatch_of(start.slices), start.slices.match
+    agrees = outline_distance(wall, poses) < LIMITS.outline_sds * wall.outline_sd
+    # A mask on the scan's pixels cannot have slid to another level that merely resembles the outlines.
+    if agrees and (drawn or (not problem and match >= LIMITS.doubtful_match)):
         return None
     own = own_anatomy(wall, scan, poses.geometry.wall, settings)
+    if own is None and drawn:
+        return None
     if own is None:
         raise MismatchError(f"The anatomy's wall does not lie where the scan's images show the wall. {REMEDY}")
-    problem = mismatch_of(start.slices)
     if problem and not is_other_phase(own.ventricle, poses.geometry.wall.ventricle):
         raise MismatchError(problem)
     again = register_slices(start.source, own.ventricle, start.dropped, start.transform, True)
-    # Automatic outlines can be wrong too, so an anatomy that matches the images as well stays.
-    return (again, own) if problem or again.slices.match > start.slices.match else None
+    # Automatic outlines can be wrong too. But a deformed anatomy can match a wall's middle as well as a right one does,
+    # so two good matches cannot be ranked.
+    return (again, own) if problem or again.slices.match > min(match, LIMITS.doubtful_match) else None
 
 
-def outline_differences(wall: FoundWall, poses: Poses) -> tuple[float, float]:
-    """Compare outlines with the rigidly registered anatomy, in mm and as medians over the slices.
-
-    Returns how much thicker the outlined wall is, and the root mean square distance between the surfaces.
-    """
+def outline_distance(wall: FoundWall, poses: Poses) -> float:
+    """Measure the RMS mm between outlines and the rigidly registered anatomy, as the median over the slices."""
     lookup, groups, scan = poses.geometry.wall, poses.geometry.layout.slice_groups, poses.geometry.scan
-    differences = []
+    distances = []
     for outline in wall.outlines:
         group = groups[np.argmax(scan.slices == outline.slice)]
         outside = []
         for surface, curve in enumerate((outline.endocardium, outline.epicardium)):
             node, depth = lookup.nearest(poses.from_slice(group, curve))
             outside.append((depth - surface) * lookup.thickness(node))
-        differences.append([outside[1].mean() - outside[0].mean(), np.sqrt(np.mean(np.concatenate(outside) ** 2))])
-    thicker, apart = np.median(differences, axis=0)
-    return float(thicker), float(apart)
+        distances.append(np.sqrt(np.mean(np.concatenate(outside) ** 2)))
+    return float(np.median(distances))
 
 
 def own_anatomy(wall: FoundWall, scan: Scan, anatomy: WallLookup, settings: FitSettings) -> FoundAnatomy | None:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from benchmarks.anatomies import mask_on_slices
 from scipy.spatial.transform import Rotation
 
 from CardiacFiberLib.anatomy.building import ventricle_from_labels
@@ -92,6 +93,15 @@ def test_a_contracted_heart_is_carried_to_the_anatomy(tmp_path, phantom, phantom
         assert measures.segment_rows[7]["wall_thickness"] == pytest.approx(thickness, rel=0.03)
     assert transfer(result).info["sheets"] == "ruled"
     assert transfer(result, sheets="measured").info["sheets"] == "measured"
+
+
+def test_a_mask_that_misses_the_wall_gives_way_unless_it_corrects_automatic_outlines(phantom, error_of):
+    scan = simulate_scan(phantom, "spin-echo", slices=3, narrowing=2, thickening=1).scan
+    mask = ventricle_from_labels(*mask_on_slices(phantom, scan), slice_thickness=8.0)
+    result = fit_scan(scan, mask)
+    assert result.checks["carried"]
+    assert error_of(result.field) < 8
+    assert "carried" not in fit_scan(scan, replace(mask, outline_sd=0.8)).checks
 
 
 def test_an_anatomy_from_another_frame_is_aligned_by_landmarks(phantom, phantom_scan, phantom_labels, error_of):

@@ -13,6 +13,7 @@ from CardiacFiberLib.anatomy.label_files import read_labels
 from CardiacFiberLib.api import load_ventricle
 from CardiacFiberLib.errors import MismatchError
 from CardiacFiberLib.field.angles import angle_between
+from CardiacFiberLib.measures.study import Measures
 from CardiacFiberLib.pipeline import fit_scan
 from CardiacFiberLib.scan.gradients import reread
 from CardiacFiberLib.scan.reading import read_scan
@@ -116,3 +117,19 @@ def test_a_systolic_scan_stays_at_its_levels_in_a_diastolic_anatomy(shared):
     assert np.linalg.norm(result.checks["registration"]["offset_mm"]) < 2
     assert result.measures.wall_row["md"] == pytest.approx(1.45, rel=0.05)
     assert all(row["source"] == "scan" for row in result.measures.segment_rows[:6])
+
+
+def test_a_systolic_scan_is_not_deformed_into_its_diastolic_anatomy(shared):
+    systole, diastole = (shared / "routine" / f"p77-{phase}-steam" for phase in ("systole", "diastole"))
+    result = cf.fit(systole / "dwi.nii.gz", diastole / "cine-labels.nii.gz")
+    assert result.checks["carried"]
+    assert result.measures.wall_row["e2a"] == pytest.approx(65, abs=4)
+    assert thirds(result) == pytest.approx([31, -3, -34.5], abs=7)
+
+
+def test_a_carried_fit_has_the_mean_thickness_of_the_scans_thinned_wall(shared):
+    scan, other = shared / "routine" / "p41-infarct-steam", shared / "routine" / "p58-infarct-se"
+    result = cf.fit(scan / "dwi.nii.gz", other / "cine-labels.nii.gz")
+    assert result.checks["carried"]
+    own = Measures(result.scan_field).wall_row["wall_thickness"]
+    assert result.measures.wall_row["wall_thickness"] == pytest.approx(own, rel=0.05)
