@@ -16,6 +16,7 @@ from scipy import ndimage
 
 from ..cores import side_by_side
 from ..errors import InputError
+from ..matern import matern_at
 from ..meshes.grid import REACH, Grid, axes_about, edge_indices, gradient_norm
 from ..messages import Note
 from .cavity import NO_CAVITY, PAPILLARY_NOTE, papillary_muscles
@@ -345,6 +346,5 @@ def split_centres(heights: np.ndarray, centres: np.ndarray, count: int) -> tuple
 
 def _covariance(wanted: np.ndarray, heights: np.ndarray, prior: Roughness) -> np.ndarray:
     first, second = wanted[:, None] - heights.mean(), heights - heights.mean()
-    apart = np.sqrt(3) * np.abs(first - second) / prior.length
     parabola = 1e6 + prior.slope_sd**2 * first * second + (prior.bend_sd * first * second / 2) ** 2
-    return parabola + prior.sd**2 * (1 + apart) * np.exp(-apart)
+    return parabola + prior.sd**2 * matern_at(np.abs(first - second), prior.length)

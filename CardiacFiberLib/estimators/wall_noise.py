@@ -9,7 +9,7 @@ from scipy import sparse
 
 from ..anatomy.ventricle import LEFT_WALL
 from ..field.correspondence import WallLayout
-from .mlfe.patches import matern
+from ..matern import matern
 from .wall_grid import AROUND, grid_hats, knots
 
 CONE_IN_SD = np.sqrt(-2 * np.log(0.05))

@@ -7,6 +7,7 @@ from numpy.polynomial import Polynomial
 from scipy.spatial import KDTree
 
 from ..anatomy.ventricle import Ventricle
+from ..matern import matern_at
 from .angles import angles_from_components, cone, fibers_from_angles, local_components
 from .field import FiberField, interpolate_lines, nearest_nodes
 from .mapping import RULE_SPREAD, carried_values
@@ -102,13 +103,13 @@ def _inferred(
     neighbours = KDTree(places[known]).query(wanted, min(_NEIGHBOURS, len(known)))[1].reshape(len(added), -1)
     last = np.column_stack([helix - mean(depth), transverse, cones])[neighbours].mean(axis=1).T
 
-    apart = np.sqrt(3) * distance / (RULE_SPREAD.length * whole.radius)
-    correlation = (1 + apart) * np.exp(-apart)
+    length = RULE_SPREAD.length * whole.radius
+    correlation = matern_at(distance, length)
     depth = whole.depth[added]
     fibers = fibers_from_angles(whole.frame[added], mean(depth) + correlation * last[0], correlation * last[1])
 
     # Real hearts also vary over shorter lengths, so the variance rises faster than a Matérn-3/2 field's does.
-    unknown = 1 - np.exp(-apart)
+    unknown = 1 - np.exp(-np.sqrt(3) * distance / length)
     to_end = 0.5 - np.abs(whole.longitudinal[added, None] - 0.5)
     spreads = np.hypot(
         [RULE_SPREAD.helix, RULE_SPREAD.transverse], ADDED.ends * np.exp(-((to_end / ADDED.end_length) ** 2))

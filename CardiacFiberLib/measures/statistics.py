@@ -9,11 +9,11 @@ from functools import cached_property
 import numpy as np
 from scipy.special import stdtrit
 
-from ..estimators.mlfe.patches import matern
 from ..estimators.wall_noise import CONE_IN_SD, error_components
 from ..field.angles import wrapped
 from ..field.field import FiberField
 from ..field.measures import SLOPE_DEPTHS
+from ..matern import matern
 from .quantities import FROM_HELIX, LAYERS, MEASURES, SHARES, TENSOR_MEASURES
 from .samples import Groups, WallSamples
 

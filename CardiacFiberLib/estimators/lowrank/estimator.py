@@ -16,6 +16,7 @@ from ...anatomy.ventricle import LEFT_WALL, Ventricle
 from ...errors import InputError
 from ...field.angles import angle_between, angles_from_components, fibers_from_angles
 from ...field.field import FiberField, interpolate_lines
+from ...matern import matern
 from ...messages import Note
 from ...progress import Progress, silent
 from ...registration.registered_scan import RegisteredScan
@@ -23,7 +24,6 @@ from ...signal.equations import CellEquations
 from ...signal.wall import DEGREES, NodeProfiles, SurfaceGrid, depth_quadrature, heart_scale
 from ..baselines.rule import fit_rule
 from ..fiber_fit import fit_fibers
-from ..mlfe.patches import matern
 from ..wall_grid import cell_numbers, wall_coordinates
 from .atlas import BOXES, Atlas, with_level
 from .fitting import WALL_SIZE, Posterior, directions, fit_samples, misfit

@@ -17,7 +17,7 @@ from typing import ClassVar
 import numpy as np
 from scipy import linalg
 
-from ..mlfe.patches import matern
+from ...matern import matern
 from ..wall_grid import bracket, grid_hats, knots, roughness
 from .training import GRID, KNOTS, TRAINING, TrainingHeart, cone_shares, roughness_weight
 

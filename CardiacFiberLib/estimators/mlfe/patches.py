@@ -1,7 +1,8 @@
 """The surface patches of Nagler 2017, section 2.2, and how alike the fibers at two places are expected to be."""
 
 import numpy as np
-from scipy.spatial.distance import cdist
+
+from ...matern import matern
 
 
 def corner_count(level: int) -> int:
@@ -30,12 +31,6 @@ def aicc(deviance: float, parameters: float, samples: int) -> float:
     """Compute the corrected Akaike criterion (equation 7) from twice the negative log-likelihood."""
     spare = samples - parameters - 1
     return deviance + 2 * parameters * samples / spare if spare > 0 else np.inf
-
-
-def matern(first: np.ndarray, second: np.ndarray, length: float) -> np.ndarray:
-    """Compute the Matérn 3/2 correlations (n, m) of points (n, d) and (m, d), with `length` in their unit."""
-    distance = cdist(first, second) * (3**0.5 / length)
-    return (1 + distance) * np.exp(-distance)
 
 
 def wall_kernel(first: np.ndarray, second: np.ndarray, around: float, along: float) -> np.ndarray:

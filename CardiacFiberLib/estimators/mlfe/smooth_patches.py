@@ -15,10 +15,11 @@ from itertools import combinations_with_replacement, pairwise
 import numpy as np
 from scipy import linalg
 
+from ...matern import matern
 from ...signal.constants import APPEARANCE
 from ...signal.equations import CellEquations
 from ...signal.wall import DEGREES, SurfaceGrid
-from .patches import corner_coordinates, matern, patch_basis, wall_kernel
+from .patches import corner_coordinates, patch_basis, wall_kernel
 
 
 @dataclass(frozen=True)
