@@ -42,9 +42,9 @@ from .registered_scan import RegisteredScan, RegisteredSlices, is_drawn_on, regi
 CARRIED_NOTE = Note(
     "carried",
     "The heart has another shape in the scan than in the anatomy. Either they show different cardiac phases, or the "
-    "anatomy is the wrong file, such as another patient's: check that. The fibers and all measures are those of the "
-    "wall that the scan shows, which was found automatically, and were carried to the anatomy by wall coordinates. "
-    "If that wall is wrong, correct the automatic outlines and give them as `anatomy=`.",
+    "anatomy misses the wall or is the wrong file, such as another patient's: check that. The fibers and all measures "
+    "are those of the wall that the scan shows, which was found automatically, and were carried to the anatomy by wall "
+    "coordinates. If that wall is wrong, correct the automatic outlines and give them as `anatomy=`.",
 )
 
 
