@@ -25,6 +25,7 @@ from .tables import (
 )
 from .wall import (
     PARTS,
+    SCAN_THICKNESS,
     Probe,
     cell_means,
     covered_parts,
@@ -183,6 +184,9 @@ class Measures:
         return AngleErrors(self.field, self._tabled)
 
     def _sampled(self, nodes: dict[str, np.ndarray]) -> WallSamples:
+        if SCAN_THICKNESS in self.field.arrays:
+            ratio = self.field.arrays[SCAN_THICKNESS] / self.probe.thickness
+            nodes = {**nodes, "thickness_weight": np.nan_to_num(ratio, nan=1)}
         values = interpolate(cell_means(self.field.ventricle), nodes)
         return replace(self.cells, values={**self.cells.values, **values})
 

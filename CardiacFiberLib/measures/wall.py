@@ -206,8 +206,6 @@ def sample_wall(
     nodes = {**measures, "depth": ventricle.depth, "longitudinal": ventricle.longitudinal}
     if field.measured is not None:
         nodes["measured"] = field.measured
-    if SCAN_THICKNESS in field.arrays:
-        nodes["thickness_weight"] = np.nan_to_num(field.arrays[SCAN_THICKNESS] / Probe(ventricle).thickness, nan=1)
     means = cell_means(ventricle)
     values = interpolate(means, nodes)
     corner = label_corners(ventricle)
